@@ -1,0 +1,151 @@
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use crate::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
+
+/// The most ports in one request.
+pub const MAX_PORTS: usize = 1024;
+
+/// A policy: one stretch of a Link's life, from its opening to its end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub id: Uuid,
+    pub source_node_id: NodeId,
+    pub target_node_id: NodeId,
+    pub protocol: Protocol,
+    pub port: Port,
+    /// The lifetime last asked for, rounded up; 0 for none.
+    pub ttl_minutes: u32,
+    pub reason: String,
+    pub desired_state: DesiredState,
+    pub actual_state: ActualState,
+    /// Rises with each change of intent for this source, target, protocol and port.
+    pub version: u64,
+    /// False once a newer policy has the same source, target, protocol and port.
+    pub effective: bool,
+    pub created_by: String,
+    /// Who disabled it; `null` while it is active, and if it expired.
+    pub disabled_by: Option<String>,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+    pub updated_at: Time,
+    pub last_error: Option<String>,
+}
+
+// Bodies that carry a lifetime refuse unknown fields: a misspelt one must not open a Link for ever.
+
+/// `POST /api/v1/control/links`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CreateLink {
+    pub source_node_id: NodeId,
+    pub target_node_id: NodeId,
+    pub protocol: Protocol,
+    pub port: Port,
+    pub ttl_minutes: Option<u64>,
+    pub ttl_seconds: Option<u64>,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+/// `POST /api/v1/control/links/open`, which leaves a Link that is already active as it is, and
+/// `POST /api/v1/control/links/extend`, which makes each end that long from now.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ChangeLinks {
+    pub links: LinkSet,
+    pub ttl_seconds: Option<u64>,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+/// `POST /api/v1/control/links/disable`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DisableLinks {
+    pub select: Selection,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Selection {
+    Links(LinkSet),
+    Id(Uuid),
+    /// Every Link from or to this node.
+    Node(NodeId),
+    All,
+}
+
+/// One Link for each port.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct LinkSet {
+    pub source_node_id: NodeId,
+    pub target_node_id: NodeId,
+    pub protocol: Protocol,
+    pub ports: Vec<Port>,
+}
+
+/// The answer to a request that names several Links.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LinkChanges {
+    /// Each as it is after converging.
+    pub links: Vec<Link>,
+    /// Those that this request changed. The rest were already as asked.
+    pub changed_ids: Vec<Uuid>,
+    /// What may keep traffic from passing all the same.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+/// The query of `GET /api/v1/control/links`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LinkFilter {
+    pub source_node_id: Option<NodeId>,
+    pub target_node_id: Option<NodeId>,
+    /// Either end.
+    pub node_id: Option<NodeId>,
+    pub protocol: Option<Protocol>,
+    pub port: Option<Port>,
+    pub desired_state: Option<DesiredState>,
+    pub actual_state: Option<ActualState>,
+    /// `false` leaves only what is active or drifted.
+    pub history: Option<bool>,
+    pub limit: Option<u32>,
+    /// From the `Link` header of the page before.
+    pub cursor: Option<u64>,
+}
+
+impl Link {
+    pub fn key(&self) -> Result<LinkKey, Invalid> {
+        let (source, target) = (self.source_node_id.clone(), self.target_node_id.clone());
+        LinkKey::new(source, target, self.protocol, self.port)
+    }
+
+    /// Whether the kernel has yet to be seen doing what the policy asks.
+    pub fn is_drifted(&self) -> bool {
+        use ActualState::{Connecting, Disconnecting, Failed, Partial};
+        self.effective && matches!(self.actual_state, Connecting | Disconnecting | Failed | Partial)
+    }
+}
+
+impl LinkSet {
+    /// The distinct keys, in order of port.
+    pub fn keys(&self) -> Result<Vec<LinkKey>, Invalid> {
+        if !(1..=MAX_PORTS).contains(&self.ports.len()) {
+            let count = self.ports.len();
+            return Err(Invalid(format!("give 1 to {MAX_PORTS} ports at a time, not {count}")));
+        }
+        let ports: std::collections::BTreeSet<Port> = self.ports.iter().copied().collect();
+        let (source, target) = (&self.source_node_id, &self.target_node_id);
+        let key = |port| LinkKey::new(source.clone(), target.clone(), self.protocol, port);
+        ports.into_iter().map(key).collect()
+    }
+}

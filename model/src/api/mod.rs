@@ -1,0 +1,49 @@
+//! The bodies of the control API, shared by the service and its clients.
+
+mod journal;
+mod links;
+mod nodes;
+mod status;
+
+pub use journal::*;
+pub use links::*;
+pub use nodes::*;
+pub use status::*;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+/// The most characters in a reason.
+pub const MAX_REASON: usize = 500;
+/// The most rows in one page of a list.
+pub const MAX_PAGE: u32 = 10_000;
+
+/// An error, as RFC 9457 shapes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// `urn:smm:` and a stable name, such as `unknown-node`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub title: String,
+    pub status: u16,
+    pub detail: String,
+    /// What to do next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The policy in the way (409), or the first that is stored but not confirmed (503).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Link>,
+    /// Every policy of a request that named several (503).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Link>,
+}
+
+/// The body of a mutation that needs nothing more.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Mutation {
+    #[serde(default)]
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}

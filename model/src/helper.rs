@@ -1,0 +1,152 @@
+//! The documents and exit codes that pass between control and `smm-policy-helper`.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::nodes_file::Peer;
+use crate::{LinkKey, NodeId, Time};
+
+pub const EXIT_FAILURE: u8 = 78;
+pub const EXIT_FIREWALL_UNAVAILABLE: u8 = 79;
+pub const EXIT_NODE_NOT_ACTIVATED: u8 = 80;
+pub const FIREWALL_UNAVAILABLE: &str = "mesh.firewall-unavailable";
+
+/// How long the helper lets itself run. Control cannot kill a root process, so it waits longer.
+pub const DEADLINE: Duration = Duration::from_secs(20);
+
+/// How far a kernel deadline may be from its policy's.
+pub const DEADLINE_TOLERANCE: Duration = Duration::from_secs(2);
+
+/// The `version` of every document. Reading any other fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub struct Version;
+
+/// What `link-list --json` prints.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listing {
+    pub version: Version,
+    pub links: Vec<Fact>,
+    /// Elements without a valid comment. Any `link-apply` removes them.
+    pub stray_elements: usize,
+}
+
+/// All that the kernel holds under one key's comment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fact {
+    pub key: LinkKey,
+    /// Each rule's addresses; `None` for one whose body is not that of this key's rule.
+    pub rules: Vec<Option<Path>>,
+    pub elements: Vec<Element>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Element {
+    /// `None` if its protocol or port is not the key's.
+    pub path: Option<Path>,
+    pub deadline: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Path {
+    pub from: Ipv4Addr,
+    pub to: Ipv4Addr,
+}
+
+/// What `link-apply` reads. The helper takes `E` as unparsed JSON, to refuse entries one by one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Apply<E = Change> {
+    pub version: Version,
+    pub changes: Vec<E>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Change {
+    /// A deadline that is past disconnects.
+    Connect {
+        key: LinkKey,
+        deadline: Option<Time>,
+    },
+    Disconnect {
+        key: LinkKey,
+    },
+    SetPeer(Peer),
+    /// With an address, it is refused unless no peer, rule or element has that address afterwards.
+    RemovePeer {
+        node: NodeId,
+        address: Option<Ipv4Addr>,
+    },
+    /// Drops the lines of `nodes.tsv` that name no node.
+    TidyNodes {},
+}
+
+/// What `link-apply` prints: one outcome for each change, in the order given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Applied {
+    pub version: Version,
+    pub outcomes: Vec<Outcome>,
+    /// Those that are still there afterwards.
+    pub stray_elements: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub changed: bool,
+    pub refusal: Option<Refusal>,
+    /// For a connect or disconnect, read back from the kernel after all changes.
+    pub fact: Option<Fact>,
+}
+
+/// Why one change was not made. The code is what the action alone would exit with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: u8,
+    pub message: String,
+}
+
+impl Fact {
+    pub fn absent(key: LinkKey) -> Self {
+        Self { key, rules: Vec::new(), elements: Vec::new() }
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.rules.is_empty() && self.elements.is_empty()
+    }
+
+    /// One rule and one element, both for `path`, and the element ends at `deadline`.
+    pub fn is_healthy(&self, path: Path, deadline: Option<Time>) -> bool {
+        self.rules == [Some(path)]
+            && matches!(self.elements[..], [one] if one.serves(path, deadline, DEADLINE_TOLERANCE))
+    }
+}
+
+impl Element {
+    pub fn serves(&self, path: Path, deadline: Option<Time>, tolerance: Duration) -> bool {
+        self.path == Some(path)
+            && match (self.deadline, deadline) {
+                (Some(held), Some(wanted)) => held.distance(wanted) <= tolerance,
+                (held, wanted) => held == wanted,
+            }
+    }
+}
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(number: u32) -> Result<Self, String> {
+        let known = number == u32::from(Self);
+        known.then_some(Self).ok_or_else(|| format!("document version {number} is not supported"))
+    }
+}
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        1
+    }
+}
