@@ -1,0 +1,41 @@
+//! A prompt on the lab's hub.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::process::Stdio;
+use std::{env, thread};
+
+use anyhow::Result;
+use smm_lab::{Host, Lab, Node};
+
+const PORTS: [u16; 3] = [22, 80, 5432];
+
+pub fn run(lab: &Lab, nodes: &[Node; 3]) -> Result<()> {
+    let hub = &lab.hub.host;
+    let mut hosts = hub.read("/etc/hosts")?;
+    for node in nodes {
+        hub.name_network_of(&node.host)?;
+        hosts += &format!("{} {}\n", node.address, node.name());
+        PORTS.into_iter().try_for_each(|port| greet_callers(node, port))?;
+    }
+    hub.write("/etc/hosts", &hosts)?;
+    hub.write("/run/lab/bashrc", include_str!("shell.bash"))?;
+
+    let mut bash = Host::command("bash");
+    bash.args(["--rcfile", "/run/lab/bashrc", "-i"]).env("HOME", "/tmp").stdin(Stdio::inherit());
+    bash.envs(env::var_os("TERM").map(|terminal| ("TERM", terminal)));
+    hub.spawn(&mut bash)?.wait()?;
+    Ok(())
+}
+
+fn greet_callers(node: &Node, port: u16) -> Result<()> {
+    let listener = node.host.enter(|| TcpListener::bind((node.address, port)))?;
+    let greeting = format!("hello from {}:{port}\n", node.name());
+    thread::spawn(move || {
+        for mut caller in listener.incoming().flatten() {
+            // A caller that hangs up early is its own affair.
+            let _ = caller.write_all(greeting.as_bytes());
+        }
+    });
+    Ok(())
+}

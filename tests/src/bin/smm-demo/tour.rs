@@ -1,0 +1,120 @@
+//! The narrated tour. Each line about traffic reports packets that were just sent.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use smm_lab::probe::{Path, Stream, expect_closed, expect_open};
+use smm_lab::{Hub, Lab, Node, eventually};
+
+/// Time for the reader, and for a stream to gather numbers.
+const BEAT: Duration = Duration::from_secs(1);
+
+pub fn run(lab: &Lab, [agent, home, db]: &[Node; 3]) -> Result<()> {
+    let hub = &lab.hub;
+    let ssh = agent.tcp(home, 22);
+    show(hub, "smm node list")?;
+
+    heading("1. Without a Link, nothing passes");
+    blocked(&ssh)?;
+    blocked(&agent.tcp(db, 5432))?;
+
+    heading("2. A Link opens one port");
+    show(hub, &format!("smm link add {ssh} --reason deploy"))?;
+    passes(&ssh)?;
+    blocked(&agent.tcp(home, 80))?;
+
+    heading("3. The reverse direction stays shut");
+    blocked(&home.tcp(agent, 22))?;
+
+    heading("4. Disabling a Link cuts its live connections");
+    cut_a_stream(hub, &ssh)?;
+
+    heading("5. A timed Link ends by itself");
+    outlive_a_timed_link(hub, &agent.tcp(db, 5432))?;
+
+    heading("6. A rule planted behind smm's back is removed");
+    plant_a_rule(hub, &db.tcp(home, 22))?;
+
+    heading("7. Losing the firewall closes the mesh, and it heals");
+    flush_the_ruleset(hub, &home.tcp(db, 5432), &ssh)
+}
+
+fn cut_a_stream(hub: &Hub, path: &Path) -> Result<()> {
+    let stream = Stream::open(path)?;
+    sleep(BEAT);
+    let [forth, back] = stream.directions();
+    println!("   a stream is running: {} messages there, {} back", forth.received, back.received);
+    show(hub, &format!("smm link disable {path}"))?;
+    let returned = Instant::now();
+    let sent = || stream.directions().iter().map(|direction| direction.sent).sum::<u64>();
+    let before = sent();
+    sleep(BEAT);
+    stream.expect_cut_since(returned)?;
+    println!("   of {} messages sent since the command returned, none arrived", sent() - before);
+    Ok(())
+}
+
+fn outlive_a_timed_link(hub: &Hub, path: &Path) -> Result<()> {
+    let start = Instant::now();
+    show(hub, &format!("smm link add {path} --for 4s"))?;
+    let stream = Stream::open(path)?;
+    passes(path)?;
+    eventually("the stream has stopped", || Ok(stream.last_delivered()?.elapsed() > BEAT))?;
+    let lasted = stream.last_delivered()? - start;
+    println!("   a live stream stopped after {:.1} s", lasted.as_secs_f64());
+    blocked(path)
+}
+
+fn plant_a_rule(hub: &Hub, path: &Path) -> Result<()> {
+    println!("   $ nft '{}'\n   $ nft '{}'", path.add_rule(), path.add_element());
+    hub.plant(path)?;
+    let took = eventually("the rule is gone", || Ok(hub.rules(path)?.is_empty()))?;
+    println!("   gone after {} ms, and on the record:", took.as_millis());
+    hub.settle()?;
+    let audit = hub.smm("audit")?;
+    audit.lines().filter(|line| line.contains("orphan")).for_each(|line| println!("     {line}"));
+    blocked(path)
+}
+
+fn flush_the_ruleset(hub: &Hub, linked: &Path, unlinked: &Path) -> Result<()> {
+    show(hub, &format!("smm link add {linked}"))?;
+    passes(linked)?;
+    println!("   (freezing smm-firewall, which would mend the table too fast to watch)");
+    let freeze = hub.freeze_firewall()?;
+    show(hub, "nft flush ruleset")?;
+    blocked(linked)?;
+    blocked(unlinked)?;
+    drop(freeze);
+    let took = eventually("the Link is back", || linked.is_open())?;
+    println!("   (thawed: traffic passed again within {} ms)", took.as_millis());
+    passes(linked)?;
+    blocked(unlinked)?;
+    hub.settle()?;
+    show(hub, "smm link list --history")
+}
+
+fn heading(text: &str) {
+    sleep(BEAT);
+    println!("\n{text}");
+}
+
+fn show(hub: &Hub, line: &str) -> Result<()> {
+    println!("   $ {line}");
+    let outcome = hub.host.attempt(line)?;
+    outcome.stdout.lines().chain(outcome.stderr.lines()).for_each(|line| println!("     {line}"));
+    outcome.success().map(drop)
+}
+
+fn passes(path: &Path) -> Result<()> {
+    expect_open(std::slice::from_ref(path)).map(|()| verdict(path, "passes"))
+}
+
+fn blocked(path: &Path) -> Result<()> {
+    expect_closed(std::slice::from_ref(path)).map(|()| verdict(path, "blocked"))
+}
+
+fn verdict(path: &Path, word: &str) {
+    let route = format!("{} -> {}:{}", path.source.name(), path.target.name(), path.port);
+    println!("   {route:<24}{word}");
+}

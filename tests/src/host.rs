@@ -1,0 +1,207 @@
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, panic, thread};
+
+use anyhow::{Context, Result, ensure};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::stat::{Mode, umask};
+
+use crate::Outcome;
+
+const SEARCH_PATH: &str =
+    "/run/lab/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// A machine made of namespaces, with its own network, processes, `/etc`, `/run`, `/tmp`,
+/// `/var/lib` and `/usr/libexec`.
+///
+/// Its first process lives on a pipe from this one, so the host vanishes with the last clone of
+/// this handle, or with this process however it ends.
+#[derive(Clone)]
+pub struct Host(Arc<Namespaces>);
+
+struct Namespaces {
+    name: String,
+    lifeline: Mutex<Option<ChildStdin>>,
+    net: File,
+    mount: File,
+    uts: File,
+    pid: File,
+}
+
+impl Host {
+    pub fn boot(name: &str) -> Result<Self> {
+        ensure!(
+            nix::unistd::geteuid().is_root(),
+            "the lab needs root to make namespaces; `make test` and `make demo` take it"
+        );
+        on_spare_thread(|| Namespaces::create(name))
+            .map(|namespaces| Self(Arc::new(namespaces)))
+            .with_context(|| format!("cannot boot the lab host {name}"))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Kills every process of the host.
+    pub fn power_off(&self) {
+        self.0.lifeline.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// Runs `work` with the host's network and files. A socket made there stays in that network.
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
+        on_spare_thread(|| {
+            detach_from_other_threads()?;
+            setns(&self.0.net, CloneFlags::CLONE_NEWNET)?;
+            setns(&self.0.uts, CloneFlags::CLONE_NEWUTS)?;
+            setns(&self.0.mount, CloneFlags::CLONE_NEWNS)?;
+            work()
+        })
+        .with_context(|| format!("on {}", self.name()))
+    }
+
+    /// Starts a command, made by [`Host::command`], as a process of the host and a child of ours.
+    pub fn spawn(&self, command: &mut Command) -> Result<Child> {
+        self.enter(|| {
+            setns(&self.0.pid, CloneFlags::CLONE_NEWPID)?;
+            command.spawn()
+        })
+        .with_context(|| format!("cannot start {:?}", command.get_program()))
+    }
+
+    /// A command that inherits no environment and no input.
+    pub fn command(program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", SEARCH_PATH).stdin(Stdio::null());
+        command
+    }
+
+    pub fn output(&self, command: &mut Command) -> Result<Outcome> {
+        let child = self.spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        Ok(Outcome::new(command, child.wait_with_output()?))
+    }
+
+    /// Runs a command line that is split at white space, however it ends.
+    pub fn attempt(&self, line: &str) -> Result<Outcome> {
+        let mut words = line.split_whitespace();
+        let program = words.next().context("an empty command line")?;
+        self.output(Self::command(program).args(words))
+    }
+
+    /// Like [`Host::attempt`], but the command must succeed. Returns its stdout.
+    pub fn run(&self, line: &str) -> Result<String> {
+        self.attempt(line)?.success()
+    }
+
+    /// Runs a shell script, which must succeed. Returns its stdout.
+    pub fn sh(&self, script: &str) -> Result<String> {
+        self.output(Self::command("sh").args(["-euc", script]))?.success()
+    }
+
+    pub fn read(&self, path: &str) -> Result<String> {
+        self.enter(|| fs::read_to_string(path)).with_context(|| format!("cannot read {path}"))
+    }
+
+    pub fn write(&self, path: &str, text: &str) -> Result<()> {
+        self.enter(|| fs::write(path, text)).with_context(|| format!("cannot write {path}"))
+    }
+
+    /// Sets a network sysctl, named as below `/proc/sys/net`.
+    pub fn tune(&self, setting: &str, value: u8) -> Result<()> {
+        self.write(&format!("/proc/sys/net/{setting}"), &value.to_string())
+    }
+
+    /// Copies one of the built smm programs in, since its own folder may be closed to other users.
+    pub fn install(&self, program: &str, destination: &str) -> Result<()> {
+        let source = program_folder()?.join(program);
+        let file = File::open(&source).with_context(|| {
+            format!("cannot open {source:?}; run `cargo build --workspace` or set SMM_BIN_DIR")
+        })?;
+        let copy = format!("cat >{destination}; chmod 755 {destination}");
+        self.output(Self::command("sh").args(["-ec", &copy]).stdin(file))?.success().map(drop)
+    }
+
+    /// Joins two hosts by a cable. Both ends are left down.
+    pub fn cable(&self, near_end: &str, other: &Host, far_end: &str) -> Result<()> {
+        self.run_with_network_of(
+            other,
+            &format!("ip link add {near_end} type veth peer name {far_end} netns /proc/self/fd/0"),
+        )
+    }
+
+    /// Lets `ip netns exec NAME` on this host reach the other's network.
+    pub fn name_network_of(&self, other: &Host) -> Result<()> {
+        let file = format!("/run/netns/{}", other.name());
+        self.run_with_network_of(
+            other,
+            &format!("mkdir -p /run/netns; touch {file}; mount -c --bind /proc/self/fd/0 {file}"),
+        )
+    }
+
+    /// Hosts cannot see each other's processes, so the namespace travels as stdin.
+    fn run_with_network_of(&self, other: &Host, script: &str) -> Result<()> {
+        let network = other.0.net.try_clone()?;
+        self.output(Self::command("sh").args(["-ec", script]).stdin(network))?.success().map(drop)
+    }
+}
+
+impl Namespaces {
+    fn create(name: &str) -> Result<Self> {
+        // Opened first: once the host has mounted its own /proc, this thread is not in it.
+        let own = File::open("/proc/thread-self/ns")?;
+        let open = |kind: &str| {
+            let flags = nix::fcntl::OFlag::O_RDONLY | nix::fcntl::OFlag::O_CLOEXEC;
+            nix::fcntl::openat(&own, kind, flags, Mode::empty()).map(File::from)
+        };
+        detach_from_other_threads()?;
+        unshare(
+            CloneFlags::CLONE_NEWNET
+                | CloneFlags::CLONE_NEWNS
+                | CloneFlags::CLONE_NEWUTS
+                | CloneFlags::CLONE_NEWPID,
+        )?;
+        let mut init = Host::command("sh")
+            .args(["-c", include_str!("host.sh"), "init", name])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let mut greeting = String::new();
+        BufReader::new(init.stdout.take().context("no pipe from the host")?)
+            .read_line(&mut greeting)?;
+        ensure!(greeting == "ready\n", "its set-up failed: {}", init.wait()?);
+        Ok(Self {
+            name: name.to_owned(),
+            lifeline: Mutex::new(init.stdin.take()),
+            net: open("net")?,
+            mount: open("mnt")?,
+            uts: open("uts")?,
+            pid: open("pid_for_children")?,
+        })
+    }
+}
+
+fn detach_from_other_threads() -> io::Result<()> {
+    unshare(CloneFlags::CLONE_FS)?;
+    umask(Mode::from_bits_truncate(0o022));
+    Ok(())
+}
+
+/// Namespaces belong to a thread, so one that ends right away keeps them from all the others.
+fn on_spare_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|p| panic::resume_unwind(p))
+}
+
+fn program_folder() -> Result<PathBuf> {
+    if let Some(folder) = env::var_os("SMM_BIN_DIR") {
+        return Ok(folder.into());
+    }
+    let mut folder = env::current_exe()?;
+    folder.pop();
+    if folder.ends_with("deps") {
+        folder.pop();
+    }
+    Ok(folder)
+}

@@ -1,0 +1,29 @@
+#!/bin/sh
+# Process 1 of a lab host. $1 is the host's name. The host ends when stdin closes.
+set -eu
+[ $$ = 1 ]
+
+mount --make-rprivate /
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t tmpfs -o mode=755 tmpfs /run
+mount -t tmpfs -o mode=755 tmpfs /var/lib
+mount -t tmpfs tmpfs /tmp
+
+for folder in /etc /usr/libexec; do
+    layer=/run/lab/layers$folder
+    mkdir -p "$layer/upper" "$layer/work"
+    mount -t overlay -o "lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work" overlay "$folder"
+done
+
+# The machine may itself be a hub, and its hosts file may be a symbolic link out of /etc.
+rm -rf /etc/smm /usr/libexec/smm /etc/hosts
+mkdir /usr/libexec/smm /run/lab/bin
+echo "$1" >/proc/sys/kernel/hostname
+echo "127.0.0.1 localhost $1" >/etc/hosts
+ip link set lo up
+
+echo ready
+# While it waits for cat, the shell reaps the host's orphans. After an exec nothing would.
+cat >/dev/null
+exit 0

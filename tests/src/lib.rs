@@ -1,0 +1,27 @@
+//! A hub and its nodes in throwaway namespaces, built from the real programs.
+//!
+//! A lab needs root and leaves the machine's own network, users and files as they were. Any number
+//! can run at once. Besides a POSIX shell and its usual tools it runs `ip`, `nft`, `wg`, `sudo` and,
+//! where the kernel has no WireGuard, `wireguard-go`. `SMM_BIN_DIR` names the folder of the smm
+//! programs; by default it is the cargo output folder that the running program came from.
+
+mod host;
+mod hub;
+mod lab;
+mod node;
+pub mod probe;
+mod process;
+mod ruleset;
+mod spy;
+mod underlay;
+mod wait;
+
+pub use host::Host;
+pub use hub::{CONTROL_USER, HELPER, Hub, MARKER, NODES_FILE};
+pub use lab::Lab;
+pub use node::Node;
+pub use process::{Daemon, Frozen, Outcome};
+pub use ruleset::TABLE;
+pub use spy::Spy;
+pub use underlay::Underlay;
+pub use wait::{PATIENCE, eventually, sleep_until};

@@ -1,0 +1,91 @@
+//! The hub's nftables state, read and tampered with from outside the product.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use socket2::{Domain, Protocol, Socket, Type};
+use std::io::Read;
+
+use crate::probe::Path;
+use crate::{Host, Hub};
+
+pub const TABLE: &str = "inet ochenstarik_smm";
+
+impl Hub {
+    /// Runs nft commands as one transaction.
+    pub fn nft(&self, commands: &str) -> Result<String> {
+        self.host.output(Host::command("nft").arg(commands))?.success()
+    }
+
+    /// The lines of the `links` chain that carry the path's comment.
+    pub fn rules(&self, path: &Path) -> Result<Vec<String>> {
+        let comment = format!("\"{}\"", path.comment());
+        let chain = self.host.run(&format!("nft -a list chain {TABLE} links"))?;
+        Ok(chain.lines().filter(|line| line.contains(&comment)).map(str::to_owned).collect())
+    }
+
+    /// The elements of the `live` set, as nft's JSON has them.
+    pub fn elements(&self) -> Result<Vec<Value>> {
+        let listing: Value = self.host.run(&format!("nft -j list set {TABLE} live"))?.parse()?;
+        let objects = listing["nftables"].as_array().context("nft listed nothing")?;
+        let elements = objects.iter().filter_map(|object| object["set"]["elem"].as_array());
+        Ok(elements.flatten().map(|element| element["elem"].clone()).collect())
+    }
+
+    pub fn element(&self, path: &Path) -> Result<Option<Value>> {
+        Ok(self.elements()?.into_iter().find(|element| element["comment"] == path.comment()))
+    }
+
+    /// Adds the rule and the element of a Link by hand.
+    pub fn plant(&self, path: &Path) -> Result<()> {
+        self.nft(&format!("{}; {}", path.add_rule(), path.add_element())).map(drop)
+    }
+
+    /// The kernel's count of nftables commits, which any write moves.
+    pub fn ruleset_generation(&self) -> Result<u32> {
+        const GET_GENERATION: u16 = 0x0a10;
+        const REQUEST: u16 = 1;
+        let mut request = [0; 20];
+        request[..4].copy_from_slice(&20_u32.to_ne_bytes());
+        request[4..6].copy_from_slice(&GET_GENERATION.to_ne_bytes());
+        request[6..8].copy_from_slice(&REQUEST.to_ne_bytes());
+        let netfilter = Some(Protocol::from(nix::libc::NETLINK_NETFILTER));
+        let netlink = Domain::from(nix::libc::AF_NETLINK);
+        let mut socket = self.host.enter(|| Socket::new(netlink, Type::RAW, netfilter))?;
+        socket.send(&request)?;
+        let mut answer = [0; 256];
+        let length = socket.read(&mut answer)?;
+        let first_attribute = answer[..length].get(24..28).context("a short netlink answer")?;
+        Ok(u32::from_be_bytes(first_attribute.try_into()?))
+    }
+}
+
+impl Path {
+    pub fn comment(&self) -> String {
+        format!("smm:{}", self.helper_operands().replace(' ', ":"))
+    }
+
+    /// The nft command that adds the path's rule.
+    pub fn add_rule(&self) -> String {
+        let (source, target) = (self.source.address, self.target.address);
+        format!(
+            "add rule {TABLE} links ip saddr {source} ip daddr {target} {} dport {} counter accept comment \"{}\"",
+            self.protocol.name(),
+            self.port,
+            self.comment()
+        )
+    }
+
+    /// The nft command that adds the path's element, with no deadline.
+    pub fn add_element(&self) -> String {
+        format!("add element {TABLE} live {{ {} comment \"{}\" }}", self.tuple(), self.comment())
+    }
+
+    pub fn delete_element(&self) -> String {
+        format!("delete element {TABLE} live {{ {} }}", self.tuple())
+    }
+
+    fn tuple(&self) -> String {
+        let (source, target) = (self.source.address, self.target.address);
+        format!("{source} . {target} . {} . {}", self.protocol.name(), self.port)
+    }
+}

@@ -1,0 +1,15 @@
+//! The design's promises, proved with the real programs, a real kernel and packets.
+
+mod deadlines;
+mod disabling;
+mod drift;
+mod durability;
+mod emergency;
+mod helper;
+mod helper_faults;
+mod isolation;
+mod kernel_settings;
+mod nodes;
+mod orphans;
+mod passes;
+mod throwaway;

@@ -1,0 +1,62 @@
+//! The lab itself: hosts are apart from the machine and from each other, and leave nothing behind.
+
+use std::io::Read;
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use smm_lab::probe::{Stream, expect_closed, expect_open, icmp_error_arrives, ping};
+use smm_lab::{Host, Node, Underlay};
+
+#[test]
+fn a_hosts_files_are_its_own() -> Result<()> {
+    let (one, other) = (Host::boot("one")?, Host::boot("other")?);
+    for folder in ["/etc", "/run", "/tmp", "/var/lib", "/usr/libexec"] {
+        let file = format!("{folder}/smm-lab-witness");
+        one.write(&file, "here")?;
+        assert_eq!(one.read(&file)?, "here");
+        assert!(other.read(&file).is_err() && !std::fs::exists(&file)?, "{file} leaked");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_hosts_processes_end_with_it() -> Result<()> {
+    let host = Host::boot("brief")?;
+    let script = "(sleep 20; echo survived) &";
+    let mut shell = host.spawn(Host::command("sh").args(["-c", script]).stdout(Stdio::piped()))?;
+    assert!(shell.wait()?.success());
+    drop(host);
+    let mut last_words = String::new();
+    shell.stdout.context("no pipe")?.read_to_string(&mut last_words)?;
+    assert_eq!(last_words, "");
+    Ok(())
+}
+
+#[test]
+fn the_probes_tell_open_from_closed() -> Result<()> {
+    let underlay = Underlay::new()?;
+    let plug = |name, port| -> Result<Node> {
+        let host = Host::boot(name)?;
+        underlay.plug(port, &host)?;
+        Ok(Node { host, address: Underlay::address(port) })
+    };
+    let (a, b) = (plug("a", 1)?, plug("b", 2)?);
+    let paths = a.tcp_and_udp(&b, 7);
+    let streams = Stream::open_all(&paths)?;
+    expect_open(&paths)?;
+    assert!(ping(&a, &b)?);
+    for (path, stream) in paths.iter().zip(&streams) {
+        assert!(path.delivers()?);
+        assert!(icmp_error_arrives(path.protocol, (&b, 7), (&a, stream.source_port))?);
+        assert!(stream.expect_cut_since(Instant::now()).is_err());
+    }
+
+    b.host
+        .sh("nft 'table ip t { chain c { type filter hook input priority 0; policy drop; }; }'")?;
+    expect_closed(&paths)?;
+    assert!(!paths[0].is_open()? && !paths[1].is_open()? && !ping(&a, &b)?);
+    let [forth, back] = streams[1].directions();
+    assert!(forth.received + 10 < forth.sent && forth.received < back.received);
+    Ok(())
+}
