@@ -36,8 +36,11 @@ fn status_sees_damage_and_restore_mends_it_with_no_daemon() -> Result<()> {
     let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
     let paths = a.tcp_and_udp(&b, 22);
     lab.hub.allow(&paths)?;
-    lab.hub.kill_daemons();
     let host = lab.hub.host.clone();
+    host.run("smm-firewall status")?;
+    lab.hub.kill_daemons();
+    assert_eq!(host.attempt("smm-firewall status")?.code, Some(1));
+    let faults = || host.attempt("smm-firewall status").map(|o| o.stdout.matches("FAULT").count());
     for damage in [
         format!("nft flush chain {TABLE} gate"),
         format!("nft 'add table {TABLE} {{ flags dormant; }}'"),
@@ -45,10 +48,10 @@ fn status_sees_damage_and_restore_mends_it_with_no_daemon() -> Result<()> {
         "nft flush ruleset".to_owned(),
     ] {
         host.sh(&damage)?;
-        assert!(!host.attempt("smm-firewall status")?.succeeded(), "{damage}");
+        assert!(faults()? > 1, "{damage}");
         let marker = lab.hub.marker();
         host.run("smm-firewall restore")?;
-        host.run("smm-firewall status")?;
+        assert_eq!(faults()?, 1, "only the daemon should be missing after {damage}");
         assert_ne!(lab.hub.marker(), marker, "{damage}");
     }
     expect_closed(&paths)?;

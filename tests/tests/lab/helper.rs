@@ -81,20 +81,38 @@ fn peers_come_and_go_without_disturbing_others() -> Result<()> {
 }
 
 #[test]
-fn an_absent_or_dormant_table_is_79_and_a_missing_nft_is_78() -> Result<()> {
+fn a_dormant_table_closes_the_mesh_and_a_disconnect_still_holds() -> Result<()> {
     let (lab, [a, b]) = hub_without_daemons()?;
     let hub = &lab.hub;
-    for damage in [format!("add table {TABLE} {{ flags dormant; }}"), "flush ruleset".to_owned()] {
-        call(hub, "link-connect a b tcp 22 0")?.success()?;
-        expect_open(&[a.tcp(&b, 22)])?;
+    let paths = [a.tcp(&b, 22), a.tcp(&b, 23)];
+    call(hub, "link-connect a b tcp 22 0")?.success()?;
+    call(hub, "link-connect a b tcp 23 0")?.success()?;
+    expect_open(&paths)?;
+
+    hub.nft(&format!("add table {TABLE} {{ flags dormant; }}"))?;
+    expect_closed(&[a.tcp(&b, 22), a.tcp(&b, 24), a.tcp(&hub.node, 22)])?;
+    call(hub, "link-disconnect a b tcp 23")?.success()?;
+    hub.host.run("smm-firewall restore")?;
+    expect_open(&paths[..1])?;
+    expect_closed(&paths[1..])
+}
+
+#[test]
+fn an_absent_table_is_79_and_a_missing_nft_is_78() -> Result<()> {
+    let (lab, _nodes) = hub_without_daemons()?;
+    let hub = &lab.hub;
+    for damage in ["flush ruleset".to_owned(), format!("add table {TABLE}")] {
         hub.nft(&damage)?;
-        expect_closed(&[a.tcp(&b, 22), a.tcp(&b, 23)])?;
-        for action in ["link-list", "link-status a b tcp 22", "link-connect a b tcp 22 0"] {
+        for action in [
+            "link-list",
+            "link-status a b tcp 22",
+            "link-connect a b tcp 22 0",
+            "link-disconnect a b tcp 22",
+        ] {
             let Outcome { code, stdout, stderr, .. } = call(hub, action)?;
             let expected = (Some(79), "", "mesh.firewall-unavailable");
             assert_eq!((code, &*stdout, stderr.trim()), expected, "{action} after {damage}");
         }
-        hub.host.run("smm-firewall restore")?;
     }
 
     hub.host.run("mount -t tmpfs tmpfs /usr/sbin")?;
