@@ -34,6 +34,7 @@ pub mod files {
 #[serde(rename_all = "camelCase")]
 pub struct Mesh {
     pub network: Network,
+    #[schema(value_type = String, example = "hub.example.com:51820")]
     pub endpoint: Endpoint,
     pub hub_public_key: PublicKey,
 }
@@ -44,8 +45,7 @@ pub struct Mesh {
 pub struct Network(Ipv4Net);
 
 /// Where nodes find the hub's WireGuard port.
-#[derive(Clone, Debug, PartialEq, Eq, ToSchema)]
-#[schema(value_type = String, example = "hub.example.com:51820")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     host: String,
     port: Port,

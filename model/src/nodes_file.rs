@@ -55,6 +55,13 @@ struct Record {
     peer: Result<Peer, NodeFault>,
 }
 
+impl Peer {
+    /// The key under which the hub's interface should know it, if at all.
+    pub fn live_key(&self) -> Option<PublicKey> {
+        self.public_key.filter(|_| self.status == PeerStatus::Active)
+    }
+}
+
 impl NodesFile {
     pub fn parse(text: &str, network: Network) -> Self {
         let mut file = Self { network, records: BTreeMap::new(), nameless: Vec::new() };

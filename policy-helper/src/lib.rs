@@ -1,0 +1,9 @@
+//! All of smm that runs as root on the hub: `smm-policy-helper` and `smm-firewall`.
+
+pub mod firewall;
+pub mod helper;
+
+mod conntrack;
+mod folder;
+mod netlink;
+mod table;

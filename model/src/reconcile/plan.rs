@@ -82,7 +82,14 @@ pub fn plan(
     for policy in policies {
         let goal = goal(&policy, &nodes, file, now);
         let met = match (scope, facts.remove(&policy.key)) {
-            (Scope::Unlisted, _) => false,
+            // A Link that has waited for its node since it was made was never in the kernel.
+            (Scope::Unlisted, _) => {
+                goal == Goal::Closed(ActualState::PendingActivation)
+                    && matches!(
+                        policy.actual,
+                        ActualState::Connecting | ActualState::PendingActivation
+                    )
+            }
             (_, Some(fact)) => goal.is_met_by(fact),
             (_, None) => matches!(goal, Goal::Closed(_)),
         };

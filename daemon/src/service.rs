@@ -1,0 +1,75 @@
+//! Logs and notices. Each works the same with or without systemd.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use sd_notify::NotifyState;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::prelude::*;
+
+/// Logs to the journal, with fields, where systemd has connected stderr to it; else to stderr.
+pub fn start_logging() {
+    let under_systemd =
+        std::env::var_os("JOURNAL_STREAM").is_some() && !std::io::stderr().is_terminal();
+    let journal = under_systemd.then(|| tracing_journald::layer().ok()).flatten();
+    let journal = journal.map(|layer| layer.with_field_prefix(Some("SMM".into())));
+    let stderr = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let stderr = journal.is_none().then_some(stderr);
+    tracing_subscriber::registry().with(LevelFilter::INFO).with(journal).with(stderr).init();
+}
+
+/// Makes a panic in any thread end the process, so that systemd starts it afresh.
+pub fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+/// Prints a command's error with its causes, and gives the status to exit with.
+pub fn exit_status(result: anyhow::Result<ExitCode>) -> ExitCode {
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+pub fn ready() {
+    notify(&[NotifyState::Ready]);
+}
+
+pub fn stopping() {
+    notify(&[NotifyState::Stopping]);
+}
+
+/// Feeds the watchdog. Call it from the loop that does the work, so that a stuck one is restarted.
+pub fn alive(status: &str) {
+    notify(&[NotifyState::Watchdog, NotifyState::Status(status)]);
+}
+
+/// Logs a failure that repeats once, not each time, and its end too.
+#[derive(Debug, Default)]
+pub struct Trouble(Option<String>);
+
+impl Trouble {
+    pub fn note<T>(&mut self, job: &str, result: anyhow::Result<T>) -> Option<T> {
+        let error = result.as_ref().err().map(|error| format!("{error:#}"));
+        match &error {
+            _ if error == self.0 => {}
+            Some(error) => tracing::warn!(job, "cannot {job}: {error}"),
+            None => tracing::info!(job, "able to {job} again"),
+        }
+        self.0 = error;
+        result.ok()
+    }
+
+    pub fn current(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+}
+
+fn notify(states: &[NotifyState<'_>]) {
+    // A notice that is lost shows as a start or watchdog timeout, which systemd reports itself.
+    let _ = sd_notify::notify(states);
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    smm_policy_helper::helper::main()
+}

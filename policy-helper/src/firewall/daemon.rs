@@ -1,0 +1,137 @@
+//! `smm-firewall run`. Stopping it changes nothing in the kernel, so it needs no shutdown.
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use smm_daemon::service::{self, Trouble};
+use smm_model::mesh::{Mesh, files};
+
+use super::{Tunnel, guard, is_disabled, set_up, take_down};
+use crate::folder;
+use crate::table::base::{self, Links};
+use crate::table::watch::{Drift, Watch};
+
+/// The guard, the settings and the interface announce few of their changes, so they are polled.
+const ROUND: Duration = Duration::from_millis(500);
+const RUN_LOCK: &str = "firewall.lock";
+
+struct Daemon {
+    mesh: Mesh,
+    tunnel: Tunnel,
+    /// Drift that is heard of and not yet answered.
+    owed: Option<Drift>,
+    troubles: [Trouble; 3],
+}
+
+pub fn run() -> Result<()> {
+    service::abort_on_panic();
+    let mesh = folder::mesh()?;
+    let _only_one = claim()?;
+    // Listening starts first, so that nothing slips in between the set-up and the loop.
+    let mut watch = Watch::open()?;
+    let mut daemon =
+        Daemon { mesh, tunnel: Tunnel::open()?, owed: None, troubles: Default::default() };
+    daemon.start()?;
+    service::ready();
+    let mut next_round = Instant::now() + ROUND;
+    loop {
+        let heard = watch.wait(next_round.saturating_duration_since(Instant::now()))?;
+        daemon.owed = daemon.owed.max(heard);
+        if heard.is_some() || next_round <= Instant::now() {
+            daemon.round();
+            next_round = Instant::now() + ROUND;
+        }
+    }
+}
+
+pub fn is_running() -> Result<bool> {
+    Ok(folder::lock_file(RUN_LOCK)?.try_lock_shared().is_err())
+}
+
+fn claim() -> Result<File> {
+    let lock = folder::lock_file(RUN_LOCK)?;
+    // `status` holds the lock for a moment to look.
+    for _ in 0..10 {
+        if lock.try_lock().is_ok() {
+            return Ok(lock);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    bail!("another `smm-firewall run` is running")
+}
+
+impl Daemon {
+    fn start(&mut self) -> Result<()> {
+        let _lock = folder::lock()?;
+        if is_disabled() {
+            tracing::warn!("the mesh is disabled; `smm-firewall enable` brings it back");
+            guard::mend(self.mesh.network)?;
+            return take_down(&self.tunnel);
+        }
+        set_up(&self.mesh, &mut self.tunnel)?;
+        tracing::info!(network = %self.mesh.network, "the mesh is up");
+        // If the marker could not be written, the first round tries again.
+        self.owed = folder::request_pass().is_err().then_some(Drift::Links);
+        Ok(())
+    }
+
+    /// Each part is mended whatever happens to the others, but the tunnel only behind a closed door.
+    fn round(&mut self) {
+        // A new endpoint or key from `init` or a restore takes effect; a damaged file changes nothing.
+        if let Ok(mesh) = folder::mesh() {
+            self.mesh = mesh;
+        }
+        let guarded = self.troubles[0].note("mend the guard", guard::mend(self.mesh.network));
+        if guarded == Some(true) {
+            tracing::warn!("mended the guard");
+            self.owed = self.owed.max(Some(Drift::Links));
+        }
+        let table = self.mend_table();
+        if self.troubles[1].note("mend the table", table).is_some() || guarded.is_some() {
+            let tunnel = self.mend_tunnel();
+            self.troubles[2].note("mend the tunnel", tunnel);
+        }
+        let trouble = self.troubles.iter().find_map(Trouble::current);
+        let state = if is_disabled() { "The mesh is disabled" } else { "Guarding the mesh" };
+        service::alive(trouble.unwrap_or(state));
+    }
+
+    fn mend_table(&mut self) -> Result<()> {
+        let marker_is_damaged = folder::read_marker(&folder::path(files::MARKER)).is_err();
+        let Some(drift) = self.owed.or(marker_is_damaged.then_some(Drift::Links)) else {
+            return Ok(());
+        };
+        let _lock = folder::lock()?;
+        if drift > Drift::Links && !is_disabled() {
+            base::load(if drift == Drift::Table { Links::Discard } else { Links::Keep })?;
+            tracing::warn!(?drift, "mended the base chains");
+            self.owed = Some(Drift::Links);
+        }
+        folder::request_pass()?;
+        self.owed = None;
+        Ok(())
+    }
+
+    fn mend_tunnel(&mut self) -> Result<()> {
+        let has_work = match is_disabled() {
+            true => self.tunnel.exists()?,
+            false => self.tunnel.needs_mending(&self.mesh)?,
+        };
+        if !has_work {
+            return Ok(());
+        }
+        let _lock = folder::lock()?;
+        if is_disabled() {
+            return take_down(&self.tunnel);
+        }
+        if !base::faults()?.is_empty() {
+            self.owed = self.owed.max(Some(Drift::Base));
+        }
+        let faults = self.tunnel.mend(&self.mesh)?;
+        if !faults.is_empty() {
+            tracing::warn!("mending the tunnel: {}", faults.join("; "));
+        }
+        Ok(())
+    }
+}

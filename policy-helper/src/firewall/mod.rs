@@ -1,0 +1,127 @@
+//! `smm-firewall`: keeps the guard, the base chains and `smm0` in place, and holds the master switch.
+
+mod daemon;
+mod guard;
+mod status;
+mod tunnel;
+
+use std::fs::File;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand};
+use smm_model::mesh::{Mesh, files};
+
+use self::tunnel::Tunnel;
+use crate::folder;
+use crate::table::base::{self, Links};
+use crate::table::nft;
+
+/// Keeps the hub's firewall in place. No command needs the control service.
+#[derive(Parser)]
+#[command(name = "smm-firewall", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Set up the guard, the base chains and smm0, then mend them whenever they drift
+    Run,
+    /// Check each part, and exit 1 unless the mesh is up and whole
+    Status {
+        /// Print the checks as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write the guard and the base chains again, and ask control for a pass
+    Restore,
+    /// Take the whole mesh down, also across reboots, until `enable`
+    Disable,
+    /// Undo `disable`
+    Enable,
+}
+
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        ensure!(nix::unistd::Uid::effective().is_root(), "smm-firewall must run as root; use sudo");
+        smm_daemon::service::start_logging();
+        match self.command {
+            Command::Run => daemon::run()?,
+            Command::Status { json } => return status::print(json),
+            Command::Restore => restore()?,
+            Command::Disable => disable()?,
+            Command::Enable => enable()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn restore() -> Result<()> {
+    let mesh = folder::mesh()?;
+    let _lock = folder::lock()?;
+    ensure!(!is_disabled(), "the mesh is disabled; `smm-firewall enable` brings it back");
+    set_up(&mesh, &mut Tunnel::open()?)?;
+    folder::request_pass()?;
+    println!("The base chains are in place, and control is asked to check every Link.");
+    Ok(())
+}
+
+fn disable() -> Result<()> {
+    let tunnel = Tunnel::open()?;
+    let was_disabled = is_disabled();
+    // The flag is empty, so that a full disk still takes it. Neither its failure nor a helper call
+    // that holds the lock may delay the cut.
+    let flagged = File::create(folder::path(files::DISABLED))
+        .and_then(|flag| flag.sync_all())
+        .and_then(|()| File::open(files::FOLDER)?.sync_all());
+    let was_up = tunnel.remove()?;
+    flagged.context(
+        "the mesh is down, but that could not be stored: stop smm-firewall to keep it so",
+    )?;
+    let _lock = folder::lock()?;
+    take_down(&tunnel)?;
+    folder::request_pass().context("the mesh is disabled, but control could not be told")?;
+    match was_disabled && !was_up {
+        true => println!("The mesh is already disabled; nothing changed."),
+        false => {
+            println!("The mesh is disabled, also across reboots, until `smm-firewall enable`.")
+        }
+    }
+    Ok(())
+}
+
+fn enable() -> Result<()> {
+    let mesh = folder::mesh()?;
+    let _lock = folder::lock()?;
+    if smm_daemon::file::remove(&folder::path(files::DISABLED))? {
+        set_up(&mesh, &mut Tunnel::open()?)?;
+        folder::request_pass()?;
+        println!("The mesh is enabled. Control now reopens the active Links.");
+    } else {
+        println!("The mesh is already enabled; nothing changed.");
+    }
+    Ok(())
+}
+
+/// Anything but a clear "no such file" counts as disabled.
+fn is_disabled() -> bool {
+    folder::path(files::DISABLED).try_exists().unwrap_or(true)
+}
+
+/// What closes the mesh comes before what carries it. Hold the lock.
+fn set_up(mesh: &Mesh, tunnel: &mut Tunnel) -> Result<()> {
+    nft::require()?;
+    // No saved ruleset holds the guard or the interface, so without them this is a cold start.
+    let warm = tunnel.exists()? && guard::missing(mesh.network)?.is_empty();
+    guard::mend(mesh.network)?;
+    base::load(if warm { Links::Keep } else { Links::Discard })?;
+    tunnel.mend(mesh).map(drop)
+}
+
+/// The guard stays: it costs nothing, and holds if somebody else makes an `smm0`. Hold the lock.
+fn take_down(tunnel: &Tunnel) -> Result<()> {
+    tunnel.remove()?;
+    base::unload()
+}

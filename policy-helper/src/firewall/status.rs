@@ -1,0 +1,73 @@
+//! `smm-firewall status`: looks at each part, and changes nothing.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use smm_model::mesh::{INTERFACE, files};
+
+use super::{Tunnel, daemon, guard, is_disabled};
+use crate::folder;
+use crate::table::{Reader, base};
+
+#[derive(Serialize)]
+struct Check {
+    part: &'static str,
+    ok: bool,
+    detail: String,
+}
+
+pub fn print(json: bool) -> Result<ExitCode> {
+    let checks = checks()?;
+    if json {
+        println!("{}", serde_json::to_string(&checks)?);
+    } else {
+        for Check { part, ok, detail } in &checks {
+            println!("{part:<8}{:<7}{detail}", if *ok { "ok" } else { "FAULT" });
+        }
+    }
+    Ok(if checks.iter().all(|check| check.ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn checks() -> Result<Vec<Check>> {
+    let mesh = folder::mesh()?;
+    let _lock = folder::lock()?;
+    let unless = |right: bool, fault: &str| if right { Vec::new() } else { vec![fault.to_owned()] };
+    if is_disabled() {
+        let fault = "the mesh is disabled; `smm-firewall enable` brings it back";
+        return Ok(vec![check("mesh", Ok(unless(false, fault)), || Ok(String::new()))]);
+    }
+    let running = daemon::is_running().map(|is| unless(is, "not running, so drift is not mended"));
+    let guarded =
+        guard::missing(mesh.network).map(|m| unless(m.is_empty(), "xfrm policies are missing"));
+    let pending = folder::path(files::MARKER).exists();
+    Ok(vec![
+        check("daemon", running, || Ok("running".into())),
+        check("guard", guarded, || Ok(format!("blocks unmarked packets of {}", mesh.network))),
+        check("table", base::faults(), || {
+            let links = Reader::open()?.table()?.links.len();
+            Ok(format!(
+                "Links: {links}{}",
+                if pending { "; control is asked for a pass" } else { "" }
+            ))
+        }),
+        check(INTERFACE, Tunnel::open()?.faults(&mesh), || {
+            Ok(smm_wireguard::device::read()?.map_or(String::new(), |device| {
+                let kind = if device.in_kernel { "kernel WireGuard" } else { "wireguard-go" };
+                format!("{kind} on port {}; peers: {}", device.listen_port, device.peers.len())
+            }))
+        }),
+    ])
+}
+
+fn check(
+    part: &'static str,
+    faults: Result<Vec<String>>,
+    describe: impl FnOnce() -> Result<String>,
+) -> Check {
+    let detail = faults.and_then(|faults| match faults.is_empty() {
+        true => describe(),
+        false => Err(anyhow::anyhow!(faults.join("; "))),
+    });
+    Check { part, ok: detail.is_ok(), detail: detail.unwrap_or_else(|error| format!("{error:#}")) }
+}

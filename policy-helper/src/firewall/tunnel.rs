@@ -1,0 +1,169 @@
+//! The hub's `smm0`: its key, address and settings, and the peers that `nodes.tsv` names.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use ipnet::{IpNet, Ipv4Net};
+use smm_daemon::file;
+use smm_model::PublicKey;
+use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS, Mesh, files};
+use smm_wireguard::device::{self, Device, PeerUpdate, Update};
+use smm_wireguard::{Interface, PrivateKey};
+use tokio::runtime::Runtime;
+
+use super::guard::SETTINGS;
+use crate::folder;
+
+/// Where each peer was last heard from. A hub that speaks first after a reboot is reached at once;
+/// otherwise its peers keep using dead session keys for 15 s.
+const ENDPOINTS: &str = "endpoints.json";
+
+/// How long a peer that `nodes.tsv` does not name is left alone. If it is the file that is wrong,
+/// control mends it within this time, and no tunnel is lost.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Tunnel {
+    runtime: Runtime,
+    interface: Interface,
+    endpoints: BTreeMap<PublicKey, SocketAddr>,
+    strangers: BTreeMap<PublicKey, Instant>,
+}
+
+/// The peers that should be there.
+struct Roster {
+    allowed: BTreeMap<PublicKey, IpNet>,
+    /// A lost or damaged file is no reason to remove anybody.
+    is_whole: bool,
+}
+
+impl Tunnel {
+    pub fn open() -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let interface = runtime.block_on(async { Interface::connect() })?;
+        let saved = file::read(&folder::path(ENDPOINTS)).ok().flatten();
+        let endpoints = saved.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        Ok(Self { runtime, interface, endpoints, strangers: BTreeMap::new() })
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        self.runtime.block_on(self.interface.exists())
+    }
+
+    pub fn remove(&self) -> Result<bool> {
+        self.runtime.block_on(self.interface.remove())
+    }
+
+    /// What is wrong. It changes nothing, so it needs no lock.
+    pub fn faults(&self, mesh: &Mesh) -> Result<Vec<String>> {
+        match device::read()? {
+            Some(live) => self.faults_of(mesh, &live, &Roster::read(mesh)?),
+            None => Ok(vec![format!("{INTERFACE} is absent")]),
+        }
+    }
+
+    /// Whether [`Self::mend`] has work. Remembers where the peers are on the way.
+    pub fn needs_mending(&mut self, mesh: &Mesh) -> Result<bool> {
+        let Some(live) = device::read()? else { return Ok(true) };
+        let roster = Roster::read(mesh)?;
+        self.remember(&live, &roster);
+        self.strangers.retain(|key, _| !roster.allowed.contains_key(key));
+        let greeted = live.peers.values().any(|peer| peer.keepalive != 0);
+        Ok(greeted || !self.faults_of(mesh, &live, &roster)?.is_empty())
+    }
+
+    /// Gives what it found wrong. Hold the lock: the helper changes the file and the peers too.
+    pub fn mend(&mut self, mesh: &Mesh) -> Result<Vec<String>> {
+        let key = PrivateKey::read(&folder::path(files::PRIVATE_KEY))?;
+        let created = self.runtime.block_on(self.interface.create())?;
+        let live = device::read()?.with_context(|| format!("{INTERFACE} vanished"))?;
+        let roster = Roster::read(mesh)?;
+        let faults = self.faults_of(mesh, &live, &roster)?;
+        SETTINGS.iter().filter(|setting| !setting.holds()).try_for_each(|setting| setting.set())?;
+
+        let port = mesh.endpoint.port().get();
+        let own = Update {
+            private_key: Some(&key).filter(|key| live.public_key != Some(key.public())),
+            listen_port: Some(port).filter(|port| live.listen_port != *port),
+            ..Update::default()
+        };
+        own.apply()?;
+        self.runtime.block_on(self.interface.mend(address(mesh), DEFAULT_MTU))?;
+        self.peer_update(&live, &roster).apply()?;
+        Ok(if created { vec![format!("{INTERFACE} was absent")] } else { faults })
+    }
+
+    fn faults_of(&self, mesh: &Mesh, live: &Device, roster: &Roster) -> Result<Vec<String>> {
+        let mut wrong = self.runtime.block_on(self.interface.faults(address(mesh), DEFAULT_MTU))?;
+        wrong.extend((live.public_key != Some(mesh.hub_public_key)).then_some("key"));
+        wrong.extend((live.listen_port != mesh.endpoint.port().get()).then_some("port"));
+        let lacking = roster.allowed.iter().any(|(key, net)| !serves(live, key, *net));
+        let extra =
+            roster.is_whole && live.peers.keys().any(|key| !roster.allowed.contains_key(key));
+        wrong.extend((lacking || extra).then_some("list of peers"));
+        let settings = SETTINGS.iter().filter(|setting| !setting.holds());
+        let of_interface = wrong.iter().map(|what| format!("{INTERFACE} has the wrong {what}"));
+        Ok(of_interface.chain(settings.map(|setting| format!("{setting} does not hold"))).collect())
+    }
+
+    fn peer_update(&mut self, live: &Device, roster: &Roster) -> Update<'static> {
+        let mut update = Update::default();
+        for (key, net) in &roster.allowed {
+            let found = live.peers.get(key);
+            let allowed = Some(*net).filter(|net| !serves(live, key, *net));
+            let endpoint = self.endpoints.get(key).copied().filter(|_| found.is_none());
+            // A keepalive makes the hub speak first. It is switched off again on the next round.
+            let keepalive = if endpoint.is_some() { KEEPALIVE_SECONDS } else { 0 };
+            if allowed.is_some() || found.is_some_and(|peer| peer.keepalive != 0) {
+                update.peers.push(PeerUpdate {
+                    key: *key,
+                    allowed,
+                    endpoint,
+                    keepalive: Some(keepalive),
+                });
+            }
+        }
+        let strangers =
+            live.peers.keys().filter(|key| roster.is_whole && !roster.allowed.contains_key(key));
+        let since =
+            |key: &PublicKey| (*key, self.strangers.get(key).copied().unwrap_or_else(Instant::now));
+        self.strangers = strangers.map(since).collect();
+        let overdue = self.strangers.iter().filter(|(_, since)| since.elapsed() >= GRACE);
+        update.remove = overdue.map(|(key, _)| *key).collect();
+        update
+    }
+
+    fn remember(&mut self, live: &Device, roster: &Roster) {
+        let mut endpoints = self.endpoints.clone();
+        endpoints.retain(|key, _| !roster.is_whole || roster.allowed.contains_key(key));
+        endpoints.extend(live.peers.iter().filter_map(|(key, peer)| Some((*key, peer.endpoint?))));
+        if endpoints != self.endpoints {
+            self.endpoints = endpoints;
+            let saved = serde_json::to_vec(&self.endpoints).map_err(anyhow::Error::from);
+            if let Err(error) =
+                saved.and_then(|text| file::replace(&folder::path(ENDPOINTS), text, 0o600))
+            {
+                tracing::warn!("peers will be slower to return after a reboot: {error:#}");
+            }
+        }
+    }
+}
+
+impl Roster {
+    fn read(mesh: &Mesh) -> Result<Self> {
+        let path = folder::path(files::NODES);
+        let nodes = folder::read_nodes(&path, mesh.network)?;
+        let peers =
+            nodes.peers().filter_map(|p| Some((p.live_key()?, IpAddr::from(p.address).into())));
+        Ok(Self { allowed: peers.collect(), is_whole: nodes.is_well_formed() && path.exists() })
+    }
+}
+
+fn serves(live: &Device, key: &PublicKey, net: IpNet) -> bool {
+    live.peers.get(key).is_some_and(|peer| peer.allowed == [net])
+}
+
+fn address(mesh: &Mesh) -> Ipv4Net {
+    Ipv4Net::new_assert(mesh.network.hub(), mesh.network.net().prefix_len())
+}

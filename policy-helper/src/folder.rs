@@ -1,0 +1,67 @@
+//! The mesh folder: root's files, and the lock that puts root's programs in single file.
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use smm_daemon::file;
+use smm_model::mesh::{Mesh, Network, files};
+use smm_model::nodes_file::NodesFile;
+use smm_model::text::without_bom;
+use uuid::Uuid;
+
+/// Control reads these through its group, which the setgid folder gives them.
+const SHARED: u32 = 0o640;
+
+pub fn path(name: &str) -> PathBuf {
+    Path::new(files::FOLDER).join(name)
+}
+
+pub fn mesh() -> Result<Mesh> {
+    let path = path(files::MESH);
+    let text = file::read(&path)?
+        .context("this hub is not set up; run `smm-control init --endpoint HOST` first")?;
+    serde_json::from_str(without_bom(&text))
+        .with_context(|| format!("{} is damaged", path.display()))
+}
+
+/// Waits for the helper call or repair in flight. With no folder there is nobody to wait for.
+pub fn lock() -> Result<Option<File>> {
+    if !Path::new(files::FOLDER).exists() {
+        return Ok(None);
+    }
+    let file = lock_file("lock")?;
+    file.lock().context("cannot lock the mesh folder")?;
+    Ok(Some(file))
+}
+
+/// Only root may open it, so that no other user can hold it.
+pub fn lock_file(name: &str) -> Result<File> {
+    let path = path(name);
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+    file.with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// A missing file has no nodes.
+pub fn read_nodes(path: &Path, network: Network) -> Result<NodesFile> {
+    Ok(NodesFile::parse(&file::read(path)?.unwrap_or_default(), network))
+}
+
+pub fn write_nodes(path: &Path, nodes: &NodesFile) -> Result<()> {
+    file::replace(path, nodes.to_string(), SHARED)
+}
+
+/// The generation that the marker holds, if it stands.
+pub fn read_marker(path: &Path) -> Result<Option<Uuid>> {
+    let parse = |text: String| {
+        let generation = Uuid::try_parse(without_bom(&text).trim());
+        generation.ok().with_context(|| format!("{} holds no generation", path.display()))
+    };
+    file::read(path)?.map(parse).transpose()
+}
+
+/// Asks control for a pass. Hold the lock, or a `reconcile-complete` may remove the new marker.
+pub fn request_pass() -> Result<()> {
+    file::replace(&path(files::MARKER), format!("{}\n", Uuid::new_v4()), SHARED)
+}

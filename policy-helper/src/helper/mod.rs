@@ -1,0 +1,169 @@
+//! `smm-policy-helper`: the one door from control to the kernel. It trusts nothing it is handed.
+
+mod action;
+mod apply;
+mod host;
+mod peers;
+mod rehearsal;
+
+pub use action::Action;
+pub use apply::parse_changes;
+
+use std::io::{Read, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::Uid;
+use smm_model::helper::{
+    Change, DEADLINE, EXIT_FAILURE, EXIT_FIREWALL_UNAVAILABLE, EXIT_NODE_NOT_ACTIVATED, Refusal,
+};
+use smm_model::nodes_file::NodeFault;
+use smm_model::text::printable;
+use smm_model::{LinkKey, Time};
+
+use self::apply::Origin;
+use self::host::{Host, Kernel};
+use self::rehearsal::Rehearsal;
+use crate::folder;
+use crate::table::{Unavailable, nft};
+
+const MAX_DOCUMENT: u64 = 64 << 20;
+
+pub fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|panic| give_up(&panic.to_string())));
+    std::thread::spawn(|| {
+        std::thread::sleep(DEADLINE);
+        give_up(&format!("gave up after {} s", DEADLINE.as_secs()));
+    });
+    let printed = run().and_then(|text| Ok(std::io::stdout().write_all(text.as_bytes())?));
+    let Err(error) = printed else { return ExitCode::SUCCESS };
+    let Refusal { code, message } = refusal(&error);
+    match code {
+        EXIT_FAILURE => diagnose(&message),
+        _ => eprintln!("{message}"),
+    }
+    ExitCode::from(code)
+}
+
+/// Gives what to print, so that a failure leaves no half of an answer on stdout.
+fn run() -> Result<String> {
+    let arguments: Vec<String> =
+        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into()).collect();
+    let action = Action::parse(&arguments)?;
+    let testing = std::env::var_os("SMM_POLICY_TESTING").is_some_and(|value| value == "1");
+    let is_root = Uid::effective().is_root();
+    if testing {
+        let for_another = std::env::var_os("SUDO_UID").is_some_and(|uid| uid != "0");
+        let lent_root = is_root && (for_another || !Uid::current().is_root());
+        ensure!(!lent_root, "test mode is refused under sudo");
+    } else {
+        if action.needs_nftables() {
+            nft::require()?;
+        }
+        ensure!(is_root, "must run as root");
+    }
+    // Read before locking, or a caller that never finishes would hold the lock.
+    let changes = if action == Action::Apply { parse_changes(&read_stdin()?)? } else { Vec::new() };
+    if testing {
+        return perform(&mut Rehearsal::from_environment(), action, changes);
+    }
+    let _lock = folder::lock()?;
+    perform(&mut Kernel::default(), action, changes)
+}
+
+fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -> Result<String> {
+    let line = |text: &str| format!("{text}\n");
+    Ok(match action {
+        Action::List { json } => {
+            let table = host.table()?;
+            for comment in &table.forged {
+                diagnose(&format!("forged managed comment ignored: {comment}"));
+            }
+            let rules =
+                table.links.iter().flat_map(|(key, held)| held.rules.iter().map(move |_| key));
+            if json {
+                line(&serde_json::to_string(&table.listing())?)
+            } else {
+                rules.map(row).collect()
+            }
+        }
+        Action::Status(key) => {
+            let fact = host.table()?.fact(&key);
+            let passes =
+                fact.elements.iter().any(|e| e.path.is_some() && fact.rules.contains(&e.path));
+            line(if passes { "active" } else { "disabled" })
+        }
+        Action::Connect(key, ttl) => {
+            by_hand(host, Change::Connect { key, deadline: ttl.map(|ttl| Time::now() + ttl) })?
+        }
+        Action::Disconnect(key) => by_hand(host, Change::Disconnect { key })?,
+        Action::Apply => {
+            line(&serde_json::to_string(&apply::apply(host, changes, Origin::Control)?)?)
+        }
+        Action::Peer(change) => {
+            peers::apply(host, &[&change], Origin::Hand)
+                .into_iter()
+                .try_for_each(|r| r.map(drop))?;
+            String::new()
+        }
+        Action::ReconcileStatus => match folder::read_marker(&host.marker_path())? {
+            Some(generation) => format!("requested:{generation}\n"),
+            None => line("complete"),
+        },
+        Action::ReconcileComplete(generation) => {
+            if folder::read_marker(&host.marker_path())? == Some(generation) {
+                smm_daemon::file::remove(&host.marker_path())?;
+            }
+            line("complete")
+        }
+    })
+}
+
+fn by_hand(host: &mut impl Host, change: Change) -> Result<String> {
+    let applied = apply::apply(host, vec![Ok(change)], Origin::Hand)?;
+    match applied.outcomes.into_iter().find_map(|outcome| outcome.refusal) {
+        None => Ok(String::new()),
+        Some(refusal) if refusal.code == EXIT_NODE_NOT_ACTIVATED => bail!(NodeFault::NotActivated),
+        Some(refusal) => bail!(refusal.message),
+    }
+}
+
+fn row(key: &LinkKey) -> String {
+    format!("{}\t{}\t{}\t{}\n", key.source(), key.target(), key.protocol(), key.port())
+}
+
+fn read_stdin() -> Result<Vec<u8>> {
+    let mut document = Vec::new();
+    std::io::stdin()
+        .take(MAX_DOCUMENT + 1)
+        .read_to_end(&mut document)
+        .context("cannot read stdin")?;
+    ensure!(
+        document.len() as u64 <= MAX_DOCUMENT,
+        "the document is over {} MiB",
+        MAX_DOCUMENT >> 20
+    );
+    Ok(document)
+}
+
+fn refusal(error: &anyhow::Error) -> Refusal {
+    let code = if error.is::<Unavailable>() {
+        EXIT_FIREWALL_UNAVAILABLE
+    } else if error.downcast_ref() == Some(&NodeFault::NotActivated) {
+        EXIT_NODE_NOT_ACTIVATED
+    } else {
+        EXIT_FAILURE
+    };
+    Refusal { code, message: format!("{error:#}") }
+}
+
+fn diagnose(message: &str) {
+    // With stderr closed there is nobody to tell, and the exit code still speaks.
+    let _ = writeln!(std::io::stderr(), "policy helper: {}", printable(message));
+}
+
+/// Exiting kills a running nft too, and frees the lock.
+fn give_up(cause: &str) -> ! {
+    diagnose(cause);
+    std::process::exit(EXIT_FAILURE.into())
+}

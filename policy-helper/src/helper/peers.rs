@@ -1,0 +1,159 @@
+//! Peer changes: `nodes.tsv` first, then the live interface, disturbing no other peer.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use ipnet::IpNet;
+use smm_model::helper::Change;
+use smm_model::mesh::INTERFACE;
+use smm_model::nodes_file::{NodesFile, Peer};
+use smm_model::{NodeId, PublicKey};
+use smm_wireguard::device::{Device, PeerUpdate, Update};
+
+use super::apply::Origin;
+use super::diagnose;
+use super::host::Host;
+
+/// For each change, whether it changed anything, or why it was refused.
+pub fn apply(host: &mut impl Host, changes: &[&Change], origin: Origin) -> Vec<Result<bool>> {
+    if changes.is_empty() {
+        return Vec::new();
+    }
+    apply_all(host, changes, origin)
+        .unwrap_or_else(|error| changes.iter().map(|_| Err(anyhow!("{error:#}"))).collect())
+}
+
+fn apply_all(
+    host: &mut impl Host,
+    changes: &[&Change],
+    origin: Origin,
+) -> Result<Vec<Result<bool>>> {
+    let before = host.nodes()?;
+    let (after, results) = edit(&before, changes);
+    // The interface is changed even on a full disk, so that a removed node loses its tunnel.
+    let written = if after == before { Ok(()) } else { host.write_nodes(&after) };
+    let accepted = changes.iter().zip(&results).filter(|(_, result)| result.is_ok());
+    let accepted: Vec<&Change> = accepted.map(|(change, _)| *change).collect();
+    let mut device = host.device()?;
+    if let Some(live) = &device {
+        let update = update(&before, &after, &accepted, live);
+        if !update.is_empty() {
+            host.update_device(&update)?;
+            device = host.device()?;
+        }
+    } else if origin == Origin::Hand {
+        diagnose(&format!("{INTERFACE} is down; smm-firewall gives it its peers when it comes up"));
+        return written.map(|()| results);
+    }
+    written?;
+    let confirmed = |(change, result): (&&Change, Result<bool>)| {
+        result.and_then(|changed| confirm(change, device.as_ref()).map(|()| changed))
+    };
+    Ok(changes.iter().zip(results).map(confirmed).collect())
+}
+
+/// Every named node is taken out before any is put back, so that two can swap addresses.
+fn edit(before: &NodesFile, changes: &[&Change]) -> (NodesFile, Vec<Result<bool>>) {
+    let mut after = before.clone();
+    changes.iter().filter_map(|change| node(change)).for_each(|node| after.remove(node));
+    let results: Vec<Result<bool>> = (changes.iter())
+        .map(|change| match change {
+            Change::SetPeer(peer) => admit(&after, peer).map(|()| {
+                after.insert(peer.clone());
+                before.get(&peer.node) != Some(peer)
+            }),
+            Change::RemovePeer { node, .. } => Ok(before.names().any(|name| name == node)),
+            _ => {
+                after.drop_nameless_lines();
+                Ok(before.has_nameless_lines())
+            }
+        })
+        .collect();
+    for (change, _) in changes.iter().zip(&results).filter(|(_, result)| result.is_err()) {
+        let old =
+            node(change).filter(|node| after.get(node).is_none()).and_then(|node| before.get(node));
+        if let Some(old) = old.filter(|old| admit(&after, old).is_ok()) {
+            after.insert(old.clone());
+        }
+    }
+    (after, results)
+}
+
+fn admit(nodes: &NodesFile, peer: &Peer) -> Result<()> {
+    let (network, address) = (nodes.network(), peer.address);
+    ensure!(!peer.node.is_hub(), "the name \"hub\" is reserved");
+    ensure!(address != network.hub(), "{address} is the hub's own address");
+    ensure!(network.fits_node(address), "{address} is outside the mesh network {network}");
+    for other in nodes.peers().filter(|other| other.node != peer.node) {
+        ensure!(other.address != address, "duplicate address: {} has {address}", other.node);
+        let same_key = other.public_key.is_some() && other.public_key == peer.public_key;
+        ensure!(!same_key, "duplicate key: {} has it", other.node);
+    }
+    Ok(())
+}
+
+fn update(
+    before: &NodesFile,
+    after: &NodesFile,
+    changes: &[&Change],
+    live: &Device,
+) -> Update<'static> {
+    let wanted: BTreeSet<PublicKey> = after.peers().filter_map(Peer::live_key).collect();
+    let old = changes.iter().filter_map(|change| before.get(node(change)?));
+    let old_keys: BTreeSet<PublicKey> = old.filter_map(|peer| peer.public_key).collect();
+    let mut addresses = BTreeSet::new();
+    let mut update = Update::default();
+    for change in changes {
+        match change {
+            Change::SetPeer(peer) => {
+                addresses.insert(host_net(peer.address));
+                if let Some(key) = peer.live_key().filter(|key| !serves(live, key, peer.address)) {
+                    let allowed = Some(host_net(peer.address));
+                    update.peers.push(PeerUpdate { key, allowed, endpoint: None, keepalive: None });
+                }
+            }
+            Change::RemovePeer { address, .. } => addresses.extend(address.map(host_net)),
+            _ => {}
+        }
+    }
+    for (key, peer) in live.peers.iter().filter(|(key, _)| !wanted.contains(key)) {
+        if old_keys.contains(key) || peer.allowed.iter().any(|net| addresses.contains(net)) {
+            update.remove.push(*key);
+        }
+    }
+    update
+}
+
+fn confirm(change: &Change, device: Option<&Device>) -> Result<()> {
+    match (change, device) {
+        (Change::SetPeer(peer), _) => match (peer.live_key(), device) {
+            (Some(_), None) => bail!("{INTERFACE} is down"),
+            (Some(key), Some(live)) if !serves(live, &key, peer.address) => {
+                bail!("{INTERFACE} did not take the peer")
+            }
+            _ => {}
+        },
+        (Change::RemovePeer { address: Some(address), .. }, Some(live)) => {
+            let held = live.peers.values().any(|peer| peer.allowed.contains(&host_net(*address)));
+            ensure!(!held, "a peer of {INTERFACE} still has {address}");
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn node(change: &Change) -> Option<&NodeId> {
+    match change {
+        Change::SetPeer(Peer { node, .. }) | Change::RemovePeer { node, .. } => Some(node),
+        _ => None,
+    }
+}
+
+fn serves(live: &Device, key: &PublicKey, address: Ipv4Addr) -> bool {
+    live.peers.get(key).is_some_and(|peer| peer.allowed == [host_net(address)])
+}
+
+fn host_net(address: Ipv4Addr) -> IpNet {
+    IpAddr::from(address).into()
+}

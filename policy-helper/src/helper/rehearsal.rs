@@ -1,0 +1,147 @@
+//! Test mode: files stand for the kernel, and each transaction is printed instead of run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use smm_model::helper::Path;
+use smm_model::mesh::Network;
+use smm_model::nodes_file::NodesFile;
+use smm_model::{LinkKey, Time};
+use smm_wireguard::device::{Device, Peer, Update};
+
+use super::host::Host;
+use crate::folder;
+use crate::table::{Flow, Rule, Slot, Table, Transaction, Unavailable};
+
+pub struct Rehearsal {
+    state_file: Option<PathBuf>,
+    /// The nodes, where there is no file to keep them in.
+    nodes: NodesFile,
+    table: Option<Table>,
+    device: Device,
+}
+
+impl Rehearsal {
+    pub fn from_environment() -> Self {
+        Self {
+            state_file: path("SMM_POLICY_STATE_FILE"),
+            nodes: NodesFile::parse("", Network::default()),
+            table: None,
+            device: Device {
+                public_key: None,
+                listen_port: 0,
+                in_kernel: false,
+                peers: BTreeMap::new(),
+            },
+        }
+    }
+
+    fn listed(&mut self) -> Result<&mut Table> {
+        ensure!(variable("SMM_POLICY_FIREWALL_UNAVAILABLE").is_none_or(|v| v != "1"), Unavailable);
+        if let Some(text) = variable("SMM_POLICY_FIREWALL_ERROR") {
+            bail!("nft failed: {text}");
+        }
+        let table = self.table.take().map_or_else(|| self.read_listing(), Ok)?;
+        Ok(self.table.insert(table))
+    }
+
+    /// Only comments and handles count, so each rule is taken to be right, and to have its element.
+    fn read_listing(&mut self) -> Result<Table> {
+        let mut table = Table::default();
+        let Some(file) = path("SMM_POLICY_LISTING_FILE") else { return Ok(table) };
+        let text = smm_daemon::file::read(&file)?
+            .with_context(|| format!("{} does not exist", file.display()))?;
+        let nodes = self.nodes().unwrap_or_else(|_| self.nodes.clone());
+        let address = |node| nodes.address(&node).unwrap_or(Ipv4Addr::UNSPECIFIED);
+        let path_of = |key: &LinkKey| Path {
+            from: address(key.source().clone()),
+            to: address(key.target().clone()),
+        };
+        for line in text.lines() {
+            let quoted = line.split_once("comment \"").and_then(|(_, rest)| rest.split_once('"'));
+            let Some((comment, rest)) = quoted else { continue };
+            let handle =
+                rest.split_once("handle ").and_then(|(_, number)| number.trim().parse().ok());
+            table.note_rule(handle.unwrap_or(0), comment, |key| Some(path_of(key)));
+        }
+        for (key, held) in &mut table.links {
+            held.elements.insert(Slot::of(key, path_of(key)), None);
+        }
+        Ok(table)
+    }
+}
+
+impl Host for Rehearsal {
+    fn table(&mut self) -> Result<Table> {
+        self.listed().cloned()
+    }
+
+    fn holds(&mut self, flow: Flow) -> Result<bool> {
+        Ok(self.listed()?.links.values().any(|held| held.elements.contains_key(&Slot::Flow(flow))))
+    }
+
+    fn commit(&mut self, transaction: &Transaction) -> Result<()> {
+        let table = self.listed()?;
+        write!(std::io::stdout(), "{transaction}")?;
+        table.links.retain(|_, held| {
+            held.rules.retain(|rule| !transaction.delete_rules.contains(&rule.handle));
+            held.elements.retain(|slot, _| !transaction.delete_elements.contains(slot));
+            !held.rules.is_empty() || !held.elements.is_empty()
+        });
+        for (key, path) in &transaction.add_rules {
+            let rule = Rule { handle: u64::MAX, path: Some(*path) };
+            table.links.entry(key.clone()).or_default().rules.push(rule);
+        }
+        for new in &transaction.add_elements {
+            let end =
+                new.timeout.map(|seconds| Time::now() + Duration::from_secs(seconds.get().into()));
+            table.note_element(Slot::of(&new.key, new.path), Some(new.key.clone()), end);
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, _: &BTreeSet<Flow>) -> Result<()> {
+        Ok(())
+    }
+
+    fn nodes(&mut self) -> Result<NodesFile> {
+        match &self.state_file {
+            Some(file) => folder::read_nodes(file, Network::default()),
+            None => Ok(self.nodes.clone()),
+        }
+    }
+
+    fn write_nodes(&mut self, nodes: &NodesFile) -> Result<()> {
+        self.nodes = nodes.clone();
+        self.state_file.as_ref().map_or(Ok(()), |file| folder::write_nodes(file, nodes))
+    }
+
+    fn device(&mut self) -> Result<Option<Device>> {
+        Ok(Some(self.device.clone()))
+    }
+
+    fn update_device(&mut self, update: &Update<'_>) -> Result<()> {
+        for peer in &update.peers {
+            let allowed = peer.allowed.into_iter().collect();
+            self.device.peers.insert(peer.key, Peer { allowed, ..Peer::default() });
+        }
+        Ok(())
+    }
+
+    /// The empty path names no file, so by default no marker stands.
+    fn marker_path(&self) -> PathBuf {
+        path("SMM_POLICY_RECONCILE_MARKER").unwrap_or_default()
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    variable(name).map(PathBuf::from)
+}

@@ -1,0 +1,159 @@
+//! smm's nftables table: what it holds, how that is read, and how it is changed.
+
+pub mod base;
+pub mod nft;
+pub mod watch;
+
+mod plan;
+mod read;
+mod rule_body;
+mod transaction;
+
+pub use read::Reader;
+pub use transaction::{NewElement, Transaction};
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use smm_model::helper::{Element, FIREWALL_UNAVAILABLE, Fact, Listing, Path, Version};
+use smm_model::{COMMENT_PREFIX, LinkKey, Time};
+
+pub const TABLE: &str = "ochenstarik_smm";
+pub const CHAIN: &str = "links";
+pub const SET: &str = "live";
+
+/// Added and deleted within each of smm's own transactions, which tells them from drift.
+pub const STAMP: Slot = Slot::Flow(Flow {
+    path: Path { from: Ipv4Addr::UNSPECIFIED, to: Ipv4Addr::UNSPECIFIED },
+    protocol: 0,
+    port: 0,
+});
+
+/// The table, the chain or the set is absent.
+#[derive(Debug, thiserror::Error)]
+#[error("{FIREWALL_UNAVAILABLE}")]
+pub struct Unavailable;
+
+/// The managed content of the `links` chain and the `live` set.
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub links: BTreeMap<LinkKey, Held>,
+    /// Elements without a valid comment.
+    pub strays: Vec<Slot>,
+    /// The comments of rules that start like ours and are not valid.
+    pub forged: Vec<String>,
+}
+
+/// What carries one key's comment.
+#[derive(Clone, Debug, Default)]
+pub struct Held {
+    pub rules: Vec<Rule>,
+    pub elements: BTreeMap<Slot, Option<Time>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rule {
+    pub handle: u64,
+    /// `None` if the body is not that of the key's rule.
+    pub path: Option<Path>,
+}
+
+/// The key of a set element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot {
+    Flow(Flow),
+    /// nft's `*`, which would open the gate to everything.
+    CatchAll,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flow {
+    pub path: Path,
+    pub protocol: u8,
+    pub port: u16,
+}
+
+impl Table {
+    /// Files a rule under its comment. A foreign one is passed over.
+    pub fn note_rule(
+        &mut self,
+        handle: u64,
+        comment: &str,
+        path: impl FnOnce(&LinkKey) -> Option<Path>,
+    ) {
+        match LinkKey::from_comment(comment) {
+            Some(key) => {
+                let rule = Rule { handle, path: path(&key) };
+                self.links.entry(key).or_default().rules.push(rule);
+            }
+            None if comment.starts_with(COMMENT_PREFIX) => self.forged.push(comment.to_owned()),
+            None => {}
+        }
+    }
+
+    pub fn note_element(&mut self, slot: Slot, key: Option<LinkKey>, deadline: Option<Time>) {
+        match key {
+            Some(key) => drop(self.links.entry(key).or_default().elements.insert(slot, deadline)),
+            None => self.strays.push(slot),
+        }
+    }
+
+    pub fn fact(&self, key: &LinkKey) -> Fact {
+        let Some(held) = self.links.get(key) else { return Fact::absent(key.clone()) };
+        let element = |(slot, deadline): (&Slot, &Option<Time>)| Element {
+            path: slot.path().filter(|path| *slot == Slot::of(key, *path)),
+            deadline: *deadline,
+        };
+        Fact {
+            key: key.clone(),
+            rules: held.rules.iter().map(|rule| rule.path).collect(),
+            elements: held.elements.iter().map(element).collect(),
+        }
+    }
+
+    pub fn listing(&self) -> Listing {
+        let links = self.links.keys().map(|key| self.fact(key)).collect();
+        Listing { version: Version, links, stray_elements: self.strays.len() }
+    }
+}
+
+impl Held {
+    pub fn paths(&self) -> impl Iterator<Item = Path> {
+        let of_rules = self.rules.iter().filter_map(|rule| rule.path);
+        of_rules.chain(self.elements.keys().filter_map(|slot| slot.path()))
+    }
+}
+
+impl Slot {
+    pub fn of(key: &LinkKey, path: Path) -> Self {
+        Self::Flow(Flow::of(key, path))
+    }
+
+    pub fn path(self) -> Option<Path> {
+        match self {
+            Self::Flow(flow) => Some(flow.path),
+            Self::CatchAll => None,
+        }
+    }
+}
+
+impl Flow {
+    pub fn of(key: &LinkKey, path: Path) -> Self {
+        Self { path, protocol: key.protocol().number(), port: key.port().get() }
+    }
+
+    /// The kernel's form: each field padded to four bytes.
+    fn to_bytes(self) -> Vec<u8> {
+        let [high, low] = self.port.to_be_bytes();
+        let (from, to) = (self.path.from.octets(), self.path.to.octets());
+        [from, to, [self.protocol, 0, 0, 0], [high, low, 0, 0]].concat()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (&[from, to, [protocol, ..], [high, low, ..]], []) = bytes.as_chunks::<4>() else {
+            return None;
+        };
+        let path = Path { from: from.into(), to: to.into() };
+        Some(Self { path, protocol, port: u16::from_be_bytes([high, low]) })
+    }
+}

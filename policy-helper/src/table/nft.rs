@@ -1,0 +1,59 @@
+//! Runs nft.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+
+use super::Transaction;
+
+const NFT: &str = "/usr/sbin/nft";
+
+pub fn require() -> Result<()> {
+    ensure!(Path::new(NFT).exists(), "{NFT} is missing; install the nftables package");
+    Ok(())
+}
+
+pub fn commit(transaction: &Transaction) -> Result<()> {
+    run(&["--json", "--file", "-"], &transaction.to_json()?)
+}
+
+/// Loads a script in nft's text syntax, as one transaction.
+pub fn load(script: &str) -> Result<()> {
+    run(&["--file", "-"], script.as_bytes())
+}
+
+fn run(arguments: &[&str], input: &[u8]) -> Result<()> {
+    let mut command = Command::new(NFT);
+    command.args(arguments).env_clear().current_dir("/");
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    die_with_parent(&mut command);
+    let mut child = command.spawn().with_context(|| format!("cannot start {NFT}"))?;
+    let mut stdin = child.stdin.take().context("nft has no standard input")?;
+    let output = std::thread::scope(|scope| {
+        // If nft stops reading, its own message says why.
+        scope.spawn(move || stdin.write_all(input));
+        child.wait_with_output()
+    })?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let cause = said.lines().next().unwrap_or_default();
+    ensure!(output.status.success(), "nft failed ({}): {cause}", output.status);
+    Ok(())
+}
+
+/// An nft that outlived its parent would commit after the lock had passed to the next call, and
+/// could reopen a Link that the next call closed.
+#[allow(unsafe_code)]
+fn die_with_parent(command: &mut Command) {
+    let parent = nix::unistd::getpid();
+    let in_child = move || {
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        let orphaned = nix::unistd::getppid() != parent;
+        if orphaned { Err(nix::errno::Errno::ESRCH.into()) } else { Ok(()) }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(in_child) };
+}

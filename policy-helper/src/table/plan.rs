@@ -1,0 +1,91 @@
+//! The least that must change in the table for a Link to be open or closed.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use smm_model::helper::Path;
+use smm_model::{LinkKey, Time};
+
+use super::{NewElement, Slot, Table, Transaction};
+
+/// Rounding to a second moves a deadline by up to half of one. Anything more is replaced.
+const ROUNDING: Duration = Duration::from_millis(750);
+
+impl Transaction {
+    /// Removes every rule and element of the key. True if there is any.
+    pub fn close(&mut self, table: &Table, key: &LinkKey) -> bool {
+        let Some(held) = table.links.get(key) else { return false };
+        self.delete_rules.extend(held.rules.iter().map(|rule| rule.handle));
+        self.delete_elements.extend(held.elements.keys());
+        true
+    }
+
+    /// Leaves one right rule and element, keeping what is right already. True if anything changes.
+    ///
+    /// A deadline too near for the kernel to count closes the Link: a timeout of 0 is for ever.
+    pub fn open(
+        &mut self,
+        table: &Table,
+        key: &LinkKey,
+        path: Path,
+        deadline: Option<Time>,
+        now: Time,
+    ) -> bool {
+        let timeout = match deadline.map(|deadline| timeout(deadline, now)) {
+            Some(None) => return self.close(table, key),
+            timeout => timeout.flatten(),
+        };
+        let held = table.links.get(key).cloned().unwrap_or_default();
+        let slot = Slot::of(key, path);
+        let kept = held.rules.iter().find(|rule| rule.path == Some(path)).map(|rule| rule.handle);
+        let served = table.fact(key).elements.iter().any(|e| e.serves(path, deadline, ROUNDING));
+
+        let handles = held.rules.iter().map(|rule| rule.handle);
+        self.delete_rules.extend(handles.filter(|handle| Some(*handle) != kept));
+        self.delete_elements.extend(held.elements.keys().filter(|found| **found != slot));
+        if kept.is_none() {
+            self.add_rules.push((key.clone(), path));
+        }
+        if !served {
+            // Adding over an element would keep its old timeout and comment.
+            self.delete_elements.insert(slot);
+            self.add_elements.push(NewElement { key: key.clone(), path, timeout });
+        }
+        kept.is_none() || !served || held.rules.len() > 1 || held.elements.len() > 1
+    }
+
+    pub fn remove_strays(&mut self, table: &Table) {
+        self.delete_elements.extend(&table.strays);
+    }
+}
+
+/// The time left, to the nearest second, which is all that nft's JSON can say.
+fn timeout(deadline: Time, now: Time) -> Option<NonZeroU32> {
+    let left = deadline.since(now) + Duration::from_millis(500);
+    NonZeroU32::new(u32::try_from(left.as_secs()).unwrap_or(u32::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timed_link_is_never_given_no_timeout() {
+        let key = LinkKey::from_comment("smm:a:b:tcp:22").unwrap();
+        let path = Path { from: [10, 77, 0, 2].into(), to: [10, 77, 0, 3].into() };
+        let now = Time::from_millis(1_000_000);
+        for left in -1000..=2000 {
+            let mut change = Transaction::default();
+            let deadline = Time::from_millis(now.millis() + left);
+            change.open(&Table::default(), &key, path, Some(deadline), now);
+            let timeouts: Vec<_> =
+                change.add_elements.iter().map(|e| e.timeout.unwrap().get()).collect();
+            let expected: &[u32] = match left {
+                ..500 => &[],
+                500..1500 => &[1],
+                _ => &[2],
+            };
+            assert_eq!(timeouts, expected, "{left} ms left");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use futures_util::TryStreamExt;
+use ipnet::Ipv4Net;
+use netlink_packet_route::address::{AddressAttribute, AddressMessage};
+use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
+use netlink_packet_route::route::{RouteAttribute, RouteScope};
+use nix::errno::Errno;
+use rtnetlink::{Handle, LinkUnspec, LinkWireguard, RouteMessageBuilder};
+use smm_model::mesh::INTERFACE;
+
+/// The interface's existence, state, address and route, over netlink.
+pub struct Interface(Handle);
+
+impl Interface {
+    /// Needs a tokio runtime, which then drives the connection.
+    pub fn connect() -> Result<Self> {
+        let (connection, handle, _) = rtnetlink::new_connection().context("cannot open netlink")?;
+        tokio::spawn(connection);
+        Ok(Self(handle))
+    }
+
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(self.link().await?.is_some())
+    }
+
+    /// Creates the interface, down, unless it exists. True if it was created.
+    pub async fn create(&self) -> Result<bool> {
+        if self.exists().await? {
+            return Ok(false);
+        }
+        match self.0.link().add(LinkWireguard::new(INTERFACE).build()).execute().await {
+            Err(error) if is(&error, Errno::EOPNOTSUPP) => start_userspace()?,
+            added => added.with_context(|| format!("cannot create {INTERFACE}"))?,
+        }
+        Ok(true)
+    }
+
+    /// Removes the interface, which also ends a `wireguard-go`. True if it was there.
+    pub async fn remove(&self) -> Result<bool> {
+        let Some(link) = self.link().await? else { return Ok(false) };
+        let removed = self.0.link().del(link.header.index).execute().await;
+        removed.with_context(|| format!("cannot remove {INTERFACE}"))?;
+        Ok(true)
+    }
+
+    /// What is not as it should be, of `state`, `MTU`, `address` and `route`.
+    pub async fn faults(&self, address: Ipv4Net, mtu: u16) -> Result<Vec<&'static str>> {
+        let link = self.existing_link().await?;
+        let index = link.header.index;
+        let addresses = self.addresses().await?;
+        let checks = [
+            ("state", link.header.flags.contains(LinkFlags::Up)),
+            ("MTU", link.attributes.contains(&LinkAttribute::Mtu(mtu.into()))),
+            (
+                "address",
+                addresses.iter().any(|a| a.header.index == index && net(a) == Some(address)),
+            ),
+            ("route", self.route_to(address).await == Some(index)),
+        ];
+        Ok(checks.into_iter().filter(|(_, right)| !right).map(|(what, _)| what).collect())
+    }
+
+    /// Mends the [`Self::faults`], and gives them.
+    pub async fn mend(&self, address: Ipv4Net, mtu: u16) -> Result<Vec<&'static str>> {
+        let faults = self.faults(address, mtu).await?;
+        if faults.is_empty() {
+            return Ok(faults);
+        }
+        let index = self.existing_link().await?.header.index;
+        let route = RouteMessageBuilder::<Ipv4Addr>::new()
+            .destination_prefix(address.network(), address.prefix_len())
+            .output_interface(index)
+            .pref_source(address.addr())
+            .scope(RouteScope::Link);
+        let steps = async {
+            let link = LinkUnspec::new_with_index(index).mtu(mtu.into()).up();
+            self.0.link().set(link.build()).execute().await?;
+            let add = self.0.address().add(index, address.addr().into(), address.prefix_len());
+            add.replace().execute().await?;
+            self.0.route().add(route.build()).replace().execute().await
+        };
+        steps.await.with_context(|| format!("cannot mend {INTERFACE}'s {}", faults.join(", ")))?;
+        Ok(faults)
+    }
+
+    async fn link(&self) -> Result<Option<LinkMessage>> {
+        match self.0.link().get().match_name(INTERFACE).execute().try_next().await {
+            Err(error) if is(&error, Errno::ENODEV) => Ok(None),
+            link => link.with_context(|| format!("cannot look up {INTERFACE}")),
+        }
+    }
+
+    async fn existing_link(&self) -> Result<LinkMessage> {
+        self.link().await?.with_context(|| format!("{INTERFACE} does not exist"))
+    }
+
+    async fn addresses(&self) -> Result<Vec<AddressMessage>> {
+        self.0.address().get().execute().try_collect().await.context("cannot list addresses")
+    }
+
+    /// The interface by which the rest of the mesh is reached. A lookup, as a table may be huge.
+    async fn route_to(&self, own: Ipv4Net) -> Option<u32> {
+        let other = own.hosts().find(|host| *host != own.addr())?;
+        let query = RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(other, 32);
+        let route = self.0.route().get(query.build()).execute().try_next().await.ok()??;
+        route.attributes.iter().find_map(|attribute| match attribute {
+            RouteAttribute::Oif(index) => Some(*index),
+            _ => None,
+        })
+    }
+}
+
+fn net(message: &AddressMessage) -> Option<Ipv4Net> {
+    message.attributes.iter().find_map(|attribute| match attribute {
+        AddressAttribute::Local(IpAddr::V4(own)) => {
+            Ipv4Net::new(*own, message.header.prefix_len).ok()
+        }
+        _ => None,
+    })
+}
+
+fn is(error: &rtnetlink::Error, errno: Errno) -> bool {
+    matches!(error, rtnetlink::Error::NetlinkError(e) if e.raw_code().abs() == errno as i32)
+}
+
+/// `wireguard-go` goes into the background once the interface and its socket exist. In a process
+/// group of its own, it outlives the daemon that started it.
+fn start_userspace() -> Result<()> {
+    let output = Command::new("wireguard-go")
+        .arg(INTERFACE)
+        .env_clear()
+        .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .process_group(0)
+        .output()
+        .context("this kernel has no WireGuard, and wireguard-go does not start; install it")?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+        bail!("wireguard-go failed: {}", said.lines().last().unwrap_or_default());
+    }
+    Ok(())
+}
