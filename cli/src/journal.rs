@@ -1,0 +1,145 @@
+//! `smm events` and `smm audit`
+
+use clap::Args;
+use serde_json::Value;
+use smm_client::{Answer, Client};
+use smm_model::api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
+
+use crate::failure::Failure;
+use crate::route;
+use crate::terminal::{self, Reader, Report};
+
+const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port"];
+
+#[derive(Args)]
+pub struct Events {
+    /// Keep printing events as they happen
+    #[arg(long, short)]
+    follow: bool,
+    /// Start after this sequence number
+    #[arg(long, value_name = "SEQUENCE", conflicts_with = "last")]
+    after: Option<u64>,
+    /// Start with the newest N [default: all that are kept]
+    #[arg(long, value_name = "N")]
+    last: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Audit {
+    /// Show the newest N records
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Show every record that is kept
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Only what this actor did
+    #[arg(long)]
+    actor: Option<String>,
+    /// Only this action, as the ACTION column spells it
+    #[arg(long)]
+    action: Option<String>,
+    /// Only what was done to this policy id or node
+    #[arg(long)]
+    subject: Option<String>,
+}
+
+impl Events {
+    pub async fn run(self, client: &Client, json: bool) -> Result<(), Failure> {
+        let query = EventQuery { after: self.after, last: self.last, follow: Some(self.follow) };
+        let mut stream = client.stream(&route("/events"), &query).await?;
+        let mut newest = None;
+        let cause = loop {
+            let event: Answer<Event> = match stream.next().await {
+                Ok(Some(event)) => event,
+                Ok(None) if self.follow => break "smm-control ended the stream".into(),
+                Ok(None) => {
+                    if newest.is_none() && !json {
+                        terminal::note("No events. `smm events --follow` waits for the next.");
+                    }
+                    return Ok(());
+                }
+                Err(cause) => break cause.to_string(),
+            };
+            newest = Some(event.body.sequence);
+            let reader = match json {
+                true => terminal::print_json_line(&event.json)?,
+                false => terminal::print_lines(&[event_line(&event.body)])?,
+            };
+            if reader == Reader::Gone {
+                return Ok(());
+            }
+        };
+        let follow = if self.follow { " --follow" } else { "" };
+        let after = newest.or(self.after).map(|n| format!(" --after {n}")).unwrap_or_default();
+        Err(Failure::new(cause).hint(format!("go on with `smm events{follow}{after}`")))
+    }
+}
+
+impl Audit {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Self { limit, all, actor, action, subject } = self;
+        let filtered = actor.is_some() || action.is_some() || subject.is_some();
+        // One more than is shown tells whether there are older records.
+        let wanted = if all { u32::MAX } else { limit.saturating_add(1) };
+        let page = Some(wanted.min(MAX_PAGE));
+        let filter = AuditFilter { actor, action, subject, limit: page, cursor: None };
+        let mut records: Vec<Answer<AuditRecord>> =
+            client.list(&route("/audit"), &filter, Some(wanted as usize)).await?;
+        let has_older = records.len() == wanted as usize && records.pop().is_some();
+        let row = |Answer { body: record, .. }: &Answer<AuditRecord>| {
+            let (time, what) = (record.recorded_at, describe(&record.subject, &record.details));
+            vec![format!("{time:.0}"), record.actor.clone(), record.action.clone(), what]
+        };
+        let lines = match (records.is_empty(), filtered) {
+            (true, true) => vec!["No record matches. Without filters, all are shown.".into()],
+            (true, false) => vec!["No records yet. `smm node add` makes the first.".into()],
+            _ => terminal::table(&["TIME", "ACTOR", "ACTION", "WHAT"], records.iter().map(row)),
+        };
+        let mut report = Report::new(Vec::from_iter(records.into_iter().map(|r| r.json)), lines);
+        report
+            .notes
+            .extend(has_older.then(|| "There are older records: --all or --limit N".into()));
+        Ok(report)
+    }
+}
+
+fn event_line(event: &Event) -> String {
+    let what = describe(&event.subject, &event.payload);
+    format!("{:>5}  {:.0}  {:<19}  {what}", event.sequence, event.recorded_at, event.kind)
+}
+
+/// Names a Link by its key rather than its id, and follows it with whatever else is recorded.
+fn describe(subject: &str, details: &Value) -> String {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let (mut text, shown) = match KEY_FIELDS.map(|field| details.get(field).map(plain)) {
+        [Some(source), Some(target), Some(protocol), Some(port)] => {
+            (format!("{source} -> {target} {protocol}/{port}"), &KEY_FIELDS[..])
+        }
+        _ => (subject.to_owned(), &[][..]),
+    };
+    for (name, value) in details.as_object().into_iter().flatten() {
+        if !shown.contains(&name.as_str()) && !value.is_null() && value != "" {
+            text.push_str(&format!("  {name}={value}"));
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_link_is_named_by_its_key_and_anything_else_by_its_subject() {
+        let link = json!({
+            "sourceNodeId": "a", "targetNodeId": "b", "protocol": "tcp", "port": 22,
+            "reason": "a deploy", "error": null,
+        });
+        assert_eq!(describe("id", &link), "a -> b tcp/22  reason=\"a deploy\"");
+        assert_eq!(describe("home", &json!({"port": 1})), "home  port=1");
+        assert_eq!(describe("mesh", &Value::Null), "mesh");
+    }
+}

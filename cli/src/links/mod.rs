@@ -1,0 +1,44 @@
+//! `smm link`
+
+mod change;
+mod list;
+mod words;
+
+pub use list::{fetch, table};
+pub use words::{state_name, unconfirmed};
+
+use clap::Subcommand;
+use smm_client::Client;
+use uuid::Uuid;
+
+use crate::failure::Failure;
+use crate::terminal::Report;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Let one node reach ports of another
+    Add(change::Add),
+    /// Close Links, and cut their live connections
+    Disable(change::Disable),
+    /// Make open Links end that long from now, sooner or later than before
+    Extend(change::Extend),
+    /// List the Links that are active or drifted
+    List(list::List),
+    /// Show one policy in full
+    Show {
+        /// As `smm link list` prints it
+        id: Uuid,
+    },
+}
+
+impl Command {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        match self {
+            Self::Add(add) => add.run(client).await,
+            Self::Disable(disable) => disable.run(client).await,
+            Self::Extend(extend) => extend.run(client).await,
+            Self::List(list) => list.run(client).await,
+            Self::Show { id } => list::show(client, id).await,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! How Links are put into words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smm_model::api::Link;
+use smm_model::{ActualState, DesiredState, NodeId, Time};
+
+use crate::lifetime::roughly;
+use crate::ports;
+
+/// What became of each policy of a request that the kernel did not confirm in full.
+pub fn unconfirmed(policies: &[Link]) -> Vec<String> {
+    sentences(policies, |link| {
+        let cause = link.last_error.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        match (link.is_drifted(), link.desired_state) {
+            (false, _) => format!("is {}", state_name(link.actual_state)),
+            (true, DesiredState::Active) => format!("is stored, but not confirmed open{cause}"),
+            (true, DesiredState::Disabled) => {
+                format!("is stored as disabled, but not confirmed closed and may still pass{cause}")
+            }
+        }
+    })
+}
+
+pub fn state_name(state: ActualState) -> String {
+    match state {
+        ActualState::Active => "open".into(),
+        ActualState::PendingActivation => "waiting for a node".into(),
+        ActualState::Partial => "not confirmed closed".into(),
+        other => other.to_string().to_lowercase(),
+    }
+}
+
+/// One line for each path, with the ports of which `say` says the same put together.
+pub fn sentences(links: &[Link], say: impl Fn(&Link) -> String) -> Vec<String> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for link in links {
+        let path = (&link.source_node_id, &link.target_node_id, link.protocol);
+        groups.entry((path, say(link))).or_default().push(link.port);
+    }
+    let sentence = |(((source, target, protocol), said), ports)| {
+        format!("{source} -> {target} {protocol}/{} {said}", ports::spell(ports))
+    };
+    groups.into_iter().map(sentence).collect()
+}
+
+pub fn state(link: &Link, reserved: &BTreeSet<NodeId>) -> String {
+    match link.actual_state {
+        _ if !link.effective && link.actual_state != ActualState::Disabled => "replaced".into(),
+        ActualState::PendingActivation => waiting_for(link, reserved),
+        ActualState::Disabled if link.disabled_by.is_none() => "expired".into(),
+        other => state_name(other),
+    }
+}
+
+pub fn waiting_for(link: &Link, reserved: &BTreeSet<NodeId>) -> String {
+    let (source, target) = (&link.source_node_id, &link.target_node_id);
+    match (reserved.contains(source), reserved.contains(target)) {
+        (true, true) => format!("waiting for {source} and {target} to join"),
+        (true, false) => format!("waiting for {source} to join"),
+        (false, true) => format!("waiting for {target} to join"),
+        (false, false) => "waiting for a node to join".into(),
+    }
+}
+
+pub fn ending(link: &Link, now: Time) -> String {
+    match link.expires_at {
+        Some(end) => format!("ending in {} ({end:.0})", roughly(end.since(now))),
+        None => "with no end".into(),
+    }
+}

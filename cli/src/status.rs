@@ -1,0 +1,72 @@
+//! `smm status` and `smm reconcile`
+
+use smm_client::{Answer, Client};
+use smm_model::Time;
+use smm_model::api::{Firewall, PassReport, Status};
+
+use crate::failure::Failure;
+use crate::lifetime::roughly;
+use crate::terminal::{Report, count, fields};
+use crate::{links, route};
+
+const MOST_IDS: usize = 20;
+
+pub async fn show(client: &Client) -> Result<Report, Failure> {
+    let Answer::<Status> { body: status, json } = client.get(&route("/status"), &()).await?;
+    let firewall = match status.firewall {
+        Firewall::Available => "available",
+        Firewall::Unavailable => "unavailable, so the mesh is closed; see `smm-firewall status`",
+        Firewall::Disabled => "disabled, so the mesh is closed; `smm-firewall enable` undoes that",
+        Firewall::Unknown => "unknown; `smm reconcile` looks now",
+    };
+    let nodes = status.nodes.iter().map(|(status, n)| (*n, status.to_string()));
+    let links = status.links.iter().map(|(state, n)| (*n, links::state_name(*state)));
+    let last_pass = status.last_pass.as_ref().map_or("none yet".into(), |pass| {
+        format!("{} ago: {}", roughly(Time::now().since(pass.started_at)), counts(pass))
+    });
+    let network = status.mesh.network;
+    let lines = fields([
+        ("Control", Some(status.version)),
+        ("Endpoint", Some(status.mesh.endpoint.to_string())),
+        ("Network", Some(format!("{network}, hub at {}", network.hub()))),
+        ("Hub key", Some(status.mesh.hub_public_key.to_string())),
+        ("Firewall", Some(firewall.into())),
+        ("Nodes", Some(tally(nodes, "none; add one with `smm node add`"))),
+        ("Links", Some(tally(links, "none open"))),
+        ("Last pass", Some(last_pass)),
+        ("Pass error", status.last_pass.and_then(|pass| pass.error)),
+        ("Drift", status.reconcile_requested.then(|| "reported, and not yet mended".into())),
+    ]);
+    Ok(Report::new(json, lines))
+}
+
+pub async fn reconcile(client: &Client) -> Result<Report, Failure> {
+    let Answer::<PassReport> { body: pass, json } = client.post_empty(&route("/reconcile")).await?;
+    let mut lines = vec![format!("{} ({} ms)", counts(&pass), pass.duration_ms)];
+    for (label, ids) in [("deferred", &pass.deferred_ids), ("failed", &pass.failed_ids)] {
+        lines.extend(ids.iter().take(MOST_IDS).map(|id| format!("  {label}: {id}")));
+        if ids.len() > MOST_IDS {
+            lines.push(format!("  and {} more, which --json lists", ids.len() - MOST_IDS));
+        }
+    }
+    let failure = (!pass.is_clean()).then(|| match &pass.error {
+        Some(cause) => Failure::new(format!("the pass failed: {cause}"))
+            .hint("see `smm status`, and `smm-firewall status` on the hub"),
+        None => Failure::new(format!("the pass could not mend {}", count(pass.failed, "Link")))
+            .hint("`smm link list` and `smm events --last 20` show the causes"),
+    });
+    Ok(Report { failure, ..Report::new(json, lines) })
+}
+
+fn counts(pass: &PassReport) -> String {
+    let PassReport { examined, converged, deferred, failed, changed, .. } = pass;
+    format!(
+        "{examined} examined, {converged} converged, {deferred} deferred, {failed} failed, \
+         {changed} changed"
+    )
+}
+
+fn tally(counts: impl Iterator<Item = (usize, String)>, none: &str) -> String {
+    let parts = counts.filter(|(n, _)| *n > 0).map(|(n, name)| format!("{n} {name}"));
+    parts.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| none.into())
+}

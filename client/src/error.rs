@@ -1,0 +1,81 @@
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use smm_model::api::Problem;
+
+use crate::{Answer, Place};
+
+/// Why a request failed. The text may hold other people's words: make it printable before printing.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Control answered, and said no.
+    #[error("{}", .0.body.detail)]
+    Problem(Box<Answer<Problem>>),
+    #[error("there is no control socket at {0}")]
+    NoSocket(PathBuf),
+    #[error("nothing is listening on {0}")]
+    NotListening(PathBuf),
+    #[error("no permission to use {0}")]
+    Denied(PathBuf),
+    #[error("cannot reach smm-control at {place}: {cause}")]
+    Unreachable { place: String, cause: String },
+    #[error("smm-control did not answer in time")]
+    TimedOut,
+    #[error("the connection to smm-control broke: {0}")]
+    Broken(String),
+    #[error("cannot read the answer of smm-control: {0}")]
+    Unreadable(String),
+}
+
+impl Error {
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Problem(answer) => Some(&answer.body),
+            _ => None,
+        }
+    }
+
+    /// What to do next.
+    pub fn hint(&self) -> Option<&str> {
+        Some(match self {
+            Self::Problem(answer) => return answer.body.hint.as_deref(),
+            Self::NoSocket(_) => {
+                "run this on the hub, with `smm-control serve` running; \
+                 --socket or SMM_SOCKET names another socket"
+            }
+            Self::NotListening(_) => "smm-control has stopped; start `smm-control serve` again",
+            Self::Denied(_) => "run this as root, or join the group smm-admin and log in again",
+            Self::Unreachable { .. } => "check the address, and that smm-control is running",
+            Self::TimedOut | Self::Broken(_) => {
+                "a change may have been stored all the same, and is safe to repeat; \
+                 the log of smm-control says more"
+            }
+            Self::Unreadable(_) => "check that this is smm-control, and of the same release",
+        })
+    }
+
+    pub(crate) fn from_transport(error: &reqwest::Error, place: &Place) -> Self {
+        let chain = || std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
+        let cause = chain().last().map(ToString::to_string).unwrap_or_default();
+        if error.is_timeout() {
+            return Self::TimedOut;
+        }
+        if !error.is_connect() && !error.is_builder() {
+            return Self::Broken(cause);
+        }
+        let kind = chain().find_map(|e| e.downcast_ref::<io::Error>()).map(io::Error::kind);
+        let Place::Socket(path) = place;
+        match kind {
+            Some(ErrorKind::NotFound) => Self::NoSocket(path.clone()),
+            Some(ErrorKind::ConnectionRefused) => Self::NotListening(path.clone()),
+            Some(ErrorKind::PermissionDenied) => Self::Denied(path.clone()),
+            _ => Self::Unreachable { place: path.display().to_string(), cause },
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
+}
