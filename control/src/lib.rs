@@ -1,0 +1,16 @@
+//! `smm-control`: holds policy in SQLite, keeps the kernel equal to it, and serves the API.
+
+pub mod cli;
+pub mod clock;
+pub mod error;
+pub mod links;
+pub mod nodes;
+pub mod reconcile;
+pub mod settings;
+pub mod store;
+
+mod api;
+mod hub;
+mod init;
+mod listen;
+mod serve;

@@ -83,6 +83,11 @@ impl Schedule {
         end == PassEnd::Failed && urgent && self.failures == PROMPT_PASSES
     }
 
+    /// Asks for a pass now, because what made the last ones fail is known to be over.
+    pub fn hasten(&mut self, now: Instant) {
+        self.next = self.next.min(now.max(self.calm));
+    }
+
     /// Asks for a pass soon, because what the kernel holds is not known.
     pub fn doubt(&mut self, now: Instant) {
         self.in_doubt = true;

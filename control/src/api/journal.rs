@@ -1,0 +1,81 @@
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use smm_model::api::{AuditFilter, AuditRecord, Event, EventQuery};
+use tokio::sync::watch;
+
+use super::wire::{Page, Query};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::store::Db;
+
+const EVENTS_PER_READ: u32 = 500;
+
+/// Stream events as NDJSON; 410 if some after `after` are no longer kept
+#[utoipa::path(get, path = "/api/v1/control/events", params(EventQuery), responses((status = 200, body = Event, content_type = "application/x-ndjson")))]
+pub async fn events(State(hub): State<Hub>, Query(query): Query<EventQuery>) -> Result<Response> {
+    let (news, follow) = (hub.store.events(), query.follow.unwrap_or(true));
+    let start = hub.read(move |db| {
+        let kept = db.resumable()?;
+        let recent = kept.end().saturating_sub(query.last.unwrap_or(u64::MAX)).max(*kept.start());
+        query.after.map_or(Ok(recent), |after| require_no_gap(db, after).map(|()| after))
+    });
+    let feed = Feed { after: start.await?, hub, news, follow };
+    let body = axum::body::Body::from_stream(futures_util::stream::try_unfold(feed, Feed::next));
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], body).into_response())
+}
+
+/// List who did what, newest first
+#[utoipa::path(get, path = "/api/v1/control/audit", params(AuditFilter), responses((status = 200, body = [AuditRecord])))]
+pub async fn audit(
+    State(hub): State<Hub>,
+    uri: Uri,
+    Query(filter): Query<AuditFilter>,
+) -> Result<Response> {
+    let page = Page::new(filter.limit)?;
+    let rows = hub
+        .read(move |db| db.audit_page(&AuditFilter { limit: Some(page.probe()), ..filter }))
+        .await?;
+    page.answer(&uri, rows.into_iter().map(|row| (row.sequence, row)))
+}
+
+/// Reads from the database as the client takes it, so that a slow client costs no memory.
+struct Feed {
+    hub: Hub,
+    news: watch::Receiver<()>,
+    after: u64,
+    follow: bool,
+}
+
+impl Feed {
+    async fn next(mut self) -> Result<Option<(String, Self)>> {
+        loop {
+            self.news.mark_unchanged();
+            let after = self.after;
+            let read = move |db: &Db<'_>| {
+                require_no_gap(db, after).and(db.events_after(after, EVENTS_PER_READ))
+            };
+            let events = self.hub.read(read).await?;
+            if let Some(last) = events.last() {
+                self.after = last.sequence;
+                let lines = events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n"));
+                return Ok(Some((lines.collect::<Result<String>>()?, self)));
+            }
+            if !self.follow || self.news.changed().await.is_err() {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+fn require_no_gap(db: &Db<'_>, after: u64) -> Result<()> {
+    let kept = db.resumable()?;
+    if kept.contains(&after) {
+        return Ok(());
+    }
+    let detail =
+        format!("cannot resume after event {after}: only after {} to {}", kept.start(), kept.end());
+    Err(Error::new(StatusCode::GONE, "events-gone", detail)
+        .hint("read the current state again, then follow without `after`"))
+}

@@ -1,0 +1,45 @@
+//! The commands of `smm-control`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use smm_model::mesh::{Endpoint, Network};
+
+use crate::settings::Settings;
+use crate::{init, serve};
+
+/// The smm control service. Its settings are in /etc/smm/control.env.
+#[derive(Parser)]
+#[command(name = "smm-control", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make this machine the hub (as root; safe to repeat)
+    Init {
+        /// Where nodes reach this machine; the port is WireGuard's, 51820 by default
+        #[arg(long, value_name = "HOST[:PORT]")]
+        endpoint: Endpoint,
+        /// The mesh's addresses, of which the hub takes the first [default: 10.77.0.0/20]
+        #[arg(long, value_name = "CIDR")]
+        network: Option<Network>,
+    },
+    /// Serve the API and keep the kernel equal to the policy
+    Serve,
+}
+
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        smm_daemon::service::start_logging();
+        let settings = Settings::load()?;
+        match self.command {
+            Command::Init { endpoint, network } => init::run(&settings, endpoint, network)?,
+            Command::Serve => serve::run(settings)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,93 @@
+//! What an operation can fail with: a problem that the caller can be shown.
+
+use std::fmt;
+
+use axum::http::StatusCode;
+use smm_model::Invalid;
+use smm_model::api::{Link, Problem};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug)]
+pub struct Error(pub Box<Problem>);
+
+impl Error {
+    /// `kind` is the stable name that programs match on.
+    pub fn new(status: StatusCode, kind: &str, detail: impl fmt::Display) -> Self {
+        Self(Box::new(Problem {
+            kind: format!("urn:smm:{kind}"),
+            title: status.canonical_reason().unwrap_or_default().into(),
+            status: status.as_u16(),
+            detail: detail.to_string(),
+            hint: None,
+            policy: None,
+            policies: Vec::new(),
+        }))
+    }
+
+    pub fn invalid(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid-request", detail)
+    }
+
+    pub fn not_found(kind: &str, detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, kind, detail)
+    }
+
+    pub fn conflict(kind: &str, detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::CONFLICT, kind, detail)
+    }
+
+    /// The change is stored, and has not been seen in the kernel.
+    pub fn unconfirmed(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unconfirmed", detail)
+            .hint("the change is stored and will be tried again; on the hub, `sudo smm-firewall status` checks the kernel")
+    }
+
+    pub fn internal(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", format_args!("{detail:#}"))
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn policy(mut self, policy: Link) -> Self {
+        self.0.policy = Some(policy);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.detail)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        Self::invalid(invalid)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let detail = format!("the hub's database failed: {error}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "store-failed", detail)
+            .hint("to stop all traffic without it, run `sudo smm-firewall disable` on the hub")
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::internal(error)
+    }
+}

@@ -1,0 +1,83 @@
+//! `smm-control init`: the hub's folders, key and description.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::{Uid, User};
+use smm_daemon::file;
+use smm_model::mesh::{Endpoint, Mesh, Network, files};
+use smm_wireguard::PrivateKey;
+
+use crate::reconcile::MeshFolder;
+use crate::settings::{self, Settings};
+
+const USER: &str = "smm-control";
+
+pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) -> Result<()> {
+    ensure!(Uid::effective().is_root(), "init must run as root; use sudo");
+    let mesh_folder = MeshFolder(settings.mesh_folder.clone());
+    let before = mesh_folder.mesh_if_any()?;
+    let kept = before.as_ref().map(|mesh| mesh.network);
+    if let (Some(kept), Some(network)) = (kept, network) {
+        ensure!(
+            kept == network,
+            "this hub already uses the network {kept}, which cannot change; leave out --network"
+        );
+    }
+    make_folders(settings)?;
+    if !Path::new(settings::FILE).exists() {
+        file::replace(Path::new(settings::FILE), settings::TEMPLATE, 0o644)?;
+    }
+    let key_path = settings.mesh_folder.join(files::PRIVATE_KEY);
+    // A new key would cut off every node, so a hub that has lost its own must be told so.
+    let key = if before.is_some() {
+        PrivateKey::read(&key_path)
+    } else {
+        PrivateKey::read_or_create(&key_path)
+    }?;
+    let mesh = Mesh {
+        network: kept.or(network).unwrap_or_default(),
+        endpoint,
+        hub_public_key: key.public(),
+    };
+    file::replace(
+        &settings.mesh_folder.join(files::MESH),
+        serde_json::to_string_pretty(&mesh)? + "\n",
+        0o640,
+    )?;
+
+    match before {
+        Some(before) if before == mesh => println!("This hub is already set up; nothing changed."),
+        Some(before) => println!("The endpoint is now {}, not {}.", mesh.endpoint, before.endpoint),
+        None => println!("This hub is set up: it is {} in {}.", mesh.network.hub(), mesh.network),
+    }
+    println!("Nodes reach it at {}; let UDP port {} in.", mesh.endpoint, mesh.endpoint.port());
+    println!("Next: start `smm-firewall run` and `smm-control serve`, then `smm node add NAME`.");
+    Ok(())
+}
+
+/// Without the service's user, everything is root's, and control runs as root.
+fn make_folders(settings: &Settings) -> Result<()> {
+    let user = User::from_name(USER).context("cannot look up users")?;
+    let (uid, gid) = user.map_or((0, 0), |user| (user.uid.as_raw(), user.gid.as_raw()));
+    let parents = [Path::new(settings::FILE), &settings.mesh_folder, &settings.data_folder];
+    for parent in parents.into_iter().filter_map(Path::parent).filter(|parent| !parent.exists()) {
+        make_folder(parent, 0, 0, 0o755)?;
+    }
+    // Setgid, so that what root writes there is readable by control's group.
+    make_folder(&settings.mesh_folder, 0, gid, 0o2750)?;
+    make_folder(&settings.data_folder, uid, gid, 0o700)?;
+    match settings.socket.parent().filter(|parent| !parent.exists()) {
+        Some(parent) => make_folder(parent, uid, gid, 0o755),
+        None => Ok(()),
+    }
+}
+
+fn make_folder(path: &Path, uid: u32, gid: u32, mode: u32) -> Result<()> {
+    fs::create_dir_all(path)
+        .and_then(|()| chown(path, Some(uid), Some(gid)))
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+        .with_context(|| format!("cannot set up {}", path.display()))
+}

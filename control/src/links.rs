@@ -1,0 +1,197 @@
+//! What an operator can do to Links. Each stores intent only; the reconciler touches the kernel.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use smm_model::api::{Link, LinkFilter, LinkSet, MAX_REASON, Selection};
+use smm_model::{DesiredState, LinkKey, MAX_TTL_MINUTES};
+use uuid::Uuid;
+
+use crate::error::{Error, Result};
+use crate::nodes;
+use crate::store::{Db, NewPolicy};
+
+/// The most Links that may be active or drifted at once.
+pub const MAX_OPEN_LINKS: usize = 50_000;
+
+/// Who asks, and why.
+#[derive(Clone, Copy, Debug)]
+pub struct Author<'a> {
+    pub actor: &'a str,
+    pub reason: &'a str,
+}
+
+/// The policies that a request named, and those of them that it changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Touched {
+    pub ids: Vec<Uuid>,
+    pub changed: Vec<Uuid>,
+}
+
+impl<'a> Author<'a> {
+    pub fn new(actor: &'a str, reason: Option<&'a str>) -> Result<Self> {
+        let reason = reason.unwrap_or_default();
+        match reason.chars().count() {
+            ..=MAX_REASON => Ok(Self { actor, reason }),
+            length => Err(Error::invalid(format!(
+                "a reason has at most {MAX_REASON} characters, not {length}"
+            ))),
+        }
+    }
+
+    /// Writes the audit record of something that this author did.
+    pub fn did(
+        &self,
+        db: &Db<'_>,
+        action: &str,
+        subject: impl std::fmt::Display,
+        mut details: Value,
+    ) -> Result<()> {
+        if !self.reason.is_empty() {
+            details["reason"] = self.reason.into();
+        }
+        db.audit(self.actor, action, subject, &details)
+    }
+}
+
+impl Touched {
+    pub fn push(&mut self, id: Uuid, changed: bool) {
+        self.ids.push(id);
+        self.changed.extend(changed.then_some(id));
+    }
+}
+
+/// A lifetime in seconds, checked. Zero is none.
+pub fn lifetime(seconds: Option<u64>) -> Result<Option<Duration>> {
+    if seconds.is_some_and(|seconds| seconds > u64::from(MAX_TTL_MINUTES) * 60) {
+        return Err(Error::invalid(format!(
+            "a lifetime is at most 365 days ({MAX_TTL_MINUTES} minutes)"
+        )));
+    }
+    Ok(seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs))
+}
+
+/// Opens each Link that is not active. One that is stays as it is.
+pub fn open(
+    db: &Db<'_>,
+    by: Author<'_>,
+    keys: &[LinkKey],
+    ttl: Option<Duration>,
+) -> Result<Touched> {
+    let mut touched = Touched::default();
+    for key in keys {
+        nodes::require_linkable(db, key)?;
+        let current =
+            db.effective_link(key)?.filter(|link| link.desired_state == DesiredState::Active);
+        match current {
+            Some(link) if is_live(db, &link) => touched.push(link.id, false),
+            lapsed => {
+                if let Some(link) = lapsed {
+                    db.end_policy(link.id, None)?;
+                    db.emit("link.expired", link.id, &describe(key))?;
+                }
+                let id =
+                    db.insert_policy(&NewPolicy { key, ttl, reason: by.reason, actor: by.actor })?;
+                by.did(db, "link.create", id, timed(db, key, ttl))?;
+                touched.push(id, true);
+            }
+        }
+    }
+    if !touched.changed.is_empty() && db.count_open_links()? > MAX_OPEN_LINKS {
+        let detail = format!("a hub holds at most {MAX_OPEN_LINKS} open Links");
+        return Err(Error::conflict("too-many-links", detail).hint("disable some first"));
+    }
+    Ok(touched)
+}
+
+/// Makes each Link end `ttl` from now, be that later or sooner.
+pub fn extend(db: &Db<'_>, by: Author<'_>, keys: &[LinkKey], ttl: Duration) -> Result<Touched> {
+    let mut touched = Touched::default();
+    for key in keys {
+        nodes::require_ends(db, key)?;
+        let Some(link) = db.effective_link(key)?.filter(|link| is_live(db, link)) else {
+            let error = Error::conflict("link-not-active", format!("{key} is not open"));
+            return Err(error.hint("`smm link add` opens it"));
+        };
+        db.set_lifetime(link.id, Some(ttl))?;
+        db.emit("link.extended", link.id, &timed(db, key, Some(ttl)))?;
+        by.did(db, "link.extend", link.id, timed(db, key, Some(ttl)))?;
+        touched.push(link.id, true);
+    }
+    Ok(touched)
+}
+
+pub fn disable(db: &Db<'_>, by: Author<'_>, selection: &Selection) -> Result<Touched> {
+    let mut touched = Touched::default();
+    for link in select(db, selection)? {
+        let is_active = link.desired_state == DesiredState::Active;
+        if is_active {
+            db.end_policy(link.id, Some(by.actor))?;
+            by.did(db, "link.disable", link.id, describe(&link.key()?))?;
+        }
+        touched.push(link.id, is_active);
+    }
+    Ok(touched)
+}
+
+/// The fields that name a Link in an event or an audit record.
+pub fn describe(key: &LinkKey) -> Value {
+    json!({"sourceNodeId": key.source(), "targetNodeId": key.target(), "protocol": key.protocol(), "port": key.port()})
+}
+
+/// Wanted, and not past its deadline.
+pub fn is_live(db: &Db<'_>, link: &Link) -> bool {
+    link.desired_state == DesiredState::Active && link.expires_at.is_none_or(|end| end > db.now)
+}
+
+/// A disable that misses what the operator meant must not look like success.
+fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
+    match selection {
+        Selection::All => db.open_links(LinkFilter::default()),
+        Selection::Node(node) => {
+            nodes::require_known(db, node)?;
+            db.open_links(LinkFilter { node_id: Some(node.clone()), ..LinkFilter::default() })
+        }
+        Selection::Id(id) => {
+            let link = db.link(*id)?;
+            match db.effective_link(&link.key()?)? {
+                Some(newer) if newer.id != *id && newer.desired_state == DesiredState::Active => {
+                    let detail = format!("{id} has ended, but {} was opened again", link.key()?);
+                    let hint = format!("`smm link disable {}` closes that", newer.id);
+                    Err(Error::conflict("link-superseded", detail).hint(hint).policy(newer))
+                }
+                _ => Ok(vec![link]),
+            }
+        }
+        Selection::Links(set) => {
+            let keys = set.keys()?;
+            let found = keys.iter().filter_map(|key| db.effective_link(key).transpose());
+            let found = found.collect::<Result<Vec<Link>>>()?;
+            if found.is_empty() { Err(no_such_link(db, set, &keys[0])?) } else { Ok(found) }
+        }
+    }
+}
+
+fn no_such_link(db: &Db<'_>, set: &LinkSet, first: &LinkKey) -> Result<Error> {
+    nodes::require_ends(db, first)?;
+    let near = db.open_links(LinkFilter {
+        node_id: Some(first.source().clone()),
+        ..LinkFilter::default()
+    })?;
+    let between =
+        near.iter().filter_map(|link| link.key().ok()).filter(|key| key.touches(first.target()));
+    let between: Vec<String> = between.take(8).map(|key| key.to_string()).collect();
+    let more = if set.ports.len() > 1 { ", nor on the other ports" } else { "" };
+    let error = Error::not_found("unknown-link", format!("there is no Link {first}{more}"));
+    Ok(error.hint(match between.is_empty() {
+        true => "nothing is open between these two".into(),
+        false => format!("open between these two: {}", between.join(", ")),
+    }))
+}
+
+fn timed(db: &Db<'_>, key: &LinkKey, ttl: Option<Duration>) -> Value {
+    let mut details = describe(key);
+    details["expiresAt"] = json!(ttl.map(|ttl| db.now + ttl));
+    details
+}

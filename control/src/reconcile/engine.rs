@@ -1,0 +1,376 @@
+//! Chooses what the reconciler does next: a disable, a pass, the marker, or any other request.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use smm_daemon::service::{self, Trouble};
+use smm_model::api::{Firewall, PassReport};
+use smm_model::helper::FIREWALL_UNAVAILABLE;
+use smm_model::mesh::Network;
+use smm_model::reconcile::{PassEnd, Retry, Schedule};
+use smm_model::{ActualState, LinkKey, NodeId, Time};
+use tokio::sync::{oneshot, watch};
+
+use super::converge::{Converge, Converged, Subject};
+use super::folder::NodesStamp;
+use super::record::report;
+use super::{Helper, HelperError, MeshFolder};
+use crate::error::Result;
+use crate::store::Store;
+
+/// The longest sleep: it feeds the watchdog, and bounds what a step of the wall clock can delay.
+const TICK: Duration = Duration::from_millis(500);
+/// Set while an outage has had its event, so that a restart does not repeat it.
+const OUTAGE: &str = "firewall-outage";
+
+pub enum Message {
+    Request(Request),
+    Wake,
+    Stop,
+}
+
+pub struct Request {
+    pub work: Work,
+    pub reply: oneshot::Sender<Arc<Done>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    pub keys: BTreeSet<LinkKey>,
+    /// Nodes whose peers the interface is to confirm.
+    pub peers: BTreeSet<NodeId>,
+    /// It takes access away, and so goes ahead of everything else.
+    pub closes: bool,
+    pub full_pass: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Done {
+    pub report: PassReport,
+    pub peer_errors: Vec<(NodeId, String)>,
+    /// The keys that were seen absent.
+    closed: BTreeSet<LinkKey>,
+    unavailable: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    pub firewall: Firewall,
+    pub last_pass: Option<PassReport>,
+}
+
+pub struct Engine<H> {
+    store: Arc<Store>,
+    folder: MeshFolder,
+    network: Network,
+    helper: H,
+    inbox: Receiver<Message>,
+    waiting: Vec<Request>,
+    stopping: bool,
+    schedule: Schedule,
+    retry: Retry,
+    next_deadline: Option<Time>,
+    nodes_stamp: NodesStamp,
+    /// Set while the database refuses writes.
+    store_trouble: Trouble,
+    health: watch::Sender<Health>,
+}
+
+impl<H: Helper> Engine<H> {
+    pub fn new(
+        store: Arc<Store>,
+        folder: MeshFolder,
+        helper: H,
+        interval: Duration,
+        inbox: Receiver<Message>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            network: folder.mesh()?.network,
+            nodes_stamp: folder.nodes_stamp(),
+            schedule: Schedule::new(interval, store.clock().instant()),
+            next_deadline: store.read(|db| db.next_deadline())?,
+            store,
+            folder,
+            helper,
+            inbox,
+            waiting: Vec::new(),
+            stopping: false,
+            retry: Retry::default(),
+            store_trouble: Trouble::default(),
+            health: watch::Sender::default(),
+        })
+    }
+
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    pub fn run(mut self) {
+        while !self.stopping {
+            let sleep = self.turn();
+            service::alive(&self.summary());
+            if let Some(message) = sleep.and_then(|sleep| self.inbox.recv_timeout(sleep).ok()) {
+                self.receive(message);
+            }
+        }
+    }
+
+    /// Does one job. If there is none, says how long there will be none.
+    pub fn turn(&mut self) -> Option<Duration> {
+        self.collect();
+        self.probe_store();
+        let (now, marker) = (self.store.clock().instant(), self.folder.marker());
+        let pass_due = self.schedule.due(marker.as_deref());
+        // While the outcome cannot be stored, the kernel's own timeouts end timed Links.
+        let deadline = self.next_deadline.filter(|_| self.store_trouble.current().is_none());
+        let until_deadline = deadline.map(|deadline| deadline.since(self.store.clock().now()));
+        let asked = self.waiting.iter().any(|request| request.work.full_pass);
+        let stamp = self.folder.nodes_stamp();
+
+        // Disables go first. Only if they never stop does a pass begin, and it lets them in again.
+        if now < pass_due + TICK && self.serve_disables().is_some() {
+            return None;
+        }
+        if pass_due <= now || asked {
+            self.pass(marker, now);
+        } else if !self.waiting.is_empty()
+            || until_deadline == Some(Duration::ZERO)
+            || self.retry.is_due(now)
+            || stamp != self.nodes_stamp
+        {
+            self.nodes_stamp = stamp;
+            let requests = std::mem::take(&mut self.waiting);
+            self.serve(requests);
+        } else {
+            let times = [Some(pass_due), self.retry.due()].into_iter().flatten();
+            return times.map(|due| due - now).chain(until_deadline).chain([TICK]).min();
+        }
+        None
+    }
+
+    fn pass(&mut self, marker: Option<String>, started: Instant) {
+        let started_at = self.store.clock().now();
+        self.schedule.started(marker.as_deref(), started);
+        // Requests from before the listing are answered by this pass, which examines their keys too.
+        let requests: Vec<Request> =
+            self.waiting.extract_if(.., |request| !request.work.closes).collect();
+        let listing = self.helper.list();
+        self.note_firewall(listing.as_ref().map(drop).map_err(Clone::clone));
+        let cut = self.serve_disables();
+        let mut done = match listing {
+            Ok(mut listing) => {
+                listing
+                    .links
+                    .retain(|fact| !cut.as_ref().is_some_and(|cut| cut.closed.contains(&fact.key)));
+                let peers =
+                    requests.iter().flat_map(|request| request.work.peers.clone()).collect();
+                self.converge(Subject::Everything(&listing), &peers)
+            }
+            Err(error) => Done {
+                unavailable: error == HelperError::FirewallUnavailable,
+                ..Done::failed(started_at, error)
+            },
+        };
+        if let Some(marker) = marker.filter(|_| done.report.is_clean()) {
+            self.serve_disables();
+            done.report.error = self.consume(&marker).err();
+        }
+        let ended = self.store.clock().instant();
+        done.report.started_at = started_at;
+        done.report.duration_ms = u64::try_from((ended - started).as_millis()).unwrap_or(u64::MAX);
+        self.conclude(&done, ended);
+
+        // A pass that broke off has recorded nothing, so its requests get a converge of their own.
+        let broke_off = done.report.error.is_some();
+        let (again, answered) =
+            requests.into_iter().partition(|request| broke_off && !request.work.full_pass);
+        answer(answered, done);
+        if !Vec::is_empty(&again) {
+            self.serve_disables();
+            self.serve(again);
+        }
+    }
+
+    fn conclude(&mut self, done: &Done, now: Instant) {
+        let report = &done.report;
+        let end = match report.is_clean() {
+            true => PassEnd::Clean,
+            false if done.unavailable => PassEnd::FirewallUnavailable,
+            false => PassEnd::Failed,
+        };
+        if self.schedule.ended(end, now) {
+            let (policies, error) = (report.failed_ids.join(","), report.error.as_deref());
+            tracing::warn!(
+                policies,
+                error,
+                "3 passes failed in a row; passes are now at the regular interval"
+            );
+        } else if report.changed > 0 || end == PassEnd::Failed {
+            let (changed, failed, error) = (report.changed, report.failed, report.error.as_deref());
+            tracing::info!(examined = report.examined, changed, failed, error, "pass");
+        }
+        self.health.send_modify(|health| health.last_pass = Some(report.clone()));
+    }
+
+    fn consume(&mut self, marker: &str) -> std::result::Result<(), String> {
+        let generation = marker.parse().map_err(|_| "the marker holds no generation")?;
+        self.helper.consume_marker(generation).map_err(|error| error.to_string())?;
+        match self.folder.marker().as_deref() == Some(marker) {
+            true => Err("the helper reported the marker consumed, but it stands".into()),
+            false => Ok(()),
+        }
+    }
+
+    fn serve_disables(&mut self) -> Option<Arc<Done>> {
+        self.collect();
+        let requests: Vec<Request> =
+            self.waiting.extract_if(.., |request| request.work.closes).collect();
+        (!requests.is_empty()).then(|| self.serve(requests))
+    }
+
+    /// One converge for these requests, and for whatever has expired or is due another try.
+    fn serve(&mut self, requests: Vec<Request>) -> Arc<Done> {
+        let retrying = self.retry.is_due(self.store.clock().instant());
+        let due = self.store.read(|db| {
+            let partial = if retrying { db.partial_policies()? } else { Vec::new() };
+            Ok([db.expired_policies()?, partial].concat())
+        });
+        let mut keys: BTreeSet<LinkKey> =
+            due.into_iter().flatten().map(|policy| policy.key).collect();
+        keys.extend(requests.iter().flat_map(|request| request.work.keys.clone()));
+        let peers = requests.iter().flat_map(|request| request.work.peers.clone()).collect();
+        let done = self.converge(Subject::Keys(&keys), &peers);
+        let now = self.store.clock().instant();
+        if retrying {
+            self.retry.tried(
+                self.store.read(|db| db.partial_policies()).map_or(true, |left| !left.is_empty()),
+                now,
+            );
+        }
+        if done.report.error.is_some() && !done.unavailable {
+            self.schedule.doubt(now);
+        }
+        answer(requests, done)
+    }
+
+    fn converge(&mut self, subject: Subject<'_>, peers: &BTreeSet<NodeId>) -> Done {
+        let started_at = self.store.clock().now();
+        let (store, folder) = (&*self.store, &self.folder);
+        let converge = Converge { store, folder, network: self.network, helper: &mut self.helper };
+        let Converged { plan, judgement, call, unrecorded } = match converge.run(subject, peers) {
+            Ok(converged) => converged,
+            Err(error) => {
+                self.note_store(Err(error.clone()));
+                return Done::failed(started_at, error);
+            }
+        };
+        let mut report = report(&plan, &judgement, started_at);
+        let unavailable = call == Some(Err(HelperError::FirewallUnavailable));
+        if let Some(call) = call {
+            self.note_firewall(call);
+        }
+        if let Some(error) = unrecorded {
+            report.error = Some(error.to_string());
+            self.note_store(Err(error));
+        }
+        let verdicts = || plan.steps.iter().zip(&judgement.verdicts);
+        let newly_partial = verdicts().any(|(step, verdict)| {
+            verdict.state == ActualState::Partial
+                && step
+                    .policy
+                    .as_ref()
+                    .is_some_and(|p| p.actual != ActualState::Partial || self.retry.due().is_none())
+        });
+        if newly_partial {
+            self.retry.arm(self.store.clock().instant());
+        }
+        let closed = verdicts().filter(|(_, verdict)| verdict.state == ActualState::Disabled);
+        let closed = closed.map(|(step, _)| step.key.clone()).collect();
+        self.next_deadline = self.store.read(|db| db.next_deadline()).unwrap_or(self.next_deadline);
+        Done { report, peer_errors: judgement.peer_errors, closed, unavailable }
+    }
+
+    /// One event when an outage begins, and one when it ends.
+    fn note_firewall(&mut self, call: std::result::Result<(), HelperError>) {
+        let (state, event) = match call {
+            Ok(()) => (Firewall::Available, "mesh.firewall-available"),
+            Err(HelperError::FirewallUnavailable) => (Firewall::Unavailable, FIREWALL_UNAVAILABLE),
+            Err(HelperError::Failed(_)) => {
+                return self.health.send_modify(|h| h.firewall = Firewall::Unknown);
+            }
+        };
+        self.health.send_modify(|health| health.firewall = state);
+        let is_out = u64::from(state == Firewall::Unavailable);
+        if self.store.read(|db| db.counter(OUTAGE)).is_ok_and(|was_out| was_out != is_out) {
+            tracing::warn!("the firewall is {state}");
+            let stored = self
+                .store
+                .write(|db| db.set_counter(OUTAGE, is_out).and(db.emit(event, "mesh", &json!({}))));
+            self.note_store(stored);
+            if state == Firewall::Available {
+                self.schedule.doubt(self.store.clock().instant());
+            }
+        }
+    }
+
+    /// A locked database or a full disk is waited out here, with no helper call, and then earns a pass.
+    fn probe_store(&mut self) {
+        if self.store_trouble.current().is_some() && self.waiting.is_empty() {
+            self.note_store(
+                self.store
+                    .write(|db| db.set_counter("write-probe", db.counter("write-probe")? + 1)),
+            );
+        }
+    }
+
+    fn note_store(&mut self, result: Result<()>) {
+        let was_troubled = self.store_trouble.current().is_some();
+        if self.store_trouble.note("write the database", result.map_err(Into::into)).is_some()
+            && was_troubled
+        {
+            self.schedule.hasten(self.store.clock().instant());
+        }
+    }
+
+    fn collect(&mut self) {
+        while let Ok(message) = self.inbox.try_recv() {
+            self.receive(message);
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Request(request) => self.waiting.push(request),
+            Message::Wake => {}
+            Message::Stop => self.stopping = true,
+        }
+    }
+
+    fn summary(&self) -> String {
+        let health = self.health.borrow();
+        let pass = health.last_pass.as_ref().map_or("none yet".into(), |pass| match &pass.error {
+            Some(error) => error.clone(),
+            None => format!("{} Links examined, {} failed", pass.examined, pass.failed),
+        });
+        format!("Firewall {}; last pass: {pass}", health.firewall)
+    }
+}
+
+impl Done {
+    fn failed(started_at: Time, error: impl ToString) -> Self {
+        let report = PassReport { error: Some(error.to_string()), ..PassReport::empty(started_at) };
+        Self { report, peer_errors: Vec::new(), closed: BTreeSet::new(), unavailable: false }
+    }
+}
+
+fn answer(requests: Vec<Request>, done: Done) -> Arc<Done> {
+    let done = Arc::new(done);
+    for request in requests {
+        // A caller that has gone still gets its change; only the answer is dropped.
+        let _ = request.reply.send(done.clone());
+    }
+    done
+}

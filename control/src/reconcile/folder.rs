@@ -1,0 +1,71 @@
+//! Control's view of root's mesh folder, which it can read and not write.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use smm_daemon::file;
+use smm_model::mesh::{Mesh, Network, files};
+use smm_model::nodes_file::NodesFile;
+use smm_model::text::without_bom;
+
+#[derive(Clone, Debug)]
+pub struct MeshFolder(pub PathBuf);
+
+/// Differs whenever `nodes.tsv` has been replaced, written or removed.
+pub type NodesStamp = Option<(u64, u64, i64, i64)>;
+
+impl MeshFolder {
+    pub fn mesh(&self) -> Result<Mesh> {
+        self.mesh_if_any()?
+            .context("this hub is not set up; run `sudo smm-control init --endpoint HOST` first")
+    }
+
+    pub fn mesh_if_any(&self) -> Result<Option<Mesh>> {
+        let path = self.0.join(files::MESH);
+        let parse = |text: String| serde_json::from_str(without_bom(&text));
+        file::read(&path)?
+            .map(parse)
+            .transpose()
+            .with_context(|| format!("{} is damaged", path.display()))
+    }
+
+    /// A file that cannot be read is as good as lost, and is rebuilt.
+    pub fn nodes(&self, network: Network) -> NodesFile {
+        NodesFile::parse(
+            &file::read(&self.0.join(files::NODES)).ok().flatten().unwrap_or_default(),
+            network,
+        )
+    }
+
+    pub fn nodes_stamp(&self) -> NodesStamp {
+        let file = self.0.join(files::NODES).metadata().ok()?;
+        Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+    }
+
+    /// The marker's content, if it stands. One that cannot be read still asks for a pass.
+    pub fn marker(&self) -> Option<String> {
+        let content = file::read(&self.0.join(files::MARKER)).unwrap_or(Some(String::new()));
+        content.map(|text| without_bom(&text).trim().to_owned())
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.0.join(files::DISABLED).exists()
+    }
+
+    /// Calls `changed` after each change in the folder, until that returns false.
+    pub fn watch(&self, changed: impl Fn() -> bool + Send + 'static) -> Result<()> {
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC).context("cannot start inotify")?;
+        let changes = AddWatchFlags::IN_MOVE | AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_DELETE;
+        inotify
+            .add_watch(&self.0, changes)
+            .with_context(|| format!("cannot watch {}", self.0.display()))?;
+        let watch = move || {
+            while matches!(inotify.read_events(), Ok(_) | Err(Errno::EINTR)) && changed() {}
+        };
+        std::thread::Builder::new().name("mesh-folder".into()).spawn(watch)?;
+        Ok(())
+    }
+}

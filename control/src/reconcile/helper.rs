@@ -1,0 +1,159 @@
+//! Calls `smm-policy-helper`, and judges it by exit code and stdout alone.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde::de::DeserializeOwned;
+use smm_model::helper::{Applied, Apply, EXIT_FIREWALL_UNAVAILABLE, FIREWALL_UNAVAILABLE, Listing};
+use smm_model::text::{printable, quoted};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+use tokio::runtime::Handle;
+use uuid::Uuid;
+
+use crate::settings::Settings;
+
+const MAX_OUTPUT: u64 = 64 << 20;
+
+/// The privileged calls that control makes.
+pub trait Helper {
+    fn list(&mut self) -> Result<Listing, HelperError>;
+    fn apply(&mut self, changes: &Apply) -> Result<Applied, HelperError>;
+    fn consume_marker(&mut self, generation: Uuid) -> Result<(), HelperError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HelperError {
+    FirewallUnavailable,
+    /// What the kernel holds is unknown.
+    Failed(String),
+}
+
+pub struct HelperProcess {
+    escalation: Option<PathBuf>,
+    helper: PathBuf,
+    timeout: Duration,
+    runtime: Handle,
+}
+
+impl HelperProcess {
+    pub fn new(settings: &Settings, runtime: Handle) -> Self {
+        let (escalation, helper) = (settings.escalation.clone(), settings.helper.clone());
+        Self { escalation, helper, timeout: settings.helper_timeout, runtime }
+    }
+
+    fn json<T: DeserializeOwned>(
+        &self,
+        arguments: &[&str],
+        input: &[u8],
+    ) -> Result<T, HelperError> {
+        serde_json::from_slice(&self.call(arguments, input)?).map_err(|error| {
+            failed(format!("the helper's answer to {} is unreadable: {error}", arguments[0]))
+        })
+    }
+
+    fn call(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, HelperError> {
+        let (status, stdout, stderr) = self.runtime.block_on(self.run(arguments, input))?;
+        if status.success() {
+            return Ok(stdout);
+        }
+        if status.code() == Some(EXIT_FIREWALL_UNAVAILABLE.into()) {
+            return Err(HelperError::FirewallUnavailable);
+        }
+        let said = String::from_utf8_lossy(&stderr);
+        let cause: String = said.lines().last().unwrap_or("no message").chars().take(300).collect();
+        Err(failed(format!("{} failed ({status}): {cause}", arguments[0])))
+    }
+
+    async fn run(
+        &self,
+        arguments: &[&str],
+        input: &[u8],
+    ) -> Result<(ExitStatus, Vec<u8>, Vec<u8>), HelperError> {
+        let program = self.escalation.as_ref().unwrap_or(&self.helper);
+        let mut command = Command::new(program);
+        if self.escalation.is_some() {
+            command.arg("-n").arg(&self.helper);
+        }
+        command.args(arguments).current_dir("/").process_group(0).env_remove("NOTIFY_SOCKET");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|error| failed(format!("cannot start {}: {error}", program.display())))?;
+        let group = child.id().map(|id| Pid::from_raw(id.cast_signed()));
+        match tokio::time::timeout(self.timeout, exchange(&mut child, input)).await {
+            Ok(output) => output.map_err(|error| failed(format!("lost the helper: {error}"))),
+            Err(_) => {
+                // This reaches sudo and not the helper under it, which keeps a deadline of its own.
+                let _ = group.map(|group| killpg(group, Signal::SIGKILL));
+                Err(failed(format!(
+                    "{} gave no answer in {} s",
+                    arguments[0],
+                    self.timeout.as_secs()
+                )))
+            }
+        }
+    }
+}
+
+impl Helper for HelperProcess {
+    fn list(&mut self) -> Result<Listing, HelperError> {
+        self.json(&["link-list", "--json"], &[])
+    }
+
+    fn apply(&mut self, changes: &Apply) -> Result<Applied, HelperError> {
+        self.json(
+            &["link-apply"],
+            &serde_json::to_vec(changes).map_err(|error| failed(error.to_string()))?,
+        )
+    }
+
+    fn consume_marker(&mut self, generation: Uuid) -> Result<(), HelperError> {
+        let answer = self.call(&["reconcile-complete", &generation.to_string()], &[])?;
+        match String::from_utf8_lossy(&answer).trim() {
+            "complete" => Ok(()),
+            other => Err(failed(format!("reconcile-complete answered {}", quoted(other)))),
+        }
+    }
+}
+
+impl fmt::Display for HelperError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FirewallUnavailable => FIREWALL_UNAVAILABLE,
+            Self::Failed(cause) => cause,
+        })
+    }
+}
+
+fn failed(cause: String) -> HelperError {
+    HelperError::Failed(printable(&cause))
+}
+
+async fn exchange(
+    child: &mut Child,
+    input: &[u8],
+) -> std::io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+    let stdin = child.stdin.take();
+    let feed = async {
+        if let Some(mut stdin) = stdin {
+            // A helper that stops reading says why in its exit code.
+            let _ = stdin.write_all(input).await;
+        }
+    };
+    let ((), stdout, stderr) =
+        tokio::join!(feed, drain(child.stdout.take()), drain(child.stderr.take()));
+    Ok((child.wait().await?, stdout?, stderr?))
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(MAX_OUTPUT).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,60 @@
+//! The one task that owns the converge. Requests queue for it, so there are no locks to order.
+
+mod converge;
+mod engine;
+mod folder;
+mod helper;
+mod record;
+
+pub use engine::{Done, Engine, Health, Message, Request, Work};
+pub use folder::MeshFolder;
+pub use helper::{Helper, HelperError, HelperProcess};
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::JoinHandle;
+
+use anyhow::Result;
+use tokio::sync::{oneshot, watch};
+
+/// The way to ask the task for work.
+#[derive(Clone)]
+pub struct Reconciler {
+    inbox: Sender<Message>,
+    health: watch::Receiver<Health>,
+}
+
+impl Reconciler {
+    pub fn start(
+        store: Arc<crate::store::Store>,
+        folder: MeshFolder,
+        helper: HelperProcess,
+        interval: std::time::Duration,
+    ) -> Result<(Self, JoinHandle<()>)> {
+        let (inbox, messages) = mpsc::channel();
+        let wake = inbox.clone();
+        folder.watch(move || wake.send(Message::Wake).is_ok())?;
+        let engine = Engine::new(store, folder, helper, interval, messages)?;
+        let health = engine.health();
+        let thread =
+            std::thread::Builder::new().name("reconciler".into()).spawn(|| engine.run())?;
+        Ok((Self { inbox, health }, thread))
+    }
+
+    /// The answer comes from a converge that starts after this call.
+    pub fn submit(&self, work: Work) -> oneshot::Receiver<Arc<Done>> {
+        let (reply, answer) = oneshot::channel();
+        // If the task has stopped, dropping `reply` tells the caller.
+        let _ = self.inbox.send(Message::Request(Request { work, reply }));
+        answer
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.borrow().clone()
+    }
+
+    /// The task ends after the converge in flight.
+    pub fn stop(&self) {
+        let _ = self.inbox.send(Message::Stop);
+    }
+}

@@ -1,0 +1,205 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rusqlite::{Row, params};
+use smm_model::api::{Link, LinkFilter};
+use smm_model::reconcile::Policy;
+use smm_model::{ActualState, LinkKey, Time};
+use uuid::Uuid;
+
+use super::Db;
+use super::row::{Columns, Filter, damaged};
+use crate::error::{Error, Result};
+
+/// What the reconciler reads. [`LINK`] starts with the same columns.
+const POLICY: &str =
+    "SELECT id, source, target, protocol, port, version, desired, actual, expires_at";
+const LINK: &str = ", ttl_seconds, reason, effective, created_by, disabled_by, created_at, updated_at, last_error, sequence";
+const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
+
+pub struct NewPolicy<'a> {
+    pub key: &'a LinkKey,
+    pub ttl: Option<Duration>,
+    pub reason: &'a str,
+    pub actor: &'a str,
+}
+
+impl Db<'_> {
+    /// Every policy that is active or drifted. To a pass, any other is the same as none.
+    pub fn open_policies(&self) -> Result<Vec<Policy>> {
+        self.all(&format!("{POLICY} FROM policies WHERE open"), [], policy)
+    }
+
+    pub fn effective_policy(&self, key: &LinkKey) -> Result<Option<Policy>> {
+        self.one(&format!("{POLICY} FROM policies WHERE {KEY} AND effective"), fields(key), policy)
+    }
+
+    pub fn expired_policies(&self) -> Result<Vec<Policy>> {
+        let sql = format!("{POLICY} FROM policies WHERE desired = 'Active' AND expires_at <= ?1");
+        self.all(&sql, [self.now.millis()], policy)
+    }
+
+    pub fn partial_policies(&self) -> Result<Vec<Policy>> {
+        self.all(&format!("{POLICY} FROM policies WHERE open AND actual = 'Partial'"), [], policy)
+    }
+
+    pub fn next_deadline(&self) -> Result<Option<Time>> {
+        let sql = "SELECT min(expires_at) FROM policies WHERE desired = 'Active'";
+        Ok(self.one(sql, [], |row| row.optional_time(0))?.flatten())
+    }
+
+    pub fn link(&self, id: Uuid) -> Result<Link> {
+        let sql = format!("{POLICY}{LINK} FROM policies WHERE id = ?1");
+        self.one(&sql, [id.to_string()], link)?.ok_or_else(|| {
+            Error::not_found("unknown-link", format!("no Link has the id {id}"))
+                .hint("`smm link list --history` shows them all")
+        })
+    }
+
+    pub fn effective_link(&self, key: &LinkKey) -> Result<Option<Link>> {
+        self.one(
+            &format!("{POLICY}{LINK} FROM policies WHERE {KEY} AND effective"),
+            fields(key),
+            link,
+        )
+    }
+
+    /// Newest first, each with the cursor that follows it.
+    pub fn link_page(&self, query: &LinkFilter) -> Result<Vec<(u64, Link)>> {
+        let mut filter = Filter::default();
+        let open_only = query.history == Some(false);
+        if open_only {
+            filter.always("open");
+        }
+        filter
+            .text("source = ?", query.source_node_id.as_ref())
+            .text("target = ?", query.target_node_id.as_ref())
+            .text("? IN (source, target)", query.node_id.as_ref())
+            .text("protocol = ?", query.protocol)
+            .number("port = ?", query.port.map(|port| port.get()))
+            .text("desired = ?", query.desired_state)
+            .text("actual = ?", query.actual_state)
+            .number("sequence < ?", query.cursor);
+        let index = if open_only { "INDEXED BY policies_open" } else { "" };
+        let (clause, limit) = (filter.clause(), query.limit.map_or(-1, i64::from));
+        let sql = format!(
+            "{POLICY}{LINK} FROM policies {index} {clause} ORDER BY sequence DESC LIMIT {limit}"
+        );
+        self.all(&sql, filter.values(), |row| Ok((row.get(17)?, link(row)?)))
+    }
+
+    /// Those that match and are active or drifted.
+    pub fn open_links(&self, query: LinkFilter) -> Result<Vec<Link>> {
+        let page = self.link_page(&LinkFilter { history: Some(false), ..query })?;
+        Ok(page.into_iter().map(|(_, link)| link).collect())
+    }
+
+    pub fn open_link_counts(&self) -> Result<BTreeMap<ActualState, usize>> {
+        let sql = "SELECT actual, count(*) FROM policies WHERE open GROUP BY actual";
+        Ok(self.all(sql, [], |row| Ok((row.parsed(0)?, row.get(1)?)))?.into_iter().collect())
+    }
+
+    pub fn count_open_links(&self) -> Result<usize> {
+        Ok(self.one("SELECT count(*) FROM policies WHERE open", [], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// Makes it the effective policy of its key.
+    pub fn insert_policy(&self, new: &NewPolicy<'_>) -> Result<Uuid> {
+        self.run(
+            &format!("UPDATE policies SET effective = 0 WHERE {KEY} AND effective"),
+            fields(new.key),
+        )?;
+        let sql = format!(
+            "INSERT INTO policies (source, target, protocol, port, id, ttl_seconds, expires_at, reason,
+                 created_by, created_at, updated_at, effective, desired, actual, version)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, 1, 'Active', 'Connecting',
+                 1 + (SELECT coalesce(max(version), 0) FROM policies WHERE {KEY}))"
+        );
+        let (id, (source, target, protocol, port)) = (Uuid::new_v4(), fields(new.key));
+        let (seconds, end) = self.lifetime(new.ttl);
+        let (text, now) = (id.to_string(), self.now.millis());
+        self.run(
+            &sql,
+            params![source, target, protocol, port, text, seconds, end, new.reason, new.actor, now],
+        )?;
+        Ok(id)
+    }
+
+    /// With no actor, it expired.
+    pub fn end_policy(&self, id: Uuid, actor: Option<&str>) -> Result<()> {
+        let sql =
+            "UPDATE policies SET desired = 'Disabled', actual = 'Disconnecting', disabled_by = ?2,
+                       version = version + 1, updated_at = ?3, last_error = NULL WHERE id = ?1";
+        self.run(sql, (id.to_string(), actor, self.now.millis())).map(drop)
+    }
+
+    pub fn set_lifetime(&self, id: Uuid, ttl: Option<Duration>) -> Result<()> {
+        let sql = "UPDATE policies SET ttl_seconds = ?2, expires_at = ?3, actual = 'Connecting',
+                       version = version + 1, updated_at = ?4 WHERE id = ?1";
+        let (seconds, end) = self.lifetime(ttl);
+        self.run(sql, (id.to_string(), seconds, end, self.now.millis())).map(drop)
+    }
+
+    pub fn set_actual(
+        &self,
+        policy: &Policy,
+        state: ActualState,
+        error: Option<&str>,
+    ) -> Result<()> {
+        let (state_name, now) = (<&str>::from(state), self.now.millis());
+        let sql = "UPDATE policies SET actual = ?2, last_error = ?3, updated_at = ?4 WHERE id = ?1";
+        self.run(sql, (policy.id.to_string(), state_name, error, now))?;
+        if state == ActualState::Disabled {
+            // Versions that were superseded before their own end was confirmed are over too.
+            let sql = format!(
+                "UPDATE policies SET actual = 'Disabled', last_error = NULL
+                 WHERE {KEY} AND NOT effective AND actual <> 'Disabled'"
+            );
+            self.run(&sql, fields(&policy.key))?;
+        }
+        Ok(())
+    }
+
+    fn lifetime(&self, ttl: Option<Duration>) -> (u64, Option<i64>) {
+        (ttl.map_or(0, |ttl| ttl.as_secs()), ttl.map(|ttl| (self.now + ttl).millis()))
+    }
+}
+
+fn fields(key: &LinkKey) -> (&str, &str, &str, u16) {
+    (key.source().as_str(), key.target().as_str(), key.protocol().as_str(), key.port().get())
+}
+
+fn policy(row: &Row<'_>) -> rusqlite::Result<Policy> {
+    Ok(Policy {
+        id: row.parsed(0)?,
+        key: LinkKey::new(row.parsed(1)?, row.parsed(2)?, row.parsed(3)?, row.port(4)?)
+            .map_err(damaged)?,
+        version: row.get(5)?,
+        desired: row.parsed(6)?,
+        actual: row.parsed(7)?,
+        expires_at: row.optional_time(8)?,
+    })
+}
+
+fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
+    let Policy { id, key, version, desired, actual, expires_at } = policy(row)?;
+    Ok(Link {
+        id,
+        source_node_id: key.source().clone(),
+        target_node_id: key.target().clone(),
+        protocol: key.protocol(),
+        port: key.port(),
+        version,
+        desired_state: desired,
+        actual_state: actual,
+        expires_at,
+        ttl_minutes: row.get::<_, u32>(9)?.div_ceil(60),
+        reason: row.get(10)?,
+        effective: row.get(11)?,
+        created_by: row.get(12)?,
+        disabled_by: row.get(13)?,
+        created_at: row.time(14)?,
+        updated_at: row.time(15)?,
+        last_error: row.get(16)?,
+    })
+}

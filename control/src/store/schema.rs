@@ -1,0 +1,69 @@
+//! Opening a database, and bringing its schema up to date.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+/// A released migration never changes; the schema's version is the number applied.
+pub const MIGRATIONS: &[&str] = &[include_str!("migrations/1-links.sql")];
+
+/// How long another program's lock is waited for.
+const BUSY: Duration = Duration::from_secs(1);
+
+pub fn open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
+    try_open(path, migrations).with_context(|| format!("cannot open {}", path.display()))
+}
+
+pub fn reader(path: &Path) -> rusqlite::Result<Connection> {
+    connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
+    create(path)?;
+    let found: usize = reader(path)?.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let known = migrations.len();
+    ensure!(
+        found <= known,
+        "it is from a newer smm (schema {found}, and this one knows {known}); upgrade smm-control"
+    );
+    let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    if (1..known).contains(&found) {
+        let copy = path.with_extension(format!("db.schema-{found}"));
+        create(&copy)?;
+        connection
+            .backup("main", &copy, None::<fn(_)>)
+            .context("cannot copy it before migrating")?;
+    }
+    Migrations::from_iter(migrations.iter().map(|sql| M::up(sql))).to_latest(&mut connection)?;
+    Ok(connection)
+}
+
+fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(BUSY)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection)
+}
+
+/// A new file is private, and its folder's owner's, so that a run as root locks nobody out.
+fn create(path: &Path) -> Result<()> {
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+            ensure!(!path.is_symlink(), "it is a symbolic link");
+        }
+        Err(error) => return Err(error.into()),
+        Ok(file) if nix::unistd::Uid::effective().is_root() => {
+            let folder = path.parent().context("it has no folder")?.metadata()?;
+            fchown(&file, Some(folder.uid()), Some(folder.gid()))?;
+        }
+        Ok(_) => {}
+    }
+    Ok(())
+}
