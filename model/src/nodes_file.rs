@@ -123,6 +123,11 @@ impl NodesFile {
         self.records.insert(peer.node.clone(), Record { text, peer: Ok(peer) });
     }
 
+    /// Takes over a node's line, malformed or not.
+    pub fn copy_record(&mut self, from: &Self, node: &NodeId) {
+        self.records.extend(from.records.get(node).map(|record| (node.clone(), record.clone())));
+    }
+
     pub fn remove(&mut self, node: &NodeId) {
         self.records.remove(node);
     }

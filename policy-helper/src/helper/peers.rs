@@ -70,11 +70,11 @@ fn edit(before: &NodesFile, changes: &[&Change]) -> (NodesFile, Vec<Result<bool>
             }
         })
         .collect();
-    for (change, _) in changes.iter().zip(&results).filter(|(_, result)| result.is_err()) {
-        let old =
-            node(change).filter(|node| after.get(node).is_none()).and_then(|node| before.get(node));
-        if let Some(old) = old.filter(|old| admit(&after, old).is_ok()) {
-            after.insert(old.clone());
+    let refused = changes.iter().zip(&results).filter(|(_, result)| result.is_err());
+    for node in refused.filter_map(|(change, _)| node(change)) {
+        let still_fits = before.get(node).is_none_or(|old| admit(&after, old).is_ok());
+        if still_fits && after.get(node).is_none() {
+            after.copy_record(before, node);
         }
     }
     (after, results)

@@ -1,0 +1,7 @@
+//! The real engine and a real SQLite, against an imagined kernel and a clock that only tests move.
+
+mod histories;
+mod marker;
+mod priority;
+mod store;
+mod world;

@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+use smm_model::ActualState;
+use smm_model::helper::Change;
+
+use crate::world::{World, disable, key};
+
+#[test]
+fn a_disable_that_arrives_during_a_listing_is_the_very_next_call() {
+    let (mut world, doomed, lost) = (World::new(), key("a:b:tcp:22"), key("a:c:tcp:22"));
+    world.open(&doomed, None);
+    world.open(&lost, None);
+    world.settle();
+    let (store, inbox, target) = (world.store.clone(), world.inbox.clone(), doomed.clone());
+    let mut kernel = world.kernel.borrow_mut();
+    kernel.facts.remove(&lost);
+    kernel.applied.clear();
+    kernel.during_list = Some(Box::new(move || disable(&store, &inbox, &target)));
+    drop(kernel);
+    world.mark();
+    world.settle();
+
+    let expected =
+        [[Change::Disconnect { key: doomed }], [Change::Connect { key: lost, deadline: None }]];
+    assert_eq!(world.kernel.borrow().applied, expected);
+    assert_eq!(world.events("link.orphan-removed"), 0);
+}
+
+#[test]
+fn queued_requests_share_one_call() {
+    let mut world = World::new();
+    (1..=20).for_each(|port| world.open(&key(&format!("a:b:udp:{port}")), None));
+    world.settle();
+    assert_eq!((world.kernel.borrow().calls.len(), world.events("link.active")), (1, 20));
+}
+
+#[test]
+fn a_timed_link_expires_at_its_deadline_with_no_pass() {
+    let (mut world, link) = (World::new(), key("a:hub:tcp:22"));
+    world.open(&link, Some(30));
+    world.run_for(Duration::from_secs(60));
+    assert_eq!(world.kernel.borrow().calls, [("apply", 5), ("apply", 35)]);
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Disabled);
+    assert_eq!(["link.expired", "link.disabled"].map(|kind| world.events(kind)), [1, 0]);
+}
+
+#[test]
+fn a_locked_database_delays_the_record_but_not_the_repair() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    world.open(&link, None);
+    world.settle();
+    let other = rusqlite::Connection::open(world.folder.path().join("control.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    world.kernel.borrow_mut().facts.clear();
+    world.mark();
+    world.settle();
+    assert!(world.kernel.borrow().facts.contains_key(&link));
+    assert!(world.marker().is_some());
+
+    drop(other);
+    world.run_for(Duration::from_secs(1));
+    assert_eq!(world.marker(), None);
+}

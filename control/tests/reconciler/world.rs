@@ -1,0 +1,292 @@
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use smm_control::clock::Clock;
+use smm_control::links::{self, Author};
+use smm_control::nodes;
+use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
+use smm_control::store::Store;
+use smm_model::api::{Link, Selection};
+use smm_model::helper::{Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Refusal};
+use smm_model::mesh::{Mesh, Network};
+use smm_model::{LinkKey, PublicKey, Time};
+use uuid::Uuid;
+
+pub const INTERVAL: Duration = Duration::from_secs(300);
+pub const BY: Author<'static> = Author { actor: "test", reason: "" };
+
+pub fn key(text: &str) -> LinkKey {
+    LinkKey::from_comment(&format!("smm:{text}")).unwrap()
+}
+
+pub struct TestClock(Instant, Mutex<Duration>);
+
+impl TestClock {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self(Instant::now(), Mutex::default()))
+    }
+
+    pub fn advance(&self, by: Duration) {
+        *self.1.lock().unwrap() += by;
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        *self.1.lock().unwrap()
+    }
+}
+
+impl Clock for TestClock {
+    fn now(&self) -> Time {
+        Time::from_millis(1_800_000_000_000) + self.elapsed()
+    }
+
+    fn instant(&self) -> Instant {
+        self.0 + self.elapsed()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    DiesBefore,
+    DiesAfter,
+    /// Reports success and changes nothing.
+    Lies,
+    Unavailable,
+}
+
+#[derive(Default)]
+pub struct Kernel {
+    pub facts: BTreeMap<LinkKey, Fact>,
+    pub fault: Option<Fault>,
+    pub refuses: BTreeSet<LinkKey>,
+    /// Each call's name and second.
+    pub calls: Vec<(&'static str, u64)>,
+    pub applied: Vec<Vec<Change>>,
+    /// Runs once, while a listing is in flight.
+    pub during_list: Option<Box<dyn FnOnce()>>,
+}
+
+#[derive(Clone)]
+pub struct FakeHelper {
+    kernel: Rc<RefCell<Kernel>>,
+    clock: Arc<TestClock>,
+    folder: PathBuf,
+}
+
+impl FakeHelper {
+    fn enter(&self, call: &'static str) -> Result<(), HelperError> {
+        let mut kernel = self.kernel.borrow_mut();
+        kernel.calls.push((call, self.clock.elapsed().as_secs()));
+        for fact in kernel.facts.values_mut() {
+            fact.elements.retain(|e| e.deadline.is_none_or(|end| end > self.clock.now()));
+        }
+        kernel.facts.retain(|_, fact| !fact.is_absent());
+        match kernel.fault {
+            Some(Fault::DiesBefore) => Err(HelperError::Failed("died".into())),
+            Some(Fault::Unavailable) => Err(HelperError::FirewallUnavailable),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Helper for FakeHelper {
+    fn list(&mut self) -> Result<Listing, HelperError> {
+        self.enter("list")?;
+        let links = self.kernel.borrow().facts.values().cloned().collect();
+        let during = self.kernel.borrow_mut().during_list.take();
+        during.into_iter().for_each(|during| during());
+        Ok(Listing { links, ..Listing::default() })
+    }
+
+    fn apply(&mut self, request: &Apply) -> Result<Applied, HelperError> {
+        self.enter("apply")?;
+        let mut kernel = self.kernel.borrow_mut();
+        kernel.applied.push(request.changes.clone());
+        let mut nodes = MeshFolder(self.folder.clone()).nodes(Network::default());
+        for change in &request.changes {
+            match change {
+                Change::SetPeer(peer) => nodes.insert(peer.clone()),
+                Change::RemovePeer { node, .. } => nodes.remove(node),
+                Change::TidyNodes {} => nodes.drop_nameless_lines(),
+                _ => {}
+            }
+        }
+        if nodes != MeshFolder(self.folder.clone()).nodes(Network::default()) {
+            std::fs::write(self.folder.join("nodes.tsv"), nodes.to_string()).unwrap();
+        }
+        let outcome = |change: &Change| {
+            let (key, wanted) = match change {
+                Change::Connect { key, deadline } => {
+                    let (from, to) = (nodes.address(key.source()), nodes.address(key.target()));
+                    (key, healthy(key, Path { from: from.unwrap(), to: to.unwrap() }, *deadline))
+                }
+                Change::Disconnect { key } => (key, Fact::absent(key.clone())),
+                _ => return Outcome::default(),
+            };
+            let before = kernel.facts.remove(key).unwrap_or(Fact::absent(key.clone()));
+            let refusal =
+                kernel.refuses.contains(key).then(|| Refusal { code: 78, message: "no".into() });
+            let works = refusal.is_none() && kernel.fault != Some(Fault::Lies);
+            let after = if works { wanted } else { before.clone() };
+            kernel.facts.extend((!after.is_absent()).then(|| (key.clone(), after.clone())));
+            Outcome { changed: after != before, refusal, fact: Some(after) }
+        };
+        let outcomes = request.changes.iter().map(outcome).collect();
+        match kernel.fault {
+            Some(Fault::DiesAfter) => Err(HelperError::Failed("died".into())),
+            _ => Ok(Applied { outcomes, ..Applied::default() }),
+        }
+    }
+
+    fn consume_marker(&mut self, generation: Uuid) -> Result<(), HelperError> {
+        self.enter("consume")?;
+        let is_current = MeshFolder(self.folder.clone()).marker() == Some(generation.to_string());
+        if is_current && self.kernel.borrow().fault != Some(Fault::Lies) {
+            std::fs::remove_file(self.folder.join("reconcile-requested")).unwrap();
+        }
+        Ok(())
+    }
+}
+
+pub fn healthy(key: &LinkKey, path: Path, deadline: Option<Time>) -> Fact {
+    Fact {
+        key: key.clone(),
+        rules: vec![Some(path)],
+        elements: vec![Element { path: Some(path), deadline }],
+    }
+}
+
+/// A hub with the active nodes `a`, `b` and `c` at .2 to .4, and `late`, which is reserved.
+pub struct World {
+    pub kernel: Rc<RefCell<Kernel>>,
+    pub clock: Arc<TestClock>,
+    pub store: Arc<Store>,
+    pub inbox: Sender<Message>,
+    pub folder: tempfile::TempDir,
+    engine: Engine<FakeHelper>,
+}
+
+impl World {
+    pub fn new() -> Self {
+        // In memory, since a commit waits for the disk.
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        std::fs::write(folder.path().join("mesh.json"), serde_json::to_vec(&mesh()).unwrap())
+            .unwrap();
+        let mut world = Self::start(Rc::default(), TestClock::new(), folder);
+        for (byte, name) in (1..).zip(["a", "b", "c", "late"]) {
+            world.add_node(name, (name != "late").then_some(byte));
+        }
+        world.run_for(Duration::from_secs(5));
+        world.kernel.borrow_mut().calls.clear();
+        world
+    }
+
+    pub fn restart(self) -> Self {
+        let Self { kernel, clock, folder, .. } = self;
+        Self::start(kernel, clock, folder)
+    }
+
+    fn start(
+        kernel: Rc<RefCell<Kernel>>,
+        clock: Arc<TestClock>,
+        folder: tempfile::TempDir,
+    ) -> Self {
+        let store = Arc::new(Store::open(folder.path(), clock.clone()).unwrap());
+        let helper = FakeHelper {
+            kernel: kernel.clone(),
+            clock: clock.clone(),
+            folder: folder.path().into(),
+        };
+        let (inbox, messages) = mpsc::channel();
+        let mesh_folder = MeshFolder(folder.path().into());
+        let engine = Engine::new(store.clone(), mesh_folder, helper, INTERVAL, messages).unwrap();
+        Self { kernel, clock, store, inbox, folder, engine }
+    }
+
+    pub fn run_for(&mut self, span: Duration) {
+        let end = self.clock.elapsed() + span;
+        for _ in 0..100_000 {
+            let left = end - self.clock.elapsed();
+            match self.engine.turn() {
+                Some(_) if left.is_zero() => return,
+                Some(sleep) => self.clock.advance(sleep.min(left)),
+                None => {}
+            }
+        }
+        panic!("the engine never rests");
+    }
+
+    pub fn settle(&mut self) {
+        self.run_for(Duration::ZERO);
+    }
+
+    pub fn add_node(&self, name: &str, key: Option<u8>) {
+        let (id, key) = (name.parse().unwrap(), key.map(|byte| PublicKey::from_bytes([byte; 32])));
+        self.store.write(|db| nodes::add(db, BY, &mesh(), &id, key)).unwrap();
+        let keys = self.store.read(|db| db.open_policies()).unwrap().into_iter().map(|p| p.key);
+        submit(
+            &self.inbox,
+            Work { keys: keys.filter(|key| key.touches(&id)).collect(), ..Work::default() },
+        );
+    }
+
+    pub fn open(&self, key: &LinkKey, seconds: Option<u64>) {
+        let ttl = seconds.map(Duration::from_secs);
+        self.store.write(|db| links::open(db, BY, std::slice::from_ref(key), ttl)).unwrap();
+        submit(&self.inbox, Work { keys: [key.clone()].into(), ..Work::default() });
+    }
+
+    pub fn disable(&self, key: &LinkKey) {
+        disable(&self.store, &self.inbox, key);
+    }
+
+    pub fn link(&self, key: &LinkKey) -> Option<Link> {
+        self.store.read(|db| db.effective_link(key)).unwrap()
+    }
+
+    pub fn mark(&self) -> String {
+        mark(self.folder.path())
+    }
+
+    pub fn marker(&self) -> Option<String> {
+        MeshFolder(self.folder.path().into()).marker()
+    }
+
+    pub fn events(&self, kind: &str) -> usize {
+        let events = self.store.read(|db| db.events_after(0, u32::MAX)).unwrap();
+        events.iter().filter(|event| event.kind == kind).count()
+    }
+
+    /// The seconds at which this call was made.
+    pub fn calls(&self, name: &str) -> Vec<u64> {
+        self.kernel.borrow().calls.iter().filter(|call| call.0 == name).map(|call| call.1).collect()
+    }
+}
+
+pub fn disable(store: &Store, inbox: &Sender<Message>, key: &LinkKey) {
+    let Some(link) = store.read(|db| db.effective_link(key)).unwrap() else { return };
+    store.write(|db| links::disable(db, BY, &Selection::Id(link.id))).unwrap();
+    submit(inbox, Work { keys: [key.clone()].into(), closes: true, ..Work::default() });
+}
+
+pub fn mark(folder: &std::path::Path) -> String {
+    let generation = Uuid::new_v4().to_string();
+    std::fs::write(folder.join("reconcile-requested"), &generation).unwrap();
+    generation
+}
+
+pub fn submit(inbox: &Sender<Message>, work: Work) {
+    inbox
+        .send(Message::Request(Request { work, reply: tokio::sync::oneshot::channel().0 }))
+        .unwrap();
+}
+
+fn mesh() -> Mesh {
+    let endpoint = "hub.example".parse().unwrap();
+    Mesh { network: Network::default(), endpoint, hub_public_key: PublicKey::from_bytes([99; 32]) }
+}
