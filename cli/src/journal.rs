@@ -106,7 +106,7 @@ impl Audit {
 
 fn event_line(event: &Event) -> String {
     let what = describe(&event.subject, &event.payload);
-    format!("{:>5}  {:.0}  {:<19}  {what}", event.sequence, event.recorded_at, event.kind)
+    format!("{:>5}  {:.0}  {:<23}  {what}", event.sequence, event.recorded_at, event.kind)
 }
 
 /// Names a Link by its key rather than its id, and follows it with whatever else is recorded.
