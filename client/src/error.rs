@@ -1,6 +1,7 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
+use rustls::CertificateError;
 use smm_model::api::Problem;
 
 use crate::{Answer, Place};
@@ -25,6 +26,10 @@ pub enum Error {
     Broken(String),
     #[error("cannot read the answer of smm-control: {0}")]
     Unreadable(String),
+    #[error("the clock of this machine or of the hub is wrong: the hub's certificate {0}")]
+    Clock(&'static str),
+    #[error("the key, certificate or address for the hub is unusable: {0}")]
+    Unusable(String),
 }
 
 impl Error {
@@ -33,6 +38,11 @@ impl Error {
             Self::Problem(answer) => Some(&answer.body),
             _ => None,
         }
+    }
+
+    /// Whether control refused with this problem type, such as `certificate-expired`.
+    pub fn is(&self, kind: &str) -> bool {
+        self.problem().is_some_and(|problem| problem.kind.strip_prefix("urn:smm:") == Some(kind))
     }
 
     /// What to do next.
@@ -50,6 +60,10 @@ impl Error {
                 "a change may have been stored all the same, and is safe to repeat; \
                  the log of smm-control says more"
             }
+            Self::Clock(_) => {
+                "compare `date -u` on both, and turn on NTP: `timedatectl set-ntp true`"
+            }
+            Self::Unusable(_) => "enrol again with a new code",
             Self::Unreadable(_) => "check that this is smm-control, and of the same release",
         })
     }
@@ -64,13 +78,39 @@ impl Error {
             return Self::Broken(cause);
         }
         let kind = chain().find_map(|e| e.downcast_ref::<io::Error>()).map(io::Error::kind);
-        let Place::Socket(path) = place;
+        let path = match place {
+            Place::Socket(path) => path,
+            Place::Url(url) => {
+                let fault = chain().find_map(certificate_fault).and_then(clock_fault);
+                return fault.map_or(Self::Unreachable { place: url.clone(), cause }, Self::Clock);
+            }
+        };
         match kind {
             Some(ErrorKind::NotFound) => Self::NoSocket(path.clone()),
             Some(ErrorKind::ConnectionRefused) => Self::NotListening(path.clone()),
             Some(ErrorKind::PermissionDenied) => Self::Denied(path.clone()),
             _ => Self::Unreachable { place: path.display().to_string(), cause },
         }
+    }
+}
+
+/// An `io::Error` does not give what it wraps as its source, and here they are nested.
+fn certificate_fault<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a CertificateError> {
+    match error.downcast_ref() {
+        Some(rustls::Error::InvalidCertificate(fault)) => Some(fault),
+        _ => certificate_fault(error.downcast_ref::<io::Error>()?.get_ref()?),
+    }
+}
+
+/// The hub renews its certificate long before the end, so one that is out of date means a clock.
+fn clock_fault(fault: &CertificateError) -> Option<&'static str> {
+    use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+    match fault {
+        Expired | ExpiredContext { .. } => Some("seems to have expired"),
+        NotValidYet | NotValidYetContext { .. } => Some("seems not to be valid yet"),
+        _ => None,
     }
 }
 

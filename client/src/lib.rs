@@ -1,10 +1,12 @@
 //! A client for the control API. Paths are given from the root, such as [`CONTROL`] and `/links`.
 
 mod answer;
+mod credentials;
 mod error;
 mod lines;
 
 pub use answer::Answer;
+pub use credentials::{Credentials, TlsKey};
 pub use error::Error;
 pub use lines::Lines;
 
@@ -20,6 +22,8 @@ use serde::de::DeserializeOwned;
 pub const CONTROL: &str = "/api/v1/control";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter than the hub's, so that no request goes out on a connection that it is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A change may wait for the helper call in flight, and then for its own.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(90);
@@ -35,6 +39,7 @@ pub struct Client {
 #[derive(Clone, Debug)]
 enum Place {
     Socket(PathBuf),
+    Url(String),
 }
 
 impl Client {
@@ -43,6 +48,30 @@ impl Client {
         let base = Url::parse("http://localhost").expect("this URL is valid");
         let builder = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]);
         Self::new(builder, base, Place::Socket(socket.into()))
+    }
+
+    /// Trusts this CA and no other. `identity` is a private key and its certificate, in PEM.
+    pub fn tls(url: &str, authority_pem: &str, identity: Option<&str>) -> Result<Self, Error> {
+        use credentials::unusable;
+        let authority =
+            reqwest::Certificate::from_pem(authority_pem.as_bytes()).map_err(unusable)?;
+        let mut builder = reqwest::Client::builder().https_only(true).tls_certs_only([authority]);
+        if let Some(pem) = identity {
+            builder =
+                builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).map_err(unusable)?);
+        }
+        Self::new(builder, Url::parse(url).map_err(unusable)?, Place::Url(url.into()))
+    }
+
+    /// A `get` that the hub may hold for `wait` before it answers.
+    pub async fn poll<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        wait: Duration,
+    ) -> Result<T, Error> {
+        let request = self.http.get(self.url(path)?).query(query).timeout(wait + CONNECT_TIMEOUT);
+        self.read(self.send(request).await?).await
     }
 
     /// `query` is a struct of parameters, or `&()` for none.
@@ -106,6 +135,7 @@ impl Client {
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
             .user_agent(concat!("smm/", env!("CARGO_PKG_VERSION")))
             .build()
             .map_err(|cause| Error::from_transport(&cause, &place))?;

@@ -1,4 +1,5 @@
-//! What every smm daemon needs from its host: logs, notices to systemd, and durable files.
+//! What every smm daemon needs from its host: settings, logs, notices to systemd, and durable files.
 
 pub mod file;
 pub mod service;
+pub mod settings;

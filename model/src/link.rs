@@ -60,6 +60,8 @@ pub enum ActualState {
     Failed,
     /// A disconnect is not confirmed.
     Partial,
+    /// A node is in quarantine. The Link opens again on its release, unless it has expired.
+    Suspended,
 }
 
 impl LinkKey {

@@ -1,10 +1,14 @@
 //! The bodies of the control API, shared by the service and its clients.
 
+mod agent;
+mod identity;
 mod journal;
 mod links;
 mod nodes;
 mod status;
 
+pub use agent::*;
+pub use identity::*;
 pub use journal::*;
 pub use links::*;
 pub use nodes::*;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
+use super::{Invitation, Sample};
 use crate::mesh::Mesh;
 use crate::{NodeId, PublicKey, Time};
 
@@ -19,6 +20,12 @@ pub struct Node {
     pub agent_version: Option<String>,
     pub last_seen_at: Option<Time>,
     pub created_at: Time,
+    /// The sources that may still reach it in quarantine.
+    pub except_from: Vec<NodeId>,
+    /// The newest that its agent has sent.
+    pub latest_sample: Option<Sample>,
+    /// Its clock less the hub's, at its last heartbeat.
+    pub clock_skew_seconds: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,28 +35,59 @@ pub struct Node {
 pub enum NodeStatus {
     /// A plain WireGuard peer, which reports nothing.
     Active,
+    /// Its agent is reporting.
+    Online,
+    Offline,
+    Quarantined,
     /// It has an address and no key yet.
     Reserved,
     /// It keeps its address until its peer, rules and elements are seen gone.
     Removing,
 }
 
-/// `POST /api/v1/control/agents`. Without a key the node is reserved.
+/// `POST /api/v1/control/agents`. Without a key the node is reserved, and gets a join code.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AddNode {
     pub node_id: NodeId,
     pub public_key: Option<PublicKey>,
+    /// How long the code lasts: 1 second to 30 days, and 10 minutes by default.
+    pub code_seconds: Option<u64>,
     pub idempotency_key: Uuid,
 }
 
+/// `POST /api/v1/control/agents/{id}/quarantine`
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Quarantine {
+    /// Sources whose Links to the node stay, and may still be opened.
+    #[serde(default)]
+    pub except_from: Vec<NodeId>,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+/// The answer to a quarantine or a release.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeChanged {
+    #[serde(flatten)]
+    pub node: Node,
+    pub changed: bool,
+    /// How many Links were suspended, or brought back.
+    pub links: usize,
+}
+
+/// The answer to adding or replacing a node.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeAdded {
     #[serde(flatten)]
     pub node: Node,
     pub changed: bool,
     pub mesh: Mesh,
+    /// For a node that is reserved. Earlier codes stay good until one is used.
+    pub invitation: Option<Invitation>,
 }
 
 /// The answer of `POST /api/v1/control/agents/{id}/remove`.

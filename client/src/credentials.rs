@@ -1,0 +1,85 @@
+//! An identity at a hub. Its private key is made here, and only a signing request travels.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rcgen::{CertificateParams, KeyPair};
+use serde::{Deserialize, Serialize};
+use smm_model::Time;
+use smm_model::api::{Certificate, Renew};
+use smm_model::code::Code;
+
+use crate::{Client, Error};
+
+/// All that is needed to call a hub. Store it where only its owner can read it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    pub url: String,
+    pub private_key_pem: TlsKey,
+    #[serde(flatten)]
+    pub certificate: Certificate,
+}
+
+/// A private key in PEM. Store it before enrolling: with the same key, a retry is safe.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TlsKey(String);
+
+impl Credentials {
+    pub fn client(&self) -> Result<Client, Error> {
+        let identity = format!("{}{}", self.private_key_pem.0, self.certificate.certificate_pem);
+        Client::tls(&self.url, &self.certificate.certificate_authority_pem, Some(&identity))
+    }
+
+    pub fn renewal_is_due(&self, now: Time) -> bool {
+        self.certificate.renew_after.is_some_and(|due| due <= now)
+    }
+
+    /// The same key with a fresh certificate. The old one stays good, so losing this loses nothing.
+    pub async fn renewed(&self) -> Result<Self, Error> {
+        let body =
+            Renew { certificate_signing_request_pem: self.private_key_pem.signing_request()? };
+        Ok(Self { certificate: self.client()?.post("/api/v1/renew", &body).await?, ..self.clone() })
+    }
+}
+
+impl TlsKey {
+    pub fn generate() -> Result<Self, Error> {
+        KeyPair::generate().map(|key| Self(key.serialize_pem())).map_err(unusable)
+    }
+
+    pub fn signing_request(&self) -> Result<String, Error> {
+        let key = KeyPair::from_pem(&self.0).map_err(unusable)?;
+        CertificateParams::default()
+            .serialize_request(&key)
+            .and_then(|csr| csr.pem())
+            .map_err(unusable)
+    }
+
+    pub fn as_pem(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for TlsKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TlsKey")
+    }
+}
+
+impl Client {
+    /// Talks, with no identity, to the hub that made a code.
+    pub fn for_code(code: &Code) -> Result<Self, Error> {
+        let body = STANDARD.encode(&code.authority);
+        Self::tls(
+            &code.url,
+            &format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"),
+            None,
+        )
+    }
+}
+
+pub(crate) fn unusable(cause: impl fmt::Display) -> Error {
+    Error::Unusable(cause.to_string())
+}

@@ -1,0 +1,131 @@
+//! The one-time codes that a person pastes: a prefix, and the base64url of `NAME=value` lines.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+
+use crate::mesh::Network;
+use crate::{Invalid, NodeId};
+
+const NODE_PREFIX: &str = "SMMNODE1-";
+const DEVICE_PREFIX: &str = "SMMDEV1-";
+
+/// The most text that is read as a code.
+pub const MAX_CODE: usize = 16 * 1024;
+
+/// It has no `Debug` or `Display`, and no error repeats it, so that it cannot reach a log.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Code {
+    pub name: NodeId,
+    pub token: String,
+    /// Such as `https://hub.example.com:7443`.
+    pub url: String,
+    /// The hub's CA certificate, in DER.
+    pub authority: Vec<u8>,
+    /// A node's code names the mesh, so that an overlap is found before the code is spent.
+    /// An operator's or an automation's does not.
+    pub network: Option<Network>,
+}
+
+impl Code {
+    pub fn encode(&self) -> String {
+        let (prefix, field, last) = match self.network {
+            Some(network) => (NODE_PREFIX, "NODE", format!("NETWORK={network}\n")),
+            None => (DEVICE_PREFIX, "DEVICE", String::new()),
+        };
+        let Self { name, token, url, .. } = self;
+        let authority = STANDARD.encode(&self.authority);
+        let lines =
+            format!("VERSION=1\n{field}={name}\nTOKEN={token}\nURL={url}\n{last}CA={authority}\n");
+        format!("{prefix}{}", URL_SAFE_NO_PAD.encode(lines))
+    }
+
+    /// Forgives what pasting does: spaces, line breaks, quotes, and a terminal's paste brackets.
+    pub fn parse(pasted: &str) -> Result<Self, Invalid> {
+        if pasted.len() > MAX_CODE {
+            return Err(Invalid(format!("this is no code: it is over {} KiB", MAX_CODE / 1024)));
+        }
+        let is_noise = |c: char| c.is_whitespace() || "\"'`‘’“”<>\\=\u{feff}\u{200b}".contains(c);
+        let text = pasted.replace("\x1b[200~", "").replace("\x1b[201~", "").replace(is_noise, "");
+        let after = |prefix: &str| {
+            let (head, rest) = text.split_at_checked(prefix.len())?;
+            head.eq_ignore_ascii_case(prefix).then_some(rest)
+        };
+        let (body, is_node) = match (after(NODE_PREFIX), after(DEVICE_PREFIX)) {
+            (Some(body), _) => (body, true),
+            (_, Some(body)) => (body, false),
+            _ if text.is_empty() => return Err(Invalid("no code was given".into())),
+            _ => {
+                return Err(Invalid(format!(
+                    "this is no code: one starts with {NODE_PREFIX} or {DEVICE_PREFIX}"
+                )));
+            }
+        };
+        Self::decode(body, is_node)
+            .ok_or_else(|| Invalid("the code is cut short or damaged; copy all of it again".into()))
+    }
+
+    fn decode(body: &str, is_node: bool) -> Option<Self> {
+        let lines = String::from_utf8(URL_SAFE_NO_PAD.decode(body).ok()?).ok()?;
+        let fields: BTreeMap<&str, &str> =
+            lines.lines().filter_map(|line| line.split_once('=')).collect();
+        let plain = |name: &str| {
+            let is_plain =
+                |value: &&&str| !value.is_empty() && value.bytes().all(|b| b.is_ascii_graphic());
+            fields.get(name).filter(is_plain).copied()
+        };
+        plain("VERSION").filter(|version| *version == "1")?;
+        Some(Self {
+            name: plain(if is_node { "NODE" } else { "DEVICE" })?.parse().ok()?,
+            token: plain("TOKEN")?.into(),
+            url: plain("URL").filter(|url| url.starts_with("https://"))?.into(),
+            authority: STANDARD.decode(plain("CA")?).ok().filter(|der| is_whole(der))?,
+            network: if is_node { Some(plain("NETWORK")?.parse().ok()?) } else { None },
+        })
+    }
+}
+
+/// The CA comes last, and DER states its own length, so this finds a code that lost its end.
+fn is_whole(der: &[u8]) -> bool {
+    matches!(der, [0x30, 0x82, high, low, rest @ ..] if rest.len() == usize::from(u16::from_be_bytes([*high, *low])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn code(network: Option<Network>) -> Code {
+        let authority = [&[0x30, 0x82, 1, 0][..], &[7; 256]].concat();
+        Code {
+            name: "home".parse().unwrap(),
+            token: "t0k".into(),
+            url: "https://hub:7443".into(),
+            authority,
+            network,
+        }
+    }
+
+    #[test]
+    fn pasting_is_forgiven() {
+        for code in [code(None), code(Some(Network::default()))] {
+            let text = code.encode();
+            let wrapped = format!("\u{feff} “{}\r\n   {}”\r\n\r\n", &text[..60], &text[60..]);
+            for pasted in [wrapped, format!("'{text}'"), format!("\x1b[200~{text}\x1b[201~")] {
+                assert!(Code::parse(&pasted).unwrap() == code);
+            }
+        }
+    }
+
+    #[test]
+    fn a_code_that_lost_its_end_is_never_another_code() {
+        let whole = code(Some(Network::default()));
+        let text = whole.encode();
+        for length in 0..text.len() {
+            match Code::parse(&text[..length]) {
+                Ok(read) => assert!(read == whole, "{length}"),
+                Err(error) => assert!(!error.0.contains("t0k")),
+            }
+        }
+    }
+}
