@@ -29,6 +29,10 @@ impl Error {
         Self::new(StatusCode::BAD_REQUEST, "invalid-request", detail)
     }
 
+    pub fn forbidden(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", detail)
+    }
+
     pub fn not_found(kind: &str, detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, kind, detail)
     }

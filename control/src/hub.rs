@@ -1,42 +1,120 @@
 //! The running service: commits intent, waits for the converge, and says how it went.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use smm_model::api::{Firewall, Link, LinkChanges, LinkFilter, Status};
-use smm_model::{DesiredState, NodeId};
+use smm_model::api::{Firewall, Link, LinkChanges, Node, Status};
+use smm_model::mesh::Mesh;
+use smm_model::{ActualState, DesiredState, NodeId};
+use tokio::sync::Semaphore;
 
 use crate::error::{Error, Result};
+use crate::identity::authority::Authority;
+use crate::identity::enrolment::Registrar;
 use crate::links::Touched;
-use crate::nodes;
+use crate::nodes::{self, view};
 use crate::reconcile::{Done, MeshFolder, Reconciler, Work};
-use crate::store::{Db, Store};
+use crate::settings::Settings;
+use crate::store::{Db, Metrics, Store, lock};
+
+/// How many threads all nodes and strangers together may keep busy.
+const BACKGROUND_THREADS: usize = 2;
 
 #[derive(Clone)]
 pub struct Hub {
+    parts: Arc<Parts>,
+    background: Arc<Semaphore>,
+    is_background: bool,
+}
+
+pub struct Parts {
+    pub settings: Settings,
     pub store: Arc<Store>,
+    pub metrics: Metrics,
+    pub authority: Authority,
     pub reconciler: Reconciler,
     pub folder: MeshFolder,
+    /// As last read from the folder.
+    pub mesh: Mutex<Mesh>,
+}
+
+impl std::ops::Deref for Hub {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.parts
+    }
 }
 
 impl Hub {
+    pub fn new(parts: Parts) -> Self {
+        Self {
+            parts: Arc::new(parts),
+            background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),
+            is_background: false,
+        }
+    }
+
+    /// The same hub, whose work takes turns on a few threads and so cannot crowd out an operator's.
+    pub fn in_background(&self) -> Self {
+        Self { is_background: true, ..self.clone() }
+    }
+
+    /// `init` may change the endpoint at any time. A damaged file leaves the last good one in force.
+    pub fn mesh(&self) -> Mesh {
+        let read = self.folder.mesh();
+        let mut last = lock(&self.parts.mesh);
+        *last = read.unwrap_or_else(|_| last.clone());
+        last.clone()
+    }
+
+    pub fn registrar(&self) -> Registrar<'_> {
+        let Settings { api_port, certificate_life, .. } = self.settings;
+        Registrar { authority: &self.authority, mesh: self.mesh(), api_port, certificate_life }
+    }
+
+    /// Keeps SQLite off tokio's workers. Once begun, `work` runs to its end even if the caller hangs up.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = match self.is_background {
+            true => Some(self.background.clone().acquire_owned().await.map_err(Error::internal)?),
+            false => None,
+        };
+        let hub = self.clone();
+        let work = move || {
+            let _turn = turn;
+            work(&hub)
+        };
+        tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    }
+
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Db<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let store = self.store.clone();
-        blocking(move || store.read(work)).await
+        self.run(|hub| hub.store.read(work)).await
+    }
+
+    /// For a change that the kernel has no part in.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Self, &Db<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(|hub| hub.store.write(|db| change(hub, db))).await
     }
 
     /// Commits `change`, then has its work converged. A caller that hangs up cannot come between the two.
     pub async fn change<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&Db<'_>) -> Result<(T, Work)> + Send + 'static,
+        change: impl FnOnce(&Self, &Db<'_>) -> Result<(T, Work)> + Send + 'static,
     ) -> Result<(T, Arc<Done>)> {
-        let hub = self.clone();
-        let commit = move || {
-            hub.store.write(change).map(|(value, work)| (value, hub.reconciler.submit(work)))
+        let commit = |hub: &Self| {
+            hub.store
+                .write(|db| change(hub, db))
+                .map(|(value, work)| (value, hub.reconciler.submit(work)))
         };
-        let (value, answer) = blocking(commit).await?;
+        let (value, answer) = self.run(commit).await?;
         Ok((value, answer.await.map_err(|_| Error::unconfirmed("control is stopping"))?))
     }
 
@@ -45,13 +123,29 @@ impl Hub {
         &self,
         change: impl FnOnce(&Db<'_>) -> Result<Touched> + Send + 'static,
     ) -> Result<LinkChanges> {
-        let (touched, done) = self
-            .change(|db| change(db).and_then(|t| Ok((t.clone(), work_for(&links(db, &t)?)?))))
-            .await?;
-        let changed_ids = touched.changed.clone();
+        let commit = |_: &Self, db: &Db<'_>| {
+            let touched = change(db)?;
+            let work = work_for(&links(db, &touched)?)?;
+            Ok((touched, work))
+        };
+        let (touched, done) = self.change(commit).await?;
+        let (changed_ids, warnings) = (touched.changed.clone(), touched.warnings.clone());
         let links = self.read(move |db| links(db, &touched)).await?;
-        confirm(&links, &done)?;
-        Ok(LinkChanges { links, changed_ids, warnings: Vec::new() })
+        self.confirm(&links, &done)?;
+        let overtaken =
+            |link: &&Link| !link.effective && link.actual_state != ActualState::Disabled;
+        if let Some(link) = links
+            .iter()
+            .filter(|link| link.disabled_by.is_some() && changed_ids.contains(&link.id))
+            .find(overtaken)
+        {
+            let detail =
+                format!("{} was opened again before this disable reached the kernel", link.key()?);
+            return Err(Error::conflict("link-superseded", detail)
+                .hint("`smm audit` shows by whom")
+                .policy(link.clone()));
+        }
+        Ok(LinkChanges { links, changed_ids, warnings })
     }
 
     /// As [`Self::change_links`], for a node's peer and all its Links.
@@ -59,53 +153,106 @@ impl Hub {
         &self,
         id: NodeId,
         closes: bool,
-        change: impl FnOnce(&Db<'_>) -> Result<T> + Send + 'static,
+        change: impl FnOnce(&Self, &Db<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let filter = LinkFilter { node_id: Some(id.clone()), ..LinkFilter::default() };
-        let (node, before) = (id.clone(), filter.clone());
-        let commit = move |db: &Db<'_>| {
-            let value = change(db)?;
-            Ok((value, Work { peers: [node].into(), closes, ..work_for(&db.open_links(before)?)? }))
-        };
-        let (value, done) = self.change(commit).await?;
+        let (value, done) = self.try_change_node(id.clone(), closes, change).await?;
         let of_peer = done.peer_errors.iter().find(|(node, _)| *node == id).map(|(_, cause)| cause);
         if let Some(cause) =
             of_peer.or(done.report.error.as_ref().filter(|_| done.peer_errors.is_empty()))
         {
-            return Err(Error::unconfirmed(format!(
+            return Err(self.unconfirmed(format!(
                 "the change to {id} is not confirmed in the kernel: {cause}"
             )));
         }
-        confirm(&self.read(|db| db.open_links(filter)).await?, &done)?;
+        self.confirm(&self.read(move |db| db.links_of(&id)).await?, &done)?;
         Ok(value)
     }
 
+    /// Succeeds once the change is stored and converged, however that went.
+    pub async fn try_change_node<T: Send + 'static>(
+        &self,
+        id: NodeId,
+        closes: bool,
+        change: impl FnOnce(&Self, &Db<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Arc<Done>)> {
+        self.change(move |hub, db| {
+            let value = change(hub, db)?;
+            let work = work_for(&db.links_of(&id)?)?;
+            Ok((value, Work { peers: [id].into(), closes, ..work }))
+        })
+        .await
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        self.run(|hub| {
+            let mut reports = hub.metrics.reports(None)?;
+            let rows = hub.store.read(|db| db.nodes())?.into_iter();
+            Ok(rows
+                .map(|row| (reports.remove(&row.id), row))
+                .map(|(report, row)| view::for_operator(row, report))
+                .collect())
+        })
+        .await
+    }
+
+    pub async fn node(&self, id: NodeId) -> Result<Node> {
+        self.run(move |hub| {
+            let row = hub.store.read(|db| nodes::require(db, &id))?;
+            Ok(view::for_operator(row, hub.metrics.reports(Some(&id))?.remove(&id)))
+        })
+        .await
+    }
+
     pub async fn status(&self) -> Result<Status> {
-        let (health, folder) = (self.reconciler.health(), self.folder.clone());
-        self.read(move |db| {
+        self.run(|hub| {
+            let health = hub.reconciler.health();
+            let (nodes, links) = hub.store.read(|db| Ok((db.nodes()?, db.open_link_counts()?)))?;
             let mut status = Status {
                 version: env!("CARGO_PKG_VERSION").into(),
-                mesh: folder.mesh()?,
-                firewall: if folder.is_disabled() { Firewall::Disabled } else { health.firewall },
-                reconcile_requested: folder.marker().is_some(),
+                mesh: hub.mesh(),
+                firewall: if hub.folder.is_disabled() {
+                    Firewall::Disabled
+                } else {
+                    health.firewall
+                },
+                reconcile_requested: hub.folder.marker().is_some(),
                 last_pass: health.last_pass,
                 nodes: Default::default(),
-                links: db.open_link_counts()?,
+                links,
             };
-            for node in db.nodes()? {
-                *status.nodes.entry(nodes::view(node).status).or_default() += 1;
+            for node in &nodes {
+                *status.nodes.entry(view::status(node)).or_default() += 1;
             }
             Ok(status)
         })
         .await
     }
-}
 
-/// Keeps SQLite and files off tokio's workers.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    fn confirm(&self, links: &[Link], done: &Done) -> Result<()> {
+        let failed = |link: &&Link| done.report.failed_ids.contains(&link.id.to_string());
+        let unrecorded = |link: &&Link| link.is_drifted() && done.report.error.is_some();
+        let Some(first) = links.iter().find(failed).or(links.iter().find(unrecorded)) else {
+            return Ok(());
+        };
+        let cause = first
+            .last_error
+            .as_ref()
+            .or(done.report.error.as_ref())
+            .map_or("no cause given", String::as_str);
+        let mut error =
+            self.unconfirmed(format!("{} is not confirmed in the kernel: {cause}", first.key()?));
+        error.0.policies = if links.len() > 1 { links.to_vec() } else { Vec::new() };
+        Err(error.policy(first.clone()))
+    }
+
+    fn unconfirmed(&self, detail: String) -> Error {
+        let off = "the mesh is disabled, so nothing passes; the change is stored, and takes effect with `smm-firewall enable`";
+        if self.folder.is_disabled() {
+            Error::unconfirmed(detail).hint(off)
+        } else {
+            Error::unconfirmed(detail)
+        }
+    }
 }
 
 fn links(db: &Db<'_>, touched: &Touched) -> Result<Vec<Link>> {
@@ -119,21 +266,4 @@ fn work_for(links: &[Link]) -> Result<Work> {
         closes: links.iter().any(|link| link.desired_state == DesiredState::Disabled),
         ..Work::default()
     })
-}
-
-fn confirm(links: &[Link], done: &Done) -> Result<()> {
-    let failed = |link: &&Link| done.report.failed_ids.contains(&link.id.to_string());
-    let unrecorded = |link: &&Link| link.is_drifted() && done.report.error.is_some();
-    let Some(first) = links.iter().find(failed).or(links.iter().find(unrecorded)) else {
-        return Ok(());
-    };
-    let cause = first
-        .last_error
-        .as_ref()
-        .or(done.report.error.as_ref())
-        .map_or("no cause given", String::as_str);
-    let mut error =
-        Error::unconfirmed(format!("{} is not confirmed in the kernel: {cause}", first.key()?));
-    error.0.policies = if links.len() > 1 { links.to_vec() } else { Vec::new() };
-    Err(error.policy(first.clone()))
 }

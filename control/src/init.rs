@@ -53,7 +53,12 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
         Some(before) => println!("The endpoint is now {}, not {}.", mesh.endpoint, before.endpoint),
         None => println!("This hub is set up: it is {} in {}.", mesh.network.hub(), mesh.network),
     }
-    println!("Nodes reach it at {}; let UDP port {} in.", mesh.endpoint, mesh.endpoint.port());
+    println!(
+        "Nodes reach it at {}; let UDP port {} and TCP port {} in.",
+        mesh.endpoint,
+        mesh.endpoint.port(),
+        settings.api_port
+    );
     println!("Next: start `smm-firewall run` and `smm-control serve`, then `smm node add NAME`.");
     Ok(())
 }

@@ -3,6 +3,7 @@
 pub mod cli;
 pub mod clock;
 pub mod error;
+pub mod identity;
 pub mod links;
 pub mod nodes;
 pub mod reconcile;

@@ -27,6 +27,8 @@ pub struct Author<'a> {
 pub struct Touched {
     pub ids: Vec<Uuid>,
     pub changed: Vec<Uuid>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 impl<'a> Author<'a> {
@@ -62,14 +64,19 @@ impl Touched {
     }
 }
 
-/// A lifetime in seconds, checked. Zero is none.
+/// A lifetime in seconds, checked. Zero is refused: a client that has counted down to it means "no time".
 pub fn lifetime(seconds: Option<u64>) -> Result<Option<Duration>> {
+    if seconds == Some(0) {
+        return Err(Error::invalid(
+            "ttlSeconds must be 1 or more; leave it out for a Link with no end",
+        ));
+    }
     if seconds.is_some_and(|seconds| seconds > u64::from(MAX_TTL_MINUTES) * 60) {
         return Err(Error::invalid(format!(
             "a lifetime is at most 365 days ({MAX_TTL_MINUTES} minutes)"
         )));
     }
-    Ok(seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs))
+    Ok(seconds.map(Duration::from_secs))
 }
 
 /// Opens each Link that is not active. One that is stays as it is.
@@ -132,6 +139,9 @@ pub fn disable(db: &Db<'_>, by: Author<'_>, selection: &Selection) -> Result<Tou
         }
         touched.push(link.id, is_active);
     }
+    if let (Selection::Links(set), true) = (selection, touched.changed.is_empty()) {
+        touched.warnings.extend(open_between(db, set)?);
+    }
     Ok(touched)
 }
 
@@ -151,7 +161,7 @@ fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
         Selection::All => db.open_links(LinkFilter::default()),
         Selection::Node(node) => {
             nodes::require_known(db, node)?;
-            db.open_links(LinkFilter { node_id: Some(node.clone()), ..LinkFilter::default() })
+            db.links_of(node)
         }
         Selection::Id(id) => {
             let link = db.link(*id)?;
@@ -175,19 +185,21 @@ fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
 
 fn no_such_link(db: &Db<'_>, set: &LinkSet, first: &LinkKey) -> Result<Error> {
     nodes::require_ends(db, first)?;
-    let near = db.open_links(LinkFilter {
-        node_id: Some(first.source().clone()),
-        ..LinkFilter::default()
-    })?;
-    let between =
-        near.iter().filter_map(|link| link.key().ok()).filter(|key| key.touches(first.target()));
-    let between: Vec<String> = between.take(8).map(|key| key.to_string()).collect();
     let more = if set.ports.len() > 1 { ", nor on the other ports" } else { "" };
     let error = Error::not_found("unknown-link", format!("there is no Link {first}{more}"));
-    Ok(error.hint(match between.is_empty() {
-        true => "nothing is open between these two".into(),
-        false => format!("open between these two: {}", between.join(", ")),
-    }))
+    Ok(error.hint(open_between(db, set)?.unwrap_or("nothing is open between these two".into())))
+}
+
+/// For the operator who has the direction, the protocol or the port wrong.
+fn open_between(db: &Db<'_>, set: &LinkSet) -> Result<Option<String>> {
+    let near = db.links_of(&set.source_node_id)?;
+    let keys = near.iter().filter(|link| is_live(db, link)).filter_map(|link| link.key().ok());
+    let keys: Vec<String> = keys
+        .filter(|key| key.touches(&set.target_node_id))
+        .take(8)
+        .map(|key| key.to_string())
+        .collect();
+    Ok((!keys.is_empty()).then(|| format!("open between these two: {}", keys.join(", "))))
 }
 
 fn timed(db: &Db<'_>, key: &LinkKey, ttl: Option<Duration>) -> Value {

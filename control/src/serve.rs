@@ -6,36 +6,48 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use smm_daemon::service;
+use smm_daemon::service::{self, Trouble};
+use smm_model::Time;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::clock::SystemClock;
-use crate::hub::{Hub, blocking};
+use crate::hub::{Hub, Parts};
+use crate::identity::authority::Authority;
+use crate::nodes::presence;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
-use crate::settings::{Retention, Settings};
-use crate::store::Store;
+use crate::settings::Settings;
+use crate::store::{Metrics, Store};
 use crate::{api, listen};
 
 pub fn run(settings: Settings) -> Result<()> {
     service::abort_on_panic();
     let folder = MeshFolder(settings.mesh_folder.clone());
-    folder.mesh()?;
+    let mesh = folder.mesh()?.into();
     let _only_one = claim(&settings.data_folder)?;
     let store = Arc::new(Store::open(&settings.data_folder, Arc::new(SystemClock))?);
+    let metrics = Metrics::open(&settings.data_folder, Arc::new(SystemClock))?;
+    let authority = Authority::open(
+        &settings.data_folder,
+        !store.read(|db| db.has_identities())?,
+        Time::now(),
+    )?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let _within = runtime.enter();
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let socket = listen::bind_socket(&settings.socket)?;
+    let (port, socket) = (listen::tls::bind(&settings)?, listen::socket::bind(&settings.socket)?);
 
     let helper = HelperProcess::new(&settings, runtime.handle().clone());
     let (reconciler, thread) =
         Reconciler::start(store.clone(), folder.clone(), helper, settings.pass_interval)?;
-    let hub = Hub { store, reconciler, folder };
-    runtime.spawn(listen::serve_socket(socket, api::router(hub.clone())));
-    runtime.spawn(keep_house(hub.clone(), settings.retention));
-    tracing::info!(socket = %settings.socket.display(), "serving");
+    let hub = Hub::new(Parts { settings, store, metrics, authority, reconciler, folder, mesh });
+    let router = api::router(&hub)?;
+    runtime.spawn(listen::socket::server(socket, router.clone()));
+    runtime.spawn(listen::tls::server(port, hub.clone(), router)?);
+    runtime.spawn(keep_house(hub.clone()));
+    runtime.spawn(watch_presence(hub.clone()));
+    tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 
     runtime.block_on(async {
@@ -45,7 +57,7 @@ pub fn run(settings: Settings) -> Result<()> {
         }
     });
     service::stopping();
-    smm_daemon::file::remove(&settings.socket)?;
+    smm_daemon::file::remove(&hub.settings.socket)?;
     hub.reconciler.stop();
     ensure!(thread.join().is_ok(), "the reconciler failed");
     Ok(())
@@ -62,12 +74,23 @@ pub fn claim(folder: &Path) -> Result<File> {
     Ok(lock)
 }
 
-async fn keep_house(hub: Hub, retention: Retention) {
+async fn keep_house(hub: Hub) {
+    let (retention, mut trouble) = (hub.settings.retention, Trouble::default());
     loop {
-        let store = hub.store.clone();
-        if let Err(error) = blocking(move || store.enforce(&retention)).await {
-            tracing::warn!("cannot delete old records: {error}");
-        }
+        let deleted = hub.run(move |hub| {
+            hub.store.enforce(&retention).and(hub.metrics.enforce(retention.metrics))
+        });
+        trouble.note("delete old records", deleted.await.map_err(Into::into));
         tokio::time::sleep(Duration::from_hours(1)).await;
+    }
+}
+
+async fn watch_presence(hub: Hub) {
+    let (patience, since, mut trouble) =
+        (hub.settings.offline_after, Time::now(), Trouble::default());
+    loop {
+        tokio::time::sleep((patience / 4).min(Duration::from_secs(5))).await;
+        let swept = hub.run(move |hub| presence::sweep(&hub.store, &hub.metrics, patience, since));
+        trouble.note("tell which nodes are offline", swept.await.map_err(Into::into));
     }
 }

@@ -1,29 +1,36 @@
 //! `control.env` and the environment, checked before anything starts.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use smm_model::mesh::{CONTROL_SOCKET, files};
-use smm_model::text::{nearest, quoted, without_bom};
+use anyhow::Result;
+use smm_daemon::settings::Given;
+use smm_model::Port;
+use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
 pub const FILE: &str = "/etc/smm/control.env";
 /// What `init` writes there.
 pub const TEMPLATE: &str = include_str!("control.env");
 
-const PREFIX: &str = "control__";
+const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub data_folder: PathBuf,
     pub mesh_folder: PathBuf,
     pub socket: PathBuf,
+    /// `None` is every address, of both families.
+    pub listen_address: Option<IpAddr>,
+    pub api_port: Port,
+    /// Names in the server's certificate besides the endpoint's.
+    pub extra_names: Vec<String>,
     pub escalation: Option<PathBuf>,
     pub helper: PathBuf,
     pub helper_timeout: Duration,
     pub pass_interval: Duration,
+    pub certificate_life: Duration,
+    pub offline_after: Duration,
     pub retention: Retention,
 }
 
@@ -33,122 +40,65 @@ pub struct Retention {
     pub audit: Duration,
     pub events: Duration,
     pub idempotency: Duration,
+    pub metrics: Duration,
 }
 
 impl Settings {
     pub fn load() -> Result<Self> {
-        let text = smm_daemon::file::read(Path::new(FILE))?.unwrap_or_default();
-        let environment = std::env::vars_os()
-            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        Self::parse(&text, environment)
+        Self::from(Given::load(FILE, "Control")?)
     }
 
-    pub fn parse(file: &str, environment: impl Iterator<Item = (String, String)>) -> Result<Self> {
-        let mut given = Given::default();
-        let mut in_file = Vec::new();
-        for entry in dotenvy::from_read_iter(without_bom(file).as_bytes()) {
-            let (name, value) = entry.map_err(|error| match error {
-                dotenvy::Error::LineParse(line, _) => anyhow::anyhow!(
-                    "{FILE}: cannot read {}; write NAME=VALUE in UTF-8, and quote a value with spaces",
-                    quoted(line.trim())
-                ),
-                other => anyhow::Error::new(other).context(FILE),
-            })?;
-            given.values.insert(name.to_ascii_lowercase(), value);
-            in_file.push(name);
-        }
-        given.values.extend(environment.map(|(name, value)| (name.to_ascii_lowercase(), value)));
-        let settings = Self::from(&mut given)?;
-        in_file.iter().try_for_each(|name| given.require_known(name))?;
-        Ok(settings)
+    pub fn parse(text: &str, environment: impl Iterator<Item = (String, String)>) -> Result<Self> {
+        Self::from(Given::parse(FILE, "Control", text, environment)?)
     }
 
-    fn from(given: &mut Given) -> Result<Self> {
+    fn from(mut given: Given) -> Result<Self> {
+        let mut days = |name, default| {
+            given.number(name, default, 1..=3650).map(|days| Duration::from_secs(days * DAY))
+        };
+        let retention = Retention {
+            links: days("LinkRetentionDays", 90)?,
+            audit: days("AuditRetentionDays", 90)?,
+            events: days("EventRetentionDays", 90)?,
+            idempotency: days("IdempotencyRetentionDays", 1)?,
+            metrics: days("MetricsRetentionDays", 7)?,
+        };
         let direct = given.text("PrivilegeEscalationPath") == Some("");
-        Ok(Self {
+        let address =
+            |text: &str| if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) };
+        let seconds = Duration::from_secs;
+        let settings = Self {
             data_folder: given.path("DataDirectory", "/var/lib/smm/control")?,
             mesh_folder: given.path("MeshDirectory", files::FOLDER)?,
             socket: given.path("SocketPath", CONTROL_SOCKET)?,
+            listen_address: given
+                .parsed("ListenAddress", "an IP address, or empty", address)?
+                .flatten(),
+            api_port: given.number("ApiPort", 7443, 1..=65535)?.cast_signed().try_into()?,
+            extra_names: given
+                .parsed("ExtraNames", "host names or addresses, with commas between", hosts)?
+                .unwrap_or_default(),
             escalation: (!direct)
                 .then(|| given.path("PrivilegeEscalationPath", "/usr/bin/sudo"))
                 .transpose()?,
             helper: given.path("HubHelperPath", "/usr/libexec/smm/smm-policy-helper")?,
-            helper_timeout: Duration::from_secs(given.number(
-                "HelperTimeoutSeconds",
-                30,
-                1..=300,
+            helper_timeout: seconds(given.number("HelperTimeoutSeconds", 30, 1..=300)?),
+            pass_interval: seconds(given.number("LinkReconciliationSeconds", 300, 30..=3600)?),
+            certificate_life: seconds(given.number(
+                "CertificateSeconds",
+                30 * DAY,
+                5..=365 * DAY,
             )?),
-            pass_interval: Duration::from_secs(given.number(
-                "LinkReconciliationSeconds",
-                300,
-                30..=3600,
-            )?),
-            retention: Retention {
-                links: given.days("LinkRetentionDays", 90)?,
-                audit: given.days("AuditRetentionDays", 90)?,
-                events: given.days("EventRetentionDays", 90)?,
-                idempotency: given.days("IdempotencyRetentionDays", 1)?,
-            },
-        })
+            offline_after: seconds(given.number("NodeOfflineSeconds", 90, 2..=3600)?),
+            retention,
+        };
+        given.finish().map(|()| settings)
     }
 }
 
-/// Values by lowercase name, and the names that have been asked for.
-#[derive(Default)]
-struct Given {
-    values: BTreeMap<String, String>,
-    known: BTreeMap<String, &'static str>,
-}
-
-impl Given {
-    fn text(&mut self, name: &'static str) -> Option<&str> {
-        let lowercase = name.to_ascii_lowercase();
-        self.known.insert(lowercase.clone(), name);
-        self.values.get(&format!("{PREFIX}{lowercase}")).map(|value| value.trim())
-    }
-
-    fn path(&mut self, name: &'static str, default: &str) -> Result<PathBuf> {
-        let text = self.text(name).unwrap_or(default);
-        ensure!(
-            text.starts_with('/'),
-            "Control__{name} must be an absolute path, not {}",
-            quoted(text)
-        );
-        Ok(text.into())
-    }
-
-    fn number(
-        &mut self,
-        name: &'static str,
-        default: u64,
-        range: RangeInclusive<u64>,
-    ) -> Result<u64> {
-        let Some(text) = self.text(name) else { return Ok(default) };
-        text.parse().ok().filter(|number| range.contains(number)).with_context(|| {
-            let (low, high) = (range.start(), range.end());
-            format!(
-                "Control__{name} must be a whole number from {low} to {high}, not {}",
-                quoted(text)
-            )
-        })
-    }
-
-    fn days(&mut self, name: &'static str, default: u64) -> Result<Duration> {
-        Ok(Duration::from_hours(24 * self.number(name, default, 1..=3650)?))
-    }
-
-    /// A misspelt name would otherwise leave its default in force unnoticed.
-    fn require_known(&self, name: &str) -> Result<()> {
-        let lowercase = name.to_ascii_lowercase();
-        let bare = lowercase.strip_prefix(PREFIX);
-        if bare.is_some_and(|bare| self.known.contains_key(bare)) {
-            return Ok(());
-        }
-        let near = nearest(bare.unwrap_or(&lowercase), self.known.keys().map(String::as_str));
-        let hint = near
-            .map_or(String::new(), |near| format!("; did you mean Control__{}?", self.known[near]));
-        bail!("{FILE}: there is no setting {}{hint}", quoted(name))
-    }
+fn hosts(list: &str) -> Option<Vec<String>> {
+    let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
+    names.map(|name| Some(name.parse::<Endpoint>().ok()?.host().to_owned())).collect()
 }
 
 #[cfg(test)]

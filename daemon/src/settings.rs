@@ -38,7 +38,8 @@ impl Given {
             ),
             other => anyhow!("{file}: {other}"),
         };
-        let lines = dotenvy::from_read_iter(without_bom(text).as_bytes());
+        let text = without_bom(text).replace('\r', "\n");
+        let lines = dotenvy::from_read_iter(text.as_bytes());
         let lines = lines.collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
         let in_file = lines.iter().map(|(name, _)| name.clone()).collect();
         let values = lines

@@ -1,4 +1,4 @@
-use axum::extract::State;
+use axum::Extension;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -8,20 +8,25 @@ use tokio::sync::watch;
 use super::wire::{Page, Query};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::identity::Caller;
 use crate::store::Db;
 
 const EVENTS_PER_READ: u32 = 500;
 
 /// Stream events as NDJSON; 410 if some after `after` are no longer kept
 #[utoipa::path(get, path = "/api/v1/control/events", params(EventQuery), responses((status = 200, body = Event, content_type = "application/x-ndjson")))]
-pub async fn events(State(hub): State<Hub>, Query(query): Query<EventQuery>) -> Result<Response> {
-    let (news, follow) = (hub.store.events(), query.follow.unwrap_or(true));
+pub async fn events(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Query(query): Query<EventQuery>,
+) -> Result<Response> {
+    let (news, follow) = (hub.store.events(), query.follow.unwrap_or(query.limit.is_none()));
     let start = hub.read(move |db| {
         let kept = db.resumable()?;
         let recent = kept.end().saturating_sub(query.last.unwrap_or(u64::MAX)).max(*kept.start());
         query.after.map_or(Ok(recent), |after| require_no_gap(db, after).map(|()| after))
     });
-    let feed = Feed { after: start.await?, hub, news, follow };
+    let feed = Feed { after: start.await?, hub, caller, news, follow, left: query.limit };
     let body = axum::body::Body::from_stream(futures_util::stream::try_unfold(feed, Feed::next));
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], body).into_response())
 }
@@ -29,7 +34,7 @@ pub async fn events(State(hub): State<Hub>, Query(query): Query<EventQuery>) -> 
 /// List who did what, newest first
 #[utoipa::path(get, path = "/api/v1/control/audit", params(AuditFilter), responses((status = 200, body = [AuditRecord])))]
 pub async fn audit(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     uri: Uri,
     Query(filter): Query<AuditFilter>,
 ) -> Result<Response> {
@@ -43,26 +48,31 @@ pub async fn audit(
 /// Reads from the database as the client takes it, so that a slow client costs no memory.
 struct Feed {
     hub: Hub,
+    caller: Caller,
     news: watch::Receiver<()>,
     after: u64,
     follow: bool,
+    left: Option<u32>,
 }
 
 impl Feed {
     async fn next(mut self) -> Result<Option<(String, Self)>> {
+        let most = self.left.unwrap_or(u32::MAX).min(EVENTS_PER_READ);
         loop {
             self.news.mark_unchanged();
-            let after = self.after;
+            // A revocation is an event too, so it wakes the stream that it ends.
+            let (after, proof) = (self.after, self.caller.proof.clone());
             let read = move |db: &Db<'_>| {
-                require_no_gap(db, after).and(db.events_after(after, EVENTS_PER_READ))
+                proof.check(db).and(require_no_gap(db, after)).and(db.events_after(after, most))
             };
             let events = self.hub.read(read).await?;
             if let Some(last) = events.last() {
                 self.after = last.sequence;
+                self.left = self.left.map(|left| left - events.len() as u32);
                 let lines = events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n"));
                 return Ok(Some((lines.collect::<Result<String>>()?, self)));
             }
-            if !self.follow || self.news.changed().await.is_err() {
+            if most == 0 || !self.follow || self.news.changed().await.is_err() {
                 return Ok(None);
             }
         }

@@ -1,24 +1,25 @@
-use axum::extract::State;
 use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use smm_model::LinkKey;
 use smm_model::api::{
-    ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, Mutation, Selection,
+    ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, Mutation, Reach,
+    Selection,
 };
 use uuid::Uuid;
 
-use super::Caller;
 use super::wire::{Body, Page, Path, Query};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::links::{self, Author};
+use crate::identity::Caller;
+use crate::links;
+use crate::nodes::view;
 
 /// List policies, newest first
 #[utoipa::path(get, path = "/api/v1/control/links", operation_id = "listLinks", params(LinkFilter), responses((status = 200, body = [Link])))]
 pub async fn list(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     uri: Uri,
     Query(filter): Query<LinkFilter>,
 ) -> Result<Response> {
@@ -31,14 +32,14 @@ pub async fn list(
 
 /// Show one policy
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
-pub async fn show(State(hub): State<Hub>, Path(id): Path<Uuid>) -> Result<Json<Link>> {
+pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<Uuid>) -> Result<Json<Link>> {
     hub.read(move |db| db.link(id)).await.map(Json)
 }
 
 /// Open one Link; 409 if it is already active
 #[utoipa::path(post, path = "/api/v1/control/links", operation_id = "createLink", request_body = CreateLink, responses((status = 201, body = Link)))]
 pub async fn create(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Body(body): Body<CreateLink>,
 ) -> Result<Response> {
@@ -52,18 +53,24 @@ pub async fn create(
         (Some(_), Some(_)) => {
             return Err(Error::invalid("give ttlMinutes or ttlSeconds, not both"));
         }
-        (minutes, seconds) => seconds.or(minutes.map(|minutes| minutes.saturating_mul(60))),
+        (minutes, seconds) => seconds
+            .or(minutes.filter(|minutes| *minutes > 0).map(|minutes| minutes.saturating_mul(60))),
     })?;
     let changes = hub.change_links(move |db| {
-        db.once(body.idempotency_key, &(&caller.actor, "link.create", &body), || {
-            let by = Author::new(&caller.actor, body.reason.as_deref())?;
-            let touched = links::open(db, by, std::slice::from_ref(&key), ttl)?;
-            if touched.changed.is_empty() {
-                let error = Error::conflict("link-active", format!("{key} is already active"));
-                return Err(error.policy(db.link(touched.ids[0])?));
-            }
-            Ok(touched)
-        })
+        caller.once(
+            db,
+            body.idempotency_key,
+            &("link.create", &body),
+            body.reason.as_deref(),
+            |by| {
+                let touched = links::open(db, by, std::slice::from_ref(&key), ttl)?;
+                if touched.changed.is_empty() {
+                    let error = Error::conflict("link-active", format!("{key} is already active"));
+                    return Err(error.policy(db.link(touched.ids[0])?));
+                }
+                Ok(touched)
+            },
+        )
     });
     let link = only(changes.await?)?;
     Ok((
@@ -77,7 +84,7 @@ pub async fn create(
 /// Disable one Link, live connections included
 #[utoipa::path(post, path = "/api/v1/control/links/{id}/disable", operation_id = "disableLink", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = Link)))]
 pub async fn disable_one(
-    hub: State<Hub>,
+    hub: Extension<Hub>,
     caller: Extension<Caller>,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
@@ -90,14 +97,14 @@ pub async fn disable_one(
 /// Open a Link for each port; those already active stay as they are
 #[utoipa::path(post, path = "/api/v1/control/links/open", operation_id = "openLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn open(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
     let (keys, ttl) = (body.links.keys()?, links::lifetime(body.ttl_seconds)?);
     let changes = hub.change_links(move |db| {
-        db.once(body.idempotency_key, &(&caller.actor, "link.open", &body), || {
-            links::open(db, Author::new(&caller.actor, body.reason.as_deref())?, &keys, ttl)
+        caller.once(db, body.idempotency_key, &("link.open", &body), body.reason.as_deref(), |by| {
+            links::open(db, by, &keys, ttl)
         })
     });
     changes.await.map(Json)
@@ -106,17 +113,21 @@ pub async fn open(
 /// Make open Links end `ttlSeconds` from now
 #[utoipa::path(post, path = "/api/v1/control/links/extend", operation_id = "extendLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn extend(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
     let keys = body.links.keys()?;
     let ttl = links::lifetime(body.ttl_seconds)?
-        .ok_or_else(|| Error::invalid("ttlSeconds must be 1 or more"))?;
+        .ok_or_else(|| Error::invalid("ttlSeconds is missing"))?;
     let changes = hub.change_links(move |db| {
-        db.once(body.idempotency_key, &(&caller.actor, "link.extend", &body), || {
-            links::extend(db, Author::new(&caller.actor, body.reason.as_deref())?, &keys, ttl)
-        })
+        caller.once(
+            db,
+            body.idempotency_key,
+            &("link.extend", &body),
+            body.reason.as_deref(),
+            |by| links::extend(db, by, &keys, ttl),
+        )
     });
     changes.await.map(Json)
 }
@@ -124,16 +135,30 @@ pub async fn extend(
 /// Disable the selected Links, live connections included
 #[utoipa::path(post, path = "/api/v1/control/links/disable", operation_id = "disableLinks", request_body = DisableLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn disable(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Body(body): Body<DisableLinks>,
 ) -> Result<Json<LinkChanges>> {
     let changes = hub.change_links(move |db| {
-        db.once(body.idempotency_key, &(&caller.actor, "link.disable", &body), || {
-            links::disable(db, Author::new(&caller.actor, body.reason.as_deref())?, &body.select)
-        })
+        caller.once(
+            db,
+            body.idempotency_key,
+            &("link.disable", &body),
+            body.reason.as_deref(),
+            |by| links::disable(db, by, &body.select),
+        )
     });
     changes.await.map(Json)
+}
+
+/// List the wanted Links from this automation's node, without reasons
+#[utoipa::path(get, path = "/api/v1/automation/links", operation_id = "automationLinks", responses((status = 200, body = [Reach])))]
+pub async fn of_automation(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<Vec<Reach>>> {
+    let mesh = hub.mesh();
+    hub.read(move |db| view::outbound(db, &mesh, &caller.own_node()?)).await.map(Json)
 }
 
 fn only(changes: LinkChanges) -> Result<Link> {

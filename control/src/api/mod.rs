@@ -1,42 +1,94 @@
-//! The HTTP API. Handlers only translate: the operations are in `links`, `nodes` and `hub`.
+//! The HTTP API. Handlers only translate: the operations are in `links`, `nodes` and `identity`.
 
+mod access;
+mod agent;
+mod devices;
+mod enrol;
 mod journal;
 mod links;
 mod nodes;
 mod status;
 mod wire;
 
-use axum::Router;
+use std::sync::Arc;
+
 use axum::http::StatusCode;
-use utoipa_axum::router::OpenApiRouter;
+use axum::middleware::from_fn_with_state;
+use axum::{Extension, Router};
+use smm_model::api::Problem;
+use utoipa::OpenApi;
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
+use self::access::Access;
 use crate::error::Error;
 use crate::hub::Hub;
 
-/// Who is on the connection.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub actor: String,
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "smm", description = "The control API, on the Unix socket and over mutual TLS."),
+    components(schemas(Problem))
+)]
+struct Document;
+
+fn table() -> Vec<(Access, UtoipaMethodRouter)> {
+    use Access::{Agent, AnyIdentity, Automation, Public, Read, Renewal, Write};
+    vec![
+        (Public, routes!(status::health)),
+        (Public, routes!(status::openapi)),
+        (Public, routes!(enrol::device)),
+        (Public, routes!(enrol::agent)),
+        (Renewal, routes!(enrol::renew)),
+        (AnyIdentity, routes!(status::whoami)),
+        (Agent, routes!(agent::view)),
+        (Agent, routes!(agent::heartbeat)),
+        (Agent, routes!(agent::leave)),
+        (Automation, routes!(links::of_automation)),
+        (Read, routes!(status::status)),
+        (Write, routes!(status::reconcile)),
+        (Read, routes!(links::list)),
+        (Read, routes!(links::show)),
+        (Write, routes!(links::create)),
+        (Write, routes!(links::disable_one)),
+        (Write, routes!(links::open)),
+        (Write, routes!(links::extend)),
+        (Write, routes!(links::disable)),
+        (Read, routes!(nodes::list)),
+        (Read, routes!(nodes::show)),
+        (Read, routes!(nodes::metrics)),
+        (Write, routes!(nodes::add)),
+        (Write, routes!(nodes::remove)),
+        (Write, routes!(nodes::replace)),
+        (Write, routes!(nodes::quarantine)),
+        (Write, routes!(nodes::release)),
+        (Read, routes!(devices::list)),
+        (Write, routes!(devices::add)),
+        (Write, routes!(devices::revoke)),
+        (Write, routes!(devices::reenroll)),
+        (Read, routes!(journal::events)),
+        (Read, routes!(journal::audit)),
+    ]
 }
 
-pub fn router(hub: Hub) -> Router {
-    let routes = OpenApiRouter::new()
-        .routes(routes!(status::health))
-        .routes(routes!(status::status))
-        .routes(routes!(status::reconcile))
-        .routes(routes!(links::list, links::create))
-        .routes(routes!(links::show))
-        .routes(routes!(links::disable_one))
-        .routes(routes!(links::open))
-        .routes(routes!(links::extend))
-        .routes(routes!(links::disable))
-        .routes(routes!(nodes::list, nodes::add))
-        .routes(routes!(nodes::show))
-        .routes(routes!(nodes::remove))
-        .routes(routes!(journal::events))
-        .routes(routes!(journal::audit));
-    Router::from(routes)
+pub fn router(hub: &Hub) -> anyhow::Result<Router> {
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let problem = ResponseBuilder::new()
+        .description("A problem")
+        .content("application/problem+json", problem)
+        .build();
+    let mut routes = OpenApiRouter::with_openapi(Document::openapi());
+    for (access, (schemas, mut paths, handler)) in table() {
+        let operations = paths.paths.values_mut().flat_map(|item| [&mut item.get, &mut item.post]);
+        for operation in operations.flatten() {
+            operation.tags = Some(vec![access.heading().into()]);
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+        let guard = from_fn_with_state((hub.clone(), access), access::guard);
+        routes = routes.routes((schemas, paths, handler.route_layer(guard)));
+    }
+    let (router, document) = routes.split_for_parts();
+    Ok(router
         .fallback(async || Error::not_found("unknown-route", "there is no such route"))
         .method_not_allowed_fallback(async || {
             Error::new(
@@ -45,5 +97,7 @@ pub fn router(hub: Hub) -> Router {
                 "this route does not take that method",
             )
         })
-        .with_state(hub)
+        .layer(Extension(status::Document(document.to_json()?.into())))
+        .layer(Extension(Arc::new(enrol::BadCodes::default())))
+        .with_state(()))
 }

@@ -1,68 +1,166 @@
-use axum::extract::State;
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
 use smm_model::NodeId;
-use smm_model::api::{AddNode, Mutation, NamePage, Node, NodeAdded, NodeRemoved};
+use smm_model::api::{
+    AddNode, MetricPoint, MetricQuery, Mutation, NamePage, Node, NodeAdded, NodeChanged,
+    NodeRemoved, Quarantine, Reenroll,
+};
 
-use super::Caller;
 use super::wire::{Body, Page, Path, Query};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::links::Author;
+use crate::identity::Caller;
+use crate::identity::enrolment::Ticket;
 use crate::nodes;
 
 /// List nodes, by name
 #[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NamePage), responses((status = 200, body = [Node])))]
 pub async fn list(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     uri: Uri,
     Query(query): Query<NamePage>,
 ) -> Result<Response> {
     let page = Page::new(query.limit)?;
-    let rows = hub
-        .read(|db| db.nodes())
-        .await?
-        .into_iter()
-        .filter(|row| Some(&row.id) > query.cursor.as_ref());
-    page.answer(&uri, rows.map(|row| (row.id.clone(), nodes::view(row))))
+    let nodes =
+        hub.nodes().await?.into_iter().filter(|node| Some(&node.node_id) > query.cursor.as_ref());
+    page.answer(&uri, nodes.map(|node| (node.node_id.clone(), node)))
 }
 
 /// Show one node
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}", operation_id = "showNode", params(("id" = String, Path)), responses((status = 200, body = Node)))]
-pub async fn show(State(hub): State<Hub>, Path(id): Path<NodeId>) -> Result<Json<Node>> {
-    hub.read(move |db| nodes::require(db, &id)).await.map(nodes::view).map(Json)
+pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<NodeId>) -> Result<Json<Node>> {
+    hub.node(id).await.map(Json)
 }
 
-/// Reserve a node, or with a public key activate it as a plain WireGuard peer
+/// List a node's samples, newest first
+#[utoipa::path(get, path = "/api/v1/control/agents/{id}/metrics", operation_id = "listNodeMetrics", params(("id" = String, Path), MetricQuery), responses((status = 200, body = [MetricPoint])))]
+pub async fn metrics(
+    Extension(hub): Extension<Hub>,
+    uri: Uri,
+    Path(id): Path<NodeId>,
+    Query(query): Query<MetricQuery>,
+) -> Result<Response> {
+    let page = Page::new(query.limit)?;
+    hub.run(move |hub| {
+        hub.store.read(|db| nodes::require(db, &id))?;
+        page.answer(&uri, hub.metrics.history(&id, query.cursor, page.probe())?)
+    })
+    .await
+}
+
+/// Reserve a node and make its join code, or with a public key activate a plain WireGuard peer
 #[utoipa::path(post, path = "/api/v1/control/agents", operation_id = "addNode", request_body = AddNode, responses((status = 200, body = NodeAdded)))]
 pub async fn add(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Body(body): Body<AddNode>,
 ) -> Result<Json<NodeAdded>> {
-    let mesh = hub.folder.mesh()?;
-    let added = hub.change_node(body.node_id.clone(), false, move |db| {
-        let changed = db.once(body.idempotency_key, &(&caller.actor, "node.add", &body), || {
-            nodes::add(db, Author::new(&caller.actor, None)?, &mesh, &body.node_id, body.public_key)
-        })?;
-        Ok(NodeAdded { node: nodes::view(nodes::require(db, &body.node_id)?), changed, mesh })
+    let id = body.node_id.clone();
+    let change = hub.change_node(id.clone(), false, move |hub, db| {
+        let (key, registrar, id) = (body.idempotency_key, hub.registrar(), &body.node_id);
+        caller.once(db, key, &("node.add", &body), None, |by| {
+            let changed = nodes::add(db, by, &registrar.mesh, id, body.public_key)?;
+            Ok((changed, nodes::invite(db, by, &registrar, id, key, body.code_seconds)?))
+        })
     });
-    added.await.map(Json)
+    added(&hub, id, change.await?).await
 }
 
-/// Disable a node's Links, drop its peer and free its address
+/// Revoke a node's keys and make a new join code; its address and permanent Links stay
+#[utoipa::path(post, path = "/api/v1/control/agents/{id}/replace", operation_id = "replaceNode", params(("id" = String, Path)), request_body = Reenroll, responses((status = 200, body = NodeAdded)))]
+pub async fn replace(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<NodeId>,
+    Body(body): Body<Reenroll>,
+) -> Result<Json<NodeAdded>> {
+    let node = id.clone();
+    let change = hub.change_node(id.clone(), true, move |hub, db| {
+        let key = body.idempotency_key;
+        caller.once(db, key, &("node.replace", &node, &body), body.reason.as_deref(), |by| {
+            let changed = nodes::reset(db, by, &node, "node.replaced")?;
+            Ok((changed, nodes::invite(db, by, &hub.registrar(), &node, key, body.code_seconds)?))
+        })
+    });
+    added(&hub, id, change.await?).await
+}
+
+/// Revoke a node, disable its Links, drop its peer and free its address
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/remove", operation_id = "removeNode", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NodeRemoved)))]
 pub async fn remove(
-    State(hub): State<Hub>,
+    Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeRemoved>> {
-    let removed = hub.change_node(id.clone(), true, move |db| {
-        db.once(body.idempotency_key, &(&caller.actor, "node.remove", &id, &body), || {
-            nodes::remove(db, Author::new(&caller.actor, body.reason.as_deref())?, &id)
-        })
+    let removed = hub.change_node(id.clone(), true, move |_, db| {
+        caller.once(
+            db,
+            body.idempotency_key,
+            &("node.remove", &id, &body),
+            body.reason.as_deref(),
+            |by| nodes::remove(db, by, &id),
+        )
     });
     removed.await.map(Json)
+}
+
+/// Suspend a node's Links and refuse new ones
+#[utoipa::path(post, path = "/api/v1/control/agents/{id}/quarantine", operation_id = "quarantineNode", params(("id" = String, Path)), request_body = Quarantine, responses((status = 200, body = NodeChanged)))]
+pub async fn quarantine(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<NodeId>,
+    Body(body): Body<Quarantine>,
+) -> Result<Json<NodeChanged>> {
+    let node = id.clone();
+    let change = hub.change_node(id.clone(), true, move |_, db| {
+        caller.once(
+            db,
+            body.idempotency_key,
+            &("node.quarantine", &node, &body),
+            body.reason.as_deref(),
+            |by| nodes::quarantine::impose(db, by, &node, &body.except_from),
+        )
+    });
+    changed(&hub, id, change.await?).await
+}
+
+/// End a quarantine, and bring back the Links that have not expired
+#[utoipa::path(post, path = "/api/v1/control/agents/{id}/release", operation_id = "releaseNode", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NodeChanged)))]
+pub async fn release(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<NodeId>,
+    Body(body): Body<Mutation>,
+) -> Result<Json<NodeChanged>> {
+    let node = id.clone();
+    let change = hub.change_node(id.clone(), false, move |_, db| {
+        caller.once(
+            db,
+            body.idempotency_key,
+            &("node.release", &node, &body),
+            body.reason.as_deref(),
+            |by| nodes::quarantine::release(db, by, &node),
+        )
+    });
+    changed(&hub, id, change.await?).await
+}
+
+async fn added(
+    hub: &Hub,
+    id: NodeId,
+    (changed, ticket): (bool, Option<Ticket>),
+) -> Result<Json<NodeAdded>> {
+    let invitation = ticket.map(|ticket| hub.registrar().invitation(ticket));
+    Ok(Json(NodeAdded { node: hub.node(id).await?, changed, mesh: hub.mesh(), invitation }))
+}
+
+async fn changed(
+    hub: &Hub,
+    id: NodeId,
+    (changed, links): (bool, usize),
+) -> Result<Json<NodeChanged>> {
+    Ok(Json(NodeChanged { node: hub.node(id).await?, changed, links }))
 }

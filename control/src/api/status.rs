@@ -1,11 +1,33 @@
+use axum::Extension;
 use axum::Json;
-use axum::extract::State;
+use axum::body::Bytes;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use smm_model::api::{PassReport, Status};
+use smm_model::Time;
+use smm_model::api::{PassReport, Status, WhoAmI};
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::identity::Caller;
 use crate::reconcile::Work;
+
+/// The OpenAPI document, as JSON.
+#[derive(Clone)]
+pub struct Document(pub Bytes);
+
+/// Describe the API
+#[utoipa::path(get, path = "/api/v1/openapi.json", responses((status = 200, body = Object)))]
+pub async fn openapi(Extension(document): Extension<Document>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], document.0)
+}
+
+/// Say who the caller is taken for
+#[utoipa::path(get, path = "/api/v1/whoami", responses((status = 200, body = WhoAmI)))]
+pub async fn whoami(Extension(caller): Extension<Caller>) -> Json<WhoAmI> {
+    let Caller { actor, role, read_only, .. } = caller;
+    Json(WhoAmI { actor, role, read_only, server_time: Time::now() })
+}
 
 /// Say that the service answers
 #[utoipa::path(get, path = "/healthz", responses((status = 200, body = Object)))]
@@ -15,13 +37,13 @@ pub async fn health() -> Json<Value> {
 
 /// Summarise the hub, with no call to the helper
 #[utoipa::path(get, path = "/api/v1/control/status", responses((status = 200, body = Status)))]
-pub async fn status(State(hub): State<Hub>) -> Result<Json<Status>> {
+pub async fn status(Extension(hub): Extension<Hub>) -> Result<Json<Status>> {
     hub.status().await.map(Json)
 }
 
 /// Run one pass now; the report says whether it failed
 #[utoipa::path(post, path = "/api/v1/control/reconcile", responses((status = 200, body = PassReport)))]
-pub async fn reconcile(State(hub): State<Hub>) -> Result<Json<PassReport>> {
+pub async fn reconcile(Extension(hub): Extension<Hub>) -> Result<Json<PassReport>> {
     let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await;
     Ok(Json(done.map_err(|_| Error::internal("control is stopping"))?.report.clone()))
 }

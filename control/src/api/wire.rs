@@ -19,15 +19,15 @@ const MAX_BODY: usize = 256 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A JSON body, whatever its `Content-Type` says.
-pub struct Body<T>(pub T);
+pub struct Body<T, const LIMIT: usize = MAX_BODY>(pub T);
 pub struct Query<T>(pub T);
 pub struct Path<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for Body<T, LIMIT> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let bytes = read_body(request, MAX_BODY).await?;
+        let bytes = read_body(request, LIMIT).await?;
         let text =
             std::str::from_utf8(&bytes).map_err(|_| Error::invalid("the body is not UTF-8"))?;
         let mut json = serde_json::Deserializer::from_str(without_bom(text));

@@ -71,6 +71,8 @@ pub struct Engine<H> {
     waiting: Vec<Request>,
     stopping: bool,
     schedule: Schedule,
+    /// A pass was due on the last turn, and disables went ahead of it.
+    pass_is_waiting: bool,
     retry: Retry,
     next_deadline: Option<Time>,
     nodes_stamp: NodesStamp,
@@ -87,6 +89,12 @@ impl<H: Helper> Engine<H> {
         interval: Duration,
         inbox: Receiver<Message>,
     ) -> anyhow::Result<Self> {
+        // A disable that the last run left unconfirmed must not depend on the first pass succeeding.
+        let mut retry = Retry::default();
+        retry.tried(
+            !store.read(|db| db.unconfirmed_policies())?.is_empty(),
+            store.clock().instant(),
+        );
         Ok(Self {
             network: folder.mesh()?.network,
             nodes_stamp: folder.nodes_stamp(),
@@ -98,7 +106,8 @@ impl<H: Helper> Engine<H> {
             inbox,
             waiting: Vec::new(),
             stopping: false,
-            retry: Retry::default(),
+            retry,
+            pass_is_waiting: false,
             store_trouble: Trouble::default(),
             health: watch::Sender::default(),
         })
@@ -131,7 +140,8 @@ impl<H: Helper> Engine<H> {
         let stamp = self.folder.nodes_stamp();
 
         // Disables go first. Only if they never stop does a pass begin, and it lets them in again.
-        if now < pass_due + TICK && self.serve_disables().is_some() {
+        if !std::mem::take(&mut self.pass_is_waiting) && self.serve_disables().is_some() {
+            self.pass_is_waiting = pass_due <= now;
             return None;
         }
         if pass_due <= now || asked {
@@ -235,7 +245,7 @@ impl<H: Helper> Engine<H> {
     fn serve(&mut self, requests: Vec<Request>) -> Arc<Done> {
         let retrying = self.retry.is_due(self.store.clock().instant());
         let due = self.store.read(|db| {
-            let partial = if retrying { db.partial_policies()? } else { Vec::new() };
+            let partial = if retrying { db.unconfirmed_policies()? } else { Vec::new() };
             Ok([db.expired_policies()?, partial].concat())
         });
         let mut keys: BTreeSet<LinkKey> =
@@ -246,7 +256,9 @@ impl<H: Helper> Engine<H> {
         let now = self.store.clock().instant();
         if retrying {
             self.retry.tried(
-                self.store.read(|db| db.partial_policies()).map_or(true, |left| !left.is_empty()),
+                self.store
+                    .read(|db| db.unconfirmed_policies())
+                    .map_or(true, |left| !left.is_empty()),
                 now,
             );
         }

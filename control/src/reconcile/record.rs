@@ -40,7 +40,9 @@ pub fn report(plan: &Plan, judgement: &Judgement, started_at: Time) -> PassRepor
     for (step, verdict) in plan.steps.iter().zip(&judgement.verdicts) {
         match verdict.state {
             _ if verdict.error.is_some() => report.failed_ids.push(subject(step)),
-            ActualState::PendingActivation => report.deferred_ids.push(subject(step)),
+            ActualState::PendingActivation | ActualState::Suspended => {
+                report.deferred_ids.push(subject(step))
+            }
             _ => report.converged += 1,
         }
         report.changed += usize::from(verdict.changed);
@@ -84,6 +86,7 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<()> {
         ActualState::Disabled if before.disabled_by.is_none() => "link.expired",
         ActualState::Disabled => "link.disabled",
         ActualState::PendingActivation => "link.pending-activation",
+        ActualState::Suspended => "link.suspended",
         ActualState::Failed => "link.failed",
         ActualState::Partial => "link.partial",
         ActualState::Connecting | ActualState::Disconnecting => return Ok(()),

@@ -15,7 +15,9 @@ pub(super) const EVENT_FLOOR: &str = "event-floor";
 
 impl Db<'_> {
     pub fn emit(&self, kind: &str, subject: impl Display, payload: &Value) -> Result<()> {
-        self.emitted.set(true);
+        let ends =
+            ["sourceNodeId", "targetNodeId"].into_iter().filter_map(|end| payload[end].as_str());
+        self.mentioned.borrow_mut().extend(ends.map(String::from).chain([subject.to_string()]));
         let sql =
             "INSERT INTO events (type, subject, recorded_at, payload) VALUES (?1, ?2, ?3, ?4)";
         self.run(sql, (kind, subject.to_string(), self.now.millis(), payload.to_string())).map(drop)

@@ -1,22 +1,28 @@
 //! `control.db`: one writer, whose commits are on disk before they return, and readers beside it.
 
 mod idempotency;
+mod identities;
 mod journal;
+mod metrics;
 mod nodes;
 mod policies;
 mod retention;
 mod row;
 mod schema;
 
+pub use identities::{Identity, Rights, StoredCode};
+pub use metrics::{Metrics, Report};
 pub use nodes::{NodeRow, NodeState};
 pub use policies::NewPolicy;
+pub use schema::give_to_folder_owner;
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
-use smm_model::Time;
+use smm_model::{NodeId, Time};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
@@ -31,21 +37,28 @@ pub struct Store {
     writer: Mutex<Connection>,
     readers: Mutex<Vec<Connection>>,
     events: watch::Sender<()>,
+    news: Mutex<BTreeMap<String, watch::Sender<()>>>,
 }
 
 /// One transaction. Its methods are in the file of the table that they touch.
 pub struct Db<'a> {
     connection: &'a Connection,
     pub now: Time,
-    emitted: Cell<bool>,
+    /// The names that this transaction's events mention.
+    mentioned: RefCell<BTreeSet<String>>,
 }
 
 impl Store {
     /// Creates or migrates the database. One from a newer release is refused untouched.
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
         let path = folder.join(FILE);
-        let writer = Mutex::new(schema::open(&path, schema::MIGRATIONS)?);
-        Ok(Self { path, clock, writer, readers: Mutex::default(), events: watch::Sender::new(()) })
+        let writer = schema::open(&path, schema::MIGRATIONS)?;
+        Ok(Self::new(path, writer, clock))
+    }
+
+    fn new(path: PathBuf, writer: Connection, clock: Arc<dyn Clock>) -> Self {
+        let (writer, events) = (Mutex::new(writer), watch::Sender::new(()));
+        Self { path, clock, writer, readers: Mutex::default(), events, news: Mutex::default() }
     }
 
     pub fn clock(&self) -> &dyn Clock {
@@ -74,6 +87,11 @@ impl Store {
         self.events.subscribe()
     }
 
+    /// Changes whenever an event that mentions this node is committed.
+    pub fn news_of(&self, node: &NodeId) -> watch::Receiver<()> {
+        lock(&self.news).entry(node.to_string()).or_default().subscribe()
+    }
+
     fn transact<T>(
         &self,
         connection: &mut Connection,
@@ -81,12 +99,18 @@ impl Store {
         work: impl FnOnce(&Db<'_>) -> Result<T>,
     ) -> Result<T> {
         let transaction = connection.transaction_with_behavior(behavior)?;
-        let db = Db { connection: &transaction, now: self.clock.now(), emitted: Cell::new(false) };
+        let db =
+            Db { connection: &transaction, now: self.clock.now(), mentioned: RefCell::default() };
         let value = work(&db)?;
-        let emitted = db.emitted.get();
+        let mentioned = db.mentioned.take();
         transaction.commit()?;
-        if emitted {
+        if !mentioned.is_empty() {
             self.events.send_replace(());
+            let news = lock(&self.news);
+            mentioned
+                .iter()
+                .filter_map(|name| news.get(name))
+                .for_each(|node| node.send_replace(()));
         }
         Ok(value)
     }

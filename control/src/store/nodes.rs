@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use rusqlite::Row;
@@ -6,11 +7,10 @@ use smm_model::reconcile::MeshNode;
 use smm_model::{NodeId, PublicKey, Time};
 
 use super::Db;
-use super::row::Columns;
+use super::row::{Columns, damaged};
 use crate::error::Result;
 
-const NODE: &str =
-    "SELECT id, state, address, public_key, created_at FROM nodes WHERE state <> 'removed'";
+const NODE: &str = "SELECT id, state, address, public_key, created_at, quarantine, online FROM nodes WHERE state <> 'removed'";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeRow {
@@ -19,6 +19,10 @@ pub struct NodeRow {
     pub address: Ipv4Addr,
     pub public_key: Option<PublicKey>,
     pub created_at: Time,
+    /// In quarantine, with the sources that are excepted.
+    pub quarantine: Option<BTreeSet<NodeId>>,
+    /// `None` without an agent.
+    pub online: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -56,8 +60,17 @@ impl Db<'_> {
     }
 
     pub fn set_node(&self, id: &NodeId, state: NodeState, key: Option<PublicKey>) -> Result<()> {
-        let sql = "UPDATE nodes SET state = ?2, public_key = ?3 WHERE id = ?1";
+        let sql = "UPDATE nodes SET state = ?2, public_key = ?3, online = NULL WHERE id = ?1";
         self.run(sql, (id.as_str(), <&str>::from(state), key.map(|key| key.to_string()))).map(drop)
+    }
+
+    pub fn set_quarantine(&self, id: &NodeId, except: Option<&BTreeSet<NodeId>>) -> Result<()> {
+        let except = except.map(serde_json::to_string).transpose()?;
+        self.run("UPDATE nodes SET quarantine = ?2 WHERE id = ?1", (id.as_str(), except)).map(drop)
+    }
+
+    pub fn set_online(&self, id: &NodeId, online: Option<bool>) -> Result<()> {
+        self.run("UPDATE nodes SET online = ?2 WHERE id = ?1", (id.as_str(), online)).map(drop)
     }
 
     /// Frees its address. True if it was waiting for that.
@@ -73,7 +86,7 @@ impl From<NodeRow> for MeshNode {
         let status =
             if row.state == NodeState::Active { PeerStatus::Active } else { PeerStatus::Reserved };
         let peer = Peer { node: row.id, address: row.address, public_key: row.public_key, status };
-        Self { peer, removing: row.state == NodeState::Removing }
+        Self { peer, removing: row.state == NodeState::Removing, quarantine: row.quarantine }
     }
 }
 
@@ -84,5 +97,12 @@ fn node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
         address: row.parsed(2)?,
         public_key: row.optional(3)?,
         created_at: row.time(4)?,
+        quarantine: row
+            .get_ref(5)?
+            .as_str_or_null()?
+            .map(serde_json::from_str)
+            .transpose()
+            .map_err(damaged)?,
+        online: row.get(6)?,
     })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use rusqlite::{Row, params};
 use smm_model::api::{Link, LinkFilter};
 use smm_model::reconcile::Policy;
-use smm_model::{ActualState, LinkKey, Time};
+use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
 
 use super::Db;
@@ -39,8 +39,14 @@ impl Db<'_> {
         self.all(&sql, [self.now.millis()], policy)
     }
 
-    pub fn partial_policies(&self) -> Result<Vec<Policy>> {
-        self.all(&format!("{POLICY} FROM policies WHERE open AND actual = 'Partial'"), [], policy)
+    pub fn unconfirmed_policies(&self) -> Result<Vec<Policy>> {
+        self.all(
+            &format!(
+                "{POLICY} FROM policies WHERE open AND actual IN ('Partial', 'Disconnecting')"
+            ),
+            [],
+            policy,
+        )
     }
 
     pub fn next_deadline(&self) -> Result<Option<Time>> {
@@ -80,7 +86,13 @@ impl Db<'_> {
             .text("desired = ?", query.desired_state)
             .text("actual = ?", query.actual_state)
             .number("sequence < ?", query.cursor);
-        let index = if open_only { "INDEXED BY policies_open" } else { "" };
+        // Left to itself, SQLite would walk the whole history, which is already in this order.
+        let index = match (open_only, &query.source_node_id, &query.target_node_id) {
+            (false, ..) => "",
+            (_, Some(_), _) => "INDEXED BY policies_from",
+            (_, _, Some(_)) => "INDEXED BY policies_to",
+            _ => "INDEXED BY policies_open",
+        };
         let (clause, limit) = (filter.clause(), query.limit.map_or(-1, i64::from));
         let sql = format!(
             "{POLICY}{LINK} FROM policies {index} {clause} ORDER BY sequence DESC LIMIT {limit}"
@@ -92,6 +104,19 @@ impl Db<'_> {
     pub fn open_links(&self, query: LinkFilter) -> Result<Vec<Link>> {
         let page = self.link_page(&LinkFilter { history: Some(false), ..query })?;
         Ok(page.into_iter().map(|(_, link)| link).collect())
+    }
+
+    /// Those from or to a node that are active or drifted.
+    pub fn links_of(&self, node: &NodeId) -> Result<Vec<Link>> {
+        let from = self.open_links(LinkFilter {
+            source_node_id: Some(node.clone()),
+            ..LinkFilter::default()
+        })?;
+        let to = self.open_links(LinkFilter {
+            target_node_id: Some(node.clone()),
+            ..LinkFilter::default()
+        })?;
+        Ok([from, to].concat())
     }
 
     pub fn open_link_counts(&self) -> Result<BTreeMap<ActualState, usize>> {
@@ -133,8 +158,15 @@ impl Db<'_> {
         self.run(sql, (id.to_string(), actor, self.now.millis())).map(drop)
     }
 
+    /// It is still wanted, but is to leave the kernel for now.
+    pub fn withdraw_policy(&self, id: Uuid) -> Result<()> {
+        let sql = "UPDATE policies SET actual = 'Disconnecting', version = version + 1, updated_at = ?2 WHERE id = ?1";
+        self.run(sql, (id.to_string(), self.now.millis())).map(drop)
+    }
+
     pub fn set_lifetime(&self, id: Uuid, ttl: Option<Duration>) -> Result<()> {
-        let sql = "UPDATE policies SET ttl_seconds = ?2, expires_at = ?3, actual = 'Connecting',
+        let sql = "UPDATE policies SET ttl_seconds = ?2, expires_at = ?3,
+                       actual = iif(actual = 'Active', 'Connecting', actual),
                        version = version + 1, updated_at = ?4 WHERE id = ?1";
         let (seconds, end) = self.lifetime(ttl);
         self.run(sql, (id.to_string(), seconds, end, self.now.millis())).map(drop)

@@ -17,6 +17,7 @@ impl Store {
             ("policies", "sequence", "NOT open AND updated_at", retention.links),
             ("audit", "sequence", "recorded_at", retention.audit),
             ("idempotency", "key", "recorded_at", retention.idempotency),
+            ("codes", "token_hash", "coalesce(used_at, expires_at)", retention.idempotency),
         ];
         let mut deleted = self.expire_events(retention.events)?;
         for (table, key, age, kept) in tables {

@@ -1,16 +1,17 @@
 //! Opening a database, and bringing its schema up to date.
 
 use std::fs::OpenOptions;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, lchown};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 /// A released migration never changes; the schema's version is the number applied.
-pub const MIGRATIONS: &[&str] = &[include_str!("migrations/1-links.sql")];
+pub const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1-links.sql"), include_str!("migrations/2-identities.sql")];
 
 /// How long another program's lock is waited for.
 const BUSY: Duration = Duration::from_secs(1);
@@ -21,6 +22,15 @@ pub fn open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
 
 pub fn reader(path: &Path) -> rusqlite::Result<Connection> {
     connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// For a new file, so that one run as root does not lock the service's user out.
+pub fn give_to_folder_owner(path: &Path) -> Result<()> {
+    if nix::unistd::Uid::effective().is_root() {
+        let folder = path.parent().context("it has no folder")?.metadata()?;
+        lchown(path, Some(folder.uid()), Some(folder.gid()))?;
+    }
+    Ok(())
 }
 
 fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
@@ -52,18 +62,11 @@ fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-/// A new file is private, and its folder's owner's, so that a run as root locks nobody out.
 fn create(path: &Path) -> Result<()> {
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
-            ensure!(!path.is_symlink(), "it is a symbolic link");
-        }
-        Err(error) => return Err(error.into()),
-        Ok(file) if nix::unistd::Uid::effective().is_root() => {
-            let folder = path.parent().context("it has no folder")?.metadata()?;
-            fchown(&file, Some(folder.uid()), Some(folder.gid()))?;
-        }
-        Ok(_) => {}
+        Ok(_) => give_to_folder_owner(path),
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error.into()),
+        Err(_) if path.is_symlink() => bail!("it is a symbolic link"),
+        Err(_) => Ok(()),
     }
-    Ok(())
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use smm_model::ActualState;
 use smm_model::helper::Change;
 
-use crate::world::{World, disable, key};
+use crate::world::{Fault, World, disable, key};
 
 #[test]
 fn a_disable_that_arrives_during_a_listing_is_the_very_next_call() {
@@ -60,4 +60,31 @@ fn a_locked_database_delays_the_record_but_not_the_repair() {
     drop(other);
     world.run_for(Duration::from_secs(1));
     assert_eq!(world.marker(), None);
+}
+
+#[test]
+fn a_disable_goes_ahead_of_a_marker() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    world.open(&link, None);
+    world.settle();
+    world.mark();
+    world.disable(&link);
+    world.settle();
+    let calls: Vec<_> = world.kernel.borrow().calls.iter().map(|call| call.0).collect();
+    assert_eq!(calls, ["apply", "apply", "list", "consume"]);
+}
+
+#[test]
+fn a_disable_that_a_crash_interrupted_is_retried_though_the_first_pass_fails() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    world.open(&link, None);
+    world.settle();
+    world.disable(&link);
+    world = world.restart();
+    world.kernel.borrow_mut().fault = Some(Fault::DiesBefore);
+    world.settle();
+    world.kernel.borrow_mut().fault = None;
+    world.run_for(Duration::from_secs(1));
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Disabled);
+    assert!(world.kernel.borrow().facts.is_empty());
 }

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
+use smm_control::clock::Clock;
 use smm_control::settings::Settings;
-use smm_control::store::Store;
-use smm_model::api::LinkFilter;
+use smm_control::store::{Metrics, Store};
+use smm_model::api::{Health, Heartbeat, LinkFilter, Sample};
 use smm_model::{ActualState, DesiredState};
 
 use crate::world::{TestClock, World, key};
@@ -85,4 +86,48 @@ fn a_replay_repeats_no_effect_and_another_body_is_refused() {
     let once = |body: &str, result: u8| world.store.write(|db| db.once(id, &body, || Ok(result)));
     assert_eq!((once("body", 1).unwrap(), once("body", 2).unwrap()), (1, 1));
     assert_eq!(once("other", 3).unwrap_err().0.status, 409);
+}
+
+#[test]
+fn an_older_database_is_copied_and_then_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = rusqlite::Connection::open(folder.path().join("control.db")).unwrap();
+    old.execute_batch(include_str!("../../src/store/migrations/1-links.sql")).unwrap();
+    old.execute_batch(
+        "INSERT INTO nodes VALUES ('a', 'reserved', '10.77.0.2', NULL, 1); PRAGMA user_version = 1",
+    )
+    .unwrap();
+    drop(old);
+
+    let store = Store::open(folder.path(), TestClock::new()).unwrap();
+    let nodes = store.read(|db| db.nodes()).unwrap();
+    assert_eq!(
+        nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>(),
+        ["10.77.0.2"]
+    );
+    let copy = rusqlite::Connection::open(folder.path().join("control.db.schema-1")).unwrap();
+    assert_eq!(copy.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+}
+
+#[test]
+fn metrics_are_stored_once_and_kept_within_their_age_and_number() {
+    let (folder, clock, node) =
+        (tempfile::tempdir().unwrap(), TestClock::new(), "a".parse().unwrap());
+    let metrics = Metrics::open(folder.path(), clock.clone()).unwrap();
+    let sample = |age: u64| Sample {
+        taken_at: clock.now() - Duration::from_secs(age),
+        health: Health::default(),
+    };
+    let samples = [500, 40, 30, 20, 10, 0].map(sample).into();
+    let heartbeat = Heartbeat { agent_version: "0".into(), sent_at: clock.now(), samples };
+    let ages = || -> Vec<u64> {
+        let points = metrics.history(&node, None, 100).unwrap();
+        points.iter().map(|(_, point)| clock.now().since(point.taken_at).as_secs()).collect()
+    };
+    (0..2).for_each(|_| metrics.record(&node, &heartbeat).unwrap());
+    assert_eq!(ages(), [0, 10, 20, 30, 40, 500]);
+    metrics.enforce(Duration::from_secs(400)).unwrap();
+    assert_eq!(ages(), [0, 10, 20, 30, 40]);
+    metrics.enforce(Duration::from_secs(75)).unwrap();
+    assert_eq!(ages(), [0, 10, 20]);
 }

@@ -28,6 +28,8 @@ pub struct EventQuery {
     pub last: Option<u64>,
     /// `false` ends the stream after the events so far.
     pub follow: Option<bool>,
+    /// End the stream after this many events. Resume with the last one's `sequence`.
+    pub limit: Option<u32>,
 }
 
 /// A row of `GET /api/v1/control/audit`: who did what. Newest first.

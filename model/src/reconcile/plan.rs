@@ -22,6 +22,8 @@ pub struct Policy {
 pub struct MeshNode {
     pub peer: Peer,
     pub removing: bool,
+    /// In quarantine, with the sources that are excepted.
+    pub quarantine: Option<BTreeSet<NodeId>>,
 }
 
 /// What is known of the kernel beforehand.
@@ -101,6 +103,11 @@ pub fn plan(
     plan
 }
 
+/// Whether the quarantine of `end`, if any, bars a Link from `source` that has `end` at either end.
+pub fn is_barred(source: &NodeId, end: &NodeId, quarantine: Option<&BTreeSet<NodeId>>) -> bool {
+    quarantine.is_some_and(|except| source == end || !except.contains(source))
+}
+
 impl Plan {
     pub fn needs_helper(&self) -> bool {
         !self.changes.is_empty() || self.stray_elements > 0
@@ -136,13 +143,20 @@ fn goal(
     if policy.desired == DesiredState::Disabled || policy.expires_at.is_some_and(|end| end <= now) {
         return Goal::Closed(ActualState::Disabled);
     }
+    let (source, target) = (policy.key.source(), policy.key.target());
+    let bars = |end: &NodeId| {
+        is_barred(source, end, nodes.get(end).and_then(|node| node.quarantine.as_ref()))
+    };
+    if bars(source) || bars(target) {
+        return Goal::Closed(ActualState::Suspended);
+    }
     let address = |id: &NodeId| match nodes.get(id) {
         _ if id.is_hub() => Ok(file.network().hub()),
         None | Some(MeshNode { removing: true, .. }) => Err(ActualState::Failed),
         Some(node) if node.peer.status == PeerStatus::Active => Ok(node.peer.address),
         Some(_) => Err(ActualState::PendingActivation),
     };
-    match (address(policy.key.source()), address(policy.key.target())) {
+    match (address(source), address(target)) {
         (Ok(from), Ok(to)) => Goal::Open { path: Path { from, to }, deadline: policy.expires_at },
         (Err(state), _) | (_, Err(state)) => Goal::Closed(state),
     }
@@ -154,7 +168,7 @@ fn peer_changes(
     resend: &BTreeSet<NodeId>,
 ) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (id, MeshNode { peer, removing }) in nodes {
+    for (id, MeshNode { peer, removing, .. }) in nodes {
         if *removing {
             changes
                 .push(Change::RemovePeer { node: peer.node.clone(), address: Some(peer.address) });

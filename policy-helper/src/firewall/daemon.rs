@@ -103,7 +103,10 @@ impl Daemon {
             return Ok(());
         };
         let _lock = folder::lock()?;
-        if drift > Drift::Links && !is_disabled() {
+        if is_disabled() {
+            // A saved ruleset may have brought the table back, and control would take it for open.
+            base::unload()?;
+        } else if drift > Drift::Links {
             base::load(if drift == Drift::Table { Links::Discard } else { Links::Keep })?;
             tracing::warn!(?drift, "mended the base chains");
             self.owed = Some(Drift::Links);

@@ -78,7 +78,7 @@ pub fn unload() -> Result<()> {
     if reader.set_is_right()?.is_some() {
         writeln!(script, "delete set inet {TABLE} {SET}")?;
     }
-    nft::load(&script)
+    if script.is_empty() { Ok(()) } else { nft::load(&script) }
 }
 
 /// What can be seen to be wrong. An altered rule cannot; the daemon learns of it by notification.

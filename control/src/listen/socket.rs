@@ -1,30 +1,21 @@
-//! Accepts connections, and tells the API who is on each.
+//! The Unix socket, where the caller's user is the actor.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::{Extension, Router};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use axum::Router;
 use nix::unistd::{Group, User};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixListener;
 
-use crate::api::Caller;
+use super::{ACCEPT_PAUSE, Connection, serve};
+use crate::identity::Proof;
 
 const ADMIN_GROUP: &str = "smm-admin";
-/// How long a request's head may take to arrive, and a connection may be idle.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_HEAD: usize = 16 * 1024;
-/// Accepting fails while descriptors or memory are short; trying again at once would spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The socket's permissions are its access control: the service's user, root, and `smm-admin`.
-pub fn bind_socket(path: &Path) -> Result<UnixListener> {
+pub fn bind(path: &Path) -> Result<UnixListener> {
     // It gets its name only once it has its permissions.
     let draft = path.with_extension("new");
     let bind = || -> Result<UnixListener> {
@@ -46,7 +37,7 @@ pub fn bind_socket(path: &Path) -> Result<UnixListener> {
     bind().with_context(|| format!("cannot listen on {}", path.display()))
 }
 
-pub async fn serve_socket(listener: UnixListener, router: Router) {
+pub async fn server(listener: UnixListener, router: Router) {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -57,24 +48,8 @@ pub async fn serve_socket(listener: UnixListener, router: Router) {
             let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { return };
             let user = tokio::task::spawn_blocking(move || User::from_uid(uid.into())).await;
             let name = user.ok().and_then(Result::ok).flatten().map(|user| user.name);
-            serve_connection(
-                stream,
-                router,
-                Caller { actor: name.unwrap_or(format!("uid:{uid}")) },
-            )
-            .await;
+            let proof = Proof::Local(name.unwrap_or(format!("uid={uid}")));
+            serve(stream, router, Connection { proof, origin: None, urgent: true }).await;
         });
     }
-}
-
-async fn serve_connection(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    router: Router,
-    caller: Caller,
-) {
-    let service = TowerToHyperService::new(router.layer(Extension(caller)));
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD);
-    // A client that breaks off or talks nonsense is its own affair.
-    let _ = http.serve_connection(TokioIo::new(stream), service).await;
 }

@@ -1,17 +1,24 @@
 //! What an operator can do to nodes. Each stores intent only; the reconciler touches the kernel.
 
+pub mod presence;
+pub mod quarantine;
+pub mod view;
+
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde_json::json;
-use smm_model::api::{Node, NodeRemoved, NodeStatus, Selection};
+use smm_model::api::{NodeRemoved, Selection};
 use smm_model::mesh::Mesh;
+use smm_model::reconcile::is_barred;
 use smm_model::text::nearest;
-use smm_model::{LinkKey, NodeId, PublicKey};
+use smm_model::{DesiredState, LinkKey, NodeId, PublicKey};
+use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::identity::enrolment::{self, Registrar, Ticket};
 use crate::links::{self, Author};
-use crate::store::{Db, NodeRow, NodeState};
+use crate::store::{Db, NodeRow, NodeState, Rights};
 
 /// Reserves an address, and with a key activates the node. True if anything changed.
 pub fn add(
@@ -31,7 +38,9 @@ pub fn add(
             if node.state == NodeState::Active && key.is_some() && key != node.public_key =>
         {
             return Err(Error::conflict("node-has-key", format!("{id} already has another key"))
-                .hint(format!("`smm node remove {id}` frees the name")));
+                .hint(format!(
+                    "`smm node replace {id}` revokes it, and keeps the address and Links"
+                )));
         }
         Some(_) => {}
         None => {
@@ -43,7 +52,10 @@ pub fn add(
     }
     let is_active = existing.as_ref().is_some_and(|node| node.state == NodeState::Active);
     match key.filter(|_| !is_active) {
-        Some(key) => activate(db, by, mesh, id, key).map(|()| true),
+        Some(key) => {
+            db.revoke(&Rights::of_agent(id.clone()))?;
+            activate(db, by, mesh, id, key).map(|()| true)
+        }
         None => Ok(existing.is_none()),
     }
 }
@@ -61,30 +73,72 @@ pub fn remove(db: &Db<'_>, by: Author<'_>, id: &NodeId) -> Result<NodeRemoved> {
     removed.disabled_links = links::disable(db, by, &Selection::Node(id.clone()))?.changed.len();
     removed.changed = true;
     db.set_node(id, NodeState::Removing, None)?;
+    enrolment::revoke(db, by, true, id)?;
+    // Whatever was granted to this name must not pass to a later node of the same name.
+    for automation in
+        db.devices()?.into_iter().filter(|device| device.rights.source.as_ref() == Some(id))
+    {
+        enrolment::revoke(db, by, false, &automation.rights.name)?;
+    }
+    for other in db.nodes()? {
+        if let Some(mut except) = other.quarantine
+            && except.remove(id)
+        {
+            db.set_quarantine(&other.id, Some(&except))?;
+        }
+    }
     by.did(db, "node.remove", id, json!({"disabledLinks": removed.disabled_links}))?;
     Ok(removed)
 }
 
-pub fn view(row: NodeRow) -> Node {
-    Node {
-        node_id: row.id,
-        address: row.address,
-        status: match row.state {
-            NodeState::Reserved => NodeStatus::Reserved,
-            NodeState::Active => NodeStatus::Active,
-            NodeState::Removing => NodeStatus::Removing,
-        },
-        public_key: row.public_key,
-        agent_version: None,
-        last_seen_at: None,
-        created_at: row.created_at,
+/// A join code, if the node is waiting for one.
+pub fn invite(
+    db: &Db<'_>,
+    by: Author<'_>,
+    registrar: &Registrar<'_>,
+    id: &NodeId,
+    request: Uuid,
+    seconds: Option<u64>,
+) -> Result<Option<Ticket>> {
+    if require(db, id)?.state != NodeState::Reserved {
+        return Ok(None);
     }
+    let rights = Rights::of_agent(id.clone());
+    if db.identity(true, id)?.is_none_or(|identity| identity.revoked) {
+        db.invite(&rights)?;
+    }
+    registrar.issue(db, by, &rights, request, seconds).map(Some)
+}
+
+/// Revokes the node's keys and codes, and makes it reserved again. Its permanent Links wait for the
+/// next holder of the name; timed ones were lent to this machine, and end. True if it was active.
+pub fn reset(db: &Db<'_>, by: Author<'_>, id: &NodeId, event: &str) -> Result<bool> {
+    let was_active = require_present(db, id)?.state == NodeState::Active;
+    enrolment::revoke(db, by, true, id)?;
+    if !was_active {
+        return Ok(false);
+    }
+    db.set_node(id, NodeState::Reserved, None)?;
+    for link in
+        db.links_of(id)?.into_iter().filter(|link| link.desired_state == DesiredState::Active)
+    {
+        match link.expires_at {
+            Some(_) => drop(links::disable(db, by, &Selection::Id(link.id))?),
+            None => db.withdraw_policy(link.id)?,
+        }
+    }
+    db.emit(event, id, &json!({}))?;
+    by.did(db, event, id, json!({})).map(|()| true)
 }
 
 /// The node, or an error that suggests the name that was meant.
 pub fn require(db: &Db<'_>, id: &NodeId) -> Result<NodeRow> {
     if let Some(node) = db.node(id)? {
         return Ok(node);
+    }
+    if id.is_hub() {
+        return Err(Error::not_found("unknown-node", "\"hub\" is the hub itself, not a node")
+            .hint("`smm status` shows it"));
     }
     let nodes = db.nodes()?;
     let near = nearest(id.as_str(), nodes.iter().map(|node| node.id.as_str()));
@@ -106,14 +160,33 @@ pub fn require_ends(db: &Db<'_>, key: &LinkKey) -> Result<Vec<NodeRow>> {
         .collect()
 }
 
-pub fn require_linkable(db: &Db<'_>, key: &LinkKey) -> Result<()> {
-    match require_ends(db, key)?.iter().find(|node| node.state == NodeState::Removing) {
-        Some(node) => Err(being_removed(&node.id)),
-        None => Ok(()),
-    }
+/// As [`require`], for a node that is not on its way out.
+pub fn require_present(db: &Db<'_>, id: &NodeId) -> Result<NodeRow> {
+    Some(require(db, id)?)
+        .filter(|node| node.state != NodeState::Removing)
+        .ok_or_else(|| being_removed(id))
 }
 
-fn activate(db: &Db<'_>, by: Author<'_>, mesh: &Mesh, id: &NodeId, key: PublicKey) -> Result<()> {
+pub fn require_linkable(db: &Db<'_>, key: &LinkKey) -> Result<()> {
+    for NodeRow { id, state, quarantine, .. } in require_ends(db, key)? {
+        if state == NodeState::Removing {
+            return Err(being_removed(&id));
+        }
+        if is_barred(key.source(), &id, quarantine.as_ref()) {
+            let error = Error::conflict("node-quarantined", format!("{id} is in quarantine"));
+            return Err(error.hint(format!("`smm node release {id}` ends it")));
+        }
+    }
+    Ok(())
+}
+
+pub fn activate(
+    db: &Db<'_>,
+    by: Author<'_>,
+    mesh: &Mesh,
+    id: &NodeId,
+    key: PublicKey,
+) -> Result<()> {
     let holder = db.node_with_key(key)?.map(|node| node.id);
     if let Some(holder) = holder.or((key == mesh.hub_public_key).then(NodeId::hub)) {
         return Err(Error::conflict("key-in-use", format!("{holder} already has this public key"))

@@ -1,0 +1,77 @@
+//! Who may use a route. A route cannot be added without saying so.
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use smm_model::api::Role;
+
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::identity::Caller;
+use crate::listen::Connection;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Public,
+    AnyIdentity,
+    /// Any identity, and an agent whose certificate has expired.
+    Renewal,
+    Agent,
+    Automation,
+    /// Operators, read-only ones too.
+    Read,
+    Write,
+}
+
+impl Access {
+    /// The heading of its routes in the OpenAPI document.
+    pub fn heading(self) -> &'static str {
+        match self {
+            Self::Public => "Anyone",
+            Self::AnyIdentity | Self::Renewal => "Any identity",
+            Self::Agent => "Agents",
+            Self::Automation => "Automations",
+            Self::Read => "Operators, read-only ones too",
+            Self::Write => "Operators",
+        }
+    }
+
+    fn admit(self, caller: &Caller) -> Result<()> {
+        let needed = match self {
+            Self::Public | Self::AnyIdentity | Self::Renewal => caller.role,
+            Self::Agent => Role::Agent,
+            Self::Automation => Role::Automation,
+            Self::Read | Self::Write => Role::Operator,
+        };
+        if caller.role != needed {
+            Err(Error::forbidden(format!(
+                "this route is for the role {needed}, and {} is an {}",
+                caller.actor, caller.role
+            )))
+        } else if self == Self::Write && caller.read_only {
+            Err(Error::forbidden(format!("{} is read-only", caller.actor)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Runs before the body is read. Handlers take the [`Hub`] and the [`Caller`] from here.
+pub async fn guard(
+    State((hub, access)): State<(Hub, Access)>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let connection = request.extensions().get::<Connection>().cloned();
+    let Connection { proof, urgent, .. } =
+        connection.ok_or_else(|| Error::internal("the connection is unknown"))?;
+    let hub = if urgent { hub } else { hub.in_background() };
+    if access != Access::Public {
+        let caller =
+            hub.read(move |db| proof.check_with_grace(db, access == Access::Renewal)).await?;
+        access.admit(&caller)?;
+        request.extensions_mut().insert(caller);
+    }
+    request.extensions_mut().insert(hub);
+    Ok(next.run(request).await)
+}

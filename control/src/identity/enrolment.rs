@@ -1,0 +1,196 @@
+//! Codes: making them, and trading them for certificates. No token is stored, logged or audited.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use ring::digest::{Digest, SHA256, digest};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use smm_model::api::{Certificate, Invitation, Role};
+use smm_model::code::Code;
+use smm_model::mesh::Mesh;
+use smm_model::{NodeId, Port, PublicKey, Time};
+use uuid::Uuid;
+
+use super::actor;
+use super::authority::{Authority, RequestedKey};
+use crate::error::{Error, Result};
+use crate::links::Author;
+use crate::nodes;
+use crate::store::{Db, Rights, StoredCode};
+
+const DEFAULT_CODE_SECONDS: u64 = 600;
+const MAX_CODE_SECONDS: u64 = 30 * 24 * 60 * 60;
+
+/// What it takes to make codes and certificates.
+pub struct Registrar<'a> {
+    pub authority: &'a Authority,
+    pub mesh: Mesh,
+    pub api_port: Port,
+    pub certificate_life: Duration,
+}
+
+/// A code without its secret, which is safe to keep for a replay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    role: Role,
+    name: NodeId,
+    request: Uuid,
+    issued_at: Time,
+    expires_at: Time,
+}
+
+/// A request to use a code. An agent's has its WireGuard key.
+pub struct Application {
+    pub name: NodeId,
+    pub token: String,
+    pub key: RequestedKey,
+    pub wireguard: Option<PublicKey>,
+}
+
+impl Registrar<'_> {
+    /// `request` is the idempotency key of the request that asks for it.
+    pub fn issue(
+        &self,
+        db: &Db<'_>,
+        by: Author<'_>,
+        rights: &Rights,
+        request: Uuid,
+        seconds: Option<u64>,
+    ) -> Result<Ticket> {
+        let seconds = seconds.unwrap_or(DEFAULT_CODE_SECONDS);
+        if !(1..=MAX_CODE_SECONDS).contains(&seconds) {
+            return Err(Error::invalid("a code lasts from 1 second to 30 days"));
+        }
+        let expires_at = db.now + Duration::from_secs(seconds);
+        db.insert_code(hash(&self.authority.token(request, db.now)).as_ref(), rights, expires_at)?;
+        by.did(
+            db,
+            "code.issue",
+            &rights.name,
+            json!({"role": rights.role, "expiresAt": expires_at}),
+        )?;
+        Ok(Ticket {
+            role: rights.role,
+            name: rights.name.clone(),
+            request,
+            issued_at: db.now,
+            expires_at,
+        })
+    }
+
+    pub fn invitation(&self, ticket: Ticket) -> Invitation {
+        let code = Code {
+            name: ticket.name,
+            token: self.authority.token(ticket.request, ticket.issued_at),
+            url: format!("https://{}", self.mesh.endpoint.with_port(self.api_port)),
+            authority: self.authority.der().to_vec(),
+            network: (ticket.role == Role::Agent).then_some(self.mesh.network),
+        };
+        let (entity_type, expires_at) = (ticket.role, ticket.expires_at);
+        Invitation {
+            code: code.encode(),
+            entity_type,
+            entity_id: code.name,
+            token: code.token,
+            expires_at,
+        }
+    }
+
+    /// Spends the code. The keys that spent it get the same certificate again; no others get any.
+    pub fn enrol(&self, db: &Db<'_>, application: &Application) -> Result<(Role, Certificate)> {
+        let code = application.check(db)?;
+        let identity = db
+            .identity(application.wireguard.is_some(), &application.name)?
+            .ok_or_else(invalid_code)?;
+        let rights = identity.rights;
+        if let Some((_, certificate)) = code.used {
+            return Ok((rights.role, certificate));
+        }
+        let (enrolment, actor) = (Uuid::new_v4(), actor(&rights));
+        let certificate = self.authority.client_certificate(
+            &rights,
+            enrolment,
+            &application.key,
+            self.certificate_life,
+            db.now,
+        )?;
+        let token = hash(&application.token);
+        db.spend_code(
+            token.as_ref(),
+            &rights,
+            application.keys().as_ref(),
+            enrolment,
+            &certificate,
+        )?;
+        if let Some(key) = application.wireguard {
+            nodes::activate(db, Author::new(&actor, None)?, &self.mesh, &rights.name, key)?;
+            db.set_online(&rights.name, Some(false))?;
+        }
+        db.emit("identity.enrolled", &rights.name, &json!({"role": rights.role}))?;
+        db.audit(&actor, "identity.enroll", &rights.name, &json!({"role": rights.role}))?;
+        Ok((rights.role, certificate))
+    }
+
+    pub fn renew(&self, db: &Db<'_>, enrolment: Uuid, key: &RequestedKey) -> Result<Certificate> {
+        let rights = db
+            .enrolled(enrolment)?
+            .ok_or_else(|| Error::forbidden("this identity has been revoked"))?
+            .rights;
+        if rights.lifetime.is_some() {
+            return Err(Error::conflict(
+                "fixed-lifetime",
+                "this identity has a fixed lifetime, and is not renewed",
+            ));
+        }
+        self.authority.client_certificate(&rights, enrolment, key, self.certificate_life, db.now)
+    }
+}
+
+impl Application {
+    /// Only reads, so that bad codes never hold up a writer.
+    pub fn check(&self, db: &Db<'_>) -> Result<StoredCode> {
+        let code = db.code(hash(&self.token).as_ref(), self.wireguard.is_some(), &self.name)?;
+        let code = code.ok_or_else(invalid_code)?;
+        match &code.used {
+            Some((keys, _)) if keys != self.keys().as_ref() => {
+                Err(refuse("code-used", "this code has already been used"))
+            }
+            None if code.expires_at <= db.now => {
+                Err(refuse("code-expired", &format!("this code expired at {:.0}", code.expires_at)))
+            }
+            _ => Ok(code),
+        }
+    }
+
+    fn keys(&self) -> Digest {
+        let wireguard = self.wireguard.as_ref().map_or(&[][..], |key| key.as_bytes());
+        digest(&SHA256, &[&self.key.der, wireguard].concat())
+    }
+}
+
+/// Ends the identity's certificates and codes. True if it had not been revoked before.
+pub fn revoke(db: &Db<'_>, by: Author<'_>, is_agent: bool, name: &NodeId) -> Result<bool> {
+    let Some(identity) = db.identity(is_agent, name)?.filter(|identity| !identity.revoked) else {
+        return Ok(false);
+    };
+    db.revoke(&identity.rights)?;
+    let details = json!({"role": identity.rights.role});
+    db.emit("identity.revoked", name, &details)?;
+    by.did(db, "identity.revoke", name, details).map(|()| true)
+}
+
+fn hash(token: &str) -> Digest {
+    digest(&SHA256, token.as_bytes())
+}
+
+fn invalid_code() -> Error {
+    refuse(
+        "invalid-code",
+        "this code is not known here: it has been withdrawn, or is for another name",
+    )
+}
+
+fn refuse(kind: &str, detail: &str) -> Error {
+    Error::new(StatusCode::UNAUTHORIZED, kind, detail).hint("get a new code on the hub")
+}

@@ -1,0 +1,249 @@
+//! The TLS listener: a server certificate that renews itself, and optional client certificates.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{setsockopt, sockopt};
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{
+    ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
+};
+use rustls::sign::CertifiedKey;
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
+};
+use smm_model::Time;
+use smm_model::api::Role;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use uuid::Uuid;
+
+use super::seats::Seats;
+use super::{ACCEPT_PAUSE, Connection, HEAD_TIMEOUT, serve};
+use crate::hub::Hub;
+use crate::identity::Proof;
+use crate::identity::authority::Presented;
+use crate::settings::Settings;
+use crate::store::lock;
+
+/// Connections with no identity, handshakes included: room for 1,000 agents that arrive at once.
+const STRANGERS: usize = 1280;
+const PER_NODE: usize = 16;
+const PER_OPERATOR: usize = 128;
+const BACKLOG: u32 = 4096;
+const SERVER_RENEWAL: Duration = Duration::from_hours(24 * 10);
+
+struct Gate {
+    hub: Hub,
+    router: Router,
+    acceptor: TlsAcceptor,
+    strangers: Arc<Seats<IpAddr>>,
+    nodes: Arc<Seats<Uuid>>,
+    operators: Arc<Seats<Uuid>>,
+}
+
+pub fn bind(settings: &Settings) -> Result<TcpListener> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)
+        .context("cannot raise the limit of open files")?;
+    // A kernel may be booted without IPv6.
+    let everywhere = if TcpSocket::new_v6().is_ok() {
+        Ipv6Addr::UNSPECIFIED.into()
+    } else {
+        Ipv4Addr::UNSPECIFIED.into()
+    };
+    let address =
+        SocketAddr::new(settings.listen_address.unwrap_or(everywhere), settings.api_port.get());
+    let bind = || -> std::io::Result<TcpListener> {
+        let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
+        if address.is_ipv6() {
+            setsockopt(&socket, sockopt::Ipv6V6Only, &false)?;
+        }
+        socket.set_reuseaddr(true)?;
+        // Accepted connections inherit these. A quiet event stream must outlast a NAT's patience.
+        socket.set_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        setsockopt(&socket, sockopt::TcpKeepIdle, &60)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().with_context(|| format!("cannot listen on {address}"))
+}
+
+pub fn server(listener: TcpListener, hub: Hub, router: Router) -> Result<impl Future<Output = ()>> {
+    let gate = Arc::new(Gate {
+        acceptor: Arc::new(config(&hub)?).into(),
+        hub,
+        router,
+        strangers: Seats::new(STRANGERS, STRANGERS),
+        nodes: Seats::new(PER_NODE, usize::MAX),
+        operators: Seats::new(PER_OPERATOR, usize::MAX),
+    });
+    Ok(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    drop(tokio::spawn(gate.clone().admit(stream, origin(peer.ip()))))
+                }
+                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+            }
+        }
+    })
+}
+
+impl Gate {
+    async fn admit(self: Arc<Self>, stream: TcpStream, origin: IpAddr) -> Option<()> {
+        let mut seat = self.strangers.take(origin);
+        let handshake = Box::pin(timeout(HEAD_TIMEOUT, self.acceptor.accept(stream)));
+        let stream = Box::new(seat.during(handshake).await?.ok()?.ok()?);
+        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let presented = certificate.and_then(|certificate| Presented::read(certificate));
+        let mut role = None;
+        if let Some(Presented { enrolment, is_agent, .. }) = presented {
+            let hub = if is_agent { self.hub.in_background() } else { self.hub.clone() };
+            let identity = seat.during(hub.read(move |db| db.enrolled(enrolment))).await?;
+            role = identity.ok().flatten().map(|identity| (identity.rights.role, enrolment));
+        }
+        let proof = presented.map_or(Proof::None, Proof::Certificate);
+        let urgent = matches!(role, Some((Role::Operator, _)));
+        let serving = Box::pin(serve(
+            stream,
+            self.router.clone(),
+            Connection { proof, origin: Some(origin), urgent },
+        ));
+        let Some((_, enrolment)) = role else { return seat.during(serving).await };
+        drop(seat);
+        let seats = if urgent { &self.operators } else { &self.nodes };
+        seats.take(enrolment).during(serving).await
+    }
+}
+
+fn origin(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+        v4 => v4,
+    }
+}
+
+fn config(hub: &Hub) -> Result<ServerConfig> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut roots = RootCertStore::empty();
+    roots.add(hub.authority.der().clone())?;
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+    let certificate = ServerCertificate {
+        hub: hub.clone(),
+        provider: provider.clone(),
+        current: Mutex::default(),
+    };
+    certificate.fresh()?;
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(Arc::new(Undated(verifier)))
+        .with_cert_resolver(Arc::new(certificate));
+    // A resumed session would bring its old certificate back after a renewal.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(config)
+}
+
+/// Its key lives in memory alone. It is made anew with age, a step of the clock or a new endpoint.
+struct ServerCertificate {
+    hub: Hub,
+    provider: Arc<CryptoProvider>,
+    current: Mutex<Option<(String, Time, Arc<CertifiedKey>)>>,
+}
+
+impl ServerCertificate {
+    fn fresh(&self) -> Result<Arc<CertifiedKey>> {
+        let (mesh, now) = (self.hub.mesh(), Time::now());
+        let host = mesh.endpoint.host();
+        let mut current = lock(&self.current);
+        if let Some((named, made, key)) = &*current
+            && named == host
+            && (*made..*made + SERVER_RENEWAL).contains(&now)
+        {
+            return Ok(key.clone());
+        }
+        let mut names = self.hub.settings.extra_names.clone();
+        names.extend([host, "hub.smm", "localhost", "127.0.0.1", "::1"].map(String::from));
+        names.push(mesh.network.hub().to_string());
+        let (certificate, key) = self.hub.authority.server_certificate(names, now)?;
+        let key = Arc::new(CertifiedKey::from_der(vec![certificate], key, &self.provider)?);
+        *current = Some((host.into(), now, key.clone()));
+        Ok(key)
+    }
+}
+
+impl ResolvesServerCert for ServerCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.fresh()
+            .inspect_err(|error| {
+                tracing::error!("cannot renew the server's certificate: {error:#}")
+            })
+            .ok()
+    }
+}
+
+impl fmt::Debug for ServerCertificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ServerCertificate")
+    }
+}
+
+/// Checks all but a certificate's age. [`Proof::check`] does that for each request, since a
+/// connection may outlast it, and renewal takes an agent's expired one.
+#[derive(Debug)]
+struct Undated(Arc<dyn ClientCertVerifier>);
+
+impl ClientCertVerifier for Undated {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.0.root_hint_subjects()
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        let start = Presented::read(leaf).map(|read| read.starts_at.since(Time::from_millis(0)));
+        self.0.verify_client_cert(leaf, &[], start.map_or(now, UnixTime::since_unix_epoch))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls13_signature(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
+    }
+}

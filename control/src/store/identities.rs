@@ -1,0 +1,155 @@
+//! Identities, and the codes that lead to them.
+
+use std::time::Duration;
+
+use rusqlite::{Row, params};
+use smm_model::api::{Certificate, Role};
+use smm_model::{NodeId, Time};
+use uuid::Uuid;
+
+use super::Db;
+use super::row::{Columns, damaged};
+use crate::error::Result;
+
+const IDENTITY: &str = "SELECT name, role, read_only, source, lifetime_seconds, enrolment, revoked, expires_at, created_at FROM identities";
+/// The most unused codes that one name keeps.
+const MAX_CODES: u32 = 20;
+
+/// What an identity may do, and for how long.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rights {
+    pub name: NodeId,
+    pub role: Role,
+    pub read_only: bool,
+    pub source: Option<NodeId>,
+    pub lifetime: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub rights: Rights,
+    pub enrolment: Option<Uuid>,
+    pub revoked: bool,
+    pub expires_at: Option<Time>,
+    pub created_at: Time,
+}
+
+pub struct StoredCode {
+    pub expires_at: Time,
+    /// The hash of the keys that used it, and what they were given.
+    pub used: Option<(Vec<u8>, Certificate)>,
+}
+
+impl Rights {
+    pub fn of_agent(name: NodeId) -> Self {
+        Self { name, role: Role::Agent, read_only: false, source: None, lifetime: None }
+    }
+
+    fn key(&self) -> (bool, &str) {
+        (self.role == Role::Agent, self.name.as_str())
+    }
+}
+
+impl Db<'_> {
+    pub fn identity(&self, is_agent: bool, name: &NodeId) -> Result<Option<Identity>> {
+        self.one(
+            &format!("{IDENTITY} WHERE is_agent = ?1 AND name = ?2"),
+            (is_agent, name.as_str()),
+            identity,
+        )
+    }
+
+    pub fn enrolled(&self, enrolment: Uuid) -> Result<Option<Identity>> {
+        self.one(&format!("{IDENTITY} WHERE enrolment = ?1"), [enrolment.to_string()], identity)
+    }
+
+    pub fn has_identities(&self) -> Result<bool> {
+        Ok(self
+            .one("SELECT 1 FROM identities WHERE NOT revoked LIMIT 1", [], |_| Ok(()))?
+            .is_some())
+    }
+
+    /// Operators and automations, in order of name.
+    pub fn devices(&self) -> Result<Vec<Identity>> {
+        self.all(&format!("{IDENTITY} WHERE NOT is_agent ORDER BY name"), [], identity)
+    }
+
+    /// Starts the identity afresh: whatever certificate or code it had is void.
+    pub fn invite(&self, rights: &Rights) -> Result<()> {
+        self.revoke(rights)?;
+        let Rights { role, read_only, source, lifetime, .. } = rights;
+        let ((is_agent, name), source) = (rights.key(), source.as_ref().map(NodeId::as_str));
+        let (seconds, now) = (lifetime.map(|life| life.as_secs()), self.now.millis());
+        let sql = "REPLACE INTO identities VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, 0, NULL, ?7)";
+        self.run(sql, params![is_agent, name, role.to_string(), read_only, source, seconds, now])
+            .map(drop)
+    }
+
+    pub fn revoke(&self, rights: &Rights) -> Result<()> {
+        self.run("DELETE FROM codes WHERE is_agent = ?1 AND name = ?2", rights.key())?;
+        let sql =
+            "UPDATE identities SET enrolment = NULL, revoked = 1 WHERE is_agent = ?1 AND name = ?2";
+        self.run(sql, rights.key()).map(drop)
+    }
+
+    pub fn note_renewal(&self, enrolment: Uuid, expires_at: Time) -> Result<()> {
+        let sql = "UPDATE identities SET expires_at = ?2 WHERE enrolment = ?1";
+        self.run(sql, (enrolment.to_string(), expires_at.millis())).map(drop)
+    }
+
+    pub fn insert_code(&self, hash: &[u8], rights: &Rights, expires_at: Time) -> Result<()> {
+        let (is_agent, name) = rights.key();
+        let sql = "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at) VALUES (?1, ?2, ?3, ?4)";
+        self.run(sql, (hash, is_agent, name, expires_at.millis()))?;
+        let sql = format!(
+            "DELETE FROM codes WHERE rowid IN (SELECT rowid FROM codes WHERE is_agent = ?1 AND name = ?2
+                 ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_CODES})"
+        );
+        self.run(&sql, rights.key()).map(drop)
+    }
+
+    pub fn code(&self, hash: &[u8], is_agent: bool, name: &NodeId) -> Result<Option<StoredCode>> {
+        let sql = "SELECT expires_at, used_by, answer FROM codes WHERE token_hash = ?1 AND is_agent = ?2 AND name = ?3";
+        self.one(sql, (hash, is_agent, name.as_str()), |row| {
+            let answer = row.get::<_, Option<String>>(2)?.map(|text| serde_json::from_str(&text));
+            let used = row.get::<_, Option<Vec<u8>>>(1)?.zip(answer.transpose().map_err(damaged)?);
+            Ok(StoredCode { expires_at: row.time(0)?, used })
+        })
+    }
+
+    /// Enrols the identity. Its other codes are void.
+    pub fn spend_code(
+        &self,
+        hash: &[u8],
+        rights: &Rights,
+        keys: &[u8],
+        enrolment: Uuid,
+        answer: &Certificate,
+    ) -> Result<()> {
+        let (is_agent, name) = rights.key();
+        self.run(
+            "DELETE FROM codes WHERE is_agent = ?1 AND name = ?2 AND token_hash <> ?3",
+            (is_agent, name, hash),
+        )?;
+        let sql = "UPDATE codes SET used_at = ?2, used_by = ?3, answer = ?4 WHERE token_hash = ?1";
+        self.run(sql, (hash, self.now.millis(), keys, serde_json::to_string(answer)?))?;
+        let sql = "UPDATE identities SET enrolment = ?3, expires_at = ?4 WHERE is_agent = ?1 AND name = ?2";
+        self.run(sql, (is_agent, name, enrolment.to_string(), answer.expires_at.millis())).map(drop)
+    }
+}
+
+fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
+    Ok(Identity {
+        rights: Rights {
+            name: row.parsed(0)?,
+            role: row.parsed(1)?,
+            read_only: row.get(2)?,
+            source: row.optional(3)?,
+            lifetime: row.get::<_, Option<u64>>(4)?.map(Duration::from_secs),
+        },
+        enrolment: row.optional(5)?,
+        revoked: row.get(6)?,
+        expires_at: row.optional_time(7)?,
+        created_at: row.time(8)?,
+    })
+}

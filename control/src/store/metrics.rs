@@ -1,0 +1,163 @@
+//! `metrics.db`: what agents report. It is a file of its own, so that no disable waits for it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rusqlite::params;
+use smm_model::api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
+use smm_model::{NodeId, Time};
+
+use super::row::Columns;
+use super::{Store, schema};
+use crate::clock::Clock;
+use crate::error::Result;
+
+const FILE: &str = "metrics.db";
+const MIGRATIONS: &[&str] = &[include_str!("migrations/metrics-1.sql")];
+/// A node keeps no more points than it would have at this pace, however often it reports.
+const FASTEST_PACE: Duration = Duration::from_secs(25);
+
+pub struct Metrics(Store);
+
+/// A node's last heartbeat.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub seen_at: Time,
+    pub agent_version: String,
+    pub skew_seconds: i64,
+    pub sample: Option<Sample>,
+}
+
+impl Metrics {
+    pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+        let path = folder.join(FILE);
+        let writer = schema::open(&path, MIGRATIONS)?;
+        // A power cut may lose the last samples, which is cheaper than a disk flush for each.
+        writer.pragma_update(None, "synchronous", "NORMAL")?;
+        Ok(Self(Store::new(path, writer, clock)))
+    }
+
+    pub fn record(&self, node: &NodeId, heartbeat: &Heartbeat) -> Result<()> {
+        self.0.write(|db| {
+            let skew = (heartbeat.sent_at.millis() - db.now.millis()) / 1000;
+            let sample = heartbeat.samples.last().map(serde_json::to_string).transpose()?;
+            let sql = "INSERT INTO reporters (node, seen_at, agent_version, skew_seconds, sample) VALUES (?1, ?2, ?3, ?4, ?5)
+                       ON CONFLICT (node) DO UPDATE SET seen_at = ?2, agent_version = ?3, skew_seconds = ?4,
+                           sample = coalesce(?5, sample) RETURNING id";
+            let row = (node.as_str(), db.now.millis(), &heartbeat.agent_version, skew, sample);
+            let reporter: Option<i64> = db.one(sql, row, |row| row.get(0))?;
+            let correction = if skew.unsigned_abs() > MAX_CLOCK_SKEW.as_secs() { skew } else { 0 };
+            let cents = |value: Option<f32>| value.map(|value| (value * 100.0).round() as i32);
+            let count = |value: Option<u64>| value.map(|value| i64::try_from(value).unwrap_or(i64::MAX));
+            for p in heartbeat.samples.iter().map(Sample::point) {
+                let row = params![
+                    reporter, p.taken_at.millis(), correction, cents(p.cpu_percent), cents(p.load1),
+                    cents(p.memory_percent), cents(p.swap_percent), cents(p.disk_percent), cents(p.inode_percent),
+                    count(p.received_bytes), count(p.sent_bytes), count(p.uptime_seconds),
+                    count(p.handshake_age_seconds), count(p.failed_units),
+                ];
+                db.run("INSERT OR IGNORE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Of one node, or of all.
+    pub fn reports(&self, node: Option<&NodeId>) -> Result<BTreeMap<NodeId, Report>> {
+        let sql = "SELECT node, seen_at, agent_version, skew_seconds, sample FROM reporters WHERE ?1 IS NULL OR node = ?1";
+        let rows = self.0.read(|db| {
+            db.all(sql, [node.map(NodeId::as_str)], |row| {
+                let sample = row
+                    .get::<_, Option<String>>(4)?
+                    .and_then(|text| serde_json::from_str(&text).ok());
+                let report = Report {
+                    seen_at: row.time(1)?,
+                    agent_version: row.get(2)?,
+                    skew_seconds: row.get(3)?,
+                    sample,
+                };
+                Ok((row.parsed(0)?, report))
+            })
+        })?;
+        Ok(rows.into_iter().collect())
+    }
+
+    pub fn last_seen(&self) -> Result<BTreeMap<NodeId, Time>> {
+        let rows = self.0.read(|db| {
+            db.all("SELECT node, seen_at FROM reporters", [], |row| {
+                Ok((row.parsed(0)?, row.time(1)?))
+            })
+        })?;
+        Ok(rows.into_iter().collect())
+    }
+
+    /// Newest first, each with the cursor that follows it.
+    pub fn history(
+        &self,
+        node: &NodeId,
+        before: Option<u64>,
+        limit: u32,
+    ) -> Result<Vec<(u64, MetricPoint)>> {
+        let sql = "SELECT taken_at, taken_at - 1000 * skew_seconds, cpu, load1, memory, swap, disk, inodes,
+                       received, sent, uptime, handshake_age, failed_units
+                   FROM points WHERE reporter = (SELECT id FROM reporters WHERE node = ?1) AND taken_at < ?2
+                   ORDER BY taken_at DESC LIMIT ?3";
+        let before = before.and_then(|before| i64::try_from(before).ok()).unwrap_or(i64::MAX);
+        self.0.read(|db| {
+            db.all(sql, (node.as_str(), before, limit), |row| {
+                let cents = |column| {
+                    row.get(column)
+                        .map(|value: Option<i32>| value.map(|value| value as f32 / 100.0))
+                };
+                let point = MetricPoint {
+                    taken_at: row.time(1)?,
+                    cpu_percent: cents(2)?,
+                    load1: cents(3)?,
+                    memory_percent: cents(4)?,
+                    swap_percent: cents(5)?,
+                    disk_percent: cents(6)?,
+                    inode_percent: cents(7)?,
+                    received_bytes: row.get(8)?,
+                    sent_bytes: row.get(9)?,
+                    uptime_seconds: row.get(10)?,
+                    handshake_age_seconds: row.get(11)?,
+                    failed_units: row.get(12)?,
+                };
+                Ok((row.get(0)?, point))
+            })
+        })
+    }
+
+    pub fn forget(&self, node: &NodeId) -> Result<()> {
+        self.0.write(|db| {
+            db.run(
+                "DELETE FROM points WHERE reporter = (SELECT id FROM reporters WHERE node = ?1)",
+                [node.as_str()],
+            )?;
+            db.run("DELETE FROM reporters WHERE node = ?1", [node.as_str()]).map(drop)
+        })
+    }
+
+    /// A transaction for each node, so that heartbeats go on meanwhile.
+    pub fn enforce(&self, kept: Duration) -> Result<()> {
+        let reporters = self.0.read(|db| {
+            db.all("SELECT id, skew_seconds FROM reporters", [], |row| row.try_into())
+        })?;
+        let most = kept.as_secs() / FASTEST_PACE.as_secs();
+        let surplus = "SELECT taken_at FROM points WHERE reporter = ?1 ORDER BY taken_at DESC LIMIT 1 OFFSET ?2";
+        reporters.into_iter().try_for_each(|(reporter, skew): (i64, i64)| {
+            let surplus: Option<i64> =
+                self.0.read(|db| db.one(surplus, (reporter, most), |row| row.get(0)))?;
+            self.0.write(|db| {
+                let last = surplus.unwrap_or(0).max((db.now - kept).millis() + skew.min(0) * 1000);
+                db.run(
+                    "DELETE FROM points WHERE reporter = ?1 AND taken_at <= ?2",
+                    (reporter, last),
+                )
+                .map(drop)
+            })
+        })
+    }
+}
