@@ -12,11 +12,12 @@ use smm_model::helper::FIREWALL_UNAVAILABLE;
 use smm_model::mesh::Network;
 use smm_model::reconcile::{PassEnd, Retry, Schedule};
 use smm_model::{ActualState, LinkKey, NodeId, Time};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
 use super::converge::{Converge, Converged, Subject};
 use super::folder::NodesStamp;
 use super::record::report;
+use super::request::{Done, Message, Request, answer};
 use super::{Helper, HelperError, MeshFolder};
 use crate::error::Result;
 use crate::store::Store;
@@ -25,36 +26,6 @@ use crate::store::Store;
 const TICK: Duration = Duration::from_millis(500);
 /// Set while an outage has had its event, so that a restart does not repeat it.
 const OUTAGE: &str = "firewall-outage";
-
-pub enum Message {
-    Request(Request),
-    Wake,
-    Stop,
-}
-
-pub struct Request {
-    pub work: Work,
-    pub reply: oneshot::Sender<Arc<Done>>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Work {
-    pub keys: BTreeSet<LinkKey>,
-    /// Nodes whose peers the interface is to confirm.
-    pub peers: BTreeSet<NodeId>,
-    /// It takes access away, and so goes ahead of everything else.
-    pub closes: bool,
-    pub full_pass: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Done {
-    pub report: PassReport,
-    pub peer_errors: Vec<(NodeId, String)>,
-    /// The keys that were seen absent.
-    closed: BTreeSet<LinkKey>,
-    unavailable: bool,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Health {
@@ -369,20 +340,4 @@ impl<H: Helper> Engine<H> {
         });
         format!("Firewall {}; last pass: {pass}", health.firewall)
     }
-}
-
-impl Done {
-    fn failed(started_at: Time, error: impl ToString) -> Self {
-        let report = PassReport { error: Some(error.to_string()), ..PassReport::empty(started_at) };
-        Self { report, peer_errors: Vec::new(), closed: BTreeSet::new(), unavailable: false }
-    }
-}
-
-fn answer(requests: Vec<Request>, done: Done) -> Arc<Done> {
-    let done = Arc::new(done);
-    for request in requests {
-        // A caller that has gone still gets its change; only the answer is dropped.
-        let _ = request.reply.send(done.clone());
-    }
-    done
 }

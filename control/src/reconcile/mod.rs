@@ -5,10 +5,12 @@ mod engine;
 mod folder;
 mod helper;
 mod record;
+mod request;
 
-pub use engine::{Done, Engine, Health, Message, Request, Work};
+pub use engine::{Engine, Health};
 pub use folder::MeshFolder;
 pub use helper::{Helper, HelperError, HelperProcess};
+pub use request::{Done, Message, Request, Work};
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};

@@ -1,0 +1,54 @@
+//! What the reconciler is asked, and what it answers.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use smm_model::api::PassReport;
+use smm_model::{LinkKey, NodeId, Time};
+use tokio::sync::oneshot;
+
+pub enum Message {
+    Request(Request),
+    Wake,
+    Stop,
+}
+
+pub struct Request {
+    pub work: Work,
+    pub reply: oneshot::Sender<Arc<Done>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    pub keys: BTreeSet<LinkKey>,
+    /// Nodes whose peers the interface is to confirm.
+    pub peers: BTreeSet<NodeId>,
+    /// It takes access away, and so goes ahead of everything else.
+    pub closes: bool,
+    pub full_pass: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Done {
+    pub report: PassReport,
+    pub peer_errors: Vec<(NodeId, String)>,
+    /// The keys that were seen absent.
+    pub(super) closed: BTreeSet<LinkKey>,
+    pub(super) unavailable: bool,
+}
+
+impl Done {
+    pub(super) fn failed(started_at: Time, error: impl ToString) -> Self {
+        let report = PassReport { error: Some(error.to_string()), ..PassReport::empty(started_at) };
+        Self { report, peer_errors: Vec::new(), closed: BTreeSet::new(), unavailable: false }
+    }
+}
+
+pub(super) fn answer(requests: Vec<Request>, done: Done) -> Arc<Done> {
+    let done = Arc::new(done);
+    for request in requests {
+        // A caller that has gone still gets its change; only the answer is dropped.
+        let _ = request.reply.send(done.clone());
+    }
+    done
+}
