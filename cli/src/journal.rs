@@ -46,7 +46,12 @@ pub struct Audit {
 
 impl Events {
     pub async fn run(self, client: &Client, json: bool) -> Result<(), Failure> {
-        let query = EventQuery { after: self.after, last: self.last, follow: Some(self.follow) };
+        let query = EventQuery {
+            after: self.after,
+            last: self.last,
+            follow: Some(self.follow),
+            limit: None,
+        };
         let mut stream = client.stream(&route("/events"), &query).await?;
         let mut newest = None;
         let cause = loop {

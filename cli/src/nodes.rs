@@ -74,7 +74,8 @@ pub async fn reserved(client: &Client, links: &[Link]) -> BTreeSet<NodeId> {
 
 async fn add(client: &Client, node_id: NodeId, key: Option<String>) -> Result<Report, Failure> {
     let public_key = key.map(|key| key.trim().parse()).transpose()?;
-    let request = AddNode { node_id, public_key, idempotency_key: Uuid::new_v4() };
+    let request =
+        AddNode { node_id, public_key, code_seconds: None, idempotency_key: Uuid::new_v4() };
     let Answer::<NodeAdded> { body, json } = client.post(&route("/agents"), &request).await?;
     let Node { node_id: name, address, status, .. } = &body.node;
     let mut report = Report::new(json, Vec::new());
