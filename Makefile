@@ -2,7 +2,7 @@
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
-LAB_PACKAGES = gcc libc6-dev iproute2 nftables sudo wireguard-go wireguard-tools
+LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 nftables openssl sudo wireguard-go wireguard-tools
 
 # The lab's tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4

@@ -1,5 +1,7 @@
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::Ipv4Addr;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -84,6 +86,24 @@ impl Host {
         Ok(Outcome::new(command, child.wait_with_output()?))
     }
 
+    /// Like [`Host::output`], with `input` on stdin.
+    pub fn feed(&self, command: &mut Command, input: &str) -> Result<Outcome> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.spawn(command)?;
+        let mut stdin = child.stdin.take().context("no pipe to the command")?;
+        thread::scope(|scope| {
+            // A command may end without reading it all.
+            scope.spawn(move || stdin.write_all(input.as_bytes()));
+            Ok(Outcome::new(command, child.wait_with_output()?))
+        })
+    }
+
+    /// The IPv4 address that the host's resolver gives for a name.
+    pub fn resolve(&self, name: &str) -> Result<Option<Ipv4Addr>> {
+        let answer = self.attempt(&format!("getent ahostsv4 {name}"))?.stdout;
+        Ok(answer.split_whitespace().next().map(str::parse).transpose()?)
+    }
+
     /// Runs a command line that is split at white space, however it ends.
     pub fn attempt(&self, line: &str) -> Result<Outcome> {
         let mut words = line.split_whitespace();
@@ -126,25 +146,23 @@ impl Host {
 
     /// Joins two hosts by a cable. Both ends are left down.
     pub fn cable(&self, near_end: &str, other: &Host, far_end: &str) -> Result<()> {
-        self.run_with_network_of(
-            other,
-            &format!("ip link add {near_end} type veth peer name {far_end} netns /proc/self/fd/0"),
-        )
+        // Hosts cannot see each other's processes, so the namespace travels as stdin.
+        let mut ip = Self::command("ip");
+        ip.args(["link", "add", near_end, "type", "veth", "peer", "name", far_end]);
+        ip.args(["netns", "/proc/self/fd/0"]).stdin(other.0.net.try_clone()?);
+        self.output(&mut ip)?.success().map(drop)
     }
 
-    /// Lets `ip netns exec NAME` on this host reach the other's network.
-    pub fn name_network_of(&self, other: &Host) -> Result<()> {
-        let file = format!("/run/netns/{}", other.name());
-        self.run_with_network_of(
-            other,
-            &format!("mkdir -p /run/netns; touch {file}; mount -c --bind /proc/self/fd/0 {file}"),
-        )
-    }
-
-    /// Hosts cannot see each other's processes, so the namespace travels as stdin.
-    fn run_with_network_of(&self, other: &Host, script: &str) -> Result<()> {
-        let network = other.0.net.try_clone()?;
-        self.output(Self::command("sh").args(["-ec", script]).stdin(network))?.success().map(drop)
+    /// Hands the host's namespaces to every program started from now on, for as long as the result
+    /// lives. Gives the options that take `nsenter` there.
+    pub fn share(&self) -> Result<(String, Vec<OwnedFd>)> {
+        let (mut options, mut shared) = (String::new(), Vec::new());
+        for (kind, file) in [("net", &self.0.net), ("mount", &self.0.mount), ("uts", &self.0.uts)] {
+            let inheritable = nix::unistd::dup(file)?;
+            options += &format!(" --{kind}=/proc/self/fd/{}", inheritable.as_raw_fd());
+            shared.push(inheritable);
+        }
+        Ok((options, shared))
     }
 }
 

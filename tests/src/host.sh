@@ -9,6 +9,7 @@ mount -t sysfs sysfs /sys
 mount -t tmpfs -o mode=755 tmpfs /run
 mount -t tmpfs -o mode=755 tmpfs /var/lib
 mount -t tmpfs tmpfs /tmp
+mount -t tmpfs tmpfs /dev/shm
 
 for folder in /etc /usr/libexec; do
     layer=/run/lab/layers$folder
@@ -16,11 +17,12 @@ for folder in /etc /usr/libexec; do
     mount -t overlay -o "lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work" overlay "$folder"
 done
 
-# The machine may itself be a hub, and its hosts file may be a symbolic link out of /etc.
-rm -rf /etc/smm /usr/libexec/smm /etc/hosts
+# The machine may itself be a hub, and its resolver files may be symbolic links out of /etc.
+rm -rf /etc/smm /usr/libexec/smm /etc/hosts /etc/resolv.conf
 mkdir /usr/libexec/smm /run/lab/bin
 echo "$1" >/proc/sys/kernel/hostname
 echo "127.0.0.1 localhost $1" >/etc/hosts
+echo "nameserver 127.0.0.1" >/etc/resolv.conf
 ip link set lo up
 
 echo ready

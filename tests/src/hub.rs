@@ -5,7 +5,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use smm_model::Time;
+use smm_model::api::MetricPoint;
 
+use crate::api::Api;
 use crate::probe::Path;
 use crate::{Daemon, Frozen, Host, Node, eventually};
 
@@ -137,6 +140,33 @@ impl Hub {
         };
         let policies = self.list("link list --history")?;
         policies.into_iter().find(matches).with_context(|| format!("no policy for {path}"))
+    }
+
+    /// Waits until `smm node show` gives this status.
+    #[track_caller]
+    pub fn expect_status(&self, node: &str, status: &str) -> Result<()> {
+        eventually(&format!("{node} is {status}"), || {
+            Ok(self.json(&format!("node show {node}"))?["status"] == status)
+        })
+        .map(drop)
+    }
+
+    /// The node's history, oldest first.
+    pub fn metrics(&self, node: &str) -> Result<Vec<MetricPoint>> {
+        let reply = Api::local(self).get(&format!("/api/v1/control/agents/{node}/metrics"))?;
+        let mut points: Vec<MetricPoint> = serde_json::from_value(reply.expect(200)?)?;
+        points.reverse();
+        Ok(points)
+    }
+
+    /// Waits until a sample that the node takes from now on has arrived.
+    #[track_caller]
+    pub fn expect_report(&self, node: &str) -> Result<()> {
+        let now = Time::now();
+        eventually(&format!("{node} reports"), || {
+            Ok(self.metrics(node)?.last().is_some_and(|point| point.taken_at > now))
+        })
+        .map(drop)
     }
 
     /// How many events of this type there have been.

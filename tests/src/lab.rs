@@ -2,8 +2,10 @@ use std::fs::File;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::{Host, Hub, Node, Underlay};
+use crate::{Agent, Host, Hub, Node, Underlay};
 
+/// The hub's DNS name. Each host's `/etc/hosts` stands in for DNS.
+pub const HUB_NAME: &str = "hub.example.test";
 const HUB_PORT: u8 = 1;
 
 /// A hub on an underlay, and the nodes that have joined it.
@@ -14,6 +16,8 @@ pub struct Lab {
     pub hub: Hub,
     pub underlay: Underlay,
     pub nodes: Vec<Node>,
+    routers: Vec<Host>,
+    endpoint: String,
     last_port: u8,
     print_logs: bool,
 }
@@ -27,10 +31,30 @@ impl Lab {
         Ok((lab, nodes))
     }
 
+    /// A running hub, known as [`HUB_NAME`], with these settings of control.
+    pub fn named(settings: &[(&'static str, &str)]) -> Result<Self> {
+        let mut lab = Self::boot_at(HUB_NAME)?;
+        lab.hub.settings.extend(settings.iter().map(|(name, value)| (*name, value.to_string())));
+        lab.hub.start()?;
+        Ok(lab)
+    }
+
     /// An initialised hub whose daemons have yet to start.
     pub fn boot() -> Result<Self> {
+        Self::boot_at(&Underlay::address(HUB_PORT).to_string())
+    }
+
+    pub fn boot_at(endpoint: &str) -> Result<Self> {
         let (hub, underlay) = (Hub::boot()?, Underlay::new()?);
-        let lab = Self { hub, underlay, nodes: Vec::new(), last_port: HUB_PORT, print_logs: true };
+        let lab = Self {
+            hub,
+            underlay,
+            nodes: Vec::new(),
+            routers: Vec::new(),
+            endpoint: endpoint.into(),
+            last_port: HUB_PORT,
+            print_logs: true,
+        };
         lab.connect_hub()?;
         Ok(lab)
     }
@@ -40,7 +64,35 @@ impl Lab {
         self.last_port = self.last_port.checked_add(1).context("the underlay is full")?;
         let host = Host::boot(name)?;
         self.underlay.plug(self.last_port, &host)?;
+        Self::teach_hub_name(&host)?;
         Ok(host)
+    }
+
+    /// A new host at 192.168.1.2, behind a router of its own that lets only replies in.
+    pub fn add_host_behind_nat(&mut self, name: &str) -> Result<Host> {
+        let (router, host) = (self.add_host("router")?, Host::boot(name)?);
+        router.cable("lan0", &host, "eth0")?;
+        router.sh("ip address add 192.168.1.1/24 dev lan0; ip link set lan0 up")?;
+        router.tune("ipv4/ip_forward", 1)?;
+        router
+            .feed(Host::command("nft").args(["-f", "-"]), include_str!("router.nft"))?
+            .success()?;
+        self.routers.push(router);
+        host.sh("ip address add 192.168.1.2/24 dev eth0; ip link set eth0 up
+                 ip route add default via 192.168.1.1")?;
+        Self::teach_hub_name(&host)?;
+        Ok(host)
+    }
+
+    /// A new host whose agent has joined and runs.
+    pub fn add_agent(&mut self, name: &str) -> Result<(Agent, Node)> {
+        let mut agent = Agent::install(self.add_host(name)?)?;
+        agent.enlist(&self.hub).map(|node| (agent, node))
+    }
+
+    pub fn add_agent_behind_nat(&mut self, name: &str) -> Result<(Agent, Node)> {
+        let mut agent = Agent::install(self.add_host_behind_nat(name)?)?;
+        agent.enlist(&self.hub).map(|node| (agent, node))
     }
 
     pub fn join(&mut self, name: &str) -> Result<Node> {
@@ -82,8 +134,12 @@ impl Lab {
     /// `init` is safe to repeat, and after a reboot it stands in for systemd in making `/run/smm`.
     fn connect_hub(&self) -> Result<()> {
         self.underlay.plug(HUB_PORT, &self.hub.host)?;
-        let endpoint = Underlay::address(HUB_PORT);
-        self.hub.host.run(&format!("smm-control init --endpoint {endpoint}")).map(drop)
+        self.hub.host.run(&format!("smm-control init --endpoint {}", self.endpoint)).map(drop)
+    }
+
+    fn teach_hub_name(host: &Host) -> Result<()> {
+        host.sh(&format!("echo '{} {HUB_NAME}' >>/etc/hosts", Underlay::address(HUB_PORT)))
+            .map(drop)
     }
 }
 

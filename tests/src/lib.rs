@@ -1,10 +1,14 @@
 //! A hub and its nodes in throwaway namespaces, built from the real programs.
 //!
 //! A lab needs root and leaves the machine's own network, users and files as they were. Any number
-//! can run at once. Besides a POSIX shell and its usual tools it runs `ip`, `nft`, `wg`, `sudo` and,
-//! where the kernel has no WireGuard, `wireguard-go`. `SMM_BIN_DIR` names the folder of the smm
-//! programs; by default it is the cargo output folder that the running program came from.
+//! can run at once. Besides a POSIX shell and its usual tools it runs `ip`, `nft`, `wg`, `sudo`,
+//! `curl`, `openssl`, libfaketime and, where the kernel has no WireGuard, `wireguard-go`.
+//! `SMM_BIN_DIR` names the folder of the smm programs; by default it is the cargo output folder that
+//! the running program came from.
 
+mod agent;
+pub mod api;
+pub mod clock;
 mod host;
 mod hub;
 mod lab;
@@ -16,9 +20,10 @@ mod spy;
 mod underlay;
 mod wait;
 
+pub use agent::Agent;
 pub use host::Host;
 pub use hub::{CONTROL_USER, HELPER, Hub, MARKER, NODES_FILE};
-pub use lab::Lab;
+pub use lab::{HUB_NAME, Lab};
 pub use node::Node;
 pub use process::{Daemon, Frozen, Outcome};
 pub use ruleset::TABLE;

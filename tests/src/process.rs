@@ -1,6 +1,7 @@
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::os::unix::net::UnixDatagram;
+use std::panic::Location;
 use std::process::{Child, Command, Output};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -40,6 +41,15 @@ impl Outcome {
         let Self { command, code, stdout, stderr } = self;
         ensure!(code == Some(0), "`{command}` ended with {code:?}\n{stdout}{stderr}");
         Ok(stdout)
+    }
+
+    /// The stderr of a command that had to fail, and to say `cause`.
+    #[track_caller]
+    pub fn refusal(self, cause: &str) -> Result<String> {
+        let caller = Location::caller();
+        let refused = self.code.is_some_and(|code| code != 0) && self.stderr.contains(cause);
+        ensure!(refused, "{caller}: expected a refusal that says {cause:?}, not {self:?}");
+        Ok(self.stderr)
     }
 
     pub fn json(&self) -> Result<Value> {

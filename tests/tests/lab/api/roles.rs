@@ -1,0 +1,130 @@
+//! Every route, with every role and with none.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use smm_lab::api::Api;
+use smm_lab::{Lab, eventually};
+
+use Who::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Who {
+    Nobody,
+    Agent,
+    ExpiredAgent,
+    Operator,
+    ExpiredOperator,
+    Reader,
+    Automation,
+}
+
+const ANYONE: &[Who] =
+    &[Nobody, Agent, ExpiredAgent, Operator, ExpiredOperator, Reader, Automation];
+const READERS: &[Who] = &[Operator, Reader];
+
+/// Who is let in. A new route needs a line here.
+const DECISIONS: &[(&str, &[Who])] = &[
+    ("GET /healthz", ANYONE),
+    ("GET /api/v1/openapi.json", ANYONE),
+    ("POST /api/v1/device-enroll", ANYONE),
+    ("POST /api/v1/agent-enroll", ANYONE),
+    ("GET /api/v1/whoami", &[Agent, Operator, Reader, Automation]),
+    ("POST /api/v1/renew", &[Agent, ExpiredAgent, Operator, Reader, Automation]),
+    ("GET /api/v1/automation/links", &[Automation]),
+    ("GET /api/v1/control/status", READERS),
+    ("GET /api/v1/control/events", READERS),
+    ("GET /api/v1/control/audit", READERS),
+    ("POST /api/v1/control/reconcile", &[Operator]),
+    ("GET /api/v1/control/links", READERS),
+    ("GET /api/v1/control/links/{id}", READERS),
+    ("POST /api/v1/control/links", &[Operator]),
+    ("POST /api/v1/control/links/{id}/disable", &[Operator]),
+    ("POST /api/v1/control/links/open", &[Operator]),
+    ("POST /api/v1/control/links/extend", &[Operator]),
+    ("POST /api/v1/control/links/disable", &[Operator]),
+    ("GET /api/v1/control/agents", READERS),
+    ("GET /api/v1/control/agents/{id}", READERS),
+    ("GET /api/v1/control/agents/{id}/metrics", READERS),
+    ("POST /api/v1/control/agents", &[Operator]),
+    ("POST /api/v1/control/agents/{id}/remove", &[Operator]),
+    ("POST /api/v1/control/agents/{id}/replace", &[Operator]),
+    ("POST /api/v1/control/agents/{id}/quarantine", &[Operator]),
+    ("POST /api/v1/control/agents/{id}/release", &[Operator]),
+    ("GET /api/v1/control/devices", READERS),
+    ("POST /api/v1/control/devices", &[Operator]),
+    ("POST /api/v1/control/devices/{id}/revoke", &[Operator]),
+    ("POST /api/v1/control/devices/{id}/reenroll", &[Operator]),
+    ("GET /api/v1/agent/view", &[Agent]),
+    ("POST /api/v1/agent/heartbeat", &[Agent]),
+    // Last, since it ends the agent's identity.
+    ("POST /api/v1/agent/leave", &[Agent]),
+];
+
+#[test]
+fn every_route_admits_just_the_roles_decided_for_it() -> Result<()> {
+    let mut lab = Lab::named(&[("Control__CertificateSeconds", "5")])?;
+    let desk = lab.add_host("desk")?;
+    let mut callers = vec![
+        (ExpiredAgent, Api::invited(&desk, &lab.hub, "node add old")?),
+        (ExpiredOperator, Api::invited(&desk, &lab.hub, "operator add former")?),
+    ];
+    lab.hub.settings.clear();
+    lab.hub.start_control()?;
+    let invited = |arguments| Api::invited(&desk, &lab.hub, arguments);
+    let nobody = Api::stranger(&desk, &lab.hub.smm("operator add unused")?)?;
+    callers.extend([
+        (Nobody, nobody.clone()),
+        (Agent, invited("node add a")?),
+        (Operator, invited("operator add alice")?),
+        (Reader, invited("operator add monitor --read-only")?),
+        (Automation, invited("automation add robot a")?),
+    ]);
+
+    let document = nobody.get("/api/v1/openapi.json")?.expect(200)?;
+    let mut served = BTreeSet::new();
+    for (path, methods) in document["paths"].as_object().context("no paths")? {
+        let methods = methods.as_object().context("no methods")?.keys();
+        served.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
+    }
+    let decided: BTreeSet<String> = DECISIONS.iter().map(|(route, _)| route.to_string()).collect();
+    let unmatched: Vec<_> = served.symmetric_difference(&decided).collect();
+    assert!(unmatched.is_empty(), "served without a decision, or the reverse: {unmatched:?}");
+
+    eventually("the short certificates have expired", || {
+        Ok(callers[1].1.get("/api/v1/whoami")?.status == 401)
+    })?;
+    for (route, admitted) in DECISIONS {
+        for (who, api) in &callers {
+            knock(api, *who, route, admitted.contains(who))
+                .with_context(|| format!("{who:?} on {route}"))?;
+        }
+    }
+
+    let old = &callers[0].1;
+    let renewed = old.certified(&old.renew()?.expect(200)?)?;
+    assert_eq!(renewed.get("/api/v1/agent/view")?.expect(200)?["nodeId"], "old");
+    Ok(())
+}
+
+fn knock(api: &Api, who: Who, route: &str, admitted: bool) -> Result<()> {
+    let (method, path) = route.split_once(' ').context("no method")?;
+    let path = path.replace("{id}", "nothing").replace("/events", "/events?follow=false");
+    let reply = match (method, admitted) {
+        ("GET", _) => api.get(&path)?,
+        (_, true) => api.send(&path, &["-X", method, "-d", "{}"], "")?,
+        // The promised body never comes, so a hub that read it first would answer 408.
+        (_, false) => api.send(&path, &["-X", method, "-H", "Content-Length: 100"], "")?,
+    };
+    match who {
+        _ if admitted => {
+            let handled =
+                matches!(reply.status, 200 | 400 | 404) && !reply.body.contains("unknown-route");
+            assert!(handled, "{who:?} on {route}: {reply:?}");
+            Ok(())
+        }
+        Nobody => reply.problem(401, "no-identity").map(drop),
+        ExpiredAgent | ExpiredOperator => reply.problem(401, "certificate-expired").map(drop),
+        _ => reply.problem(403, "forbidden").map(drop),
+    }
+}
