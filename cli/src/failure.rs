@@ -1,3 +1,4 @@
+use std::fmt;
 use std::process::ExitCode;
 
 use serde_json::Value;
@@ -53,6 +54,12 @@ pub fn usage(error: &clap::Error) -> ExitCode {
     }
     let _ = error.print();
     ExitCode::SUCCESS
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
 }
 
 impl From<Invalid> for Failure {

@@ -15,7 +15,7 @@ const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port
 pub struct Events {
     /// Keep printing events as they happen
     #[arg(long, short)]
-    follow: bool,
+    pub follow: bool,
     /// Start after this sequence number
     #[arg(long, value_name = "SEQUENCE", conflicts_with = "last")]
     after: Option<u64>,
@@ -75,6 +75,12 @@ impl Events {
                 return Ok(());
             }
         };
+        // A stream cannot say why it was cut, and after a revocation there is no going on.
+        if let Err(refusal) = client.get::<Value>("/api/v1/whoami", &()).await
+            && refusal.is("identity-revoked")
+        {
+            return Err(refusal.into());
+        }
         let follow = if self.follow { " --follow" } else { "" };
         let after = newest.or(self.after).map(|n| format!(" --after {n}")).unwrap_or_default();
         Err(Failure::new(cause).hint(format!("go on with `smm events{follow}{after}`")))

@@ -1,6 +1,7 @@
 //! `smm`, the operator's command.
 
 mod failure;
+mod identity;
 mod journal;
 mod lifetime;
 mod links;
@@ -9,7 +10,7 @@ mod ports;
 mod status;
 mod terminal;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -17,11 +18,11 @@ use smm_client::{CONTROL, Client};
 use smm_model::mesh::CONTROL_SOCKET;
 
 use crate::failure::Failure;
-use crate::terminal::Report;
+use crate::identity::{Profile, Session};
 
 const EXAMPLES: &str = "\
 Examples:
-  smm node add home --public-key KEY > smm0.conf
+  smm node add home
   smm link add ai-agent home 22 --for 30m --reason \"deploy\"
   smm link list
   smm link disable ai-agent home 22";
@@ -50,17 +51,27 @@ struct Cli {
     /// Print the API's objects
     #[arg(long, global = true, display_order = 100)]
     json: bool,
-    /// The socket of smm-control
+    /// The hub's socket [default: the stored login, or else /run/smm/control.sock]
     #[arg(long, global = true, display_order = 100, value_name = "PATH")]
-    #[arg(env = "SMM_SOCKET", default_value = CONTROL_SOCKET)]
-    socket: PathBuf,
+    #[arg(env = "SMM_SOCKET")]
+    socket: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Add, list, show and remove nodes
+    #[command(flatten)]
+    Hub(HubCommand),
+    /// Trade a code for a certificate, so that commands here go to that hub
+    Login(identity::Login),
+    /// Forget this machine's login
+    Logout,
+}
+
+#[derive(Subcommand)]
+enum HubCommand {
+    /// Add, list, quarantine, replace and remove nodes
     #[command(subcommand)]
     Node(nodes::Command),
     /// Open, close, extend and list Links
@@ -74,19 +85,78 @@ enum Command {
     Events(journal::Events),
     /// Show who did what, newest first
     Audit(journal::Audit),
+    /// Add, list and revoke those who manage the mesh from elsewhere
+    #[command(subcommand)]
+    Operator(identity::Operator),
+    /// Add, list and revoke programs that may read one node's Links
+    #[command(subcommand)]
+    Automation(identity::Automation),
+    /// Show who the hub takes you for
+    Whoami,
 }
 
-async fn dispatch(cli: Cli) -> Result<(), Failure> {
-    let client = Client::unix(&cli.socket)?;
-    let report: Report = match cli.command {
-        Command::Node(command) => command.run(&client).await?,
-        Command::Link(command) => command.run(&client).await?,
-        Command::Reconcile => status::reconcile(&client).await?,
-        Command::Status => status::show(&client).await?,
-        Command::Audit(audit) => audit.run(&client).await?,
-        Command::Events(events) => return events.run(&client, cli.json).await,
+impl HubCommand {
+    async fn run(
+        self,
+        client: &Client,
+        session: Option<&Session>,
+        json: bool,
+    ) -> Result<(), Failure> {
+        let report = match self {
+            Self::Node(command) => command.run(client).await?,
+            Self::Link(command) => command.run(client).await?,
+            Self::Reconcile => status::reconcile(client).await?,
+            Self::Status => status::show(client).await?,
+            Self::Audit(audit) => audit.run(client).await?,
+            Self::Events(events) => return events.run(client, json).await,
+            Self::Operator(command) => command.run(client).await?,
+            Self::Automation(command) => command.run(client).await?,
+            Self::Whoami => identity::whoami(client, session).await?,
+        };
+        report.print(json)
+    }
+}
+
+async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
+    let command = match command {
+        Command::Hub(command) => command,
+        Command::Logout => return identity::logout()?.print(json),
+        Command::Login(login) => {
+            let mut report = login.run().await?;
+            let unused = "commands pass over the login while --socket or SMM_SOCKET is given";
+            report.warnings.extend(socket.map(|_| unused.into()));
+            return report.print(json);
+        }
     };
-    report.print(cli.json)
+    if socket.is_none()
+        && let Ok(profile) = Profile::find()
+        && let Some(session) = profile.session()?
+    {
+        return run_logged_in(command, &profile, &session, json).await;
+    }
+    let socket = socket.as_deref().unwrap_or(Path::new(CONTROL_SOCKET));
+    command.run(&Client::unix(socket)?, None, json).await
+}
+
+/// Renewal waits until the command has succeeded, or goes beside one that has no end.
+async fn run_logged_in(
+    command: HubCommand,
+    profile: &Profile,
+    session: &Session,
+    json: bool,
+) -> Result<(), Failure> {
+    let client = session.credentials.client()?;
+    let is_endless = matches!(&command, HubCommand::Events(events) if events.follow);
+    let work = command.run(&client, Some(session), json);
+    if is_endless {
+        return tokio::select! {
+            outcome = work => outcome,
+            never = profile.keep_renewed() => match never {},
+        };
+    }
+    work.await?;
+    profile.renew_if_due(session, &client).await;
+    Ok(())
 }
 
 fn route(path: &str) -> String {

@@ -4,11 +4,20 @@ use std::time::Duration;
 
 use smm_model::{Invalid, MAX_TTL_MINUTES};
 
-/// How long a Link lasts: whole seconds, from 1 s to 365 days.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lifetime(u64);
+/// How long a Link lasts.
+pub type Lifetime = Span<LINK_DAYS>;
+/// How long a code may wait to be used.
+pub type CodeLife = Span<30>;
+/// The fixed life of an operator or an automation: up to ten years.
+pub type IdentityLife = Span<3653>;
 
-impl Lifetime {
+const LINK_DAYS: u64 = MAX_TTL_MINUTES as u64 / (24 * 60);
+
+/// Whole seconds, from 1 s to `DAYS`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span<const DAYS: u64>(u64);
+
+impl<const DAYS: u64> Span<DAYS> {
     pub fn seconds(self) -> u64 {
         self.0
     }
@@ -19,12 +28,17 @@ pub fn roughly(span: Duration) -> String {
     units(span.as_secs_f64().round() as u64).take(2).collect::<Vec<_>>().join(" ")
 }
 
-impl FromStr for Lifetime {
+impl<const DAYS: u64> FromStr for Span<DAYS> {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let invalid = |rule: &str| Invalid::new("duration", text, rule);
-        let range = "use 1s to 365d; a Link that is added without --for has no end";
+        let range = &match DAYS {
+            LINK_DAYS => {
+                format!("use 1s to {DAYS}d; a Link that is added without --for has no end")
+            }
+            _ => format!("use 1s to {DAYS}d"),
+        };
         match text.trim().parse::<u64>() {
             Ok(0) => return Err(invalid(range)),
             Ok(number) => {
@@ -38,7 +52,7 @@ impl FromStr for Lifetime {
         }
         let span = humantime::parse_duration(&text.to_ascii_lowercase())
             .map_err(|_| invalid("write it like 90s, 30m, 1h30m or 7d"))?;
-        let longest = Duration::from_secs(u64::from(MAX_TTL_MINUTES) * 60);
+        let longest = Duration::from_hours(DAYS * 24);
         if !(Duration::from_secs(1)..=longest).contains(&span) {
             return Err(invalid(range));
         }
@@ -47,7 +61,7 @@ impl FromStr for Lifetime {
 }
 
 /// One word that `--for` reads back.
-impl fmt::Display for Lifetime {
+impl<const DAYS: u64> fmt::Display for Span<DAYS> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         units(self.0).try_for_each(|unit| f.write_str(&unit))
     }
@@ -75,8 +89,8 @@ mod tests {
             ("2H", 7200),
             ("365d", 31_536_000),
         ] {
-            assert_eq!(typed.parse(), Ok(Lifetime(seconds)), "{typed}");
-            assert_eq!(Lifetime(seconds).to_string().parse(), Ok(Lifetime(seconds)));
+            assert_eq!(typed.parse(), Ok(Span::<365>(seconds)), "{typed}");
+            assert_eq!(Span::<365>(seconds).to_string().parse(), Ok(Span::<365>(seconds)));
         }
     }
 

@@ -38,9 +38,14 @@ impl Credentials {
 
     /// The same key with a fresh certificate. The old one stays good, so losing this loses nothing.
     pub async fn renewed(&self) -> Result<Self, Error> {
+        self.renewed_by(&self.client()?).await
+    }
+
+    /// As [`Self::renewed`], over a client of these credentials that may be connected already.
+    pub async fn renewed_by(&self, client: &Client) -> Result<Self, Error> {
         let body =
             Renew { certificate_signing_request_pem: self.private_key_pem.signing_request()? };
-        Ok(Self { certificate: self.client()?.post("/api/v1/renew", &body).await?, ..self.clone() })
+        Ok(Self { certificate: client.post("/api/v1/renew", &body).await?, ..self.clone() })
     }
 }
 

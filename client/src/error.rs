@@ -50,7 +50,7 @@ impl Error {
         Some(match self {
             Self::Problem(answer) => return answer.body.hint.as_deref(),
             Self::NoSocket(_) => {
-                "run this on the hub, with `smm-control serve` running; \
+                "away from the hub, run `smm login` first; on it, start `smm-control serve`; \
                  --socket or SMM_SOCKET names another socket"
             }
             Self::NotListening(_) => "smm-control has stopped; start `smm-control serve` again",

@@ -4,15 +4,16 @@ use clap::{ArgGroup, Args};
 use smm_client::{Answer, Client};
 use smm_model::api::{ChangeLinks, DisableLinks, Link, LinkChanges, LinkSet, Selection};
 use smm_model::text::quoted;
-use smm_model::{ActualState, DesiredState, Invalid, NodeId, Protocol, Time};
+use smm_model::{DesiredState, Invalid, NodeId, Protocol, Time};
 use uuid::Uuid;
 
-use super::words::{ending, sentences, waiting_for};
+use super::words::{ending, sentences, state};
 use crate::failure::Failure;
 use crate::lifetime::Lifetime;
+use crate::nodes::{self, Ends};
 use crate::ports::{self, Ports};
 use crate::terminal::{Report, confirm};
-use crate::{nodes, route};
+use crate::{route, status};
 
 const DISABLE_USAGE: &str = "\
 smm link disable [OPTIONS] <SOURCE> <TARGET> <PORTS>
@@ -93,15 +94,15 @@ impl Add {
         let request = self.named.request(self.lifetime, self.reason)?;
         let answer: Answer<LinkChanges> = client.post(&route("/links/open"), &request).await?;
         let advice = self.named.other_lifetime(self.lifetime, &answer.body);
-        let reserved = nodes::reserved(client, &answer.body.links).await;
+        let ends = nodes::ends(client, &answer.body.links).await;
         let now = Time::now();
         let mut report = report(answer, self.named.ports.is_single, |link, changed| {
-            match (changed, open_state(link, &reserved, now)) {
+            match (changed, open_state(link, &ends, now)) {
                 (true, state) => format!("is {state}"),
                 (false, state) => format!("is already {state}; nothing changed"),
             }
         });
-        report.warnings.extend(advice);
+        report.warnings.extend(advice.into_iter().chain(status::mesh_closed(client).await));
         Ok(report)
     }
 }
@@ -110,10 +111,10 @@ impl Extend {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let request = self.named.request(Some(self.lifetime), self.reason)?;
         let answer: Answer<LinkChanges> = client.post(&route("/links/extend"), &request).await?;
-        let reserved = nodes::reserved(client, &answer.body.links).await;
+        let ends = nodes::ends(client, &answer.body.links).await;
         let now = Time::now();
         Ok(report(answer, self.named.ports.is_single, |link, changed| {
-            match (changed, open_state(link, &reserved, now)) {
+            match (changed, open_state(link, &ends, now)) {
                 (true, state) => format!("is now {state}"),
                 (false, state) => format!("is {state}; nothing changed"),
             }
@@ -218,13 +219,11 @@ fn missed_ports(selection: &Selection, found: &[Link]) -> Option<String> {
     })
 }
 
-fn open_state(link: &Link, reserved: &BTreeSet<NodeId>, now: Time) -> String {
+fn open_state(link: &Link, ends: &Ends, now: Time) -> String {
     let end = ending(link, now);
-    match (link.desired_state, link.actual_state) {
-        (DesiredState::Disabled, _) => "closed again: it has expired or been disabled".into(),
-        (_, ActualState::Active) => format!("open, {end}"),
-        (_, ActualState::PendingActivation) => format!("{}, {end}", waiting_for(link, reserved)),
-        (_, other) => format!("{other}, {end}"),
+    match link.desired_state {
+        DesiredState::Disabled => "closed again: it has expired or been disabled".into(),
+        DesiredState::Active => format!("{}, {end}", state(link, ends)),
     }
 }
 

@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use clap::Args;
 use serde_json::Value;
 use smm_client::{Answer, Client};
@@ -10,8 +8,9 @@ use uuid::Uuid;
 use super::words::{ending, sentences, state};
 use crate::failure::Failure;
 use crate::lifetime::roughly;
+use crate::nodes::{self, Ends};
 use crate::terminal::{self, Report, count, fields};
-use crate::{nodes, route};
+use crate::{route, status};
 
 #[derive(Args)]
 pub struct List {
@@ -26,6 +25,7 @@ pub struct List {
 impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (links, json) = fetch(client, self.node.clone(), self.history).await?;
+        let warnings = Vec::from_iter(status::mesh_closed(client).await);
         if links.is_empty() {
             let of = self.node.map(|node| format!(" from or to {node}")).unwrap_or_default();
             let mut lines = vec![
@@ -33,14 +33,14 @@ impl List {
                 "Open one with `smm link add SOURCE TARGET PORT`.".into(),
             ];
             lines.extend((!self.history).then(|| "--history shows those that have ended.".into()));
-            return Ok(Report::new(json, vec![lines.join(" ")]));
+            return Ok(Report { warnings, ..Report::new(json, vec![lines.join(" ")]) });
         }
-        let mut lines = table(&links, &nodes::reserved(client, &links).await);
+        let mut lines = table(&links, &nodes::ends(client, &links).await);
         lines.extend([String::new(), counts(&links)]);
         let drifted = Vec::from_iter(links.into_iter().filter(Link::is_drifted));
         let cause = |link: &Link| link.last_error.clone().unwrap_or("is being applied".into());
         lines.extend(sentences(&drifted, |link| format!("has drifted: {}", cause(link))));
-        Ok(Report::new(json, lines))
+        Ok(Report { warnings, ..Report::new(json, lines) })
     }
 }
 
@@ -56,10 +56,10 @@ pub async fn fetch(
     Ok(rows.into_iter().map(|row| (row.body, row.json)).unzip())
 }
 
-pub fn table(links: &[Link], reserved: &BTreeSet<NodeId>) -> Vec<String> {
+pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
     let now = Time::now();
     let row = |link: &Link| {
-        let ends = match (link.desired_state, link.expires_at) {
+        let end = match (link.desired_state, link.expires_at) {
             (DesiredState::Disabled, _) => "-".into(),
             (DesiredState::Active, Some(end)) => format!("in {}", roughly(end.since(now))),
             (DesiredState::Active, None) => "never".into(),
@@ -68,8 +68,8 @@ pub fn table(links: &[Link], reserved: &BTreeSet<NodeId>) -> Vec<String> {
             link.source_node_id.to_string(),
             link.target_node_id.to_string(),
             format!("{}/{}", link.protocol, link.port),
-            state(link, reserved),
-            ends,
+            state(link, ends),
+            end,
             link.id.to_string(),
             link.reason.clone(),
         ]
@@ -81,7 +81,7 @@ pub fn table(links: &[Link], reserved: &BTreeSet<NodeId>) -> Vec<String> {
 pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     let Answer::<Link> { body: link, json } =
         client.get(&route(&format!("/links/{id}")), &()).await?;
-    let mut state = state(&link, &nodes::reserved(client, std::slice::from_ref(&link)).await);
+    let mut state = state(&link, &nodes::ends(client, std::slice::from_ref(&link)).await);
     if link.effective && link.desired_state == DesiredState::Active {
         state = format!("{state}, {}", ending(&link, Time::now()));
     }
@@ -101,13 +101,20 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
 }
 
 fn counts(links: &[Link]) -> String {
-    use smm_model::ActualState::{Active, PendingActivation};
+    use smm_model::ActualState::{Active, PendingActivation, Suspended};
     let those = |test: fn(&Link) -> bool| links.iter().filter(|link| test(link)).count();
     let open = those(|link| link.effective && link.actual_state == Active);
     let waiting = those(|link| link.effective && link.actual_state == PendingActivation);
+    let suspended = those(|link| link.effective && link.actual_state == Suspended);
     let drifted = those(Link::is_drifted);
-    let ended = links.len() - open - waiting - drifted;
-    let parts = [(open, "open"), (waiting, "waiting"), (drifted, "drifted"), (ended, "ended")];
+    let ended = links.len() - open - waiting - suspended - drifted;
+    let parts = [
+        (open, "open"),
+        (waiting, "waiting"),
+        (suspended, "suspended"),
+        (drifted, "drifted"),
+        (ended, "ended"),
+    ];
     let parts = parts.iter().filter(|part| part.0 > 0).map(|(n, name)| format!("{n} {name}"));
     format!("{}: {}", count(links.len(), "Link"), parts.collect::<Vec<_>>().join(", "))
 }

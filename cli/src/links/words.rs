@@ -1,11 +1,12 @@
 //! How Links are put into words.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use smm_model::api::Link;
-use smm_model::{ActualState, DesiredState, NodeId, Time};
+use smm_model::api::{Link, Node, NodeStatus};
+use smm_model::{ActualState, DesiredState, Time};
 
 use crate::lifetime::roughly;
+use crate::nodes::Ends;
 use crate::ports;
 
 /// What became of each policy of a request that the kernel did not confirm in full.
@@ -44,22 +45,28 @@ pub fn sentences(links: &[Link], say: impl Fn(&Link) -> String) -> Vec<String> {
     groups.into_iter().map(sentence).collect()
 }
 
-pub fn state(link: &Link, reserved: &BTreeSet<NodeId>) -> String {
+pub fn state(link: &Link, ends: &Ends) -> String {
     match link.actual_state {
         _ if !link.effective && link.actual_state != ActualState::Disabled => "replaced".into(),
-        ActualState::PendingActivation => waiting_for(link, reserved),
+        ActualState::PendingActivation => {
+            match those(link, ends, |node| node.public_key.is_none()).as_slice() {
+                [] => "waiting for a node to join".into(),
+                names => format!("waiting for {} to join", names.join(" and ")),
+            }
+        }
+        ActualState::Suspended => {
+            let bars = |node: &Node| {
+                node.status == NodeStatus::Quarantined
+                    && !node.except_from.contains(&link.source_node_id)
+            };
+            match those(link, ends, bars).as_slice() {
+                [] => "suspended: a node is in quarantine".into(),
+                [one] => format!("suspended: {one} is in quarantine"),
+                both => format!("suspended: {} are in quarantine", both.join(" and ")),
+            }
+        }
         ActualState::Disabled if link.disabled_by.is_none() => "expired".into(),
         other => state_name(other),
-    }
-}
-
-pub fn waiting_for(link: &Link, reserved: &BTreeSet<NodeId>) -> String {
-    let (source, target) = (&link.source_node_id, &link.target_node_id);
-    match (reserved.contains(source), reserved.contains(target)) {
-        (true, true) => format!("waiting for {source} and {target} to join"),
-        (true, false) => format!("waiting for {source} to join"),
-        (false, true) => format!("waiting for {target} to join"),
-        (false, false) => "waiting for a node to join".into(),
     }
 }
 
@@ -68,4 +75,10 @@ pub fn ending(link: &Link, now: Time) -> String {
         Some(end) => format!("ending in {} ({end:.0})", roughly(end.since(now))),
         None => "with no end".into(),
     }
+}
+
+fn those<'a>(link: &Link, ends: &'a Ends, test: impl Fn(&Node) -> bool) -> Vec<&'a str> {
+    let nodes =
+        [&link.source_node_id, &link.target_node_id].into_iter().filter_map(|id| ends.get(id));
+    nodes.filter(|node| test(node)).map(|node| node.node_id.as_str()).collect()
 }

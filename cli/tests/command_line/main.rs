@@ -1,11 +1,12 @@
 //! The real `smm`, against no server or one that gives set answers.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixListener;
-use std::process::{Command, Stdio};
+mod hub;
+mod login;
+mod nodes;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
+
+use crate::hub::{Hub, link, parsed, status};
 
 #[test]
 fn usage_errors_exit_2_and_name_the_way_out() {
@@ -23,6 +24,12 @@ fn usage_errors_exit_2_and_name_the_way_out() {
         ("link disable --node a --udp", "cannot be used with"),
         ("link disable --all", "--yes"),
         ("node remove home", "--yes"),
+        ("node replace home", "--yes"),
+        ("node add home --expires 31d", "1s to 30d"),
+        ("node add home --expires 10", "10m"),
+        ("node list --format csv", "ssh-config"),
+        ("operator add ci --lifetime 11y", "1s to 3653d"),
+        ("login SMMDEV1-secret", "--code-file"),
         ("node add home --public-key secret", "wg pubkey"),
         ("node add \x1b[2J\u{9b}", "a-z, 0-9"),
     ] {
@@ -56,7 +63,7 @@ fn a_list_follows_its_pages_and_keeps_unknown_fields() {
 #[test]
 fn one_port_prints_an_object_and_a_range_an_array() {
     let answer = || ("200 OK", json!({"links": [link(22)], "changedIds": []}));
-    let hub = Hub::answering([answer(), answer()]);
+    let hub = Hub::answering([answer(), status("available"), answer()]);
     assert_eq!(parsed(&hub.smm("link add a b 22 --json").1), link(22));
     assert_eq!(parsed(&hub.smm("link add a b 22-22 --json").1), json!([link(22)]));
 }
@@ -101,56 +108,25 @@ fn a_closed_pipe_is_no_failure() {
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
 
-struct Hub(TempDir);
-
-impl Hub {
-    fn absent() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    /// Each answer is a status, with any headers, and a body.
-    fn answering<const N: usize>(answers: [(&'static str, Value); N]) -> Self {
-        let hub = Self::absent();
-        let listener = UnixListener::bind(hub.0.path().join("sock")).unwrap();
-        std::thread::spawn(move || {
-            for (head, body) in answers {
-                let mut stream = BufReader::new(listener.accept().unwrap().0);
-                let headers =
-                    (&mut stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty());
-                let length = |line: String| line.strip_prefix("content-length: ")?.parse().ok();
-                let mut request = vec![0; headers.filter_map(length).fold(0, usize::max)];
-                stream.read_exact(&mut request).unwrap();
-                let answer = format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n{body}");
-                stream.get_mut().write_all(answer.as_bytes()).unwrap();
-            }
-        });
-        hub
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_smm"));
-        command.args(arguments.split(' ')).stdin(Stdio::null());
-        command.env("SMM_SOCKET", self.0.path().join("sock"));
-        command
-    }
-
-    fn smm(&self, arguments: &str) -> (i32, String, String) {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+#[test]
+fn a_disabled_mesh_is_a_warning_in_add_and_list() {
+    let added = json!({"links": [link(22)], "changedIds": []});
+    for (arguments, answer) in
+        [("link add a b 22", added), ("link list", json!([link(22)])), ("link list", json!([]))]
+    {
+        for (firewall, warns) in [("disabled", true), ("available", false)] {
+            let hub = Hub::answering([("200 OK", answer.clone()), status(firewall)]);
+            let (code, _, stderr) = hub.smm(arguments);
+            assert_eq!((code, stderr.contains("smm-firewall enable")), (0, warns), "{stderr}");
+        }
     }
 }
 
-fn link(port: u16) -> Value {
-    json!({
-        "id": "6f1f6c1e-6d0b-4f0e-9a51-0c8f3b1f7a10", "sourceNodeId": "a", "targetNodeId": "b",
-        "protocol": "tcp", "port": port, "ttlMinutes": 0, "reason": "", "desiredState": "Active",
-        "actualState": "Active", "version": 1, "effective": true, "createdBy": "root",
-        "createdAt": "2030-01-01T00:00:00Z", "updatedAt": "2030-01-01T00:00:00Z",
-        "fromALaterRelease": true,
-    })
-}
-
-fn parsed(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
+#[test]
+fn a_stream_cut_by_a_revocation_says_so() {
+    let problem = json!({
+        "type": "urn:smm:identity-revoked", "title": "", "status": 401, "detail": "revoked",
+    });
+    let hub = Hub::answering([("200 OK", json!(null)), ("401 Unauthorized", problem)]);
+    assert_eq!(hub.smm("events --follow"), (1, "".into(), "error: revoked\n".into()));
 }

@@ -1,0 +1,218 @@
+//! `smm operator` and `smm automation`
+
+use clap::{Args, Subcommand};
+use smm_client::{Answer, Client};
+use smm_model::api::{
+    AddDevice, Device, DeviceChanged, DeviceStatus, Invitation, MAX_PAGE, Mutation, NamePage,
+    Reach, Reenroll, Role,
+};
+use smm_model::{NodeId, Time};
+use uuid::Uuid;
+
+use super::{Expires, hand_over};
+use crate::failure::Failure;
+use crate::lifetime::{IdentityLife, roughly};
+use crate::terminal::{Report, table};
+use crate::{links, route};
+
+const NEXT_STEP: &str = "where it will be used, run `smm login`";
+
+#[derive(Subcommand)]
+pub enum Operator {
+    /// Add an operator, and print the code for `smm login`
+    Add {
+        #[command(flatten)]
+        new: New,
+        /// It may see everything, and change nothing
+        #[arg(long)]
+        read_only: bool,
+    },
+    /// List the operators
+    List,
+    /// End an operator's certificates, codes and streams at once
+    Revoke(Named),
+    /// Revoke an operator, and print a new code for the same rights
+    Reenroll {
+        #[command(flatten)]
+        named: Named,
+        #[command(flatten)]
+        expires: Expires,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Automation {
+    /// Add an automation, and print the code for `smm login`
+    Add {
+        #[command(flatten)]
+        new: New,
+        /// The node whose Links it may read [default: NAME]
+        #[arg(value_parser = NodeId::from_name)]
+        source: Option<NodeId>,
+        /// The same as SOURCE
+        #[arg(long = "source", visible_alias = "node", value_name = "NODE")]
+        #[arg(value_parser = NodeId::from_name, conflicts_with = "source")]
+        node: Option<NodeId>,
+    },
+    /// List the automations
+    List,
+    /// End an automation's certificates and codes at once
+    Revoke(Named),
+    /// Logged in as an automation, list what its node may reach
+    Links,
+}
+
+#[derive(Args)]
+pub struct New {
+    /// 1 to 56 of a-z, 0-9 and -
+    #[arg(value_parser = NodeId::from_name)]
+    name: NodeId,
+    /// One certificate that lasts this long, up to 10y [default: it renews itself with use]
+    #[arg(long, value_name = "DURATION")]
+    lifetime: Option<IdentityLife>,
+    #[command(flatten)]
+    expires: Expires,
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// Its name
+    #[arg(value_parser = NodeId::from_name)]
+    name: NodeId,
+    /// Why, for the audit
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Operator {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        match self {
+            Self::Add { new, read_only } => new.add(client, None, read_only).await,
+            Self::List => list(client, Role::Operator).await,
+            Self::Revoke(named) => named.revoke(client).await,
+            Self::Reenroll { named, expires } => named.reenroll(client, &expires).await,
+        }
+    }
+}
+
+impl Automation {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        match self {
+            Self::Add { new, source, node } => {
+                let source = source.or(node).unwrap_or_else(|| new.name.clone());
+                new.add(client, Some(source), false).await
+            }
+            Self::List => list(client, Role::Automation).await,
+            Self::Revoke(named) => named.revoke(client).await,
+            Self::Links => own_links(client).await,
+        }
+    }
+}
+
+impl New {
+    async fn add(
+        self,
+        client: &Client,
+        source_node_id: Option<NodeId>,
+        read_only: bool,
+    ) -> Result<Report, Failure> {
+        let request = AddDevice {
+            device_id: self.name,
+            source_node_id,
+            read_only,
+            lifetime_seconds: self.lifetime.map(IdentityLife::seconds),
+            code_seconds: self.expires.seconds(),
+            idempotency_key: Uuid::new_v4(),
+        };
+        let Answer::<DeviceChanged> { body, json } =
+            client.post(&route("/devices"), &request).await?;
+        let (who, mut report) = (title(&body.device), Report::new(json, Vec::new()));
+        match &body.invitation {
+            Some(invitation) => {
+                report.notes.push(format!("{who} is invited, to {}", rights(&body.device)));
+                hand_over(&mut report, invitation, NEXT_STEP);
+            }
+            None => report.notes.extend([
+                format!("{who} is already {}; nothing changed", body.device.status),
+                "  for a new code, revoke it and add it again".into(),
+            ]),
+        }
+        Ok(report)
+    }
+}
+
+impl Named {
+    async fn revoke(self, client: &Client) -> Result<Report, Failure> {
+        let request = Mutation { reason: self.reason, idempotency_key: Uuid::new_v4() };
+        let Answer::<DeviceChanged> { body, json } =
+            client.post(&route(&format!("/devices/{}/revoke", self.name)), &request).await?;
+        let state = if body.changed { "revoked" } else { "already revoked; nothing changed" };
+        Ok(Report::new(json, vec![format!("{} is {state}", title(&body.device))]))
+    }
+
+    async fn reenroll(self, client: &Client, expires: &Expires) -> Result<Report, Failure> {
+        let Self { name, reason } = self;
+        let request =
+            Reenroll { reason, code_seconds: expires.seconds(), idempotency_key: Uuid::new_v4() };
+        let Answer::<Invitation> { body, json } =
+            client.post(&route(&format!("/devices/{name}/reenroll")), &request).await?;
+        let mut report = Report::new(json, Vec::new());
+        report.notes.push(format!("the earlier certificates and codes of {name} are revoked"));
+        hand_over(&mut report, &body, NEXT_STEP);
+        Ok(report)
+    }
+}
+
+async fn list(client: &Client, role: Role) -> Result<Report, Failure> {
+    let page = NamePage { limit: Some(MAX_PAGE), ..NamePage::default() };
+    let mut rows: Vec<Answer<Device>> = client.list(&route("/devices"), &page, None).await?;
+    rows.retain(|row| row.body.role == role);
+    let row = |Answer { body: device, .. }: &Answer<Device>| {
+        let end = match (device.status, device.expires_at, device.lifetime_seconds) {
+            (DeviceStatus::Revoked, ..) | (_, None, _) => "-".into(),
+            (DeviceStatus::Active, Some(end), None) => format!("{end:.0}, unless renewed"),
+            (_, Some(end), _) => format!("{end:.0}"),
+        };
+        vec![device.device_id.to_string(), device.status.to_string(), rights(device), end]
+    };
+    let noun = role.to_string().to_lowercase();
+    let lines = match rows.is_empty() {
+        true => vec![format!("No {noun}s. Add one with `smm {noun} add NAME`.")],
+        false => table(&["NAME", "STATUS", "MAY", "ENDS"], rows.iter().map(row)),
+    };
+    Ok(Report::new(Vec::from_iter(rows.into_iter().map(|row| row.json)), lines))
+}
+
+async fn own_links(client: &Client) -> Result<Report, Failure> {
+    let rows: Vec<Answer<Reach>> = client.list("/api/v1/automation/links", &(), None).await?;
+    let now = Time::now();
+    let row = |Answer { body: link, .. }: &Answer<Reach>| {
+        vec![
+            link.source_node_id.to_string(),
+            link.target_node_id.to_string(),
+            link.target_address.to_string(),
+            format!("{}/{}", link.protocol, link.port),
+            link.actual_state.parse().map_or_else(|_| link.actual_state.clone(), links::state_name),
+            link.expires_at.map_or("never".into(), |end| format!("in {}", roughly(end.since(now)))),
+        ]
+    };
+    let header = ["SOURCE", "TARGET", "ADDRESS", "PORT", "STATE", "ENDS"];
+    let lines = match rows.is_empty() {
+        true => vec!["No open Links. An operator opens one with `smm link add`.".into()],
+        false => table(&header, rows.iter().map(row)),
+    };
+    Ok(Report::new(Vec::from_iter(rows.into_iter().map(|row| row.json)), lines))
+}
+
+/// The roles share one set of names, so the hub's answer says which this is.
+fn title(device: &Device) -> String {
+    format!("{} {}", device.role.to_string().to_lowercase(), device.device_id)
+}
+
+fn rights(device: &Device) -> String {
+    match (&device.source_node_id, device.read_only) {
+        (Some(source), _) => format!("read the Links from {source}"),
+        (None, true) => "read everything".into(),
+        (None, false) => "manage everything".into(),
+    }
+}

@@ -1,0 +1,37 @@
+//! Who calls the hub: this machine's login, and the operators and automations that the hub knows.
+
+mod devices;
+mod login;
+mod pasted;
+mod profile;
+
+pub use devices::{Automation, Operator};
+pub use login::{Login, logout, whoami};
+pub use profile::{Profile, Session};
+
+use clap::Args;
+use smm_model::Time;
+use smm_model::api::Invitation;
+
+use crate::lifetime::{CodeLife, roughly};
+use crate::terminal::Report;
+
+#[derive(Args)]
+pub struct Expires {
+    /// How long the code lasts, up to 30d [default: 10m]
+    #[arg(long, value_name = "DURATION")]
+    expires: Option<CodeLife>,
+}
+
+impl Expires {
+    pub fn seconds(&self) -> Option<u64> {
+        self.expires.map(CodeLife::seconds)
+    }
+}
+
+/// The code goes alone to stdout, so that it can be piped, and `next` to stderr.
+pub fn hand_over(report: &mut Report, invitation: &Invitation, next: &str) {
+    let left = roughly(invitation.expires_at.since(Time::now()));
+    report.lines = vec![invitation.code.clone()];
+    report.notes.push(format!("  {next} and paste the code; it works once, within {left}"));
+}

@@ -1,0 +1,179 @@
+use clap::Args;
+use smm_client::{Answer, Client};
+use smm_model::NodeId;
+use smm_model::api::{
+    self, AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, Reenroll,
+};
+use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS};
+use uuid::Uuid;
+
+use super::names;
+use crate::failure::Failure;
+use crate::identity::{Expires, hand_over};
+use crate::route;
+use crate::terminal::{Report, confirm, count};
+
+#[derive(Args)]
+pub struct Add {
+    /// 1 to 56 of a-z, 0-9 and -
+    #[arg(value_parser = NodeId::from_name)]
+    name: NodeId,
+    /// Make it a plain WireGuard peer with this key, and print its wg-quick file instead
+    // Not parsed by clap, whose message would repeat what may be a private key.
+    #[arg(long, value_name = "KEY", conflicts_with = "expires")]
+    public_key: Option<String>,
+    #[command(flatten)]
+    expires: Expires,
+}
+
+#[derive(Args)]
+pub struct Replace {
+    #[command(flatten)]
+    named: Named,
+    #[command(flatten)]
+    expires: Expires,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    #[command(flatten)]
+    named: Named,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Args)]
+pub struct Quarantine {
+    #[command(flatten)]
+    named: Named,
+    /// Leave the Links from this node to it; may be repeated
+    #[arg(long, value_name = "NODE", value_parser = NodeId::from_name, value_delimiter = ',')]
+    except_from: Vec<NodeId>,
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The node's name
+    #[arg(value_parser = NodeId::from_name)]
+    name: NodeId,
+    /// Why, for the audit
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Add {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let public_key = self.public_key.map(|key| key.trim().parse()).transpose()?;
+        let request = AddNode {
+            node_id: self.name,
+            public_key,
+            code_seconds: self.expires.seconds(),
+            idempotency_key: Uuid::new_v4(),
+        };
+        let Answer::<NodeAdded> { body, json } = client.post(&route("/agents"), &request).await?;
+        let Node { node_id: name, address, status, .. } = &body.node;
+        let mut report = Report::new(json, Vec::new());
+        report.notes.push(match body.changed || body.invitation.is_some() {
+            true => format!("{name} is {status}, at {address}"),
+            false => format!("{name} has already joined, at {address}; nothing changed"),
+        });
+        if public_key.is_some() {
+            report.lines = wg_quick_file(&body);
+            report.notes.push(format!(
+                "  on {name}, save the file as /etc/wireguard/{INTERFACE}.conf, add the PrivateKey \
+                 line, and run `wg-quick up {INTERFACE}`"
+            ));
+        } else if body.invitation.is_none() {
+            report.notes.push(format!("  for a rebuilt server: `smm node replace {name}`"));
+        }
+        Ok(with_code(report, &body))
+    }
+}
+
+impl Replace {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Named { name, reason } = self.named;
+        confirm(&format!("revoke the keys of node {name} and end its timed Links"), self.yes)?;
+        let code_seconds = self.expires.seconds();
+        let request = Reenroll { reason, code_seconds, idempotency_key: Uuid::new_v4() };
+        let Answer::<NodeAdded> { body, json } =
+            client.post(&route(&format!("/agents/{name}/replace")), &request).await?;
+        let mut report = Report::new(json, Vec::new());
+        report.notes.push(format!(
+            "the earlier keys and codes of {name} are revoked; it keeps {} and its permanent Links",
+            body.node.address
+        ));
+        Ok(with_code(report, &body))
+    }
+}
+
+impl Remove {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Named { name, reason } = self.named;
+        confirm(&format!("remove node {name} and disable its Links"), self.yes)?;
+        let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
+        let Answer::<NodeRemoved> { body, json } =
+            client.post(&route(&format!("/agents/{name}/remove")), &request).await?;
+        let line = match body.changed {
+            true => format!("{name} is removed; {} disabled", count(body.disabled_links, "Link")),
+            false => format!("{name} is not in the mesh; nothing changed"),
+        };
+        Ok(Report::new(json, vec![line]))
+    }
+}
+
+impl Quarantine {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Self { named: Named { name, reason }, except_from } = self;
+        let request = api::Quarantine { except_from, reason, idempotency_key: Uuid::new_v4() };
+        let Answer::<NodeChanged> { body, json } =
+            client.post(&route(&format!("/agents/{name}/quarantine")), &request).await?;
+        let but = names(&body.node.except_from).map(|list| format!(", except from {list}"));
+        let (but, links) = (but.unwrap_or_default(), count(body.links, "Link"));
+        let line = match body.changed {
+            true => format!("{name} is in quarantine{but}; {links} suspended"),
+            false => format!("{name} is already in quarantine{but}; nothing changed"),
+        };
+        let notes = vec![format!("  `smm node release {name}` ends it")];
+        Ok(Report { notes, ..Report::new(json, vec![line]) })
+    }
+}
+
+pub async fn release(client: &Client, Named { name, reason }: Named) -> Result<Report, Failure> {
+    let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
+    let Answer::<NodeChanged> { body, json } =
+        client.post(&route(&format!("/agents/{name}/release")), &request).await?;
+    let line = match body.changed {
+        true => format!("{name} is released; {} brought back", count(body.links, "Link")),
+        false => format!("{name} is not in quarantine; nothing changed"),
+    };
+    Ok(Report::new(json, vec![line]))
+}
+
+fn with_code(mut report: Report, added: &NodeAdded) -> Report {
+    if let Some(invitation) = &added.invitation {
+        let next = format!("on {}, run `sudo smm-agent join`", added.node.node_id);
+        hand_over(&mut report, invitation, &next);
+    }
+    report
+}
+
+fn wg_quick_file(NodeAdded { node, mesh, .. }: &NodeAdded) -> Vec<String> {
+    vec![
+        "[Interface]".into(),
+        "# Add a PrivateKey line here, with the key that this node's public key was made from."
+            .into(),
+        format!("Address = {}/32", node.address),
+        format!("MTU = {DEFAULT_MTU}"),
+        String::new(),
+        "[Peer]".into(),
+        format!("PublicKey = {}", mesh.hub_public_key),
+        format!("Endpoint = {}", mesh.endpoint),
+        format!("AllowedIPs = {}", mesh.network),
+        format!("PersistentKeepalive = {KEEPALIVE_SECONDS}"),
+    ]
+}

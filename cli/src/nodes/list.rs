@@ -1,0 +1,103 @@
+use std::net::Ipv4Addr;
+
+use clap::{Args, ValueEnum};
+use smm_client::{Answer, Client};
+use smm_model::api::{MetricPoint, MetricQuery, Node, NodeStatus, Sample, Status};
+use smm_model::{NodeId, Time};
+
+use super::{ends, fetch, health, names};
+use crate::failure::Failure;
+use crate::lifetime::roughly;
+use crate::terminal::{Report, fields, table};
+use crate::{links, route};
+
+const RECENT_SAMPLES: u32 = 10;
+
+#[derive(Args)]
+pub struct List {
+    /// Print NAME.smm for every node and the hub, for a machine with no agent
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// Lines for /etc/hosts
+    Hosts,
+    /// Blocks for ~/.ssh/config
+    SshConfig,
+}
+
+impl List {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let (nodes, json): (Vec<_>, Vec<_>) =
+            fetch(client).await?.into_iter().map(|row| (row.body, row.json)).unzip();
+        let lines = match self.format {
+            Some(format) => {
+                let status: Status = client.get(&route("/status"), &()).await?;
+                let mut lines = format.entry(&NodeId::hub(), status.mesh.network.hub());
+                let staying = nodes.iter().filter(|node| node.status != NodeStatus::Removing);
+                lines.extend(staying.flat_map(|node| format.entry(&node.node_id, node.address)));
+                lines
+            }
+            None if nodes.is_empty() => vec!["No nodes. Add one with `smm node add NAME`.".into()],
+            None => overview(&nodes),
+        };
+        Ok(Report::new(json, lines))
+    }
+}
+
+pub async fn show(client: &Client, name: NodeId) -> Result<Report, Failure> {
+    let Answer::<Node> { body: node, json } =
+        client.get(&route(&format!("/agents/{name}")), &()).await?;
+    let mut sections = vec![fields([
+        ("Node", Some(node.node_id.to_string())),
+        ("Address", Some(node.address.to_string())),
+        ("Status", Some(node.status.to_string())),
+        ("Except from", names(&node.except_from)),
+        ("Public key", node.public_key.map(|key| key.to_string())),
+        ("Agent", node.agent_version),
+        ("Last seen", node.last_seen_at.map(|time| format!("{} ({time:.0})", ago(time)))),
+        ("Added", Some(format!("{:.0}", node.created_at))),
+    ])];
+    if let Some(Sample { health, .. }) = &node.latest_sample {
+        let query = MetricQuery { limit: Some(RECENT_SAMPLES), cursor: None };
+        let points: Vec<MetricPoint> =
+            client.get(&route(&format!("/agents/{name}/metrics")), &query).await?;
+        sections.extend([health::summary(health), health::disks(health), health::history(&points)]);
+    }
+    let (open, _) = links::fetch(client, Some(name.clone()), false).await?;
+    sections.push(match open.is_empty() {
+        true => vec![format!("No open Links. Open one with `smm link add SOURCE {name} PORT`.")],
+        false => links::table(&open, &ends(client, &open).await),
+    });
+    sections.retain(|section| !section.is_empty());
+    let clock = node.clock_skew_seconds.and_then(|skew| health::clock_warning(&name, skew));
+    let warnings = Vec::from_iter(clock);
+    Ok(Report { warnings, ..Report::new(json, sections.join(&String::new())) })
+}
+
+impl Format {
+    fn entry(self, name: &NodeId, address: Ipv4Addr) -> Vec<String> {
+        match self {
+            Self::Hosts => vec![format!("{address} {name}.smm")],
+            Self::SshConfig => vec![format!("Host {name}.smm"), format!("    HostName {address}")],
+        }
+    }
+}
+
+fn overview(nodes: &[Node]) -> Vec<String> {
+    let row = |node: &Node| {
+        let seen = node.last_seen_at.map_or("-".into(), ago);
+        // The last figures of a silent node would read as today's.
+        let sample = node.latest_sample.as_ref().filter(|_| node.status != NodeStatus::Offline);
+        let facts = [node.node_id.to_string(), node.address.to_string(), node.status.to_string()];
+        [&facts[..], &[seen], &health::headline(sample.map(Sample::point).as_ref())].concat()
+    };
+    let header = [&["NAME", "ADDRESS", "STATUS", "LAST SEEN"][..], &health::HEADLINE].concat();
+    table(&header, nodes.iter().map(row))
+}
+
+fn ago(time: Time) -> String {
+    format!("{} ago", roughly(Time::now().since(time)))
+}
