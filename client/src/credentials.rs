@@ -32,6 +32,12 @@ impl Credentials {
         Client::tls(&self.url, &self.certificate.certificate_authority_pem, Some(&identity))
     }
 
+    /// Whether the code comes from the hub that these credentials are for.
+    pub fn trusts(&self, code: &Code) -> bool {
+        let ours: String = self.certificate.certificate_authority_pem.split_whitespace().collect();
+        ours.contains(&STANDARD.encode(&code.authority))
+    }
+
     pub fn renewal_is_due(&self, now: Time) -> bool {
         self.certificate.renew_after.is_some_and(|due| due <= now)
     }

@@ -1,14 +1,12 @@
 //! `smm-control init`: the hub's folders, key and description.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use nix::unistd::{Uid, User};
+use anyhow::{Result, bail, ensure};
+use nix::unistd::Uid;
 use smm_daemon::file;
 use smm_model::mesh::{Endpoint, Mesh, Network, files};
-use smm_wireguard::PrivateKey;
+use smm_wireguard::{Interface, PrivateKey};
 
 use crate::reconcile::MeshFolder;
 use crate::settings::{self, Settings};
@@ -25,6 +23,9 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
             kept == network,
             "this hub already uses the network {kept}, which cannot change; leave out --network"
         );
+    }
+    if kept.is_none() {
+        refuse_overlap(network.unwrap_or_default())?;
     }
     make_folders(settings)?;
     if !Path::new(settings::FILE).exists() {
@@ -63,26 +64,27 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
     Ok(())
 }
 
-/// Without the service's user, everything is root's, and control runs as root.
 fn make_folders(settings: &Settings) -> Result<()> {
-    let user = User::from_name(USER).context("cannot look up users")?;
-    let (uid, gid) = user.map_or((0, 0), |user| (user.uid.as_raw(), user.gid.as_raw()));
-    let parents = [Path::new(settings::FILE), &settings.mesh_folder, &settings.data_folder];
-    for parent in parents.into_iter().filter_map(Path::parent).filter(|parent| !parent.exists()) {
-        make_folder(parent, 0, 0, 0o755)?;
+    let (uid, gid) = file::ids_of(USER)?;
+    if let Some(folder) = Path::new(settings::FILE).parent().filter(|folder| !folder.exists()) {
+        file::make_folder(folder, (0, 0), 0o755)?;
     }
     // Setgid, so that what root writes there is readable by control's group.
-    make_folder(&settings.mesh_folder, 0, gid, 0o2750)?;
-    make_folder(&settings.data_folder, uid, gid, 0o700)?;
+    file::make_folder(&settings.mesh_folder, (0, gid), 0o2750)?;
+    file::make_folder(&settings.data_folder, (uid, gid), 0o700)?;
     match settings.socket.parent().filter(|parent| !parent.exists()) {
-        Some(parent) => make_folder(parent, uid, gid, 0o755),
+        Some(parent) => file::make_folder(parent, (uid, gid), 0o755),
         None => Ok(()),
     }
 }
 
-fn make_folder(path: &Path, uid: u32, gid: u32, mode: u32) -> Result<()> {
-    fs::create_dir_all(path)
-        .and_then(|()| chown(path, Some(uid), Some(gid)))
-        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .with_context(|| format!("cannot set up {}", path.display()))
+/// The guard would cut the hub off from a network of its own that shares addresses with the mesh.
+fn refuse_overlap(network: Network) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    match runtime.block_on(async { Interface::connect()?.overlap(network.net()).await })? {
+        Some(local) => {
+            bail!("the mesh network {network} overlaps {local}; choose another with --network")
+        }
+        None => Ok(()),
+    }
 }

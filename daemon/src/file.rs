@@ -2,12 +2,13 @@
 
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use atomic_write_file::AtomicWriteFile;
 use atomic_write_file::unix::OpenOptionsExt;
+use nix::unistd::{setfsgid, setfsuid};
 
 /// Replaces a file atomically. Its mode is `mode` whatever the umask, and never wider on the way.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
@@ -38,6 +39,34 @@ pub fn remove(path: &Path) -> Result<bool> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         Err(error) => Err(error).with_context(|| format!("cannot remove {}", path.display())),
     }
+}
+
+/// Does `work` with the file rights of the folder's owner, on this thread alone. So root can use a
+/// service's folder, and no link that the service planted there leads anywhere that it could not go.
+pub fn as_owner_of<T>(folder: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let owner = folder.metadata().with_context(|| format!("cannot open {}", folder.display()))?;
+    let (gid, uid) = (setfsgid(owner.gid().into()), setfsuid(owner.uid().into()));
+    let result = work();
+    setfsuid(uid);
+    setfsgid(gid);
+    result
+}
+
+/// Makes a folder if need be, and gives it this owner and mode. Its parent must be root's.
+pub fn make_folder(path: &Path, (uid, gid): (u32, u32), mode: u32) -> Result<()> {
+    if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
+        make_folder(parent, (0, 0), 0o755)?;
+    }
+    std::fs::create_dir_all(path)
+        .and_then(|()| std::os::unix::fs::chown(path, Some(uid), Some(gid)))
+        .and_then(|()| std::fs::set_permissions(path, Permissions::from_mode(mode)))
+        .with_context(|| format!("cannot set up {}", path.display()))
+}
+
+/// The ids of a service's user. Where there is no such user, the service runs as root.
+pub fn ids_of(user: &str) -> Result<(u32, u32)> {
+    let user = nix::unistd::User::from_name(user).context("cannot look up users")?;
+    Ok(user.map_or((0, 0), |user| (user.uid.as_raw(), user.gid.as_raw())))
 }
 
 fn sync_parent(path: &Path) -> std::io::Result<()> {

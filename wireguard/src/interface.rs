@@ -7,8 +7,9 @@ use futures_util::TryStreamExt;
 use ipnet::Ipv4Net;
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
 use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
-use netlink_packet_route::route::{RouteAttribute, RouteScope};
+use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteScope};
 use nix::errno::Errno;
+use nix::net::if_::if_indextoname;
 use rtnetlink::{Handle, LinkUnspec, LinkWireguard, RouteMessageBuilder};
 use smm_model::mesh::INTERFACE;
 
@@ -87,6 +88,24 @@ impl Interface {
         Ok(faults)
     }
 
+    /// A network of this machine that shares addresses with the mesh, as `NETWORK on INTERFACE`.
+    /// A wider route, such as the default, is none: the mesh's own route is the more specific.
+    pub async fn overlap(&self, mesh: Ipv4Net) -> Result<Option<String>> {
+        let addresses = self.addresses().await?;
+        let attached = addresses.iter().filter_map(|a| Some((net(a)?, a.header.index)));
+        let mut found: Vec<(Ipv4Net, u32)> =
+            attached.filter(|(own, _)| own.contains(&mesh) || mesh.contains(own)).collect();
+        let mut routes =
+            self.0.route().get(RouteMessageBuilder::<Ipv4Addr>::new().build()).execute();
+        while let Some(route) = routes.try_next().await.context("cannot list routes")? {
+            found.extend(destination(&route).filter(|to| mesh.contains(to)).zip(outlet(&route)));
+        }
+        let named =
+            found.into_iter().filter_map(|(net, index)| Some((net, if_indextoname(index).ok()?)));
+        let mut named = named.map(|(net, name)| (net, name.to_string_lossy().into_owned()));
+        Ok(named.find(|(_, name)| name != INTERFACE).map(|(net, name)| format!("{net} on {name}")))
+    }
+
     async fn link(&self) -> Result<Option<LinkMessage>> {
         match self.0.link().get().match_name(INTERFACE).execute().try_next().await {
             Err(error) if is(&error, Errno::ENODEV) => Ok(None),
@@ -107,11 +126,24 @@ impl Interface {
         let other = own.hosts().find(|host| *host != own.addr())?;
         let query = RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(other, 32);
         let route = self.0.route().get(query.build()).execute().try_next().await.ok()??;
-        route.attributes.iter().find_map(|attribute| match attribute {
-            RouteAttribute::Oif(index) => Some(*index),
-            _ => None,
-        })
+        outlet(&route)
     }
+}
+
+fn outlet(route: &RouteMessage) -> Option<u32> {
+    route.attributes.iter().find_map(|attribute| match attribute {
+        RouteAttribute::Oif(index) => Some(*index),
+        _ => None,
+    })
+}
+
+fn destination(route: &RouteMessage) -> Option<Ipv4Net> {
+    route.attributes.iter().find_map(|attribute| match attribute {
+        RouteAttribute::Destination(RouteAddress::Inet(to)) => {
+            Ipv4Net::new(*to, route.header.destination_prefix_length).ok()
+        }
+        _ => None,
+    })
 }
 
 fn net(message: &AddressMessage) -> Option<Ipv4Net> {

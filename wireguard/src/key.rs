@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use smm_daemon::file;
@@ -14,14 +14,25 @@ impl PrivateKey {
     /// Reads a file in the form that `wg genkey` prints.
     pub fn read(path: &Path) -> Result<Self> {
         let text = file::read(path)?.with_context(|| format!("{} is missing", path.display()))?;
-        let bytes = STANDARD.decode(text.trim()).ok().and_then(|b| <[u8; 32]>::try_from(b).ok());
-        let bytes = bytes.ok_or_else(|| anyhow!("{} holds no WireGuard key", path.display()))?;
-        Ok(Self(bytes.into()))
+        Self::from_base64(&text)
+            .with_context(|| format!("{} holds no WireGuard key", path.display()))
+    }
+
+    pub fn generate() -> Self {
+        Self(StaticSecret::random())
+    }
+
+    pub fn from_base64(text: &str) -> Option<Self> {
+        Some(Self::from_bytes(STANDARD.decode(text.trim()).ok()?.try_into().ok()?))
+    }
+
+    pub fn to_base64(&self) -> String {
+        STANDARD.encode(self.as_bytes())
     }
 
     pub fn read_or_create(path: &Path) -> Result<Self> {
         if !path.exists() {
-            let key = STANDARD.encode(StaticSecret::random().as_bytes());
+            let key = Self::generate().to_base64();
             file::replace(path, format!("{key}\n"), 0o600)?;
         }
         Self::read(path)

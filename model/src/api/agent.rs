@@ -185,6 +185,10 @@ impl Reach {
     pub fn is_open(&self) -> bool {
         self.actual_state.parse() == Ok(ActualState::Active)
     }
+
+    pub fn has_ended(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
 }
 
 impl Usage {

@@ -1,0 +1,166 @@
+//! The agent's conversations with the hub, a task each. None of them ever ends by itself.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use smm_client::{Client, Error};
+use smm_model::Time;
+use smm_model::api::{
+    Health, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, Sample, View, ViewQuery,
+};
+use tokio::time::{sleep, timeout};
+
+use super::session::Session;
+use crate::health::Gauge;
+
+const REPORT_PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Looks the hub's name up again and again. While that fails, the last answer stands.
+pub async fn find(session: Rc<Session>) {
+    loop {
+        let host = session.member.borrow().mesh.endpoint.host().to_owned();
+        let found = tokio::net::lookup_host((host.as_str(), 0)).await;
+        let found = found.map(|found| found.map(|at| at.ip()).collect::<Vec<IpAddr>>());
+        let found = found
+            .ok()
+            .filter(|found| !found.is_empty())
+            .with_context(|| format!("{host} does not resolve"));
+        let found = session.troubles.borrow_mut().dns.note("find the hub", found);
+        let pause = if found.is_some() { Duration::MAX } else { Duration::from_secs(3) };
+        if let Some(addresses) = found {
+            session.set_hub_addresses(addresses);
+        }
+        sleep(jittered(pause.min(session.report_interval))).await;
+    }
+}
+
+/// Keeps a request open that the hub answers as soon as this node's Links change.
+pub async fn follow(session: Rc<Session>) {
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        let version = session.view.borrow().as_ref().map(|view| view.version.clone());
+        // After a failure, an answer at once shows that the hub is back.
+        let wait = if pause == SHORTEST_PAUSE { MAX_WAIT_SECONDS } else { 0 };
+        let query = ViewQuery { version, wait: Some(wait) };
+        let asked = call(&session, async |client| {
+            client.poll::<View>("/api/v1/agent/view", &query, Duration::from_secs(wait)).await
+        });
+        if asked.await.and_then(|view| session.set_view(view)).is_ok() {
+            if wait == 0 {
+                session.report_due.notify_one();
+            }
+            pause = SHORTEST_PAUSE;
+        } else {
+            sleep(jittered(pause)).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+}
+
+/// Takes a sample each interval, however long deliveries take.
+pub async fn measure(session: Rc<Session>) {
+    let mut gauge = Gauge::default();
+    loop {
+        let (health, taken_at) = (gauge.read().await, Time::now());
+        let handshake_age_seconds =
+            session.last_handshake.get().map(|at| taken_at.since(at).as_secs());
+        session.save_samples();
+        session
+            .buffer
+            .borrow_mut()
+            .push(Sample { taken_at, health: Health { handshake_age_seconds, ..health } });
+        session.report_due.notify_one();
+        sleep(jittered(session.report_interval)).await;
+    }
+}
+
+pub async fn report(session: Rc<Session>) {
+    loop {
+        session.report_due.notified().await;
+        let reported = deliver(&session).await;
+        if reported.is_err() {
+            session.save_samples();
+        }
+        let mut troubles = session.troubles.borrow_mut();
+        troubles.advice = reported.as_ref().err().and_then(|error| advice(&session, error));
+        troubles.hub.note("report to the hub", reported.map_err(|error| anyhow!("{error}")));
+    }
+}
+
+async fn deliver(session: &Session) -> Result<(), Error> {
+    if session.credentials().renewal_is_due(session.hub_time()) {
+        renew(session).await?;
+    }
+    loop {
+        let Some(batch) = session.buffer.borrow().batch() else { return Ok(()) };
+        match send(session, &batch.samples).await {
+            Err(error) if error.is("certificate-expired") => {
+                renew(session).await?;
+                send(session, &batch.samples).await?;
+            }
+            // The hub would refuse them for ever, and all later samples would wait behind them.
+            Err(error) if error.problem().is_some_and(|p| matches!(p.status, 400 | 413 | 422)) => {
+                session.buffer.borrow_mut().forget(&batch);
+                return Err(error);
+            }
+            sent => sent?,
+        }
+        session.buffer.borrow_mut().forget(&batch);
+    }
+}
+
+async fn send(session: &Session, samples: &[Sample]) -> Result<(), Error> {
+    let agent_version = env!("CARGO_PKG_VERSION").into();
+    let heartbeat = Heartbeat { agent_version, sent_at: Time::now(), samples: samples.to_vec() };
+    let sent =
+        call(session, async |client| client.post("/api/v1/agent/heartbeat", &heartbeat).await);
+    let HeartbeatTaken { server_time } =
+        timeout(REPORT_PATIENCE, sent).await.map_err(|_| Error::TimedOut)??;
+    session.skew.set(server_time.millis() - Time::now().millis());
+    session.last_report.set(Some(Time::now()));
+    Ok(())
+}
+
+async fn renew(session: &Session) -> Result<(), Error> {
+    let credentials = session.credentials();
+    let renewed = call(session, async |client| credentials.renewed_by(client).await);
+    let certificate =
+        timeout(REPORT_PATIENCE, renewed).await.map_err(|_| Error::TimedOut)??.certificate;
+    session.set_credentials(smm_client::Credentials { certificate, ..session.credentials() })
+}
+
+/// Starts again whenever the client is replaced. Every call of an agent is safe to repeat.
+async fn call<T>(
+    session: &Session,
+    ask: impl AsyncFn(&Client) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let mut clients = session.client.subscribe();
+    loop {
+        let client = clients.borrow_and_update().clone();
+        tokio::select! {
+            answer = ask(&client) => return answer,
+            _ = clients.changed() => {}
+        }
+    }
+}
+
+fn advice(session: &Session, error: &Error) -> Option<String> {
+    let member = session.member.borrow();
+    match error {
+        _ if error.is("identity-revoked") => Some(format!(
+            "get a code on the hub with `smm node replace {0}` or `smm node add {0}`, and run `sudo smm-agent join`",
+            member.node_id
+        )),
+        Error::Problem(_) | Error::Clock(_) => error.hint().map(String::from),
+        _ => None,
+    }
+}
+
+/// Spreads out nodes that started together.
+fn jittered(span: Duration) -> Duration {
+    span.mul_f32(0.9 + fastrand::f32() * 0.2)
+}

@@ -1,0 +1,130 @@
+//! `smm-agent run`. Stopping it leaves the tunnel as it is.
+
+mod answers;
+mod hub;
+mod session;
+mod tunnel;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use smm_daemon::service::{self, Trouble};
+use smm_model::Time;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use self::session::Session;
+use self::tunnel::Tunnel;
+use crate::hosts;
+use crate::settings::Settings;
+use crate::state::State;
+
+/// Drift, a join and a leave are found by looking. This is as often as the idle budget allows.
+const ROUND: Duration = Duration::from_secs(2);
+
+/// What the agent is doing, for those who ask.
+#[derive(Default)]
+struct Board {
+    session: Option<Rc<Session>>,
+    state: Trouble,
+    tunnel: Trouble,
+    names: Trouble,
+}
+
+struct Daemon {
+    settings: Settings,
+    keeps_hosts: bool,
+    state: State,
+    tunnel: Tunnel,
+    board: Rc<RefCell<Board>>,
+    /// The session's conversations with the hub, which end with it.
+    tasks: JoinSet<()>,
+}
+
+pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
+    service::start_logging();
+    service::abort_on_panic();
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (_only_one, listener) = answers::listen()?;
+    let (state, tunnel) = (State::create()?, Tunnel::open(settings.mtu)?);
+    let mut daemon = Daemon {
+        settings,
+        keeps_hosts,
+        state,
+        tunnel,
+        board: Rc::default(),
+        tasks: JoinSet::new(),
+    };
+    daemon.round().await?;
+    tokio::task::spawn_local(answers::serve(listener, daemon.board.clone()));
+    service::ready();
+    loop {
+        let session = daemon.session();
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = tokio::time::sleep(ROUND) => {}
+            Some(()) = async { session?.news.notified().await; Some(()) } => {}
+        }
+        daemon.round().await?;
+    }
+    service::stopping();
+    if let Some(session) = daemon.session() {
+        session.save_samples();
+    }
+    Ok(())
+}
+
+impl Daemon {
+    fn session(&self) -> Option<Rc<Session>> {
+        self.board.borrow().session.clone()
+    }
+
+    async fn round(&mut self) -> Result<()> {
+        let _lock = self.state.lock()?;
+        let followed = self.follow_membership();
+        self.board.borrow_mut().state.note("read the node's keys", followed);
+        if let Some(session) = self.session() {
+            let mended = self.tunnel.mend(&session).await;
+            let mut board = self.board.borrow_mut();
+            board.tunnel.note("mend the tunnel", mended);
+            if self.keeps_hosts {
+                let view = session.view.borrow();
+                let updated = hosts::update(view.as_ref().filter(|_| self.settings.manage_hosts));
+                board.names.note("keep the names", updated);
+            }
+            session.store();
+        }
+        service::alive(&answers::headline(&self.board.borrow(), Time::now()));
+        Ok(())
+    }
+
+    /// A file that is damaged while the agent runs ends nothing: the keys in memory go on serving.
+    fn follow_membership(&mut self) -> Result<()> {
+        let (stored, session) = (self.state.membership()?, self.session());
+        match (&stored, &session) {
+            (Some(stored), Some(session)) if stored.is_same_join(&session.member.borrow()) => {
+                return Ok(());
+            }
+            (None, None) => return Ok(()),
+            (None, Some(_)) => tracing::info!("left the mesh"),
+            (Some(stored), _) => {
+                tracing::info!(node = %stored.node_id, address = %stored.address, "in the mesh")
+            }
+        }
+        self.tasks = JoinSet::new();
+        *self.board.borrow_mut() = Board::default();
+        let Some(member) = stored else { return Ok(()) };
+        let session =
+            Rc::new(Session::new(member, self.state.clone(), self.settings.report_interval)?);
+        self.tasks.spawn_local(hub::find(session.clone()));
+        self.tasks.spawn_local(hub::follow(session.clone()));
+        self.tasks.spawn_local(hub::measure(session.clone()));
+        self.tasks.spawn_local(hub::report(session.clone()));
+        self.board.borrow_mut().session = Some(session);
+        Ok(())
+    }
+}

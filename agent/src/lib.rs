@@ -1,0 +1,12 @@
+//! `smm-agent`: joins a hub, keeps the tunnel to it, and reports the node's health.
+
+pub mod cli;
+
+mod daemon;
+mod health;
+mod hosts;
+mod local;
+mod membership;
+mod settings;
+mod state;
+mod status;

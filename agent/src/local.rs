@@ -1,0 +1,76 @@
+//! The socket by which commands on the node ask the running agent: a line of JSON each way.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use smm_model::NodeId;
+use smm_model::api::Reach;
+use smm_model::check::Check;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+
+pub const FOLDER: &str = "/run/smm-agent";
+pub const SOCKET: &str = "/run/smm-agent/agent.sock";
+pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const MAX_QUESTION: u64 = 4 << 10;
+const MAX_ANSWER: u64 = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "ask", rename_all = "camelCase")]
+pub enum Question {
+    /// Answered by a [`Status`].
+    Status,
+    /// Answered by [`Links`], or by `null` before a join.
+    Links,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub node_id: Option<NodeId>,
+    pub address: Option<std::net::Ipv4Addr>,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Links {
+    pub outbound: Vec<Reach>,
+    /// The hub's clock, as far as the agent can tell.
+    pub now: smm_model::Time,
+    /// Whether the hub answered the last time that it was asked.
+    pub is_current: bool,
+}
+
+pub struct Line(BufReader<UnixStream>);
+
+pub async fn ask<T: DeserializeOwned>(question: &Question) -> Result<T> {
+    let exchange = async {
+        let stream = UnixStream::connect(SOCKET).await.ok().context("smm-agent is not running")?;
+        let mut line = Line::new(stream);
+        line.send(question).await?;
+        line.receive(MAX_ANSWER).await
+    };
+    tokio::time::timeout(PATIENCE, exchange).await.ok().context("smm-agent does not answer")?
+}
+
+impl Line {
+    pub fn new(stream: UnixStream) -> Self {
+        Self(BufReader::with_capacity(512, stream))
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        let mut text = serde_json::to_vec(message)?;
+        text.push(b'\n');
+        Ok(self.0.write_all(&text).await?)
+    }
+
+    pub async fn receive<T: DeserializeOwned>(&mut self, most: u64) -> Result<T> {
+        let mut text = Vec::new();
+        (&mut self.0).take(most).read_until(b'\n', &mut text).await?;
+        ensure!(text.ends_with(b"\n"), "smm-agent closed the connection");
+        Ok(serde_json::from_slice(&text)?)
+    }
+}

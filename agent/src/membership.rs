@@ -1,0 +1,186 @@
+//! `smm-agent join` and `smm-agent leave`
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use nix::unistd::Uid;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use smm_client::{Client, Credentials, Error, TlsKey};
+use smm_model::Time;
+use smm_model::api::{AgentEnrolled, EnrollAgent};
+use smm_model::code::Code;
+use smm_model::mesh::{Network, files};
+use smm_terminal::{Failure, Report, confirm, pasted};
+use smm_wireguard::{Interface, PrivateKey};
+use uuid::Uuid;
+
+use crate::hosts;
+use crate::settings::Settings;
+use crate::state::{MEMBERSHIP, Membership, PENDING, State, VIEW};
+
+const CODE_SOURCE: &str = "`smm node add NAME` on the hub prints a code";
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+struct Keys {
+    tls: TlsKey,
+    wireguard: String,
+}
+
+pub async fn join(code_file: Option<&Path>) -> Result<Report, Failure> {
+    require_node("join")?;
+    // Better now than at the first start, when the code is spent.
+    Settings::load()?;
+    let code = pasted::read(code_file, CODE_SOURCE)?;
+    let state = State::system();
+    let before = state.membership().map_err(|damage| {
+        Failure::from(damage)
+            .hint("run `smm-agent leave`, and join with a code from `smm node replace NAME`")
+    })?;
+    if let Some(before) = &before {
+        if let Some(code) = &code {
+            require_same_node(code, before)?;
+        }
+        match before.credentials.renewed().await {
+            Ok(_) => return Ok(joined(before, false)),
+            Err(error) if error.is("identity-revoked") && code.is_some() => {}
+            Err(error) => return Err(advised(error)),
+        }
+    }
+    let code = code.ok_or_else(|| Failure::new("no code was given").hint(CODE_SOURCE))?;
+    let network = network_of(&code)?;
+    if let Some(local) = Interface::connect()?.overlap(network.net()).await? {
+        return Err(Failure::new(format!("the mesh network {network} overlaps {local}")).hint(
+            "move that network, or set the hub up with another --network; the code is still good",
+        ));
+    }
+    Ok(joined(&enrol(&State::create()?, code).await?, true))
+}
+
+pub async fn leave(yes: bool) -> Result<Report, Failure> {
+    require_node("leave")?;
+    let state = State::create()?;
+    let membership = state.membership();
+    let mut warnings = Vec::new();
+    if !matches!(membership, Ok(None)) {
+        confirm("leave the mesh and delete this node's keys", yes)?;
+    }
+    if let Ok(Some(membership)) = &membership
+        && let Err(error) = say_farewell(&membership.credentials).await
+    {
+        let name = &membership.node_id;
+        warnings
+            .push(format!("the hub was not told ({error}); run `smm node remove {name}` there"));
+    }
+    let _lock = state.lock()?;
+    let changed = state.clear()? | Interface::connect()?.remove().await? | hosts::update(None)?;
+    let line =
+        if changed { "left the mesh" } else { "this machine is in no mesh; nothing changed" };
+    Ok(Report { warnings, ..Report::new(json!({"changed": changed}), vec![line.into()]) })
+}
+
+async fn enrol(state: &State, code: Code) -> Result<Membership, Failure> {
+    let keys = pending_keys(state)?;
+    let wireguard =
+        PrivateKey::from_base64(&keys.wireguard).context("the stored key is damaged")?;
+    let request = EnrollAgent {
+        node_id: code.name.clone(),
+        token: code.token.clone(),
+        certificate_signing_request_pem: keys.tls.signing_request()?,
+        wireguard_public_key: wireguard.public(),
+        sent_at: Some(Time::now()),
+        idempotency_key: Uuid::new_v4(),
+    };
+    let answer = Client::for_code(&code)?.post("/api/v1/agent-enroll", &request).await;
+    let AgentEnrolled { certificate, view } = answer.map_err(advised)?;
+    let membership = Membership {
+        node_id: view.node_id.clone(),
+        address: view.address,
+        mesh: view.mesh.clone(),
+        wireguard_private_key: keys.wireguard,
+        credentials: Credentials { url: code.url, private_key_pem: keys.tls, certificate },
+    };
+    let _lock = state.lock()?;
+    let stored = state.write(VIEW, &view).and_then(|()| state.write(MEMBERSHIP, &membership));
+    stored.map_err(|cause| Failure::from(cause).hint("mend that, and join with the same code"))?;
+    state.remove(PENDING)?;
+    Ok(membership)
+}
+
+/// On disk before the hub hears of them, and the same at every try.
+fn pending_keys(state: &State) -> anyhow::Result<Keys> {
+    let _lock = state.lock()?;
+    let in_use = state.membership()?.map(|membership| membership.wireguard_private_key);
+    let stored = state.read::<Keys>(PENDING).ok().flatten();
+    if let Some(keys) = stored.filter(|keys| Some(&keys.wireguard) != in_use.as_ref()) {
+        return Ok(keys);
+    }
+    let keys = Keys { tls: TlsKey::generate()?, wireguard: PrivateKey::generate().to_base64() };
+    state.write(PENDING, &keys).map(|()| keys)
+}
+
+async fn say_farewell(credentials: &Credentials) -> Result<(), Error> {
+    // The certificate may have expired, and renewal alone accepts such a one.
+    let farewell = async {
+        credentials.renewed().await?.client()?.post_empty::<Value>("/api/v1/agent/leave").await
+    };
+    match tokio::time::timeout(FAREWELL_PATIENCE, farewell).await.unwrap_or(Err(Error::TimedOut)) {
+        Err(error) if !error.is("identity-revoked") => Err(error),
+        _ => Ok(()),
+    }
+}
+
+pub fn require_node(command: &str) -> Result<(), Failure> {
+    if !Uid::effective().is_root() {
+        return Err(Failure::new(format!("{command} must run as root; use sudo")));
+    }
+    if Path::new(files::FOLDER).join(files::MESH).exists() {
+        return Err(Failure::new("this machine is a hub, which needs no agent")
+            .hint("a Link reaches it by the name `hub`"));
+    }
+    Ok(())
+}
+
+fn network_of(code: &Code) -> Result<Network, Failure> {
+    code.network.ok_or_else(|| {
+        Failure::new("this code is an operator's or an automation's, for `smm login`")
+            .hint(CODE_SOURCE)
+    })
+}
+
+fn require_same_node(code: &Code, member: &Membership) -> Result<(), Failure> {
+    network_of(code)?;
+    if code.name == member.node_id && member.credentials.trusts(code) {
+        return Ok(());
+    }
+    let (name, url) = (&member.node_id, &member.credentials.url);
+    Err(Failure::new(format!(
+        "this machine has joined {url} as {name}, and the code is for {} at {}",
+        code.name, code.url
+    ))
+    .hint("run `smm-agent leave` first; the code is still good"))
+}
+
+fn advised(error: Error) -> Failure {
+    let unanswered = matches!(error, Error::Unreachable { .. } | Error::TimedOut);
+    let failure = Failure::from(error);
+    if unanswered {
+        failure.hint("the hub must let its API port in; the same code can be tried again")
+    } else {
+        failure
+    }
+}
+
+fn joined(member: &Membership, changed: bool) -> Report {
+    let Membership { node_id, address, mesh, .. } = member;
+    let line = match changed {
+        true => format!("joined {} as {node_id}, {address}", mesh.endpoint.host()),
+        false => format!("already joined as {node_id}, {address}; nothing changed"),
+    };
+    let json = json!({"nodeId": node_id, "address": address, "mesh": mesh, "changed": changed});
+    let mut report = Report::new(json, vec![line]);
+    report.notes.extend(changed.then(|| "next: start `smm-agent run`".into()));
+    report
+}

@@ -1,0 +1,125 @@
+//! `/var/lib/smm/agent`: what the node remembers. Only the agent's user can enter it.
+
+use std::fs::{self, File};
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use smm_client::Credentials;
+use smm_daemon::file;
+use smm_model::NodeId;
+use smm_model::api::View;
+use smm_model::mesh::Mesh;
+use smm_wireguard::PrivateKey;
+
+const FOLDER: &str = "/var/lib/smm/agent";
+const USER: &str = "smm-agent";
+
+pub const MEMBERSHIP: &str = "membership.json";
+/// The keys of a join whose answer has not come. With the same keys it is safe to repeat.
+pub const PENDING: &str = "pending.json";
+pub const VIEW: &str = "view.json";
+/// Where the hub was last found, for a start without DNS.
+pub const HUB_ADDRESS: &str = "hub-address.json";
+pub const SAMPLES: &str = "samples";
+
+#[derive(Clone)]
+pub struct State(PathBuf);
+
+/// All that it takes to be this node. It has no `Debug`, so that it cannot reach a log.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Membership {
+    pub node_id: NodeId,
+    pub address: Ipv4Addr,
+    pub mesh: Mesh,
+    pub wireguard_private_key: String,
+    #[serde(flatten)]
+    pub credentials: Credentials,
+}
+
+impl State {
+    pub fn system() -> Self {
+        Self(FOLDER.into())
+    }
+
+    /// Needs root, unless the folder is there.
+    pub fn create() -> Result<Self> {
+        let state = Self::system();
+        if !state.0.exists() {
+            file::make_folder(&state.0, file::ids_of(USER)?, 0o700)?;
+        }
+        Ok(state)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Held by whoever changes the folder, the tunnel or the names, so that a leave is never undone.
+    pub fn lock(&self) -> Result<File> {
+        let locked = File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder));
+        locked.with_context(|| format!("cannot open {}", self.0.display()))
+    }
+
+    pub fn membership(&self) -> Result<Option<Membership>> {
+        self.read(MEMBERSHIP)
+    }
+
+    pub fn view(&self) -> Result<Option<View>> {
+        self.read(VIEW)
+    }
+
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.path(name);
+        if !self.0.exists() {
+            return Ok(None);
+        }
+        let text = self.as_owner(|| file::read(&path))?;
+        // The parser's own message may quote a key.
+        let damaged = |_| anyhow!("{} is damaged", path.display());
+        text.map(|text| serde_json::from_str(&text).map_err(damaged)).transpose()
+    }
+
+    pub fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
+        self.as_owner(|| file::replace(&self.path(name), serde_json::to_vec(content)?, 0o600))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<bool> {
+        self.as_owner(|| file::remove(&self.path(name)))
+    }
+
+    /// Empties the folder, and says whether there was anything in it.
+    pub fn clear(&self) -> Result<bool> {
+        self.as_owner(|| {
+            let mut removed = file::remove(&self.path(MEMBERSHIP))?;
+            for entry in fs::read_dir(&self.0)? {
+                removed |= file::remove(&entry?.path())?;
+            }
+            Ok(removed)
+        })
+    }
+
+    pub fn as_owner<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        file::as_owner_of(&self.0, work)
+    }
+
+    #[cfg(test)]
+    pub fn at(folder: &std::path::Path) -> Self {
+        Self(folder.into())
+    }
+}
+
+impl Membership {
+    pub fn key(&self) -> Result<PrivateKey> {
+        PrivateKey::from_base64(&self.wireguard_private_key)
+            .with_context(|| format!("the WireGuard key in {FOLDER}/{MEMBERSHIP} is damaged"))
+    }
+
+    /// Whether both come from one join. Certificates and endpoints change within it.
+    pub fn is_same_join(&self, other: &Self) -> bool {
+        self.wireguard_private_key == other.wireguard_private_key
+    }
+}

@@ -1,0 +1,54 @@
+//! `smm-agent status` and `smm-agent links`. Both ask the running agent, and need no privilege.
+
+use serde_json::json;
+use smm_model::api::Reach;
+use smm_model::check::Check;
+use smm_terminal::lifetime::roughly;
+use smm_terminal::{Failure, Report, checks, table};
+
+use crate::local::{Links, Question, Status, ask};
+
+const START: &str = "sudo systemctl restart smm-agent, or without systemd: sudo smm-agent run";
+
+pub async fn show() -> Result<Report, Failure> {
+    let status = ask(&Question::Status).await.unwrap_or_else(|error| Status {
+        node_id: None,
+        address: None,
+        checks: vec![Check::fault("agent", format!("{error:#}"), START)],
+    });
+    Ok(checks::report(json!(status), &status.checks))
+}
+
+pub async fn links() -> Result<Report, Failure> {
+    let links: Option<Links> =
+        ask(&Question::Links).await.map_err(|e| Failure::from(e).hint(START))?;
+    let Links { mut outbound, now, is_current } = links.ok_or_else(|| {
+        Failure::new("the agent has not heard of any Links from a hub")
+            .hint("`smm-agent status` says why")
+    })?;
+    outbound.retain(|link| !link.has_ended(now));
+    outbound.sort_by_key(|link| (link.target_node_id.clone(), link.port, link.protocol));
+    let row = |link: &Reach| {
+        vec![
+            format!("{}.smm", link.target_node_id),
+            link.target_address.to_string(),
+            format!("{}/{}", link.port, link.protocol),
+            link.expires_at.map_or("no end".into(), |end| roughly(end.since(now))),
+            match link.actual_state.as_str() {
+                "Active" => "open".into(),
+                "PendingActivation" => format!("waiting for {} to join", link.target_node_id),
+                other => other.to_lowercase(),
+            },
+        ]
+    };
+    let lines = match outbound.is_empty() {
+        true => {
+            vec!["this node may reach nothing; an operator opens a Link with `smm link add`".into()]
+        }
+        false => table(&["TARGET", "ADDRESS", "PORT", "LEFT", "STATE"], outbound.iter().map(row)),
+    };
+    let mut report = Report::new(json!(outbound), lines);
+    let stale = "the hub does not answer, so this may be out of date; see `smm-agent status`";
+    report.warnings.extend((!is_current).then(|| stale.into()));
+    Ok(report)
+}

@@ -1,0 +1,89 @@
+use std::fmt;
+use std::process::ExitCode;
+
+use serde_json::Value;
+use smm_model::Invalid;
+
+use crate as terminal;
+
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+
+/// Why a command did not do its job, and what to do next.
+#[derive(Debug)]
+pub struct Failure {
+    detail: String,
+    hints: Vec<String>,
+    problem: Option<Value>,
+    code: u8,
+}
+
+impl Failure {
+    pub fn new(detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), hints: Vec::new(), problem: None, code: FAILED }
+    }
+
+    /// The command line is at fault, and control was not asked.
+    pub fn usage(detail: impl Into<String>) -> Self {
+        Self { code: USAGE, ..Self::new(detail) }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    pub fn print(&self, json: bool) -> ExitCode {
+        if let Some(problem) = self.problem.as_ref().filter(|_| json) {
+            // The failure in hand matters more than one to print it.
+            let _ = terminal::print_json(problem);
+        }
+        terminal::note(&format!("error: {}", self.detail));
+        for hint in &self.hints {
+            terminal::note(&format!("  {hint}"));
+        }
+        self.code.into()
+    }
+}
+
+/// Prints help, the version or a usage error, which may quote an argument.
+pub fn usage(error: &clap::Error) -> ExitCode {
+    if error.use_stderr() {
+        error.render().to_string().lines().for_each(terminal::note);
+        return USAGE.into();
+    }
+    let _ = error.print();
+    ExitCode::SUCCESS
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        error
+            .downcast::<smm_client::Error>()
+            .map_or_else(|other| Self::new(format!("{other:#}")), Self::from)
+    }
+}
+
+impl From<Invalid> for Failure {
+    fn from(invalid: Invalid) -> Self {
+        Self::usage(invalid.0)
+    }
+}
+
+impl From<smm_client::Error> for Failure {
+    fn from(error: smm_client::Error) -> Self {
+        let mut failure = Self::new(error.to_string());
+
+        failure.hints.extend(error.hint().map(String::from));
+        if let smm_client::Error::Problem(answer) = error {
+            failure.problem = Some(answer.json);
+        }
+        failure
+    }
+}
