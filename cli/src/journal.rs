@@ -4,10 +4,9 @@ use clap::Args;
 use serde_json::Value;
 use smm_client::{Answer, Client};
 use smm_model::api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
+use smm_terminal::{self as terminal, Failure, Reader, Report};
 
-use crate::failure::Failure;
 use crate::route;
-use crate::terminal::{self, Reader, Report};
 
 const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port"];
 

@@ -1,14 +1,11 @@
 //! `smm`, the operator's command.
 
-mod failure;
 mod identity;
 mod journal;
-mod lifetime;
 mod links;
 mod nodes;
 mod ports;
 mod status;
-mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,8 +13,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use smm_client::{CONTROL, Client};
 use smm_model::mesh::CONTROL_SOCKET;
+use smm_terminal::{Failure, failure};
 
-use crate::failure::Failure;
 use crate::identity::{Profile, Session};
 
 const EXAMPLES: &str = "\
@@ -39,7 +36,8 @@ pub async fn run() -> ExitCode {
         Err(error) => return failure::usage(&error),
     };
     let json = cli.json;
-    dispatch(cli).await.map_or_else(|failure| failure.print(json), |()| ExitCode::SUCCESS)
+    let outcome = dispatch(cli).await.map_err(|failure| failure.explain(links::unconfirmed));
+    outcome.map_or_else(|failure| failure.print(json), |()| ExitCode::SUCCESS)
 }
 
 /// Opens and closes Links between the nodes of a WireGuard mesh.

@@ -3,10 +3,9 @@
 use smm_client::{Answer, Client};
 use smm_model::Time;
 use smm_model::api::{Firewall, PassReport, Status};
+use smm_terminal::lifetime::roughly;
+use smm_terminal::{Failure, Report, count, fields};
 
-use crate::failure::Failure;
-use crate::lifetime::roughly;
-use crate::terminal::{Report, count, fields};
 use crate::{links, route};
 
 const MOST_IDS: usize = 20;

@@ -1,8 +1,9 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use serde_json::Value;
+use smm_client::Answer;
 use smm_model::Invalid;
+use smm_model::api::{Link, Problem};
 
 use crate as terminal;
 
@@ -14,7 +15,7 @@ const USAGE: u8 = 2;
 pub struct Failure {
     detail: String,
     hints: Vec<String>,
-    problem: Option<Value>,
+    problem: Option<Box<Answer<Problem>>>,
     code: u8,
 }
 
@@ -33,10 +34,21 @@ impl Failure {
         self
     }
 
+    /// Puts first what `describe` says of the Links that are stored but not confirmed.
+    pub fn explain(mut self, describe: impl FnOnce(&[Link]) -> Vec<String>) -> Self {
+        if let Some(Answer { body, .. }) = self.problem.as_deref().filter(|p| p.body.status == 503)
+        {
+            let policies =
+                if body.policies.is_empty() { body.policy.as_slice() } else { &body.policies };
+            self.hints.splice(..0, describe(policies));
+        }
+        self
+    }
+
     pub fn print(&self, json: bool) -> ExitCode {
         if let Some(problem) = self.problem.as_ref().filter(|_| json) {
             // The failure in hand matters more than one to print it.
-            let _ = terminal::print_json(problem);
+            let _ = terminal::print_json(&problem.json);
         }
         terminal::note(&format!("error: {}", self.detail));
         for hint in &self.hints {
@@ -82,7 +94,7 @@ impl From<smm_client::Error> for Failure {
 
         failure.hints.extend(error.hint().map(String::from));
         if let smm_client::Error::Problem(answer) = error {
-            failure.problem = Some(answer.json);
+            failure.problem = Some(answer);
         }
         failure
     }

@@ -7,12 +7,11 @@ use smm_model::api::{
     Reach, Reenroll, Role,
 };
 use smm_model::{NodeId, Time};
+use smm_terminal::lifetime::{IdentityLife, roughly};
+use smm_terminal::{Failure, Report, table};
 use uuid::Uuid;
 
 use super::{Expires, hand_over};
-use crate::failure::Failure;
-use crate::lifetime::{IdentityLife, roughly};
-use crate::terminal::{Report, table};
 use crate::{links, route};
 
 const NEXT_STEP: &str = "where it will be used, run `smm login`";

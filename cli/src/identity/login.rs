@@ -8,11 +8,10 @@ use serde_json::json;
 use smm_client::{Answer, Client, Credentials};
 use smm_model::api::{DeviceEnrolled, EnrollDevice, WhoAmI};
 use smm_model::code::Code;
+use smm_terminal::{Failure, Report, fields, pasted};
 use uuid::Uuid;
 
-use super::{Profile, Session, pasted};
-use crate::failure::Failure;
-use crate::terminal::{Report, fields};
+use super::{Profile, Session};
 
 #[derive(Args)]
 pub struct Login {
@@ -64,7 +63,9 @@ impl Login {
             return Err(Failure::usage("a code is not taken as an argument, which others can see")
                 .hint("run `smm login` and paste it, pipe it in, or use --code-file PATH"));
         }
-        let code = pasted::read(self.code_file.as_deref())?;
+        let source = "`smm operator add NAME` on the hub prints a code";
+        let code = pasted::read(self.code_file.as_deref(), source)?;
+        let code = code.ok_or_else(|| Failure::new("no code was given").hint(source))?;
         if code.network.is_some() {
             let name = code.name;
             return Err(Failure::new(format!("this is the join code of the node {name}"))

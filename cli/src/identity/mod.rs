@@ -2,7 +2,6 @@
 
 mod devices;
 mod login;
-mod pasted;
 mod profile;
 
 pub use devices::{Automation, Operator};
@@ -12,9 +11,8 @@ pub use profile::{Profile, Session};
 use clap::Args;
 use smm_model::Time;
 use smm_model::api::Invitation;
-
-use crate::lifetime::{CodeLife, roughly};
-use crate::terminal::Report;
+use smm_terminal::Report;
+use smm_terminal::lifetime::{CodeLife, roughly};
 
 #[derive(Args)]
 pub struct Expires {

@@ -12,10 +12,8 @@ use serde::{Deserialize, Serialize};
 use smm_client::{Client, Credentials, TlsKey};
 use smm_model::text::without_bom;
 use smm_model::{NodeId, Time};
+use smm_terminal::{self as terminal, Failure};
 use tempfile::NamedTempFile;
-
-use crate::failure::Failure;
-use crate::terminal;
 
 const CREDENTIALS: &str = "credentials.json";
 const PENDING: &str = "pending-";

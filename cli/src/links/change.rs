@@ -5,14 +5,13 @@ use smm_client::{Answer, Client};
 use smm_model::api::{ChangeLinks, DisableLinks, Link, LinkChanges, LinkSet, Selection};
 use smm_model::text::quoted;
 use smm_model::{DesiredState, Invalid, NodeId, Protocol, Time};
+use smm_terminal::lifetime::Lifetime;
+use smm_terminal::{Failure, Report, confirm};
 use uuid::Uuid;
 
 use super::words::{ending, sentences, state};
-use crate::failure::Failure;
-use crate::lifetime::Lifetime;
 use crate::nodes::{self, Ends};
 use crate::ports::{self, Ports};
-use crate::terminal::{Report, confirm};
 use crate::{route, status};
 
 const DISABLE_USAGE: &str = "\

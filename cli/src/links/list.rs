@@ -3,13 +3,12 @@ use serde_json::Value;
 use smm_client::{Answer, Client};
 use smm_model::api::{Link, LinkFilter, MAX_PAGE};
 use smm_model::{DesiredState, NodeId, Time};
+use smm_terminal::lifetime::roughly;
+use smm_terminal::{self as terminal, Failure, Report, count, fields};
 use uuid::Uuid;
 
 use super::words::{ending, sentences, state};
-use crate::failure::Failure;
-use crate::lifetime::roughly;
 use crate::nodes::{self, Ends};
-use crate::terminal::{self, Report, count, fields};
 use crate::{route, status};
 
 #[derive(Args)]

@@ -9,10 +9,8 @@ pub use words::{state_name, unconfirmed};
 
 use clap::Subcommand;
 use smm_client::Client;
+use smm_terminal::{Failure, Report};
 use uuid::Uuid;
-
-use crate::failure::Failure;
-use crate::terminal::Report;
 
 #[derive(Subcommand)]
 pub enum Command {

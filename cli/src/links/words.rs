@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use smm_model::api::{Link, Node, NodeStatus};
 use smm_model::{ActualState, DesiredState, Time};
+use smm_terminal::lifetime::roughly;
 
-use crate::lifetime::roughly;
 use crate::nodes::Ends;
 use crate::ports;
 

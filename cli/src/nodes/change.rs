@@ -5,13 +5,12 @@ use smm_model::api::{
     self, AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, Reenroll,
 };
 use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS};
+use smm_terminal::{Failure, Report, confirm, count};
 use uuid::Uuid;
 
 use super::names;
-use crate::failure::Failure;
 use crate::identity::{Expires, hand_over};
 use crate::route;
-use crate::terminal::{Report, confirm, count};
 
 #[derive(Args)]
 pub struct Add {

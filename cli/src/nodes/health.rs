@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use smm_model::NodeId;
 use smm_model::api::{Disk, Health, MetricPoint, Usage};
-
-use crate::lifetime::roughly;
-use crate::terminal::{fields, table};
+use smm_terminal::lifetime::roughly;
+use smm_terminal::{fields, table};
 
 pub const HEADLINE: [&str; 5] = ["CPU", "LOAD", "MEMORY", "DISK", "FAILED UNITS"];
 

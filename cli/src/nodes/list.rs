@@ -4,11 +4,10 @@ use clap::{Args, ValueEnum};
 use smm_client::{Answer, Client};
 use smm_model::api::{MetricPoint, MetricQuery, Node, NodeStatus, Sample, Status};
 use smm_model::{NodeId, Time};
+use smm_terminal::lifetime::roughly;
+use smm_terminal::{Failure, Report, fields, table};
 
 use super::{ends, fetch, health, names};
-use crate::failure::Failure;
-use crate::lifetime::roughly;
-use crate::terminal::{Report, fields, table};
 use crate::{links, route};
 
 const RECENT_SAMPLES: u32 = 10;

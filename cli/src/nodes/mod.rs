@@ -10,10 +10,9 @@ use clap::Subcommand;
 use smm_client::{Answer, Client};
 use smm_model::api::{Link, MAX_PAGE, NamePage, Node};
 use smm_model::{ActualState, NodeId};
+use smm_terminal::{Failure, Report};
 
-use crate::failure::Failure;
 use crate::route;
-use crate::terminal::Report;
 
 /// Nodes by name, to say what holds a Link up.
 pub type Ends = BTreeMap<NodeId, Node>;
