@@ -1,5 +1,6 @@
 //! The design's promises, proved with the real programs, a real kernel and packets.
 
+mod agent;
 mod api;
 mod deadlines;
 mod disabling;

@@ -12,13 +12,14 @@ const PORTS: [u16; 3] = [22, 80, 5432];
 
 pub fn run(lab: &Lab, nodes: &[Node; 3]) -> Result<()> {
     let hub = &lab.hub.host;
-    let mut hosts = hub.read("/etc/hosts")?;
+    hub.run("mkdir /run/lab/nodes")?;
+    let mut namespaces = Vec::new();
     for node in nodes {
-        hub.name_network_of(&node.host)?;
-        hosts += &format!("{} {}\n", node.address, node.name());
+        let (options, shared) = node.host.share()?;
+        namespaces.push(shared);
+        hub.write(&format!("/run/lab/nodes/{}", node.name()), &options)?;
         PORTS.into_iter().try_for_each(|port| greet_callers(node, port))?;
     }
-    hub.write("/etc/hosts", &hosts)?;
     hub.write("/run/lab/bashrc", include_str!("shell.bash"))?;
 
     let mut bash = Host::command("bash");

@@ -1,5 +1,6 @@
 //! The narrated tour. Each line about traffic reports packets that were just sent.
 
+use std::net::{TcpListener, TcpStream};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -19,9 +20,10 @@ pub fn run(lab: &Lab, [agent, home, db]: &[Node; 3]) -> Result<()> {
     blocked(&ssh)?;
     blocked(&agent.tcp(db, 5432))?;
 
-    heading("2. A Link opens one port");
+    heading("2. A Link opens one port, and the name works");
     show(hub, &format!("smm link add {ssh} --reason deploy"))?;
     passes(&ssh)?;
+    call_by_name(&ssh)?;
     blocked(&agent.tcp(home, 80))?;
 
     heading("3. The reverse direction stays shut");
@@ -38,6 +40,16 @@ pub fn run(lab: &Lab, [agent, home, db]: &[Node; 3]) -> Result<()> {
 
     heading("7. Losing the firewall closes the mesh, and it heals");
     flush_the_ruleset(hub, &home.tcp(db, 5432), &ssh)
+}
+
+fn call_by_name(path: &Path) -> Result<()> {
+    let (source, name) = (&path.source.host, format!("{}.smm", path.target.name()));
+    eventually(&format!("{name} resolves"), || Ok(source.resolve(&name)?.is_some()))?;
+    let _listener =
+        path.target.host.enter(|| TcpListener::bind((path.target.address, path.port)))?;
+    let reached = source.enter(|| TcpStream::connect((name.as_str(), path.port))?.peer_addr())?;
+    println!("   {} connected to {name}:{}, which is {reached}", source.name(), path.port);
+    Ok(())
 }
 
 fn cut_a_stream(hub: &Hub, path: &Path) -> Result<()> {
