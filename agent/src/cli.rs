@@ -86,7 +86,9 @@ impl Command {
                 return Ok(None);
             }
             Self::SyncHosts => {
-                let view = State::system().view().ok().flatten();
+                let state = State::create()?;
+                let _lock = state.lock()?;
+                let view = state.view().ok().flatten();
                 let wanted = Settings::load()?.manage_hosts;
                 hosts::update(view.as_ref().filter(|_| wanted))?;
                 return Ok(None);

@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use atomic_write_file::AtomicWriteFile;
 use smm_model::Time;
 use smm_model::api::View;
+use tempfile::NamedTempFile;
 
 const FILE: &str = "/etc/hosts";
 const BEGIN: &str = "# BEGIN smm-agent: changes to this block are lost";
@@ -44,18 +44,28 @@ fn rewrite(path: &Path, block: &str) -> io::Result<bool> {
     if new == old {
         return Ok(false);
     }
-    let mut draft = AtomicWriteFile::open(&path)?;
-    draft.write_all(&new)?;
-    draft.sync_all()?;
-    if fs::read(&path)? != old {
-        return Err(io::Error::other("another program is changing it"));
-    }
-    match draft.commit() {
+    match replace(&path, &old, &new) {
         // In a container the file is a mount point, which cannot be replaced.
-        Err(cause) if cause.kind() == ErrorKind::ResourceBusy => overwrite(&path, &old, &new)?,
+        Err(cause)
+            if matches!(cause.kind(), ErrorKind::ResourceBusy | ErrorKind::ReadOnlyFilesystem) =>
+        {
+            overwrite(&path, &old, &new)?;
+        }
         done => done?,
     }
     Ok(true)
+}
+
+fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+    let (mut draft, was) = (NamedTempFile::new_in(path.with_file_name(""))?, path.metadata()?);
+    draft.write_all(new)?;
+    fchown(&draft, Some(was.uid()), Some(was.gid()))?;
+    draft.as_file().set_permissions(was.permissions())?;
+    draft.as_file().sync_all()?;
+    if fs::read(path)? != old {
+        return Err(io::Error::other("another program is changing it"));
+    }
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// Grows the file with blank lines first, so that a full disk shows before a line has moved.

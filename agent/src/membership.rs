@@ -27,6 +27,8 @@ const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
 struct Keys {
     tls: TlsKey,
     wireguard: String,
+    /// A second `smm node add` prints no code, once the hub has taken the first.
+    code: String,
 }
 
 pub async fn join(code_file: Option<&Path>) -> Result<Report, Failure> {
@@ -49,7 +51,9 @@ pub async fn join(code_file: Option<&Path>) -> Result<Report, Failure> {
             Err(error) => return Err(advised(error)),
         }
     }
-    let code = code.ok_or_else(|| Failure::new("no code was given").hint(CODE_SOURCE))?;
+    let pending = || Code::parse(&state.read::<Keys>(PENDING).ok()??.code).ok();
+    let code =
+        code.or_else(pending).ok_or_else(|| Failure::new("no code was given").hint(CODE_SOURCE))?;
     let network = network_of(&code)?;
     if let Some(local) = Interface::connect()?.overlap(network.net()).await? {
         return Err(Failure::new(format!("the mesh network {network} overlaps {local}")).hint(
@@ -82,7 +86,7 @@ pub async fn leave(yes: bool) -> Result<Report, Failure> {
 }
 
 async fn enrol(state: &State, code: Code) -> Result<Membership, Failure> {
-    let keys = pending_keys(state)?;
+    let keys = pending_keys(state, &code)?;
     let wireguard =
         PrivateKey::from_base64(&keys.wireguard).context("the stored key is damaged")?;
     let request = EnrollAgent {
@@ -110,14 +114,15 @@ async fn enrol(state: &State, code: Code) -> Result<Membership, Failure> {
 }
 
 /// On disk before the hub hears of them, and the same at every try.
-fn pending_keys(state: &State) -> anyhow::Result<Keys> {
+fn pending_keys(state: &State, code: &Code) -> anyhow::Result<Keys> {
     let _lock = state.lock()?;
     let in_use = state.membership()?.map(|membership| membership.wireguard_private_key);
     let stored = state.read::<Keys>(PENDING).ok().flatten();
-    if let Some(keys) = stored.filter(|keys| Some(&keys.wireguard) != in_use.as_ref()) {
-        return Ok(keys);
-    }
-    let keys = Keys { tls: TlsKey::generate()?, wireguard: PrivateKey::generate().to_base64() };
+    let (tls, wireguard) = match stored.filter(|keys| Some(&keys.wireguard) != in_use.as_ref()) {
+        Some(keys) => (keys.tls, keys.wireguard),
+        None => (TlsKey::generate()?, PrivateKey::generate().to_base64()),
+    };
+    let keys = Keys { tls, wireguard, code: code.encode() };
     state.write(PENDING, &keys).map(|()| keys)
 }
 

@@ -1,6 +1,7 @@
 //! An identity at a hub. Its private key is made here, and only a signing request travels.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -28,8 +29,18 @@ pub struct TlsKey(String);
 
 impl Credentials {
     pub fn client(&self) -> Result<Client, Error> {
+        self.client_at(&[])
+    }
+
+    /// For one who knows where the hub is, and so needs no DNS.
+    pub fn client_at(&self, addresses: &[IpAddr]) -> Result<Client, Error> {
         let identity = format!("{}{}", self.private_key_pem.0, self.certificate.certificate_pem);
-        Client::tls(&self.url, &self.certificate.certificate_authority_pem, Some(&identity))
+        Client::tls_at(
+            addresses,
+            &self.url,
+            &self.certificate.certificate_authority_pem,
+            Some(&identity),
+        )
     }
 
     /// Whether the code comes from the hub that these credentials are for.

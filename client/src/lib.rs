@@ -10,6 +10,7 @@ pub use credentials::{Credentials, TlsKey};
 pub use error::Error;
 pub use lines::Lines;
 
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -52,6 +53,16 @@ impl Client {
 
     /// Trusts this CA and no other. `identity` is a private key and its certificate, in PEM.
     pub fn tls(url: &str, authority_pem: &str, identity: Option<&str>) -> Result<Self, Error> {
+        Self::tls_at(&[], url, authority_pem, identity)
+    }
+
+    /// Given any addresses, it connects to those and makes no name lookup.
+    fn tls_at(
+        addresses: &[IpAddr],
+        url: &str,
+        authority_pem: &str,
+        identity: Option<&str>,
+    ) -> Result<Self, Error> {
         use credentials::unusable;
         let authority =
             reqwest::Certificate::from_pem(authority_pem.as_bytes()).map_err(unusable)?;
@@ -60,7 +71,13 @@ impl Client {
             builder =
                 builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).map_err(unusable)?);
         }
-        Self::new(builder, Url::parse(url).map_err(unusable)?, Place::Url(url.into()))
+        let base = Url::parse(url).map_err(unusable)?;
+        if let Some(name) = base.domain().filter(|_| !addresses.is_empty()) {
+            let addresses: Vec<SocketAddr> =
+                addresses.iter().map(|address| (*address, 0).into()).collect();
+            builder = builder.resolve_to_addrs(name, &addresses);
+        }
+        Self::new(builder, base, Place::Url(url.into()))
     }
 
     /// A `get` that the hub may hold for `wait` before it answers.

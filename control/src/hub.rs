@@ -183,9 +183,10 @@ impl Hub {
         .await
     }
 
+    /// Without their health if that cannot be read, so that no node command fails for it.
     pub async fn nodes(&self) -> Result<Vec<Node>> {
         self.run(|hub| {
-            let mut reports = hub.metrics.reports(None)?;
+            let mut reports = hub.metrics.reports(None).unwrap_or_default();
             let rows = hub.store.read(|db| db.nodes())?.into_iter();
             Ok(rows
                 .map(|row| (reports.remove(&row.id), row))
@@ -198,7 +199,10 @@ impl Hub {
     pub async fn node(&self, id: NodeId) -> Result<Node> {
         self.run(move |hub| {
             let row = hub.store.read(|db| nodes::require(db, &id))?;
-            Ok(view::for_operator(row, hub.metrics.reports(Some(&id))?.remove(&id)))
+            Ok(view::for_operator(
+                row,
+                hub.metrics.reports(Some(&id)).unwrap_or_default().remove(&id),
+            ))
         })
         .await
     }

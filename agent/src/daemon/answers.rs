@@ -108,7 +108,13 @@ fn status(board: &Board, now: Time) -> Status {
     for (name, trouble, fix) in [
         ("dns", &troubles.dns, "check this machine's resolver, and the hub's DNS record"),
         ("names", &board.names, "make the file writable, or set Agent__ManageHosts=false"),
+        (
+            "endpoint",
+            &troubles.endpoint,
+            "check the --endpoint that `smm-control init` was last given",
+        ),
         ("disk", &troubles.disk, "free some space in /var/lib"),
+        ("buffer", &troubles.buffer, "free some space in /var/lib"),
     ] {
         checks.extend(trouble.current().map(|cause| Check::fault(name, cause, fix)));
     }
@@ -120,7 +126,7 @@ fn tunnel(board: &Board, session: &Session, now: Time) -> Check {
         return Check::fault(
             "tunnel",
             cause,
-            "the agent needs CAP_NET_ADMIN, and WireGuard in the kernel or wireguard-go",
+            "the agent needs CAP_NET_ADMIN, WireGuard in the kernel or wireguard-go, and the mesh's addresses to itself",
         );
     }
     let mesh = &session.member.borrow().mesh;

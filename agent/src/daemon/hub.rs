@@ -5,15 +5,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use smm_client::{Client, Error};
+use smm_client::{Client, Credentials, Error};
+use smm_daemon::service::Trouble;
 use smm_model::Time;
 use smm_model::api::{
-    Health, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, Sample, View, ViewQuery,
+    Health, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, Sample, View, ViewQuery, WhoAmI,
 };
 use tokio::time::{sleep, timeout};
 
 use super::session::Session;
 use crate::health::Gauge;
+use crate::state::Membership;
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
@@ -34,7 +36,9 @@ pub async fn find(session: Rc<Session>) {
         if let Some(addresses) = found {
             session.set_hub_addresses(addresses);
         }
-        sleep(jittered(pause.min(session.report_interval))).await;
+        let _ =
+            timeout(jittered(pause.min(session.report_interval)), session.lookup_due.notified())
+                .await;
     }
 }
 
@@ -49,7 +53,14 @@ pub async fn follow(session: Rc<Session>) {
         let asked = call(&session, async |client| {
             client.poll::<View>("/api/v1/agent/view", &query, Duration::from_secs(wait)).await
         });
-        if asked.await.and_then(|view| session.set_view(view)).is_ok() {
+        if let Ok(view) = asked.await {
+            let moved = relocate(&session, &view).await.map_err(|error| anyhow!("{error}"));
+            session
+                .troubles
+                .borrow_mut()
+                .endpoint
+                .note("follow the hub to its new endpoint", moved);
+            session.set_view(view);
             if wait == 0 {
                 session.report_due.notify_one();
             }
@@ -82,8 +93,9 @@ pub async fn report(session: Rc<Session>) {
     loop {
         session.report_due.notified().await;
         let reported = deliver(&session).await;
-        if reported.is_err() {
-            session.save_samples();
+        match reported {
+            Ok(()) => session.troubles.borrow_mut().buffer = Trouble::default(),
+            Err(_) => session.save_samples(),
         }
         let mut troubles = session.troubles.borrow_mut();
         troubles.advice = reported.as_ref().err().and_then(|error| advice(&session, error));
@@ -91,12 +103,27 @@ pub async fn report(session: Rc<Session>) {
     }
 }
 
-async fn deliver(session: &Session) -> Result<(), Error> {
-    if session.credentials().renewal_is_due(session.hub_time()) {
-        renew(session).await?;
+/// A new endpoint is taken only once the hub answers there: it may be a slip of the operator's.
+async fn relocate(session: &Session, view: &View) -> Result<(), Error> {
+    let Membership { mesh, address, credentials, .. } = session.member.borrow().clone();
+    if (&mesh, address) == (&view.mesh, view.address) {
+        return Ok(());
     }
+    let port = credentials.url.rsplit(':').next().and_then(|port| port.parse().ok());
+    let url = port.map_or(credentials.url.clone(), |port| {
+        format!("https://{}", view.mesh.endpoint.with_port(port))
+    });
+    let there = Credentials { url, ..credentials };
+    there.client()?.get::<WhoAmI>("/api/v1/whoami", &()).await?;
+    session.relocate(view, there.url)
+}
+
+async fn deliver(session: &Session) -> Result<(), Error> {
+    // The certificate in hand is good for a while yet, so a failure here holds up no report.
+    let is_due = session.credentials().renewal_is_due(session.hub_time());
+    let renewed = if is_due { renew(session).await } else { Ok(()) };
     loop {
-        let Some(batch) = session.buffer.borrow().batch() else { return Ok(()) };
+        let Some(batch) = session.buffer.borrow().batch() else { return renewed };
         match send(session, &batch.samples).await {
             Err(error) if error.is("certificate-expired") => {
                 renew(session).await?;
@@ -105,6 +132,13 @@ async fn deliver(session: &Session) -> Result<(), Error> {
             // The hub would refuse them for ever, and all later samples would wait behind them.
             Err(error) if error.problem().is_some_and(|p| matches!(p.status, 400 | 413 | 422)) => {
                 session.buffer.borrow_mut().forget(&batch);
+                return Err(error);
+            }
+            Err(error)
+                if matches!(error, Error::TimedOut)
+                    || error.problem().is_some_and(|p| p.status == 408) =>
+            {
+                session.buffer.borrow_mut().send_less();
                 return Err(error);
             }
             sent => sent?,
@@ -130,7 +164,7 @@ async fn renew(session: &Session) -> Result<(), Error> {
     let renewed = call(session, async |client| credentials.renewed_by(client).await);
     let certificate =
         timeout(REPORT_PATIENCE, renewed).await.map_err(|_| Error::TimedOut)??.certificate;
-    session.set_credentials(smm_client::Credentials { certificate, ..session.credentials() })
+    session.set_credentials(Credentials { certificate, ..session.credentials() })
 }
 
 /// Starts again whenever the client is replaced. Every call of an agent is safe to repeat.

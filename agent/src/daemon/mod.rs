@@ -19,7 +19,7 @@ use self::session::Session;
 use self::tunnel::Tunnel;
 use crate::hosts;
 use crate::settings::Settings;
-use crate::state::State;
+use crate::state::{MEMBERSHIP, State};
 
 /// Drift, a join and a leave are found by looking. This is as often as the idle budget allows.
 const ROUND: Duration = Duration::from_secs(2);
@@ -102,9 +102,12 @@ impl Daemon {
         Ok(())
     }
 
-    /// A file that is damaged while the agent runs ends nothing: the keys in memory go on serving.
+    /// A file that is damaged while the agent runs ends nothing: it is written again from memory.
     fn follow_membership(&mut self) -> Result<()> {
-        let (stored, session) = (self.state.membership()?, self.session());
+        let session = self.session();
+        let stored = self.state.membership().inspect_err(|_| {
+            session.iter().for_each(|session| session.changed(MEMBERSHIP));
+        })?;
         match (&stored, &session) {
             (Some(stored), Some(session)) if stored.is_same_join(&session.member.borrow()) => {
                 return Ok(());

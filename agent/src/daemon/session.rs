@@ -31,6 +31,7 @@ pub struct Session {
     pub news: Notify,
     /// Wakes the reporter.
     pub report_due: Notify,
+    pub lookup_due: Notify,
     pub last_handshake: Cell<Option<Time>>,
     pub last_report: Cell<Option<Time>>,
     /// How many milliseconds the hub's clock is ahead.
@@ -44,6 +45,7 @@ pub struct Session {
 #[derive(Default)]
 pub struct Troubles {
     pub dns: Trouble,
+    pub endpoint: Trouble,
     pub hub: Trouble,
     /// What to do about `hub`.
     pub advice: Option<String>,
@@ -54,17 +56,19 @@ pub struct Troubles {
 impl Session {
     pub fn new(member: Membership, state: State, report_interval: Duration) -> Result<Self> {
         let key = member.key()?;
+        let hub_addresses: Vec<IpAddr> = state.read(HUB_ADDRESS).ok().flatten().unwrap_or_default();
         Ok(Self {
             public_key: key.public(),
             key,
-            client: watch::Sender::new(member.credentials.client()?),
+            client: watch::Sender::new(member.credentials.client_at(&hub_addresses)?),
             member: member.into(),
             view: state.view().ok().flatten().into(),
-            hub_addresses: RefCell::new(state.read(HUB_ADDRESS).ok().flatten().unwrap_or_default()),
+            hub_addresses: hub_addresses.into(),
             buffer: Buffer::new(state.clone()).into(),
             report_interval,
             news: Notify::new(),
             report_due: Notify::new(),
+            lookup_due: Notify::new(),
             last_handshake: Cell::default(),
             last_report: Cell::default(),
             skew: Cell::default(),
@@ -83,29 +87,28 @@ impl Session {
     }
 
     pub fn set_credentials(&self, credentials: Credentials) -> Result<(), smm_client::Error> {
-        self.client.send_replace(credentials.client()?);
+        self.client.send_replace(credentials.client_at(&self.hub_addresses.borrow())?);
         self.member.borrow_mut().credentials = credentials;
         self.changed(MEMBERSHIP);
         Ok(())
     }
 
-    pub fn set_view(&self, view: View) -> Result<(), smm_client::Error> {
-        let mut member = self.member.borrow().clone();
-        if (&member.mesh, member.address) != (&view.mesh, view.address) {
-            let api_port =
-                member.credentials.url.rsplit(':').next().and_then(|port| port.parse().ok());
-            if let Some(port) = api_port {
-                member.credentials.url = format!("https://{}", view.mesh.endpoint.with_port(port));
-            }
-            (member.mesh, member.address) = (view.mesh.clone(), view.address);
-            self.member.replace(member);
-            self.set_credentials(self.credentials())?;
+    /// Takes the hub's word for where it and this node are.
+    pub fn relocate(&self, view: &View, url: String) -> Result<(), smm_client::Error> {
+        if self.credentials().url != url {
+            self.hub_addresses.take();
+            self.lookup_due.notify_one();
         }
+        self.member.borrow_mut().mesh = view.mesh.clone();
+        self.member.borrow_mut().address = view.address;
+        self.set_credentials(Credentials { url, ..self.credentials() })
+    }
+
+    pub fn set_view(&self, view: View) {
         if self.view.borrow().as_ref() != Some(&view) {
             self.view.replace(Some(view));
             self.changed(VIEW);
         }
-        Ok(())
     }
 
     /// The address in use stays first for as long as the name has it.
@@ -115,12 +118,9 @@ impl Session {
             return;
         }
         found.sort_by_key(|address| Some(address) != known.first());
-        if known.first().is_some_and(|old| Some(old) != found.first()) {
-            tracing::info!(address = %found[0], "the hub has moved");
-            // A new client has no connection to the old address.
-            if let Ok(client) = self.member.borrow().credentials.client() {
-                self.client.send_replace(client);
-            }
+        tracing::info!(addresses = ?found, "found the hub");
+        if let Ok(client) = self.credentials().client_at(&found) {
+            self.client.send_replace(client);
         }
         self.hub_addresses.replace(found);
         self.changed(HUB_ADDRESS);
@@ -151,8 +151,9 @@ impl Session {
         }
     }
 
-    fn changed(&self, file: &'static str) {
-        self.unstored.borrow_mut().insert(file);
-        self.news.notify_one();
+    pub fn changed(&self, file: &'static str) {
+        if self.unstored.borrow_mut().insert(file) || file != MEMBERSHIP {
+            self.news.notify_one();
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use smm_model::Time;
 use smm_model::mesh::{INTERFACE, KEEPALIVE_SECONDS};
@@ -44,8 +44,13 @@ impl Tunnel {
         let (network, hub_key) = (mesh.network.net(), mesh.hub_public_key);
         let created = self.interface.create().await?;
         let live = device::read()?.with_context(|| format!("{INTERFACE} vanished"))?;
-        let mut faults =
-            self.interface.mend(Ipv4Net::new(address, network.prefix_len())?, self.mtu).await?;
+        let address = Ipv4Net::new(address, network.prefix_len())?;
+        let mut faults = self.interface.mend(address, self.mtu).await?;
+        let is_shadowed =
+            faults == ["route"] && self.interface.faults(address, self.mtu).await? == faults;
+        if is_shadowed {
+            faults.clear();
+        }
 
         let hub = live.peers.get(&hub_key).cloned().unwrap_or_default();
         session.last_handshake.set(hub.last_handshake);
@@ -79,6 +84,10 @@ impl Tunnel {
             tracing::info!(%address, in_kernel = live.in_kernel, "created {INTERFACE}");
         } else if !faults.is_empty() {
             tracing::warn!("mended {INTERFACE}'s {}", faults.join(", "));
+        }
+        if is_shadowed {
+            let rival = self.interface.overlap(network).await?.unwrap_or("a routing rule".into());
+            bail!("{rival} takes the route to the mesh, {network}");
         }
         Ok(())
     }

@@ -33,6 +33,7 @@ pub struct Buffer {
     unsaved: VecDeque<Sample>,
     /// Counts the rewrites of the file, each of which voids the offset of a batch.
     edition: u64,
+    batch_bytes: u64,
 }
 
 pub struct Batch {
@@ -43,7 +44,7 @@ pub struct Batch {
 
 impl Buffer {
     pub fn new(state: State) -> Self {
-        Self { state, delivered: 0, unsaved: VecDeque::new(), edition: 0 }
+        Self { state, delivered: 0, unsaved: VecDeque::new(), edition: 0, batch_bytes: BATCH_BYTES }
     }
 
     pub fn push(&mut self, sample: Sample) {
@@ -63,12 +64,17 @@ impl Buffer {
         saved.or_else(|| {
             let mut bytes = 0;
             let fitting = self.unsaved.iter().take_while(|sample| {
-                let fits = bytes < BATCH_BYTES;
+                let fits = bytes < self.batch_bytes;
                 bytes += serde_json::to_vec(sample).map_or(0, |json| json.len() as u64);
                 fits
             });
             self.has_unsaved().then(|| Batch { samples: fitting.cloned().collect(), end: None })
         })
+    }
+
+    /// For an uplink that is too slow for a whole batch, until the file is delivered.
+    pub fn send_less(&mut self) {
+        self.batch_bytes = (self.batch_bytes / 2).max(BATCH_BYTES / 32);
     }
 
     pub fn forget(&mut self, batch: &Batch) {
@@ -80,7 +86,7 @@ impl Buffer {
         self.delivered = end;
         let is_spent = self.state.path(SAMPLES).metadata().is_ok_and(|file| file.len() <= end);
         if is_spent && self.state.remove(SAMPLES).is_ok() {
-            self.delivered = 0;
+            (self.delivered, self.batch_bytes) = (0, BATCH_BYTES);
         }
     }
 
@@ -94,7 +100,7 @@ impl Buffer {
     fn saved_batch(&self) -> io::Result<Option<Batch>> {
         let mut lines = Lines::open(&self.state, self.delivered)?;
         let (mut samples, mut bytes) = (Vec::new(), 0);
-        while samples.len() < MAX_SAMPLES && bytes < BATCH_BYTES {
+        while samples.len() < MAX_SAMPLES && bytes < self.batch_bytes {
             let Some((start, sample)) = lines.next()? else { break };
             bytes += lines.offset - start;
             samples.push(sample);

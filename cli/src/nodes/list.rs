@@ -89,7 +89,13 @@ fn overview(nodes: &[Node]) -> Vec<String> {
     let row = |node: &Node| {
         let seen = node.last_seen_at.map_or("-".into(), ago);
         // The last figures of a silent node would read as today's.
-        let sample = node.latest_sample.as_ref().filter(|_| node.status != NodeStatus::Offline);
+        let is_current = match node.status {
+            NodeStatus::Quarantined => {
+                node.last_seen_at.is_some_and(|at| Time::now().since(at).as_secs() < 90)
+            }
+            status => status == NodeStatus::Online,
+        };
+        let sample = node.latest_sample.as_ref().filter(|_| is_current);
         let facts = [node.node_id.to_string(), node.address.to_string(), node.status.to_string()];
         [&facts[..], &[seen], &health::headline(sample.map(Sample::point).as_ref())].concat()
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::params;
+use rusqlite::{ErrorCode, params};
 use smm_model::api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
 use smm_model::{NodeId, Time};
 
@@ -33,7 +33,17 @@ pub struct Report {
 impl Metrics {
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
         let path = folder.join(FILE);
-        let writer = schema::open(&path, MIGRATIONS)?;
+        let writer = schema::open(&path, MIGRATIONS).or_else(|error| {
+            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+            if !matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
+                return Err(error);
+            }
+            // Without control no Link can be disabled, and that matters more than history.
+            tracing::warn!("{error:#}; it is set aside as {FILE}.damaged");
+            std::fs::rename(&path, path.with_extension("db.damaged"))?;
+            smm_daemon::file::remove(&path.with_extension("db-wal"))?;
+            schema::open(&path, MIGRATIONS)
+        })?;
         // A power cut may lose the last samples, which is cheaper than a disk flush for each.
         writer.pragma_update(None, "synchronous", "NORMAL")?;
         Ok(Self(Store::new(path, writer, clock)))
@@ -152,11 +162,12 @@ impl Metrics {
                 self.0.read(|db| db.one(surplus, (reporter, most), |row| row.get(0)))?;
             self.0.write(|db| {
                 let last = surplus.unwrap_or(0).max((db.now - kept).millis() + skew.min(0) * 1000);
-                db.run(
-                    "DELETE FROM points WHERE reporter = ?1 AND taken_at <= ?2",
-                    (reporter, last),
-                )
-                .map(drop)
+                let sql = "DELETE FROM points WHERE reporter = ?1 AND taken_at <= ?2";
+                db.run(sql, (reporter, last))?;
+                // These are from a clock that has since been put right, and would hide all newer ones.
+                let future = (db.now + 2 * MAX_CLOCK_SKEW).millis() + skew.max(0) * 1000;
+                let sql = "DELETE FROM points WHERE reporter = ?1 AND taken_at > ?2";
+                db.run(sql, (reporter, future)).map(drop)
             })
         })
     }

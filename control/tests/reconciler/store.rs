@@ -119,6 +119,7 @@ fn metrics_are_stored_once_and_kept_within_their_age_and_number() {
         health: Health::default(),
     };
     let samples = [500, 40, 30, 20, 10, 0].map(sample).into();
+    let future = Sample { taken_at: clock.now() + Duration::from_hours(48), ..sample(0) };
     let heartbeat = Heartbeat { agent_version: "0".into(), sent_at: clock.now(), samples };
     let ages = || -> Vec<u64> {
         let points = metrics.history(&node, None, 100).unwrap();
@@ -126,8 +127,18 @@ fn metrics_are_stored_once_and_kept_within_their_age_and_number() {
     };
     (0..2).for_each(|_| metrics.record(&node, &heartbeat).unwrap());
     assert_eq!(ages(), [0, 10, 20, 30, 40, 500]);
+    metrics.record(&node, &Heartbeat { samples: vec![future], ..heartbeat }).unwrap();
     metrics.enforce(Duration::from_secs(400)).unwrap();
     assert_eq!(ages(), [0, 10, 20, 30, 40]);
     metrics.enforce(Duration::from_secs(75)).unwrap();
     assert_eq!(ages(), [0, 10, 20]);
+}
+
+#[test]
+fn damaged_metrics_are_set_aside() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("metrics.db"), [b'x'; 5000]).unwrap();
+    let metrics = Metrics::open(folder.path(), TestClock::new()).unwrap();
+    assert!(metrics.last_seen().unwrap().is_empty());
+    assert_eq!(std::fs::read(folder.path().join("metrics.db.damaged")).unwrap(), [b'x'; 5000]);
 }

@@ -52,3 +52,16 @@ fn names_follow_the_links_and_the_rest_of_the_file_is_kept() -> Result<()> {
     assert!(config.contains(&format!("HostName {}", c.address)), "{config}");
     Ok(())
 }
+
+#[test]
+fn names_work_where_the_file_is_a_mount_point_as_in_a_container() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let b = lab.join("b")?;
+    let (_agent, a) = lab.add_agent("a")?;
+    a.host.sh("cp /etc/hosts /tmp/hosts; mount --bind /tmp/hosts /etc/hosts")?;
+    let before = a.host.read("/etc/hosts")?;
+    lab.hub.smm("link add a b 22")?;
+    eventually("b.smm resolves", || Ok(a.host.resolve("b.smm")? == Some(b.address)))?;
+    lab.hub.smm("link disable a b 22")?;
+    eventually("the file is as it was", || Ok(a.host.read("/etc/hosts")? == before)).map(drop)
+}

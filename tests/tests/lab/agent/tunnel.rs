@@ -88,3 +88,64 @@ fn the_endpoint_may_be_an_address_of_either_family() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_new_endpoint_is_taken_only_once_the_hub_answers_there() -> Result<()> {
+    let mut lab = Lab::named(&[("Control__ExtraNames", HUB_NAME)])?;
+    let (mut agent, a) = lab.add_agent("a")?;
+    lab.hub.host.run("smm-control init --endpoint hbu.example.test")?;
+    lab.hub.start_control()?;
+    eventually("the agent refuses it", || Ok(agent.log().contains("cannot follow the hub")))?;
+    lab.hub.expect_report("a")?;
+
+    lab.hub.host.run("smm-control init --endpoint 192.0.2.1")?;
+    lab.hub.start_control()?;
+    let stored = "/var/lib/smm/agent/membership.json";
+    eventually("the agent takes it", || Ok(a.host.read(stored)?.contains("https://192.0.2.1:")))?;
+
+    a.host.write(stored, "{")?;
+    eventually("its keys are stored again", || Ok(a.host.read(stored)?.contains("https://")))?;
+    agent.start()?;
+    lab.hub.expect_report("a")
+}
+
+#[test]
+fn reports_go_on_without_dns_and_a_rival_route_is_named() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let (mut agent, a) = lab.add_agent("a")?;
+    a.host.sh(&format!("sed -i /{HUB_NAME}/d /etc/hosts"))?;
+    agent.start()?;
+    lab.hub.expect_report("a")?;
+
+    a.host.run("ip route add 10.77.0.0/24 dev eth0")?;
+    eventually("the status names it", || {
+        Ok(agent.attempt("status")?.stdout.contains("10.77.0.0/24 on eth0"))
+    })
+    .map(drop)
+}
+
+#[test]
+fn a_hub_refuses_a_network_that_it_is_on() -> Result<()> {
+    let hub = smm_lab::Hub::boot()?;
+    hub.host.sh("ip link add office up type bridge; ip address add 10.77.3.9/16 dev office")?;
+    hub.host.attempt("smm-control init --endpoint 192.0.2.1")?.refusal("10.77.3.9/16 on office")?;
+    hub.host.run("smm-control init --endpoint 192.0.2.1 --network 10.78.0.0/20").map(drop)
+}
+
+#[test]
+fn a_node_behind_nat_is_reachable_again_after_the_hub_has_rebooted() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let ((_agent, a), (_other, home)) = (lab.add_agent("a")?, lab.add_agent_behind_nat("home")?);
+    let paths = [a.tcp(&home, 22)];
+    lab.hub.allow(&paths)?;
+    expect_open(&paths)?;
+    // An idle node would not notice for two minutes, so the hub must speak first.
+    eventually("the hub has noted where both nodes are", || {
+        let noted = lab.hub.host.read("/var/lib/smm/mesh/endpoints.json").unwrap_or_default();
+        Ok(noted.matches("192.0.2.").count() == 2)
+    })?;
+    lab.reboot_hub()?;
+    lab.hub.start()?;
+    lab.hub.expect_report("home")?;
+    expect_open(&paths)
+}
