@@ -1,4 +1,4 @@
-.PHONY: build demo demo-shell test lint packages
+.PHONY: build demo demo-shell test lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -7,7 +7,7 @@ LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 nftables openssl sudo wiregu
 # The lab's tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-build: packages
+build: lab-packages
 	cargo build --workspace --locked
 
 demo: build
@@ -16,7 +16,7 @@ demo: build
 demo-shell: build
 	@$(CARGO_LAB) run --quiet --locked --bin smm-demo -- --shell
 
-test: packages
+test: lab-packages
 	cargo build --workspace --locked --all-targets
 	$(CARGO_LAB) test --workspace --locked --no-fail-fast
 
@@ -26,5 +26,5 @@ lint:
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	scripts/check-shell
 
-packages:
+lab-packages:
 	@scripts/install-packages $(LAB_PACKAGES)
