@@ -1,4 +1,4 @@
-.PHONY: build demo demo-shell test lint lab-packages
+.PHONY: programs packages install build demo demo-shell test test-kernel lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -20,11 +20,37 @@ test: lab-packages
 	cargo build --workspace --locked --all-targets
 	$(CARGO_LAB) test --workspace --locked --no-fail-fast
 
+# The VM's programs are copies of this machine's, so it needs the lab's packages too.
+test-kernel: lab-packages
+	cargo build --workspace --locked --all-targets
+	cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/vm/run"]' \
+		test --workspace --locked --test lab -- $(TESTS)
+
 lint:
 	@scripts/install-packages gcc libc6-dev shellcheck
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	scripts/check-shell
+
+# PROFILE=dev packs or installs the debug programs.
+PROFILE = release
+PROGRAMS = $(or $(CARGO_TARGET_DIR),target)/$(PROFILE:dev=debug)
+PACKAGES = target/packages
+PARTS = hub agent
+PREFIX = /usr/local
+
+programs:
+	@scripts/install-packages gcc libc6-dev
+	cargo build --workspace --locked --profile $(PROFILE) \
+		$(addprefix --bin ,smm smm-agent smm-control smm-firewall smm-policy-helper smm-manuals)
+
+packages: programs
+	@scripts/install-packages dpkg-dev
+	$(if $(filter dev,$(PROFILE)),XZ_LEVEL=0) packaging/build-debs "$(PROGRAMS)" "$(PACKAGES)"
+
+install: programs
+	$(if $(DESTDIR),,@scripts/as-root "installing smm under $(PREFIX)") \
+		env DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" packaging/install "$(PROGRAMS)" $(PARTS)
 
 lab-packages:
 	@scripts/install-packages $(LAB_PACKAGES)

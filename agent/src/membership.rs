@@ -8,8 +8,10 @@ use nix::unistd::Uid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smm_client::{Client, Credentials, Error, TlsKey};
+use smm_daemon::service;
 use smm_model::Time;
 use smm_model::api::{AgentEnrolled, EnrollAgent};
+use smm_model::check::Verdict;
 use smm_model::code::Code;
 use smm_model::mesh::{Network, files};
 use smm_terminal::{Failure, Report, confirm, pasted};
@@ -17,11 +19,15 @@ use smm_wireguard::{Interface, PrivateKey};
 use uuid::Uuid;
 
 use crate::hosts;
+use crate::local::{Question, Status, ask};
 use crate::settings::Settings;
 use crate::state::{MEMBERSHIP, Membership, PENDING, State, VIEW};
 
 const CODE_SOURCE: &str = "`smm node add NAME` on the hub prints a code";
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
+/// Time for a second handshake, if the first is lost.
+const TUNNEL_PATIENCE: Duration = Duration::from_secs(10);
+const UNIT: &str = "smm-agent.service";
 
 #[derive(Serialize, Deserialize)]
 struct Keys {
@@ -46,7 +52,7 @@ pub async fn join(code_file: Option<&Path>) -> Result<Report, Failure> {
             require_same_node(code, before)?;
         }
         match before.credentials.renewed().await {
-            Ok(_) => return Ok(joined(before, false)),
+            Ok(_) => return Ok(start(before, false).await),
             Err(error) if error.is("identity-revoked") && code.is_some() => {}
             Err(error) => return Err(advised(error)),
         }
@@ -60,7 +66,7 @@ pub async fn join(code_file: Option<&Path>) -> Result<Report, Failure> {
             "move that network, or set the hub up with another --network; the code is still good",
         ));
     }
-    Ok(joined(&enrol(&State::create()?, code).await?, true))
+    Ok(start(&enrol(&State::create()?, code).await?, true).await)
 }
 
 pub async fn leave(yes: bool) -> Result<Report, Failure> {
@@ -78,6 +84,8 @@ pub async fn leave(yes: bool) -> Result<Report, Failure> {
         warnings
             .push(format!("the hub was not told ({error}); run `smm node remove {name}` there"));
     }
+    // Before the lock, which the agent may be waiting for.
+    warnings.extend(service::disable_units(&[UNIT]).err().map(|error| format!("{error:#}")));
     let _lock = state.lock()?;
     let changed = state.clear()? | Interface::connect()?.remove().await? | hosts::update(None)?;
     let line =
@@ -178,6 +186,36 @@ fn advised(error: Error) -> Failure {
     }
 }
 
+/// The join is stored by now, so it is reported whatever becomes of the unit.
+async fn start(member: &Membership, changed: bool) -> Report {
+    let mut report = joined(member, changed);
+    match service::start_units(&[UNIT]) {
+        Err(error) => report.failure = Some(error.into()),
+        Ok(false) => report.notes.extend(changed.then(|| "next: start `smm-agent run`".into())),
+        Ok(true) if tokio::time::timeout(TUNNEL_PATIENCE, working(member)).await.is_ok() => {
+            report.notes.push("the tunnel is up, starts at boot, and needs no inbound port".into());
+            let name = &member.node_id;
+            report.notes.push(format!("next, on the hub: `smm link add SOURCE {name} PORT`"));
+        }
+        Ok(true) => report.warnings.push(format!(
+            "the node does not work yet, and `smm-agent status` says why; \
+             the hub must let UDP port {} in",
+            member.mesh.endpoint.port()
+        )),
+    }
+    report
+}
+
+async fn working(member: &Membership) {
+    let works = |status: Status| {
+        status.node_id.as_ref() == Some(&member.node_id)
+            && status.checks.iter().all(|check| check.verdict != Verdict::Fault)
+    };
+    while !ask(&Question::Status).await.is_ok_and(works) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
 fn joined(member: &Membership, changed: bool) -> Report {
     let Membership { node_id, address, mesh, .. } = member;
     let line = match changed {
@@ -185,7 +223,5 @@ fn joined(member: &Membership, changed: bool) -> Report {
         false => format!("already joined as {node_id}, {address}; nothing changed"),
     };
     let json = json!({"nodeId": node_id, "address": address, "mesh": mesh, "changed": changed});
-    let mut report = Report::new(json, vec![line]);
-    report.notes.extend(changed.then(|| "next: start `smm-agent run`".into()));
-    report
+    Report::new(json, vec![line])
 }

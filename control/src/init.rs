@@ -1,10 +1,11 @@
-//! `smm-control init`: the hub's folders, key and description.
+//! `smm-control init`: the hub's folders, key, description and units.
 
+use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use nix::unistd::Uid;
-use smm_daemon::file;
+use smm_daemon::{file, service};
 use smm_model::mesh::{Endpoint, Mesh, Network, files};
 use smm_wireguard::{Interface, PrivateKey};
 
@@ -12,6 +13,7 @@ use crate::reconcile::MeshFolder;
 use crate::settings::{self, Settings};
 
 const USER: &str = "smm-control";
+pub const UNITS: [&str; 3] = ["smm-firewall.service", "smm-control.service", "smm-backup.timer"];
 
 pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) -> Result<()> {
     ensure!(Uid::effective().is_root(), "init must run as root; use sudo");
@@ -60,11 +62,23 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
         mesh.endpoint.port(),
         settings.api_port
     );
-    println!("Next: start `smm-firewall run` and `smm-control serve`, then `smm node add NAME`.");
+    if mesh.endpoint.host().parse::<IpAddr>().is_ok() {
+        println!(
+            "A DNS name is a better --endpoint: with one, nodes follow the hub to a new address."
+        );
+    }
+    if service::start_units(&UNITS)? {
+        println!("The hub is running, starts at boot, and makes a backup daily.");
+        println!("Next: `sudo smm node add NAME`. Members of the group smm-admin need no sudo.");
+    } else {
+        println!(
+            "Next: start `smm-firewall run` and `smm-control serve`, then `smm node add NAME`."
+        );
+    }
     Ok(())
 }
 
-fn make_folders(settings: &Settings) -> Result<()> {
+pub fn make_folders(settings: &Settings) -> Result<()> {
     let (uid, gid) = file::ids_of(USER)?;
     if let Some(folder) = Path::new(settings::FILE).parent().filter(|folder| !folder.exists()) {
         file::make_folder(folder, (0, 0), 0o755)?;
@@ -79,7 +93,7 @@ fn make_folders(settings: &Settings) -> Result<()> {
 }
 
 /// The guard would cut the hub off from a network of its own that shares addresses with the mesh.
-fn refuse_overlap(network: Network) -> Result<()> {
+pub fn refuse_overlap(network: Network) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     match runtime.block_on(async { Interface::connect()?.overlap(network.net()).await })? {
         Some(local) => {

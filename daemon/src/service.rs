@@ -1,8 +1,9 @@
-//! Logs and notices. Each works the same with or without systemd.
+//! Logs, notices and units. Each works the same with or without systemd.
 
 use std::io::IsTerminal;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
+use anyhow::{Context, Result, ensure};
 use sd_notify::NotifyState;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::prelude::*;
@@ -48,6 +49,22 @@ pub fn alive(status: &str) {
     notify(&[NotifyState::Watchdog, NotifyState::Status(status)]);
 }
 
+/// Enables and starts units, and waits until they are ready.
+/// Like its kin, it gives false where systemd is not running or the units are not installed.
+pub fn start_units(units: &[&str]) -> Result<bool> {
+    manage(&["enable", "--now"], "start", units)
+}
+
+/// Stops units, which stay enabled.
+pub fn stop_units(units: &[&str]) -> Result<bool> {
+    manage(&["stop"], "stop", units)
+}
+
+/// Stops units, also across reboots.
+pub fn disable_units(units: &[&str]) -> Result<bool> {
+    manage(&["disable", "--now"], "disable", units)
+}
+
 /// Logs a failure that repeats once, not each time, and its end too.
 #[derive(Debug, Default)]
 pub struct Trouble(Option<String>);
@@ -67,6 +84,28 @@ impl Trouble {
     pub fn current(&self) -> Option<&str> {
         self.0.as_deref()
     }
+}
+
+fn manage(verb: &[&str], job: &str, units: &[&str]) -> Result<bool> {
+    let systemctl = |verb: &[&str]| {
+        Command::new("systemctl").args(verb).args(units).output().context("cannot run systemctl")
+    };
+    if !sd_notify::booted()? {
+        return Ok(false);
+    }
+    let states = systemctl(&["show", "--property=LoadState", "--value"])?;
+    if String::from_utf8_lossy(&states.stdout).contains("not-found") {
+        return Ok(false);
+    }
+    let done = systemctl(&[&["--quiet"], verb].concat())?;
+    let said = String::from_utf8_lossy(&done.stderr);
+    ensure!(
+        done.status.success(),
+        "cannot {job} {}: {}\n  `journalctl -e -u 'smm-*'` says why",
+        units.join(", "),
+        said.lines().next().unwrap_or("systemctl failed")
+    );
+    Ok(true)
 }
 
 fn notify(states: &[NotifyState<'_>]) {

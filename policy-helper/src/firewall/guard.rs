@@ -7,10 +7,11 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
 use netlink_packet_core::Parseable;
-use netlink_packet_xfrm::policy::ModifyMessage;
+use netlink_packet_xfrm::policy::{DelGetMessage, ModifyMessage};
 use netlink_packet_xfrm::{
-    Address, Mark, Selector, UserPolicyInfo, XFRM_MSG_GETPOLICY, XFRM_MSG_UPDPOLICY,
-    XFRM_POLICY_ALLOW, XFRM_POLICY_BLOCK, XFRM_POLICY_FWD, XFRM_POLICY_IN, XfrmAttrs,
+    Address, Mark, Selector, UserPolicyId, UserPolicyInfo, XFRM_MSG_DELPOLICY, XFRM_MSG_GETPOLICY,
+    XFRM_MSG_UPDPOLICY, XFRM_POLICY_ALLOW, XFRM_POLICY_BLOCK, XFRM_POLICY_FWD, XFRM_POLICY_IN,
+    XfrmAttrs,
 };
 use netlink_sys::protocols::NETLINK_XFRM;
 use smm_model::mesh::{INTERFACE, Network};
@@ -45,6 +46,20 @@ pub fn mend(network: Network) -> Result<bool> {
             .context("cannot add the guard's xfrm policies")?;
     }
     Ok(!missing.is_empty())
+}
+
+/// Only once `smm0` is gone.
+pub fn remove(network: Network) -> Result<()> {
+    let missing = missing(network)?;
+    for policy in policies(network.net()).into_iter().filter(|policy| !missing.contains(policy)) {
+        let UserPolicyInfo { selector, direction, .. } = policy.user_policy_info;
+        let user_policy_id = UserPolicyId { selector, direction, index: 0 };
+        let removal = DelGetMessage { user_policy_id, nlas: policy.nlas };
+        Netlink::open(NETLINK_XFRM)?
+            .ask(XFRM_MSG_DELPOLICY, Mode::One, &emit(&removal), |_| {})
+            .context("cannot remove the guard's xfrm policies")?;
+    }
+    Ok(())
 }
 
 /// A kernel setting that the mesh depends on.

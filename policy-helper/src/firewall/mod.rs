@@ -41,6 +41,8 @@ enum Command {
     Disable,
     /// Undo `disable`
     Enable,
+    /// Close the mesh, then remove the table and the guard, before smm is uninstalled
+    Teardown,
 }
 
 impl Cli {
@@ -53,6 +55,7 @@ impl Cli {
             Command::Restore => restore()?,
             Command::Disable => disable()?,
             Command::Enable => enable()?,
+            Command::Teardown => teardown()?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -102,6 +105,27 @@ fn enable() -> Result<()> {
     } else {
         println!("The mesh is already enabled; nothing changed.");
     }
+    Ok(())
+}
+
+/// Stores nothing, so the next `run` brings the mesh back unless it was disabled.
+fn teardown() -> Result<()> {
+    // On a machine that is no hub, an `smm0` is the agent's.
+    if !folder::path(files::MESH).try_exists()? {
+        println!("This machine is no hub; nothing changed.");
+        return Ok(());
+    }
+    ensure!(
+        !daemon::is_running()?,
+        "`smm-firewall run` would bring the mesh back; stop it first: systemctl stop smm-firewall"
+    );
+    let _lock = folder::lock()?;
+    take_down(&Tunnel::open()?)?;
+    match folder::mesh() {
+        Ok(mesh) => guard::remove(mesh.network)?,
+        Err(error) => tracing::warn!("the guard stays until the next boot: {error:#}"),
+    }
+    println!("The mesh is closed, and its interface and rules are removed.");
     Ok(())
 }
 
