@@ -1,5 +1,6 @@
 //! The commands of `smm-control`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use clap::{Parser, Subcommand};
 use smm_model::mesh::{Endpoint, Network};
 
 use crate::settings::Settings;
-use crate::{init, serve};
+use crate::{backup, init, serve};
 
 /// The smm control service. Its settings are in /etc/smm/control.env.
 #[derive(Parser)]
@@ -30,6 +31,19 @@ enum Command {
     },
     /// Serve the API and keep the kernel equal to the policy
     Serve,
+    /// Write an archive of all that a new hub needs, and print its path (as root)
+    Backup {
+        /// As the daily timer does: also delete the oldest daily ones, and run the copy command
+        #[arg(long)]
+        scheduled: bool,
+    },
+    /// Replace this hub's state with a backup's, after listing what that revives (as root)
+    Restore {
+        archive: PathBuf,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 impl Cli {
@@ -39,6 +53,8 @@ impl Cli {
         match self.command {
             Command::Init { endpoint, network } => init::run(&settings, endpoint, network)?,
             Command::Serve => serve::run(settings)?,
+            Command::Backup { scheduled } => backup::run(&settings, scheduled)?,
+            Command::Restore { archive, yes } => backup::restore::run(&settings, &archive, yes)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -11,6 +11,7 @@ pub mod settings;
 pub mod store;
 
 mod api;
+mod backup;
 mod hub;
 mod init;
 mod listen;

@@ -32,6 +32,14 @@ pub struct Settings {
     pub certificate_life: Duration,
     pub offline_after: Duration,
     pub retention: Retention,
+    pub backup: Backup,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backup {
+    pub folder: PathBuf,
+    pub kept: usize,
+    pub command: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +56,11 @@ impl Settings {
         Self::from(Given::load(FILE, "Control")?)
     }
 
+    /// As [`Self::load`], for a file with this text.
+    pub fn with_environment(text: &str) -> Result<Self> {
+        Self::parse(text, smm_daemon::settings::environment())
+    }
+
     pub fn parse(text: &str, environment: impl Iterator<Item = (String, String)>) -> Result<Self> {
         Self::from(Given::parse(FILE, "Control", text, environment)?)
     }
@@ -62,6 +75,12 @@ impl Settings {
             events: days("EventRetentionDays", 90)?,
             idempotency: days("IdempotencyRetentionDays", 1)?,
             metrics: days("MetricsRetentionDays", 7)?,
+        };
+        let has_command = given.text("BackupCommand").is_some_and(|text| !text.is_empty());
+        let backup = Backup {
+            folder: given.path("BackupDirectory", "/var/backups/smm")?,
+            kept: given.number("BackupsKept", 7, 1..=3650)?.try_into()?,
+            command: has_command.then(|| given.path("BackupCommand", "")).transpose()?,
         };
         let direct = given.text("PrivilegeEscalationPath") == Some("");
         let address =
@@ -91,6 +110,7 @@ impl Settings {
             )?),
             offline_after: seconds(given.number("NodeOfflineSeconds", 90, 2..=3600)?),
             retention,
+            backup,
         };
         given.finish().map(|()| settings)
     }

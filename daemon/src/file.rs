@@ -13,14 +13,19 @@ use nix::unistd::{setfsgid, setfsuid};
 /// Replaces a file atomically. Its mode is `mode` whatever the umask, and never wider on the way.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     let write = || {
-        let mut options = AtomicWriteFile::options();
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
-        let mut file = options.preserve_mode(false).preserve_owner(false).open(path)?;
-        file.set_permissions(Permissions::from_mode(mode))?;
+        let mut file = draft(path, mode)?;
         file.write_all(content.as_ref())?;
         file.commit()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// As [`replace`], for content that is streamed: it takes the file's place on `commit`.
+pub fn draft(path: &Path, mode: u32) -> std::io::Result<AtomicWriteFile> {
+    let mut options = AtomicWriteFile::options();
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+    let file = options.preserve_mode(false).preserve_owner(false).open(path)?;
+    file.set_permissions(Permissions::from_mode(mode)).map(|()| file)
 }
 
 /// A file's text, or `None` if there is no such file. Bytes that are not UTF-8 become U+FFFD.

@@ -16,13 +16,16 @@ pub struct Given {
     known: BTreeMap<String, String>,
 }
 
+pub fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+}
+
 impl Given {
     /// A missing file is an empty one.
     pub fn load(file: &str, program: &str) -> Result<Self> {
         let text = crate::file::read(Path::new(file))?.unwrap_or_default();
-        let environment = std::env::vars_os()
-            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        Self::parse(file, program, &text, environment)
+        Self::parse(file, program, &text, environment())
     }
 
     pub fn parse(

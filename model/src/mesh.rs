@@ -27,6 +27,11 @@ pub mod files {
     pub const MARKER: &str = "reconcile-requested";
     pub const DISABLED: &str = "disabled";
     pub const PRIVATE_KEY: &str = "hub.key";
+    pub const ENDPOINTS: &str = "endpoints.json";
+    pub const LOCK: &str = "lock";
+    /// Empty, and as old as the interface.
+    pub const TUNNEL_CREATED: &str = "tunnel-created";
+    pub const LAST_BACKUP: &str = "last-backup";
 }
 
 /// All that a node needs to know of the hub.

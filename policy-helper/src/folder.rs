@@ -31,7 +31,7 @@ pub fn lock() -> Result<Option<File>> {
     if !Path::new(files::FOLDER).exists() {
         return Ok(None);
     }
-    let file = lock_file("lock")?;
+    let file = lock_file(files::LOCK)?;
     file.lock().context("cannot lock the mesh folder")?;
     Ok(Some(file))
 }

@@ -122,8 +122,8 @@ async fn deliver(session: &Session) -> Result<(), Error> {
     // The certificate in hand is good for a while yet, so a failure here holds up no report.
     let is_due = session.credentials().renewal_is_due(session.hub_time());
     let renewed = if is_due { renew(session).await } else { Ok(()) };
-    loop {
-        let Some(batch) = session.buffer.borrow().batch() else { return renewed };
+    let mut next = Some(session.buffer.borrow().batch().unwrap_or_default());
+    while let Some(batch) = next {
         match send(session, &batch.samples).await {
             Err(error) if error.is("certificate-expired") => {
                 renew(session).await?;
@@ -144,7 +144,9 @@ async fn deliver(session: &Session) -> Result<(), Error> {
             sent => sent?,
         }
         session.buffer.borrow_mut().forget(&batch);
+        next = session.buffer.borrow().batch();
     }
+    renewed
 }
 
 async fn send(session: &Session, samples: &[Sample]) -> Result<(), Error> {
@@ -152,9 +154,14 @@ async fn send(session: &Session, samples: &[Sample]) -> Result<(), Error> {
     let heartbeat = Heartbeat { agent_version, sent_at: Time::now(), samples: samples.to_vec() };
     let sent =
         call(session, async |client| client.post("/api/v1/agent/heartbeat", &heartbeat).await);
-    let HeartbeatTaken { server_time } =
+    let HeartbeatTaken { server_time, tunnel_age_ms } =
         timeout(REPORT_PATIENCE, sent).await.map_err(|_| Error::TimedOut)??;
     session.skew.set(server_time.millis() - Time::now().millis());
+    let since = tunnel_age_ms.map(|age| heartbeat.sent_at - Duration::from_millis(age));
+    if session.last_handshake.get() < since {
+        session.hub_tunnel_since.set(since);
+        session.news.notify_one();
+    }
     session.last_report.set(Some(Time::now()));
     Ok(())
 }

@@ -33,6 +33,8 @@ pub struct Session {
     pub report_due: Notify,
     pub lookup_due: Notify,
     pub last_handshake: Cell<Option<Time>>,
+    /// A handshake from before this is with an interface that the hub no longer has.
+    pub hub_tunnel_since: Cell<Option<Time>>,
     pub last_report: Cell<Option<Time>>,
     /// How many milliseconds the hub's clock is ahead.
     pub skew: Cell<i64>,
@@ -70,6 +72,7 @@ impl Session {
             report_due: Notify::new(),
             lookup_due: Notify::new(),
             last_handshake: Cell::default(),
+            hub_tunnel_since: Cell::default(),
             last_report: Cell::default(),
             skew: Cell::default(),
             troubles: RefCell::default(),
@@ -123,6 +126,7 @@ impl Session {
             self.client.send_replace(client);
         }
         self.hub_addresses.replace(found);
+        self.report_due.notify_one();
         self.changed(HUB_ADDRESS);
     }
 

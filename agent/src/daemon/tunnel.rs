@@ -52,7 +52,12 @@ impl Tunnel {
             faults.clear();
         }
 
-        let hub = live.peers.get(&hub_key).cloned().unwrap_or_default();
+        let mut hub = live.peers.get(&hub_key).cloned().unwrap_or_default();
+        // Left alone, an idle node would keep a dead session for two minutes, and be unreachable.
+        if hub.last_handshake.is_some() && hub.last_handshake < session.hub_tunnel_since.take() {
+            Update { remove: vec![hub_key], ..Update::default() }.apply()?;
+            hub = Peer::default();
+        }
         session.last_handshake.set(hub.last_handshake);
         let endpoint = self.endpoint(session, &hub, mesh.endpoint.port().get());
         let allowed = Some(network.into()).filter(|network| hub.allowed != [*network]);

@@ -36,6 +36,7 @@ pub struct Buffer {
     batch_bytes: u64,
 }
 
+#[derive(Default)]
 pub struct Batch {
     pub samples: Vec<Sample>,
     /// The file's edition, and where the batch ends in it.

@@ -47,7 +47,8 @@ pub async fn heartbeat(
 ) -> Result<Json<HeartbeatTaken>> {
     hub.run(move |hub| presence::heard(&hub.store, &hub.metrics, &caller.own_node()?, body))
         .await?;
-    Ok(Json(HeartbeatTaken { server_time: Time::now() }))
+    let tunnel_age_ms = hub.folder.tunnel_age().and_then(|age| age.as_millis().try_into().ok());
+    Ok(Json(HeartbeatTaken { server_time: Time::now(), tunnel_age_ms }))
 }
 
 /// Give up the node's keys; it is reserved again

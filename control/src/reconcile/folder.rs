@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -49,6 +50,10 @@ impl MeshFolder {
     pub fn marker(&self) -> Option<String> {
         let content = file::read(&self.0.join(files::MARKER)).unwrap_or(Some(String::new()));
         content.map(|text| without_bom(&text).trim().to_owned())
+    }
+
+    pub fn tunnel_age(&self) -> Option<Duration> {
+        self.0.join(files::TUNNEL_CREATED).metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
     pub fn is_disabled(&self) -> bool {

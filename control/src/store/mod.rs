@@ -1,5 +1,6 @@
 //! `control.db`: one writer, whose commits are on disk before they return, and readers beside it.
 
+mod copy;
 mod idempotency;
 mod identities;
 mod journal;
@@ -10,6 +11,7 @@ mod retention;
 mod row;
 mod schema;
 
+pub use copy::snapshot;
 pub use identities::{Identity, Rights, StoredCode};
 pub use metrics::{Metrics, Report};
 pub use nodes::{NodeRow, NodeState};

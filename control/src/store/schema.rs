@@ -24,6 +24,14 @@ pub fn reader(path: &Path) -> rusqlite::Result<Connection> {
     connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
 
+/// A new database that needs no file but its own, and so can be filled with fewer rights.
+pub fn blank(path: &Path) -> Result<Connection> {
+    create(path)?;
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.pragma_update(None, "journal_mode", "OFF")?;
+    Ok(connection)
+}
+
 /// For a new file, so that one run as root does not lock the service's user out.
 pub fn give_to_folder_owner(path: &Path) -> Result<()> {
     if nix::unistd::Uid::effective().is_root() {

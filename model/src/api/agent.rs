@@ -99,6 +99,9 @@ pub struct Heartbeat {
 #[serde(rename_all = "camelCase")]
 pub struct HeartbeatTaken {
     pub server_time: Time,
+    /// How long the hub's interface has existed. It has no keys for an older handshake.
+    #[serde(default)]
+    pub tunnel_age_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -18,7 +18,7 @@ use crate::folder;
 
 /// Where each peer was last heard from. A hub that speaks first after a reboot is reached at once;
 /// otherwise its peers keep using dead session keys for 15 s.
-const ENDPOINTS: &str = "endpoints.json";
+const ENDPOINTS: &str = files::ENDPOINTS;
 
 /// How long a peer that `nodes.tsv` does not name is left alone. If it is the file that is wrong,
 /// control mends it within this time, and no tunnel is lost.
@@ -77,6 +77,10 @@ impl Tunnel {
     pub fn mend(&mut self, mesh: &Mesh) -> Result<Vec<String>> {
         let key = PrivateKey::read(&folder::path(files::PRIVATE_KEY))?;
         let created = self.runtime.block_on(self.interface.create())?;
+        if created {
+            // Without it nodes find out later that their sessions are dead, and that is all.
+            let _ = file::replace(&folder::path(files::TUNNEL_CREATED), "", 0o640);
+        }
         let live = device::read()?.with_context(|| format!("{INTERFACE} vanished"))?;
         let roster = Roster::read(mesh)?;
         let faults = self.faults_of(mesh, &live, &roster)?;

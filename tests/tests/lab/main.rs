@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod backups;
 mod deadlines;
 mod disabling;
 mod drift;

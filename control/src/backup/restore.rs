@@ -1,0 +1,125 @@
+//! `smm-control restore`
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::unistd::Uid;
+use serde_json::json;
+use smm_daemon::{file, service};
+use smm_model::mesh::files;
+use smm_wireguard::Interface;
+
+use super::archive::{self, Unpacked};
+use super::revival::Access;
+use super::{Desk, copy_from_data, copy_roots_files, roots_files};
+use crate::clock::SystemClock;
+use crate::identity::authority;
+use crate::settings::Settings;
+use crate::store::{self, Store};
+use crate::{init, serve};
+
+const DAEMONS: [&str; 2] = ["smm-control.service", "smm-firewall.service"];
+const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
+
+pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
+    ensure!(Uid::effective().is_root(), "restore must run as root; use sudo");
+    let desk = Desk::open(&settings.backup.folder)?;
+    let unpacked = desk.scratch("unpacked")?;
+    let refused = || format!("nothing was restored from {}", path.display());
+    let Unpacked { made_at, mesh, store } =
+        archive::unpack(path, &unpacked).with_context(refused)?;
+    let text = file::read(&unpacked.join(archive::SETTINGS))?.unwrap_or_default();
+    let restored = Settings::with_environment(&text).with_context(refused)?;
+    init::refuse_overlap(mesh.network).with_context(refused)?;
+
+    println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
+    let (then, now) = (store.read(Access::of)?, present_access(settings, &desk));
+    list("Restoring it brings back to life", then.beyond(&now));
+    list("It does not hold, so these end", now.beyond(&then));
+    smm_terminal::confirm("replace this hub's state with the backup", yes)
+        .map_err(|refusal| anyhow!("{refusal}; --yes goes ahead without asking"))?;
+    let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
+    store.write(|db| {
+        db.begin_new_history()?;
+        db.emit("hub.restored", "mesh", &json!({"madeAt": made_at}))?;
+        db.audit(&actor, "hub.restore", "mesh", &json!({"madeAt": made_at}))
+    })?;
+    let ready = desk.scratch("ready")?;
+    store::snapshot(&unpacked, &ready)?;
+    fs::rename(ready.join(store::FILE), unpacked.join("ready.db"))?;
+
+    service::stop_units(&DAEMONS)?;
+    let replaced = replace(&restored, &desk, &unpacked);
+    let started = service::start_units(&init::UNITS);
+    replaced?;
+    println!("Restored. Nodes look for the hub at {}, so that must lead here.", mesh.endpoint);
+    if restored.mesh_folder.join(files::DISABLED).exists() {
+        println!("The mesh is disabled; `smm-firewall enable` brings it back.");
+    }
+    if !started? {
+        println!("Next: start `smm-firewall run` and `smm-control serve`.");
+    }
+    Ok(())
+}
+
+/// A database that is absent or damaged lets nothing in.
+fn present_access(settings: &Settings, desk: &Desk) -> Access {
+    let read = || -> Result<Access> {
+        let copy = desk.scratch("present")?;
+        store::snapshot(&settings.data_folder, &copy)?;
+        Ok(Store::open(&copy, Arc::new(SystemClock))?.read(Access::of)?)
+    };
+    read().unwrap_or_default()
+}
+
+fn list(heading: &str, lines: Vec<String>) {
+    println!("{heading}:{}", if lines.is_empty() { " nothing" } else { "" });
+    lines.iter().for_each(|line| println!("  {line}"));
+}
+
+/// If it is cut off, running it again finishes the job.
+fn replace(settings: &Settings, desk: &Desk, unpacked: &Path) -> Result<()> {
+    init::make_folders(settings)?;
+    let data = &settings.data_folder;
+    let _no_control = serve::claim(data).context("stop smm-control first")?;
+    let mesh_lock = settings.mesh_folder.join(files::LOCK);
+    let _no_repair = archive::create(&mesh_lock)
+        .or_else(|_| File::open(&mesh_lock))
+        .and_then(|lock| lock.lock().map(|()| lock))?;
+
+    let kept = desk.scratch("kept")?;
+    for name in [store::FILE, JOURNALS[0], authority::FILE] {
+        copy_from_data(data, name, &kept)?;
+    }
+    copy_roots_files(settings, &kept)?;
+    if fs::read_dir(&kept)?.next().is_some() {
+        let place = desk.fresh_name("replaced-", "");
+        fs::rename(kept, &place).and_then(|()| desk.lock.sync_all())?;
+        println!("What it replaces is kept in {}.", place.display());
+    }
+
+    // Without the interface, smm-firewall starts cold, and no present Link meets a restored peer.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    runtime.block_on(async { Interface::connect()?.remove().await })?;
+    for (name, path, mode) in roots_files(settings) {
+        match file::read(&unpacked.join(name))? {
+            Some(text) => file::replace(&path, text, mode)?,
+            // Nothing but `enable` undoes a disable.
+            None if name == files::DISABLED => {}
+            None => drop(file::remove(&path)?),
+        }
+    }
+    let mut database = File::open(unpacked.join("ready.db"))?;
+    let authority = fs::read(unpacked.join(authority::FILE))?;
+    file::as_owner_of(data, || {
+        let mut draft = file::draft(&data.join(store::FILE), 0o600)?;
+        io::copy(&mut database, &mut draft)?;
+        file::replace(&data.join(authority::FILE), authority, 0o600)?;
+        JOURNALS.iter().try_for_each(|name| file::remove(&data.join(name)).map(drop))?;
+        Ok(draft.commit()?)
+    })
+    .with_context(|| format!("cannot write in {}", data.display()))
+}

@@ -1,0 +1,48 @@
+//! Copies of the database, for backups.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use rusqlite::backup::{Backup, StepResult};
+use smm_daemon::file;
+
+use super::journal::EVENT_FLOOR;
+use super::{Db, FILE, schema};
+use crate::error::{Error, Result};
+
+/// Copies one moment's database into another folder, and delays no writer.
+pub fn snapshot(folder: &Path, into: &Path) -> anyhow::Result<()> {
+    let path = folder.join(FILE);
+    let mut copy = schema::blank(&into.join(FILE))?;
+    let copied = file::as_owner_of(folder, || {
+        ensure!(path.symlink_metadata()?.is_file(), "it is no regular file");
+        let source = schema::reader(&path)?;
+        ensure!(Backup::new(&source, &mut copy)?.step(-1)? == StepResult::Done, "it is locked");
+        Ok(())
+    });
+    copied.with_context(|| format!("cannot copy {}", path.display()))
+}
+
+impl Db<'_> {
+    pub fn require_sound(&self) -> Result<()> {
+        match self.one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
+            Some(verdict) if verdict == "ok" => Ok(()),
+            verdict => Err(Error::internal(format!(
+                "the database is damaged: {}",
+                verdict.unwrap_or_default()
+            ))),
+        }
+    }
+
+    /// For a restored database. Its codes may have been spent since, so they are void. Its events
+    /// move above any number that was ever given out, so that a stream resumed from one gets 410.
+    pub fn begin_new_history(&self) -> Result<()> {
+        self.run("DELETE FROM codes", [])?;
+        let (floor, newest) = self.resumable()?.into_inner();
+        let shift = self.now.millis().cast_unsigned().max(newest + 1) - floor;
+        self.run("UPDATE events SET sequence = sequence + ?1", [shift])?;
+        self.run("DELETE FROM sqlite_sequence WHERE name = 'events'", [])?;
+        self.run("INSERT INTO sqlite_sequence VALUES ('events', ?1)", [newest + shift])?;
+        self.set_counter(EVENT_FLOOR, floor + shift)
+    }
+}
