@@ -29,4 +29,4 @@ pub use process::{Daemon, Frozen, Outcome};
 pub use ruleset::TABLE;
 pub use spy::Spy;
 pub use underlay::Underlay;
-pub use wait::{PATIENCE, eventually, sleep_until};
+pub use wait::{PATIENCE, eventually, sleep_until, slowed};

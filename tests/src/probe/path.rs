@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use socket2::{Domain, Socket, Type};
 
 use super::tap::{SILENCE, Tap};
-use crate::{Node, PATIENCE, eventually};
+use crate::{Node, PATIENCE, eventually, slowed};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Protocol {
@@ -76,8 +76,8 @@ impl Path {
     /// Sends `data` to the target over TCP, and returns what arrived.
     pub fn transfer(&self, data: &[u8]) -> Result<Vec<u8>> {
         let (mut client, mut server) = self.connect_patiently(0)?;
-        client.set_write_timeout(Some(PATIENCE))?;
-        server.set_read_timeout(Some(PATIENCE))?;
+        client.set_write_timeout(Some(slowed(PATIENCE)))?;
+        server.set_read_timeout(Some(slowed(PATIENCE)))?;
         let mut arrived = vec![0; data.len()];
         thread::scope(|scope| {
             // A failure to send shows as a failure to receive.
@@ -119,7 +119,7 @@ impl Path {
 
     fn shake_hands(&self, client: &Socket, listener: &Socket) -> io::Result<Socket> {
         listener.listen(8)?;
-        client.connect_timeout(&self.destination().into(), SILENCE)?;
+        client.connect_timeout(&self.destination().into(), slowed(SILENCE))?;
         let server = TcpStream::from(listener.accept()?.0);
         server.set_nodelay(true)?;
         client.set_tcp_nodelay(true)?;
@@ -144,7 +144,7 @@ impl Path {
                 socket.set_reuse_address(true)?;
                 socket.set_reuse_port(self.protocol == Protocol::Tcp)?;
             }
-            socket.set_read_timeout(Some(SILENCE))?;
+            socket.set_read_timeout(Some(slowed(SILENCE)))?;
             socket.bind(&SocketAddr::from((node.address, port)).into())?;
             Ok(socket)
         })

@@ -10,7 +10,7 @@ use socket2::Socket;
 use super::Path;
 use super::path::local_port;
 use super::tap::SILENCE;
-use crate::eventually;
+use crate::{eventually, slowed};
 
 const TICK: Duration = Duration::from_millis(10);
 
@@ -70,7 +70,7 @@ impl Stream {
                     pump.receive(direction);
                 }
                 drop(state);
-                thread::sleep(TICK);
+                thread::sleep(slowed(TICK));
             }
         });
         stream.expect_flowing()?;
@@ -101,8 +101,9 @@ impl Stream {
     /// Fails if a message sent after `moment` arrives at either end.
     #[track_caller]
     pub fn expect_cut_since(&self, moment: Instant) -> Result<()> {
+        let long_after = Some(moment + slowed(SILENCE));
         eventually("both ends have kept trying", || {
-            Ok(self.directions().iter().all(|way| way.last_attempt > Some(moment + SILENCE)))
+            Ok(self.directions().iter().all(|way| way.last_attempt > long_after))
         })?;
         let late = self.last_delivered()?.saturating_duration_since(moment);
         let caller = Location::caller();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use socket2::{Domain, Protocol, Socket, Type};
 
-use crate::Node;
+use crate::{Node, slowed};
 
 /// How long a probe listens for a packet that may never come.
 pub const SILENCE: Duration = Duration::from_millis(300);
@@ -20,7 +20,7 @@ impl Tap {
 
     /// Whether a packet from `sender` with a `wanted` IP payload has come or comes in [`SILENCE`].
     pub fn sees(&self, sender: Ipv4Addr, wanted: impl Fn(&[u8]) -> bool) -> Result<bool> {
-        let deadline = Instant::now() + SILENCE;
+        let deadline = Instant::now() + slowed(SILENCE);
         let mut packet = [0; 256];
         loop {
             let left = deadline.saturating_duration_since(Instant::now());

@@ -5,20 +5,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
-use smm_lab::{Lab, TABLE, eventually, sleep_until};
+use smm_lab::{Lab, TABLE, eventually, sleep_until, slowed};
 
 const SECOND: Duration = Duration::from_secs(1);
 
 #[test]
 fn a_timed_link_expires_and_is_tidied_away() -> Result<()> {
     let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
-    let path = a.udp(&b, 53);
+    let (path, life) = (a.udp(&b, 53), slowed(4 * SECOND));
     let asked = Instant::now();
-    lab.hub.smm(&format!("link add {path} --for 4s"))?;
+    lab.hub.smm(&format!("link add {path} --for {}s", life.as_secs()))?;
     let answered = Instant::now();
     let stream = Stream::open(&path)?;
-    stream.expect_cut_since(answered + 5 * SECOND)?;
-    assert!(stream.last_delivered()? > asked + 3 * SECOND, "the Link ended early");
+    stream.expect_cut_since(answered + life + SECOND)?;
+    assert!(stream.last_delivered()? > asked + life - SECOND, "the Link ended early");
 
     eventually("the policy has ended", || Ok(lab.hub.policy(&path)?["actualState"] == "Disabled"))?;
     assert_eq!(lab.hub.count_events("link.expired")?, 1);
@@ -29,9 +29,9 @@ fn a_timed_link_expires_and_is_tidied_away() -> Result<()> {
 #[test]
 fn extending_and_shortening_move_the_kernels_deadline() -> Result<()> {
     let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
-    let mut extended = Vec::new();
+    let (mut extended, life) = (Vec::new(), slowed(4 * SECOND));
     for path in a.tcp_and_udp(&b, 1) {
-        lab.hub.smm(&format!("link add {path} --for 4s"))?;
+        lab.hub.smm(&format!("link add {path} --for {}s", life.as_secs()))?;
         extended.push(Stream::open(&path)?);
         lab.hub.smm(&format!("link extend {path} --for 1h"))?;
     }
@@ -40,14 +40,14 @@ fn extending_and_shortening_move_the_kernels_deadline() -> Result<()> {
         lab.hub.smm(&format!("link add {path} --for 1h"))?;
         let stream = Stream::open(&path)?;
         let asked = Instant::now();
-        lab.hub.smm(&format!("link extend {path} --for 4s"))?;
+        lab.hub.smm(&format!("link extend {path} --for {}s", life.as_secs()))?;
         shortened.push((stream, asked, Instant::now()));
     }
     lab.hub.kill_daemons();
 
     for (stream, asked, answered) in shortened {
-        stream.expect_cut_since(answered + 5 * SECOND)?;
-        assert!(stream.last_delivered()? > asked + 3 * SECOND, "{} ended early", stream.path);
+        stream.expect_cut_since(answered + life + SECOND)?;
+        assert!(stream.last_delivered()? > asked + life - SECOND, "{} ended early", stream.path);
     }
     for stream in extended {
         let left = lab.hub.element(&stream.path)?.and_then(|element| element["expires"].as_u64());
@@ -66,14 +66,14 @@ fn a_repair_in_the_last_second_never_makes_a_link_permanent() -> Result<()> {
 
     // The deadlines are staggered, so that the one repair meets every part of a last second.
     let paths: Vec<_> = (100..110).map(|port| a.udp(&b, port)).collect();
-    let start = Instant::now();
+    let (start, life) = (Instant::now(), slowed(3 * SECOND));
     for path in &paths {
-        lab.hub.smm(&format!("link add {path} --for 3s"))?;
+        lab.hub.smm(&format!("link add {path} --for {}s", life.as_secs()))?;
         assert!(lab.hub.element(path)?.is_some());
         sleep(SECOND / 10);
     }
-    let last_deadline = Instant::now() + 3 * SECOND;
-    sleep_until(start + 3 * SECOND);
+    let last_deadline = Instant::now() + life;
+    sleep_until(start + life);
     lab.hub.nft(&format!("flush set {TABLE} live; flush chain {TABLE} links"))?;
     lab.hub.smm("reconcile")?;
     lab.hub.kill_control();

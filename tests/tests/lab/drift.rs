@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use smm_lab::probe::{Path, expect_closed, expect_open};
-use smm_lab::{Hub, Lab, NODES_FILE, TABLE, eventually};
+use smm_lab::{Hub, Lab, NODES_FILE, TABLE, eventually, slowed};
 
 #[test]
 fn damage_to_links_heals() -> Result<()> {
@@ -123,7 +123,7 @@ fn heals(damages: impl Fn(&Path, &Path) -> Vec<String>) -> Result<()> {
 
     // The median, so that one stall of a busy machine cannot fail the test.
     times.sort();
-    assert!(times[times.len() / 2] < Duration::from_secs(2), "healing took {times:?}");
+    assert!(times[times.len() / 2] < slowed(Duration::from_secs(2)), "healing took {times:?}");
     Ok(())
 }
 

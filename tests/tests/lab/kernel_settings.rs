@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_lab::probe::{Path, Stream, expect_closed, expect_open, ping};
-use smm_lab::{Host, Lab, Node, eventually};
+use smm_lab::{Host, Lab, Node, eventually, slowed};
 
 macro_rules! cases {
     ($($name:ident: $rp_filter:literal, $ip_forward:literal;)*) => {$(
@@ -64,10 +64,10 @@ fn promises_hold(rp_filter: u8, ip_forward: u8) -> Result<()> {
     expect_closed(&disabled)?;
 
     // P3
-    let mut ends = Vec::new();
+    let (mut ends, life) = (Vec::new(), slowed(Duration::from_secs(5)));
     for path in &timed {
-        lab.hub.smm(&format!("link add {path} --for 5s"))?;
-        ends.push((Instant::now() + Duration::from_secs(6), Stream::open(path)?));
+        lab.hub.smm(&format!("link add {path} --for {}s", life.as_secs()))?;
+        ends.push((Instant::now() + life + Duration::from_secs(1), Stream::open(path)?));
     }
     lab.hub.kill_daemons();
     ends.iter().try_for_each(|(end, stream)| stream.expect_cut_since(*end))?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_lab::probe::{Stream, expect_closed, expect_open, ping};
-use smm_lab::{Agent, Lab, eventually, sleep_until};
+use smm_lab::{Agent, Lab, eventually, sleep_until, slowed};
 
 #[test]
 fn a_replaced_node_keeps_its_address_and_permanent_links_and_its_old_keys_are_dead() -> Result<()> {
@@ -44,8 +44,9 @@ fn quarantine_suspends_links_and_release_brings_back_the_unexpired() -> Result<(
     lab.hub.allow(&spared)?;
     let (doomed, bystanders) = (Stream::open_all(&barred)?, Stream::open_all(&spared)?);
     let timed = [a.tcp(&sick, 6)];
-    lab.hub.smm("link add a sick 6 --for 5s")?;
-    let expiry = Instant::now() + Duration::from_secs(5);
+    let life = slowed(Duration::from_secs(5));
+    lab.hub.smm(&format!("link add a sick 6 --for {}s", life.as_secs()))?;
+    let expiry = Instant::now() + life;
     expect_open(&timed)?;
 
     lab.hub.smm("node quarantine sick --except-from admin")?;
