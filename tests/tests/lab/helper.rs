@@ -80,6 +80,24 @@ fn peers_come_and_go_without_disturbing_others() -> Result<()> {
     bystander.expect_no_loss()
 }
 
+/// The kernel takes and lists this many only in several netlink messages.
+#[test]
+fn a_thousand_peers_are_set_up_and_read_back() -> Result<()> {
+    let (mut lab, [a, _]) = hub_without_daemons()?;
+    let hub = &mut lab.hub;
+    let record = |n| format!("n{n}\t10.77.{}.{}\t{n:042}A=\tactive\n", 1 + n / 250, 1 + n % 250);
+    let records: String = (0..1000).map(record).collect();
+    hub.host.write(NODES_FILE, &(hub.host.read(NODES_FILE)? + &records))?;
+    hub.start_firewall()?;
+
+    let peers = hub.host.run("wg show smm0 allowed-ips")?;
+    assert_eq!(peers.lines().filter(|peer| peer.ends_with("/32")).count(), 1002);
+    hub.host.run("smm-firewall status")?;
+    call(hub, "peer-remove n999")?.success()?;
+    assert_eq!(hub.host.run("wg show smm0 peers")?.lines().count(), 1001);
+    a.reconnect(hub)
+}
+
 #[test]
 fn a_dormant_table_closes_the_mesh_and_a_disconnect_still_holds() -> Result<()> {
     let (lab, [a, b]) = hub_without_daemons()?;
