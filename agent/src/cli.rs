@@ -8,7 +8,7 @@ use smm_terminal::{Failure, Report, failure};
 
 use crate::settings::Settings;
 use crate::state::State;
-use crate::{daemon, hosts, membership, status};
+use crate::{daemon, doctor, hosts, membership, status};
 
 /// The smm host agent. Its settings are in /etc/smm/agent.env.
 #[derive(Parser)]
@@ -40,6 +40,8 @@ enum Command {
     },
     /// Say what works and what does not
     Status,
+    /// As `status`, and check the firewall and listener behind each inbound Link, and the MTU
+    Doctor,
     /// Show what this node may reach
     Links,
     /// Leave the mesh, and remove the tunnel, the names and the keys (as root)
@@ -80,6 +82,7 @@ impl Command {
             Self::Join { code_file, .. } => membership::join(code_file.as_deref()).await?,
             Self::Leave { yes } => membership::leave(yes).await?,
             Self::Status => status::show().await?,
+            Self::Doctor => doctor::run().await,
             Self::Links => status::links().await?,
             Self::Run { no_hosts } => {
                 daemon::run(Settings::load()?, !no_hosts).await?;

@@ -3,6 +3,7 @@
 pub mod cli;
 
 mod daemon;
+mod doctor;
 mod health;
 mod hosts;
 mod local;

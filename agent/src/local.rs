@@ -38,6 +38,8 @@ pub struct Status {
 #[serde(rename_all = "camelCase")]
 pub struct Links {
     pub outbound: Vec<Reach>,
+    #[serde(default)]
+    pub inbound: Vec<Reach>,
     /// The hub's clock, as far as the agent can tell.
     pub now: smm_model::Time,
     /// Whether the hub answered the last time that it was asked.

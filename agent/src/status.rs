@@ -11,18 +11,22 @@ use crate::local::{Links, Question, Status, ask};
 const START: &str = "sudo systemctl restart smm-agent, or without systemd: sudo smm-agent run";
 
 pub async fn show() -> Result<Report, Failure> {
-    let status = ask(&Question::Status).await.unwrap_or_else(|error| Status {
+    let status = ask_agent().await;
+    Ok(checks::report(json!(status), &status.checks))
+}
+
+pub async fn ask_agent() -> Status {
+    ask(&Question::Status).await.unwrap_or_else(|error| Status {
         node_id: None,
         address: None,
         checks: vec![Check::fault("agent", format!("{error:#}"), START)],
-    });
-    Ok(checks::report(json!(status), &status.checks))
+    })
 }
 
 pub async fn links() -> Result<Report, Failure> {
     let links: Option<Links> =
         ask(&Question::Links).await.map_err(|e| Failure::from(e).hint(START))?;
-    let Links { mut outbound, now, is_current } = links.ok_or_else(|| {
+    let Links { mut outbound, now, is_current, .. } = links.ok_or_else(|| {
         Failure::new("the agent has not heard of any Links from a hub")
             .hint("`smm-agent status` says why")
     })?;

@@ -1,5 +1,6 @@
 //! `smm`, the operator's command.
 
+mod doctor;
 mod identity;
 mod journal;
 mod links;
@@ -79,6 +80,8 @@ enum HubCommand {
     Reconcile,
     /// Show the state of the hub
     Status,
+    /// Check the hub, print the fix for each fault, and exit 1 if there is one
+    Doctor,
     /// Show what has happened, oldest first
     Events(journal::Events),
     /// Show who did what, newest first
@@ -105,6 +108,7 @@ impl HubCommand {
             Self::Link(command) => command.run(client).await?,
             Self::Reconcile => status::reconcile(client).await?,
             Self::Status => status::show(client).await?,
+            Self::Doctor => doctor::run(client).await?,
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,
             Self::Operator(command) => command.run(client).await?,

@@ -7,6 +7,7 @@ use smm_model::mesh::Mesh;
 use smm_model::{ActualState, DesiredState, NodeId};
 use tokio::sync::Semaphore;
 
+use crate::doctor::firewalls;
 use crate::error::{Error, Result};
 use crate::identity::authority::Authority;
 use crate::identity::enrolment::Registrar;
@@ -24,6 +25,7 @@ pub struct Hub {
     parts: Arc<Parts>,
     background: Arc<Semaphore>,
     is_background: bool,
+    pub rivals: Arc<firewalls::Cache>,
 }
 
 pub struct Parts {
@@ -51,6 +53,7 @@ impl Hub {
             parts: Arc::new(parts),
             background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),
             is_background: false,
+            rivals: Arc::default(),
         }
     }
 

@@ -13,10 +13,15 @@ use crate::reconcile::MeshFolder;
 use crate::settings::{self, Settings};
 
 const USER: &str = "smm-control";
+const AGENT_MEMBERSHIP: &str = "/var/lib/smm/agent/membership.json";
 pub const UNITS: [&str; 3] = ["smm-firewall.service", "smm-control.service", "smm-backup.timer"];
 
 pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) -> Result<()> {
     ensure!(Uid::effective().is_root(), "init must run as root; use sudo");
+    ensure!(
+        !Path::new(AGENT_MEMBERSHIP).exists(),
+        "this machine is a node, and a hub would take its tunnel over; run `smm-agent leave` first"
+    );
     let mesh_folder = MeshFolder(settings.mesh_folder.clone());
     let before = mesh_folder.mesh_if_any()?;
     let kept = before.as_ref().map(|mesh| mesh.network);
@@ -66,6 +71,9 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
         println!(
             "A DNS name is a better --endpoint: with one, nodes follow the hub to a new address."
         );
+    }
+    for warning in crate::doctor::firewalls::warnings_at_init(&mesh, settings.api_port) {
+        eprintln!("warning: {warning}");
     }
     if service::start_units(&UNITS)? {
         println!("The hub is running, starts at boot, and makes a backup daily.");

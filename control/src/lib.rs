@@ -12,6 +12,7 @@ pub mod store;
 
 mod api;
 mod backup;
+mod doctor;
 mod hub;
 mod init;
 mod listen;

@@ -72,6 +72,7 @@ fn links(board: &Board) -> Option<Links> {
     let session = board.session.as_ref()?;
     Some(Links {
         outbound: session.view.borrow().as_ref()?.outbound.clone(),
+        inbound: session.view.borrow().as_ref()?.inbound.clone(),
         now: session.hub_time(),
         is_current: session.troubles.borrow().hub.current().is_none(),
     })

@@ -10,6 +10,7 @@ use smm_model::api::{
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};
+use crate::doctor::firewalls;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::Caller;
@@ -107,7 +108,9 @@ pub async fn open(
             links::open(db, by, &keys, ttl)
         })
     });
-    changes.await.map(Json)
+    let mut changes = changes.await?;
+    changes.warnings.extend(firewalls::warnings_for(&hub, changes.links.clone()).await);
+    Ok(Json(changes))
 }
 
 /// Make open Links end `ttlSeconds` from now

@@ -46,6 +46,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(agent::leave)),
         (Automation, routes!(links::of_automation)),
         (Read, routes!(status::status)),
+        (Read, routes!(status::doctor)),
         (Write, routes!(status::reconcile)),
         (Read, routes!(links::list)),
         (Read, routes!(links::show)),

@@ -6,6 +6,7 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use smm_model::Time;
 use smm_model::api::{PassReport, Status, WhoAmI};
+use smm_model::check::Check;
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -39,6 +40,12 @@ pub async fn health() -> Json<Value> {
 #[utoipa::path(get, path = "/api/v1/control/status", responses((status = 200, body = Status)))]
 pub async fn status(Extension(hub): Extension<Hub>) -> Result<Json<Status>> {
     hub.status().await.map(Json)
+}
+
+/// Check the hub, and give the fix for each fault
+#[utoipa::path(get, path = "/api/v1/control/doctor", responses((status = 200, body = [Check])))]
+pub async fn doctor(Extension(hub): Extension<Hub>) -> Result<Json<Vec<Check>>> {
+    crate::doctor::checks(&hub).await.map(Json)
 }
 
 /// Run one pass now; the report says whether it failed

@@ -46,18 +46,29 @@ impl HelperProcess {
         Self { escalation, helper, timeout: settings.helper_timeout, runtime }
     }
 
+    pub fn within(self, patience: Duration) -> Self {
+        Self { timeout: self.timeout.min(patience), ..self }
+    }
+
+    /// A read-only action, from any task.
+    pub async fn ask<T: DeserializeOwned>(&self, action: &str) -> Result<T, HelperError> {
+        parse(action, &self.stdout(&[action], &[]).await?)
+    }
+
     fn json<T: DeserializeOwned>(
         &self,
         arguments: &[&str],
         input: &[u8],
     ) -> Result<T, HelperError> {
-        serde_json::from_slice(&self.call(arguments, input)?).map_err(|error| {
-            failed(format!("the helper's answer to {} is unreadable: {error}", arguments[0]))
-        })
+        parse(arguments[0], &self.call(arguments, input)?)
     }
 
     fn call(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, HelperError> {
-        let (status, stdout, stderr) = self.runtime.block_on(self.run(arguments, input))?;
+        self.runtime.block_on(self.stdout(arguments, input))
+    }
+
+    async fn stdout(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, HelperError> {
+        let (status, stdout, stderr) = self.run(arguments, input).await?;
         if status.success() {
             return Ok(stdout);
         }
@@ -128,6 +139,11 @@ impl fmt::Display for HelperError {
             Self::Failed(cause) => cause,
         })
     }
+}
+
+fn parse<T: DeserializeOwned>(action: &str, answer: &[u8]) -> Result<T, HelperError> {
+    serde_json::from_slice(answer)
+        .map_err(|error| failed(format!("the helper's answer to {action} is unreadable: {error}")))
 }
 
 fn failed(cause: String) -> HelperError {

@@ -2,6 +2,7 @@
 
 mod daemon;
 mod guard;
+pub(crate) mod inspect;
 mod status;
 mod tunnel;
 

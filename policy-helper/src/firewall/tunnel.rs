@@ -63,6 +63,12 @@ impl Tunnel {
         }
     }
 
+    /// As [`Self::faults`], without the kernel settings, which the helper may be unable to see.
+    pub fn interface_faults(&self, mesh: &Mesh) -> Result<Vec<String>> {
+        let live = device::read()?.with_context(|| format!("{INTERFACE} is absent"))?;
+        self.misfits(mesh, &live, &Roster::read(mesh)?)
+    }
+
     /// Whether [`Self::mend`] has work. Remembers where the peers are on the way.
     pub fn needs_mending(&mut self, mesh: &Mesh) -> Result<bool> {
         let Some(live) = device::read()? else { return Ok(true) };
@@ -99,6 +105,13 @@ impl Tunnel {
     }
 
     fn faults_of(&self, mesh: &Mesh, live: &Device, roster: &Roster) -> Result<Vec<String>> {
+        let mut faults = self.misfits(mesh, live, roster)?;
+        let settings = SETTINGS.iter().filter(|setting| !setting.holds());
+        faults.extend(settings.map(|setting| format!("{setting} does not hold")));
+        Ok(faults)
+    }
+
+    fn misfits(&self, mesh: &Mesh, live: &Device, roster: &Roster) -> Result<Vec<String>> {
         let mut wrong = self.runtime.block_on(self.interface.faults(address(mesh), DEFAULT_MTU))?;
         wrong.extend((live.public_key != Some(mesh.hub_public_key)).then_some("key"));
         wrong.extend((live.listen_port != mesh.endpoint.port().get()).then_some("port"));
@@ -106,9 +119,7 @@ impl Tunnel {
         let extra =
             roster.is_whole && live.peers.keys().any(|key| !roster.allowed.contains_key(key));
         wrong.extend((lacking || extra).then_some("list of peers"));
-        let settings = SETTINGS.iter().filter(|setting| !setting.holds());
-        let of_interface = wrong.iter().map(|what| format!("{INTERFACE} has the wrong {what}"));
-        Ok(of_interface.chain(settings.map(|setting| format!("{setting} does not hold"))).collect())
+        Ok(wrong.iter().map(|what| format!("{INTERFACE} has the wrong {what}")).collect())
     }
 
     fn peer_update(&mut self, live: &Device, roster: &Roster) -> Update<'static> {

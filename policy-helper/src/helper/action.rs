@@ -9,7 +9,7 @@ use smm_model::text::quoted;
 use smm_model::{Invalid, LinkKey, MAX_TTL_MINUTES};
 use uuid::Uuid;
 
-const USAGE: [(&str, &str); 9] = [
+const USAGE: [(&str, &str); 11] = [
     ("link-list", "[--json]"),
     ("link-connect", "SRC DST PROTO PORT TTL_MINUTES"),
     ("link-disconnect", "SRC DST PROTO PORT"),
@@ -19,6 +19,8 @@ const USAGE: [(&str, &str); 9] = [
     ("reconcile-complete", "UUID"),
     ("peer-add", "NODE ADDRESS KEY"),
     ("peer-remove", "NODE"),
+    ("hub-check", ""),
+    ("rival-list", ""),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub enum Action {
     ReconcileStatus,
     ReconcileComplete(Uuid),
     Peer(Change),
+    HubCheck,
+    RivalList,
 }
 
 impl Action {
@@ -63,6 +67,8 @@ impl Action {
             ["peer-remove", node] => {
                 Self::Peer(Change::RemovePeer { node: node.parse()?, address: None })
             }
+            ["hub-check"] => Self::HubCheck,
+            ["rival-list"] => Self::RivalList,
             _ => bail!(usage(arguments.first().copied())),
         })
     }

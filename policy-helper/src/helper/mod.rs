@@ -64,10 +64,13 @@ fn run() -> Result<String> {
     }
     // Read before locking, or a caller that never finishes would hold the lock.
     let changes = if action == Action::Apply { parse_changes(&read_stdin()?)? } else { Vec::new() };
+    // Listing other tables can be slow, and must not keep a disable waiting for the lock.
+    let locks = !matches!(action, Action::HubCheck | Action::RivalList);
     if testing {
+        ensure!(locks, "this action reads the kernel, so it has no test mode");
         return perform(&mut Rehearsal::from_environment(), action, changes);
     }
-    let _lock = folder::lock()?;
+    let _lock = if locks { folder::lock()? } else { None };
     perform(&mut Kernel::default(), action, changes)
 }
 
@@ -106,6 +109,8 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
                 .try_for_each(|r| r.map(drop))?;
             String::new()
         }
+        Action::HubCheck => line(&serde_json::to_string(&crate::firewall::inspect::checks()?)?),
+        Action::RivalList => line(&serde_json::to_string(&smm_rivals::Rivals::read())?),
         Action::ReconcileStatus => match folder::read_marker(&host.marker_path())? {
             Some(generation) => format!("requested:{generation}\n"),
             None => line("complete"),

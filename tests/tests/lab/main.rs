@@ -5,6 +5,7 @@ mod api;
 mod backups;
 mod deadlines;
 mod disabling;
+mod doctor;
 mod drift;
 mod durability;
 mod emergency;

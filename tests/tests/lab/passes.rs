@@ -43,7 +43,9 @@ fn an_idle_hub_makes_no_call_whatever_other_tables_do() -> Result<()> {
     }
     let generation = lab.hub.ruleset_generation()?;
     sleep(QUIET);
-    assert_eq!(spy.calls()?, ["link-apply"; 3]);
+    // `smm link add` also looks for another firewall in the way.
+    let calls = spy.calls()?.into_iter().filter(|call| call != "rival-list");
+    assert_eq!(calls.collect::<Vec<_>>(), ["link-apply"; 3]);
     assert_eq!(lab.hub.ruleset_generation()?, generation);
     Ok(())
 }

@@ -33,6 +33,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/renew", &[Agent, ExpiredAgent, Operator, Reader, Automation]),
     ("GET /api/v1/automation/links", &[Automation]),
     ("GET /api/v1/control/status", READERS),
+    ("GET /api/v1/control/doctor", READERS),
     ("GET /api/v1/control/events", READERS),
     ("GET /api/v1/control/audit", READERS),
     ("POST /api/v1/control/reconcile", &[Operator]),

@@ -1,0 +1,163 @@
+//! Whether the hub's other firewalls let its Links and its own ports through.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use smm_model::api::{Link, LinkFilter};
+use smm_model::check::{Check, Verdict};
+use smm_model::mesh::{INTERFACE, Mesh};
+use smm_model::{DesiredState, NodeId, Port, Protocol};
+use smm_rivals::{Flow, Rivals, Source, Way};
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
+
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::reconcile::HelperProcess;
+use crate::store::Db;
+
+const NAME: &str = "firewalls";
+/// How long one listing serves, so that adding Links in bulk stays cheap.
+const FRESH: Duration = Duration::from_secs(2);
+/// The longest that a warning may hold up the answer to `smm link add`.
+const WARNING_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_WARNINGS: usize = 5;
+
+/// The last listing, and when it ended.
+#[derive(Default)]
+pub struct Cache(Mutex<Option<(Instant, Arc<Rivals>)>>);
+
+pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
+    let rivals = list(HelperProcess::new(&hub.settings, Handle::current())).await;
+    *hub.rivals.0.lock().await = Some((Instant::now(), rivals.clone()));
+    hub.run(move |hub| {
+        let mesh = hub.mesh();
+        let wanted = LinkFilter { desired_state: Some(DesiredState::Active), ..Default::default() };
+        let flows = hub.store.read(|db| flows(db, &mesh, &db.open_links(wanted)?))?;
+        let mut checks = of_hub(&rivals, &mesh, hub.settings.api_port, flows);
+        if checks.is_empty() {
+            let detail = match rivals.tables.len() {
+                0 => "there is no other firewall".into(),
+                n => format!("other tables: {n}; none blocks a Link or the hub's ports"),
+            };
+            checks.push(Check::ok(NAME, detail));
+        }
+        Ok(checks)
+    })
+    .await
+}
+
+/// For `init`, which is root and needs no helper.
+pub fn warnings_at_init(mesh: &Mesh, api_port: Port) -> Vec<String> {
+    warnings(of_hub(&Rivals::read(), mesh, api_port, Vec::new()), Verdict::Warning)
+}
+
+/// For Links that have just converged. They only add to an answer, so this never fails, and what
+/// is in doubt is left to `smm doctor`.
+pub async fn warnings_for(hub: &Hub, links: Vec<Link>) -> Vec<String> {
+    let rivals = {
+        let mut cache = hub.rivals.0.lock().await;
+        match cache.as_ref().filter(|(at, _)| at.elapsed() < FRESH) {
+            Some((_, rivals)) => rivals.clone(),
+            None => {
+                let helper = HelperProcess::new(&hub.settings, Handle::current());
+                let rivals = list(helper.within(WARNING_PATIENCE)).await;
+                cache.insert((Instant::now(), rivals)).1.clone()
+            }
+        }
+    };
+    if rivals.tables.is_empty() {
+        return Vec::new();
+    }
+    let checks = hub.run(move |hub| {
+        let flows = hub.store.read(|db| flows(db, &hub.mesh(), &links))?;
+        Ok([rivals.flowtable_faults(), rivals.checks(NAME, flows)].concat())
+    });
+    warnings(checks.await.unwrap_or_default(), Verdict::Fault)
+}
+
+async fn list(helper: HelperProcess) -> Arc<Rivals> {
+    let unread = |cause| Rivals { tables: Vec::new(), unread: vec![format!("{cause}")] };
+    Arc::new(helper.ask("rival-list").await.unwrap_or_else(unread))
+}
+
+fn warnings(checks: Vec<Check>, least: Verdict) -> Vec<String> {
+    let serious = checks.into_iter().filter(|check| check.verdict >= least).take(MAX_WARNINGS);
+    serious
+        .map(|check| format!("{}; fix: {}", check.detail, check.fix.unwrap_or_default()))
+        .collect()
+}
+
+fn of_hub(
+    rivals: &Rivals,
+    mesh: &Mesh,
+    api_port: Port,
+    mut flows: Vec<(String, Flow)>,
+) -> Vec<Check> {
+    // Until there is a forwarded Link, one that is likely stands for those to come.
+    if !flows.iter().any(|(_, flow)| flow.way == Way::Forwarded) {
+        let mut addresses = mesh.network.node_addresses();
+        if let (Some(from), Some(to), Ok(ssh)) = (addresses.next(), addresses.next(), "22".parse())
+        {
+            let flow = Flow::of_link(Way::Forwarded, from, to, Protocol::Tcp, ssh);
+            flows.push(("Links between nodes".into(), flow));
+        }
+    }
+    let mut checks = [rivals.flowtable_faults(), rivals.checks(NAME, flows)].concat();
+    let Some((interface, destination)) = outward(mesh) else { return checks };
+    let ports =
+        [("WireGuard", Protocol::Udp, mesh.endpoint.port()), ("API", Protocol::Tcp, api_port)];
+    for (what, protocol, port) in ports {
+        let from = |source| {
+            let (way, interface) = (Way::Delivered, interface.clone());
+            let flow = Flow { way, interface, source, destination, protocol, port };
+            rivals.checks(NAME, [(format!("the hub's {what} port {port}/{protocol}"), flow)]).pop()
+        };
+        checks.extend(from(Source::Stranger).map(|mut check| {
+            let admits_some = from(Source::Unknown).is_none_or(|any| any.verdict != Verdict::Fault);
+            if check.verdict == Verdict::Fault && admits_some {
+                check.verdict = Verdict::Warning;
+                check.detail += ", except from some addresses";
+            }
+            check
+        }));
+    }
+    checks
+}
+
+fn flows(db: &Db<'_>, mesh: &Mesh, links: &[Link]) -> Result<Vec<(String, Flow)>> {
+    let mut addresses: BTreeMap<NodeId, Ipv4Addr> =
+        db.nodes()?.into_iter().map(|node| (node.id, node.address)).collect();
+    addresses.insert(NodeId::hub(), mesh.network.hub());
+    let flow = |link: &Link| {
+        let Link { source_node_id: source, target_node_id: target, protocol, port, .. } = link;
+        let (from, to) = (*addresses.get(source)?, *addresses.get(target)?);
+        let way = if to == mesh.network.hub() { Way::Delivered } else { Way::Forwarded };
+        let label = format!("{source} -> {target} {port}/{protocol}");
+        Some((label, Flow::of_link(way, from, to, *protocol, *port)))
+    };
+    Ok(links.iter().filter_map(flow).collect())
+}
+
+/// Where nodes most likely arrive: at the endpoint's address, or else by the default route.
+fn outward(mesh: &Mesh) -> Option<(String, IpAddr)> {
+    let endpoint: Option<IpAddr> = mesh.endpoint.host().parse().ok();
+    let routes = std::fs::read_to_string("/proc/self/net/route").unwrap_or_default();
+    let default = routes.lines().find_map(|route| {
+        let fields: Vec<&str> = route.split_whitespace().collect();
+        (fields.get(7) == Some(&"00000000")).then(|| fields[0])
+    });
+    let addresses = nix::ifaddrs::getifaddrs().ok()?.filter_map(|found| {
+        let address = found.address?;
+        let v4 = address.as_sockaddr_in().map(|v4| IpAddr::from(v4.ip()));
+        Some((found.interface_name, v4.or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))?))
+    });
+    let wants_v6 = endpoint.is_some_and(|address| address.is_ipv6());
+    addresses.filter(|(name, address)| name != INTERFACE && !address.is_loopback()).min_by_key(
+        |(name, address)| {
+            (Some(*address) != endpoint, address.is_ipv6() != wants_v6, Some(&**name) != default)
+        },
+    )
+}
