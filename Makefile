@@ -1,8 +1,8 @@
-.PHONY: programs packages install build demo demo-shell test test-kernel lint lab-packages
+.PHONY: acceptance programs packages install build demo demo-shell test test-kernel lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
-LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 nftables openssl sudo wireguard-go wireguard-tools
+LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 iptables nftables openssl sudo ufw wireguard-go wireguard-tools
 
 # The lab's tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
@@ -51,6 +51,10 @@ packages: programs
 install: programs
 	$(if $(DESTDIR),,@scripts/as-root "installing smm under $(PREFIX)") \
 		env DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" packaging/install "$(PROGRAMS)" $(PARTS)
+
+acceptance: packages
+	@scripts/install-packages iproute2 jq lintian mmdebstrap openssh-client procps systemd-container
+	@scripts/as-root "booting four hosts in throwaway namespaces" acceptance/bed.sh acceptance/run.sh $(CHECKS)
 
 lab-packages:
 	@scripts/install-packages $(LAB_PACKAGES)

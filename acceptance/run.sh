@@ -1,0 +1,20 @@
+#!/bin/bash
+# usage: acceptance/bed.sh acceptance/run.sh [CHECK...]
+# Installs target/packages in a bed, then runs the named scripts of checks/, by default all.
+set -euo pipefail
+cd "$(dirname "$0")/checks"
+
+# Any may run alone. Those that leave the hub changed come last.
+[ $# != 0 ] || set -- lintian mesh units names doctors boot idle upgrade move removal
+for check in install "$@"; do
+    echo "#### $check (at $SECONDS s)"
+    if ! timeout --foreground 300 "./$check.sh"; then
+        for host in hub source home; do
+            echo "---- the end of the journal on $host"
+            on "$host" journalctl --no-pager --quiet --lines=8 --unit='smm-*' || true
+        done
+        echo "ACCEPTANCE=FAIL in $check"
+        exit 1
+    fi
+done
+echo "ACCEPTANCE=PASS in $SECONDS s"
