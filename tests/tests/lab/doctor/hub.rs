@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use smm_lab::probe::{expect_closed, expect_open};
-use smm_lab::{Host, Lab, Spy, eventually};
+use smm_lab::{HELPER, Host, Lab, Spy, eventually};
+use smm_model::check::{Check, Verdict};
 
 use super::{HUB, apply_fix, expect_well, fix_for};
 
@@ -80,6 +81,39 @@ fn a_disable_does_not_wait_for_a_listing_of_other_firewalls() -> Result<()> {
     assert!(doctor.try_wait()?.is_none());
     lab.hub.host.write("/run/lab/spy/go", "")?;
     assert!(doctor.wait()?.success());
+    lab.close();
+    Ok(())
+}
+
+#[test]
+fn forwarding_is_read_where_proc_sys_is_hidden() -> Result<()> {
+    let (mut lab, []) = Lab::with_nodes([])?;
+    lab.hub.kill_firewall();
+    let sandboxed = format!(
+        "unshare --mount sh -ec 'mount -t proc -o subset=pid proc /proc; {HELPER} hub-check'"
+    );
+    for (value, verdict) in [(0, Verdict::Fault), (1, Verdict::Ok)] {
+        lab.hub.host.tune("ipv4/conf/smm0/forwarding", value)?;
+        let checks: Vec<Check> = serde_json::from_str(&lab.hub.host.sh(&sandboxed)?)?;
+        for check in checks.iter().filter(|check| check.name != "watcher") {
+            let expected = if check.name == "forwarding" { verdict } else { Verdict::Ok };
+            assert_eq!(check.verdict, expected, "{check:?}");
+        }
+        assert!(checks.iter().any(|check| check.name == "forwarding"));
+    }
+    lab.close();
+    Ok(())
+}
+
+#[test]
+fn a_node_whose_clock_is_far_out_is_named() -> Result<()> {
+    let (mut lab, []) = Lab::with_nodes([])?;
+    let (mut agent, _) = lab.add_agent("a")?;
+    expect_well(&lab.hub.host, HUB)?;
+    agent.shift_clock(3600);
+    agent.start()?;
+    eventually("a is named", || Ok(fix_for(&lab.hub.host, HUB, "the hub's: a (+3").is_ok()))?;
+    agent.close();
     lab.close();
     Ok(())
 }
