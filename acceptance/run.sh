@@ -8,7 +8,11 @@ cd "$(dirname "$0")/checks"
 [ $# != 0 ] || set -- lintian mesh units names doctors boot idle upgrade move removal
 for check in install "$@"; do
     echo "#### $check (at $SECONDS s)"
-    if ! timeout --foreground 300 "./$check.sh"; then
+    if [ "$check" = lintian ]; then
+        # It needs no host, and the others mostly wait.
+        nice ./lintian.sh &
+        lintian=$!
+    elif ! timeout --foreground 300 "./$check.sh"; then
         for host in hub source home; do
             echo "---- the end of the journal on $host"
             on "$host" journalctl --no-pager --quiet --lines=8 --unit='smm-*' || true
@@ -17,4 +21,8 @@ for check in install "$@"; do
         exit 1
     fi
 done
+if [ -n "${lintian:-}" ] && ! wait "$lintian"; then
+    echo "ACCEPTANCE=FAIL in lintian"
+    exit 1
+fi
 echo "ACCEPTANCE=PASS in $SECONDS s"
