@@ -17,24 +17,15 @@ mkdir "$BED/unpacked"
 (cd "$BED/unpacked" && tar -xf "$BED/share/copied-off" && sha256sum --quiet -c SHA256SUMS)
 ok "the timer's service makes a backup, and hands it to the command that copies it off"
 
-# The hosts have this machine's clock, and a doctor is right to report it where nothing synchronises it.
-healthy() {
-    local said
-    said=$(on "$1" "$2" doctor 2>&1) && return
-    echo "$said"
-    [ "$(on "$1" timedatectl show --value --property=NTPSynchronized)" = no ] &&
-        [ "$(awk '$1 == "FAULT" { print $2 }' <<<"$said")" = clock ]
-}
-
 # usage: examine HOST DOCTOR UNIT...
 examine() {
     local unit
-    eventually 10 healthy "$1" "$2"
+    eventually 10 on "$1" "$2" doctor
     for unit in "${@:3}"; do
         on "$1" systemctl stop "$unit"
         refused "systemctl .*$unit" on "$1" "$2" doctor
         on "$1" systemctl start "$unit"
-        eventually 10 healthy "$1" "$2"
+        eventually 10 on "$1" "$2" doctor
     done
     ok "$2 doctor finds no fault of smm's, and names a stopped unit"
 }

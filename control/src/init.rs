@@ -18,10 +18,7 @@ pub const UNITS: [&str; 3] = ["smm-firewall.service", "smm-control.service", "sm
 
 pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) -> Result<()> {
     ensure!(Uid::effective().is_root(), "init must run as root; use sudo");
-    ensure!(
-        !Path::new(AGENT_MEMBERSHIP).exists(),
-        "this machine is a node, and a hub would take its tunnel over; run `smm-agent leave` first"
-    );
+    refuse_node()?;
     let mesh_folder = MeshFolder(settings.mesh_folder.clone());
     let before = mesh_folder.mesh_if_any()?;
     let kept = before.as_ref().map(|mesh| mesh.network);
@@ -32,7 +29,7 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
         );
     }
     if kept.is_none() {
-        refuse_overlap(network.unwrap_or_default())?;
+        refuse_overlap(network.unwrap_or_default(), "choose another with --network")?;
     }
     make_folders(settings)?;
     if !Path::new(settings::FILE).exists() {
@@ -100,12 +97,20 @@ pub fn make_folders(settings: &Settings) -> Result<()> {
     }
 }
 
+pub fn refuse_node() -> Result<()> {
+    ensure!(
+        !Path::new(AGENT_MEMBERSHIP).exists(),
+        "this machine is a node, and a hub would take its tunnel over; run `smm-agent leave` first"
+    );
+    Ok(())
+}
+
 /// The guard would cut the hub off from a network of its own that shares addresses with the mesh.
-pub fn refuse_overlap(network: Network) -> Result<()> {
+pub fn refuse_overlap(network: Network, advice: &str) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     match runtime.block_on(async { Interface::connect()?.overlap(network.net()).await })? {
         Some(local) => {
-            bail!("the mesh network {network} overlaps {local}; choose another with --network")
+            bail!("the mesh network {network} overlaps {local}; {advice}")
         }
         None => Ok(()),
     }

@@ -10,6 +10,8 @@ use atomic_write_file::AtomicWriteFile;
 use atomic_write_file::unix::OpenOptionsExt;
 use nix::unistd::{setfsgid, setfsuid};
 
+pub type Draft = AtomicWriteFile;
+
 /// Replaces a file atomically. Its mode is `mode` whatever the umask, and never wider on the way.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     let write = || {
@@ -21,7 +23,7 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> 
 }
 
 /// As [`replace`], for content that is streamed: it takes the file's place on `commit`.
-pub fn draft(path: &Path, mode: u32) -> std::io::Result<AtomicWriteFile> {
+pub fn draft(path: &Path, mode: u32) -> std::io::Result<Draft> {
     let mut options = AtomicWriteFile::options();
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
     let file = options.preserve_mode(false).preserve_owner(false).open(path)?;

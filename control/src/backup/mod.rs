@@ -40,15 +40,7 @@ pub fn run(settings: &Settings, scheduled: bool) -> Result<()> {
     }
     mesh_folder.mesh()?;
     let desk = Desk::open(&settings.backup.folder)?;
-    let gathered = desk.scratch("gathered")?;
-    gather(settings, &gathered)?;
-    let draft = desk.work.path().join("archive");
-    archive::write(&gathered, &draft)?;
-    fs::remove_dir_all(gathered)?;
-    archive::unpack(&draft, &desk.scratch("verified")?).context("the new archive is faulty")?;
-
-    let path = desk.fresh_name(if scheduled { SCHEDULED } else { BY_HAND }, SUFFIX);
-    fs::rename(draft, &path).and_then(|()| desk.lock.sync_all())?;
+    let path = desk.back_up(settings, if scheduled { SCHEDULED } else { BY_HAND })?;
     println!("{}", path.display());
     file::replace(
         &settings.mesh_folder.join(files::LAST_BACKUP),
@@ -73,6 +65,8 @@ impl Desk {
     const WORK: &str = ".work-";
 
     fn open(folder: &Path) -> Result<Self> {
+        // They would come along into control's folder.
+        nix::unistd::setgroups(&[]).context("cannot give up root's groups")?;
         require_roots_alone(folder)?;
         if !folder.exists() {
             file::make_folder(folder, (0, 0), 0o700)?;
@@ -84,6 +78,17 @@ impl Desk {
         let work = TempDir::with_prefix_in(Self::WORK, folder)?;
         file::make_folder(work.path(), (0, 0), 0o700)?;
         Ok(Self { work, folder: folder.into(), lock })
+    }
+
+    fn back_up(&self, settings: &Settings, prefix: &str) -> Result<PathBuf> {
+        let (gathered, draft) = (self.scratch("gathered")?, self.work.path().join("archive"));
+        gather(settings, &gathered)?;
+        archive::write(&gathered, &draft)?;
+        fs::remove_dir_all(gathered)?;
+        archive::unpack(&draft, &self.scratch("verified")?).context("the new archive is faulty")?;
+        let path = self.fresh_name(prefix, SUFFIX);
+        fs::rename(draft, &path).and_then(|()| self.lock.sync_all())?;
+        Ok(path)
     }
 
     fn scratch(&self, name: &str) -> Result<PathBuf> {

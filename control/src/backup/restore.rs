@@ -8,7 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
 use serde_json::json;
-use smm_daemon::{file, service};
+use smm_daemon::file::{self, Draft};
+use smm_daemon::service;
 use smm_model::mesh::files;
 use smm_wireguard::Interface;
 
@@ -33,7 +34,9 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
         archive::unpack(path, &unpacked).with_context(refused)?;
     let text = file::read(&unpacked.join(archive::SETTINGS))?.unwrap_or_default();
     let restored = Settings::with_environment(&text).with_context(refused)?;
-    init::refuse_overlap(mesh.network).with_context(refused)?;
+    init::refuse_node().with_context(refused)?;
+    init::refuse_overlap(mesh.network, "restore on a machine without that network")
+        .with_context(refused)?;
 
     println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
     let (then, now) = (store.read(Access::of)?, present_access(settings, &desk));
@@ -49,12 +52,16 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
     })?;
     let ready = desk.scratch("ready")?;
     store::snapshot(&unpacked, &ready)?;
-    fs::rename(ready.join(store::FILE), unpacked.join("ready.db"))?;
 
     service::stop_units(&DAEMONS)?;
-    let replaced = replace(&restored, &desk, &unpacked);
+    let prepared = prepare(settings, &restored, &desk, &ready.join(store::FILE));
+    let (locks, database) =
+        prepared.with_context(refused).inspect_err(|_| drop(service::start_units(&DAEMONS)))?;
+    replace(&restored, &unpacked, database).context(
+        "the restore is half done, so the hub is left stopped; mend the cause and run it again",
+    )?;
+    drop(locks);
     let started = service::start_units(&init::UNITS);
-    replaced?;
     println!("Restored. Nodes look for the hub at {}, so that must lead here.", mesh.endpoint);
     if restored.mesh_folder.join(files::DISABLED).exists() {
         println!("The mesh is disabled; `smm-firewall enable` brings it back.");
@@ -80,27 +87,55 @@ fn list(heading: &str, lines: Vec<String>) {
     lines.iter().for_each(|line| println!("  {line}"));
 }
 
-/// If it is cut off, running it again finishes the job.
-fn replace(settings: &Settings, desk: &Desk, unpacked: &Path) -> Result<()> {
+/// All that needs room or can be refused. It changes nothing that the hub runs on, and gives the
+/// locks that keep the daemons out and the new database, not yet in place.
+fn prepare(
+    present: &Settings,
+    settings: &Settings,
+    desk: &Desk,
+    database: &Path,
+) -> Result<([File; 2], Draft)> {
     init::make_folders(settings)?;
     let data = &settings.data_folder;
-    let _no_control = serve::claim(data).context("stop smm-control first")?;
+    let no_control = serve::claim(data).context("stop smm-control first")?;
     let mesh_lock = settings.mesh_folder.join(files::LOCK);
-    let _no_repair = archive::create(&mesh_lock)
-        .or_else(|_| File::open(&mesh_lock))
-        .and_then(|lock| lock.lock().map(|()| lock))?;
+    let no_repair = archive::create(&mesh_lock).or_else(|_| File::open(&mesh_lock))?;
+    no_repair.lock()?;
 
+    // What cannot be made into a sound archive is kept as it is.
+    if let Ok(archive) = desk.back_up(present, "smm-replaced-") {
+        println!("What it replaces is kept in {}; restoring that undoes this.", archive.display());
+    } else {
+        keep_files(settings, desk)?;
+    }
+    let mut database = File::open(database)?;
+    let draft = file::as_owner_of(data, || {
+        let mut draft = file::draft(&data.join(store::FILE), 0o600)?;
+        io::copy(&mut database, &mut draft).and_then(|_| draft.sync_all())?;
+        Ok(draft)
+    });
+    Ok((
+        [no_control, no_repair],
+        draft.with_context(|| format!("cannot write in {}", data.display()))?,
+    ))
+}
+
+fn keep_files(settings: &Settings, desk: &Desk) -> Result<()> {
     let kept = desk.scratch("kept")?;
     for name in [store::FILE, JOURNALS[0], authority::FILE] {
-        copy_from_data(data, name, &kept)?;
+        copy_from_data(&settings.data_folder, name, &kept)?;
     }
     copy_roots_files(settings, &kept)?;
     if fs::read_dir(&kept)?.next().is_some() {
         let place = desk.fresh_name("replaced-", "");
         fs::rename(kept, &place).and_then(|()| desk.lock.sync_all())?;
-        println!("What it replaces is kept in {}.", place.display());
+        println!("The files that it replaces are kept in {}.", place.display());
     }
+    Ok(())
+}
 
+/// If it is cut off, running it again finishes the job.
+fn replace(settings: &Settings, unpacked: &Path, database: Draft) -> Result<()> {
     // Without the interface, smm-firewall starts cold, and no present Link meets a restored peer.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     runtime.block_on(async { Interface::connect()?.remove().await })?;
@@ -112,14 +147,10 @@ fn replace(settings: &Settings, desk: &Desk, unpacked: &Path) -> Result<()> {
             None => drop(file::remove(&path)?),
         }
     }
-    let mut database = File::open(unpacked.join("ready.db"))?;
-    let authority = fs::read(unpacked.join(authority::FILE))?;
+    let (data, authority) = (&settings.data_folder, fs::read(unpacked.join(authority::FILE))?);
     file::as_owner_of(data, || {
-        let mut draft = file::draft(&data.join(store::FILE), 0o600)?;
-        io::copy(&mut database, &mut draft)?;
         file::replace(&data.join(authority::FILE), authority, 0o600)?;
         JOURNALS.iter().try_for_each(|name| file::remove(&data.join(name)).map(drop))?;
-        Ok(draft.commit()?)
+        Ok(database.commit()?)
     })
-    .with_context(|| format!("cannot write in {}", data.display()))
 }

@@ -34,6 +34,14 @@ pub async fn units() -> Vec<Check> {
             }
         });
     }
+    if ask("systemctl", &["is-failed", "smm-backup.service"]).await.is_some() {
+        let fix = "journalctl -u smm-backup  # mend that, then: sudo systemctl start smm-backup";
+        faults.push(Check::fault(
+            "units",
+            "the last daily backup, or its copy off the host, failed",
+            fix,
+        ));
+    }
     if faults.is_empty() { vec![Check::ok("units", "active, and enabled at boot")] } else { faults }
 }
 
@@ -42,7 +50,7 @@ pub async fn clock() -> Check {
     match ask("timedatectl", &["show", "-p", "NTPSynchronized", "--value"]).await.as_deref() {
         Some("yes") => Check::ok("clock", "synchronised"),
         Some("no") => {
-            Check::fault("clock", "not synchronised; deadlines and certificates rely on it", fix)
+            Check::warning("clock", "not synchronised; deadlines and certificates rely on it", fix)
         }
         _ => Check::warning("clock", "cannot tell whether it is synchronised", fix),
     }

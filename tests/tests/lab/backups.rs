@@ -58,10 +58,13 @@ fn a_restore_lists_what_it_revives_and_keeps_what_it_replaces() -> Result<()> {
     Api::local(&lab.hub).get("/api/v1/control/events?after=3&follow=false")?.expect(410)?;
     assert_eq!(lab.hub.count_events("identity.enrolled")?, 1);
     assert_eq!(lab.hub.count_events("hub.restored")?, 1);
-    lab.hub.host.sh(
-        "cd /var/backups/smm/replaced-*; test -s hub.key; grep -q identity.revoke control.db*",
-    )?;
-    Ok(())
+
+    lab.hub.kill_daemons();
+    lab.hub.host.sh("echo junk >/var/lib/smm/control/ca.pem; smm-control restore --yes /var/backups/smm/smm-replaced-*")?;
+    assert_eq!(lab.hub.host.sh("cat /var/backups/smm/replaced-*/ca.pem")?, "junk\n");
+    lab.hub.start()?;
+    expect_open(&lost)?;
+    expect_closed(&revived)
 }
 
 #[test]
