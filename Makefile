@@ -1,4 +1,4 @@
-.PHONY: acceptance programs packages install build demo demo-shell test test-kernel lint lab-packages
+.PHONY: bench fuzz acceptance programs packages install build demo demo-shell test test-kernel lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -25,6 +25,26 @@ test-kernel: lab-packages
 	cargo build --workspace --locked --all-targets
 	cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/vm/run"]' \
 		test --workspace --locked --test lab -- $(TESTS)
+
+fuzz:
+	@scripts/install-packages g++ libc6-dev
+	fuzz/run $(TARGETS)
+
+# ROWS="pass flush" picks rows. BRIEF=1 runs them at a tiny size on the debug build.
+BENCH_PROFILE = $(if $(BRIEF),dev,release)
+EXPORTER = target/exporter/usr/bin/prometheus-node-exporter
+
+bench: lab-packages $(EXPORTER)
+	cargo build --workspace --locked --bins --profile $(BENCH_PROFILE)
+	@$(CARGO_LAB) run --quiet --locked --profile $(BENCH_PROFILE) --bin smm-bench -- \
+		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" $(ROWS)
+
+# Unpacked only: installing it would start a service that listens on every address.
+$(EXPORTER):
+	apt-cache show $(@F) >/dev/null 2>&1 || scripts/as-root "fetching the package lists" apt-get update -q
+	mkdir -p target/exporter
+	cd target/exporter && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(@F) && \
+		dpkg -x $(@F)_*.deb . && rm $(@F)_*.deb
 
 lint:
 	@scripts/install-packages gcc libc6-dev shellcheck

@@ -49,6 +49,10 @@ impl Agent {
         Ok(())
     }
 
+    pub fn id(&self) -> Result<u32> {
+        self.daemon.as_ref().map(Daemon::id).context("smm-agent is not running")
+    }
+
     pub fn kill(&mut self) {
         self.daemon = None;
     }

@@ -77,6 +77,14 @@ impl Hub {
         self.firewall.as_ref().context("smm-firewall is not running")?.freeze()
     }
 
+    pub fn firewall_id(&self) -> Result<u32> {
+        self.firewall.as_ref().map(Daemon::id).context("smm-firewall is not running")
+    }
+
+    pub fn control_id(&self) -> Result<u32> {
+        self.control.as_ref().map(Daemon::id).context("smm-control is not running")
+    }
+
     pub fn kill_firewall(&mut self) {
         self.firewall = None;
     }

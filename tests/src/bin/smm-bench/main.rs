@@ -1,0 +1,95 @@
+//! `make bench`: prints the table of `docs/performance.md`.
+
+mod fleet;
+mod meshes;
+mod pulse;
+mod report;
+mod rows;
+mod usage;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::meshes::Meshes;
+use crate::rows::ROWS;
+
+const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH [ROW...]";
+
+/// How much work a run does.
+#[derive(Clone, Copy)]
+pub struct Size {
+    /// Links on the small, the medium and the large hub. Each has an agent for every ten.
+    pub links: [usize; 3],
+    pub past_policies: usize,
+    /// Samples of something that takes seconds, and of something quick.
+    pub few: usize,
+    pub many: usize,
+    pub transfer_bytes: usize,
+    pub packets: u32,
+    pub idle: Duration,
+    pub metrics_span: Duration,
+}
+
+const FULL: Size = Size {
+    links: [100, 1000, 10_000],
+    past_policies: 100_000,
+    few: 5,
+    many: 20,
+    transfer_bytes: 16 << 20,
+    packets: 20_000,
+    idle: Duration::from_secs(60),
+    metrics_span: Duration::from_hours(7 * 24),
+};
+
+const BRIEF: Size = Size {
+    links: [20, 20, 40],
+    past_policies: 100,
+    few: 1,
+    many: 2,
+    transfer_bytes: 1 << 16,
+    packets: 100,
+    idle: Duration::from_millis(500),
+    metrics_span: Duration::from_hours(2),
+};
+
+pub struct Bench {
+    pub size: Size,
+    pub meshes: Meshes,
+    /// The path of `prometheus-node-exporter`.
+    pub exporter: String,
+}
+
+fn main() -> Result<()> {
+    let (mut brief, mut exporter, mut chosen) = (false, None, Vec::new());
+    let mut arguments = std::env::args().skip(1);
+    while let Some(argument) = arguments.next() {
+        match argument.to_lowercase().as_str() {
+            "--brief" => brief = true,
+            "--exporter" => exporter = arguments.next(),
+            name if ROWS.iter().any(|(row, _)| *row == name) => chosen.push(name.to_owned()),
+            _ => {
+                let names: Vec<_> = ROWS.iter().map(|(name, _)| *name).collect();
+                bail!("no row named {argument:?}; there are {}\n{USAGE}", names.join(", "));
+            }
+        }
+    }
+    let (size, exporter) = (if brief { BRIEF } else { FULL }, exporter.context(USAGE)?);
+    let bench = Bench { size, meshes: Meshes::default(), exporter };
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+
+    let start = Instant::now();
+    println!("{}\n\n{}", usage::machine()?, report::HEADING);
+    for (name, row) in ROWS {
+        if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
+            for line in row(&bench).with_context(|| format!("the row {name} failed"))? {
+                println!("{}", line.markdown(name, !brief));
+            }
+        }
+    }
+    println!("\nThe run took {:.0} s.", start.elapsed().as_secs_f64());
+    bench.meshes.close();
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Hubs of each size, built through the API when a row first asks for one.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use rusqlite::Connection;
+use smm_lab::probe::{Path, expect_open};
+use smm_lab::{Lab, Node, TABLE};
+use tempfile::TempDir;
+
+use crate::fleet::{self, Fleet};
+
+/// The Links on a hub that stands for "no load".
+pub const FEW_LINKS: usize = 10;
+const PORTS: [u16; 10] = [22, 80, 443, 3306, 5432, 6379, 8080, 8443, 9090, 9100];
+
+#[derive(Default)]
+pub struct Meshes(RefCell<BTreeMap<usize, Rc<Mesh>>>);
+
+/// A hub with this many Links, a simulated agent for every ten, and two nodes that carry traffic.
+pub struct Mesh {
+    pub links: usize,
+    pub fleet: Fleet,
+    pub lab: Lab,
+    /// Open, and the last in the chain.
+    pub tcp: Path,
+    pub udp: Path,
+    state: TempDir,
+}
+
+impl Meshes {
+    /// The mesh that rows share. They leave its Links as they found them.
+    pub fn with(&self, links: usize) -> Result<Rc<Mesh>> {
+        let known = self.0.borrow().get(&links).cloned();
+        let mesh = known.map_or_else(|| Mesh::build(links).map(Rc::new), Ok)?;
+        self.0.borrow_mut().insert(links, mesh.clone());
+        mesh.fleet.check().map(|()| mesh)
+    }
+
+    pub fn close(self) {
+        self.0.take().into_values().filter_map(Rc::into_inner).for_each(Mesh::close);
+    }
+}
+
+impl Mesh {
+    pub fn build(links: usize) -> Result<Self> {
+        let mut lab = Lab::boot()?;
+        // A lab's files are in memory, where a commit would wait for no disk.
+        let state = tempfile::Builder::new().prefix("smm-bench-").tempdir_in("/var/tmp")?;
+        let folder = state.path().display();
+        lab.hub
+            .host
+            .sh(&format!("cp -a /var/lib/smm/. {folder}; mount --bind {folder} /var/lib/smm"))?;
+        lab.hub.start()?;
+        let [source, target]: [Node; 2] = lab.join_all(["source", "target"])?;
+        let [tcp, udp] = source.tcp_and_udp(&target, 5000);
+
+        let agents = links / PORTS.len();
+        let mut fleet = Fleet::enrol(&lab.hub, agents)?;
+        fleet.open((0..agents).map(|agent| match agent {
+            // Two short, to make room for the two that carry traffic.
+            0 => (fleet::name(0), target.name().into(), PORTS[2..].into()),
+            _ => (fleet::name(agent), fleet::name(agent - 1), PORTS.into()),
+        }))?;
+        let paths = [udp.clone(), tcp.clone()];
+        lab.hub.allow(&paths)?;
+        expect_open(&paths)?;
+        fleet.come_alive()?;
+        let mesh = Self { links, fleet, lab, tcp, udp, state };
+        mesh.lab.hub.settle()?;
+        mesh.pass().map(|()| mesh)
+    }
+
+    /// `smm reconcile`, which must find every Link in the kernel and right.
+    pub fn pass(&self) -> Result<()> {
+        let report = self.lab.hub.json("reconcile")?;
+        ensure!(report["converged"] == self.links && report["changed"] == 0, "drift: {report}");
+        Ok(())
+    }
+
+    pub fn list_table(&self) -> Result<String> {
+        self.lab.hub.host.run(&format!("nft -j list table {TABLE}"))
+    }
+
+    /// The table as a script for `nft -f`.
+    pub fn table_script(&self) -> Result<String> {
+        self.lab.hub.host.run(&format!("nft list table {TABLE}"))
+    }
+
+    pub fn database(&self, file: &str) -> Result<Connection> {
+        Ok(Connection::open(self.state.path().join("control").join(file))?)
+    }
+
+    pub fn close(self) {
+        self.lab.close();
+    }
+}

@@ -1,0 +1,30 @@
+//! What is measured. A row is a function that gives lines of the table, and an entry in [`ROWS`].
+
+mod agents;
+mod changes;
+mod footprint;
+mod packets;
+mod passes;
+
+use anyhow::Result;
+
+use crate::Bench;
+use crate::report::Line;
+
+type Row = fn(&Bench) -> Result<Vec<Line>>;
+
+/// `memory` comes late, so that control's peak covers the rows before it.
+pub const ROWS: &[(&str, Row)] = &[
+    ("pass", passes::beside_listing),
+    ("status", passes::beside_status_calls),
+    ("history", passes::over_history),
+    ("disable", changes::disable),
+    ("add", changes::add),
+    ("flush", changes::flush),
+    ("throughput", packets::throughput),
+    ("denied", packets::denied),
+    ("heartbeats", agents::heartbeats),
+    ("metrics", agents::metrics_growth),
+    ("memory", footprint::memory),
+    ("idle", footprint::idle),
+];
