@@ -76,5 +76,14 @@ acceptance: packages
 	@scripts/install-packages iproute2 jq lintian mmdebstrap openssh-client procps systemd-container
 	@scripts/as-root "booting four hosts in throwaway namespaces" acceptance/bed.sh acceptance/run.sh $(CHECKS)
 
+# Unlike the packages, the campaign takes the debug programs unless PROFILE is given.
+CHAOS_PROFILE = $(if $(filter file,$(origin PROFILE)),dev,$(PROFILE))
+
+chaos: lab-packages
+	cargo build --workspace --locked --profile $(CHAOS_PROFILE) \
+		$(addprefix --bin ,smm smm-agent smm-control smm-firewall smm-policy-helper smm-chaos)
+	@scripts/cargo-runner $(or $(CARGO_TARGET_DIR),target)/$(CHAOS_PROFILE:dev=debug)/smm-chaos \
+		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(ONLY:%=--only %)
+
 lab-packages:
 	@scripts/install-packages $(LAB_PACKAGES)

@@ -29,6 +29,12 @@ impl Underlay {
         host.run(&format!("ip address add {}/24 dev eth0", Self::address(port))).map(drop)
     }
 
+    /// Takes the port off the switch or puts it back. Its host still sees a live cable.
+    pub fn set_connected(&self, port: u8, is_connected: bool) -> Result<()> {
+        let master = if is_connected { "master switch" } else { "nomaster" };
+        self.switch.run(&format!("ip link set port{port} {master}")).map(drop)
+    }
+
     pub fn unplug(&self, port: u8) -> Result<()> {
         self.switch.run(&format!("ip link delete port{port}")).map(drop)
     }

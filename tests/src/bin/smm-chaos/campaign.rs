@@ -1,0 +1,172 @@
+//! One fault after another in one lab, and the proofs that the probes can see a leak.
+
+use std::sync::{Arc, PoisonError};
+use std::thread::{self, JoinHandle, sleep};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use fastrand::Rng;
+use serde_json::Value;
+use smm_lab::TABLE;
+
+use crate::faults::{Fault, Kind};
+use crate::operator::Change;
+use crate::probes::Tally;
+use crate::victims;
+use crate::world::{CHANGING, Healing, World};
+
+/// Longer than any pass that an earlier fault may still have coming.
+const CALM: Duration = Duration::from_millis(1200);
+const EXPOSURE: Duration = Duration::from_millis(1500);
+
+/// One fault and what came of it.
+pub struct Round {
+    pub kind: Kind,
+    pub tally: Tally,
+    pub healing: Healing,
+    pub needless_pass: bool,
+    pub asked: u64,
+    pub acknowledged: u64,
+    /// The fault's deeds and the operator's commands.
+    pub story: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Sabotage {
+    Guard,
+    Gate,
+}
+
+/// Strikes once with each of `kinds`, and hands each round over as it ends. It stops early at a
+/// hub that does not heal, as the next fault might take the last defence.
+pub fn run(seed: u64, kinds: &[Kind], mut ended: impl FnMut(usize, Round)) -> Result<()> {
+    let (mut world, mut rng) = (World::build()?, Rng::with_seed(seed));
+    let is_userspace = victims::has_wireguard_go(&world.lab.hub.host);
+    for (number, kind) in (1..).zip(kinds) {
+        let kind = match *kind {
+            Kind::KillWireguardGo if !is_userspace => Kind::DeleteSmm0,
+            kind => kind,
+        };
+        // A generator for each round, so that what timing decides in one cannot shift the next.
+        let round = play(&mut world, kind, rng.fork());
+        let round = round.with_context(|| format!("fault {number}, {}", kind.name()))?;
+        let (is_healed, has_failed) = (round.healing.is_healed, !round.failures().is_empty());
+        ended(number, round);
+        if has_failed {
+            eprintln!("{}", last_lines(&world.logs()));
+        }
+        if !is_healed {
+            break;
+        }
+    }
+    world.close();
+    Ok(())
+}
+
+/// Takes one defence out, with nobody left to mend it, and strikes with what that defence is for.
+pub fn sabotage(what: Sabotage) -> Result<Tally> {
+    let mut world = World::build()?;
+    world.lab.hub.kill_firewall();
+    let hub = &world.lab.hub;
+    match what {
+        Sabotage::Guard => hub.host.run("ip xfrm policy flush")?,
+        Sabotage::Gate => hub.nft(&format!(
+            "flush chain {TABLE} gate
+             add rule {TABLE} gate iifname smm0 meta mark set meta mark | 0x01000000"
+        ))?,
+    };
+    let before = world.probes.take_tally()?;
+    ensure!(before.leaked == 0, "it leaked before the fault: {:?}", before.leaks);
+    match what {
+        Sabotage::Guard => hub.nft("flush ruleset")?,
+        Sabotage::Gate => hub.nft(&format!("insert rule {TABLE} links accept"))?,
+    };
+    for link in CHANGING {
+        world.operator().change(link, Change::Disable, &world.probes)?;
+    }
+    sleep(EXPOSURE);
+    let tally = world.probes.take_tally()?;
+    world.close();
+    Ok(tally)
+}
+
+impl Round {
+    /// All but slowness, which is judged over the whole campaign.
+    pub fn failures(&self) -> Vec<String> {
+        let Healing { time, last_flaw, is_healed, lost } = &self.healing;
+        let leaks = self.tally.leaks.iter().map(|leak| format!("leak: {leak}"));
+        leaks
+            .chain(lost.iter().map(|change| format!("lost: {change}")))
+            .chain((!is_healed).then(|| format!("not healed after {time:.1?}: {last_flaw}")))
+            .chain(self.needless_pass.then(|| "another program's table caused a pass".into()))
+            .collect()
+    }
+}
+
+fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
+    let pass_before = (kind == Kind::ForeignChurn).then(|| {
+        sleep(CALM);
+        last_pass(world)
+    });
+    let changes = start_changes(world, rng.fork());
+    // The fault falls before, within or after the first change.
+    let (lead, length) = (rng.u32(..150), kind.longest() * rng.u32(10..=100) / 100);
+    sleep(Duration::from_millis(if kind == Kind::KillHelper { 0 } else { lead.into() }));
+    let mut fault = Fault::default();
+    if rng.u8(..6) == 0 && kind.may_strike_unseen() {
+        fault.kill_daemons(world);
+    }
+    fault.strike(kind, world, &mut rng)?;
+    if fault.lasts() {
+        sleep(length);
+    }
+    // The daemons' own start counts towards the time to heal.
+    let lifted = Instant::now();
+    fault.lift(world)?;
+    changes.join().map_err(|_| anyhow!("the operator panicked"))??;
+
+    let healing = world.await_healing(lifted)?;
+    if let Some(path) = fault.planted {
+        world.probes.forbid(path, Some(Instant::now()));
+    }
+    let needless_pass = match pass_before {
+        Some(before) => before? != last_pass(world)?,
+        None => false,
+    };
+    let mut operator = world.operator();
+    fault.deeds.append(&mut operator.diary);
+    Ok(Round {
+        kind,
+        tally: world.probes.take_tally()?,
+        healing,
+        needless_pass,
+        asked: std::mem::take(&mut operator.asked),
+        acknowledged: std::mem::take(&mut operator.acknowledged),
+        story: fault.deeds,
+    })
+}
+
+fn start_changes(world: &World, mut rng: Rng) -> JoinHandle<Result<()>> {
+    let (operator, probes) = (Arc::clone(&world.operator), Arc::clone(&world.probes));
+    thread::spawn(move || {
+        let mut operator = operator.lock().unwrap_or_else(PoisonError::into_inner);
+        (0..2).try_for_each(|_| {
+            sleep(Duration::from_millis(rng.u64(..100)));
+            operator.change_at_random(rng.usize(CHANGING), rng.fork(), &probes)
+        })
+    })
+}
+
+fn last_pass(world: &World) -> Result<Value> {
+    Ok(world.lab.hub.json("status")?["lastPass"]["startedAt"].take())
+}
+
+/// The end of each program's log.
+fn last_lines(logs: &str) -> String {
+    let end = |log: &str| {
+        let lines: Vec<&str> = log.lines().collect();
+        let kept = lines.iter().enumerate().filter(|(at, _)| *at == 0 || at + 8 >= lines.len());
+        kept.map(|(_, line)| format!("    {line}\n")).collect::<String>()
+    };
+    logs.split("--- ").map(end).collect()
+}

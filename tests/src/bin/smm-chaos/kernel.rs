@@ -1,0 +1,134 @@
+//! What the hub's kernel and mesh folder hold, read with none of smm's code.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use smm_lab::probe::Path;
+use smm_lab::{Hub, MARKER, NODES_FILE, TABLE};
+
+use crate::operator::{Intent, Record};
+
+/// How far an element's deadline may be from its policy's, and a second for nft's rounding.
+const DEADLINE_SLACK: Duration = Duration::from_secs(3);
+const SETTINGS: [&str; 3] = ["all/disable_policy", "smm0/disable_policy", "smm0/forwarding"];
+
+pub struct Snapshot {
+    /// All that no change to a Link alters, by name.
+    fixed: [(&'static str, Vec<String>); 4],
+    rules: Vec<Value>,
+    elements: Vec<Value>,
+    began: Instant,
+    ended: Instant,
+}
+
+impl Snapshot {
+    pub fn take(hub: &Hub) -> Result<Self> {
+        let began = Instant::now();
+        let listing = hub.host.attempt(&format!("nft -j list table {TABLE}"))?.json();
+        let ended = Instant::now();
+        let mut listing = listing.unwrap_or_default();
+        strip(&mut listing);
+        let (mut base, mut rules, mut elements) = (Vec::new(), Vec::new(), Vec::new());
+        for object in listing["nftables"].as_array().into_iter().flatten() {
+            if object["set"]["name"] == "live" {
+                let found = object["set"]["elem"].as_array().into_iter().flatten();
+                elements.extend(found.map(|element| element["elem"].clone()));
+            } else if object["rule"]["chain"] == "links" {
+                rules.push(object["rule"].clone());
+            } else if object["set"].is_null() {
+                base.push(object.clone());
+            }
+        }
+        // Chains may come back in another order, but the rules within each may not.
+        base.sort_by_key(|it| [&it["chain"]["name"], &it["rule"]["chain"]].map(Value::to_string));
+        let guard = hub.host.run("ip -o xfrm policy")?;
+        let (settings, folder) = hub.host.enter(|| {
+            let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
+            let settings = SETTINGS.map(|name| read(&format!("/proc/sys/net/ipv4/conf/{name}")));
+            let mut folder = sorted_lines(&read(NODES_FILE));
+            folder.extend(fs::exists(MARKER)?.then(|| MARKER.into()));
+            Ok((settings.into(), folder))
+        })?;
+        let fixed = [
+            ("the base chains", base.iter().map(Value::to_string).collect()),
+            ("the guard", sorted_lines(&guard)),
+            ("the kernel's settings", settings),
+            ("nodes.tsv or the marker", folder),
+        ];
+        Ok(Self { fixed, rules, elements, began, ended })
+    }
+
+    /// The first thing that differs from a healthy hub with these Links.
+    pub fn flaw(&self, healthy: &Self, links: &[Record], now: Instant) -> Option<String> {
+        if let Some(((part, _), _)) = self.fixed.iter().zip(&healthy.fixed).find(|(a, b)| a != b) {
+            return Some(format!("{part} not as before"));
+        }
+        let is_known = |it: &&Value| links.iter().any(|link| it["comment"] == link.path.comment());
+        if let Some(stray) = self.rules.iter().chain(&self.elements).find(|it| !is_known(it)) {
+            return Some(format!("a stray {stray}"));
+        }
+        links.iter().find_map(|Record { path, intent, .. }| {
+            let (rules, elements) = (of(&self.rules, path), of(&self.elements, path));
+            let is_right = match (intent.wanted_at(now)?, &rules[..], &elements[..]) {
+                (false, [], []) => true,
+                (true, [rule], [element]) => {
+                    rule["expr"] == body(path) && self.fits(element, path, *intent)
+                }
+                _ => false,
+            };
+            let found = || json!([rules, elements]);
+            (!is_right).then(|| format!("`{path}` is {intent:?}, but the kernel has {}", found()))
+        })
+    }
+
+    fn fits(&self, element: &Value, path: &Path, intent: Intent) -> bool {
+        let tuple =
+            json!([path.source.address, path.target.address, path.protocol.name(), path.port]);
+        let is_timely = match (intent, element["expires"].as_u64().map(Duration::from_secs)) {
+            (Intent::Timed { earliest, latest }, Some(left)) => {
+                self.began + left < latest + DEADLINE_SLACK
+                    && self.ended + left + DEADLINE_SLACK > earliest
+            }
+            (intent, left) => intent == Intent::Open && left.is_none(),
+        };
+        element["val"]["concat"] == tuple && is_timely
+    }
+}
+
+fn of<'a>(objects: &'a [Value], path: &Path) -> Vec<&'a Value> {
+    objects.iter().filter(|object| object["comment"] == path.comment()).collect()
+}
+
+fn body(path: &Path) -> Value {
+    let test = |protocol: &str, field: &str, value: Value| {
+        let left = json!({"payload": {"protocol": protocol, "field": field}});
+        json!({"match": {"op": "==", "left": left, "right": value}})
+    };
+    json!([
+        test("ip", "saddr", json!(path.source.address)),
+        test("ip", "daddr", json!(path.target.address)),
+        test(path.protocol.name(), "dport", path.port.into()),
+        {"counter": {}},
+        {"accept": null},
+    ])
+}
+
+/// Takes out what moves by itself.
+fn strip(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(strip),
+        Value::Object(fields) => {
+            fields.retain(|name, _| !["handle", "packets", "bytes"].contains(&name.as_str()));
+            fields.values_mut().for_each(strip);
+        }
+        _ => {}
+    }
+}
+
+fn sorted_lines(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = text.lines().map(Into::into).collect();
+    lines.sort();
+    lines
+}

@@ -1,0 +1,60 @@
+//! The results, as the Markdown of `docs/performance.md`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::campaign::{Round, Sabotage};
+use crate::faults::Kind;
+use crate::probes::Tally;
+
+pub const HEAL_TARGET: Duration = Duration::from_secs(2);
+
+/// The time within which this many in a hundred of the rounds healed.
+pub fn percentile(rounds: &[&Round], percent: usize) -> Duration {
+    let mut times: Vec<Duration> = rounds.iter().map(|round| round.healing.time).collect();
+    times.sort();
+    let rank = (times.len() * percent).div_ceil(100).saturating_sub(1);
+    times.get(rank).copied().unwrap_or_default()
+}
+
+pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)]) {
+    let sum = |count: fn(&Round) -> u64| rounds.iter().map(|round| count(round)).sum::<u64>();
+    println!("| Count | Result | Target |\n|---|---|---|");
+    println!(
+        "| Forbidden packets delivered | {} of {} sent, beside {} allowed ones delivered | 0 |",
+        sum(|round| round.tally.leaked),
+        sum(|round| round.tally.forbidden_sent),
+        sum(|round| round.tally.delivered),
+    );
+    println!(
+        "| Acknowledged changes lost | {} of {}; {} more were not acknowledged | 0 |",
+        sum(|round| round.healing.lost.len() as u64),
+        sum(|round| round.acknowledged),
+        sum(|round| round.asked - round.acknowledged),
+    );
+    let [median, p99, longest] = times(rounds);
+    println!(
+        "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?} |"
+    );
+    println!("| Faults that never healed | {} | 0 |", sum(|it| (!it.healing.is_healed).into()));
+    println!("| Passes caused by another table | {} | 0 |", sum(|it| it.needless_pass.into()));
+    for (what, Tally { leaked, .. }) in proofs {
+        let what = format!("{what:?}").to_lowercase();
+        println!("| Forbidden packets delivered with the {what} taken out | {leaked} | some |");
+    }
+
+    let mut kinds: BTreeMap<Kind, Vec<&Round>> = BTreeMap::new();
+    rounds.iter().for_each(|round| kinds.entry(round.kind).or_default().push(round));
+    println!("\n| Fault | Struck | Leaked | Lost | Median heal | Longest heal |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    for (kind, rounds) in kinds {
+        let leaked: u64 = rounds.iter().map(|round| round.tally.leaked).sum();
+        let lost: usize = rounds.iter().map(|round| round.healing.lost.len()).sum();
+        let ([median, _, longest], name, struck) = (times(&rounds), kind.name(), rounds.len());
+        println!("| `{name}` | {struck} | {leaked} | {lost} | {median} | {longest} |");
+    }
+}
+
+fn times(rounds: &[&Round]) -> [String; 3] {
+    [50, 99, 100].map(|percent| format!("{:.2} s", percentile(rounds, percent).as_secs_f64()))
+}

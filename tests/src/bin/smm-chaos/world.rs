@@ -1,0 +1,180 @@
+//! One lab of the campaign: a hub, two agents, a plain peer, a LAN, and the paths among them.
+
+use std::net::Ipv4Addr;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use smm_lab::probe::Path;
+use smm_lab::{Agent, Host, Lab, Node, PATIENCE};
+use smm_model::api::Link;
+
+use crate::kernel::Snapshot;
+use crate::operator::{Change, LONG, Operator};
+use crate::probes::Probes;
+
+/// Indices into [`World::paths`]. These are always open, so that every node's tunnel is judged.
+pub const STEADY: Range<usize> = 0..3;
+/// The steady Link that has a deadline.
+pub const TIMED: usize = 0;
+/// The operator's playground. The paths after it never get a Link.
+pub const CHANGING: Range<usize> = 3..9;
+/// Those that a fault may plant a Link on.
+pub const PLANTABLE: Range<usize> = 9..13;
+const POLL: Duration = Duration::from_millis(40);
+
+pub struct World {
+    pub lab: Lab,
+    pub agents: Vec<Agent>,
+    pub paths: Vec<Path>,
+    pub probes: Arc<Probes>,
+    pub operator: Arc<Mutex<Operator>>,
+    healthy: Snapshot,
+}
+
+/// What came of waiting for the hub to be whole.
+#[derive(Default)]
+pub struct Healing {
+    pub time: Duration,
+    /// The last thing to come right, or the one that never did.
+    pub last_flaw: String,
+    pub is_healed: bool,
+    pub lost: Vec<String>,
+}
+
+impl World {
+    pub fn build() -> Result<Self> {
+        let mut lab = Lab::boot()?;
+        // On a router, only smm keeps the mesh and the LAN apart.
+        lab.hub.host.tune("ipv4/ip_forward", 1)?;
+        lab.hub.host.run("mount -o remount,size=32m /var/lib")?;
+        lab.hub.start()?;
+        let mut agents = Vec::new();
+        let mut enlist = |name| {
+            let mut agent = Agent::install(lab.add_host(name)?)?;
+            // The lab's eager reports would tell an agent of a fault sooner than real ones do.
+            agent.settings.clear();
+            let node = agent.enlist(&lab.hub);
+            agents.push(agent);
+            node
+        };
+        let (a, b) = (enlist("a")?, enlist("b")?);
+        let (c, hub) = (lab.join("c")?, lab.hub.node.clone());
+        let (printer, gateway) = add_lan(&lab, &c)?;
+        let paths = vec![
+            b.tcp(&a, 4000),
+            c.udp(&b, 4001),
+            a.udp(&c, 4002),
+            // Changing.
+            a.tcp(&b, 5000),
+            a.udp(&b, 5000),
+            b.tcp(&c, 5001),
+            c.udp(&a, 5002),
+            a.tcp(&hub, 5003),
+            c.udp(&hub, 5004),
+            // The reverse of a Link, and the hub's own services.
+            b.tcp(&a, 5000),
+            b.udp(&a, 5000),
+            c.tcp(&hub, 6000),
+            b.udp(&hub, 6001),
+            // The hub's other network.
+            c.udp(&printer, 6002),
+            printer.tcp(&c, 6003),
+            c.tcp(&gateway, 6004),
+        ];
+        lab.hub.settle()?;
+        let healthy = Snapshot::take(&lab.hub)?;
+        let probes = Arc::new(Probes::start(&paths)?);
+        let mut operator = Operator::new(&lab.hub, &paths);
+        for link in STEADY.chain(CHANGING) {
+            let add = Change::Add((link == TIMED).then_some(LONG));
+            ensure!(operator.change(link, add, &probes)?, "{:?}", operator.diary.last());
+        }
+        operator.diary.clear();
+        let operator = Arc::new(Mutex::new(operator));
+        let world = Self { lab, agents, paths, probes, operator, healthy };
+        match world.await_healing(Instant::now())? {
+            Healing { is_healed: true, .. } => Ok(world),
+            Healing { last_flaw, .. } => bail!("the lab is unwell before any fault: {last_flaw}"),
+        }
+    }
+
+    pub fn operator(&self) -> MutexGuard<'_, Operator> {
+        self.operator.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until the policies are settled, every open Link carries packets sent after `lifted`,
+    /// and the kernel holds those Links and nothing else. It asks smm to mend nothing.
+    pub fn await_healing(&self, lifted: Instant) -> Result<Healing> {
+        let (mut healing, mut operator) = (Healing::default(), self.operator());
+        let mut is_settled = false;
+        while !healing.is_healed && lifted.elapsed() < PATIENCE {
+            let mut flaw = None;
+            if !is_settled {
+                flaw = self.audit(&mut operator, &mut healing.lost)?;
+                is_settled = flaw.is_none();
+            }
+            let now = Instant::now();
+            let mut flaw = flaw.or_else(|| self.silence(&operator, lifted, now));
+            if flaw.is_none() {
+                flaw = Snapshot::take(&self.lab.hub)?.flaw(&self.healthy, &operator.links, now);
+            }
+            healing.time = lifted.elapsed();
+            match flaw {
+                Some(flaw) => {
+                    healing.last_flaw = flaw;
+                    sleep(POLL.max(now.elapsed()));
+                }
+                None => {
+                    operator.confirm(now, &self.probes);
+                    healing.is_healed = true;
+                }
+            }
+        }
+        Ok(healing)
+    }
+
+    pub fn logs(&self) -> String {
+        let agents = self.agents.iter().map(|it| format!("--- {}\n{}", it.host.name(), it.log()));
+        self.lab.hub.logs() + &agents.collect::<String>()
+    }
+
+    pub fn close(self) {
+        self.agents.into_iter().for_each(Agent::close);
+        self.lab.close();
+    }
+
+    fn audit(&self, operator: &mut Operator, lost: &mut Vec<String>) -> Result<Option<String>> {
+        let listed = self.lab.hub.host.attempt("smm link list --json")?;
+        let Ok(policies) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
+            return Ok(Some(format!("control does not answer: {}", listed.stderr.trim())));
+        };
+        lost.extend(operator.audit(&policies, Instant::now()));
+        let drifted = policies.iter().find(|policy| policy.is_drifted());
+        Ok(drifted.map(|it| format!("the policy for port {} is {}", it.port, it.actual_state)))
+    }
+
+    fn silence(&self, operator: &Operator, since: Instant, now: Instant) -> Option<String> {
+        operator.links.iter().enumerate().find_map(|(link, record)| {
+            record.intent.wanted_at(now).filter(|is_open| *is_open)?;
+            let way = self.probes.silent_since(link, since)?;
+            Some(format!("{way} does not cross `{}`", record.path))
+        })
+    }
+}
+
+/// Gives the hub another network, and has `node` route that network into its tunnel.
+fn add_lan(lab: &Lab, node: &Node) -> Result<(Node, Node)> {
+    let printer = Node { host: Host::boot("printer")?, address: Ipv4Addr::new(198, 51, 100, 2) };
+    let gateway = Node { host: lab.hub.host.clone(), address: Ipv4Addr::new(198, 51, 100, 1) };
+    gateway.host.cable("lan", &printer.host, "lan")?;
+    for end in [&gateway, &printer] {
+        end.host.sh(&format!("ip address add {}/24 dev lan; ip link set lan up", end.address))?;
+    }
+    printer.host.run(&format!("ip route add default via {}", gateway.address))?;
+    node.host.sh("wg set smm0 peer $(wg show smm0 peers) allowed-ips 0.0.0.0/0
+         ip route add 198.51.100.0/24 dev smm0")?;
+    Ok((printer, gateway))
+}
