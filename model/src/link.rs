@@ -200,6 +200,7 @@ impl fmt::Display for Port {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct KeyFields {
     source: NodeId,
     target: NodeId,
