@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 use smm_model::helper::{Applied, Apply, Change, Outcome, Path, Version};
 use smm_model::nodes_file::NodesFile;
+use smm_model::text::printable;
 use smm_model::{LinkKey, MAX_TTL_MINUTES, Protocol, Time};
 
 use super::host::Host;
@@ -26,12 +27,19 @@ pub enum Origin {
 /// Reads the document. A bad entry is refused alone; a bad document applies nothing.
 pub fn parse_changes(document: &[u8]) -> Result<Vec<Result<Change>>> {
     let document = document.strip_prefix("\u{feff}".as_bytes()).unwrap_or(document);
-    let apply: Apply<Value> = serde_json::from_slice(document).context("invalid document")?;
+    let apply: Apply<Value> =
+        serde_json::from_slice(document).map_err(|cause| invalid("document", &cause))?;
     Ok(apply
         .changes
         .into_iter()
-        .map(|entry| serde_json::from_value(entry).context("invalid change"))
+        .map(|entry| serde_json::from_value(entry).map_err(|cause| invalid("change", &cause)))
         .collect())
+}
+
+/// serde repeats a name that it does not know, whole and as it came.
+fn invalid(what: &str, cause: &serde_json::Error) -> anyhow::Error {
+    let cause: String = cause.to_string().chars().take(240).collect();
+    anyhow!("invalid {what}: {}", printable(&cause))
 }
 
 pub fn apply(
