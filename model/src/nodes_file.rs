@@ -7,7 +7,6 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 
 use crate::mesh::Network;
-use crate::text::without_bom;
 use crate::{NodeId, PublicKey};
 
 /// A node as a line of the file states it.
@@ -65,7 +64,9 @@ impl Peer {
 impl NodesFile {
     pub fn parse(text: &str, network: Network) -> Self {
         let mut file = Self { network, records: BTreeMap::new(), nameless: Vec::new() };
-        for line in without_bom(text).lines().filter(|line| !line.trim().is_empty()) {
+        // Joined files have a byte order mark on later lines too, and saving may put any line first.
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}'));
+        for line in lines.filter(|line| !line.trim().is_empty()) {
             let name = line.split_whitespace().next().and_then(|name| NodeId::from_name(name).ok());
             match name.filter(|node| !node.is_hub()) {
                 None => file.nameless.push(line.to_owned()),
@@ -165,9 +166,12 @@ impl fmt::Display for NodesFile {
 
 fn parse_peer(node: NodeId, line: &str, network: Network) -> Result<Peer, NodeFault> {
     let fields: Vec<&str> = line.trim_end().split('\t').map(str::trim).collect();
-    let [_, address, key, status] = fields[..] else {
+    let [name, address, key, status] = fields[..] else {
         return Err(NodeFault::Record(node));
     };
+    if !name.eq_ignore_ascii_case(node.as_str()) {
+        return Err(NodeFault::Record(node));
+    }
     if status.is_empty() || !status.bytes().all(|b| b.is_ascii_lowercase()) {
         return Err(NodeFault::Status(node));
     }
