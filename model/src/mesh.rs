@@ -167,7 +167,10 @@ fn is_dns_name(host: &str) -> bool {
             && !label.starts_with('-')
             && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
     };
-    let mistyped_address = host.bytes().all(|b| b.is_ascii_digit() || b == b'.');
+    // A URL's host that ends in a number, decimal or hexadecimal, is read as an IPv4 address.
+    let last = host.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    let (digits, radix) = last.strip_prefix("0x").map_or((&*last, 10), |hex| (hex, 16));
+    let mistyped_address = digits.chars().all(|c| c.is_digit(radix));
     host.len() <= 253 && host.split('.').all(is_label) && !mistyped_address
 }
 
