@@ -57,7 +57,7 @@ impl Fix {
     }
 
     pub fn of_flowtable(table: &Table, name: &str) -> Self {
-        let place = format!("{} {} {}", table.family, word(&table.name), word(name));
+        let place = format!("{} {} {}", word(&table.family), word(&table.name), word(name));
         let command =
             format!("sudo nft delete flowtable {place} '{{ devices = {{ {INTERFACE} }}; }}'");
         Self { firewall: "nftables", command, keep: Some(KEEP_NFT) }
