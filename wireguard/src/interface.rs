@@ -3,14 +3,16 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use futures_util::TryStreamExt;
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use ipnet::Ipv4Net;
+use netlink_packet_route::RouteNetlinkMessage;
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
 use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
 use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteScope};
 use nix::errno::Errno;
 use nix::net::if_::if_indextoname;
-use rtnetlink::{Handle, LinkUnspec, LinkWireguard, RouteMessageBuilder};
+use rtnetlink::packet_core::NetlinkPayload;
+use rtnetlink::{Handle, LinkUnspec, LinkWireguard, MulticastGroup, RouteMessageBuilder};
 use smm_model::mesh::INTERFACE;
 
 /// The interface's existence, state, address and route, over netlink.
@@ -22,6 +24,22 @@ impl Interface {
         let (connection, handle, _) = rtnetlink::new_connection().context("cannot open netlink")?;
         tokio::spawn(connection);
         Ok(Self(handle))
+    }
+
+    /// Yields each time that the interface is deleted, or goes with its `wireguard-go`.
+    pub fn removals() -> Result<impl Stream<Item = ()> + Unpin> {
+        let (connection, _, notices) = rtnetlink::new_multicast_connection(&[MulticastGroup::Link])
+            .context("cannot listen to netlink")?;
+        tokio::spawn(connection);
+        let name = LinkAttribute::IfName(INTERFACE.into());
+        Ok(notices.filter_map(move |(notice, _)| {
+            std::future::ready(match notice.payload {
+                NetlinkPayload::InnerMessage(RouteNetlinkMessage::DelLink(link)) => {
+                    link.attributes.contains(&name).then_some(())
+                }
+                _ => None,
+            })
+        }))
     }
 
     pub async fn exists(&self) -> Result<bool> {

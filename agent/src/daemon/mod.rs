@@ -10,8 +10,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::StreamExt;
 use smm_daemon::service::{self, Trouble};
 use smm_model::Time;
+use smm_wireguard::Interface;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -23,6 +25,8 @@ use crate::state::{MEMBERSHIP, State};
 
 /// Drift, a join and a leave are found by looking. This is as often as the idle budget allows.
 const ROUND: Duration = Duration::from_secs(2);
+/// Lets the old `wireguard-go` end, and keeps one that dies at every start from spinning the loop.
+const AFTER_REMOVAL: Duration = Duration::from_millis(250);
 
 /// What the agent is doing, for those who ask.
 #[derive(Default)]
@@ -58,6 +62,7 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
         board: Rc::default(),
         tasks: JoinSet::new(),
     };
+    let mut removals = Interface::removals()?;
     daemon.round().await?;
     tokio::task::spawn_local(answers::serve(listener, daemon.board.clone()));
     service::ready();
@@ -67,6 +72,7 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
             () = tokio::time::sleep(ROUND) => {}
+            Some(()) = removals.next() => tokio::time::sleep(AFTER_REMOVAL).await,
             Some(()) = async { session?.news.notified().await; Some(()) } => {}
         }
         daemon.round().await?;

@@ -1,5 +1,7 @@
 //! The tunnel needs neither control nor a living agent, and follows the hub.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use smm_lab::probe::{Stream, expect_open, ping};
 use smm_lab::{Agent, HUB_NAME, Lab, eventually};
@@ -40,6 +42,23 @@ fn the_tunnel_outlives_the_agent_and_its_drift_is_mended() -> Result<()> {
         expect_open(&paths)?;
     }
     Ok(())
+}
+
+#[test]
+fn a_deleted_interface_does_not_wait_for_the_next_round() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let (mut agent, a) = lab.add_agent("a")?;
+    // With no hub to hear from, only the 2 s round or the deletion itself can wake the agent.
+    lab.hub.kill_control();
+    agent.settings.clear();
+    eventually("one deletion is undone ahead of the round", || {
+        agent.start()?;
+        a.host.run("ip link delete smm0")?;
+        let took =
+            eventually("smm0 is back", || Ok(a.host.read("/sys/class/net/smm0/mtu").is_ok()))?;
+        Ok(took < Duration::from_secs(1))
+    })?;
+    eventually("the tunnel is back", || ping(&a, &lab.hub.node)).map(drop)
 }
 
 #[test]
