@@ -47,8 +47,10 @@ impl Transaction {
             self.add_rules.push((key.clone(), path));
         }
         if !served {
-            // Adding over an element would keep its old timeout and comment.
-            self.delete_elements.insert(slot);
+            // Adding over an element would keep its old timeout and comment. After a flush there
+            // is none, and deleting each first would add half again to nft's work.
+            let is_bare = table.links.is_empty() && table.strays.is_empty();
+            self.delete_elements.extend((!is_bare).then_some(slot));
             self.add_elements.push(NewElement { key: key.clone(), path, timeout });
         }
         kept.is_none() || !served || held.rules.len() > 1 || held.elements.len() > 1
@@ -68,6 +70,20 @@ fn timeout(deadline: Time, now: Time) -> Option<NonZeroU32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slot_is_cleared_first_unless_the_table_is_bare() {
+        let [key, other] =
+            ["smm:a:b:tcp:22", "smm:c:d:tcp:22"].map(|c| LinkKey::from_comment(c).unwrap());
+        let path = Path { from: [10, 77, 0, 2].into(), to: [10, 77, 0, 3].into() };
+        let slot = Slot::of(&key, path);
+        for squatter in [None, Some(None), Some(Some(other))] {
+            let (mut table, mut change) = (Table::default(), Transaction::default());
+            squatter.iter().for_each(|comment| table.note_element(slot, comment.clone(), None));
+            change.open(&table, &key, path, None, Time::from_millis(0));
+            assert_eq!(change.delete_elements.contains(&slot), squatter.is_some());
+        }
+    }
 
     #[test]
     fn a_timed_link_is_never_given_no_timeout() {
