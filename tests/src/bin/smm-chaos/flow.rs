@@ -14,7 +14,7 @@ use socket2::{Domain, Socket, Type};
 
 /// TCP backs off for seconds after a cut. A stream this quiet gives way to the next connection
 /// that succeeds, so that the time to heal is the hub's and not TCP's.
-const STALL: Duration = Duration::from_millis(200);
+const STALL: Duration = Duration::from_millis(250);
 const KNOCKS_IN_FLIGHT: usize = 6;
 /// Sockets are made this many at a time, as entering a host costs a thread.
 const STOCK: usize = 16;

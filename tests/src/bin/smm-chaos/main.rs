@@ -117,7 +117,9 @@ impl Options {
             let mut lines = round.failures();
             if lines.is_empty() && round.healing.time >= HEAL_TARGET && !self.brief {
                 let (time, flaw) = (round.healing.time, &round.healing.last_flaw);
-                lines.push(format!("slow: healed in {time:.1?}; the last to come right: {flaw}"));
+                let cause =
+                    if flaw.is_empty() { "whole at the first look, which was late" } else { flaw };
+                lines.push(format!("slow, {time:.1?}: {cause}"));
             }
             if !lines.is_empty() {
                 let (name, lines) = (round.kind.name(), [lines, round.story.clone()].concat());

@@ -12,9 +12,9 @@ use socket2::{Domain, Protocol, Socket, Type};
 
 use crate::flow::{Flow, Way};
 
-const TICK: Duration = Duration::from_millis(40);
+const TICK: Duration = Duration::from_millis(75);
 /// Each path gets a new connection once in this many ticks.
-const KNOCK_TICKS: usize = 3;
+const KNOCK_TICKS: usize = 2;
 
 pub struct Probes {
     state: Arc<Mutex<State>>,
