@@ -1,11 +1,13 @@
 //! The commands of `smm-agent`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use smm_terminal::{Failure, Report, failure};
+use smm_terminal::{Failure, failure};
 
+use crate::access::{self, Wanted};
 use crate::settings::Settings;
 use crate::state::State;
 use crate::{daemon, doctor, hosts, membership, status};
@@ -44,6 +46,21 @@ enum Command {
     Doctor,
     /// Show what this node may reach
     Links,
+    /// Ask an operator for a timed Link from this node
+    Request {
+        #[command(flatten)]
+        wanted: Wanted,
+        /// Wait until the Link is open, and fail if the request is denied or lapses
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Run a command with a Link that lasts only as long as it does, and exit with its status
+    With {
+        #[command(flatten)]
+        wanted: Wanted,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
     /// Leave the mesh, and remove the tunnel, the names and the keys (as root)
     Leave {
         /// Do not ask
@@ -62,17 +79,21 @@ pub fn main() -> ExitCode {
     let done = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(anyhow::Error::from)?;
-        let report = tokio::task::LocalSet::new().block_on(&runtime, command.run());
+        let status = tokio::task::LocalSet::new().block_on(&runtime, command.run(json));
         // A name lookup cannot be cancelled, and must not hold up the exit.
         runtime.shutdown_background();
-        report?.map_or(Ok(()), |report| report.print(json))
+        status
     };
-    done().map_or_else(|failure: Failure| failure.print(json), |()| ExitCode::SUCCESS)
+    done().unwrap_or_else(|failure: Failure| failure.print(json))
 }
 
 impl Command {
-    async fn run(self) -> Result<Option<Report>, Failure> {
-        Ok(Some(match self {
+    async fn run(self, json: bool) -> Result<ExitCode, Failure> {
+        let report = match self {
+            Self::Request { wanted, wait } => access::request(wanted, wait).await?,
+            Self::With { wanted, command } => {
+                return access::with(wanted, &command).await.map(ExitCode::from);
+            }
             Self::Join { code, .. } if !code.is_empty() => {
                 return Err(Failure::usage(
                     "a code is not taken as an argument, which others can see",
@@ -86,7 +107,7 @@ impl Command {
             Self::Links => status::links().await?,
             Self::Run { no_hosts } => {
                 daemon::run(Settings::load()?, !no_hosts).await?;
-                return Ok(None);
+                return Ok(ExitCode::SUCCESS);
             }
             Self::SyncHosts => {
                 let state = State::create()?;
@@ -94,8 +115,9 @@ impl Command {
                 let view = state.view().ok().flatten();
                 let wanted = Settings::load()?.manage_hosts;
                 hosts::update(view.as_ref().filter(|_| wanted))?;
-                return Ok(None);
+                return Ok(ExitCode::SUCCESS);
             }
-        }))
+        };
+        report.print(json).map(|()| ExitCode::SUCCESS)
     }
 }

@@ -10,8 +10,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use smm_model::Time;
 use smm_model::api::View;
+use smm_model::{NodeId, Time};
 use tempfile::NamedTempFile;
 
 const FILE: &str = "/etc/hosts";
@@ -23,6 +23,11 @@ const MARK: &str = "# smm-agent";
 pub fn update(view: Option<&View>) -> Result<bool> {
     let block = view.map(|view| block(view, Time::now())).unwrap_or_default();
     rewrite(Path::new(FILE), &block).with_context(|| format!("cannot update {FILE}"))
+}
+
+pub fn names(node: &NodeId) -> bool {
+    let line = format!("\t{node}.smm {MARK}");
+    fs::read(FILE).is_ok_and(|file| String::from_utf8_lossy(&file).contains(&line))
 }
 
 fn block(view: &View, now: Time) -> String {

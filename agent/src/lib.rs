@@ -2,6 +2,7 @@
 
 pub mod cli;
 
+mod access;
 mod daemon;
 mod doctor;
 mod health;

@@ -5,17 +5,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use smm_model::NodeId;
-use smm_model::api::Reach;
+use smm_model::api::{AccessRequest, Reach};
 use smm_model::check::Check;
+use smm_model::{NodeId, Port, Protocol};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use uuid::Uuid;
 
 pub const FOLDER: &str = "/run/smm-agent";
 pub const SOCKET: &str = "/run/smm-agent/agent.sock";
 pub const PATIENCE: Duration = Duration::from_secs(10);
-pub const MAX_QUESTION: u64 = 4 << 10;
-const MAX_ANSWER: u64 = 16 << 20;
+pub const MAX_QUESTION: u64 = 8 << 10;
+pub const MAX_ANSWER: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "camelCase")]
@@ -24,6 +25,28 @@ pub enum Question {
     Status,
     /// Answered by [`Links`], or by `null` before a join.
     Links,
+    /// Answered by a [`Progress`] whenever there is news.
+    Access(Wish),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Wish {
+    /// With the same one, a user takes a request up again after the agent has restarted.
+    pub id: Uuid,
+    pub target: NodeId,
+    pub protocol: Protocol,
+    pub port: Port,
+    pub seconds: u64,
+    pub reason: Option<String>,
+    pub lease: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    State(Box<AccessRequest>),
+    Refused { detail: String, hint: Option<String> },
+    HubAway { detail: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,12 +72,7 @@ pub struct Links {
 pub struct Line(BufReader<UnixStream>);
 
 pub async fn ask<T: DeserializeOwned>(question: &Question) -> Result<T> {
-    let exchange = async {
-        let stream = UnixStream::connect(SOCKET).await.ok().context("smm-agent is not running")?;
-        let mut line = Line::new(stream);
-        line.send(question).await?;
-        line.receive(MAX_ANSWER).await
-    };
+    let exchange = async { Line::open(question).await?.receive(MAX_ANSWER).await };
     tokio::time::timeout(PATIENCE, exchange).await.ok().context("smm-agent does not answer")?
 }
 
@@ -63,10 +81,30 @@ impl Line {
         Self(BufReader::with_capacity(512, stream))
     }
 
+    pub async fn open(question: &Question) -> Result<Self> {
+        let stream = UnixStream::connect(SOCKET).await.ok().context("smm-agent is not running")?;
+        let mut line = Self::new(stream);
+        line.send(question).await.map(|()| line)
+    }
+
+    pub fn stream(&self) -> &UnixStream {
+        self.0.get_ref()
+    }
+
+    /// Says no more, and goes on listening.
+    pub async fn hang_up(&mut self) -> Result<()> {
+        Ok(self.0.shutdown().await?)
+    }
+
+    /// Ends when the other side has no more to say, or says something out of turn.
+    pub async fn hangs_up(&mut self) {
+        let _ = self.0.fill_buf().await;
+    }
+
     pub async fn send(&mut self, message: &impl Serialize) -> Result<()> {
         let mut text = serde_json::to_vec(message)?;
         text.push(b'\n');
-        Ok(self.0.write_all(&text).await?)
+        Ok(tokio::time::timeout(PATIENCE, self.0.write_all(&text)).await??)
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self, most: u64) -> Result<T> {

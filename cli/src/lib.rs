@@ -1,11 +1,14 @@
 //! `smm`, the operator's command.
 
+mod access;
 mod doctor;
 mod identity;
 mod journal;
 mod links;
 mod nodes;
+mod path;
 mod ports;
+mod sight;
 mod status;
 
 use std::path::{Path, PathBuf};
@@ -76,6 +79,16 @@ enum HubCommand {
     /// Open, close, extend and list Links
     #[command(subcommand)]
     Link(links::Command),
+    /// Walk a path, and stop at the first thing in the way; exits 1 if there is one
+    Why(path::Path),
+    /// List the attempts that the hub has refused in the last hour
+    Denied(sight::Denied),
+    /// List, approve and deny the nodes' requests for access
+    #[command(subcommand)]
+    Request(access::requests::Command),
+    /// Let a node's jobs get one Link without asking a person
+    #[command(subcommand)]
+    Grant(access::grants::Command),
     /// Compare the kernel with the policy now, and mend what differs
     Reconcile,
     /// Show the state of the hub
@@ -106,6 +119,10 @@ impl HubCommand {
         let report = match self {
             Self::Node(command) => command.run(client).await?,
             Self::Link(command) => command.run(client).await?,
+            Self::Why(path) => sight::why(client, path).await?,
+            Self::Denied(denied) => denied.run(client).await?,
+            Self::Request(command) => command.run(client).await?,
+            Self::Grant(command) => command.run(client).await?,
             Self::Reconcile => status::reconcile(client).await?,
             Self::Status => status::show(client).await?,
             Self::Doctor => doctor::run(client).await?,

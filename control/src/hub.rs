@@ -7,7 +7,6 @@ use smm_model::mesh::Mesh;
 use smm_model::{ActualState, DesiredState, NodeId};
 use tokio::sync::Semaphore;
 
-use crate::doctor::firewalls;
 use crate::error::{Error, Result};
 use crate::identity::authority::Authority;
 use crate::identity::enrolment::Registrar;
@@ -15,6 +14,7 @@ use crate::links::Touched;
 use crate::nodes::{self, view};
 use crate::reconcile::{Done, MeshFolder, Reconciler, Work};
 use crate::settings::Settings;
+use crate::sight::Sight;
 use crate::store::{Db, Metrics, Store, lock};
 
 /// How many threads all nodes and strangers together may keep busy.
@@ -25,7 +25,7 @@ pub struct Hub {
     parts: Arc<Parts>,
     background: Arc<Semaphore>,
     is_background: bool,
-    pub rivals: Arc<firewalls::Cache>,
+    pub sight: Arc<Sight>,
 }
 
 pub struct Parts {
@@ -53,7 +53,7 @@ impl Hub {
             parts: Arc::new(parts),
             background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),
             is_background: false,
-            rivals: Arc::default(),
+            sight: Arc::default(),
         }
     }
 
@@ -126,12 +126,28 @@ impl Hub {
         &self,
         change: impl FnOnce(&Db<'_>) -> Result<Touched> + Send + 'static,
     ) -> Result<LinkChanges> {
-        let commit = |_: &Self, db: &Db<'_>| {
-            let touched = change(db)?;
+        Ok(self.change_links_with(|db| Ok(((), change(db)?))).await?.1)
+    }
+
+    /// Succeeds once the change is stored and converged, however that went.
+    pub async fn try_change_links<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Db<'_>) -> Result<(T, Touched)> + Send + 'static,
+    ) -> Result<((T, Touched), Arc<Done>)> {
+        self.change(|_, db| {
+            let (value, touched) = change(db)?;
             let work = work_for(&links(db, &touched)?)?;
-            Ok((touched, work))
-        };
-        let (touched, done) = self.change(commit).await?;
+            Ok(((value, touched), work))
+        })
+        .await
+    }
+
+    /// As [`Self::change_links`], for a change that has more to say.
+    pub async fn change_links_with<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Db<'_>) -> Result<(T, Touched)> + Send + 'static,
+    ) -> Result<(T, LinkChanges)> {
+        let ((value, touched), done) = self.try_change_links(change).await?;
         let (changed_ids, warnings) = (touched.changed.clone(), touched.warnings.clone());
         let links = self.read(move |db| links(db, &touched)).await?;
         self.confirm(&links, &done)?;
@@ -148,7 +164,7 @@ impl Hub {
                 .hint("`smm audit` shows by whom")
                 .policy(link.clone()));
         }
-        Ok(LinkChanges { links, changed_ids, warnings })
+        Ok((value, LinkChanges { links, changed_ids, warnings }))
     }
 
     /// As [`Self::change_links`], for a node's peer and all its Links.

@@ -1,5 +1,6 @@
 //! `smm-control`: holds policy in SQLite, keeps the kernel equal to it, and serves the API.
 
+pub mod access;
 pub mod cli;
 pub mod clock;
 pub mod error;
@@ -17,3 +18,4 @@ mod hub;
 mod init;
 mod listen;
 mod serve;
+mod sight;

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use smm_model::api::{Link, LinkFilter, LinkSet, MAX_REASON, Selection};
-use smm_model::{DesiredState, LinkKey, MAX_TTL_MINUTES};
+use smm_model::api::{Link, LinkFilter, LinkSet, MAX_REASON, Manager, Selection};
+use smm_model::{DesiredState, LinkKey, MAX_TTL_MINUTES, NodeId};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
-use crate::nodes;
 use crate::store::{Db, NewPolicy};
+use crate::{access, nodes};
 
 /// The most Links that may be active or drifted at once.
 pub const MAX_OPEN_LINKS: usize = 50_000;
@@ -79,7 +79,8 @@ pub fn lifetime(seconds: Option<u64>) -> Result<Option<Duration>> {
     Ok(seconds.map(Duration::from_secs))
 }
 
-/// Opens each Link that is not active. One that is stays as it is.
+/// Opens each Link that is not active. One that is stays as it is, unless requests opened it: then
+/// it becomes the operator's, so that no job's end closes it.
 pub fn open(
     db: &Db<'_>,
     by: Author<'_>,
@@ -89,27 +90,42 @@ pub fn open(
     let mut touched = Touched::default();
     for key in keys {
         nodes::require_linkable(db, key)?;
-        let current =
-            db.effective_link(key)?.filter(|link| link.desired_state == DesiredState::Active);
-        match current {
-            Some(link) if is_live(db, &link) => touched.push(link.id, false),
-            lapsed => {
-                if let Some(link) = lapsed {
-                    db.end_policy(link.id, None)?;
-                    db.emit("link.expired", link.id, &describe(key))?;
-                }
-                let id =
-                    db.insert_policy(&NewPolicy { key, ttl, reason: by.reason, actor: by.actor })?;
-                by.did(db, "link.create", id, timed(db, key, ttl))?;
-                touched.push(id, true);
+        match db.effective_link(key)?.filter(|link| is_live(db, link)) {
+            Some(link) if link.managed_by == Manager::Request => {
+                touched.push(take_over(db, by, &link, ttl)?, true)
             }
+            Some(link) => touched.push(link.id, false),
+            None => touched.push(create(db, by, key, ttl, Manager::Operator)?, true),
         }
     }
+    require_room(db, &touched).map(|()| touched)
+}
+
+/// For a key that has no live Link.
+pub fn create(
+    db: &Db<'_>,
+    by: Author<'_>,
+    key: &LinkKey,
+    ttl: Option<Duration>,
+    manager: Manager,
+) -> Result<Uuid> {
+    if let Some(lapsed) =
+        db.effective_link(key)?.filter(|link| link.desired_state == DesiredState::Active)
+    {
+        db.end_policy(lapsed.id, None)?;
+        db.emit("link.expired", lapsed.id, &describe(key))?;
+    }
+    let id =
+        db.insert_policy(&NewPolicy { key, ttl, reason: by.reason, actor: by.actor, manager })?;
+    by.did(db, "link.create", id, timed(db, key, ttl)).map(|()| id)
+}
+
+pub fn require_room(db: &Db<'_>, touched: &Touched) -> Result<()> {
     if !touched.changed.is_empty() && db.count_open_links()? > MAX_OPEN_LINKS {
         let detail = format!("a hub holds at most {MAX_OPEN_LINKS} open Links");
         return Err(Error::conflict("too-many-links", detail).hint("disable some first"));
     }
-    Ok(touched)
+    Ok(())
 }
 
 /// Makes each Link end `ttl` from now, be that later or sooner.
@@ -121,28 +137,57 @@ pub fn extend(db: &Db<'_>, by: Author<'_>, keys: &[LinkKey], ttl: Duration) -> R
             let error = Error::conflict("link-not-active", format!("{key} is not open"));
             return Err(error.hint("`smm link add` opens it"));
         };
-        db.set_lifetime(link.id, Some(ttl))?;
-        db.emit("link.extended", link.id, &timed(db, key, Some(ttl)))?;
-        by.did(db, "link.extend", link.id, timed(db, key, Some(ttl)))?;
-        touched.push(link.id, true);
+        touched.push(take_over(db, by, &link, Some(ttl))?, true);
+        if db.longest_hold(key)?.is_some_and(|hold| hold.ends_at > db.now + ttl) {
+            touched.warnings.push(format!(
+                "an approved request keeps {key} open for longer; `smm link disable` ends that too"
+            ));
+        }
     }
     Ok(touched)
 }
 
+pub fn set_lifetime(db: &Db<'_>, link: &Link, ttl: Option<Duration>) -> Result<()> {
+    db.set_lifetime(link.id, ttl)?;
+    db.emit("link.extended", link.id, &timed(db, &link.key()?, ttl))
+}
+
+/// An operator's disable, which also ends whatever would open these Links again.
 pub fn disable(db: &Db<'_>, by: Author<'_>, selection: &Selection) -> Result<Touched> {
-    let mut touched = Touched::default();
-    for link in select(db, selection)? {
+    let (mut touched, selected) = (Touched::default(), select(db, selection)?);
+    for link in &selected {
         let is_active = link.desired_state == DesiredState::Active;
         if is_active {
-            db.end_policy(link.id, Some(by.actor))?;
-            by.did(db, "link.disable", link.id, describe(&link.key()?))?;
+            end(db, by, link)?;
         }
         touched.push(link.id, is_active);
     }
+    let named = match selection {
+        Selection::Links(set) => set.keys()?,
+        Selection::Id(id) => vec![db.link(*id)?.key()?],
+        Selection::Node(_) | Selection::All => Vec::new(),
+    };
+    touched.warnings = access::cut(db, by, |key| match selection {
+        Selection::All => true,
+        Selection::Node(node) => key.touches(node),
+        Selection::Links(_) | Selection::Id(_) => named.contains(key),
+    })?;
     if let (Selection::Links(set), true) = (selection, touched.changed.is_empty()) {
-        touched.warnings.extend(open_between(db, set)?);
+        touched.warnings.extend(open_between(db, &set.source_node_id, &set.target_node_id)?);
     }
     Ok(touched)
+}
+
+/// Ends one Link that is wanted, and nothing else.
+pub fn end(db: &Db<'_>, by: Author<'_>, link: &Link) -> Result<()> {
+    db.end_policy(link.id, Some(by.actor))?;
+    by.did(db, "link.disable", link.id, describe(&link.key()?))
+}
+
+fn take_over(db: &Db<'_>, by: Author<'_>, link: &Link, ttl: Option<Duration>) -> Result<Uuid> {
+    db.set_manager(link.id, Manager::Operator)?;
+    set_lifetime(db, link, ttl)?;
+    by.did(db, "link.extend", link.id, timed(db, &link.key()?, ttl)).map(|()| link.id)
 }
 
 /// The fields that name a Link in an event or an audit record.
@@ -178,7 +223,12 @@ fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
             let keys = set.keys()?;
             let found = keys.iter().filter_map(|key| db.effective_link(key).transpose());
             let found = found.collect::<Result<Vec<Link>>>()?;
-            if found.is_empty() { Err(no_such_link(db, set, &keys[0])?) } else { Ok(found) }
+            let has_grant = keys.iter().any(|key| matches!(db.grant_for(key), Ok(Some(_))));
+            if found.is_empty() && !has_grant {
+                Err(no_such_link(db, set, &keys[0])?)
+            } else {
+                Ok(found)
+            }
         }
     }
 }
@@ -187,18 +237,18 @@ fn no_such_link(db: &Db<'_>, set: &LinkSet, first: &LinkKey) -> Result<Error> {
     nodes::require_ends(db, first)?;
     let more = if set.ports.len() > 1 { ", nor on the other ports" } else { "" };
     let error = Error::not_found("unknown-link", format!("there is no Link {first}{more}"));
-    Ok(error.hint(open_between(db, set)?.unwrap_or("nothing is open between these two".into())))
+    Ok(error.hint(
+        open_between(db, first.source(), first.target())?
+            .unwrap_or("nothing is open between these two".into()),
+    ))
 }
 
 /// For the operator who has the direction, the protocol or the port wrong.
-fn open_between(db: &Db<'_>, set: &LinkSet) -> Result<Option<String>> {
-    let near = db.links_of(&set.source_node_id)?;
+pub fn open_between(db: &Db<'_>, one: &NodeId, other: &NodeId) -> Result<Option<String>> {
+    let near = db.links_of(one)?;
     let keys = near.iter().filter(|link| is_live(db, link)).filter_map(|link| link.key().ok());
-    let keys: Vec<String> = keys
-        .filter(|key| key.touches(&set.target_node_id))
-        .take(8)
-        .map(|key| key.to_string())
-        .collect();
+    let keys: Vec<String> =
+        keys.filter(|key| key.touches(other)).take(8).map(|key| key.to_string()).collect();
     Ok((!keys.is_empty()).then(|| format!("open between these two: {}", keys.join(", "))))
 }
 

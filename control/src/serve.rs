@@ -10,6 +10,7 @@ use smm_daemon::service::{self, Trouble};
 use smm_model::Time;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::access::requests;
 use crate::clock::SystemClock;
 use crate::hub::{Hub, Parts};
 use crate::identity::authority::Authority;
@@ -47,6 +48,7 @@ pub fn run(settings: Settings) -> Result<()> {
     runtime.spawn(listen::tls::server(port, hub.clone(), router)?);
     runtime.spawn(keep_house(hub.clone()));
     runtime.spawn(watch_presence(hub.clone()));
+    runtime.spawn(watch_requests(hub.clone()));
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 
@@ -92,5 +94,22 @@ async fn watch_presence(hub: Hub) {
         tokio::time::sleep((patience / 4).min(Duration::from_secs(5))).await;
         let swept = hub.run(move |hub| presence::sweep(&hub.store, &hub.metrics, patience, since));
         trouble.note("tell which nodes are offline", swept.await.map_err(Into::into));
+    }
+}
+
+/// Silence counts only from the start: while control was down, no lease could be renewed.
+async fn watch_requests(hub: Hub) {
+    let (life, since, mut trouble) = (hub.settings.lease_life, Time::now(), Trouble::default());
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let silence =
+            Some(Time::now() - life).filter(|at| *at > since).unwrap_or(Time::from_millis(0));
+        let swept = async {
+            if hub.read(move |db| requests::need_sweeping(db, silence)).await? {
+                hub.try_change_links(move |db| Ok(((), requests::sweep(db, silence)?))).await?;
+            }
+            Ok(())
+        };
+        trouble.note("end requests that are overdue", swept.await);
     }
 }

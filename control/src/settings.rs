@@ -31,6 +31,10 @@ pub struct Settings {
     pub pass_interval: Duration,
     pub certificate_life: Duration,
     pub offline_after: Duration,
+    /// How long a request waits for a person.
+    pub request_patience: Duration,
+    /// How long a lease outlives its last renewal.
+    pub lease_life: Duration,
     pub retention: Retention,
     pub backup: Backup,
 }
@@ -109,6 +113,8 @@ impl Settings {
                 5..=365 * DAY,
             )?),
             offline_after: seconds(given.number("NodeOfflineSeconds", 90, 2..=3600)?),
+            request_patience: seconds(given.number("RequestSeconds", 3600, 2..=7 * DAY)?),
+            lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             retention,
             backup,
         };

@@ -1,12 +1,13 @@
 //! The documents and exit codes that pass between control and `smm-policy-helper`.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::nodes_file::Peer;
-use crate::{LinkKey, NodeId, Time};
+use crate::{LinkKey, NodeId, Port, Protocol, PublicKey, Time};
 
 pub const EXIT_FAILURE: u8 = 78;
 pub const EXIT_FIREWALL_UNAVAILABLE: u8 = 79;
@@ -56,6 +57,44 @@ pub struct Path {
     pub to: Ipv4Addr,
 }
 
+/// What `link-usage` prints.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Activity {
+    pub version: Version,
+    /// In order of key.
+    pub links: Vec<Counters>,
+    /// Each peer's last, if it has had one.
+    pub handshakes: BTreeMap<PublicKey, Time>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Counters {
+    pub key: LinkKey,
+    /// The addresses between which it lets packets pass, if it does.
+    pub passes: Option<Path>,
+    pub connections: u64,
+    pub bytes: u64,
+}
+
+/// What `denied-list` prints, the most recent first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Attempts {
+    pub version: Version,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    #[serde(flatten)]
+    pub path: Path,
+    pub protocol: Protocol,
+    pub port: Port,
+    pub count: u64,
+    pub first_at: Time,
+    pub last_at: Time,
+}
+
 /// What `link-apply` reads. The helper takes `E` as unparsed JSON, to refuse entries one by one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -101,6 +140,9 @@ pub struct Outcome {
     pub refusal: Option<Refusal>,
     /// For a connect or disconnect, read back from the kernel after all changes.
     pub fact: Option<Fact>,
+    /// What an element had counted before it was replaced, as for a new deadline.
+    #[serde(default, rename = "replacedBytes")]
+    pub replaced_bytes: u64,
 }
 
 /// Why one change was not made. The code is what the action alone would exit with.
@@ -110,6 +152,12 @@ pub struct Refusal {
     pub message: String,
 }
 
+impl Activity {
+    pub fn of(&self, key: &LinkKey) -> Option<&Counters> {
+        self.links.binary_search_by(|link| link.key.cmp(key)).ok().map(|index| &self.links[index])
+    }
+}
+
 impl Fact {
     pub fn absent(key: LinkKey) -> Self {
         Self { key, rules: Vec::new(), elements: Vec::new() }
@@ -117,6 +165,14 @@ impl Fact {
 
     pub fn is_absent(&self) -> bool {
         self.rules.is_empty() && self.elements.is_empty()
+    }
+
+    /// The addresses that have both a rule and an element.
+    pub fn passes(&self) -> Option<Path> {
+        self.elements
+            .iter()
+            .filter_map(|element| element.path)
+            .find(|path| self.rules.contains(&Some(*path)))
     }
 
     /// One rule and one element, both for `path`, and the element ends at `deadline`.

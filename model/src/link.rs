@@ -95,6 +95,12 @@ impl LinkKey {
         format!("{COMMENT_PREFIX}{}:{}:{}:{}", self.source, self.target, self.protocol, self.port)
     }
 
+    /// As a command takes it, such as `a b 53 --udp`.
+    pub fn operands(&self) -> String {
+        let udp = if self.protocol == Protocol::Udp { " --udp" } else { "" };
+        format!("{} {} {}{udp}", self.source, self.target, self.port)
+    }
+
     pub fn source(&self) -> &NodeId {
         &self.source
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
+use std::time::Duration;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub const DEFAULT_PORT: &str = "51820";
 pub const DEFAULT_MTU: u16 = 1420;
 /// Shorter than the UDP timeout of common NATs.
 pub const KEEPALIVE_SECONDS: u16 = 25;
+/// WireGuard gives up a session's keys at this age, and with keepalives renews them before.
+pub const HANDSHAKE_LIFE: Duration = Duration::from_mins(3);
 pub const CONTROL_SOCKET: &str = "/run/smm/control.sock";
 
 /// The folder that root owns and control may only read, and the files in it.

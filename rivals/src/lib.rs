@@ -1,7 +1,8 @@
 //! A machine's other firewalls. An `accept` of smm's ends only smm's chain, so any of them can
 //! still drop a Link's packets.
 //!
-//! [`Rivals::read`] lists them and never changes them. All else here is pure.
+//! [`Rivals::read`] lists them and never changes them, and [`Sockets`] says whether anything listens
+//! behind them. All else here is pure.
 
 mod fix;
 mod iptables;
@@ -9,6 +10,7 @@ mod nft;
 mod packet;
 mod read;
 mod ruleset;
+mod sockets;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -24,6 +26,7 @@ use smm_model::{Port, Protocol};
 
 use self::fix::Fix;
 pub use self::ruleset::Table;
+pub use self::sockets::Sockets;
 pub use self::walk::Obstacle;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -136,6 +139,13 @@ impl Rivals {
             }
         }
         faults
+    }
+
+    pub fn check(&self, flow: &Flow) -> Check {
+        let finding = self
+            .checks("firewall", [(format!("{}/{}", flow.port, flow.protocol), flow.clone())])
+            .pop();
+        finding.unwrap_or_else(|| Check::ok("firewall", "no other firewall stops it"))
     }
 
     /// One check for each distinct finding among these named flows. None if all pass.

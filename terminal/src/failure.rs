@@ -29,6 +29,10 @@ impl Failure {
         Self { code: USAGE, ..Self::new(detail) }
     }
 
+    pub fn exit(self, code: u8) -> Self {
+        Self { code, ..self }
+    }
+
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self

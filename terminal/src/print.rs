@@ -107,6 +107,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "512 B", "1.5 GiB".
+pub fn bytes(number: u64) -> String {
+    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+    match units.into_iter().find(|(bits, _)| number >> bits > 0) {
+        Some((bits, unit)) => format!("{:.1} {unit}", number as f64 / (1_u64 << bits) as f64),
+        None => format!("{number} B"),
+    }
+}
+
 fn write(text: &str) -> Result<Reader, Failure> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {

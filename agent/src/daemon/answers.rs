@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use smm_model::Time;
-use smm_model::api::MAX_CLOCK_SKEW;
+use smm_model::api::{MAX_CLOCK_SKEW, MAX_OPEN_REQUESTS};
 use smm_model::check::{Check, Verdict};
+use smm_model::mesh::HANDSHAKE_LIFE;
 use smm_terminal::count;
 use smm_terminal::lifetime::roughly;
 use tokio::net::UnixListener;
@@ -19,10 +20,9 @@ use tokio::sync::Semaphore;
 
 use super::Board;
 use super::session::Session;
-use super::tunnel::HANDSHAKE_LIFE;
 use crate::local::{FOLDER, Line, Links, MAX_QUESTION, PATIENCE, Question, SOCKET, Status};
 
-const MAX_CALLERS: usize = 64;
+const MAX_CALLERS: usize = MAX_OPEN_REQUESTS + 64;
 
 /// The file is a lock, which keeps a second agent out.
 pub fn listen() -> Result<(File, UnixListener)> {
@@ -50,14 +50,18 @@ pub async fn serve(listener: UnixListener, board: Rc<RefCell<Board>>) {
             continue;
         };
         let board = board.clone();
-        tokio::task::spawn_local(tokio::time::timeout(PATIENCE, async move {
+        tokio::task::spawn_local(async move {
             let (_seat, mut line) = (seat, Line::new(stream));
-            let answer = match line.receive(MAX_QUESTION).await? {
+            let answer = match tokio::time::timeout(PATIENCE, line.receive(MAX_QUESTION)).await?? {
                 Question::Status => serde_json::to_value(status(&board.borrow(), Time::now()))?,
                 Question::Links => serde_json::to_value(links(&board.borrow()))?,
+                Question::Access(wish) => {
+                    let session = board.borrow().session.clone();
+                    return super::access::attend(session, &mut line, wish).await;
+                }
             };
             line.send(&answer).await
-        }));
+        });
     }
 }
 

@@ -9,8 +9,10 @@ use smm_client::{Client, Credentials, Error};
 use smm_daemon::service::Trouble;
 use smm_model::Time;
 use smm_model::api::{
-    Health, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, Sample, View, ViewQuery, WhoAmI,
+    Findings, Health, Heartbeat, HeartbeatTaken, Inquiry, MAX_WAIT_SECONDS, Sample, View,
+    ViewQuery, WhoAmI,
 };
+use smm_rivals::{Flow, Rivals, Sockets, Way};
 use tokio::time::{sleep, timeout};
 
 use super::session::Session;
@@ -60,6 +62,10 @@ pub async fn follow(session: Rc<Session>) {
                 .borrow_mut()
                 .endpoint
                 .note("follow the hub to its new endpoint", moved);
+            if !view.inquiries.is_empty() {
+                answer(&session, &view).await;
+            }
+            session.renewal_due.notify_one();
             session.set_view(view);
             if wait == 0 {
                 session.report_due.notify_one();
@@ -100,6 +106,24 @@ pub async fn report(session: Rc<Session>) {
         let mut troubles = session.troubles.borrow_mut();
         troubles.advice = reported.as_ref().err().and_then(|error| advice(&session, error));
         troubles.hub.note("report to the hub", reported.map_err(|error| anyhow!("{error}")));
+    }
+}
+
+/// Tells an operator's `smm why` what stands behind a port here.
+async fn answer(session: &Session, view: &View) {
+    let Ok(rivals) = tokio::task::spawn_blocking(Rivals::read).await else { return };
+    for Inquiry { id, source_address, protocol, port } in view.inquiries.iter().cloned() {
+        let flow = Flow::of_link(Way::Delivered, source_address, view.address, protocol, port);
+        let findings = Findings {
+            id,
+            firewall: rivals.check(&flow),
+            listener: Sockets::check_now(&rivals, &flow),
+        };
+        let sent = call(session, async |client| {
+            client.post::<serde_json::Value>("/api/v1/agent/findings", &findings).await
+        });
+        // The operator is told if no answer came.
+        let _ = timeout(REPORT_PATIENCE, sent).await;
     }
 }
 
@@ -175,7 +199,7 @@ async fn renew(session: &Session) -> Result<(), Error> {
 }
 
 /// Starts again whenever the client is replaced. Every call of an agent is safe to repeat.
-async fn call<T>(
+pub async fn call<T>(
     session: &Session,
     ask: impl AsyncFn(&Client) -> Result<T, Error>,
 ) -> Result<T, Error> {

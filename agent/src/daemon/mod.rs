@@ -1,5 +1,6 @@
 //! `smm-agent run`. Stopping it leaves the tunnel as it is.
 
+mod access;
 mod answers;
 mod hub;
 mod session;
@@ -125,6 +126,7 @@ impl Daemon {
             }
         }
         self.tasks = JoinSet::new();
+        session.inspect(|ended| drop(ended.holds.take()));
         *self.board.borrow_mut() = Board::default();
         let Some(member) = stored else { return Ok(()) };
         let session =
@@ -133,6 +135,7 @@ impl Daemon {
         self.tasks.spawn_local(hub::follow(session.clone()));
         self.tasks.spawn_local(hub::measure(session.clone()));
         self.tasks.spawn_local(hub::report(session.clone()));
+        self.tasks.spawn_local(access::renew(session.clone()));
         self.board.borrow_mut().session = Some(session);
         Ok(())
     }

@@ -1,17 +1,18 @@
 //! What the agent's tasks share, from a join to a leave. They all run on one thread.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
 use smm_client::{Client, Credentials};
 use smm_daemon::service::Trouble;
-use smm_model::api::View;
+use smm_model::api::{AccessRequest, View};
 use smm_model::{PublicKey, Time};
 use smm_wireguard::PrivateKey;
 use tokio::sync::{Notify, watch};
+use uuid::Uuid;
 
 use crate::health::Buffer;
 use crate::state::{HUB_ADDRESS, MEMBERSHIP, Membership, State, VIEW};
@@ -32,6 +33,9 @@ pub struct Session {
     /// Wakes the reporter.
     pub report_due: Notify,
     pub lookup_due: Notify,
+    /// The requests that local users are waiting on or holding.
+    pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
+    pub renewal_due: Notify,
     pub last_handshake: Cell<Option<Time>>,
     /// A handshake from before this is with an interface that the hub no longer has.
     pub hub_tunnel_since: Cell<Option<Time>>,
@@ -71,6 +75,8 @@ impl Session {
             news: Notify::new(),
             report_due: Notify::new(),
             lookup_due: Notify::new(),
+            holds: RefCell::default(),
+            renewal_due: Notify::new(),
             last_handshake: Cell::default(),
             hub_tunnel_since: Cell::default(),
             last_report: Cell::default(),

@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use smm_model::Time;
-use smm_model::mesh::{INTERFACE, KEEPALIVE_SECONDS};
+use smm_model::mesh::{HANDSHAKE_LIFE, INTERFACE, KEEPALIVE_SECONDS};
 use smm_wireguard::Interface;
 use smm_wireguard::device::{self, Peer, PeerUpdate, Update};
 
 use super::session::Session;
 
-/// WireGuard gives up a session's keys at this age, and with keepalives renews them before.
-pub const HANDSHAKE_LIFE: Duration = Duration::from_mins(3);
 /// How long one of the hub's several addresses is tried: two handshakes and their answers.
 const TRIAL: Duration = Duration::from_secs(12);
 

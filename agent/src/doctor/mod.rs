@@ -1,16 +1,14 @@
 //! `smm-agent doctor`: the checks of `status`, and what stands behind each Link to this node.
 
-mod listeners;
 mod mtu;
 
 use nix::unistd::Uid;
 use serde_json::json;
 use smm_model::api::Reach;
-use smm_model::check::Check;
-use smm_rivals::{Flow, Rivals, Way};
+use smm_model::check::{Check, Verdict};
+use smm_rivals::{Flow, Rivals, Sockets, Way};
 use smm_terminal::{Report, checks, count};
 
-use self::listeners::{Listener, Sockets};
 use crate::local::{Links, Question, ask};
 use crate::status;
 
@@ -75,16 +73,9 @@ fn listeners(rivals: &Rivals, inbound: &[Reach]) -> Vec<Check> {
     ports.sort_by_key(|link| (link.port, link.protocol));
     ports.dedup_by_key(|link| (link.port, link.protocol));
     let fault = |link: &&Reach| {
-        let Reach { target_address: own, protocol, port, .. } = **link;
-        let (detail, verb) = match sockets.listener(own, protocol, port) {
-            Listener::Reachable => return None,
-            Listener::Elsewhere(at) => {
-                (format!("{port}/{protocol} is served only on {at}"), "bind")
-            }
-            Listener::Absent => (format!("nothing listens on {port}/{protocol}"), "start"),
-        };
-        let fix = format!("{verb} the service on {own}:{port} or 0.0.0.0:{port}");
-        Some(Check::fault("listener", format!("{detail}, for {}", link.source_node_id), fix))
+        let check =
+            Some(sockets.check(&flow(link))).filter(|check| check.verdict != Verdict::Ok)?;
+        Some(Check { detail: format!("{}, for {}", check.detail, link.source_node_id), ..check })
     };
     let faults: Vec<Check> = ports.iter().filter_map(fault).collect();
     let well = || Check::ok("listener", format!("{} served", count(ports.len(), "inbound port")));

@@ -4,7 +4,7 @@ use smm_client::{Answer, Client};
 use smm_model::api::{Link, LinkFilter, MAX_PAGE};
 use smm_model::{DesiredState, NodeId, Time};
 use smm_terminal::lifetime::roughly;
-use smm_terminal::{self as terminal, Failure, Report, count, fields};
+use smm_terminal::{self as terminal, Failure, Report, bytes, count, fields};
 use uuid::Uuid;
 
 use super::words::{ending, sentences, state};
@@ -50,7 +50,7 @@ pub async fn fetch(
     history: bool,
 ) -> Result<(Vec<Link>, Vec<Value>), Failure> {
     let (history, limit) = (Some(history), Some(MAX_PAGE));
-    let filter = LinkFilter { node_id, history, limit, ..LinkFilter::default() };
+    let filter = LinkFilter { node_id, history, limit, usage: Some(true), ..LinkFilter::default() };
     let rows: Vec<Answer<Link>> = client.list(&route("/links"), &filter, None).await?;
     Ok(rows.into_iter().map(|row| (row.body, row.json)).unzip())
 }
@@ -69,11 +69,14 @@ pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
             format!("{}/{}", link.protocol, link.port),
             state(link, ends),
             end,
+            link.usage.map_or("-".into(), |usage| usage.connections.to_string()),
+            link.usage.map_or("-".into(), |usage| bytes(usage.bytes)),
             link.id.to_string(),
             link.reason.clone(),
         ]
     };
-    let header = ["SOURCE", "TARGET", "PORT", "STATE", "ENDS", "ID", "REASON"];
+    let header =
+        ["SOURCE", "TARGET", "PORT", "STATE", "ENDS", "CONNECTIONS", "BYTES", "ID", "REASON"];
     terminal::table(&header, links.iter().map(row))
 }
 
@@ -89,6 +92,12 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
         ("Link", Some(link.key()?.to_string())),
         ("Id", Some(link.id.to_string())),
         ("State", Some(state)),
+        ("Managed by", Some(link.managed_by.to_string())),
+        (
+            "Used",
+            link.usage
+                .map(|usage| format!("connections: {}; {}", usage.connections, bytes(usage.bytes))),
+        ),
         ("Version", Some(format!("{}{history}", link.version))),
         ("Reason", Some(link.reason).filter(|reason| !reason.is_empty())),
         ("Created", Some(format!("{:.0} by {}", link.created_at, link.created_by))),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use smm_model::NodeId;
 use smm_model::api::{Disk, Health, MetricPoint, Usage};
 use smm_terminal::lifetime::roughly;
-use smm_terminal::{fields, table};
+use smm_terminal::{bytes, fields, table};
 
 pub const HEADLINE: [&str; 5] = ["CPU", "LOAD", "MEMORY", "DISK", "FAILED UNITS"];
 
@@ -72,11 +72,7 @@ pub fn clock_warning(name: &NodeId, skew_seconds: i64) -> Option<String> {
 }
 
 fn fullness(usage: Usage) -> Option<String> {
-    let (size, unit) = [(40, "TiB"), (30, "GiB"), (20, "MiB")]
-        .into_iter()
-        .find(|(bits, _)| usage.total >> bits > 0)
-        .map_or((1 << 10, "KiB"), |(bits, unit)| (1_u64 << bits, unit));
-    Some(format!("{} of {:.1} {unit}", percent(usage.percent()?), usage.total as f64 / size as f64))
+    Some(format!("{} of {}", percent(usage.percent()?), bytes(usage.total)))
 }
 
 fn percent(value: f32) -> String {

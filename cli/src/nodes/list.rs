@@ -2,7 +2,7 @@ use std::net::Ipv4Addr;
 
 use clap::{Args, ValueEnum};
 use smm_client::{Answer, Client};
-use smm_model::api::{MetricPoint, MetricQuery, Node, NodeStatus, Sample, Status};
+use smm_model::api::{MetricPoint, Node, NodeStatus, PageQuery, Sample, Status};
 use smm_model::{NodeId, Time};
 use smm_terminal::lifetime::roughly;
 use smm_terminal::{Failure, Report, fields, table};
@@ -60,7 +60,7 @@ pub async fn show(client: &Client, name: NodeId) -> Result<Report, Failure> {
         ("Added", Some(format!("{:.0}", node.created_at))),
     ])];
     if let Some(Sample { health, .. }) = &node.latest_sample {
-        let query = MetricQuery { limit: Some(RECENT_SAMPLES), cursor: None };
+        let query = PageQuery { limit: Some(RECENT_SAMPLES), cursor: None };
         let points: Vec<MetricPoint> =
             client.get(&route(&format!("/agents/{name}/metrics")), &query).await?;
         sections.extend([health::summary(health), health::disks(health), health::history(&points)]);

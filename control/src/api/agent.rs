@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 use smm_model::Time;
-use smm_model::api::{Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, View, ViewQuery};
+use smm_model::api::{Findings, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, View, ViewQuery};
 use tokio::time::{Instant, timeout_at};
 
 use super::wire::{Body, Query};
@@ -27,8 +27,11 @@ pub async fn view(
     let end = Instant::now() + Duration::from_secs(query.wait.unwrap_or(0).min(MAX_WAIT_SECONDS));
     loop {
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
+        let inquiries = hub.sight.inquiries.for_node(&node);
         let view = hub
-            .read(move |db| proof.check(db).and_then(|_| nodes::view::for_agent(db, &mesh, &node)))
+            .read(move |db| {
+                proof.check(db).and_then(|_| nodes::view::for_agent(db, &mesh, &node, inquiries))
+            })
             .await?;
         if query.version.as_ref() != Some(&view.version) || end <= Instant::now() {
             return Ok(Json(view));
@@ -63,4 +66,15 @@ pub async fn leave(
         nodes::reset(db, Author::new(&caller.actor, None)?, &node, "node.left")
     });
     left.await.map(|_| Json(json!({})))
+}
+
+/// Answer an inquiry from the node's view
+#[utoipa::path(post, path = "/api/v1/agent/findings", request_body = Findings, responses((status = 200, body = Object)))]
+pub async fn findings(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Body(body): Body<Findings>,
+) -> Result<Json<Value>> {
+    hub.sight.inquiries.answer(&caller.own_node()?, body);
+    Ok(Json(json!({})))
 }

@@ -14,8 +14,8 @@ use crate::doctor::firewalls;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::Caller;
-use crate::links;
 use crate::nodes::view;
+use crate::{links, sight};
 
 /// List policies, newest first
 #[utoipa::path(get, path = "/api/v1/control/links", operation_id = "listLinks", params(LinkFilter), responses((status = 200, body = [Link])))]
@@ -25,16 +25,22 @@ pub async fn list(
     Query(filter): Query<LinkFilter>,
 ) -> Result<Response> {
     let page = Page::new(filter.limit)?;
-    hub.read(move |db| {
-        page.answer(&uri, db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter })?)
-    })
-    .await
+    let with_usage = filter.usage == Some(true);
+    let mut rows = hub
+        .read(move |db| db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }))
+        .await?;
+    if with_usage {
+        sight::add_usage(&hub, rows.iter_mut().map(|(_, link)| link).collect()).await;
+    }
+    hub.run(move |_| page.answer(&uri, rows)).await
 }
 
 /// Show one policy
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
 pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<Uuid>) -> Result<Json<Link>> {
-    hub.read(move |db| db.link(id)).await.map(Json)
+    let mut link = hub.read(move |db| db.link(id)).await?;
+    sight::add_usage(&hub, vec![&mut link]).await;
+    Ok(Json(link))
 }
 
 /// Open one Link; 409 if it is already active
@@ -64,12 +70,12 @@ pub async fn create(
             &("link.create", &body),
             body.reason.as_deref(),
             |by| {
-                let touched = links::open(db, by, std::slice::from_ref(&key), ttl)?;
-                if touched.changed.is_empty() {
+                if let Some(link) = db.effective_link(&key)?.filter(|link| links::is_live(db, link))
+                {
                     let error = Error::conflict("link-active", format!("{key} is already active"));
-                    return Err(error.policy(db.link(touched.ids[0])?));
+                    return Err(error.policy(link));
                 }
-                Ok(touched)
+                links::open(db, by, std::slice::from_ref(&key), ttl)
             },
         )
     });

@@ -4,9 +4,12 @@ mod access;
 mod agent;
 mod devices;
 mod enrol;
+mod grants;
 mod journal;
 mod links;
 mod nodes;
+mod requests;
+mod sight;
 mod status;
 mod wire;
 
@@ -44,6 +47,10 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(agent::view)),
         (Agent, routes!(agent::heartbeat)),
         (Agent, routes!(agent::leave)),
+        (Agent, routes!(agent::findings)),
+        (Agent, routes!(requests::ask)),
+        (Agent, routes!(requests::renew)),
+        (Agent, routes!(requests::release)),
         (Automation, routes!(links::of_automation)),
         (Read, routes!(status::status)),
         (Read, routes!(status::doctor)),
@@ -63,6 +70,15 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(nodes::replace)),
         (Write, routes!(nodes::quarantine)),
         (Write, routes!(nodes::release)),
+        (Read, routes!(sight::why)),
+        (Read, routes!(sight::denied)),
+        (Read, routes!(requests::list)),
+        (Write, routes!(requests::approve)),
+        (Write, routes!(requests::deny)),
+        (Read, routes!(grants::list)),
+        (Write, routes!(grants::add)),
+        (Write, routes!(grants::resume)),
+        (Write, routes!(grants::remove)),
         (Read, routes!(devices::list)),
         (Write, routes!(devices::add)),
         (Write, routes!(devices::revoke)),

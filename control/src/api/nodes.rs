@@ -3,8 +3,8 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use smm_model::NodeId;
 use smm_model::api::{
-    AddNode, MetricPoint, MetricQuery, Mutation, NamePage, Node, NodeAdded, NodeChanged,
-    NodeRemoved, Quarantine, Reenroll,
+    AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved, PageQuery,
+    Quarantine, Reenroll,
 };
 
 use super::wire::{Body, Page, Path, Query};
@@ -34,12 +34,12 @@ pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<NodeId>) -> Res
 }
 
 /// List a node's samples, newest first
-#[utoipa::path(get, path = "/api/v1/control/agents/{id}/metrics", operation_id = "listNodeMetrics", params(("id" = String, Path), MetricQuery), responses((status = 200, body = [MetricPoint])))]
+#[utoipa::path(get, path = "/api/v1/control/agents/{id}/metrics", operation_id = "listNodeMetrics", params(("id" = String, Path), PageQuery), responses((status = 200, body = [MetricPoint])))]
 pub async fn metrics(
     Extension(hub): Extension<Hub>,
     uri: Uri,
     Path(id): Path<NodeId>,
-    Query(query): Query<MetricQuery>,
+    Query(query): Query<PageQuery>,
 ) -> Result<Response> {
     let page = Page::new(query.limit)?;
     hub.run(move |hub| {

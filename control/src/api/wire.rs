@@ -98,6 +98,16 @@ impl Page {
         self.0 + 1
     }
 
+    /// For a list that is whole in memory: the cursor is a count of rows.
+    pub fn answer_from<T: Serialize>(
+        self,
+        uri: &Uri,
+        cursor: Option<u64>,
+        rows: Vec<T>,
+    ) -> Result<Response> {
+        self.answer(uri, (1..).zip(rows).skip_while(|(number, _)| Some(*number) <= cursor))
+    }
+
     /// Each row comes with the cursor that follows it.
     pub fn answer<C: ToString, T: Serialize>(
         self,

@@ -34,6 +34,12 @@ impl Access {
             let words = format!("node {} at {}{state}, with the key {key}", node.id, node.address);
             add(format!("2 {words}"), words, None);
         }
+        for grant in db.grants()?.into_iter().filter(|grant| grant.suspended_by.is_none()) {
+            let whom = grant.whom();
+            let words =
+                format!("grant {} for {whom}, of up to {} s", grant.key()?, grant.max_seconds);
+            add(format!("4 {words}"), words, None);
+        }
         for device in db.devices()? {
             let until = device.rights.lifetime.and(device.expires_at);
             if let Some(enrolment) =

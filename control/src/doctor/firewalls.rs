@@ -1,37 +1,24 @@
 //! Whether the hub's other firewalls let its Links and its own ports through.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use smm_model::api::{Link, LinkFilter};
 use smm_model::check::{Check, Verdict};
 use smm_model::mesh::{INTERFACE, Mesh};
-use smm_model::{DesiredState, NodeId, Port, Protocol};
+use smm_model::{DesiredState, Port, Protocol};
 use smm_rivals::{Flow, Rivals, Source, Way};
-use tokio::runtime::Handle;
-use tokio::sync::Mutex;
 
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::reconcile::HelperProcess;
+use crate::reconcile::HelperError;
 use crate::store::Db;
 
 const NAME: &str = "firewalls";
-/// How long one listing serves, so that adding Links in bulk stays cheap.
-const FRESH: Duration = Duration::from_secs(2);
-/// The longest that a warning may hold up the answer to `smm link add`.
-const WARNING_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_WARNINGS: usize = 5;
 
-/// The last listing, and when it ended.
-#[derive(Default)]
-pub struct Cache(Mutex<Option<(Instant, Arc<Rivals>)>>);
-
 pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
-    let rivals = list(HelperProcess::new(&hub.settings, Handle::current())).await;
-    *hub.rivals.0.lock().await = Some((Instant::now(), rivals.clone()));
+    let rivals = or_unread(hub.sight.rivals.now(hub).await);
     hub.run(move |hub| {
         let mesh = hub.mesh();
         let wanted = LinkFilter { desired_state: Some(DesiredState::Active), ..Default::default() };
@@ -57,17 +44,7 @@ pub fn warnings_at_init(mesh: &Mesh, api_port: Port) -> Vec<String> {
 /// For Links that have just converged. They only add to an answer, so this never fails, and what
 /// is in doubt is left to `smm doctor`.
 pub async fn warnings_for(hub: &Hub, links: Vec<Link>) -> Vec<String> {
-    let rivals = {
-        let mut cache = hub.rivals.0.lock().await;
-        match cache.as_ref().filter(|(at, _)| at.elapsed() < FRESH) {
-            Some((_, rivals)) => rivals.clone(),
-            None => {
-                let helper = HelperProcess::new(&hub.settings, Handle::current());
-                let rivals = list(helper.within(WARNING_PATIENCE)).await;
-                cache.insert((Instant::now(), rivals)).1.clone()
-            }
-        }
-    };
+    let rivals = or_unread(hub.sight.rivals.recent(hub).await);
     if rivals.tables.is_empty() {
         return Vec::new();
     }
@@ -78,9 +55,10 @@ pub async fn warnings_for(hub: &Hub, links: Vec<Link>) -> Vec<String> {
     warnings(checks.await.unwrap_or_default(), Verdict::Fault)
 }
 
-async fn list(helper: HelperProcess) -> Arc<Rivals> {
-    let unread = |cause| Rivals { tables: Vec::new(), unread: vec![format!("{cause}")] };
-    Arc::new(helper.ask("rival-list").await.unwrap_or_else(unread))
+pub fn or_unread(listed: std::result::Result<Arc<Rivals>, HelperError>) -> Arc<Rivals> {
+    listed.unwrap_or_else(|cause| {
+        Rivals { tables: Vec::new(), unread: vec![cause.to_string()] }.into()
+    })
 }
 
 fn warnings(checks: Vec<Check>, least: Verdict) -> Vec<String> {
@@ -128,9 +106,7 @@ fn of_hub(
 }
 
 fn flows(db: &Db<'_>, mesh: &Mesh, links: &[Link]) -> Result<Vec<(String, Flow)>> {
-    let mut addresses: BTreeMap<NodeId, Ipv4Addr> =
-        db.nodes()?.into_iter().map(|node| (node.id, node.address)).collect();
-    addresses.insert(NodeId::hub(), mesh.network.hub());
+    let addresses = crate::sight::addresses(db, mesh)?;
     let flow = |link: &Link| {
         let Link { source_node_id: source, target_node_id: target, protocol, port, .. } = link;
         let (from, to) = (*addresses.get(source)?, *addresses.get(target)?);

@@ -8,13 +8,14 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde_json::json;
-use smm_model::api::{NodeRemoved, Selection};
+use smm_model::api::{NodeRemoved, RequestState, Selection};
 use smm_model::mesh::Mesh;
 use smm_model::reconcile::is_barred;
 use smm_model::text::nearest;
 use smm_model::{DesiredState, LinkKey, NodeId, PublicKey};
 use uuid::Uuid;
 
+use crate::access::{grants, requests};
 use crate::error::{Error, Result};
 use crate::identity::enrolment::{self, Registrar, Ticket};
 use crate::links::{self, Author};
@@ -80,6 +81,12 @@ pub fn remove(db: &Db<'_>, by: Author<'_>, id: &NodeId) -> Result<NodeRemoved> {
     {
         enrolment::revoke(db, by, false, &automation.rights.name)?;
     }
+    end_requests(db, id, "its node was removed")?;
+    for grant in db.grants()? {
+        if grant.key()?.touches(id) {
+            grants::remove(db, by, grant.id)?;
+        }
+    }
     for other in db.nodes()? {
         if let Some(mut except) = other.quarantine
             && except.remove(id)
@@ -119,11 +126,12 @@ pub fn reset(db: &Db<'_>, by: Author<'_>, id: &NodeId, event: &str) -> Result<bo
         return Ok(false);
     }
     db.set_node(id, NodeState::Reserved, None)?;
+    end_requests(db, id, "its node was replaced, or left")?;
     for link in
         db.links_of(id)?.into_iter().filter(|link| link.desired_state == DesiredState::Active)
     {
         match link.expires_at {
-            Some(_) => drop(links::disable(db, by, &Selection::Id(link.id))?),
+            Some(_) => links::end(db, by, &link)?,
             None => db.withdraw_policy(link.id)?,
         }
     }
@@ -195,6 +203,12 @@ pub fn activate(
     db.set_node(id, NodeState::Active, Some(key))?;
     db.emit("node.activated", id, &json!({"publicKey": key}))?;
     by.did(db, "node.activate", id, json!({"publicKey": key}))
+}
+
+fn end_requests(db: &Db<'_>, id: &NodeId, note: &str) -> Result<()> {
+    let mut open = db.open_requests(None)?;
+    open.retain(|request| request.key().is_ok_and(|key| key.touches(id)));
+    requests::end_all(db, open, RequestState::Ended, note).map(drop)
 }
 
 fn free_address(db: &Db<'_>, mesh: &Mesh) -> Result<Ipv4Addr> {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::net::Ipv4Addr;
 
 use ring::digest::{SHA256, digest};
-use smm_model::api::{LinkFilter, Node, NodeStatus, Reach, View};
+use smm_model::api::{Inquiry, LinkFilter, Node, NodeStatus, Reach, RequestState, View};
 use smm_model::mesh::Mesh;
 use smm_model::{DesiredState, NodeId};
 
@@ -39,10 +39,15 @@ pub fn for_operator(row: NodeRow, report: Option<Report>) -> Node {
     }
 }
 
-pub fn for_agent(db: &Db<'_>, mesh: &Mesh, id: &NodeId) -> Result<View> {
+pub fn for_agent(db: &Db<'_>, mesh: &Mesh, id: &NodeId, inquiries: Vec<Inquiry>) -> Result<View> {
+    let requests = db.open_requests(Some(id))?;
+    let ids = |state| requests.iter().filter(|r| r.state == state).map(|r| r.id).collect();
     let node = require(db, id)?;
     let mut view = View {
         version: String::new(),
+        approved: ids(RequestState::Approved),
+        pending: ids(RequestState::Pending),
+        inquiries,
         node_id: node.id,
         address: node.address,
         mesh: mesh.clone(),

@@ -68,6 +68,9 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<()> {
     };
     let planned = |link: &Link| link.id == policy.id && link.version == policy.version;
     let Some(before) = db.effective_link(&step.key)?.filter(planned) else { return Ok(()) };
+    if verdict.replaced_bytes > 0 {
+        db.carry_bytes(policy.id, verdict.replaced_bytes)?;
+    }
     if verdict.expired {
         db.end_policy(policy.id, None)?;
     }

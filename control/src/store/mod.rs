@@ -1,5 +1,6 @@
 //! `control.db`: one writer, whose commits are on disk before they return, and readers beside it.
 
+mod access;
 mod copy;
 mod idempotency;
 mod identities;
@@ -92,6 +93,11 @@ impl Store {
     /// Changes whenever an event that mentions this node is committed.
     pub fn news_of(&self, node: &NodeId) -> watch::Receiver<()> {
         lock(&self.news).entry(node.to_string()).or_default().subscribe()
+    }
+
+    /// Has the node's view looked at again, for news that is not in the database.
+    pub fn wake(&self, node: &NodeId) {
+        lock(&self.news).get(node.as_str()).inspect(|news| news.send_replace(()));
     }
 
     fn transact<T>(

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rusqlite::{Row, params};
-use smm_model::api::{Link, LinkFilter};
+use smm_model::api::{Link, LinkFilter, Manager};
 use smm_model::reconcile::Policy;
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
@@ -14,14 +14,15 @@ use crate::error::{Error, Result};
 /// What the reconciler reads. [`LINK`] starts with the same columns.
 const POLICY: &str =
     "SELECT id, source, target, protocol, port, version, desired, actual, expires_at";
-const LINK: &str = ", ttl_seconds, reason, effective, created_by, disabled_by, created_at, updated_at, last_error, sequence";
-const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
+const LINK: &str = ", ttl_seconds, reason, effective, created_by, disabled_by, created_at, updated_at, last_error, sequence, manager, earlier_bytes";
+pub(super) const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
 
 pub struct NewPolicy<'a> {
     pub key: &'a LinkKey,
     pub ttl: Option<Duration>,
     pub reason: &'a str,
     pub actor: &'a str,
+    pub manager: Manager,
 }
 
 impl Db<'_> {
@@ -136,8 +137,8 @@ impl Db<'_> {
         )?;
         let sql = format!(
             "INSERT INTO policies (source, target, protocol, port, id, ttl_seconds, expires_at, reason,
-                 created_by, created_at, updated_at, effective, desired, actual, version)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, 1, 'Active', 'Connecting',
+                 created_by, created_at, updated_at, manager, effective, desired, actual, version)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, 1, 'Active', 'Connecting',
                  1 + (SELECT coalesce(max(version), 0) FROM policies WHERE {KEY}))"
         );
         let (id, (source, target, protocol, port)) = (Uuid::new_v4(), fields(new.key));
@@ -145,7 +146,19 @@ impl Db<'_> {
         let (text, now) = (id.to_string(), self.now.millis());
         self.run(
             &sql,
-            params![source, target, protocol, port, text, seconds, end, new.reason, new.actor, now],
+            params![
+                source,
+                target,
+                protocol,
+                port,
+                text,
+                seconds,
+                end,
+                new.reason,
+                new.actor,
+                now,
+                new.manager.to_string()
+            ],
         )?;
         Ok(id)
     }
@@ -170,6 +183,19 @@ impl Db<'_> {
                        version = version + 1, updated_at = ?4 WHERE id = ?1";
         let (seconds, end) = self.lifetime(ttl);
         self.run(sql, (id.to_string(), seconds, end, self.now.millis())).map(drop)
+    }
+
+    pub fn set_manager(&self, id: Uuid, manager: Manager) -> Result<()> {
+        self.run(
+            "UPDATE policies SET manager = ?2 WHERE id = ?1",
+            (id.to_string(), manager.to_string()),
+        )
+        .map(drop)
+    }
+
+    pub fn carry_bytes(&self, id: Uuid, bytes: u64) -> Result<()> {
+        let sql = "UPDATE policies SET earlier_bytes = earlier_bytes + ?2 WHERE id = ?1";
+        self.run(sql, (id.to_string(), bytes)).map(drop)
     }
 
     pub fn set_actual(
@@ -197,7 +223,7 @@ impl Db<'_> {
     }
 }
 
-fn fields(key: &LinkKey) -> (&str, &str, &str, u16) {
+pub(super) fn fields(key: &LinkKey) -> (&str, &str, &str, u16) {
     (key.source().as_str(), key.target().as_str(), key.protocol().as_str(), key.port().get())
 }
 
@@ -233,5 +259,8 @@ fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
         created_at: row.time(14)?,
         updated_at: row.time(15)?,
         last_error: row.get(16)?,
+        managed_by: row.parsed(18)?,
+        usage: None,
+        earlier_bytes: row.get(19)?,
     })
 }

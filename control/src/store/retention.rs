@@ -15,6 +15,8 @@ impl Store {
     pub fn enforce(&self, retention: &Retention) -> Result<usize> {
         let tables = [
             ("policies", "sequence", "NOT open AND updated_at", retention.links),
+            ("requests", "sequence", "NOT open AND ends_at", retention.links),
+            ("grants", "id", "removed_at", retention.idempotency),
             ("audit", "sequence", "recorded_at", retention.audit),
             ("idempotency", "key", "recorded_at", retention.idempotency),
             ("codes", "token_hash", "coalesce(used_at, expires_at)", retention.idempotency),

@@ -10,8 +10,11 @@ use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 /// A released migration never changes; the schema's version is the number applied.
-pub const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1-links.sql"), include_str!("migrations/2-identities.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1-links.sql"),
+    include_str!("migrations/2-identities.sql"),
+    include_str!("migrations/3-requests.sql"),
+];
 
 /// How long another program's lock is waited for.
 const BUSY: Duration = Duration::from_secs(1);

@@ -134,7 +134,7 @@ impl Helper for FakeHelper {
             let works = refusal.is_none() && kernel.fault != Some(Fault::Lies);
             let after = if works { wanted } else { before.clone() };
             kernel.facts.extend((!after.is_absent()).then(|| (key.clone(), after.clone())));
-            Outcome { changed: after != before, refusal, fact: Some(after) }
+            Outcome { changed: after != before, refusal, fact: Some(after), replaced_bytes: 0 }
         };
         let outcomes = request.changes.iter().map(outcome).collect();
         match kernel.fault {

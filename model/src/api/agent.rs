@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::Certificate;
+use super::{Certificate, Inquiry};
 use crate::mesh::Mesh;
 use crate::{ActualState, NodeId, Port, Protocol, PublicKey, Time};
 
@@ -54,6 +54,13 @@ pub struct View {
     pub outbound: Vec<Reach>,
     /// The wanted Links to it.
     pub inbound: Vec<Reach>,
+    /// Its requests that are approved. It renews them to learn more.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<Uuid>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Uuid>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inquiries: Vec<Inquiry>,
 }
 
 /// A Link as one of its ends sees it, and a row of `GET /api/v1/automation/links`. It has no reason.
@@ -173,15 +180,6 @@ pub struct MetricPoint {
     pub uptime_seconds: Option<u64>,
     pub handshake_age_seconds: Option<u64>,
     pub failed_units: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct MetricQuery {
-    pub limit: Option<u32>,
-    /// From the `Link` header of the page before.
-    pub cursor: Option<u64>,
 }
 
 impl Reach {

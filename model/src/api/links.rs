@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
+use super::LinkUsage;
 use crate::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
 
 /// The most ports in one request.
@@ -32,6 +33,24 @@ pub struct Link {
     pub expires_at: Option<Time>,
     pub updated_at: Time,
     pub last_error: Option<String>,
+    pub managed_by: Manager,
+    /// Only for a Link that is in the kernel, and in a list only when asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<LinkUsage>,
+    /// What the kernel had counted before changes of the lifetime, each of which resets its counter.
+    #[serde(skip)]
+    pub earlier_bytes: u64,
+}
+
+/// What decides when a Link ends. An operator's disable overrides them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Manager {
+    Operator,
+    /// It closes with the last approved request for it.
+    Request,
 }
 
 // Bodies that carry a lifetime refuse unknown fields: a misspelt one must not open a Link for ever.
@@ -118,6 +137,8 @@ pub struct LinkFilter {
     pub actual_state: Option<ActualState>,
     /// `false` leaves only what is active or drifted.
     pub history: Option<bool>,
+    /// `true` reads the kernel's counters too.
+    pub usage: Option<bool>,
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,

@@ -1,21 +1,25 @@
 //! The bodies of the control API, shared by the service and its clients.
 
+mod access;
 mod agent;
 mod identity;
 mod journal;
 mod links;
 mod nodes;
+mod sight;
 mod status;
 
+pub use access::*;
 pub use agent::*;
 pub use identity::*;
 pub use journal::*;
 pub use links::*;
 pub use nodes::*;
+pub use sight::*;
 pub use status::*;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 /// The most characters in a reason.
@@ -50,4 +54,14 @@ pub struct Mutation {
     #[serde(default)]
     pub reason: Option<String>,
     pub idempotency_key: Uuid,
+}
+
+/// The query of a list that has no filter.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    pub limit: Option<u32>,
+    /// From the `Link` header of the page before.
+    pub cursor: Option<u64>,
 }

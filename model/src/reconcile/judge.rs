@@ -25,6 +25,7 @@ pub struct Verdict {
     /// The policy was active, and its time is up.
     pub expired: bool,
     pub changed: bool,
+    pub replaced_bytes: u64,
     pub error: Option<String>,
 }
 
@@ -101,6 +102,7 @@ fn verdict(step: &Step, outcome: Option<Result<&Outcome, &str>>, now: Time) -> V
         state,
         expired: was_wanted && goal == Goal::Closed(ActualState::Disabled),
         changed: answered.is_some_and(|outcome| outcome.changed),
+        replaced_bytes: answered.map_or(0, |outcome| outcome.replaced_bytes),
         error: error.map(str::to_owned),
     }
 }

@@ -9,7 +9,7 @@ use smm_model::text::quoted;
 use smm_model::{Invalid, LinkKey, MAX_TTL_MINUTES};
 use uuid::Uuid;
 
-const USAGE: [(&str, &str); 11] = [
+const USAGE: [(&str, &str); 13] = [
     ("link-list", "[--json]"),
     ("link-connect", "SRC DST PROTO PORT TTL_MINUTES"),
     ("link-disconnect", "SRC DST PROTO PORT"),
@@ -21,6 +21,8 @@ const USAGE: [(&str, &str); 11] = [
     ("peer-remove", "NODE"),
     ("hub-check", ""),
     ("rival-list", ""),
+    ("link-usage", ""),
+    ("denied-list", ""),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub enum Action {
     Peer(Change),
     HubCheck,
     RivalList,
+    LinkUsage,
+    DeniedList,
 }
 
 impl Action {
@@ -69,6 +73,8 @@ impl Action {
             }
             ["hub-check"] => Self::HubCheck,
             ["rival-list"] => Self::RivalList,
+            ["link-usage"] => Self::LinkUsage,
+            ["denied-list"] => Self::DeniedList,
             _ => bail!(usage(arguments.first().copied())),
         })
     }

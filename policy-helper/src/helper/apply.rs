@@ -186,7 +186,14 @@ impl<H: Host> Run<'_, H> {
                 .iter()
                 .filter(|(_, key, path, end)| change.open(table, key, *path, *end, now));
             changed.map(|(index, ..)| *index).collect()
-        })
+        })?;
+        for (index, key, path, deadline) in wanted {
+            if self.outcomes[index].changed && !table.serves(key, path, deadline) {
+                self.outcomes[index].replaced_bytes =
+                    table.links.get(key).map_or(0, |held| held.bytes);
+            }
+        }
+        Ok(())
     }
 
     /// Commits what `plan` builds. It gives the entries that the transaction is for.

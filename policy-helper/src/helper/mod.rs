@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Uid;
 use smm_model::helper::{
-    Change, DEADLINE, EXIT_FAILURE, EXIT_FIREWALL_UNAVAILABLE, EXIT_NODE_NOT_ACTIVATED, Refusal,
+    Activity, Change, Counters, DEADLINE, EXIT_FAILURE, EXIT_FIREWALL_UNAVAILABLE,
+    EXIT_NODE_NOT_ACTIVATED, Refusal, Version,
 };
 use smm_model::nodes_file::NodeFault;
 use smm_model::text::printable;
@@ -25,7 +26,7 @@ use self::apply::Origin;
 use self::host::{Host, Kernel};
 use self::rehearsal::Rehearsal;
 use crate::folder;
-use crate::table::{Unavailable, nft};
+use crate::table::{Held, Reader, Unavailable, denied, nft};
 
 const MAX_DOCUMENT: u64 = 64 << 20;
 
@@ -64,8 +65,11 @@ fn run() -> Result<String> {
     }
     // Read before locking, or a caller that never finishes would hold the lock.
     let changes = if action == Action::Apply { parse_changes(&read_stdin()?)? } else { Vec::new() };
-    // Listing other tables can be slow, and must not keep a disable waiting for the lock.
-    let locks = !matches!(action, Action::HubCheck | Action::RivalList);
+    // Looking can be slow, and must not keep a disable waiting for the lock.
+    let locks = !matches!(
+        action,
+        Action::HubCheck | Action::RivalList | Action::LinkUsage | Action::DeniedList
+    );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");
         return perform(&mut Rehearsal::from_environment(), action, changes);
@@ -91,10 +95,7 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             }
         }
         Action::Status(key) => {
-            let fact = host.table()?.fact(&key);
-            let passes =
-                fact.elements.iter().any(|e| e.path.is_some() && fact.rules.contains(&e.path));
-            line(if passes { "active" } else { "disabled" })
+            line(if host.table()?.fact(&key).passes().is_some() { "active" } else { "disabled" })
         }
         Action::Connect(key, ttl) => {
             by_hand(host, Change::Connect { key, deadline: ttl.map(|ttl| Time::now() + ttl) })?
@@ -111,6 +112,8 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
         }
         Action::HubCheck => line(&serde_json::to_string(&crate::firewall::inspect::checks()?)?),
         Action::RivalList => line(&serde_json::to_string(&smm_rivals::Rivals::read())?),
+        Action::LinkUsage => line(&serde_json::to_string(&activity(host)?)?),
+        Action::DeniedList => line(&serde_json::to_string(&denied::read(&mut Reader::open()?)?)?),
         Action::ReconcileStatus => match folder::read_marker(&host.marker_path())? {
             Some(generation) => format!("requested:{generation}\n"),
             None => line("complete"),
@@ -121,6 +124,22 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             }
             line("complete")
         }
+    })
+}
+
+fn activity(host: &mut impl Host) -> Result<Activity> {
+    let table = host.table()?;
+    let counters = |(key, held): (&LinkKey, &Held)| Counters {
+        key: key.clone(),
+        passes: table.fact(key).passes(),
+        connections: held.connections,
+        bytes: held.bytes,
+    };
+    let peers = host.device()?.into_iter().flat_map(|device| device.peers);
+    Ok(Activity {
+        version: Version,
+        links: table.links.iter().map(counters).collect(),
+        handshakes: peers.filter_map(|(key, peer)| Some((key, peer.last_handshake?))).collect(),
     })
 }
 

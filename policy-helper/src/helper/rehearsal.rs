@@ -99,7 +99,7 @@ impl Host for Rehearsal {
         for new in &transaction.add_elements {
             let end =
                 new.timeout.map(|seconds| Time::now() + Duration::from_secs(seconds.get().into()));
-            table.note_element(Slot::of(&new.key, new.path), Some(new.key.clone()), end);
+            table.note_element(Slot::of(&new.key, new.path), Some(new.key.clone()), end, 0);
         }
         Ok(())
     }

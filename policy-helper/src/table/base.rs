@@ -5,16 +5,17 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::read::Hook;
-use super::{CHAIN, Reader, SET, TABLE, Transaction, nft};
+use super::{CHAIN, Reader, SET, TABLE, Transaction, denied, nft};
 
 const BASE: &str = include_str!("base.nft");
 
 /// The chains that hold only smm's rules, as `base.nft` attaches them.
-const CHAINS: [(&str, Hook); 4] = [
+const CHAINS: [(&str, Hook); 5] = [
     ("gate", Hook::Filter { number: 0, priority: 1000 }),
     ("to_hub", Hook::Filter { number: 1, priority: 0 }),
     ("transit", Hook::Filter { number: 2, priority: 0 }),
     ("from_hub", Hook::Filter { number: 3, priority: 0 }),
+    ("refused", Hook::None),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +39,11 @@ pub fn load(links: Links) -> Result<()> {
     let links_is_hooked = reader.hook(CHAIN)?.is_some_and(|hook| hook != Hook::None);
     for chain in doomed.into_iter().chain(links_is_hooked.then_some(CHAIN)) {
         writeln!(script, "delete chain inet {TABLE} {chain}")?;
+    }
+    for (set, shape) in denied::SETS {
+        if reader.shape(set)?.is_some_and(|found| found != shape) {
+            writeln!(script, "delete set inet {TABLE} {set}")?;
+        }
     }
     match reader.set_is_right()? {
         Some(false) => writeln!(script, "delete set inet {TABLE} {SET}")?,
@@ -75,8 +81,10 @@ pub fn unload() -> Result<()> {
             )?;
         }
     }
-    if reader.set_is_right()?.is_some() {
-        writeln!(script, "delete set inet {TABLE} {SET}")?;
+    for set in denied::SETS.map(|(set, _)| set).into_iter().chain([SET]) {
+        if reader.shape(set)?.is_some() {
+            writeln!(script, "delete set inet {TABLE} {set}")?;
+        }
     }
     if script.is_empty() { Ok(()) } else { nft::load(&script) }
 }
@@ -114,6 +122,7 @@ fn managed_rules(reader: &mut Reader) -> Result<Transaction> {
 
 fn rules_in(chain: &str) -> usize {
     let heading = format!("chain {chain} {{");
-    let lines = BASE.lines().map(str::trim).skip_while(|line| *line != heading).skip(2);
-    lines.take_while(|line| *line != "}").filter(|line| !line.starts_with('#')).count()
+    let lines = BASE.lines().map(str::trim).skip_while(|line| *line != heading).skip(1);
+    let is_rule = |line: &&str| !line.starts_with('#') && !line.starts_with("type ");
+    lines.take_while(|line| *line != "}").filter(is_rule).count()
 }

@@ -1,6 +1,7 @@
 //! smm's nftables table: what it holds, how that is read, and how it is changed.
 
 pub mod base;
+pub mod denied;
 pub mod nft;
 pub mod watch;
 
@@ -49,6 +50,10 @@ pub struct Table {
 pub struct Held {
     pub rules: Vec<Rule>,
     pub elements: BTreeMap<Slot, Option<Time>>,
+    /// What its rules have counted.
+    pub connections: u64,
+    /// What its elements have counted.
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,20 +85,33 @@ impl Table {
         handle: u64,
         comment: &str,
         path: impl FnOnce(&LinkKey) -> Option<Path>,
-    ) {
+    ) -> Option<&mut Held> {
         match LinkKey::from_comment(comment) {
             Some(key) => {
                 let rule = Rule { handle, path: path(&key) };
-                self.links.entry(key).or_default().rules.push(rule);
+                let held = self.links.entry(key).or_default();
+                held.rules.push(rule);
+                return Some(held);
             }
             None if comment.starts_with(COMMENT_PREFIX) => self.forged.push(comment.to_owned()),
             None => {}
         }
+        None
     }
 
-    pub fn note_element(&mut self, slot: Slot, key: Option<LinkKey>, deadline: Option<Time>) {
+    pub fn note_element(
+        &mut self,
+        slot: Slot,
+        key: Option<LinkKey>,
+        deadline: Option<Time>,
+        bytes: u64,
+    ) {
         match key {
-            Some(key) => drop(self.links.entry(key).or_default().elements.insert(slot, deadline)),
+            Some(key) => {
+                let held = self.links.entry(key).or_default();
+                held.elements.insert(slot, deadline);
+                held.bytes += bytes;
+            }
             None => self.strays.push(slot),
         }
     }

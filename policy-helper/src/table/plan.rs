@@ -11,6 +11,13 @@ use super::{NewElement, Slot, Table, Transaction};
 /// Rounding to a second moves a deadline by up to half of one. Anything more is replaced.
 const ROUNDING: Duration = Duration::from_millis(750);
 
+impl Table {
+    /// Whether the key has an element that can stay.
+    pub fn serves(&self, key: &LinkKey, path: Path, deadline: Option<Time>) -> bool {
+        self.fact(key).elements.iter().any(|element| element.serves(path, deadline, ROUNDING))
+    }
+}
+
 impl Transaction {
     /// Removes every rule and element of the key. True if there is any.
     pub fn close(&mut self, table: &Table, key: &LinkKey) -> bool {
@@ -38,7 +45,7 @@ impl Transaction {
         let held = table.links.get(key).cloned().unwrap_or_default();
         let slot = Slot::of(key, path);
         let kept = held.rules.iter().find(|rule| rule.path == Some(path)).map(|rule| rule.handle);
-        let served = table.fact(key).elements.iter().any(|e| e.serves(path, deadline, ROUNDING));
+        let served = table.serves(key, path, deadline);
 
         let handles = held.rules.iter().map(|rule| rule.handle);
         self.delete_rules.extend(handles.filter(|handle| Some(*handle) != kept));

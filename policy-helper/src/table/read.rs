@@ -42,15 +42,33 @@ const ELEMENT_KEY: u16 = 1;
 const ELEMENT_TIMEOUT: u16 = 4;
 const ELEMENT_EXPIRATION: u16 = 5;
 const ELEMENT_USERDATA: u16 = 6;
+const ELEMENT_EXPRESSION: u16 = 7;
 const DATA_VALUE: u16 = 1;
 
 /// nft's numbers for `ipv4_addr . ipv4_addr . inet_proto . inet_service`, six bits each.
-const LIVE_KEY_TYPE: u32 = 7 << 18 | 7 << 12 | 12 << 6 | 13;
-const SET_HAS_TIMEOUTS: u32 = 0x10;
+pub(super) const FLOW_TYPE: u32 = 7 << 18 | 7 << 12 | 12 << 6 | 13;
+pub(super) const SET_HAS_TIMEOUTS: u32 = 0x10;
 /// nft sets this for a concatenation in some versions only.
 const SET_IS_CONCATENATED: u32 = 0x80;
 
 pub struct Reader(Netlink);
+
+/// How a set is declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub key_type: u32,
+    pub flags: u32,
+    pub timeout_ms: Option<u64>,
+    pub size: Option<u32>,
+}
+
+/// What a set holds under one key.
+pub(super) struct Entry {
+    pub key: Option<LinkKey>,
+    pub deadline: Option<Time>,
+    pub packets: u64,
+    pub bytes: u64,
+}
 
 /// Where a chain is attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,14 +129,30 @@ impl Reader {
 
     /// Whether `live` is declared as smm declares it; `None` if there is no such set.
     pub fn set_is_right(&mut self) -> Result<Option<bool>> {
-        let mut right = None;
-        self.ask(GET_SET, Mode::One, [netlink::text(IN_CONTAINER, SET)], |set| {
-            let flags = set.be32(SET_FLAGS).unwrap_or(0) & !SET_IS_CONCATENATED;
-            let is_limited = set.get(SET_TIMEOUT).or(set.nested(SET_DESCRIPTION).get(1)).is_some();
-            let has_our_key = set.be32(SET_KEY_TYPE) == Some(LIVE_KEY_TYPE);
-            right = Some(flags == SET_HAS_TIMEOUTS && has_our_key && !is_limited);
+        let live =
+            Shape { key_type: FLOW_TYPE, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
+        Ok(self.shape(SET)?.map(|shape| shape == live))
+    }
+
+    /// `None` if there is no such set.
+    pub fn shape(&mut self, set: &str) -> Result<Option<Shape>> {
+        let mut shape = None;
+        self.ask(GET_SET, Mode::One, [netlink::text(IN_CONTAINER, set)], |set| {
+            shape = Some(Shape {
+                key_type: set.be32(SET_KEY_TYPE).unwrap_or(0),
+                flags: set.be32(SET_FLAGS).unwrap_or(0) & !SET_IS_CONCATENATED,
+                timeout_ms: set.be64(SET_TIMEOUT),
+                size: set.nested(SET_DESCRIPTION).be32(1),
+            });
         })?;
-        Ok(right)
+        Ok(shape)
+    }
+
+    /// One dump of a set, which may repeat or skip an element while the set grows.
+    pub(super) fn dump(&mut self, set: &str, mut each: impl FnMut(Slot, Entry)) -> Result<bool> {
+        self.ask(GET_ELEMENTS, Mode::Dump, [netlink::text(IN_CONTAINER, set)], |list| {
+            parse_elements(list).for_each(|(slot, entry)| each(slot, entry));
+        })
     }
 
     pub fn count_rules(&mut self, chain: &str) -> Result<usize> {
@@ -134,7 +168,12 @@ impl Reader {
             let comment = rule.get(RULE_USERDATA).and_then(comment);
             if let (Some(handle), Some(comment)) = (rule.be64(RULE_HANDLE), comment) {
                 let body = rule.nested(RULE_EXPRESSIONS);
-                table.note_rule(handle, &comment, |key| rule_body::path(body, key));
+                if let Some(held) =
+                    table.note_rule(handle, &comment, |key| rule_body::path(body, key))
+                {
+                    held.connections +=
+                        body.items().find_map(counted).map_or(0, |(packets, _)| packets);
+                }
             }
         })?;
         Ok(table)
@@ -146,8 +185,9 @@ impl Reader {
         let mut seen = BTreeMap::new();
         for _ in 0..3 {
             let (mut dump, mut count) = (BTreeMap::new(), 0);
-            self.ask(GET_ELEMENTS, Mode::Dump, [netlink::text(IN_CONTAINER, SET)], |list| {
-                dump.extend(parse_elements(list).inspect(|_| count += 1));
+            self.dump(SET, |slot, entry| {
+                dump.insert(slot, entry);
+                count += 1;
             })?;
             let repeats = count > dump.len();
             seen.append(&mut dump);
@@ -162,8 +202,8 @@ impl Reader {
                 }
             }
         }
-        for (slot, (key, deadline)) in seen {
-            table.note_element(slot, key, deadline);
+        for (slot, Entry { key, deadline, bytes, .. }) in seen {
+            table.note_element(slot, key, deadline, bytes);
         }
         Ok(())
     }
@@ -193,19 +233,22 @@ pub(super) fn slot(element: Attributes<'_>) -> Slot {
     key.and_then(Flow::from_bytes).map_or(Slot::CatchAll, Slot::Flow)
 }
 
-fn parse_elements(
-    list: Attributes<'_>,
-) -> impl Iterator<Item = (Slot, (Option<LinkKey>, Option<Time>))> {
+fn parse_elements(list: Attributes<'_>) -> impl Iterator<Item = (Slot, Entry)> {
     let now = Time::now();
     list.nested(ELEMENTS).items().map(move |element| {
         let comment = element.get(ELEMENT_USERDATA).and_then(comment);
         let is_timed = element.be64(ELEMENT_TIMEOUT) != Some(0);
         let left = element.be64(ELEMENT_EXPIRATION).filter(|_| is_timed).map(Duration::from_millis);
-        (
-            slot(element),
-            (comment.and_then(|c| LinkKey::from_comment(&c)), left.map(|left| now + left)),
-        )
+        let (packets, bytes) = counted(element.nested(ELEMENT_EXPRESSION)).unwrap_or_default();
+        let key = comment.and_then(|comment| LinkKey::from_comment(&comment));
+        (slot(element), Entry { key, deadline: left.map(|left| now + left), packets, bytes })
     })
+}
+
+/// The packets and bytes of an expression that is a counter.
+fn counted(expression: Attributes<'_>) -> Option<(u64, u64)> {
+    let counter = (expression.text(1) == Some("counter")).then(|| expression.nested(2))?;
+    counter.be64(2).zip(counter.be64(1))
 }
 
 /// nft keeps a comment in user data: entries of type, length and value, where type 0 is a C string.

@@ -1,5 +1,6 @@
 //! The design's promises, proved with the real programs, a real kernel and packets.
 
+mod access;
 mod agent;
 mod api;
 mod backups;
@@ -16,4 +17,5 @@ mod kernel_settings;
 mod nodes;
 mod orphans;
 mod passes;
+mod sight;
 mod throwaway;

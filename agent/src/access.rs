@@ -1,0 +1,261 @@
+//! `smm-agent request` and `smm-agent with`
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, IsTerminal};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use clap::Args;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+use smm_model::api::{AccessRequest, MAX_REASON, RequestState};
+use smm_model::{ActualState, NodeId, Port, Protocol, Time};
+use smm_terminal::lifetime::{Lifetime, roughly};
+use smm_terminal::{Failure, Report, note};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep, timeout};
+use uuid::Uuid;
+
+use crate::hosts;
+use crate::local::{Line, MAX_ANSWER, PATIENCE, Progress, Question, Wish};
+use crate::settings::Settings;
+
+/// As with `env` and `timeout`, so that a job can tell these from its command's own statuses.
+const EXIT_NO_ACCESS: u8 = 125;
+const EXIT_CANNOT_RUN: u8 = 126;
+const EXIT_NOT_FOUND: u8 = 127;
+const RETRY: Duration = Duration::from_millis(500);
+const NAME_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct Wanted {
+    /// A node, or `hub`
+    #[arg(value_parser = target)]
+    target: NodeId,
+    /// The port that it listens on
+    port: Port,
+    /// UDP instead of TCP
+    #[arg(long)]
+    udp: bool,
+    /// For how long at most, from the approval: 90s, 30m, 1h30m, 7d
+    #[arg(long = "for", value_name = "DURATION")]
+    lifetime: Lifetime,
+    /// Why, for the approver and the audit
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+/// One request, followed through restarts of the agent and absences of the hub.
+struct Follower {
+    wish: Wish,
+    line: Option<Line>,
+    /// Until there has been an answer, trouble is not waited out.
+    last: Option<AccessRequest>,
+}
+
+pub async fn request(wanted: Wanted, wait: bool) -> Result<Report, Failure> {
+    let mut follower = Follower::new(wanted, false)?;
+    let mut request = follower.next().await?;
+    if wait || request.state != RequestState::Pending {
+        request = follower.until_open(request).await?;
+    }
+    let line = match request.state {
+        RequestState::Pending => waiting(&request)?,
+        _ => format!(
+            "{} is open for {}",
+            request.key()?,
+            roughly(request.ends_at.since(Time::now()))
+        ),
+    };
+    Ok(Report::new(json!(request), vec![line]))
+}
+
+/// Gives the status to exit with.
+pub async fn with(wanted: Wanted, command: &[OsString]) -> Result<u8, Failure> {
+    let access = async {
+        let mut follower = Follower::new(wanted, true)?;
+        let first = follower.next().await?;
+        follower.until_open(first).await.map(|request| (follower, request))
+    };
+    let (mut follower, request) = access.await.map_err(|failure| failure.exit(EXIT_NO_ACCESS))?;
+    let address = request.target_address.map(|address| ("SMM_TARGET_ADDRESS", address.to_string()));
+    let ran = async {
+        let signals = Signals::catch()?;
+        let child = Command::new(&command[0]).args(&command[1..]).envs(address).spawn()?;
+        tokio::select! {
+            status = signals.relay_to(child) => status,
+            never = follower.hold() => match never {},
+        }
+    };
+    let status = ran.await;
+    follower.release().await;
+    let status = status.map_err(|cause| {
+        let code =
+            if cause.kind() == ErrorKind::NotFound { EXIT_NOT_FOUND } else { EXIT_CANNOT_RUN };
+        Failure::new(format!("cannot run {}: {cause}", command[0].display())).exit(code)
+    })?;
+    Ok(status
+        .code()
+        .or(status.signal().map(|signal| 128 + signal))
+        .map_or(EXIT_CANNOT_RUN, |code| code as u8))
+}
+
+impl Follower {
+    fn new(
+        Wanted { target, port, udp, lifetime, reason }: Wanted,
+        lease: bool,
+    ) -> Result<Self, Failure> {
+        if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON) {
+            return Err(Failure::usage(format!("a reason has at most {MAX_REASON} characters")));
+        }
+        let protocol = if udp { Protocol::Udp } else { Protocol::Tcp };
+        let wish = Wish {
+            id: Uuid::new_v4(),
+            target,
+            protocol,
+            port,
+            seconds: lifetime.seconds(),
+            reason,
+            lease,
+        };
+        Ok(Self { wish, line: None, last: None })
+    }
+
+    /// The request, once it is not as it was.
+    async fn next(&mut self) -> Result<AccessRequest, Failure> {
+        loop {
+            let trouble = match self.hear().await {
+                Ok(Progress::State(request)) if self.last.as_ref() == Some(&request) => continue,
+                Ok(Progress::State(request)) => return Ok(self.last.insert(*request).clone()),
+                Ok(Progress::Refused { detail, hint }) => {
+                    return Err(hint.into_iter().fold(Failure::new(detail), Failure::hint));
+                }
+                Ok(Progress::HubAway { detail }) => Failure::new(detail),
+                Err(error) => error.into(),
+            };
+            self.line = None;
+            if self.last.as_ref().is_none_or(|last| last.ends_at + PATIENCE < Time::now()) {
+                return Err(trouble.hint("`smm-agent status` says what to do"));
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn hear(&mut self) -> anyhow::Result<Progress> {
+        let line = match &mut self.line {
+            Some(line) => line,
+            none => none.insert(Line::open(&Question::Access(self.wish.clone())).await?),
+        };
+        line.receive(MAX_ANSWER).await
+    }
+
+    /// Until the kernel has the Link, and the target's name resolves.
+    async fn until_open(&mut self, mut request: AccessRequest) -> Result<AccessRequest, Failure> {
+        loop {
+            match (request.state, request.link_state) {
+                (RequestState::Approved, Some(ActualState::Active)) => break,
+                (RequestState::Approved, None | Some(ActualState::Connecting)) => {}
+                (RequestState::Approved, Some(ActualState::PendingActivation)) => {
+                    note(&format!("approved; waiting for {} to join", request.target_node_id));
+                }
+                (RequestState::Approved, Some(state)) => {
+                    note(&format!("approved; waiting for the Link, which is {state}"))
+                }
+                (RequestState::Pending, _) => note(&waiting(&request)?),
+                _ => return Err(Failure::new(ending(&request))),
+            }
+            request = self.next().await?;
+        }
+        let (has_names, end) = (
+            Settings::load().is_ok_and(|settings| settings.manage_hosts),
+            Instant::now() + NAME_PATIENCE,
+        );
+        while has_names && !hosts::names(&request.target_node_id) && Instant::now() < end {
+            sleep(Duration::from_millis(20)).await;
+        }
+        Ok(request)
+    }
+
+    /// The command is left to run if its access ends, and is told so.
+    async fn hold(&mut self) -> std::convert::Infallible {
+        let end = loop {
+            match self.next().await {
+                Ok(request) if request.state.is_open() => {}
+                Ok(request) => break ending(&request),
+                Err(failure) => break failure.to_string(),
+            }
+        };
+        self.line = None;
+        note(&format!("warning: the access has ended: {end}"));
+        std::future::pending().await
+    }
+
+    /// Returns once the hub has let go, so that what follows the job does not find the Link open.
+    async fn release(self) {
+        if self.last.is_some_and(|last| !last.state.is_open()) {
+            return;
+        }
+        let released = async {
+            let mut line = self.line?;
+            line.hang_up().await.ok()?;
+            while matches!(line.receive(MAX_ANSWER).await.ok()?, Progress::State(request) if request.state.is_open())
+            {
+            }
+            Some(())
+        };
+        if timeout(PATIENCE, released).await.ok().flatten().is_none() {
+            note(
+                "warning: the hub was not told that the job has ended; its lease runs out by itself",
+            );
+        }
+    }
+}
+
+struct Signals([tokio::signal::unix::Signal; 3]);
+
+impl Signals {
+    fn catch() -> std::io::Result<Self> {
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+            signal(SignalKind::interrupt())?,
+        ]))
+    }
+
+    async fn relay_to(mut self, mut child: Child) -> std::io::Result<ExitStatus> {
+        let [terminate, hangup, interrupt] = &mut self.0;
+        loop {
+            let caught = tokio::select! {
+                status = child.wait() => return status,
+                _ = terminate.recv() => Signal::SIGTERM,
+                _ = hangup.recv() => Signal::SIGHUP,
+                _ = interrupt.recv() => Signal::SIGINT,
+            };
+            // A terminal has sent its Ctrl-C to the command as well.
+            if let Some(id) =
+                child.id().filter(|_| caught != Signal::SIGINT || !std::io::stdin().is_terminal())
+            {
+                let _ = kill(Pid::from_raw(id.cast_signed()), caught);
+            }
+        }
+    }
+}
+
+fn target(name: &str) -> Result<NodeId, smm_model::Invalid> {
+    let name = name.to_ascii_lowercase();
+    name.strip_suffix(".smm").unwrap_or(&name).parse()
+}
+
+fn waiting(request: &AccessRequest) -> Result<String, Failure> {
+    let why = request.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+    Ok(format!("{} waits for an operator{why}: smm request approve {}", request.key()?, request.id))
+}
+
+fn ending(request: &AccessRequest) -> String {
+    let by = request.decided_by.as_ref().filter(|_| request.state == RequestState::Denied);
+    let by = by.map(|operator| format!(" by {operator}")).unwrap_or_default();
+    format!("the request is {}{by}: {}", request.state, request.note.as_deref().unwrap_or_default())
+}

@@ -1,0 +1,136 @@
+use std::time::Duration;
+
+use clap::Subcommand;
+use serde_json::json;
+use smm_client::{Answer, Client};
+use smm_model::LinkKey;
+use smm_model::api::{AddGrant, Grant, GrantChanged, Mutation};
+use smm_terminal::lifetime::{Lifetime, roughly};
+use smm_terminal::{Failure, Report, table};
+use uuid::Uuid;
+
+use crate::path::Path;
+use crate::route;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Approve a node's requests for one Link from now on
+    Add {
+        #[command(flatten)]
+        path: Path,
+        /// The most time that one request gets
+        #[arg(long, value_name = "DURATION")]
+        max: Lifetime,
+        /// The group on the source whose members may use it [default: root alone]
+        #[arg(long, value_name = "NAME")]
+        group: Option<String>,
+        /// Why, for the list and the audit
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// List the grants
+    List,
+    /// Resume a grant that a disable has suspended
+    Resume(Path),
+    /// Remove a grant, and end the access that it gave
+    Remove(Path),
+}
+
+impl Command {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let idempotency_key = Uuid::new_v4();
+        let mutation = Mutation { reason: None, idempotency_key };
+        match self {
+            Self::List => list(client).await,
+            Self::Add { path, max, group, reason } => {
+                let key = path.key()?;
+                let body = AddGrant {
+                    source_node_id: key.source().clone(),
+                    target_node_id: key.target().clone(),
+                    protocol: key.protocol(),
+                    port: key.port(),
+                    max_seconds: max.seconds(),
+                    group,
+                    reason,
+                    idempotency_key,
+                };
+                standing(client.post(&route("/grants"), &body).await?)
+            }
+            Self::Resume(path) => {
+                let key = path.key()?;
+                let missing = || {
+                    Failure::new(format!("there is no grant for {key}"))
+                        .hint("`smm grant list` shows them all")
+                };
+                let id = find(client, &key).await?.ok_or_else(missing)?;
+                standing(client.post(&route(&format!("/grants/{id}/resume")), &mutation).await?)
+            }
+            Self::Remove(path) => {
+                let key = path.key()?;
+                let Some(id) = find(client, &key).await? else {
+                    let line = format!("there is no grant for {key}; nothing changed");
+                    return Ok(Report::new(json!({"changed": false}), vec![line]));
+                };
+                let json: serde_json::Value =
+                    client.post(&route(&format!("/grants/{id}/remove")), &mutation).await?;
+                Ok(Report::new(
+                    json,
+                    vec![format!("the grant for {key} is removed, with the access that it gave")],
+                ))
+            }
+        }
+    }
+}
+
+fn standing(
+    Answer { body: GrantChanged { grant, changed }, json }: Answer<GrantChanged>,
+) -> Result<Report, Failure> {
+    let (key, same) = (grant.key()?, if changed { "" } else { "; nothing changed" });
+    let line =
+        format!("{key} is granted to {}, for up to {} at a time{same}", grant.whom(), most(&grant));
+    let mut report = Report::new(json, vec![line]);
+    report.warnings.extend(grant.suspended_by.map(|operator| {
+        format!("{operator} suspended it, until `smm grant resume {}`", key.operands())
+    }));
+    Ok(report)
+}
+
+async fn list(client: &Client) -> Result<Report, Failure> {
+    let rows: Vec<Answer<Grant>> = client.list(&route("/grants"), &(), None).await?;
+    let (grants, json): (Vec<_>, Vec<_>) = rows.into_iter().map(|row| (row.body, row.json)).unzip();
+    if grants.is_empty() {
+        let line =
+            "No grants. Add one with `smm grant add SOURCE TARGET PORT --max 1h --group NAME`.";
+        return Ok(Report::new(json, vec![line.into()]));
+    }
+    let row = |grant: &Grant| {
+        vec![
+            grant.source_node_id.to_string(),
+            grant.target_node_id.to_string(),
+            format!("{}/{}", grant.protocol, grant.port),
+            grant.whom(),
+            most(grant),
+            grant
+                .suspended_by
+                .as_ref()
+                .map_or("active".into(), |operator| format!("suspended by {operator}")),
+            grant.reason.clone(),
+        ]
+    };
+    Ok(Report::new(
+        json,
+        table(
+            &["SOURCE", "TARGET", "PORT", "TO", "MAX", "STATE", "REASON"],
+            grants.iter().map(row),
+        ),
+    ))
+}
+
+async fn find(client: &Client, key: &LinkKey) -> Result<Option<Uuid>, Failure> {
+    let grants: Vec<Grant> = client.list(&route("/grants"), &(), None).await?;
+    Ok(grants.iter().find(|grant| grant.key().as_ref() == Ok(key)).map(|grant| grant.id))
+}
+
+fn most(grant: &Grant) -> String {
+    roughly(Duration::from_secs(grant.max_seconds))
+}

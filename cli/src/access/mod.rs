@@ -1,0 +1,4 @@
+//! `smm request` and `smm grant`
+
+pub mod grants;
+pub mod requests;

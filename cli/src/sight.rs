@@ -1,0 +1,77 @@
+//! `smm why` and `smm denied`
+
+use std::net::Ipv4Addr;
+
+use clap::Args;
+use smm_client::{Answer, Client};
+use smm_model::api::{self, DeniedFilter, Why, WhyQuery};
+use smm_model::{NodeId, Time};
+use smm_terminal::lifetime::roughly;
+use smm_terminal::{Failure, Report, checks, count, table};
+
+use crate::path::Path;
+use crate::route;
+
+#[derive(Args)]
+pub struct Denied {
+    /// Only those from or to this node
+    #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
+    node: Option<NodeId>,
+}
+
+/// Exits 1 if something is in the way.
+pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
+    let key = path.key()?;
+    let query = WhyQuery {
+        source_node_id: key.source().clone(),
+        target_node_id: key.target().clone(),
+        protocol: key.protocol(),
+        port: key.port(),
+    };
+    let Answer::<Why> { body: why, json } = client.get(&route("/why"), &query).await?;
+    let mut report = checks::report(json, &why.steps);
+    report.failure = why.cause.map(|cause| Failure::new(format!("{key} is blocked ({cause})")));
+    report.lines.extend(why.allowed.then(|| format!("{key} is allowed: {}", why.detail)));
+    Ok(report)
+}
+
+impl Denied {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let filter = DeniedFilter { node_id: self.node, ..DeniedFilter::default() };
+        let rows: Vec<Answer<api::Denied>> = client.list(&route("/denied"), &filter, None).await?;
+        let (rows, json): (Vec<_>, Vec<_>) =
+            rows.into_iter().map(|row| (row.body, row.json)).unzip();
+        if rows.is_empty() {
+            return Ok(Report::new(
+                json,
+                vec!["The hub has refused no attempt in the last hour.".into()],
+            ));
+        }
+        let now = Time::now();
+        let ago = |time: Time| format!("{} ago", roughly(now.since(time)));
+        let name = |node: &Option<NodeId>, address: Ipv4Addr| {
+            node.as_ref().map_or(address.to_string(), NodeId::to_string)
+        };
+        let row = |row: &api::Denied| {
+            vec![
+                name(&row.source_node_id, row.source_address),
+                name(&row.target_node_id, row.target_address),
+                format!("{}/{}", row.protocol, row.port),
+                row.attempts.to_string(),
+                ago(row.first_at),
+                ago(row.last_at),
+                if row.allowed_now { "open now" } else { "" }.into(),
+            ]
+        };
+        let mut lines = table(
+            &["SOURCE", "TARGET", "PORT", "ATTEMPTS", "FIRST", "LAST", ""],
+            rows.iter().map(row),
+        );
+        let end = format!(
+            "{} in the last hour; `smm why SOURCE TARGET PORT` explains one",
+            count(rows.len(), "path")
+        );
+        lines.extend([String::new(), end]);
+        Ok(Report::new(json, lines))
+    }
+}
