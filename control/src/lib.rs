@@ -14,6 +14,7 @@ pub mod store;
 mod api;
 mod backup;
 mod doctor;
+mod heap;
 mod hub;
 mod init;
 mod listen;

@@ -18,10 +18,11 @@ use crate::nodes::presence;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
 use crate::store::{Metrics, Store};
-use crate::{api, listen};
+use crate::{api, heap, listen};
 
 pub fn run(settings: Settings) -> Result<()> {
     service::abort_on_panic();
+    heap::share();
     let folder = MeshFolder(settings.mesh_folder.clone());
     let mesh = folder.mesh()?.into();
     let _only_one = claim(&settings.data_folder)?;
@@ -32,12 +33,15 @@ pub fn run(settings: Settings) -> Result<()> {
         !store.read(|db| db.has_identities())?,
         Time::now(),
     )?;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    // TLS has a thread to itself, so that a flood of handshakes delays neither the socket nor the helper.
+    let start =
+        || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let (runtime, remote) = (start()?, start()?);
     let _within = runtime.enter();
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (port, socket) = (listen::tls::bind(&settings)?, listen::socket::bind(&settings.socket)?);
+    let port = remote.block_on(async { listen::tls::bind(&settings) })?;
+    let socket = listen::socket::bind(&settings.socket)?;
 
     let helper = HelperProcess::new(&settings, runtime.handle().clone());
     let (reconciler, thread) =
@@ -45,7 +49,8 @@ pub fn run(settings: Settings) -> Result<()> {
     let hub = Hub::new(Parts { settings, store, metrics, authority, reconciler, folder, mesh });
     let router = api::router(&hub)?;
     runtime.spawn(listen::socket::server(socket, router.clone()));
-    runtime.spawn(listen::tls::server(port, hub.clone(), router)?);
+    remote.spawn(listen::tls::server(port, hub.clone(), router)?);
+    remote.spawn(heap::keep_trimmed());
     runtime.spawn(keep_house(hub.clone()));
     runtime.spawn(watch_presence(hub.clone()));
     runtime.spawn(watch_requests(hub.clone()));

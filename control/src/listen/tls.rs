@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use axum::Router;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{setsockopt, sockopt};
+use rustls::CipherSuite::TLS13_CHACHA20_POLY1305_SHA256;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, UnixTime};
@@ -136,7 +137,10 @@ fn origin(address: IpAddr) -> IpAddr {
 
 fn config(hub: &Hub) -> Result<ServerConfig> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Connections are many and short, and setting up AES-GCM's keys can be most of a handshake.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != TLS13_CHACHA20_POLY1305_SHA256);
+    let provider = Arc::new(provider);
     let mut roots = RootCertStore::empty();
     roots.add(hub.authority.der().clone())?;
     let verifier =
@@ -154,6 +158,7 @@ fn config(hub: &Hub) -> Result<ServerConfig> {
     // A resumed session would bring its old certificate back after a renewal.
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
+    config.ignore_client_order = true;
     Ok(config)
 }
 

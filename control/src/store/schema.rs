@@ -70,6 +70,8 @@ fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(BUSY)?;
     connection.set_prepared_statement_cache_capacity(64);
+    // In KiB. There are ten connections, and the kernel caches the file already.
+    connection.pragma_update(None, "cache_size", -256)?;
     Ok(connection)
 }
 
