@@ -1,7 +1,9 @@
-.PHONY: bench fuzz acceptance programs packages install build demo demo-shell test test-kernel lint lab-packages
+.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell test test-kernel lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
+PRODUCT = smm smm-agent smm-control smm-firewall smm-policy-helper
+TARGET = $(or $(CARGO_TARGET_DIR),target)
 LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 iptables nftables openssl sudo ufw wireguard-go wireguard-tools
 
 # The lab's tests mostly wait, so more of them than cores can run at once.
@@ -35,8 +37,8 @@ BENCH_PROFILE = $(if $(BRIEF),dev,release)
 EXPORTER = target/exporter/usr/bin/prometheus-node-exporter
 
 bench: lab-packages $(EXPORTER)
-	cargo build --workspace --locked --bins --profile $(BENCH_PROFILE)
-	@$(CARGO_LAB) run --quiet --locked --profile $(BENCH_PROFILE) --bin smm-bench -- \
+	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-bench)
+	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
 		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" $(ROWS)
 
 # Unpacked only: installing it would start a service that listens on every address.
@@ -54,15 +56,14 @@ lint:
 
 # PROFILE=dev packs or installs the debug programs.
 PROFILE = release
-PROGRAMS = $(or $(CARGO_TARGET_DIR),target)/$(PROFILE:dev=debug)
+PROGRAMS = $(TARGET)/$(PROFILE:dev=debug)
 PACKAGES = target/packages
 PARTS = hub agent
 PREFIX = /usr/local
 
 programs:
 	@scripts/install-packages gcc libc6-dev
-	cargo build --workspace --locked --profile $(PROFILE) \
-		$(addprefix --bin ,smm smm-agent smm-control smm-firewall smm-policy-helper smm-manuals)
+	cargo build --workspace --locked --profile $(PROFILE) $(addprefix --bin ,$(PRODUCT) smm-manuals)
 
 packages: programs
 	@scripts/install-packages dpkg-dev
@@ -76,13 +77,9 @@ acceptance: packages
 	@scripts/install-packages iproute2 jq lintian mmdebstrap openssh-client procps systemd-container
 	@scripts/as-root "booting four hosts in throwaway namespaces" acceptance/bed.sh acceptance/run.sh $(CHECKS)
 
-# Unlike the packages, the campaign takes the debug programs unless PROFILE is given.
-CHAOS_PROFILE = $(if $(filter file,$(origin PROFILE)),dev,$(PROFILE))
-
 chaos: lab-packages
-	cargo build --workspace --locked --profile $(CHAOS_PROFILE) \
-		$(addprefix --bin ,smm smm-agent smm-control smm-firewall smm-policy-helper smm-chaos)
-	@scripts/cargo-runner $(or $(CARGO_TARGET_DIR),target)/$(CHAOS_PROFILE:dev=debug)/smm-chaos \
+	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-chaos)
+	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-chaos \
 		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(ONLY:%=--only %)
 
 lab-packages:

@@ -86,7 +86,7 @@ mod tests {
         let slot = Slot::of(&key, path);
         for squatter in [None, Some(None), Some(Some(other))] {
             let (mut table, mut change) = (Table::default(), Transaction::default());
-            squatter.iter().for_each(|comment| table.note_element(slot, comment.clone(), None));
+            squatter.iter().for_each(|comment| table.note_element(slot, comment.clone(), None, 0));
             change.open(&table, &key, path, None, Time::from_millis(0));
             assert_eq!(change.delete_elements.contains(&slot), squatter.is_some());
         }

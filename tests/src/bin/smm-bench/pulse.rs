@@ -11,7 +11,8 @@ use smm_lab::probe::Path;
 use socket2::{Domain, Socket, Type};
 
 const BEAT: Duration = Duration::from_millis(1);
-const QUIET: Duration = Duration::from_millis(50);
+/// Longer than a busy hub stalls a stream.
+const QUIET: Duration = Duration::from_millis(250);
 
 /// It sends until it is dropped.
 pub struct Pulse {

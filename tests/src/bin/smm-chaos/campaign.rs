@@ -104,11 +104,10 @@ impl Round {
 }
 
 fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
-    let pass_before = (kind == Kind::ForeignChurn).then(|| {
-        sleep(CALM);
-        last_pass(world)
-    });
-    let changes = start_changes(world, rng.fork());
+    let pass_before = (kind == Kind::ForeignChurn).then(|| last_pass(world));
+    // A change calls the helper, which could bring to light damage that nothing else had seen.
+    let is_quiet = rng.u8(..4) == 0 && kind != Kind::KillHelper;
+    let changes = start_changes(world, if is_quiet { 0 } else { 2 }, rng.fork());
     // The fault falls before, within or after the first change.
     let (lead, length) = (rng.u32(..150), kind.longest() * rng.u32(10..=100) / 100);
     sleep(Duration::from_millis(if kind == Kind::KillHelper { 0 } else { lead.into() }));
@@ -146,11 +145,11 @@ fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
     })
 }
 
-fn start_changes(world: &World, mut rng: Rng) -> JoinHandle<Result<()>> {
+fn start_changes(world: &World, count: u8, mut rng: Rng) -> JoinHandle<Result<()>> {
     let (operator, probes) = (Arc::clone(&world.operator), Arc::clone(&world.probes));
     thread::spawn(move || {
         let mut operator = operator.lock().unwrap_or_else(PoisonError::into_inner);
-        (0..2).try_for_each(|_| {
+        (0..count).try_for_each(|_| {
             sleep(Duration::from_millis(rng.u64(..100)));
             operator.change_at_random(rng.usize(CHANGING), rng.fork(), &probes)
         })
@@ -158,6 +157,7 @@ fn start_changes(world: &World, mut rng: Rng) -> JoinHandle<Result<()>> {
 }
 
 fn last_pass(world: &World) -> Result<Value> {
+    sleep(CALM);
     Ok(world.lab.hub.json("status")?["lastPass"]["startedAt"].take())
 }
 

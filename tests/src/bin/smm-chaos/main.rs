@@ -78,8 +78,10 @@ fn main() -> Result<ExitCode> {
 
     let failed = rounds.iter().filter(|round| !round.failures().is_empty()).count();
     misses.extend((failed > 0).then(|| format!("{failed} faults failed; each is told above")));
-    let blind = proofs.iter().filter(|(_, tally)| tally.leaked == 0);
-    misses.extend(blind.map(|(what, _)| format!("the probes saw no leak without the {what:?}")));
+    let blind = proofs.iter().filter(|(_, tally)| tally.ways.contains(&false));
+    misses.extend(
+        blind.map(|(what, _)| format!("some kind of probe saw no leak without the {what:?}")),
+    );
     if !options.brief && report::percentile(&rounds, 99) >= HEAL_TARGET {
         misses.push(format!("more than 1 fault in 100 took {HEAL_TARGET:?} or longer to heal"));
     }

@@ -15,6 +15,8 @@ use crate::probes::Probes;
 pub const TOLERANCE: Duration = Duration::from_secs(1);
 /// For reading the wall clock, in which the hub states deadlines, against the monotonic one.
 const CLOCK_SLACK: Duration = Duration::from_millis(100);
+/// The kernel counts whole seconds, so a Link may end this much before its deadline.
+const ROUNDING: Duration = Duration::from_millis(500);
 pub const LONG: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,11 +191,28 @@ impl Intent {
 
     fn admits(self, stored: Self, listed: Instant) -> bool {
         match (self, stored) {
-            (Self::Timed { earliest, .. }, Self::Closed) => earliest < listed + CLOCK_SLACK,
+            (Self::Timed { earliest, .. }, Self::Closed) => {
+                earliest < listed + ROUNDING + CLOCK_SLACK
+            }
             (Self::Timed { earliest, latest }, Self::Timed { earliest: end, .. }) => {
                 (earliest - CLOCK_SLACK..latest + CLOCK_SLACK).contains(&end)
             }
             _ => self == stored,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timed_link_that_is_gone_is_lost_unless_its_end_is_within_rounding() {
+        let now = Instant::now();
+        let may_be_gone = [400, 700].map(|left| {
+            let end = now + Duration::from_millis(left);
+            Intent::Timed { earliest: end, latest: end }.admits(Intent::Closed, now)
+        });
+        assert_eq!(may_be_gone, [true, false]);
     }
 }

@@ -29,6 +29,8 @@ pub struct Tally {
     pub leaked: u64,
     /// The first leak of each path and way since the last look.
     pub leaks: Vec<String>,
+    /// Whether any leaked, by [`Way`].
+    pub ways: [bool; 3],
 }
 
 struct State {
@@ -148,6 +150,7 @@ impl Watch {
             return tally.delivered += 1;
         };
         tally.leaked += 1;
+        tally.ways[way as usize] = true;
         if !std::mem::replace(&mut self.has_leaked[way as usize], true) {
             let (path, late) = (&self.flow.path, sent - from);
             tally.leaks.push(format!("{way} crossed `{path}`, sent {late:.1?} after it closed"));

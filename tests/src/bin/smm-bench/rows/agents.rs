@@ -11,7 +11,7 @@ use super::changes::Switch;
 use crate::Bench;
 use crate::fleet::{REPORT_INTERVAL, report};
 use crate::meshes::Mesh;
-use crate::report::{Line, Samples, Target, grouped, rounds, timed};
+use crate::report::{Line, Samples, Target, grouped, millis, rounds, timed};
 
 /// Long enough for a burst to be under way, and far shorter than one.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -25,10 +25,12 @@ pub fn heartbeats(bench: &Bench) -> Result<Vec<Line>> {
         let switch = Switch::new(&large)?;
         let [quiet_last, quiet_end] = switch.off()?;
         switch.on()?;
-        let (_, [last, end]) = burst(&large, || {
+        let (length, [last, end]) = burst(&large, || {
             thread::sleep(HEAD_START);
             switch.off()
         })?;
+        let is_brief = large.fleet.agents.len() < 100;
+        ensure!(is_brief || length > millis(HEAD_START) + last, "the burst ended before the cut");
         switch.on().map(|_| [all, some, last, end, quiet_last, quiet_end])
     })?;
     let (many, fewer) = (large.fleet.agents.len(), medium.fleet.agents.len());

@@ -28,6 +28,7 @@ pub fn memory(bench: &Bench) -> Result<Vec<Line>> {
         eventually("the exporter answers", || Ok(agent.host.attempt(&scrape)?.succeeded()))?;
         agent.attempt("status")?;
         burst(&large, || large.pass().and(hub.smm("link list")).and(hub.smm("node list")))?;
+        sleep(bench.size.idle / 10);
         Ok([resident(agent.id()?)?.0, resident(control)?.0, resident(exporter.id())?.0])
     })?;
     exporter.kill().and_then(|()| exporter.wait())?;
@@ -40,8 +41,11 @@ pub fn memory(bench: &Bench) -> Result<Vec<Line>> {
         Line::new(format!("`smm-control`, resident, {nodes} agents and {links} Links"), of_control)
             .beside(format!("`{EXPORTER}`"), of_exporter)
             .target(Target::AllUnder(100.0)),
-        Line::new("The same, at its peak in the run", peak(control)?)
-            .target(Target::AllUnder(100.0)),
+        Line::new(
+            "The same, at its peak: all agents connect anew during a pass and two lists",
+            peak(control)?,
+        )
+        .target(Target::AllUnder(100.0)),
         Line::new("`smm-firewall` there, at its peak", peak(hub.firewall_id()?)?),
     ];
     for (place, beside) in [("on a node", agent.id()?), ("on that hub", control)] {

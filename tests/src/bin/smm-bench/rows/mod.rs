@@ -22,6 +22,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("add", changes::add),
     ("flush", changes::flush),
     ("throughput", packets::throughput),
+    ("connect", packets::connect),
     ("denied", packets::denied),
     ("heartbeats", agents::heartbeats),
     ("metrics", agents::metrics_growth),

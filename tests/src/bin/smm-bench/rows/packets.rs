@@ -10,20 +10,38 @@ use crate::Bench;
 use crate::meshes::{FEW_LINKS, Mesh};
 use crate::report::{Line, Target, grouped, rounds, timed};
 
+/// Both figures are of one hub, with its daemons stopped, whose table and guard come and go.
 pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
-    let (large, mut open) = (bench.meshes.with(bench.size.links[2])?, Mesh::build(FEW_LINKS)?);
-    open.lab.hub.kill_daemons();
-    open.lab.hub.host.sh("nft flush ruleset; ip xfrm policy flush")?;
-    let data = vec![7; bench.size.transfer_bytes];
+    let mut mesh = Mesh::build(bench.size.links[2])?;
+    let (table, data) = (mesh.table_script()?, vec![7; bench.size.transfer_bytes]);
+    mesh.lab.hub.kill_daemons();
+    mesh.lab.hub.host.write("/tmp/table.nft", &table)?;
     let rate = |mesh: &Mesh| {
         timed(|| mesh.tcp.transfer(&data)).map(|millis| data.len() as f64 * 8.0 / millis / 1e3)
     };
-    let [guarded, unguarded] =
-        rounds(bench.size.many * 2, "Mbit/s", || Ok([rate(&large)?, rate(&open)?]))?;
-    open.close();
-    let work = format!("One TCP connection, node to node, {} Links", grouped(large.links));
+    let [guarded, unguarded] = rounds(bench.size.many, "Mbit/s", || {
+        mesh.lab.hub.host.sh("nft flush ruleset; ip xfrm policy flush")?;
+        let unguarded = rate(&mesh)?;
+        mesh.lab.hub.start_firewall()?;
+        mesh.lab.hub.kill_firewall();
+        mesh.lab.hub.host.sh("nft flush ruleset; nft -f /tmp/table.nft")?;
+        ensure!(mesh.lab.hub.host.run("ip xfrm policy")?.contains("block"), "there is no guard");
+        Ok([rate(&mesh)?, unguarded])
+    })?;
+    let work = format!("One TCP connection, node to node, {} Links", grouped(mesh.links));
+    mesh.close();
     let line = Line::new(work, guarded).beside("no table or guard", unguarded);
     Ok(vec![line.target(Target::RatioAtLeast(0.95))])
+}
+
+/// A connection's first packet walks the rules, and this Link's is the last.
+pub fn connect(bench: &Bench) -> Result<Vec<Line>> {
+    let (large, tiny) = (bench.meshes.with(bench.size.links[2])?, bench.meshes.with(FEW_LINKS)?);
+    let connect = |mesh: &Mesh| timed(|| mesh.tcp.transfer(&[7]));
+    let [measured, baseline] =
+        rounds(bench.size.many * 5, "ms", || Ok([connect(&large)?, connect(&tiny)?]))?;
+    let work = format!("A new connection and its first byte, {} Links", grouped(large.links));
+    Ok(vec![Line::new(work, measured).beside(format!("{FEW_LINKS} Links"), baseline)])
 }
 
 pub fn denied(bench: &Bench) -> Result<Vec<Line>> {
