@@ -1,27 +1,22 @@
 //! `smm-agent request` and `smm-agent with`
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, IsTerminal};
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use clap::Args;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::json;
 use smm_model::api::{AccessRequest, MAX_REASON, RequestState};
 use smm_model::{ActualState, NodeId, Port, Protocol, Time};
 use smm_terminal::lifetime::{Lifetime, roughly};
 use smm_terminal::{Failure, Report, note};
-use tokio::process::{Child, Command};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::hosts;
 use crate::local::{Line, MAX_ANSWER, PATIENCE, Progress, Question, Wish};
 use crate::settings::Settings;
+use crate::{hosts, job};
 
 /// As with `env` and `timeout`, so that a job can tell these from its command's own statuses.
 const EXIT_NO_ACCESS: u8 = 125;
@@ -59,17 +54,10 @@ struct Follower {
 pub async fn request(wanted: Wanted, wait: bool) -> Result<Report, Failure> {
     let mut follower = Follower::new(wanted, false)?;
     let mut request = follower.next().await?;
-    if wait || request.state != RequestState::Pending {
+    if wait || !request.state.is_open() || is_usable(&request) {
         request = follower.until_open(request).await?;
     }
-    let line = match request.state {
-        RequestState::Pending => waiting(&request)?,
-        _ => format!(
-            "{} is open for {}",
-            request.key()?,
-            roughly(request.ends_at.since(Time::now()))
-        ),
-    };
+    let line = standing(&request)?;
     Ok(Report::new(json!(request), vec![line]))
 }
 
@@ -82,25 +70,18 @@ pub async fn with(wanted: Wanted, command: &[OsString]) -> Result<u8, Failure> {
     };
     let (mut follower, request) = access.await.map_err(|failure| failure.exit(EXIT_NO_ACCESS))?;
     let address = request.target_address.map(|address| ("SMM_TARGET_ADDRESS", address.to_string()));
-    let ran = async {
-        let signals = Signals::catch()?;
-        let child = Command::new(&command[0]).args(&command[1..]).envs(address).spawn()?;
-        tokio::select! {
-            status = signals.relay_to(child) => status,
-            never = follower.hold() => match never {},
-        }
+    let mut process = Command::new(&command[0]);
+    let status = tokio::select! {
+        status = job::run(process.args(&command[1..]).envs(address)) => status,
+        never = follower.hold() => match never {},
     };
-    let status = ran.await;
     follower.release().await;
     let status = status.map_err(|cause| {
         let code =
             if cause.kind() == ErrorKind::NotFound { EXIT_NOT_FOUND } else { EXIT_CANNOT_RUN };
         Failure::new(format!("cannot run {}: {cause}", command[0].display())).exit(code)
     })?;
-    Ok(status
-        .code()
-        .or(status.signal().map(|signal| 128 + signal))
-        .map_or(EXIT_CANNOT_RUN, |code| code as u8))
+    Ok(job::end_like(status))
 }
 
 impl Follower {
@@ -154,18 +135,12 @@ impl Follower {
 
     /// Until the kernel has the Link, and the target's name resolves.
     async fn until_open(&mut self, mut request: AccessRequest) -> Result<AccessRequest, Failure> {
-        loop {
-            match (request.state, request.link_state) {
-                (RequestState::Approved, Some(ActualState::Active)) => break,
-                (RequestState::Approved, None | Some(ActualState::Connecting)) => {}
-                (RequestState::Approved, Some(ActualState::PendingActivation)) => {
-                    note(&format!("approved; waiting for {} to join", request.target_node_id));
-                }
-                (RequestState::Approved, Some(state)) => {
-                    note(&format!("approved; waiting for the Link, which is {state}"))
-                }
-                (RequestState::Pending, _) => note(&waiting(&request)?),
-                _ => return Err(Failure::new(ending(&request))),
+        while !is_usable(&request) {
+            if !request.state.is_open() {
+                return Err(Failure::new(ending(&request)));
+            }
+            if !is_being_applied(&request) {
+                note(&standing(&request)?);
             }
             request = self.next().await?;
         }
@@ -181,9 +156,17 @@ impl Follower {
 
     /// The command is left to run if its access ends, and is told so.
     async fn hold(&mut self) -> std::convert::Infallible {
+        let mut was_usable = true;
         let end = loop {
             match self.next().await {
-                Ok(request) if request.state.is_open() => {}
+                Ok(request) if is_being_applied(&request) => {}
+                Ok(request) if request.state.is_open() => {
+                    let is_news = !(was_usable && is_usable(&request));
+                    if let Some(line) = standing(&request).ok().filter(|_| is_news) {
+                        note(&line);
+                    }
+                    was_usable = is_usable(&request);
+                }
                 Ok(request) => break ending(&request),
                 Err(failure) => break failure.to_string(),
             }
@@ -214,44 +197,38 @@ impl Follower {
     }
 }
 
-struct Signals([tokio::signal::unix::Signal; 3]);
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-            signal(SignalKind::interrupt())?,
-        ]))
-    }
-
-    async fn relay_to(mut self, mut child: Child) -> std::io::Result<ExitStatus> {
-        let [terminate, hangup, interrupt] = &mut self.0;
-        loop {
-            let caught = tokio::select! {
-                status = child.wait() => return status,
-                _ = terminate.recv() => Signal::SIGTERM,
-                _ = hangup.recv() => Signal::SIGHUP,
-                _ = interrupt.recv() => Signal::SIGINT,
-            };
-            // A terminal has sent its Ctrl-C to the command as well.
-            if let Some(id) =
-                child.id().filter(|_| caught != Signal::SIGINT || !std::io::stdin().is_terminal())
-            {
-                let _ = kill(Pid::from_raw(id.cast_signed()), caught);
-            }
-        }
-    }
-}
-
 fn target(name: &str) -> Result<NodeId, smm_model::Invalid> {
     let name = name.to_ascii_lowercase();
     name.strip_suffix(".smm").unwrap_or(&name).parse()
 }
 
-fn waiting(request: &AccessRequest) -> Result<String, Failure> {
-    let why = request.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
-    Ok(format!("{} waits for an operator{why}: smm request approve {}", request.key()?, request.id))
+fn is_usable(request: &AccessRequest) -> bool {
+    request.state == RequestState::Approved && request.link_state == Some(ActualState::Active)
+}
+
+/// It passes in a moment, so nobody need be told.
+fn is_being_applied(request: &AccessRequest) -> bool {
+    use ActualState::{Connecting, Disabled, Disconnecting};
+    request.state == RequestState::Approved
+        && matches!(request.link_state, None | Some(Connecting | Disconnecting | Disabled))
+}
+
+/// Of a request that is pending or approved.
+fn standing(request: &AccessRequest) -> Result<String, Failure> {
+    let AccessRequest { id, target_node_id: target, ends_at, .. } = request;
+    let state = match request.link_state {
+        _ if request.state == RequestState::Pending => {
+            let why = request.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+            format!("waits for an operator{why}: smm request approve {id}")
+        }
+        Some(ActualState::Active) => format!("is open for {}", roughly(ends_at.since(Time::now()))),
+        Some(ActualState::PendingActivation) => {
+            format!("is approved, and waits for {target} to join")
+        }
+        Some(ActualState::Suspended) => "is approved, but closed by a quarantine".into(),
+        _ => "is approved, but the hub has not opened it".into(),
+    };
+    Ok(format!("{} {state}", request.key()?))
 }
 
 fn ending(request: &AccessRequest) -> String {

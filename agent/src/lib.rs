@@ -7,6 +7,7 @@ mod daemon;
 mod doctor;
 mod health;
 mod hosts;
+mod job;
 mod local;
 mod membership;
 mod settings;

@@ -29,6 +29,8 @@ pub struct Touched {
     pub changed: Vec<Uuid>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub suspended_grants: usize,
 }
 
 impl<'a> Author<'a> {
@@ -172,6 +174,7 @@ pub fn disable(db: &Db<'_>, by: Author<'_>, selection: &Selection) -> Result<Tou
         Selection::Node(node) => key.touches(node),
         Selection::Links(_) | Selection::Id(_) => named.contains(key),
     })?;
+    touched.suspended_grants = touched.warnings.len();
     if let (Selection::Links(set), true) = (selection, touched.changed.is_empty()) {
         touched.warnings.extend(open_between(db, &set.source_node_id, &set.target_node_id)?);
     }

@@ -38,10 +38,7 @@ pub async fn attend(session: Option<Rc<Session>>, line: &mut Line, wish: Wish) -
     });
     let request = match timeout(3 * PATIENCE, asked).await.unwrap_or(Err(Error::TimedOut)) {
         Ok(request) => request,
-        Err(error)
-            if error.problem().is_some_and(|p| p.status < 500)
-                && !error.is("certificate-expired") =>
-        {
+        Err(error) if is_refusal(&error) => {
             let hint = error.hint().map(String::from);
             return line.send(&Progress::Refused { detail: error.to_string(), hint }).await;
         }
@@ -57,7 +54,8 @@ pub async fn attend(session: Option<Rc<Session>>, line: &mut Line, wish: Wish) -
             break;
         }
         tokio::select! {
-            changed = state.changed() => if changed.is_err() { break },
+            // The agent has let go of it, not the user, who asks again and so learns why.
+            changed = state.changed() => changed?,
             () = line.hangs_up() => break,
         }
     }
@@ -100,10 +98,25 @@ pub async fn renew(session: Rc<Session>) {
                 }
                 Duration::from_secs(lease_seconds.max(3)) / 3
             }
-            _ => RETRY,
+            Ok(Err(error)) if is_refusal(&error) => {
+                session.holds.borrow_mut().retain(|id, _| !body.ids.contains(id));
+                RETRY
+            }
+            _ => {
+                // Nobody is kept waiting for an absent hub past the end of their request.
+                let now = session.hub_time();
+                session.holds.borrow_mut().retain(|_, news| news.borrow().ends_at > now);
+                RETRY
+            }
         };
         let _ = timeout(pause, session.renewal_due.notified()).await;
     }
+}
+
+/// Whether asking again is of no use.
+fn is_refusal(error: &Error) -> bool {
+    error.problem().is_some_and(|p| p.status < 500 && p.status != 408)
+        && !error.is("certificate-expired")
 }
 
 /// The kernel says who is asking. Both their process's groups and their account's count.

@@ -62,14 +62,16 @@ impl Command {
                     Failure::new(format!("there is no grant for {key}"))
                         .hint("`smm grant list` shows them all")
                 };
-                let id = find(client, &key).await?.ok_or_else(missing)?;
+                let id = find(&all(client).await?, &key).ok_or_else(missing)?;
                 standing(client.post(&route(&format!("/grants/{id}/resume")), &mutation).await?)
             }
             Self::Remove(path) => {
                 let key = path.key()?;
-                let Some(id) = find(client, &key).await? else {
+                let grants = all(client).await?;
+                let Some(id) = find(&grants, &key) else {
                     let line = format!("there is no grant for {key}; nothing changed");
-                    return Ok(Report::new(json!({"changed": false}), vec![line]));
+                    let report = Report::new(json!({"changed": false}), vec![line]);
+                    return Ok(Report { warnings: near(&grants, &key), ..report });
                 };
                 let json: serde_json::Value =
                     client.post(&route(&format!("/grants/{id}/remove")), &mutation).await?;
@@ -126,9 +128,22 @@ async fn list(client: &Client) -> Result<Report, Failure> {
     ))
 }
 
-async fn find(client: &Client, key: &LinkKey) -> Result<Option<Uuid>, Failure> {
-    let grants: Vec<Grant> = client.list(&route("/grants"), &(), None).await?;
-    Ok(grants.iter().find(|grant| grant.key().as_ref() == Ok(key)).map(|grant| grant.id))
+async fn all(client: &Client) -> Result<Vec<Grant>, Failure> {
+    Ok(client.list(&route("/grants"), &(), None).await?)
+}
+
+fn find(grants: &[Grant], key: &LinkKey) -> Option<Uuid> {
+    grants.iter().find(|grant| grant.key().as_ref() == Ok(key)).map(|grant| grant.id)
+}
+
+/// A removal that misses by a slip must not leave the operator thinking that the access is gone.
+fn near(grants: &[Grant], missed: &LinkKey) -> Vec<String> {
+    let keys = grants.iter().filter_map(|grant| grant.key().ok());
+    let is_near = |key: &LinkKey| {
+        let ends = [missed.source(), missed.target()].map(|node| key.touches(node));
+        ends == [true; 2] || ends.contains(&true) && key.port() == missed.port()
+    };
+    keys.filter(is_near).take(8).map(|key| format!("the grant for {key} stands")).collect()
 }
 
 fn most(grant: &Grant) -> String {

@@ -125,19 +125,20 @@ impl Disable {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (select, is_single) = self.selection()?;
         let none = match &select {
-            Selection::Node(node) => format!("{node} has no open Links; nothing changed"),
-            Selection::All => "no Links are open; nothing changed".into(),
-            _ => "no such Link is open; nothing changed".into(),
+            Selection::Node(node) => format!("{node} has no open Links"),
+            Selection::All => "no Links are open".into(),
+            _ => "no such Link is open".into(),
         };
         let request = DisableLinks { select, reason: self.reason, idempotency_key: Uuid::new_v4() };
         let answer: Answer<LinkChanges> = client.post(&route("/links/disable"), &request).await?;
+        let same = if answer.body.suspended_grants == 0 { "; nothing changed" } else { "" };
         let missed = missed_ports(&request.select, &answer.body.links);
         let mut report = report(answer, is_single, |_, changed| match changed {
             true => "is disabled".into(),
-            false => "is already disabled; nothing changed".into(),
+            false => format!("is already disabled{same}"),
         });
         if report.lines.is_empty() {
-            report.lines.push(none);
+            report.lines.push(none + same);
         }
         report.warnings.extend(missed);
         Ok(report)

@@ -16,7 +16,7 @@ use crate::store::Db;
 /// Stands as `disabledBy` on a Link that closed with its last request. No user's name has a colon.
 pub const LAST_REQUEST: &str = "smm:last-request";
 /// Stands as `decidedBy` on a request that a grant approved.
-pub const BY_GRANT: &str = "grant";
+pub const BY_GRANT: &str = "smm:grant";
 
 /// An operator's disable: ends the requests that hold these Links, and suspends their grants.
 /// Gives a sentence for each grant.
@@ -41,7 +41,8 @@ pub fn cut(db: &Db<'_>, by: Author<'_>, is_cut: impl Fn(&LinkKey) -> bool) -> Re
 }
 
 /// Makes each Link last exactly as long as an approved request holds it. One that is not the
-/// requests' own is never changed: if it ends first, theirs takes its place.
+/// requests' own is never changed: if it ends first, theirs takes its place. A full hub does not
+/// refuse that, or one Link would keep every overdue lease from ending.
 pub fn settle(db: &Db<'_>, keys: BTreeSet<LinkKey>) -> Result<Touched> {
     let mut touched = Touched::default();
     for key in keys {
@@ -70,5 +71,5 @@ pub fn settle(db: &Db<'_>, keys: BTreeSet<LinkKey>) -> Result<Touched> {
             _ => {}
         }
     }
-    links::require_room(db, &touched).map(|()| touched)
+    Ok(touched)
 }

@@ -78,7 +78,12 @@ pub fn approve(
     db.update_request(&request)?;
     db.emit("request.approved", id, &details(&request)?)?;
     by.did(db, "request.approve", id, details(&request)?)?;
-    Ok((true, settle(db, [key].into())?))
+    let is_new = !db.effective_link(&key)?.is_some_and(|link| links::is_live(db, &link));
+    let touched = settle(db, [key].into())?;
+    if is_new {
+        links::require_room(db, &touched)?;
+    }
+    Ok((true, touched))
 }
 
 /// Gives whether it was pending.

@@ -5,7 +5,7 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use smm_model::api::{
     AccessRequest, Approve, AskAccess, Mutation, RenewRequests, Renewed, RequestChanged,
-    RequestFilter,
+    RequestFilter, RequestState,
 };
 use uuid::Uuid;
 
@@ -119,6 +119,7 @@ async fn current(hub: &Hub, id: Uuid) -> Result<AccessRequest> {
 
 /// The hub is no node, so the database does not have its address.
 fn addressed(hub: &Hub, request: AccessRequest) -> AccessRequest {
-    let own = request.target_node_id.is_hub().then(|| hub.mesh().network.hub());
+    let own = (request.target_node_id.is_hub() && request.state == RequestState::Approved)
+        .then(|| hub.mesh().network.hub());
     AccessRequest { target_address: own.or(request.target_address), ..request }
 }

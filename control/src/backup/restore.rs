@@ -10,12 +10,14 @@ use nix::unistd::Uid;
 use serde_json::json;
 use smm_daemon::file::{self, Draft};
 use smm_daemon::service;
+use smm_model::api::RequestState;
 use smm_model::mesh::files;
 use smm_wireguard::Interface;
 
 use super::archive::{self, Unpacked};
 use super::revival::Access;
 use super::{Desk, copy_from_data, copy_roots_files, roots_files};
+use crate::access::requests;
 use crate::clock::SystemClock;
 use crate::identity::authority;
 use crate::settings::Settings;
@@ -39,6 +41,11 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
         .with_context(refused)?;
 
     println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
+    // Their jobs may be long over, and an operator may have denied or cut them since.
+    store.write(|db| {
+        let open = db.open_requests(None)?;
+        requests::end_all(db, open, RequestState::Ended, "the hub was restored from a backup")
+    })?;
     let (then, now) = (store.read(Access::of)?, present_access(settings, &desk));
     list("Restoring it brings back to life", then.beyond(&now));
     list("It does not hold, so these end", now.beyond(&then));

@@ -15,8 +15,11 @@ use crate::store::{Store, lock};
 const PATIENCE: Duration = Duration::from_secs(4);
 const MAX_TEXT: usize = 1000;
 
+/// Who is asked, what, and the way back to the asker.
+type Open = (NodeId, Inquiry, oneshot::Sender<Findings>);
+
 #[derive(Default)]
-pub struct Inquiries(Mutex<BTreeMap<Uuid, (NodeId, Inquiry, oneshot::Sender<Findings>)>>);
+pub struct Inquiries(Mutex<BTreeMap<Uuid, Open>>);
 
 impl Inquiries {
     /// `None` if the agent does not answer in time, as one of an earlier release never does.

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use smm_model::api::{Cause, Inquiry, Link, Why};
+use smm_model::api::{Cause, Grant, Inquiry, Link, RequestState, Why};
 use smm_model::check::{Check, Verdict};
 use smm_model::helper::{Activity, Path};
 use smm_model::mesh::HANDSHAKE_LIFE;
@@ -107,11 +107,6 @@ impl Walk {
 
     fn policy(&mut self, db: &Db<'_>, key: &LinkKey) -> Step {
         self.link = db.effective_link(key)?;
-        let operands = key.operands();
-        let mut fix = format!("smm link add {operands}");
-        if db.grant_for(key)?.is_some_and(|grant| grant.suspended_by.is_some()) {
-            fix = format!("smm grant resume {operands}  # or: {fix}");
-        }
         let (cause, detail) = match &self.link {
             Some(link) if links::is_live(db, link) => {
                 let end =
@@ -148,7 +143,7 @@ impl Walk {
                 (Cause::NoLink, format!("there is no Link {key}{near}"))
             }
         };
-        self.stop(cause, "link", detail, fix)
+        self.stop(cause, "link", detail, way_to_open(db, key)?)
     }
 
     async fn wire(&mut self, hub: &Hub, key: &LinkKey, ends: &[NodeRow]) -> Step {
@@ -267,6 +262,28 @@ impl From<Error> for Halt {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
+}
+
+/// A request or a grant comes first: a permanent Link is more than its job needs.
+fn way_to_open(db: &Db<'_>, key: &LinkKey) -> Result<String> {
+    let (operands, source) = (key.operands(), key.source());
+    let mut requests = db.open_requests(Some(source))?.into_iter();
+    let waiting =
+        requests.rfind(|r| r.state == RequestState::Pending && r.key().as_ref() == Ok(key));
+    let better = match (waiting, db.grant_for(key)?) {
+        (Some(request), _) => format!("smm request approve {}  # or: ", request.id),
+        (_, Some(Grant { suspended_by: Some(_), .. })) => {
+            format!("smm grant resume {operands}  # or: ")
+        }
+        (_, Some(Grant { max_seconds, .. })) => {
+            let wish = operands.split_once(' ').unwrap_or_default().1;
+            format!(
+                "on {source}: smm-agent with {wish} --for {max_seconds}s -- COMMAND  # or here: "
+            )
+        }
+        (None, None) => String::new(),
+    };
+    Ok(format!("{better}smm link add {operands}"))
 }
 
 fn has_reverse(db: &Db<'_>, key: &LinkKey) -> Result<bool> {

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 const REQUEST: &str = "SELECT id, source, target, protocol, port, ttl_seconds, reason, local_user, lease, state,
         note, created_at, ends_at, decided_by,
-        (SELECT address FROM nodes WHERE nodes.id = r.target),
+        (SELECT address FROM nodes WHERE r.state = 'approved' AND nodes.id = r.target),
         (SELECT actual FROM policies p WHERE r.state = 'approved' AND effective
             AND (p.source, p.target, p.protocol, p.port) = (r.source, r.target, r.protocol, r.port)),
         sequence
@@ -78,6 +78,17 @@ impl Db<'_> {
     pub fn count_requests_since(&self, source: &NodeId, since: Time) -> Result<usize> {
         let sql = "SELECT count(*) FROM requests WHERE source = ?1 AND created_at > ?2";
         Ok(self.one(sql, (source.as_str(), since.millis()), |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub fn count_open_requests(&self, state: RequestState) -> Result<usize> {
+        let sql =
+            "SELECT count(*) FROM requests INDEXED BY requests_open WHERE open AND state = ?1";
+        Ok(self.one(sql, [state.to_string()], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub fn count_suspended_grants(&self) -> Result<usize> {
+        let sql = "SELECT count(suspended_by) FROM grants WHERE removed_at IS NULL";
+        Ok(self.one(sql, [], |row| row.get(0))?.unwrap_or(0))
     }
 
     pub fn insert_request(

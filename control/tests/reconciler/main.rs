@@ -3,5 +3,6 @@
 mod histories;
 mod marker;
 mod priority;
+mod requests;
 mod store;
 mod world;

@@ -21,6 +21,7 @@ pub struct AccessRequest {
     pub id: Uuid,
     pub source_node_id: NodeId,
     pub target_node_id: NodeId,
+    /// While it is approved.
     #[schema(value_type = Option<String>)]
     pub target_address: Option<Ipv4Addr>,
     pub protocol: Protocol,
@@ -38,7 +39,7 @@ pub struct AccessRequest {
     pub created_at: Time,
     /// When it lapses, while it is pending; once approved, when its time is up; then when it ended.
     pub ends_at: Time,
-    /// An operator, or `grant` for a standing grant.
+    /// An operator, or `smm:grant` for a standing grant.
     pub decided_by: Option<String>,
     /// While it is approved: its Link, as last seen in the kernel.
     pub link_state: Option<ActualState>,

@@ -120,6 +120,9 @@ pub struct LinkChanges {
     /// What may keep traffic from passing all the same.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// How many grants a disable has just suspended.
+    #[serde(default)]
+    pub suspended_grants: usize,
 }
 
 /// The query of `GET /api/v1/control/links`.

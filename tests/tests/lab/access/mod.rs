@@ -1,5 +1,10 @@
 //! Access that a node asks for, judged by packets.
 
+mod off_switches;
+mod signals;
+mod words;
+
+use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
@@ -34,6 +39,11 @@ impl Scene {
         Ok(Self { lab, agent, build, staging })
     }
 
+    fn granted(settings: &[(&'static str, &str)]) -> Result<Self> {
+        let scene = Self::new(settings)?;
+        scene.lab.hub.smm("grant add build staging 22 --max 1h --group ci").map(|_| scene)
+    }
+
     fn with(&self, user: u32, options: &str, script: &str) -> Command {
         let mut command = self.agent.command(&format!("with staging 22 {options} -- sh -c"));
         command.arg(script).uid(user).gid(user);
@@ -42,7 +52,19 @@ impl Scene {
 
     fn start(&self, name: &str, user: u32, options: &str) -> Result<Job> {
         let mut command = self.with(user, options, &format!("touch /tmp/{name}; cat; exit 7"));
-        self.build.host.spawn(command.stdin(Stdio::piped()).stderr(Stdio::null())).map(Job)
+        let log = self.build.host.enter(|| File::create(format!("/tmp/{name}.said")))?;
+        self.build.host.spawn(command.stdin(Stdio::piped()).stderr(log)).map(Job)
+    }
+
+    fn said(&self, name: &str) -> String {
+        self.build.host.read(&format!("/tmp/{name}.said")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    fn expect_said(&self, name: &str, text: &str) -> Result<()> {
+        eventually(&format!("{name} says {text:?}"), || Ok(self.said(name).contains(text)))
+            .with_context(|| self.said(name))
+            .map(drop)
     }
 
     fn run(&self, name: &str, options: &str) -> Result<Job> {
@@ -252,7 +274,10 @@ fn a_disable_cuts_a_job_and_suspends_its_grant_until_it_is_resumed() -> Result<(
     }
 
     // Between jobs too.
-    hub.disable(&path)?;
+    for is_repeat in [false, true] {
+        let said = hub.smm("link disable build staging 22 --udp")?;
+        assert_eq!(said.contains("nothing changed"), is_repeat, "{said}");
+    }
     assert_eq!(hub.list("grant list")?[0]["suspendedBy"], "root");
     hub.smm("grant resume build staging 22 --udp")?;
     let _job = scene.run("removed", "--udp --for 1h")?;
