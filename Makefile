@@ -4,6 +4,8 @@
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
 PRODUCT = smm smm-agent smm-control smm-firewall smm-policy-helper
 TARGET = $(or $(CARGO_TARGET_DIR),target)
+EXPORTER = target/unpacked/prometheus-node-exporter/usr/bin/prometheus-node-exporter
+PROMTOOL = target/unpacked/prometheus/usr/bin/promtool
 LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 iptables nftables openssl sudo ufw wireguard-go wireguard-tools
 
 # The lab's tests mostly wait, so more of them than cores can run at once.
@@ -18,7 +20,7 @@ demo: build
 demo-shell: build
 	@$(CARGO_LAB) run --quiet --locked --bin smm-demo -- --shell
 
-test: lab-packages
+test: lab-packages $(PROMTOOL)
 	cargo build --workspace --locked --all-targets
 	$(CARGO_LAB) test --workspace --locked --no-fail-fast
 
@@ -34,19 +36,19 @@ fuzz:
 
 # ROWS="pass flush" picks rows. BRIEF=1 runs them at a tiny size on the debug build.
 BENCH_PROFILE = $(if $(BRIEF),dev,release)
-EXPORTER = target/exporter/usr/bin/prometheus-node-exporter
 
 bench: lab-packages $(EXPORTER)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-bench)
 	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
 		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" $(ROWS)
 
-# Unpacked only: installing it would start a service that listens on every address.
-$(EXPORTER):
-	apt-cache show $(@F) >/dev/null 2>&1 || scripts/as-root "fetching the package lists" apt-get update -q
-	mkdir -p target/exporter
-	cd target/exporter && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(@F) && \
-		dpkg -x $(@F)_*.deb . && rm $(@F)_*.deb
+# Unpacked only: installing either would start a service that listens on every address.
+$(EXPORTER) $(PROMTOOL): PACKAGE = $(word 3,$(subst /, ,$@))
+$(EXPORTER) $(PROMTOOL):
+	apt-cache show $(PACKAGE) >/dev/null 2>&1 || scripts/as-root "fetching the package lists" apt-get update -q
+	mkdir -p target/unpacked/$(PACKAGE)
+	cd target/unpacked/$(PACKAGE) && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(PACKAGE) && \
+		dpkg -x $(PACKAGE)_*.deb . && rm $(PACKAGE)_*.deb
 
 lint:
 	@scripts/install-packages gcc libc6-dev shellcheck

@@ -18,5 +18,6 @@ mod heap;
 mod hub;
 mod init;
 mod listen;
+mod monitor;
 mod serve;
 mod sight;

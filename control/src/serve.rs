@@ -41,6 +41,8 @@ pub fn run(settings: Settings) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let port = remote.block_on(async { listen::tls::bind(&settings) })?;
+    let scrapes = settings.metrics_listen.map(|at| remote.block_on(listen::metrics::bind(at)));
+    let scrapes = scrapes.transpose()?;
     let socket = listen::socket::bind(&settings.socket)?;
 
     let helper = HelperProcess::new(&settings, runtime.handle().clone());
@@ -50,6 +52,9 @@ pub fn run(settings: Settings) -> Result<()> {
     let router = api::router(&hub)?;
     runtime.spawn(listen::socket::server(socket, router.clone()));
     remote.spawn(listen::tls::server(port, hub.clone(), router)?);
+    if let Some(listener) = scrapes {
+        remote.spawn(listen::metrics::server(listener, api::metrics::alone(&hub)));
+    }
     remote.spawn(heap::keep_trimmed());
     runtime.spawn(keep_house(hub.clone()));
     runtime.spawn(watch_presence(hub.clone()));

@@ -1,6 +1,6 @@
 //! `control.env` and the environment, checked before anything starts.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -25,6 +25,8 @@ pub struct Settings {
     pub api_port: Port,
     /// Names in the server's certificate besides the endpoint's.
     pub extra_names: Vec<String>,
+    /// Where `/metrics` is served with no TLS and no identity.
+    pub metrics_listen: Option<SocketAddr>,
     pub escalation: Option<PathBuf>,
     pub helper: PathBuf,
     pub helper_timeout: Duration,
@@ -101,6 +103,9 @@ impl Settings {
             extra_names: given
                 .parsed("ExtraNames", "host names or addresses, with commas between", hosts)?
                 .unwrap_or_default(),
+            metrics_listen: given
+                .parsed("MetricsListen", "like 127.0.0.1:7445, or empty", listener)?
+                .flatten(),
             escalation: (!direct)
                 .then(|| given.path("PrivilegeEscalationPath", "/usr/bin/sudo"))
                 .transpose()?,
@@ -120,6 +125,11 @@ impl Settings {
         };
         given.finish().map(|()| settings)
     }
+}
+
+fn listener(text: &str) -> Option<Option<SocketAddr>> {
+    let address = text.parse().ok().filter(|address: &SocketAddr| address.port() > 0);
+    (text.is_empty() || address.is_some()).then_some(address)
 }
 
 fn hosts(list: &str) -> Option<Vec<String>> {
@@ -162,6 +172,7 @@ mod tests {
             ("Control__LinkReconciliationSeconds=29", "Control__LinkReconciliationSeconds must be"),
             ("Control__LinkRetentionDays=3651", "Control__LinkRetentionDays must be"),
             ("Control__HubHelperPath=helper", "Control__HubHelperPath must be an absolute"),
+            ("Control__MetricsListen=7445", "Control__MetricsListen must be like"),
             ("Control__LinkRetentionDay=5", "did you mean Control__LinkRetentionDays?"),
         ] {
             let error = parse(line).unwrap_err().to_string();

@@ -1,5 +1,7 @@
 //! The HTTP API. Handlers only translate: the operations are in `links`, `nodes` and `identity`.
 
+pub mod metrics;
+
 mod access;
 mod agent;
 mod devices;
@@ -52,6 +54,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(requests::renew)),
         (Agent, routes!(requests::release)),
         (Automation, routes!(links::of_automation)),
+        (Read, routes!(metrics::scrape)),
         (Read, routes!(status::status)),
         (Read, routes!(status::doctor)),
         (Write, routes!(status::reconcile)),

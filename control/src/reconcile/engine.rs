@@ -20,6 +20,7 @@ use super::record::report;
 use super::request::{Done, Message, Request, answer};
 use super::{Helper, HelperError, MeshFolder};
 use crate::error::Result;
+use crate::monitor::counters;
 use crate::store::Store;
 
 /// The longest sleep: it feeds the watchdog, and bounds what a step of the wall clock can delay.
@@ -182,6 +183,7 @@ impl<H: Helper> Engine<H> {
             false if done.unavailable => PassEnd::FirewallUnavailable,
             false => PassEnd::Failed,
         };
+        counters::pass(end, Duration::from_millis(report.duration_ms));
         if self.schedule.ended(end, now) {
             let (policies, error) = (report.failed_ids.join(","), report.error.as_deref());
             tracing::warn!(

@@ -52,8 +52,16 @@ impl MeshFolder {
         content.map(|text| without_bom(&text).trim().to_owned())
     }
 
+    pub fn marker_age(&self) -> Option<Duration> {
+        self.age(files::MARKER)
+    }
+
     pub fn tunnel_age(&self) -> Option<Duration> {
-        self.0.join(files::TUNNEL_CREATED).metadata().ok()?.modified().ok()?.elapsed().ok()
+        self.age(files::TUNNEL_CREATED)
+    }
+
+    fn age(&self, name: &str) -> Option<Duration> {
+        self.0.join(name).metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
     pub fn is_disabled(&self) -> bool {

@@ -15,6 +15,7 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
+use crate::monitor::counters;
 use crate::settings::Settings;
 
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -68,7 +69,9 @@ impl HelperProcess {
     }
 
     async fn stdout(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, HelperError> {
-        let (status, stdout, stderr) = self.run(arguments, input).await?;
+        let ran = self.run(arguments, input).await;
+        counters::helper_call(arguments[0], ran.as_ref().ok().map(|(status, ..)| *status));
+        let (status, stdout, stderr) = ran?;
         if status.success() {
             return Ok(stdout);
         }

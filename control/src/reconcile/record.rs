@@ -7,11 +7,15 @@ use smm_model::{ActualState, Time};
 
 use crate::error::Result;
 use crate::links::describe;
+use crate::monitor::counters;
 use crate::store::{Db, Store};
 
 const ACTOR: &str = "reconciler";
 /// Verdicts per transaction, so that a disable never waits long for the writer.
 const BATCH: usize = 500;
+
+/// The type of the event, if there was one.
+type Emitted = Option<&'static str>;
 
 /// Writes nothing if there is nothing new.
 pub fn record(store: &Store, plan: &Plan, judgement: &Judgement) -> Result<()> {
@@ -22,9 +26,10 @@ pub fn record(store: &Store, plan: &Plan, judgement: &Judgement) -> Result<()> {
         .filter(|(step, verdict)| is_news(step, verdict))
         .collect();
     for batch in news.chunks(BATCH) {
-        store.write(|db| {
-            batch.iter().try_for_each(|(step, verdict)| record_one(db, step, verdict))
+        let events: Vec<Emitted> = store.write(|db| {
+            batch.iter().map(|(step, verdict)| record_one(db, step, verdict)).collect()
         })?;
+        events.into_iter().flatten().for_each(counters::link_event);
     }
     for node in &judgement.gone {
         store.write(|db| match db.finish_removal(node)? {
@@ -62,12 +67,12 @@ fn is_news(step: &Step, verdict: &Verdict) -> bool {
         })
 }
 
-fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<()> {
+fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
     let Some(policy) = &step.policy else {
-        return if verdict.error.is_none() { orphan_removed(db, step) } else { Ok(()) };
+        return if verdict.error.is_none() { orphan_removed(db, step) } else { Ok(None) };
     };
     let planned = |link: &Link| link.id == policy.id && link.version == policy.version;
-    let Some(before) = db.effective_link(&step.key)?.filter(planned) else { return Ok(()) };
+    let Some(before) = db.effective_link(&step.key)?.filter(planned) else { return Ok(None) };
     if verdict.replaced_bytes > 0 {
         db.carry_bytes(policy.id, verdict.replaced_bytes)?;
     }
@@ -84,7 +89,7 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<()> {
         _ if !moved && verdict.changed && verdict.error.is_none() => {
             return orphan_removed(db, step);
         }
-        _ if !moved => return Ok(()),
+        _ if !moved => return Ok(None),
         ActualState::Active => "link.active",
         ActualState::Disabled if before.disabled_by.is_none() => "link.expired",
         ActualState::Disabled => "link.disabled",
@@ -92,19 +97,20 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<()> {
         ActualState::Suspended => "link.suspended",
         ActualState::Failed => "link.failed",
         ActualState::Partial => "link.partial",
-        ActualState::Connecting | ActualState::Disconnecting => return Ok(()),
+        ActualState::Connecting | ActualState::Disconnecting => return Ok(None),
     };
     let mut payload = describe(&step.key);
     if let Some(error) = &verdict.error {
         tracing::info!(link = %policy.id, error, "{} is {}", step.key, verdict.state);
         payload["error"] = json!(error);
     }
-    db.emit(kind, policy.id, &payload)
+    db.emit(kind, policy.id, &payload).map(|()| Some(kind))
 }
 
-fn orphan_removed(db: &Db<'_>, step: &Step) -> Result<()> {
-    db.emit("link.orphan-removed", subject(step), &describe(&step.key))?;
-    db.audit(ACTOR, "link.orphan-removed", subject(step), &describe(&step.key))
+fn orphan_removed(db: &Db<'_>, step: &Step) -> Result<Emitted> {
+    let kind = "link.orphan-removed";
+    db.emit(kind, subject(step), &describe(&step.key))?;
+    db.audit(ACTOR, kind, subject(step), &describe(&step.key)).map(|()| Some(kind))
 }
 
 fn subject(step: &Step) -> String {

@@ -76,6 +76,15 @@ impl Metrics {
 
     /// Of one node, or of all.
     pub fn reports(&self, node: Option<&NodeId>) -> Result<BTreeMap<NodeId, Report>> {
+        self.reports_as(node, |report| report)
+    }
+
+    /// Holds only what `keep` makes of each, since whole samples are large.
+    pub fn reports_as<T>(
+        &self,
+        node: Option<&NodeId>,
+        keep: impl Fn(Report) -> T,
+    ) -> Result<BTreeMap<NodeId, T>> {
         let sql = "SELECT node, seen_at, agent_version, skew_seconds, sample FROM reporters WHERE ?1 IS NULL OR node = ?1";
         let rows = self.0.read(|db| {
             db.all(sql, [node.map(NodeId::as_str)], |row| {
@@ -88,7 +97,7 @@ impl Metrics {
                     skew_seconds: row.get(3)?,
                     sample,
                 };
-                Ok((row.parsed(0)?, report))
+                Ok((row.parsed(0)?, keep(report)))
             })
         })?;
         Ok(rows.into_iter().collect())

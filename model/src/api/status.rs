@@ -24,7 +24,7 @@ pub struct Status {
 
 /// The hub's table, as the last helper call found it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[derive(Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(Serialize, Deserialize, ToSchema, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Firewall {

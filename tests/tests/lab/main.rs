@@ -14,6 +14,7 @@ mod helper;
 mod helper_faults;
 mod isolation;
 mod kernel_settings;
+mod metrics;
 mod nodes;
 mod orphans;
 mod passes;

@@ -32,6 +32,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("GET /api/v1/whoami", &[Agent, Operator, Reader, Automation]),
     ("POST /api/v1/renew", &[Agent, ExpiredAgent, Operator, Reader, Automation]),
     ("GET /api/v1/automation/links", &[Automation]),
+    ("GET /metrics", READERS),
     ("GET /api/v1/control/status", READERS),
     ("GET /api/v1/control/doctor", READERS),
     ("GET /api/v1/control/events", READERS),

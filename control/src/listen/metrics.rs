@@ -1,0 +1,33 @@
+//! The plain listener, for a Prometheus that has no certificate.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use tokio::net::TcpListener;
+
+use super::seats::Seats;
+use super::{ACCEPT_PAUSE, Connection, serve};
+use crate::identity::Proof;
+
+/// Each may hold one answer in memory.
+const CONNECTIONS: usize = 8;
+
+pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let bound = TcpListener::bind(address).await;
+    bound.with_context(|| format!("cannot listen on {address}, which is Control__MetricsListen"))
+}
+
+pub async fn server(listener: TcpListener, router: Router) {
+    let seats = Seats::new(CONNECTIONS, CONNECTIONS);
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let connection = Connection { proof: Proof::None, origin: Some(peer.ip()), urgent: false };
+        let (mut seat, serving) =
+            (seats.take(peer.ip()), serve(stream, router.clone(), connection));
+        tokio::spawn(async move { seat.during(serving).await });
+    }
+}

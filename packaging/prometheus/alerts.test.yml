@@ -1,0 +1,96 @@
+# For `promtool test rules`: each alert is silent at first, and fires when its fault lasts.
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="smm"}', values: 1 0 1 0x5}
+      - {series: 'up{job="other"}', values: 0x8}
+    alert_rule_test:
+      - {alertname: SmmControlDown, eval_time: 4m}
+      - alertname: SmmControlDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: smm}
+            exp_annotations:
+              summary: "smm-control does not answer, so no Link can be disabled. Run: smm doctor"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_firewall_state{state="unavailable"}', values: 0 1 0 1x5}
+      - {series: 'smm_firewall_state{state="disabled"}', values: 1x8}
+    alert_rule_test:
+      - {alertname: SmmFirewallUnavailable, eval_time: 3m}
+      - alertname: SmmFirewallUnavailable
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, state: unavailable}
+            exp_annotations:
+              summary: "The hub's table is unavailable. Run: sudo smm-firewall status"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_links{state="Partial"}', values: 0 1 0 2x5}
+      - {series: 'smm_links{state="Active"}', values: 5x8}
+    alert_rule_test:
+      - {alertname: SmmLinkNotClosed, eval_time: 3m}
+      - alertname: SmmLinkNotClosed
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, state: Partial}
+            exp_annotations:
+              summary: "A disabled Link may still carry traffic. Run: smm link list"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_last_pass_clean', values: 1 0x15}
+      - {series: 'smm_marker_age_seconds', values: 0+60x16}
+    alert_rule_test:
+      - {alertname: SmmPassesFailing, eval_time: 10m}
+      - alertname: SmmPassesFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The kernel is not being made equal to the policy. Run: smm reconcile"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_drift_mended_total{kind="reapplied"}', values: 0 900x5 901 902}
+    alert_rule_test:
+      - {alertname: SmmDriftRecurs, eval_time: 6m}
+      - alertname: SmmDriftRecurs
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: reapplied}
+            exp_annotations:
+              summary: "Something keeps changing smm's table. Run: smm events --last 50"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_node_online{node="home"}', values: 1 0x8}
+      - {series: 'smm_node_online{node="db"}', values: 1x9}
+    alert_rule_test:
+      - {alertname: SmmNodeOffline, eval_time: 5m}
+      - alertname: SmmNodeOffline
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: home}
+            exp_annotations:
+              summary: "home does not report. Run there: sudo smm-agent doctor"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_node_disk_ratio{node="db"}', values: 0.5 0.95x20}
+    alert_rule_test:
+      - {alertname: SmmNodeDiskFull, eval_time: 15m}
+      - alertname: SmmNodeDiskFull
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: db}
+            exp_annotations:
+              summary: "A disk of db is over 90% full. Run: smm node show db"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_requests_pending', values: 0 1x8}
+    alert_rule_test:
+      - {alertname: SmmRequestWaiting, eval_time: 5m}
+      - alertname: SmmRequestWaiting
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: "A node waits for access. Run: smm request list"

@@ -1,0 +1,52 @@
+# Example alerts for an smm hub that is scraped as the job "smm". Copy this file, and adjust it.
+groups:
+  - name: smm
+    rules:
+      - alert: SmmControlDown
+        expr: up{job="smm"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "smm-control does not answer, so no Link can be disabled. Run: smm doctor"
+      - alert: SmmFirewallUnavailable
+        expr: smm_firewall_state{state=~"unavailable|unknown"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The hub's table is {{ $labels.state }}. Run: sudo smm-firewall status"
+      - alert: SmmLinkNotClosed
+        expr: smm_links{state="Partial"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A disabled Link may still carry traffic. Run: smm link list"
+      - alert: SmmPassesFailing
+        expr: smm_last_pass_clean == 0 or smm_marker_age_seconds > 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The kernel is not being made equal to the policy. Run: smm reconcile"
+      - alert: SmmDriftRecurs
+        # Counts the scrapes that saw drift, since one flush or reboot puts back every Link.
+        expr: changes(smm_drift_mended_total[1h]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Something keeps changing smm's table. Run: smm events --last 50"
+      - alert: SmmNodeOffline
+        expr: smm_node_online == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} does not report. Run there: sudo smm-agent doctor"
+      - alert: SmmNodeDiskFull
+        expr: smm_node_disk_ratio > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A disk of {{ $labels.node }} is over 90% full. Run: smm node show {{ $labels.node }}"
+      - alert: SmmRequestWaiting
+        expr: smm_requests_pending > 0
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "A node waits for access. Run: smm request list"
