@@ -1,12 +1,13 @@
 //! The narrated tour. Each line about traffic reports packets that were just sent.
 
 use std::net::{TcpListener, TcpStream};
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_lab::probe::{Path, Stream, expect_closed, expect_open};
-use smm_lab::{Hub, Lab, Node, eventually};
+use smm_lab::{Host, Hub, Lab, Node, Outcome, eventually};
 
 /// Time for the reader, and for a stream to gather numbers.
 const BEAT: Duration = Duration::from_secs(1);
@@ -39,7 +40,27 @@ pub fn run(lab: &Lab, [agent, home, db]: &[Node; 3]) -> Result<()> {
     plant_a_rule(hub, &db.tcp(home, 22))?;
 
     heading("7. Losing the firewall closes the mesh, and it heals");
-    flush_the_ruleset(hub, &home.tcp(db, 5432), &ssh)
+    flush_the_ruleset(hub, &home.tcp(db, 5432), &ssh)?;
+
+    heading("8. Ask why, and give a job access for just as long as it runs");
+    run_a_job(hub, &agent.tcp(db, 22))
+}
+
+fn run_a_job(hub: &Hub, path: &Path) -> Result<()> {
+    let why = format!("smm why {path}");
+    print(&why, &hub.host.attempt(&why)?);
+    show(hub, &format!("smm grant add {path} --max 1h"))?;
+    let (host, target) = (&path.source.host, path.target.name());
+    let wish = format!("with {target} {} --for 30m --", path.port);
+    println!("   {}$ smm-agent {wish} sh -c 'echo deploying; cat'", host.name());
+    let mut command = Host::command("smm-agent");
+    command.args(wish.split(' ')).args(["sh", "-c", "echo '     deploying'; cat"]);
+    let mut job = host.spawn(command.stdin(Stdio::piped()))?;
+    eventually("the job has its Link", || path.is_open())?;
+    passes(path)?;
+    drop(job.stdin.take());
+    println!("   (the job has ended, with {})", job.wait()?);
+    blocked(path)
 }
 
 fn call_by_name(path: &Path) -> Result<()> {
@@ -112,10 +133,14 @@ fn heading(text: &str) {
 }
 
 fn show(hub: &Hub, line: &str) -> Result<()> {
-    println!("   $ {line}");
     let outcome = hub.host.attempt(line)?;
-    outcome.stdout.lines().chain(outcome.stderr.lines()).for_each(|line| println!("     {line}"));
+    print(line, &outcome);
     outcome.success().map(drop)
+}
+
+fn print(line: &str, outcome: &Outcome) {
+    println!("   $ {line}");
+    outcome.stdout.lines().chain(outcome.stderr.lines()).for_each(|line| println!("     {line}"));
 }
 
 fn passes(path: &Path) -> Result<()> {
