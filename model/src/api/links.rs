@@ -33,6 +33,7 @@ pub struct Link {
     pub expires_at: Option<Time>,
     pub updated_at: Time,
     pub last_error: Option<String>,
+    #[serde(default)]
     pub managed_by: Manager,
     /// Only for a Link that is in the kernel, and in a list only when asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,11 +44,12 @@ pub struct Link {
 }
 
 /// What decides when a Link ends. An operator's disable overrides them all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[derive(strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Manager {
+    #[default]
     Operator,
     /// It closes with the last approved request for it.
     Request,

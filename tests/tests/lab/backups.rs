@@ -5,7 +5,7 @@ use std::fs::File;
 use anyhow::Result;
 use smm_lab::api::Api;
 use smm_lab::probe::{expect_closed, expect_open};
-use smm_lab::{Host, Lab};
+use smm_lab::{Host, Lab, eventually};
 
 const STATE: &str =
     "cd /var/lib/smm; cat control/ca.pem mesh/hub.key mesh/nodes.tsv; smm link list --json";
@@ -23,6 +23,11 @@ fn a_restore_lists_what_it_revives_and_keeps_what_it_replaces() -> Result<()> {
     };
     login(&lab.hub.smm("operator add alice")?)?.success()?;
     let unused_code = lab.hub.smm("operator add bob")?;
+    // An idle plain peer does not notice a new hub, which must know where it is to speak first.
+    eventually("the hub has noted where its three peers are", || {
+        let noted = lab.hub.host.read("/var/lib/smm/mesh/endpoints.json").unwrap_or_default();
+        Ok(noted.matches("\":").count() == 3)
+    })?;
     let archive = lab.hub.host.run("smm-control backup")?.trim().to_owned();
     assert_eq!(
         lab.hub.host.run(&format!("stat -c %U:%a /var/backups/smm {archive}"))?,
