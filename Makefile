@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell test test-kernel lint lab-packages
+.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell test test-console test-kernel lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -23,6 +23,21 @@ demo-shell: build
 test: lab-packages $(PROMTOOL)
 	cargo build --workspace --locked --all-targets
 	$(CARGO_LAB) test --workspace --locked --no-fail-fast
+
+NODE_MODULES = console/node_modules/.package-lock.json
+
+$(NODE_MODULES): console/package-lock.json
+	@command -v npm >/dev/null || scripts/install-packages nodejs npm
+	@node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null || \
+		{ echo "error: the console's linters and tests need Node.js 20 or later" >&2; exit 1; }
+	cd console && npm ci --ignore-scripts
+
+# SMM_CHROMIUM names another browser. SMM_SCREENSHOTS names a folder for a picture of every page.
+test-console: lab-packages $(NODE_MODULES)
+	@[ -n "$${SMM_CHROMIUM-}" ] || command -v chromium >/dev/null || scripts/install-packages chromium fonts-dejavu-core
+	cargo build --workspace --locked --bins
+	SMM_NODE="$$(command -v node)" SMM_CHROMIUM="$${SMM_CHROMIUM:-$$(command -v chromium)}" RUST_TEST_THREADS=3 \
+		$(CARGO_LAB) test --workspace --locked --test browser -- $(TESTS)
 
 # The VM's programs are copies of this machine's, so it needs the lab's packages too.
 test-kernel: lab-packages
@@ -50,11 +65,12 @@ $(EXPORTER) $(PROMTOOL):
 	cd target/unpacked/$(PACKAGE) && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(PACKAGE) && \
 		dpkg -x $(PACKAGE)_*.deb . && rm $(PACKAGE)_*.deb
 
-lint:
+lint: $(NODE_MODULES)
 	@scripts/install-packages gcc libc6-dev shellcheck
 	cargo fmt --all --check
-	cargo clippy --workspace --locked --all-targets -- -D warnings
+	cargo clippy --workspace --locked --all-targets --test browser -- -D warnings
 	scripts/check-shell
+	cd console && npm run --silent lint
 
 # PROFILE=dev packs or installs the debug programs.
 PROFILE = release

@@ -1,6 +1,7 @@
 //! `smm`, the operator's command.
 
 mod access;
+mod console;
 mod doctor;
 mod identity;
 mod journal;
@@ -93,6 +94,8 @@ enum HubCommand {
     Reconcile,
     /// Show the state of the hub
     Status,
+    /// Print a one-time link that signs a browser in to the web console
+    Console,
     /// Check the hub, print the fix for each fault, and exit 1 if there is one
     Doctor,
     /// Show what has happened, oldest first
@@ -125,6 +128,7 @@ impl HubCommand {
             Self::Grant(command) => command.run(client).await?,
             Self::Reconcile => status::reconcile(client).await?,
             Self::Status => status::show(client).await?,
+            Self::Console => console::link(client).await?,
             Self::Doctor => doctor::run(client).await?,
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,

@@ -7,6 +7,7 @@ use smm_model::mesh::Mesh;
 use smm_model::{ActualState, DesiredState, NodeId};
 use tokio::sync::Semaphore;
 
+use crate::console::Console;
 use crate::error::{Error, Result};
 use crate::identity::authority::Authority;
 use crate::identity::enrolment::Registrar;
@@ -26,6 +27,7 @@ pub struct Hub {
     background: Arc<Semaphore>,
     is_background: bool,
     pub sight: Arc<Sight>,
+    pub console: Arc<Console>,
 }
 
 pub struct Parts {
@@ -54,6 +56,7 @@ impl Hub {
             background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),
             is_background: false,
             sight: Arc::default(),
+            console: Arc::default(),
         }
     }
 

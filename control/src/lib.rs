@@ -13,6 +13,7 @@ pub mod store;
 
 mod api;
 mod backup;
+mod console;
 mod doctor;
 mod heap;
 mod hub;

@@ -50,6 +50,7 @@ pub fn run(settings: Settings) -> Result<()> {
         Reconciler::start(store.clone(), folder.clone(), helper, settings.pass_interval)?;
     let hub = Hub::new(Parts { settings, store, metrics, authority, reconciler, folder, mesh });
     let router = api::router(&hub)?;
+    remote.block_on(listen::console::start(hub.clone(), router.clone()));
     runtime.spawn(listen::socket::server(socket, router.clone()));
     remote.spawn(listen::tls::server(port, hub.clone(), router)?);
     if let Some(listener) = scrapes {

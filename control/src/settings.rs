@@ -9,6 +9,8 @@ use smm_daemon::settings::Given;
 use smm_model::Port;
 use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
+use crate::console::ConsoleSettings;
+
 pub const FILE: &str = "/etc/smm/control.env";
 /// What `init` writes there.
 pub const TEMPLATE: &str = include_str!("control.env");
@@ -39,6 +41,8 @@ pub struct Settings {
     pub lease_life: Duration,
     pub retention: Retention,
     pub backup: Backup,
+    /// `None` if it is switched off.
+    pub console: Option<ConsoleSettings>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,6 +126,7 @@ impl Settings {
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             retention,
             backup,
+            console: ConsoleSettings::read(&mut given)?,
         };
         given.finish().map(|()| settings)
     }

@@ -74,6 +74,15 @@ impl Host {
         .with_context(|| format!("cannot start {:?}", command.get_program()))
     }
 
+    /// Starts a command with the host's network, and this machine's files and processes.
+    pub fn spawn_in_network(&self, command: &mut Command) -> Result<Child> {
+        on_spare_thread(|| {
+            setns(&self.0.net, CloneFlags::CLONE_NEWNET)?;
+            command.spawn()
+        })
+        .with_context(|| format!("cannot start {:?}", command.get_program()))
+    }
+
     /// A command that inherits no environment and no input.
     pub fn command(program: &str) -> Command {
         let mut command = Command::new(program);

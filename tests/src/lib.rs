@@ -17,6 +17,7 @@ pub mod probe;
 mod process;
 mod ruleset;
 mod spy;
+mod tunnel;
 mod underlay;
 mod wait;
 
@@ -28,5 +29,6 @@ pub use node::Node;
 pub use process::{Daemon, Frozen, Outcome};
 pub use ruleset::TABLE;
 pub use spy::Spy;
+pub use tunnel::forward;
 pub use underlay::Underlay;
 pub use wait::{PATIENCE, eventually, sleep_until, slowed};

@@ -7,7 +7,7 @@ use smm_model::api::Role;
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
+use crate::identity::{Caller, Proof};
 use crate::listen::Connection;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,10 @@ pub enum Access {
     /// Operators, read-only ones too.
     Read,
     Write,
+    /// As `Read`, but not from the console, where a session could then renew itself.
+    SignIn,
+    /// As `Write`, but not from the console, where a session could then make itself an operator.
+    Invite,
 }
 
 impl Access {
@@ -31,8 +35,8 @@ impl Access {
             Self::AnyIdentity | Self::Renewal => "Any identity",
             Self::Agent => "Agents",
             Self::Automation => "Automations",
-            Self::Read => "Operators, read-only ones too",
-            Self::Write => "Operators",
+            Self::Read | Self::SignIn => "Operators, read-only ones too",
+            Self::Write | Self::Invite => "Operators",
         }
     }
 
@@ -41,15 +45,19 @@ impl Access {
             Self::Public | Self::AnyIdentity | Self::Renewal => caller.role,
             Self::Agent => Role::Agent,
             Self::Automation => Role::Automation,
-            Self::Read | Self::Write => Role::Operator,
+            Self::Read | Self::Write | Self::SignIn | Self::Invite => Role::Operator,
         };
         if caller.role != needed {
             Err(Error::forbidden(format!(
                 "this route is for the role {needed}, and {} is an {}",
                 caller.actor, caller.role
             )))
-        } else if self == Self::Write && caller.read_only {
+        } else if matches!(self, Self::Write | Self::Invite) && caller.read_only {
             Err(Error::forbidden(format!("{} is read-only", caller.actor)))
+        } else if matches!(self, Self::Renewal | Self::SignIn | Self::Invite)
+            && matches!(caller.proof, Proof::Console(_))
+        {
+            Err(Error::forbidden("a console session cannot make credentials").hint("use `smm`"))
         } else {
             Ok(())
         }

@@ -4,6 +4,7 @@ pub mod metrics;
 
 mod access;
 mod agent;
+mod console;
 mod devices;
 mod enrol;
 mod grants;
@@ -27,6 +28,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use self::access::Access;
+pub use self::wire::Body;
 use crate::error::Error;
 use crate::hub::Hub;
 
@@ -38,7 +40,7 @@ use crate::hub::Hub;
 struct Document;
 
 fn table() -> Vec<(Access, UtoipaMethodRouter)> {
-    use Access::{Agent, AnyIdentity, Automation, Public, Read, Renewal, Write};
+    use Access::{Agent, AnyIdentity, Automation, Invite, Public, Read, Renewal, SignIn, Write};
     vec![
         (Public, routes!(status::health)),
         (Public, routes!(status::openapi)),
@@ -83,9 +85,11 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(grants::resume)),
         (Write, routes!(grants::remove)),
         (Read, routes!(devices::list)),
-        (Write, routes!(devices::add)),
+        (Invite, routes!(devices::add)),
         (Write, routes!(devices::revoke)),
-        (Write, routes!(devices::reenroll)),
+        (Invite, routes!(devices::reenroll)),
+        (SignIn, routes!(console::link)),
+        (Read, routes!(console::pairs)),
         (Read, routes!(journal::events)),
         (Read, routes!(journal::audit)),
     ]

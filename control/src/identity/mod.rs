@@ -4,6 +4,8 @@ pub mod authority;
 pub mod devices;
 pub mod enrolment;
 
+use std::sync::Arc;
+
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +14,7 @@ use smm_model::api::Role;
 use uuid::Uuid;
 
 use self::authority::Presented;
+use crate::console::Session;
 use crate::error::{Error, Result};
 use crate::links::Author;
 use crate::store::{Db, Rights};
@@ -22,6 +25,8 @@ pub enum Proof {
     /// A user on the Unix socket, whose permissions have admitted them as an operator.
     Local(String),
     Certificate(Presented),
+    /// A browser, which holds an operator's proof.
+    Console(Arc<Session>),
     None,
 }
 
@@ -48,6 +53,9 @@ impl Proof {
         let refuse = |kind, detail: &str| Error::new(StatusCode::UNAUTHORIZED, kind, detail);
         let presented = match self {
             Self::Certificate(presented) => presented,
+            Self::Console(session) => {
+                return session.check(db).map(|caller| Caller { proof: self.clone(), ..caller });
+            }
             Self::Local(user) => {
                 let (actor, proof) = (user.clone(), self.clone());
                 return Ok(Caller {

@@ -1,5 +1,6 @@
 //! Accepts connections, and tells the API who is on each.
 
+pub mod console;
 pub mod metrics;
 pub mod socket;
 pub mod tls;

@@ -1,12 +1,13 @@
 //! The Unix socket, where the caller's user is the actor.
 
+use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use nix::unistd::{Group, User};
+use nix::unistd::{Group, User, getgrouplist};
 use tokio::net::UnixListener;
 
 use super::{ACCEPT_PAUSE, Connection, serve};
@@ -35,6 +36,16 @@ pub fn bind(path: &Path) -> Result<UnixListener> {
         Ok(listener)
     };
     bind().with_context(|| format!("cannot listen on {}", path.display()))
+}
+
+/// Whether the system's databases have this user in the group now.
+pub fn is_admin(user: &str) -> bool {
+    let (Ok(Some(group)), Ok(Some(user))) = (Group::from_name(ADMIN_GROUP), User::from_name(user))
+    else {
+        return false;
+    };
+    let groups = CString::new(user.name).ok().and_then(|name| getgrouplist(&name, user.gid).ok());
+    groups.is_some_and(|groups| groups.contains(&group.gid))
 }
 
 pub async fn server(listener: UnixListener, router: Router) {

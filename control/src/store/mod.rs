@@ -7,6 +7,7 @@ mod identities;
 mod journal;
 mod metrics;
 mod nodes;
+mod pairs;
 mod policies;
 mod retention;
 mod row;
@@ -88,6 +89,11 @@ impl Store {
     /// Changes whenever an event is committed.
     pub fn events(&self) -> watch::Receiver<()> {
         self.events.subscribe()
+    }
+
+    /// Has every event stream check its caller again.
+    pub fn wake_streams(&self) {
+        self.events.send_replace(());
     }
 
     /// Changes whenever an event that mentions this node is committed.

@@ -1,8 +1,8 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rusqlite::{Row, params};
-use smm_model::api::{Link, LinkFilter, Manager};
+use smm_model::api::{Link, LinkFilter, MAX_SEARCH, Manager};
 use smm_model::reconcile::Policy;
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 const POLICY: &str =
     "SELECT id, source, target, protocol, port, version, desired, actual, expires_at";
 const LINK: &str = ", ttl_seconds, reason, effective, created_by, disabled_by, created_at, updated_at, last_error, sequence, manager, earlier_bytes";
+const HAS_WORD: &str = "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), lower(?))";
 pub(super) const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
 
 pub struct NewPolicy<'a> {
@@ -87,6 +88,13 @@ impl Db<'_> {
             .text("desired = ?", query.desired_state)
             .text("actual = ?", query.actual_state)
             .number("sequence < ?", query.cursor);
+        let search = query.search.as_deref().unwrap_or_default();
+        if search.chars().count() > MAX_SEARCH {
+            return Err(Error::invalid(format!("a search has at most {MAX_SEARCH} characters")));
+        }
+        for word in search.split_whitespace().collect::<BTreeSet<_>>() {
+            filter.text(HAS_WORD, Some(word));
+        }
         // Left to itself, SQLite would walk the whole history, which is already in this order.
         let index = match (open_only, &query.source_node_id, &query.target_node_id) {
             (false, ..) => "",

@@ -7,6 +7,8 @@ use crate::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol,
 
 /// The most ports in one request.
 pub const MAX_PORTS: usize = 1024;
+/// The most characters in a search.
+pub const MAX_SEARCH: usize = 200;
 
 /// A policy: one stretch of a Link's life, from its opening to its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -140,6 +142,8 @@ pub struct LinkFilter {
     pub port: Option<Port>,
     pub desired_state: Option<DesiredState>,
     pub actual_state: Option<ActualState>,
+    /// Words that must each be part of a node's name, `tcp/22`, the reason or the creator.
+    pub search: Option<String>,
     /// `false` leaves only what is active or drifted.
     pub history: Option<bool>,
     /// `true` reads the kernel's counters too.

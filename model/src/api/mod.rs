@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod console;
 mod identity;
 mod journal;
 mod links;
@@ -11,6 +12,7 @@ mod status;
 
 pub use access::*;
 pub use agent::*;
+pub use console::*;
 pub use identity::*;
 pub use journal::*;
 pub use links::*;

@@ -44,6 +44,12 @@ impl Api {
         }
     }
 
+    /// Has no identity, and trusts the certificate in `/tmp/ca.pem`.
+    pub fn plain(host: &Host, url: &str) -> Self {
+        let options = vec!["--cacert".into(), "/tmp/ca.pem".into()];
+        Self { host: host.clone(), folder: "/tmp".into(), url: url.into(), options }
+    }
+
     /// Trusts the hub that made the code, and has a key but no identity.
     pub fn stranger(host: &Host, code: &str) -> Result<Self> {
         let Code { url, authority, .. } = Code::parse(code)?;

@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod api;
 mod backups;
+mod console;
 mod deadlines;
 mod disabling;
 mod doctor;

@@ -3,22 +3,29 @@
 mod shell;
 mod tour;
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use smm_lab::Lab;
+use smm_lab::{Lab, Node};
+
+type Visit = Box<dyn FnOnce(&Lab, &[Node; 3]) -> Result<()>>;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let visit = match arguments.as_slice() {
-        [] => tour::run,
-        [flag] if flag == "--shell" => shell::run,
+    let (visit, console): (Visit, _) = match arguments.as_slice() {
+        [] => (Box::new(tour::run), None),
+        [flag] if flag == "--shell" => {
+            let door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let url = format!("http://{}", door.local_addr()?);
+            (Box::new(|lab, nodes| shell::run(lab, nodes, door)), Some(url))
+        }
         _ => bail!("usage: smm-demo [--shell]"),
     };
 
     println!("Building a hub and three nodes in throwaway namespaces.");
     let start = Instant::now();
-    let mut lab = Lab::named(&[])?;
+    let mut lab = Lab::named(&[("Control__ConsoleUrl", &console.unwrap_or_default())])?;
     let joined =
         [lab.add_agent("ai-agent")?, lab.add_agent_behind_nat("home")?, lab.add_agent("db")?];
     let nodes = joined.each_ref().map(|(_, node)| node.clone());

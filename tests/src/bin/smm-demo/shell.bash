@@ -33,6 +33,7 @@ You are root on the hub. The nodes ai-agent, home and db answer on TCP ports 22,
   try ai-agent home 22                     connect from one node to another
   smm link add ai-agent home 22 --for 1m   open that path; see also `smm --help`
   try ai-agent home.smm 22                 connect by the name that the agent now knows
+  smm console                              print another link to the web console
   nft list ruleset                         see what the kernel enforces, or tamper with it
   on home smm-agent status                 run any command on a node; home is behind NAT
   tail /run/lab/*.log                      the daemons' logs
@@ -41,3 +42,5 @@ You are root on the hub. The nodes ai-agent, home and db answer on TCP ports 22,
 The network, /etc, /run, /tmp and /var/lib are the lab's. Other folders are this machine's own.
 
 TEXT
+printf 'The web console, for a browser on this machine (the link works once, within 5 minutes):\n\n  %s\n\n' \
+    "$(smm console 2>/dev/null)"

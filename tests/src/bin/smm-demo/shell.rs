@@ -6,12 +6,15 @@ use std::process::Stdio;
 use std::{env, thread};
 
 use anyhow::Result;
-use smm_lab::{Host, Lab, Node};
+use smm_lab::{Host, Lab, Node, forward};
 
 const PORTS: [u16; 3] = [22, 80, 5432];
+const CONSOLE_PORT: u16 = 7444;
 
-pub fn run(lab: &Lab, nodes: &[Node; 3]) -> Result<()> {
+/// `door` is on this machine's loopback, and leads to the console.
+pub fn run(lab: &Lab, nodes: &[Node; 3], door: TcpListener) -> Result<()> {
     let hub = &lab.hub.host;
+    forward(door, hub.clone(), CONSOLE_PORT);
     hub.run("mkdir /run/lab/nodes")?;
     let mut namespaces = Vec::new();
     for node in nodes {

@@ -57,6 +57,8 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/control/devices", &[Operator]),
     ("POST /api/v1/control/devices/{id}/revoke", &[Operator]),
     ("POST /api/v1/control/devices/{id}/reenroll", &[Operator]),
+    ("POST /api/v1/control/console", READERS),
+    ("GET /api/v1/control/pairs", READERS),
     ("GET /api/v1/control/why", READERS),
     ("GET /api/v1/control/denied", READERS),
     ("GET /api/v1/control/requests", READERS),

@@ -1,0 +1,19 @@
+//! `smm console`
+
+use smm_client::{Answer, Client};
+use smm_model::api::ConsoleLink;
+use smm_terminal::{Failure, Report};
+
+use crate::route;
+
+pub async fn link(client: &Client) -> Result<Report, Failure> {
+    let Answer::<ConsoleLink> { body: link, json } = client.post_empty(&route("/console")).await?;
+    let mut report = Report::new(json, vec![link.url]);
+    report
+        .notes
+        .push(format!("the link signs one browser in as you, until {:.0}", link.expires_at));
+    report.notes.extend(
+        link.tunnel.map(|ports| format!("  from another machine, first: ssh -N -L {ports} HUB")),
+    );
+    Ok(report)
+}

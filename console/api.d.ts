@@ -1,0 +1,138 @@
+// What the pages read of the API's bodies. model/src/api/ defines them.
+
+declare namespace Api {
+  interface Path {
+    sourceNodeId: string;
+    targetNodeId: string;
+    protocol: string;
+    port: number;
+  }
+
+  interface Link extends Path {
+    id: string;
+    reason: string;
+    desiredState: "Active" | "Disabled";
+    actualState: string;
+    effective: boolean;
+    createdBy: string;
+    disabledBy: string | null;
+    expiresAt: string | null;
+    updatedAt: string;
+    lastError: string | null;
+    usage?: { connections: number; bytes: number };
+  }
+
+  interface LinkChanges {
+    links: Link[];
+    changedIds: string[];
+    warnings: string[];
+  }
+
+  interface Pair {
+    sourceNodeId: string;
+    targetNodeId: string;
+    links: number;
+    open: number;
+    drifted: number;
+    firstPort: string;
+  }
+
+  interface Usage {
+    used: number;
+    total: number;
+  }
+
+  interface Node {
+    nodeId: string;
+    address: string;
+    status: string;
+    publicKey: string | null;
+    agentVersion: string | null;
+    lastSeenAt: string | null;
+    exceptFrom: string[];
+    latestSample: {
+      cpuPercent: number | null;
+      memory: Usage | null;
+      disks: { bytes: Usage }[];
+      failedUnits: string[] | null;
+    } | null;
+  }
+
+  interface NodeAdded extends Node {
+    invitation: { code: string; expiresAt: string } | null;
+  }
+
+  interface Point {
+    takenAt: string;
+    cpuPercent: number | null;
+    load1: number | null;
+    memoryPercent: number | null;
+    diskPercent: number | null;
+    receivedBytes: number | null;
+    sentBytes: number | null;
+  }
+
+  interface Denied {
+    sourceNodeId: string | null;
+    sourceAddress: string;
+    targetNodeId: string | null;
+    targetAddress: string;
+    protocol: string;
+    port: number;
+    attempts: number;
+    firstAt: string;
+    lastAt: string;
+    allowedNow: boolean;
+  }
+
+  interface Request extends Path {
+    id: string;
+    ttlSeconds: number;
+    reason: string;
+    localUser: string;
+    lease: boolean;
+    state: string;
+    note: string | null;
+    endsAt: string;
+    decidedBy: string | null;
+  }
+
+  interface Grant extends Path {
+    id: string;
+    maxSeconds: number;
+    group: string | null;
+    reason: string;
+    createdBy: string;
+    suspendedBy: string | null;
+  }
+
+  interface AuditRecord {
+    sequence: number;
+    recordedAt: string;
+    actor: string;
+    action: string;
+    subject: string;
+    details: Record<string, unknown>;
+  }
+
+  interface Status {
+    mesh: { endpoint: string; network: string };
+    firewall: "available" | "unavailable" | "disabled" | "unknown";
+    lastPass: {
+      examined: number;
+      changed: number;
+      failed: number;
+      error: string | null;
+      startedAt: string;
+      durationMs: number;
+    } | null;
+    nodes: Record<string, number>;
+    links: Record<string, number>;
+  }
+
+  interface WhoAmI {
+    actor: string;
+    readOnly: boolean;
+    serverTime: string;
+  }
+}

@@ -1,0 +1,52 @@
+// Drives one Chromium tab for the tests in tests/tests/browser. Each line of input is
+// `[verb, ...operands]`, and is answered by a line of `{value}` or `{error}`.
+
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+const browser = await chromium.launch({ executablePath: process.argv[2] });
+const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, locale: "en-GB" });
+page.setDefaultTimeout(20_000);
+
+const faults = [];
+const calls = [];
+page.on("pageerror", (error) => faults.push(error.stack));
+page.on("console", (message) => {
+  // Chromium logs each refusal by the API, and the page shows those itself.
+  const isRefusal =
+    /status of 4/.test(message.text()) && !/\.(js|css|svg)$/.test(message.location().url);
+  // The hub breaks off the event stream of a session that has ended.
+  const isCut = /CHUNKED/.test(message.text()) && /\/events/.test(message.location().url);
+  if (["error", "warning"].includes(message.type()) && !isRefusal && !isCut)
+    faults.push(message.text());
+});
+page.on("request", (request) => calls.push(request.url()));
+
+const verbs = {
+  goto: (url) => page.goto(url).then(() => null),
+  click: (selector) => page.locator(selector).click(),
+  fill: (selector, text) => page.locator(selector).fill(text),
+  choose: (selector, label) => page.locator(selector).selectOption({ label }),
+  press: (key) => page.keyboard.press(key),
+  type: (text) => page.keyboard.type(text),
+  see: (selector) => page.locator(selector).first().waitFor(),
+  miss: (selector) => page.locator(selector).first().waitFor({ state: "detached" }),
+  texts: (selector) => page.locator(selector).allTextContents(),
+  evaluate: (expression) => page.evaluate(expression),
+  resize: (width, height) => page.setViewportSize({ width, height }),
+  scheme: (colorScheme) => page.emulateMedia({ colorScheme }),
+  shoot: (path) => page.screenshot({ path }).then(() => null),
+  faults: () => faults,
+  calls: () => calls.splice(0),
+};
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const [verb, ...operands] = JSON.parse(line);
+  try {
+    console.log(JSON.stringify({ value: await verbs[verb](...operands) }));
+  } catch (error) {
+    const shown = await page.innerText("body").catch(() => "");
+    console.log(JSON.stringify({ error: [error.message, ...faults, shown].join("\n") }));
+  }
+}
+await browser.close();

@@ -1,0 +1,96 @@
+// Numbers, times and sentences as people read them.
+
+import { session } from "./api.js";
+import { h } from "./dom.js";
+
+/** @type {[string, number][]} */
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
+
+/** @param {number} n @param {string} noun */
+export function count(n, noun) {
+  return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+/** As in "3 open, 1 failed". @param {string[]} words */
+export function tally(words) {
+  const times = (/** @type {string} */ word) => words.filter((other) => other === word).length;
+  return [...new Set(words)].map((word) => `${times(word)} ${word}`).join(", ");
+}
+
+/** @param {number} n */
+export function bytes(n) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
+  return `${(n / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** In its largest units, as in "1h 30m". @param {number} seconds */
+export function duration(seconds, units = 2) {
+  const first = UNITS.findIndex(([, size]) => seconds >= size);
+  if (first < 0) return "0s";
+  let left = seconds;
+  const parts = UNITS.slice(first, first + units).map(([unit, size]) => {
+    const n = Math.floor(left / size);
+    left -= n * size;
+    return n ? `${n}${unit}` : "";
+  });
+  return parts.join(" ").trim();
+}
+
+/** @param {Api.Path} path */
+export function pathText({ sourceNodeId, targetNodeId, protocol, port }) {
+  return `${sourceNodeId} → ${targetNodeId} ${protocol}/${port}`;
+}
+
+/** Shows what stands in backticks as code. @param {string} text */
+export function prose(text) {
+  return text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+}
+
+/** @param {unknown} error */
+export function explain(error) {
+  const { message, hint } = /** @type {Error & {hint?: string}} */ (error);
+  return prose([message, hint].flatMap((text) => (text ? sentence(text) : [])).join(" "));
+}
+
+/** @param {string} at */
+export function ago(at) {
+  return clock("ago", at);
+}
+
+/** @param {string} at */
+export function countdown(at) {
+  return clock("left", at);
+}
+
+/** Moves every `ago` and `countdown` on. */
+export function tick() {
+  for (const time of document.querySelectorAll("time")) {
+    const text = time.dataset.clock && reading(time.dataset.clock, time.dateTime);
+    if (text && text !== time.textContent) time.textContent = text;
+  }
+}
+
+/** @param {string} kind @param {string} at */
+function clock(kind, at) {
+  const title = new Date(at).toLocaleString();
+  return h("time", { datetime: at, "data-clock": kind, title }, reading(kind, at));
+}
+
+/** @param {string} kind @param {string} at */
+function reading(kind, at) {
+  const ahead = (Date.parse(at) - Date.now() - session.skew) / 1000;
+  return kind === "ago" ? `${duration(-ahead, 1)} ago` : `${duration(ahead)} left`;
+}
+
+/** The hub's messages may begin with a name, so their first letter stays. @param {string} text */
+function sentence(text) {
+  return (
+    text.replace(/^(the|this|a|no|to) /, (word) => word[0].toUpperCase() + word.slice(1)) +
+    (/[.?]$/.test(text) ? "" : ".")
+  );
+}

@@ -1,0 +1,19 @@
+import { audit } from "./audit.js";
+import { denied } from "./denied.js";
+import { links } from "./links.js";
+import { nodes } from "./nodes.js";
+import { overview } from "./overview.js";
+import { requests } from "./requests.js";
+
+/**
+ * In the order of their tabs. The address of one is `#/NAME/SUBJECT?PARAMS`.
+ * @type {{name: string, title: string, open: (params: URLSearchParams, subject: string) => import("../lib/parts.js").View}[]}
+ */
+export const PAGES = [
+  { name: "", title: "Overview", open: overview },
+  { name: "links", title: "Links", open: links },
+  { name: "nodes", title: "Nodes", open: nodes },
+  { name: "denied", title: "Denied", open: denied },
+  { name: "requests", title: "Requests", open: requests },
+  { name: "audit", title: "Audit", open: audit },
+];

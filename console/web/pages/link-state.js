@@ -1,0 +1,48 @@
+// A Link's state, in words.
+
+/** @import { Tone } from "../lib/parts.js" */
+
+/** @type {Record<string, [Tone, string] | undefined>} */
+const STATES = {
+  Active: ["good", "open"],
+  PendingActivation: ["wait", "waiting"],
+  Suspended: ["wait", "suspended"],
+  Connecting: ["wait", "connecting"],
+  Disconnecting: ["wait", "disconnecting"],
+  Failed: ["bad", "failed"],
+  Partial: ["bad", "not confirmed closed"],
+  Disabled: ["quiet", "disabled"],
+};
+
+/** @param {string} state @returns {[Tone, string]} */
+export function stateName(state) {
+  return STATES[state] ?? ["wait", state.toLowerCase()];
+}
+
+/** @param {Api.Link} link @returns {[Tone, string]} */
+export function shortState(link) {
+  if (link.actualState === "Disabled") return ["quiet", link.disabledBy ? "disabled" : "expired"];
+  return link.effective ? stateName(link.actualState) : ["quiet", "replaced"];
+}
+
+/** Whether `longState` has a node to name. @param {Api.Link} link */
+export function waitsForNode(link) {
+  return link.effective && ["PendingActivation", "Suspended"].includes(link.actualState);
+}
+
+/** @param {Api.Link} link @param {Api.Node[]} nodes @returns {[Tone, string]} */
+export function longState(link, nodes) {
+  if (!waitsForNode(link)) return shortState(link);
+  const names = (/** @type {(node: Api.Node) => boolean} */ test) =>
+    nodes
+      .filter((node) => [link.sourceNodeId, link.targetNodeId].includes(node.nodeId) && test(node))
+      .map((node) => node.nodeId)
+      .join(" and ") || "a node";
+  if (link.actualState === "PendingActivation") {
+    return ["wait", `waiting for ${names((node) => !node.publicKey)} to join`];
+  }
+  const barred = names(
+    (node) => node.status === "quarantined" && !node.exceptFrom.includes(link.sourceNodeId),
+  );
+  return ["wait", `suspended: ${barred} in quarantine`];
+}

@@ -1,0 +1,6 @@
+//! The console in headless Chromium, against the lab. `make test-console` runs these.
+
+mod packets;
+mod pages;
+mod scale;
+mod tab;

@@ -1,0 +1,126 @@
+use std::env;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use smm_lab::Hub;
+
+const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../console/test/driver.js");
+
+pub const PAGES: [&str; 6] = ["Overview", "Links", "Nodes", "Denied", "Requests", "Audit"];
+
+/// One tab, in the hub's network, so that it can reach nothing but the lab. Selectors are Playwright's.
+pub struct Tab {
+    driver: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Tab {
+    pub fn signed_in(hub: &Hub) -> Result<Self> {
+        Self::open(hub, hub.smm("console")?.trim())
+    }
+
+    pub fn open(hub: &Hub, link: &str) -> Result<Self> {
+        let program = |name| {
+            env::var(name).with_context(|| format!("{name} is not set; see `make test-console`"))
+        };
+        let mut node = Command::new(program("SMM_NODE")?);
+        node.arg(DRIVER).arg(program("SMM_CHROMIUM")?).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut driver = hub.host.spawn_in_network(&mut node)?;
+        let answers = BufReader::new(driver.stdout.take().context("no pipe from the driver")?);
+        let mut tab = Self { driver, answers };
+        tab.ask(json!(["goto", link]))?;
+        tab.see("[data-state=fresh]").map(|()| tab)
+    }
+
+    pub fn ask(&mut self, order: Value) -> Result<Value> {
+        writeln!(self.driver.stdin.as_ref().context("no pipe to the driver")?, "{order}")?;
+        let mut line = String::new();
+        self.answers.read_line(&mut line)?;
+        let mut answer: Value = line.parse().context("the driver has ended")?;
+        if let Some(error) = answer["error"].as_str() {
+            bail!("{order}: {error}");
+        }
+        Ok(answer["value"].take())
+    }
+
+    pub fn visit(&mut self, page: &str) -> Result<()> {
+        self.click(&format!("#pages a:has-text('{page}')"))?;
+        self.see(&format!("main:has(h1:text-is('{page}')) [data-state=fresh]"))
+    }
+
+    pub fn click(&mut self, selector: &str) -> Result<()> {
+        self.ask(json!(["click", selector])).map(drop)
+    }
+
+    pub fn fill(&mut self, name: &str, text: &str) -> Result<()> {
+        self.ask(json!(["fill", format!("input[name={name}]"), text])).map(drop)
+    }
+
+    pub fn choose(&mut self, name: &str, label: &str) -> Result<()> {
+        self.ask(json!(["choose", format!("select[name={name}]"), label])).map(drop)
+    }
+
+    /// Confirms the open dialog, which must succeed.
+    pub fn confirm(&mut self) -> Result<()> {
+        self.click("dialog button.primary")?;
+        self.miss("dialog form")
+    }
+
+    pub fn see(&mut self, selector: &str) -> Result<()> {
+        self.ask(json!(["see", selector])).map(drop)
+    }
+
+    /// Waits until nothing matches.
+    pub fn miss(&mut self, selector: &str) -> Result<()> {
+        self.ask(json!(["miss", selector])).map(drop)
+    }
+
+    pub fn texts(&mut self, selector: &str) -> Result<Vec<String>> {
+        Ok(serde_json::from_value(self.ask(json!(["texts", selector]))?)?)
+    }
+
+    /// The addresses that the page has asked for since the last time.
+    pub fn calls(&mut self) -> Result<Vec<String>> {
+        Ok(serde_json::from_value(self.ask(json!(["calls"]))?)?)
+    }
+
+    /// Fails if the page scrolls sideways at either width. Saves pictures in `SMM_SCREENSHOTS`.
+    pub fn look(&mut self, name: &str) -> Result<()> {
+        for (form, width, height, scheme) in
+            [("phone", 375, 900, "dark"), ("desk", 1280, 1000, "light")]
+        {
+            self.ask(json!(["resize", width, height]))?;
+            let overflow = "document.documentElement.scrollWidth - innerWidth";
+            let overflow = self.ask(json!(["evaluate", overflow]))?;
+            ensure!(overflow.as_i64() <= Some(0), "{name} is {overflow} px too wide for a {form}");
+            if let Ok(folder) = env::var("SMM_SCREENSHOTS") {
+                self.ask(json!(["scheme", scheme]))?;
+                self.ask(json!(["shoot", format!("{folder}/{name}-{form}.png")]))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn look_at_every_page(&mut self, scene: &str) -> Result<()> {
+        PAGES.into_iter().rev().try_for_each(|page| {
+            self.visit(page)?;
+            self.look(&format!("{scene}-{}", page.to_lowercase()))
+        })
+    }
+
+    /// Fails if a script failed or the content security policy blocked something.
+    pub fn close(mut self) -> Result<()> {
+        let faults = self.ask(json!(["faults"]))?;
+        ensure!(faults == json!([]), "{faults:#}");
+        Ok(())
+    }
+}
+
+impl Drop for Tab {
+    fn drop(&mut self) {
+        // Waiting closes its input, and at that it closes Chromium.
+        let _ = self.driver.wait();
+    }
+}
