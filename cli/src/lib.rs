@@ -8,7 +8,7 @@ mod journal;
 mod links;
 mod nodes;
 mod path;
-mod ports;
+mod policy;
 mod sight;
 mod status;
 
@@ -90,6 +90,13 @@ enum HubCommand {
     /// Let a node's jobs get one Link without asking a person
     #[command(subcommand)]
     Grant(access::grants::Command),
+    /// Check a policy file, list its revisions, or export the Links as one
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Show what applying a policy file would open and close
+    Plan(policy::MakePlan),
+    /// Make the Links equal to a policy file
+    Apply(policy::Apply),
     /// Compare the kernel with the policy now, and mend what differs
     Reconcile,
     /// Show the state of the hub
@@ -126,6 +133,9 @@ impl HubCommand {
             Self::Denied(denied) => denied.run(client).await?,
             Self::Request(command) => command.run(client).await?,
             Self::Grant(command) => command.run(client).await?,
+            Self::Policy(command) => command.run(client).await?,
+            Self::Plan(plan) => plan.run(client).await?,
+            Self::Apply(apply) => apply.run(client, json).await?,
             Self::Reconcile => status::reconcile(client).await?,
             Self::Status => status::show(client).await?,
             Self::Console => console::link(client).await?,
@@ -142,6 +152,9 @@ impl HubCommand {
 
 async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
     let command = match command {
+        Command::Hub(HubCommand::Policy(policy::Command::Check { file })) => {
+            return policy::check(&file)?.print(json);
+        }
         Command::Hub(command) => command,
         Command::Logout => return identity::logout()?.print(json),
         Command::Login(login) => {

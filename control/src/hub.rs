@@ -151,7 +151,8 @@ impl Hub {
         change: impl FnOnce(&Db<'_>) -> Result<(T, Touched)> + Send + 'static,
     ) -> Result<(T, LinkChanges)> {
         let ((value, touched), done) = self.try_change_links(change).await?;
-        let Touched { changed: changed_ids, warnings, suspended_grants, .. } = touched.clone();
+        let Touched { changed: changed_ids, warnings, suspended_grants, held_links, .. } =
+            touched.clone();
         let links = self.read(move |db| links(db, &touched)).await?;
         self.confirm(&links, &done)?;
         let overtaken =
@@ -167,7 +168,7 @@ impl Hub {
                 .hint("`smm audit` shows by whom")
                 .policy(link.clone()));
         }
-        Ok((value, LinkChanges { links, changed_ids, warnings, suspended_grants }))
+        Ok((value, LinkChanges { links, changed_ids, warnings, suspended_grants, held_links }))
     }
 
     /// As [`Self::change_links`], for a node's peer and all its Links.

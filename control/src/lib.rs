@@ -7,6 +7,7 @@ pub mod error;
 pub mod identity;
 pub mod links;
 pub mod nodes;
+pub mod policy;
 pub mod reconcile;
 pub mod settings;
 pub mod store;

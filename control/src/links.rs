@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use smm_model::api::{Link, LinkFilter, LinkSet, MAX_REASON, Manager, Selection};
+use smm_model::api::{Link, LinkFilter, LinkSet, MAX_OPEN_LINKS, MAX_REASON, Manager, Selection};
 use smm_model::{DesiredState, LinkKey, MAX_TTL_MINUTES, NodeId};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::policy::holds;
 use crate::store::{Db, NewPolicy};
 use crate::{access, nodes};
-
-/// The most Links that may be active or drifted at once.
-pub const MAX_OPEN_LINKS: usize = 50_000;
 
 /// Who asks, and why.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +29,8 @@ pub struct Touched {
     pub warnings: Vec<String>,
     #[serde(default)]
     pub suspended_grants: usize,
+    #[serde(default)]
+    pub held_links: usize,
 }
 
 impl<'a> Author<'a> {
@@ -92,7 +92,7 @@ pub fn open(
     let mut touched = Touched::default();
     for key in keys {
         nodes::require_linkable(db, key)?;
-        match db.effective_link(key)?.filter(|link| is_live(db, link)) {
+        match live(db, key)? {
             Some(link) if link.managed_by == Manager::Request => {
                 touched.push(take_over(db, by, &link, ttl)?, true)
             }
@@ -135,10 +135,17 @@ pub fn extend(db: &Db<'_>, by: Author<'_>, keys: &[LinkKey], ttl: Duration) -> R
     let mut touched = Touched::default();
     for key in keys {
         nodes::require_ends(db, key)?;
-        let Some(link) = db.effective_link(key)?.filter(|link| is_live(db, link)) else {
+        let Some(link) = live(db, key)? else {
             let error = Error::conflict("link-not-active", format!("{key} is not open"));
             return Err(error.hint("`smm link add` opens it"));
         };
+        if link.managed_by == Manager::File {
+            let error = Error::conflict(
+                "link-in-file",
+                format!("{key} is the policy file's, and has no end"),
+            );
+            return Err(error.hint("take it out of the file, or `smm link disable` it"));
+        }
         touched.push(take_over(db, by, &link, Some(ttl))?, true);
         if db.longest_hold(key)?.is_some_and(|hold| hold.ends_at > db.now + ttl) {
             touched.warnings.push(format!(
@@ -175,6 +182,7 @@ pub fn disable(db: &Db<'_>, by: Author<'_>, selection: &Selection) -> Result<Tou
         Selection::Links(_) | Selection::Id(_) => named.contains(key),
     })?;
     touched.suspended_grants = touched.warnings.len();
+    holds::hold(db, by, selection, &mut touched)?;
     if let (Selection::Links(set), true) = (selection, touched.changed.is_empty()) {
         touched.warnings.extend(open_between(db, &set.source_node_id, &set.target_node_id)?);
     }
@@ -196,6 +204,10 @@ fn take_over(db: &Db<'_>, by: Author<'_>, link: &Link, ttl: Option<Duration>) ->
 /// The fields that name a Link in an event or an audit record.
 pub fn describe(key: &LinkKey) -> Value {
     json!({"sourceNodeId": key.source(), "targetNodeId": key.target(), "protocol": key.protocol(), "port": key.port()})
+}
+
+pub fn live(db: &Db<'_>, key: &LinkKey) -> Result<Option<Link>> {
+    Ok(db.effective_link(key)?.filter(|link| is_live(db, link)))
 }
 
 /// Wanted, and not past its deadline.
@@ -227,7 +239,8 @@ fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
             let found = keys.iter().filter_map(|key| db.effective_link(key).transpose());
             let found = found.collect::<Result<Vec<Link>>>()?;
             let has_grant = keys.iter().any(|key| matches!(db.grant_for(key), Ok(Some(_))));
-            if found.is_empty() && !has_grant {
+            let is_in_file = keys.iter().any(|key| matches!(db.file_link(key), Ok(Some(_))));
+            if found.is_empty() && !has_grant && !is_in_file {
                 Err(no_such_link(db, set, &keys[0])?)
             } else {
                 Ok(found)

@@ -8,6 +8,7 @@ pub mod code;
 pub mod helper;
 pub mod mesh;
 pub mod nodes_file;
+pub mod ports;
 pub mod reconcile;
 pub mod text;
 

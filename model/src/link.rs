@@ -15,7 +15,7 @@ pub const COMMENT_PREFIX: &str = "smm:";
 pub const MAX_TTL_MINUTES: u32 = 525_600;
 
 /// What identifies a Link. The source is never the hub, nor the target.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "KeyFields")]
 pub struct LinkKey {
     source: NodeId,

@@ -29,6 +29,11 @@ impl Failure {
         Self { code: USAGE, ..Self::new(detail) }
     }
 
+    /// Prints nothing: the exit code is an answer.
+    pub(crate) fn silent(code: u8) -> Self {
+        Self::new("").exit(code)
+    }
+
     pub fn exit(self, code: u8) -> Self {
         Self { code, ..self }
     }
@@ -54,7 +59,9 @@ impl Failure {
             // The failure in hand matters more than one to print it.
             let _ = terminal::print_json(&problem.json);
         }
-        terminal::note(&format!("error: {}", self.detail));
+        if !self.detail.is_empty() {
+            terminal::note(&format!("error: {}", self.detail));
+        }
         for hint in &self.hints {
             terminal::note(&format!("  {hint}"));
         }

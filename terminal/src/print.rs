@@ -20,6 +20,8 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Ends the command once the rest is printed.
     pub failure: Option<Failure>,
+    /// The exit code of a command that has not failed.
+    pub status: u8,
 }
 
 /// Whether anybody still reads stdout. A reader that leaves, as `head` does, is no failure.
@@ -42,7 +44,9 @@ impl Report {
             self.notes.iter().for_each(|line| note(line));
         }
         self.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
-        self.failure.map_or(Ok(()), Err)
+        self.failure
+            .or((self.status != 0).then(|| Failure::silent(self.status)))
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -1,24 +1,17 @@
 use std::collections::BTreeSet;
 
-use clap::{ArgGroup, Args};
+use clap::Args;
 use smm_client::{Answer, Client};
-use smm_model::api::{ChangeLinks, DisableLinks, Link, LinkChanges, LinkSet, Selection};
-use smm_model::text::quoted;
+use smm_model::api::{ChangeLinks, Link, LinkChanges, LinkSet};
+use smm_model::ports::{self, Ports};
 use smm_model::{DesiredState, Invalid, NodeId, Protocol, Time};
 use smm_terminal::lifetime::Lifetime;
-use smm_terminal::{Failure, Report, confirm};
+use smm_terminal::{Failure, Report};
 use uuid::Uuid;
 
 use super::words::{ending, sentences, state};
 use crate::nodes::{self, Ends};
-use crate::ports::{self, Ports};
 use crate::{route, status};
-
-const DISABLE_USAGE: &str = "\
-smm link disable [OPTIONS] <SOURCE> <TARGET> <PORTS>
-       smm link disable [OPTIONS] <ID>
-       smm link disable [OPTIONS] --node <NAME>
-       smm link disable [OPTIONS] --all";
 
 #[derive(Args)]
 pub struct Add {
@@ -45,47 +38,18 @@ pub struct Extend {
 }
 
 #[derive(Args)]
-#[command(override_usage = DISABLE_USAGE)]
-#[command(group(ArgGroup::new("which").required(true).args(["source", "node", "all"])))]
-pub struct Disable {
-    /// The node that connects, or alone, a policy's id
-    #[arg(value_name = "SOURCE|ID")]
-    source: Option<String>,
-    /// The node that listens, or "hub"
-    #[arg(value_parser = NodeId::from_name, requires = "ports")]
-    target: Option<NodeId>,
-    /// 22, or 80,443, or 8000-8009
-    ports: Option<Ports>,
-    /// UDP instead of TCP
-    #[arg(long, requires = "ports", conflicts_with_all = ["node", "all"])]
-    udp: bool,
-    /// Every Link from or to this node
-    #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
-    node: Option<NodeId>,
-    /// Every Link of the mesh; asks first
-    #[arg(long)]
-    all: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
-    /// Why, for the audit
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
-}
-
-#[derive(Args)]
-struct Named {
+pub struct Named {
     /// The node that connects
     #[arg(value_parser = NodeId::from_name)]
-    source: NodeId,
+    pub source: NodeId,
     /// The node that listens, or "hub"
     #[arg(value_parser = NodeId::from_name)]
-    target: NodeId,
+    pub target: NodeId,
     /// 22, or 80,443, or 8000-8009: a Link each, 1024 at most
-    ports: Ports,
+    pub ports: Ports,
     /// UDP instead of TCP
     #[arg(long)]
-    udp: bool,
+    pub udp: bool,
 }
 
 impl Add {
@@ -121,54 +85,8 @@ impl Extend {
     }
 }
 
-impl Disable {
-    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let (select, is_single) = self.selection()?;
-        let none = match &select {
-            Selection::Node(node) => format!("{node} has no open Links"),
-            Selection::All => "no Links are open".into(),
-            _ => "no such Link is open".into(),
-        };
-        let request = DisableLinks { select, reason: self.reason, idempotency_key: Uuid::new_v4() };
-        let answer: Answer<LinkChanges> = client.post(&route("/links/disable"), &request).await?;
-        let same = if answer.body.suspended_grants == 0 { "; nothing changed" } else { "" };
-        let missed = missed_ports(&request.select, &answer.body.links);
-        let mut report = report(answer, is_single, |_, changed| match changed {
-            true => "is disabled".into(),
-            false => format!("is already disabled{same}"),
-        });
-        if report.lines.is_empty() {
-            report.lines.push(none + same);
-        }
-        report.warnings.extend(missed);
-        Ok(report)
-    }
-
-    /// The Links meant, and whether the user named exactly one.
-    fn selection(&self) -> Result<(Selection, bool), Failure> {
-        match (&self.node, &self.source, self.target.clone().zip(self.ports.clone())) {
-            (Some(node), ..) => Ok((Selection::Node(node.clone()), false)),
-            (None, Some(source), Some((target, ports))) => {
-                let source = NodeId::from_name(source)?;
-                let named = Named { source, target, ports, udp: self.udp };
-                Ok((Selection::Links(named.set()?), named.ports.is_single))
-            }
-            (None, Some(id), None) => match id.parse() {
-                Ok(id) => Ok((Selection::Id(id), true)),
-                Err(_) => Err(Failure::usage(format!("{} is not a policy's id", quoted(id))).hint(
-                    "name a Link as SOURCE TARGET PORTS, or all of a node's with --node NAME",
-                )),
-            },
-            (None, None, _) => {
-                confirm("disable every Link and cut all their connections", self.yes)?;
-                Ok((Selection::All, false))
-            }
-        }
-    }
-}
-
 impl Named {
-    fn set(&self) -> Result<LinkSet, Invalid> {
+    pub fn set(&self) -> Result<LinkSet, Invalid> {
         let set = LinkSet {
             source_node_id: self.source.clone(),
             target_node_id: self.target.clone(),
@@ -209,17 +127,7 @@ impl Named {
     }
 }
 
-/// Control passes over a port that has no Link, which may be a slip for one that is still open.
-fn missed_ports(selection: &Selection, found: &[Link]) -> Option<String> {
-    let Selection::Links(set) = selection else { return None };
-    let missed = set.ports.iter().filter(|port| !found.iter().any(|link| link.port == **port));
-    let (ports, protocol) = (ports::spell(missed.copied()), set.protocol);
-    (!ports.is_empty()).then(|| {
-        format!("there was no Link on {protocol}/{ports}; `smm link list` shows what is open")
-    })
-}
-
-fn open_state(link: &Link, ends: &Ends, now: Time) -> String {
+pub fn open_state(link: &Link, ends: &Ends, now: Time) -> String {
     let end = ending(link, now);
     match link.desired_state {
         DesiredState::Disabled => "closed again: it has expired or been disabled".into(),
@@ -228,7 +136,7 @@ fn open_state(link: &Link, ends: &Ends, now: Time) -> String {
 }
 
 /// `say` is given each Link and whether this request changed it.
-fn report(
+pub fn report(
     answer: Answer<LinkChanges>,
     is_single: bool,
     say: impl Fn(&Link, bool) -> String,

@@ -2,6 +2,7 @@
 
 mod change;
 mod list;
+mod select;
 mod words;
 
 pub use list::{fetch, table};
@@ -17,9 +18,11 @@ pub enum Command {
     /// Let one node reach ports of another
     Add(change::Add),
     /// Close Links, and cut their live connections
-    Disable(change::Disable),
+    Disable(select::Disable),
     /// Make open Links end that long from now, sooner or later than before
     Extend(change::Extend),
+    /// Let the policy file open Links again that were disabled by hand
+    Release(select::Release),
     /// List the Links that are active or drifted
     List(list::List),
     /// Show one policy in full
@@ -35,6 +38,7 @@ impl Command {
             Self::Add(add) => add.run(client).await,
             Self::Disable(disable) => disable.run(client).await,
             Self::Extend(extend) => extend.run(client).await,
+            Self::Release(release) => release.run(client).await,
             Self::List(list) => list.run(client).await,
             Self::Show { id } => list::show(client, id).await,
         }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use smm_model::api::{Link, Node, NodeStatus};
-use smm_model::{ActualState, DesiredState, Time};
+use smm_model::{ActualState, DesiredState, Time, ports};
 use smm_terminal::lifetime::roughly;
 
 use crate::nodes::Ends;
-use crate::ports;
 
 /// What became of each policy of a request that the kernel did not confirm in full.
 pub fn unconfirmed(policies: &[Link]) -> Vec<String> {

@@ -46,7 +46,7 @@ pub fn cut(db: &Db<'_>, by: Author<'_>, is_cut: impl Fn(&LinkKey) -> bool) -> Re
 pub fn settle(db: &Db<'_>, keys: BTreeSet<LinkKey>) -> Result<Touched> {
     let mut touched = Touched::default();
     for key in keys {
-        let link = db.effective_link(&key)?.filter(|link| links::is_live(db, link));
+        let link = links::live(db, &key)?;
         match (db.longest_hold(&key)?, link) {
             (None, Some(link)) if link.managed_by == Manager::Request => {
                 links::end(db, Author { actor: LAST_REQUEST, reason: "" }, &link)?;

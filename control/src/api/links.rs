@@ -70,8 +70,7 @@ pub async fn create(
             &("link.create", &body),
             body.reason.as_deref(),
             |by| {
-                if let Some(link) = db.effective_link(&key)?.filter(|link| links::is_live(db, link))
-                {
+                if let Some(link) = links::live(db, &key)? {
                     let error = Error::conflict("link-active", format!("{key} is already active"));
                     return Err(error.policy(link));
                 }

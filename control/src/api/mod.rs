@@ -11,6 +11,7 @@ mod grants;
 mod journal;
 mod links;
 mod nodes;
+mod policy;
 mod requests;
 mod sight;
 mod status;
@@ -67,6 +68,11 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(links::open)),
         (Write, routes!(links::extend)),
         (Write, routes!(links::disable)),
+        (Write, routes!(policy::release)),
+        (Read, routes!(policy::plan)),
+        (Write, routes!(policy::apply)),
+        (Read, routes!(policy::revisions)),
+        (Read, routes!(policy::revision)),
         (Read, routes!(nodes::list)),
         (Read, routes!(nodes::show)),
         (Read, routes!(nodes::metrics)),

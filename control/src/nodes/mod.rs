@@ -74,6 +74,7 @@ pub fn remove(db: &Db<'_>, by: Author<'_>, id: &NodeId) -> Result<NodeRemoved> {
     removed.disabled_links = links::disable(db, by, &Selection::Node(id.clone()))?.changed.len();
     removed.changed = true;
     db.set_node(id, NodeState::Removing, None)?;
+    db.forget_file_links(id)?;
     enrolment::revoke(db, by, true, id)?;
     // Whatever was granted to this name must not pass to a later node of the same name.
     for automation in
@@ -186,6 +187,12 @@ pub fn require_linkable(db: &Db<'_>, key: &LinkKey) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn is_linkable(db: &Db<'_>, key: &LinkKey) -> Result<bool> {
+    require_linkable(db, key)
+        .map(|()| true)
+        .or_else(|error| if error.0.status < 500 { Ok(false) } else { Err(error) })
 }
 
 pub fn activate(

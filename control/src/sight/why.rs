@@ -107,6 +107,7 @@ impl Walk {
 
     fn policy(&mut self, db: &Db<'_>, key: &LinkKey) -> Step {
         self.link = db.effective_link(key)?;
+
         let (cause, detail) = match &self.link {
             Some(link) if links::is_live(db, link) => {
                 let end =
@@ -267,6 +268,9 @@ impl From<Error> for Halt {
 /// A request or a grant comes first: a permanent Link is more than its job needs.
 fn way_to_open(db: &Db<'_>, key: &LinkKey) -> Result<String> {
     let (operands, source) = (key.operands(), key.source());
+    if db.file_link(key)?.is_some_and(|row| row.wanted && row.held_by.is_some()) {
+        return Ok(format!("smm link release {operands}"));
+    }
     let mut requests = db.open_requests(Some(source))?.into_iter();
     let waiting =
         requests.rfind(|r| r.state == RequestState::Pending && r.key().as_ref() == Ok(key));

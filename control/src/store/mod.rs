@@ -9,6 +9,7 @@ mod metrics;
 mod nodes;
 mod pairs;
 mod policies;
+mod policy_file;
 mod retention;
 mod row;
 mod schema;
@@ -18,6 +19,7 @@ pub use identities::{Identity, Rights, StoredCode};
 pub use metrics::{Metrics, Report};
 pub use nodes::{NodeRow, NodeState};
 pub use policies::NewPolicy;
+pub use policy_file::FileLink;
 pub use schema::give_to_folder_owner;
 
 use std::cell::RefCell;

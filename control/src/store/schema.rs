@@ -14,6 +14,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1-links.sql"),
     include_str!("migrations/2-identities.sql"),
     include_str!("migrations/3-requests.sql"),
+    include_str!("migrations/4-policy-file.sql"),
 ];
 
 /// How long another program's lock is waited for.

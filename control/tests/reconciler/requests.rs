@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use smm_control::access::requests;
-use smm_control::links::MAX_OPEN_LINKS;
 use smm_model::Time;
+use smm_model::api::MAX_OPEN_LINKS;
 use smm_model::api::{AskAccess, Manager, RequestState};
 use uuid::Uuid;
 

@@ -7,6 +7,8 @@ use crate::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol,
 
 /// The most ports in one request.
 pub const MAX_PORTS: usize = 1024;
+/// The most Links that may be active or drifted at once.
+pub const MAX_OPEN_LINKS: usize = 50_000;
 /// The most characters in a search.
 pub const MAX_SEARCH: usize = 200;
 
@@ -55,6 +57,8 @@ pub enum Manager {
     Operator,
     /// It closes with the last approved request for it.
     Request,
+    /// It closes when an apply finds it gone from the policy file.
+    File,
 }
 
 // Bodies that carry a lifetime refuse unknown fields: a misspelt one must not open a Link for ever.
@@ -84,7 +88,7 @@ pub struct ChangeLinks {
     pub idempotency_key: Uuid,
 }
 
-/// `POST /api/v1/control/links/disable`
+/// `POST /api/v1/control/links/disable`, and `POST /api/v1/control/links/release`
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct DisableLinks {
@@ -127,6 +131,9 @@ pub struct LinkChanges {
     /// How many grants a disable has just suspended.
     #[serde(default)]
     pub suspended_grants: usize,
+    /// How many of the policy file's Links it has just held.
+    #[serde(default)]
+    pub held_links: usize,
 }
 
 /// The query of `GET /api/v1/control/links`.
@@ -167,6 +174,13 @@ impl Link {
 }
 
 impl LinkSet {
+    /// As a command takes them, such as `a b 80,443`.
+    pub fn operands(&self) -> String {
+        let udp = if self.protocol == Protocol::Udp { " --udp" } else { "" };
+        let ports = crate::ports::spell(self.ports.iter().copied());
+        format!("{} {} {ports}{udp}", self.source_node_id, self.target_node_id)
+    }
+
     /// The distinct keys, in order of port.
     pub fn keys(&self) -> Result<Vec<LinkKey>, Invalid> {
         if !(1..=MAX_PORTS).contains(&self.ports.len()) {

@@ -7,6 +7,7 @@ mod identity;
 mod journal;
 mod links;
 mod nodes;
+mod policy;
 mod sight;
 mod status;
 
@@ -17,6 +18,7 @@ pub use identity::*;
 pub use journal::*;
 pub use links::*;
 pub use nodes::*;
+pub use policy::*;
 pub use sight::*;
 pub use status::*;
 

@@ -19,5 +19,6 @@ mod metrics;
 mod nodes;
 mod orphans;
 mod passes;
+mod policy_file;
 mod sight;
 mod throwaway;

@@ -5,6 +5,7 @@ mod changes;
 mod footprint;
 mod packets;
 mod passes;
+mod plans;
 
 use anyhow::Result;
 
@@ -21,6 +22,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("disable", changes::disable),
     ("add", changes::add),
     ("flush", changes::flush),
+    ("plan", plans::plan),
     ("throughput", packets::throughput),
     ("connect", packets::connect),
     ("denied", packets::denied),

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use smm_model::api::MAX_PORTS;
-use smm_model::{Invalid, Port};
+use crate::api::MAX_PORTS;
+use crate::{Invalid, Port};
 
 /// Ports as typed: `22`, `80,443`, `8000-8009` or a mix.
 #[derive(Clone, Debug)]

@@ -1,0 +1,156 @@
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Args};
+use serde::{Deserialize, Serialize};
+use smm_client::{Answer, Client};
+use smm_model::api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal};
+use smm_terminal::{Failure, Report, confirm, count, print_lines};
+use uuid::Uuid;
+
+use super::file::File;
+use super::words;
+use crate::route;
+
+const DIFFERS: u8 = 2;
+const FORMAT: u32 = 1;
+
+#[derive(Args)]
+pub struct MakePlan {
+    /// The policy file, or - for standard input
+    file: PathBuf,
+    /// Save the plan, for `smm apply`
+    #[arg(long, value_name = "PLAN")]
+    out: Option<PathBuf>,
+    /// Take over the hand-made Links that the file names
+    #[arg(long)]
+    adopt: bool,
+    /// Exit 2 if an apply would change anything
+    #[arg(long)]
+    detailed_exitcode: bool,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true).args(["file", "revision"])))]
+pub struct Apply {
+    /// A policy file, a saved plan, or - for standard input
+    #[arg(value_name = "FILE|PLAN")]
+    file: Option<PathBuf>,
+    /// The file of an earlier revision
+    #[arg(long, value_name = "NUMBER")]
+    revision: Option<u64>,
+    /// Take over the hand-made Links that the file names
+    #[arg(long)]
+    adopt: bool,
+    /// Do not ask before closing Links
+    #[arg(long, short)]
+    yes: bool,
+    /// Why, for the history and the audit
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Saved {
+    smm_plan: u32,
+    proposal: Proposal,
+    plan: Plan,
+}
+
+impl MakePlan {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let (proposal, Answer { body: plan, json }) =
+            propose(client, File::read(&self.file)?, self.adopt).await?;
+        let mut report =
+            Report { warnings: plan.warnings.clone(), ..Report::new(json, words::plan(&plan)) };
+        report.status = if self.detailed_exitcode && !plan.steps.is_empty() { DIFFERS } else { 0 };
+        if let Some(out) = self.out {
+            save(&out, &Saved { smm_plan: FORMAT, proposal, plan })?;
+            report.notes.push(format!("`smm apply {}` carries out exactly this.", out.display()));
+        }
+        Ok(report)
+    }
+}
+
+impl Apply {
+    pub async fn run(self, client: &Client, json: bool) -> Result<Report, Failure> {
+        let file = match (&self.file, self.revision.unwrap_or_default()) {
+            (Some(path), _) => File::read(path)?,
+            (None, number) => {
+                let text = super::fetch(client, number).await?.body.file.unwrap_or_default();
+                File { name: format!("revision {number}"), text }
+            }
+        };
+        // Whoever saved a plan has seen it.
+        let (proposal, plan, yes) = match saved(&file)? {
+            Some(Saved { proposal, .. }) if self.adopt && !proposal.adopt => {
+                return Err(Failure::usage("this plan was made without --adopt")
+                    .hint("make it again with that"));
+            }
+            Some(Saved { proposal, plan, .. }) => (proposal, plan, true),
+            None => propose(client, file, self.adopt)
+                .await
+                .map(|(it, plan)| (it, plan.body, self.yes))?,
+        };
+        if !json {
+            print_lines(&words::plan(&plan))?;
+        }
+        let closing = plan.count(PlanAction::Close);
+        confirm(&format!("close {}", count(closing, "Link")), yes || closing == 0)?;
+        // Of the steps that were shown, so that a plan that was edited is refused.
+        let digest = Plan::digest_of(&plan.layers, &plan.steps);
+        let request = ApplyPlan {
+            proposal,
+            revision: plan.revision,
+            digest,
+            reason: self.reason,
+            idempotency_key: Uuid::new_v4(),
+        };
+        let Answer::<PlanApplied> { body, json } =
+            client.post(&route("/policy/apply"), &request).await?;
+        let line = format!("revision={} changed={}", body.revision, body.changed);
+        Ok(Report { warnings: plan.warnings, ..Report::new(json, vec![line]) })
+    }
+}
+
+async fn propose(
+    client: &Client,
+    file: File,
+    adopt: bool,
+) -> Result<(Proposal, Answer<Plan>), Failure> {
+    if saved(&file)?.is_some() {
+        return Err(Failure::new(format!("{} is a saved plan, not a policy file", file.name)));
+    }
+    file.policy()?;
+    let proposal = Proposal { file: file.text, adopt };
+    let plan = client.post(&route("/policy/plan"), &proposal).await?;
+    Ok((proposal, plan))
+}
+
+fn saved(file: &File) -> Result<Option<Saved>, Failure> {
+    let start: String = file.text.chars().filter(|c| !c.is_whitespace()).take(10).collect();
+    if start != "{\"smmPlan\"" {
+        return Ok(None);
+    }
+    let refuse =
+        |cause: String| Failure::new(format!("{} {cause}", file.name)).hint("make the plan again");
+    match serde_json::from_str::<Saved>(&file.text) {
+        Ok(saved) if saved.smm_plan == FORMAT => Ok(Some(saved)),
+        Ok(_) => Err(refuse("is a plan from a newer smm".into())),
+        Err(cause) => Err(refuse(format!("is a damaged plan: {cause}"))),
+    }
+}
+
+/// `--out policy.yaml` is an easy slip, and must not cost the file.
+fn save(path: &Path, plan: &Saved) -> Result<(), Failure> {
+    let existing = path.is_file().then(|| File::read(path)).transpose()?;
+    if existing.is_some_and(|file| !file.text.is_empty() && matches!(saved(&file), Ok(None))) {
+        return Err(Failure::new(format!(
+            "{} exists and is no plan, so it was not replaced",
+            path.display()
+        )));
+    }
+    let text = serde_json::to_string_pretty(plan).map_err(std::io::Error::from);
+    let written = text.and_then(|text| std::fs::write(path, text + "\n"));
+    written.map_err(|cause| Failure::new(format!("cannot write {}: {cause}", path.display())))
+}

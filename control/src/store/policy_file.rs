@@ -1,0 +1,119 @@
+//! The policy file's revisions and Links.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Row, params};
+use smm_model::api::{Plan, PlanAction, Revision};
+use smm_model::{LinkKey, NodeId};
+use smm_policy::Policy;
+
+use super::Db;
+use super::policies::{KEY, fields};
+use super::row::{Columns, damaged};
+use crate::error::{Error, Result};
+
+const REVISIONS_KEPT: u64 = 200;
+const REVISION: &str = "SELECT number, applied_by, applied_at, opened, adopted, closed, reason";
+const FILE_LINK: &str = "SELECT source, target, protocol, port, layer, position, reason, wanted, held_by FROM file_links";
+
+#[derive(Clone, Debug, Default)]
+pub struct FileLink {
+    pub layer: String,
+    pub position: usize,
+    pub reason: String,
+    pub wanted: bool,
+    pub held_by: Option<String>,
+}
+
+impl Db<'_> {
+    /// 0 before the first.
+    pub fn newest_revision(&self) -> Result<u64> {
+        let sql = "SELECT coalesce(max(number), 0) FROM revisions";
+        Ok(self.one(sql, [], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub fn revisions(&self) -> Result<Vec<Revision>> {
+        self.all(&format!("{REVISION}, NULL FROM revisions ORDER BY number DESC"), [], revision)
+    }
+
+    pub fn revision(&self, number: u64) -> Result<Revision> {
+        let sql = format!("{REVISION}, file FROM revisions WHERE number = ?1");
+        self.one(&sql, [i64::try_from(number).unwrap_or(0)], revision)?.ok_or_else(|| {
+            Error::not_found("unknown-revision", format!("there is no revision {number}"))
+                .hint("`smm policy history` lists those that are kept")
+        })
+    }
+
+    pub fn add_revision(&self, plan: &Plan, file: &str, actor: &str, reason: &str) -> Result<u64> {
+        let number = plan.revision + 1;
+        let [opened, adopted, closed] =
+            [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
+        let row = (number, actor, self.now.millis(), opened, adopted, closed, reason, file);
+        self.run("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        self.run("DELETE FROM revisions WHERE number + ?1 <= ?2", (REVISIONS_KEPT, number))?;
+        Ok(number)
+    }
+
+    /// Those at either end of a node, or all.
+    pub fn file_links(&self, node: Option<&NodeId>) -> Result<BTreeMap<LinkKey, FileLink>> {
+        let sql = format!("{FILE_LINK} WHERE ?1 IS NULL OR ?1 IN (source, target)");
+        Ok(self.all(&sql, [node.map(NodeId::as_str)], file_link)?.into_iter().collect())
+    }
+
+    pub fn file_link(&self, key: &LinkKey) -> Result<Option<FileLink>> {
+        Ok(self.one(&format!("{FILE_LINK} WHERE {KEY}"), fields(key), file_link)?.map(|row| row.1))
+    }
+
+    /// The Links that were wanted before keep their rows, until [`Self::forget_unwanted`].
+    pub fn want(&self, policy: &Policy) -> Result<()> {
+        self.run("UPDATE file_links SET wanted = 0", [])?;
+        let sql = "INSERT INTO file_links VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, NULL)
+                   ON CONFLICT DO UPDATE SET layer = ?5, position = ?6, reason = ?7, wanted = 1";
+        policy.links.iter().try_for_each(|(key, wanted)| {
+            let ((source, target, protocol, port), layer) =
+                (fields(key), &policy.layers[wanted.layer]);
+            let row =
+                params![source, target, protocol, port, layer.name, wanted.layer, wanted.reason];
+            self.run(sql, row).map(drop)
+        })
+    }
+
+    pub fn forget_unwanted(&self) -> Result<()> {
+        self.run("DELETE FROM file_links WHERE NOT wanted AND held_by IS NULL", []).map(drop)
+    }
+
+    pub fn forget_file_links(&self, node: &NodeId) -> Result<()> {
+        self.run("DELETE FROM file_links WHERE ?1 IN (source, target)", [node.as_str()]).map(drop)
+    }
+
+    pub fn set_hold(&self, key: &LinkKey, actor: Option<&str>) -> Result<()> {
+        let (source, target, protocol, port) = fields(key);
+        let sql = format!("UPDATE file_links SET held_by = ?5 WHERE {KEY}");
+        self.run(&sql, (source, target, protocol, port, actor)).map(drop)
+    }
+}
+
+fn revision(row: &Row<'_>) -> rusqlite::Result<Revision> {
+    Ok(Revision {
+        number: row.get(0)?,
+        applied_by: row.get(1)?,
+        applied_at: row.time(2)?,
+        opened: row.get(3)?,
+        adopted: row.get(4)?,
+        closed: row.get(5)?,
+        reason: row.get(6)?,
+        file: row.get(7)?,
+    })
+}
+
+fn file_link(row: &Row<'_>) -> rusqlite::Result<(LinkKey, FileLink)> {
+    let key = LinkKey::new(row.parsed(0)?, row.parsed(1)?, row.parsed(2)?, row.port(3)?);
+    let link = FileLink {
+        layer: row.get(4)?,
+        position: row.get(5)?,
+        reason: row.get(6)?,
+        wanted: row.get(7)?,
+        held_by: row.get(8)?,
+    };
+    Ok((key.map_err(damaged)?, link))
+}

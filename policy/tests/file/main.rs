@@ -1,0 +1,2 @@
+mod ordering;
+mod reading;
