@@ -14,6 +14,7 @@ declare namespace Api {
     desiredState: "Active" | "Disabled";
     actualState: string;
     effective: boolean;
+    managedBy: "operator" | "request" | "file";
     createdBy: string;
     disabledBy: string | null;
     expiresAt: string | null;

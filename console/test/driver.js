@@ -5,7 +5,11 @@ import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
 const browser = await chromium.launch({ executablePath: process.argv[2] });
-const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, locale: "en-GB" });
+const context = await browser.newContext({
+  viewport: { width: 1280, height: 800 },
+  locale: "en-GB",
+});
+const page = await context.newPage();
 page.setDefaultTimeout(20_000);
 
 const faults = [];
@@ -24,6 +28,12 @@ page.on("request", (request) => calls.push(request.url()));
 
 const verbs = {
   goto: (url) => page.goto(url).then(() => null),
+  async gotoInSecondTab(url) {
+    const second = await context.newPage();
+    await second.goto(url);
+    await second.locator("[data-state=fresh]").waitFor();
+    await second.close();
+  },
   click: (selector) => page.locator(selector).click(),
   fill: (selector, text) => page.locator(selector).fill(text),
   choose: (selector, label) => page.locator(selector).selectOption({ label }),

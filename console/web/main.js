@@ -1,10 +1,20 @@
 // Signs in, and shows the page that the address names.
 
-import { Problem, get, hasSession, identify, session, signIn, signOut } from "./lib/api.js";
+import {
+  get,
+  hasSession,
+  identify,
+  isReplaced,
+  isSignedOut,
+  session,
+  signIn,
+  signOut,
+} from "./lib/api.js";
 import { byId, h, patch } from "./lib/dom.js";
-import { toast } from "./lib/forms.js";
+import { reportUnsent, toast } from "./lib/forms.js";
 import * as live from "./lib/live.js";
 import { PAGE_ROWS, empty } from "./lib/parts.js";
+import { noteMoves } from "./lib/steady.js";
 import { explain, prose, tick } from "./lib/words.js";
 import { PAGES } from "./pages/index.js";
 
@@ -25,6 +35,9 @@ let [reads, waitingCount] = [0, 0];
 async function arrive() {
   const token = location.hash.match(/^#token=(.*)/)?.[1];
   if (token === undefined && current) return navigate(true);
+  // Reads in the old session would take its end for the new one's.
+  live.stop();
+  reads += 1;
   try {
     if (token !== undefined) {
       history.replaceState(null, "", "#/");
@@ -40,7 +53,10 @@ async function arrive() {
   }
   const out = () =>
     signOut().then(
-      () => leave(),
+      () => {
+        leave();
+        patch(byId("toasts"));
+      },
       (error) => toast("bad", explain(error)),
     );
   const who = session.actor + (session.readOnly ? " (read-only)" : "");
@@ -84,16 +100,22 @@ async function read() {
     const content = await view.load({ status, waiting });
     if (own !== reads) return;
     waitingCount = waiting.length;
-    patch(body, content);
-    body.dataset.state = "fresh";
-    drawBanners(outage);
-    drawPages();
+    const draw = () => {
+      patch(body, content);
+      body.dataset.state = "fresh";
+      drawBanners(outage);
+      drawPages();
+    };
+    if (body.dataset.state) noteMoves(draw);
+    else draw();
   } catch (error) {
     if (own !== reads) return;
-    if (error instanceof Problem && error.status === 401) return leave(error);
+    if (isSignedOut(error)) return leave(error);
     if (!body.dataset.state) patch(body);
-    body.dataset.state = "stale";
-    drawBanners(outage, error);
+    noteMoves(() => {
+      body.dataset.state = "stale";
+      drawBanners(outage, error);
+    });
   }
 }
 
@@ -120,13 +142,15 @@ function drawPages() {
   patch(byId("pages"), current && PAGES.map(tab));
 }
 
-/** Leaves nothing of the mesh on the screen. @param {unknown} [cause] */
+/** Leaves nothing of the mesh on the screen, but for the changes that failed. @param {unknown} [cause] */
 function leave(cause) {
   live.stop();
   current = null;
   reads += 1;
+  reportUnsent();
   closeDialogs();
-  ["pages", "account", "banners", "toasts"].forEach((id) => patch(byId(id)));
+  ["pages", "account", "banners"].forEach((id) => patch(byId(id)));
+  document.querySelectorAll(".toast:not(.bad)").forEach((notice) => notice.remove());
   document.title = "Sign in · smm";
   const how = "Run `smm console`, and open the link that it prints. There is no password.";
   byId("main").replaceChildren(
@@ -143,6 +167,12 @@ function closeDialogs() {
 }
 
 addEventListener("hashchange", arrive);
+addEventListener("storage", () => {
+  if (!isReplaced()) return;
+  leave(
+    hasSession() && new Error("Another tab has signed in. Reload this one to share its session"),
+  );
+});
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
   if (event.key !== "/" || document.activeElement?.closest("input, dialog")) return;
@@ -150,5 +180,5 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
 });
-setInterval(tick, 1000);
+setInterval(() => noteMoves(tick), 1000);
 void arrive();

@@ -6,6 +6,9 @@ const SECRET = "smm-session";
 /** Who is signed in, and how far the hub's clock is ahead of this one, in milliseconds. */
 export const session = { actor: "", readOnly: true, skew: 0 };
 
+/** This tab's own copy, so that it never acts as someone whom it does not show. */
+let secret = "";
+
 export class Problem extends Error {
   /** @param {number} status @param {string} detail @param {string} [hint] */
   constructor(status, detail, hint) {
@@ -13,6 +16,11 @@ export class Problem extends Error {
     this.status = status;
     this.hint = hint;
   }
+}
+
+/** @param {unknown} error */
+export function isSignedOut(error) {
+  return error instanceof Problem && error.status === 401;
 }
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
@@ -46,6 +54,8 @@ export async function events(signal) {
 
 /** @param {string} token */
 export async function signIn(token) {
+  // The hub ends the session that this call comes with.
+  secret = localStorage.getItem(SECRET) ?? "";
   localStorage.setItem(SECRET, (await post("/sign-in", { token })).secret);
 }
 
@@ -58,7 +68,13 @@ export function hasSession() {
   return localStorage.getItem(SECRET) !== null;
 }
 
+/** Whether another tab has signed in or out since `identify`. */
+export function isReplaced() {
+  return localStorage.getItem(SECRET) !== secret;
+}
+
 export async function identify() {
+  secret = localStorage.getItem(SECRET) ?? "";
   /** @type {Api.WhoAmI} */
   const { actor, readOnly, serverTime } = await (await send("/api/v1/whoami")).json();
   Object.assign(session, { actor, readOnly, skew: Date.parse(serverTime) - Date.now() });
@@ -81,7 +97,7 @@ async function post(url, body) {
 async function send(url, options) {
   const response = await fetch(url, {
     signal: AbortSignal.timeout(30_000),
-    headers: { "X-Smm-Session": localStorage.getItem(SECRET) ?? "" },
+    headers: { "X-Smm-Session": secret },
     // Under the page's own policy, some browsers would send `Origin: null`.
     referrerPolicy: "same-origin",
     ...options,

@@ -1,12 +1,13 @@
 // Dialogs that change something, and the notices of how it went.
 
-import { get } from "./api.js";
+import { get, isSignedOut } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { refresh } from "./live.js";
 import { duration, explain, prose } from "./words.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
 
+const NOT_MADE = "The change was not made.";
 const LIFETIMES = [300, 1800, 3600, 8 * 3600, 86400, 7 * 86400, 30 * 86400];
 
 /**
@@ -30,8 +31,9 @@ export function ask({ title, text, fields, verb, danger, submit }) {
       await submit(Object.fromEntries(entries));
       dialog.close();
     } catch (error) {
+      if (isSignedOut(error)) dialog.close();
       if (dialog.open) patch(fault, explain(error));
-      else toast("bad", explain(error));
+      else toast("bad", [`${title}: `, failure(error)]);
     }
     form.ariaBusy = String((isBusy = false));
     void refresh();
@@ -63,8 +65,21 @@ export function show(title, ...content) {
 
 /** For a click that needs no dialog. @param {() => Promise<unknown>} work */
 export async function attempt(work) {
-  await work().catch((error) => toast("bad", explain(error)));
+  await work().catch((error) => toast("bad", failure(error)));
   await refresh();
+}
+
+/** For the end of a session. A form that is being sent reports its own outcome. */
+export function reportUnsent() {
+  for (const form of document.querySelectorAll("dialog[open] form:not([aria-busy=true])")) {
+    const fault = form.querySelector(".fault")?.textContent;
+    toast("bad", `${form.parentElement?.ariaLabel}: ${fault || NOT_MADE}`);
+  }
+}
+
+/** @param {unknown} error */
+function failure(error) {
+  return [isSignedOut(error) && `${NOT_MADE} `, explain(error)];
 }
 
 /** Only good news goes away by itself. @param {"good" | "wait" | "bad"} tone @param {Child} content */
@@ -73,8 +88,9 @@ export function toast(tone, content) {
   const notice = h("div", { class: `toast ${tone}` }, h("span", {}, content), close);
   close.onclick = () => notice.remove();
   const all = byId("toasts");
+  if (all.children.length >= 4) all.querySelector(".good")?.remove();
   all.append(notice);
-  if (all.children.length > 4) all.firstChild?.remove();
+  all.scrollTop = all.scrollHeight;
   if (tone === "good") setTimeout(() => notice.remove(), 6000);
 }
 

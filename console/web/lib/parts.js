@@ -104,7 +104,7 @@ export function pageButtons(page, back, on) {
 }
 
 /** A button that changes something, which a read-only operator is not shown.
- * @param {string} label @param {() => unknown} onclick @param {string} [style] */
+ * @param {string} label @param {(event: Event) => unknown} onclick @param {string} [style] */
 export function action(label, onclick, style) {
   return !session.readOnly && h("button", { "data-key": label, class: style, onclick }, label);
 }

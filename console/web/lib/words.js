@@ -57,6 +57,11 @@ export function explain(error) {
   return prose([message, hint].flatMap((text) => (text ? sentence(text) : [])).join(" "));
 }
 
+/** A node's status, where the API's word does not explain itself. @param {string} status */
+export function statusName(status) {
+  return { active: "without agent", reserved: "not joined" }[status] ?? status;
+}
+
 /** @param {string} at */
 export function ago(at) {
   return clock("ago", at);

@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
-import { attempt } from "../lib/forms.js";
-import { Pager, action, aside, badge, empty, nodeLink, route, table } from "../lib/parts.js";
+import { Pager, aside, badge, empty, nodeLink, route, table } from "../lib/parts.js";
+import { oneTap } from "../lib/steady.js";
 import { ago } from "../lib/words.js";
 import { open } from "./link-forms.js";
 
@@ -82,7 +82,7 @@ function allow({ sourceNodeId, targetNodeId, protocol, port, allowedNow }) {
   if (allowedNow) return null;
   if (!sourceNodeId || !targetNodeId) return aside("no node has this address");
   const links = { sourceNodeId, targetNodeId, protocol, ports: [port] };
-  return action("Allow for 30 minutes", () =>
-    attempt(() => open(links, ALLOWED_SECONDS, "allowed from the Denied page")),
+  return oneTap("Allow for 30 minutes", () =>
+    open(links, ALLOWED_SECONDS, "allowed from the Denied page"),
   );
 }

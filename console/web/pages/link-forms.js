@@ -40,7 +40,11 @@ export function extend(link) {
   const { sourceNodeId, targetNodeId, protocol, port } = link;
   ask({
     title: `Extend ${pathText(link)}`,
-    text: "The new end replaces the old one, whether that was sooner or later.",
+    text:
+      "The new end replaces the old one, whether that was sooner or later." +
+      (link.managedBy === "request"
+        ? " This Link belongs to a job's request. Extending takes it over: it will no longer close when the job ends."
+        : ""),
     fields: [lifetimeField("End this long from now", { chosen: 3600 }), reasonField()],
     verb: "Extend",
     submit: async ({ seconds, reason }) => {

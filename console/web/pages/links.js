@@ -7,6 +7,7 @@ import { disable, extend, newLinkButton } from "./link-forms.js";
 import { longState, shortState, waitsForNode } from "./link-state.js";
 
 const USAGE_MS = 4000;
+const MANAGERS = { request: "a job's request", file: "the policy file" };
 
 /** @param {URLSearchParams} params @returns {import("../lib/parts.js").View} */
 export function links(params) {
@@ -59,11 +60,15 @@ export class LinkList {
         ],
         Ends: ending,
         Used: (link) => used(link.actualState === "Active" ? this.usage.get(link.id) : undefined),
-        Reason: (link) => [said(link.reason), aside(`opened by ${link.createdBy}`)],
+        Reason: (link) => [
+          said(link.reason),
+          aside(`opened by ${link.createdBy}`),
+          link.managedBy !== "operator" && aside(`managed by ${MANAGERS[link.managedBy]}`),
+        ],
         Actions: (link) =>
           link.effective &&
           link.desiredState === "Active" && [
-            !!link.expiresAt && action("Extend", () => extend(link)),
+            !!link.expiresAt && link.managedBy !== "file" && action("Extend", () => extend(link)),
             action("Disable", () => disable(link), "danger"),
           ],
       }),

@@ -2,9 +2,9 @@
 
 import { Problem, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { attempt } from "../lib/forms.js";
 import { action, aside, badge, empty } from "../lib/parts.js";
-import { ago, bytes } from "../lib/words.js";
+import { oneTap } from "../lib/steady.js";
+import { ago, bytes, statusName } from "../lib/words.js";
 import { chart } from "../pictures/chart.js";
 import { newLinkButton } from "./link-forms.js";
 import { LinkList } from "./links.js";
@@ -22,7 +22,7 @@ export function toneOf(node) {
 
 /** @param {Api.Node} node */
 export function statusBadge(node) {
-  return badge(toneOf(node), node.status);
+  return badge(toneOf(node), statusName(node.status));
 }
 
 /** @param {string} name @returns {import("../lib/parts.js").View} */
@@ -71,7 +71,7 @@ function facts(node) {
     h(
       "div",
       { class: "buttons" },
-      node.status === "reserved" && action("Join code", () => attempt(() => invite(node.nodeId))),
+      node.status === "reserved" && oneTap("Join code", () => invite(node.nodeId)),
       node.status === "quarantined"
         ? action("Release", () => release(node))
         : action("Quarantine", () => quarantine(node), "danger"),

@@ -2,7 +2,7 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { refresh } from "../lib/live.js";
 import { PAGE_ROWS, aside, empty, filter, nodeLink, pageButtons, table } from "../lib/parts.js";
-import { ago, count, tally } from "../lib/words.js";
+import { ago, count, tally, statusName } from "../lib/words.js";
 import { node, statusBadge } from "./node.js";
 import { addNodeButton } from "./node-forms.js";
 
@@ -20,7 +20,7 @@ export function nodes(params, name) {
     if (!all.length) return noNodes();
     const words = (params.get("search") ?? "").toLowerCase().split(/\s+/);
     const found = all.filter(({ nodeId, address, status }) =>
-      words.every((word) => `${nodeId} ${address} ${status}`.includes(word)),
+      words.every((word) => `${nodeId} ${address} ${status} ${statusName(status)}`.includes(word)),
     );
     if (!found.length)
       return empty("No node matches", "Try a part of its name, or a status such as offline.");
@@ -31,7 +31,7 @@ export function nodes(params, name) {
         "p",
         { class: "summary" },
         h("strong", {}, count(found.length, "node")),
-        `: ${tally(found.map((node) => node.status))}.`,
+        `: ${tally(found.map((node) => statusName(node.status)))}.`,
       ),
       table(found.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS), (node) => node.nodeId, {
         Node: (node) => nodeLink(node.nodeId),

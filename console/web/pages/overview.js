@@ -2,7 +2,7 @@ import { get, list } from "../lib/api.js";
 import { byId, h } from "../lib/dom.js";
 import { refresh } from "../lib/live.js";
 import { aside, nodeLink, route } from "../lib/parts.js";
-import { ago, count } from "../lib/words.js";
+import { ago, count, statusName } from "../lib/words.js";
 import { meshPicture } from "../pictures/mesh.js";
 import { newLinkButton } from "./link-forms.js";
 import { stateName } from "./link-state.js";
@@ -77,7 +77,10 @@ function tiles({ nodes, links, lastPass: pass, mesh }) {
   return h(
     "div",
     { class: "tiles" },
-    counts("Nodes", Object.entries(nodes)),
+    counts(
+      "Nodes",
+      Object.entries(nodes).map(([status, n]) => [statusName(status), n]),
+    ),
     counts(
       "Links",
       Object.entries(links).map(([state, n]) => [stateName(state)[1], n]),
@@ -101,7 +104,7 @@ function map(nodes, pairs, isCut, wanted, choose) {
   const all = nodes.map((node) => ({
     name: node.nodeId,
     tone: String(toneOf(node)),
-    status: node.status,
+    status: statusName(node.status),
   }));
   if (pairs.some((pair) => pair.targetNodeId === "hub"))
     all.unshift({ name: "hub", tone: "hub", status: "this hub" });
@@ -157,13 +160,13 @@ function map(nodes, pairs, isCut, wanted, choose) {
       h(
         "ul",
         { class: "legend" },
-        key("good", "online or active"),
+        key("good", `online, or ${statusName("active")}`),
         key("stroke open", "open"),
         key("bad", "offline"),
         key("stroke wait", "waiting"),
         key("wait", "quarantined"),
         key("stroke bad", "drifted"),
-        key("quiet", "not joined"),
+        key("quiet", statusName("reserved")),
       ),
     ),
   );

@@ -15,7 +15,7 @@ use smm_model::Time;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::{Caller, Proof};
-use crate::listen::socket::is_admin;
+use crate::listen::socket::{is_admin, is_owner};
 use crate::store::{Db, lock};
 
 const LINK_LIFE: Duration = Duration::from_mins(5);
@@ -53,8 +53,13 @@ impl Sessions {
     /// Gives a link's token, and its end.
     pub fn invite(&self, caller: &Caller, now: Time) -> Result<(String, Time)> {
         let (token, ends_at) = (secret()?, now + LINK_LIFE);
-        let by_group =
-            matches!(&caller.proof, Proof::Local(user) if user != "root" && is_admin(user));
+        let by_group = matches!(&caller.proof, Proof::Local(user) if !is_owner(user));
+        // A shell keeps the groups that it began with, so reaching the socket proves too little.
+        if by_group && !is_admin(&caller.actor) {
+            let detail =
+                format!("the system does not list {} in the group smm-admin", caller.actor);
+            return Err(Error::forbidden(detail).hint("`sudo smm console` signs in as root"));
+        }
         self.links.insert(&token, Session::new(caller, by_group, ends_at));
         Ok((token, ends_at))
     }

@@ -105,6 +105,11 @@ async fn sign_in(
         db.audit(&caller.actor, "console.sign-in", "console", &json!({})).map(|()| keys)
     });
     let keys = opened.await?;
+    // The new cookie replaces the old, so nobody could sign that session out any more.
+    if let Ok(replaced) = site.session(&headers) {
+        replaced.end();
+        site.hub.store.wake_streams();
+    }
     let cookie = set_cookie(&headers, &keys.cookie, life.as_secs());
     Ok(([(SET_COOKIE, cookie)], Json(json!({"secret": keys.header}))))
 }

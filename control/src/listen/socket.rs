@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use nix::unistd::{Group, User, getgrouplist};
+use nix::unistd::{Group, Uid, User, getgrouplist};
 use tokio::net::UnixListener;
 
 use super::{ACCEPT_PAUSE, Connection, serve};
@@ -38,6 +38,15 @@ pub fn bind(path: &Path) -> Result<UnixListener> {
     bind().with_context(|| format!("cannot listen on {}", path.display()))
 }
 
+/// Root and the service's own user need no group to reach the socket.
+pub fn is_owner(user: &str) -> bool {
+    [Uid::from_raw(0), Uid::effective()].into_iter().any(|uid| name_of(uid) == user)
+}
+
+fn name_of(uid: Uid) -> String {
+    User::from_uid(uid).ok().flatten().map_or(format!("uid={uid}"), |user| user.name)
+}
+
 /// Whether the system's databases have this user in the group now.
 pub fn is_admin(user: &str) -> bool {
     let (Ok(Some(group)), Ok(Some(user))) = (Group::from_name(ADMIN_GROUP), User::from_name(user))
@@ -57,8 +66,7 @@ pub async fn server(listener: UnixListener, router: Router) {
         let router = router.clone();
         tokio::spawn(async move {
             let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { return };
-            let user = tokio::task::spawn_blocking(move || User::from_uid(uid.into())).await;
-            let name = user.ok().and_then(Result::ok).flatten().map(|user| user.name);
+            let name = tokio::task::spawn_blocking(move || name_of(uid.into())).await;
             let proof = Proof::Local(name.unwrap_or(format!("uid={uid}")));
             serve(stream, router, Connection { proof, origin: None, urgent: true }).await;
         });

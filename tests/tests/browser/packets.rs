@@ -78,6 +78,12 @@ fn a_request_is_decided_and_its_markup_stays_text() -> Result<()> {
     tab.miss("tr:has-text('tcp/23')")?;
     expect_closed(&unwanted)?;
 
+    tab.visit("Links")?;
+    tab.click("tr:has-text('managed by a job') button:text-is('Extend')")?;
+    tab.see("dialog:has-text('Extending takes it over')")?;
+    tab.click("text=Cancel")?;
+
+    tab.visit("Requests")?;
     tab.click("text=New grant")?;
     tab.choose("sourceNodeId", "build")?;
     tab.choose("targetNodeId", "staging")?;
@@ -142,5 +148,22 @@ fn a_node_is_added_linked_quarantined_and_removed() -> Result<()> {
     tab.confirm()?;
     expect_closed(&path)?;
     tab.see(".summary:has-text('1 node')")?;
+    tab.close()
+}
+
+#[test]
+fn the_files_link_has_no_extend_and_disabling_it_tells_of_the_hold() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    lab.hub.host.write("/tmp/policy.yaml", "links: [{from: a, to: b, ports: [22]}]")?;
+    lab.hub.smm("apply /tmp/policy.yaml --yes")?;
+    expect_open(&[a.tcp(&b, 22)])?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.visit("Links")?;
+    tab.see("tr:has-text('managed by the policy file')")?;
+    assert_eq!(tab.texts("td.actions button")?, ["Disable"]);
+    tab.click("td.actions button")?;
+    tab.confirm()?;
+    tab.see(".toast.wait:has-text('smm link release')")?;
+    expect_closed(&[a.tcp(&b, 22)])?;
     tab.close()
 }

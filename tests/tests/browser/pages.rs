@@ -66,6 +66,8 @@ fn a_small_mesh_is_drawn_and_a_hidden_tab_asks_nothing() -> Result<()> {
 
     let mut tab = Tab::signed_in(&lab.hub)?;
     tab.look_at_every_page("five")?;
+    tab.see(".tile:has-text('without agent'):has-text('not joined')")?;
+    tab.see(".legend:has-text('without agent'):has-text('not joined')")?;
     assert_eq!(tab.texts(".dot text")?, ["ai-agent", "db", "home", "laptop", "web"]);
     assert_eq!(tab.texts(".edge.wait title")?, ["ai-agent → home tcp/22"]);
     tab.click(".dot:has-text('db') circle")?;

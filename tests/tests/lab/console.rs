@@ -163,6 +163,14 @@ fn a_session_has_its_operators_rights_and_ends_with_them() -> Result<()> {
         hub.host.output(Host::command("smm").arg("console").uid(5001).gid(5001))?.success()?;
     let (carol, _) = Visitor::sign_in(&hub.host, &link)?;
     carol.expect_ended_by("no-session", || hub.host.run("sed -i s/:carol$/:/ /etc/group"))?;
+    let ask_as = |id| hub.host.output(Host::command("smm").arg("console").uid(id).gid(id));
+    ask_as(5001)?.refusal("does not list carol in the group smm-admin")?;
+    ask_as(5002)?.refusal("does not list uid=5002")?;
+    let own = ask_as(hub.host.run(&format!("id -u {CONTROL_USER}"))?.trim().parse()?)?.success()?;
+    let (service, _) = Visitor::sign_in(&hub.host, &own)?;
+    let (_, token) = Visitor::at(&hub.host, &hub.smm("console")?)?;
+    service.post("/sign-in", &json!({"token": "x"}))?.problem(401, "invalid-link")?;
+    service.expect_ended_by("no-session", || service.post("/sign-in", &token)?.expect(200))?;
 
     reader.get(WHOAMI)?.expect(200)?;
     let life = slowed(Duration::from_secs(3)).as_secs();
