@@ -31,7 +31,7 @@ impl FromStr for Ports {
         if text.contains(|c: char| !c.is_ascii_digit() && !", -".contains(c)) {
             return Err(invalid("write 22, 80,443 or 8000-8009, and --udp for UDP"));
         }
-        let mut ports = BTreeSet::new();
+        let (mut ports, mut written) = (BTreeSet::new(), 0);
         for part in text.split(',') {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             let (first, last): (Port, Port) = (first.trim().parse()?, last.trim().parse()?);
@@ -40,7 +40,8 @@ impl FromStr for Ports {
             }
             for number in first.get()..=last.get() {
                 ports.insert(Port::try_from(i64::from(number))?);
-                if ports.len() > MAX_PORTS {
+                written += 1;
+                if ports.len() > MAX_PORTS || written > 4 * MAX_PORTS {
                     return Err(invalid(&format!("give at most {MAX_PORTS} ports at a time")));
                 }
             }
@@ -79,6 +80,7 @@ mod tests {
             ("53/udp", "--udp"),
             ("1-1025", "at most 1024"),
             ("1-1024,2000", "at most 1024"),
+            ("1-999,1-999,1-999,1-999,1-999", "at most 1024"),
         ] {
             let message = typed.parse::<Ports>().unwrap_err().0;
             assert!(message.contains(hint), "{message}");

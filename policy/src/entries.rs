@@ -114,8 +114,10 @@ impl<'a> Reader<'a> {
         };
         let mut ports = BTreeSet::new();
         for item in filled(listed)? {
-            if item.text()?.contains('/') {
-                return Err(item.fault("write the number alone, and `protocol: udp` for UDP"));
+            if item.text()?.contains(|c: char| c == '/' || c.is_alphabetic()) {
+                return Err(
+                    item.fault("write numbers, as in [22, 8000-8009], and `protocol: udp` for UDP")
+                );
             }
             let list = item.parse(str::parse::<Ports>)?.list;
             self.spend(item, (from.len() * to.len()).max(1).saturating_mul(list.len()))?;

@@ -15,8 +15,9 @@ pub const TOP_LAYER: &str = "(links)";
 /// Paths and group members, over all layers, be they on or off.
 const MAX_EXPANSION: usize = 200_000;
 const MAX_TEST_EXPANSION: usize = 1_000_000;
-/// Each name is compared with all the others.
-const MAX_NAMES_COMPARED: usize = 100;
+/// In the search for slips, which compares each of some names with each of the others.
+const MAX_DOUBTED: usize = 100;
+const MAX_CANDIDATES: usize = 1000;
 
 pub struct Policy {
     /// Those that are on, in the order of opening.
@@ -127,11 +128,13 @@ impl Policy {
             self.names().filter(|(name, _)| !name.is_hub() && !members.contains(name)).collect();
         let doubt = |(name, place): (&NodeId, &Place)| {
             let nodes = self.nodes.keys().filter(|_| !self.nodes.contains_key(name));
-            let near =
-                nearest(name.as_str(), self.groups.0.keys().chain(nodes).map(NodeId::as_str))?;
+            let near = nearest(
+                name.as_str(),
+                self.groups.0.keys().chain(nodes).take(MAX_CANDIDATES).map(NodeId::as_str),
+            )?;
             Some(place.fault(format!("\"{name}\" is taken for a node; did you mean \"{near}\"?")))
         };
-        loose.into_iter().take(MAX_NAMES_COMPARED).filter_map(doubt).collect()
+        loose.into_iter().take(MAX_DOUBTED).filter_map(doubt).collect()
     }
 
     fn names(&self) -> impl Iterator<Item = (&NodeId, &Place)> {

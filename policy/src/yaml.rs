@@ -9,7 +9,7 @@ use smm_model::text::{nearest, printable, quoted, without_bom};
 
 pub const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 12;
-/// Keys and values, with each alias counted as what it stands for.
+/// Keys and values, with each alias counted as what it stands for, and long text as several.
 const MAX_VALUES: usize = 600_000;
 const MAX_SCALAR_BYTES: usize = 2048;
 
@@ -132,7 +132,6 @@ impl Node {
     /// A single value is a list of one.
     pub fn items(&self) -> &[Self] {
         match &self.value {
-            Value::Null => &[],
             Value::List(items) => items,
             _ => std::slice::from_ref(self),
         }
@@ -141,7 +140,10 @@ impl Node {
     /// Each key in lower case, its node, and its value.
     pub fn entries(&self) -> Result<Vec<(String, &Self, &Self)>> {
         let pairs = match &self.value {
-            Value::Null => &[],
+            Value::List(items) if items.is_empty() => &[],
+            Value::List(_) => {
+                return Err(self.fault("a list needs a key above it, such as `links:`"));
+            }
             Value::Map(nodes) => nodes.as_chunks::<2>().0,
             _ => return Err(self.fault("a mapping of `key: value` belongs here")),
         };
@@ -150,6 +152,12 @@ impl Node {
             let name = key.text()?.to_lowercase();
             if !seen.insert(name.clone()) {
                 return Err(key.fault(format!("{} is given twice", quoted(&name))));
+            }
+            // As where a file is cut short, and taking it for an empty list would close Links.
+            if matches!(value.value, Value::Null) {
+                return Err(
+                    key.fault(format!("{} has no value; write [] or {{}} for none", quoted(&name)))
+                );
             }
             entries.push((name, key, value));
         }
@@ -228,7 +236,7 @@ impl Reader<'_> {
             }
             _ => return Ok(None),
         };
-        self.values += 1;
+        self.values += 1 + if let Value::Text(text) = &value { text.len() / 16 } else { 0 };
         if self.values > MAX_VALUES {
             return Err(
                 place.fault(format!("with its aliases, the file has over {MAX_VALUES} values"))

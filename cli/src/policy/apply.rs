@@ -41,7 +41,7 @@ pub struct Apply {
     /// Take over the hand-made Links that the file names
     #[arg(long)]
     adopt: bool,
-    /// Do not ask before closing Links
+    /// Do not ask
     #[arg(long, short)]
     yes: bool,
     /// Why, for the history and the audit
@@ -87,7 +87,11 @@ impl Apply {
                 return Err(Failure::usage("this plan was made without --adopt")
                     .hint("make it again with that"));
             }
-            Some(Saved { proposal, plan, .. }) => (proposal, plan, true),
+            Some(Saved { proposal, plan, .. }) => {
+                let Plan { left, warnings, .. } =
+                    client.post(&route("/policy/plan"), &proposal).await?;
+                (proposal, Plan { left, warnings, ..plan }, true)
+            }
             None => propose(client, file, self.adopt)
                 .await
                 .map(|(it, plan)| (it, plan.body, self.yes))?,
@@ -96,7 +100,14 @@ impl Apply {
             print_lines(&words::plan(&plan))?;
         }
         let closing = plan.count(PlanAction::Close);
-        confirm(&format!("close {}", count(closing, "Link")), yes || closing == 0)?;
+        let reviving = plan.steps.iter().filter(|step| step.disabled_by.is_some()).count();
+        let deeds = [
+            (closing > 0).then(|| format!("close {}", count(closing, "Link"))),
+            (reviving > 0)
+                .then(|| format!("open {} that an operator had disabled", count(reviving, "Link"))),
+        ];
+        let deeds = Vec::from_iter(deeds.into_iter().flatten());
+        confirm(&deeds.join(" and "), yes || deeds.is_empty())?;
         // Of the steps that were shown, so that a plan that was edited is refused.
         let digest = Plan::digest_of(&plan.layers, &plan.steps);
         let request = ApplyPlan {

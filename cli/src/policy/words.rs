@@ -22,17 +22,15 @@ pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
 }
 
 pub fn plan(plan: &Plan) -> Vec<String> {
-    let step = |PlanStep { action, layer, link }: &PlanStep| {
+    let step = |PlanStep { action, layer, link, disabled_by }: &PlanStep| {
         let sign = match action {
             PlanAction::Open => '+',
             PlanAction::Adopt => '~',
             PlanAction::Close => '-',
         };
-        (
-            format!("{sign} {action}"),
-            link.clone(),
-            if layer == TOP_LAYER { String::new() } else { layer.clone() },
-        )
+        let mut notes = Vec::from_iter((layer != TOP_LAYER).then(|| layer.clone()));
+        notes.extend(disabled_by.iter().map(|who| format!("though {who} had disabled it")));
+        (format!("{sign} {action}"), link.clone(), notes.join(", "))
     };
     let left = |LeftLink { link, why, by }: &LeftLink| {
         let by = by.as_deref().unwrap_or_default();

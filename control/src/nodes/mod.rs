@@ -71,10 +71,11 @@ pub fn remove(db: &Db<'_>, by: Author<'_>, id: &NodeId) -> Result<NodeRemoved> {
     if db.node_was_removed(id)? || require(db, id)?.state == NodeState::Removing {
         return Ok(removed);
     }
+    db.forget_file_links(id)?;
     removed.disabled_links = links::disable(db, by, &Selection::Node(id.clone()))?.changed.len();
     removed.changed = true;
     db.set_node(id, NodeState::Removing, None)?;
-    db.forget_file_links(id)?;
+
     enrolment::revoke(db, by, true, id)?;
     // Whatever was granted to this name must not pass to a later node of the same name.
     for automation in

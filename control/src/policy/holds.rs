@@ -40,16 +40,17 @@ pub fn release(
     selection: &Selection,
 ) -> Result<(Vec<LinkKey>, Touched)> {
     let (mut released, mut touched) = (Vec::new(), Touched::default());
-    if let Selection::Links(set) = selection {
+    let rows = select(db, selection)?;
+    if let (Selection::Links(set), true) = (selection, rows.is_empty()) {
         nodes::require_ends(db, &set.keys()?[0])?;
     }
-    for (key, row) in select(db, selection)?.into_iter().filter(|(_, row)| row.held_by.is_some()) {
+    for (key, row) in rows.into_iter().filter(|(_, row)| row.held_by.is_some()) {
         db.set_hold(&key, None)?;
         by.did(db, "link.release", key.comment(), links::describe(&key))?;
         if row.wanted && !super::open(db, by, &key, &mut touched)? {
             touched
                 .warnings
-                .push(format!("a quarantine keeps {key} closed; apply the file after it"));
+                .push(format!("{key} stays closed: a node is in quarantine, or is gone"));
         }
         released.push(key);
     }

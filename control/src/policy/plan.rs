@@ -52,17 +52,22 @@ pub fn plan(db: &Db<'_>, policy: &Policy, adopt: bool) -> Result<Plan> {
         dropped.map(|(key, _)| (before.get(&key).cloned().unwrap_or_default(), key)).collect();
     closing.sort_by_key(|(row, _)| Reverse(row.position));
 
-    let opening = opening.into_iter().map(|(layer, key, action)| PlanStep {
-        action,
-        layer: policy.layers[layer].name.clone(),
-        link: key.clone(),
+    let opening = opening.into_iter().map(|(layer, key, action)| {
+        let hand_made = db.effective_link(key)?.filter(|link| link.managed_by == Manager::Operator);
+        Ok(PlanStep {
+            action,
+            disabled_by: hand_made.and_then(|link| link.disabled_by),
+            layer: policy.layers[layer].name.clone(),
+            link: key.clone(),
+        })
     });
     let closing = closing.into_iter().map(|(row, link)| PlanStep {
         action: PlanAction::Close,
+        disabled_by: None,
         layer: row.layer,
         link,
     });
-    let steps: Vec<PlanStep> = opening.chain(closing).collect();
+    let steps = opening.chain(closing.map(Ok)).collect::<Result<Vec<PlanStep>>>()?;
     let contradicted = policy.contradicted(|key| live.contains_key(key));
     Ok(Plan {
         revision: db.newest_revision()?,

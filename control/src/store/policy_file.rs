@@ -82,8 +82,13 @@ impl Db<'_> {
         self.run("DELETE FROM file_links WHERE NOT wanted AND held_by IS NULL", []).map(drop)
     }
 
+    /// A hold outlives its node.
     pub fn forget_file_links(&self, node: &NodeId) -> Result<()> {
-        self.run("DELETE FROM file_links WHERE ?1 IN (source, target)", [node.as_str()]).map(drop)
+        self.run(
+            "DELETE FROM file_links WHERE ?1 IN (source, target) AND held_by IS NULL",
+            [node.as_str()],
+        )
+        .map(drop)
     }
 
     pub fn set_hold(&self, key: &LinkKey, actor: Option<&str>) -> Result<()> {

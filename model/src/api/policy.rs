@@ -48,8 +48,12 @@ pub struct PlannedLayer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PlanStep {
     pub action: PlanAction,
+    /// Who had disabled it by hand, before the file named it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disabled_by: Option<String>,
     pub layer: String,
     pub link: LinkKey,
 }
@@ -128,8 +132,9 @@ impl Plan {
     pub fn digest_of(layers: &[PlannedLayer], steps: &[PlanStep]) -> String {
         let mut hash = Sha256::new();
         layers.iter().for_each(|layer| hash.update(format!("{}\n", layer.name)));
-        for PlanStep { action, layer, link } in steps {
+        for PlanStep { action, layer, link, disabled_by } in steps {
             hash.update(format!("{action} {layer} {link}\n"));
+            disabled_by.iter().for_each(|who| hash.update(format!("by {who}\n")));
         }
         format!("{:x}", hash.finalize())
     }

@@ -35,6 +35,10 @@ fn a_fault_names_its_place_and_the_way_out() {
     let rivals = "layers: {a: {provides: db}, b: {provides: db}, c: {needs: db}}\n";
     for (text, said) in [
         ("# nothing\n", "line 1, column 1: the file is empty"),
+        ("links:\n", "\"links\" has no value"),
+        ("layers: {a: {}}\nprofiles: {p: a}\nprofile: p\nenable:", "\"enable\" has no value"),
+        ("links: []\ngroups:\n  web:", "line 3, column 3: \"web\" has no value"),
+        ("- {from: a, to: b, ports: 1}", "such as `links:`"),
         ("groups: {}", "to close all, write `links: []`"),
         (
             "links:\n  - {from: a, to: b, prots: [1]}",

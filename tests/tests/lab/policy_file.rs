@@ -138,7 +138,13 @@ fn a_disable_holds_a_link_against_every_apply_until_it_is_released() -> Result<(
     let all = [22, 80, 443].map(|port| a.tcp(&b, port));
     expect_closed(&all)?;
     hub.smm("link release --node b")?;
-    expect_open(&all)
+    expect_open(&all)?;
+
+    hub.smm("link disable a b 22")?;
+    hub.host.sh("smm node remove b --yes; smm node add b")?;
+    let plan = hub.json("plan /tmp/policy.yaml")?;
+    assert_eq!([&plan["left"][0]["link"]["port"], &plan["steps"][0]["link"]["port"]], [22, 80]);
+    Ok(())
 }
 
 #[test]
@@ -164,5 +170,10 @@ fn hand_made_links_are_left_alone_unless_adopted() -> Result<()> {
     stream.expect_no_loss()?;
     apply(hub, "links: []")?;
     expect_closed(&named)?;
-    expect_open(&timed)
+    expect_open(&timed)?;
+
+    hub.disable(&timed)?;
+    hub.host.write("/tmp/policy.yaml", "links: [{from: b, to: a, ports: [80]}]")?;
+    refused(hub, "apply /tmp/policy.yaml", "that an operator had disabled")?;
+    expect_closed(&timed)
 }
