@@ -69,6 +69,8 @@ enum Command {
     },
     /// Bring the names in /etc/hosts up to date once (as root)
     SyncHosts,
+    /// Start, stop or restart one listed unit for the agent (run by smm-units@.service)
+    ServeUnit,
 }
 
 pub fn main() -> ExitCode {
@@ -109,6 +111,7 @@ impl Command {
                 daemon::run(Settings::load()?, !no_hosts).await?;
                 return Ok(ExitCode::SUCCESS);
             }
+            Self::ServeUnit => return Ok(crate::units::serve().map(|()| ExitCode::SUCCESS)?),
             Self::SyncHosts => {
                 let state = State::create()?;
                 let _lock = state.lock()?;

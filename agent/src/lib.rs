@@ -13,3 +13,4 @@ mod membership;
 mod settings;
 mod state;
 mod status;
+mod units;

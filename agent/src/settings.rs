@@ -2,15 +2,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use smm_daemon::settings::Given;
+use smm_model::UnitName;
 use smm_model::mesh::DEFAULT_MTU;
 
-const FILE: &str = "/etc/smm/agent.env";
+pub const FILE: &str = "/etc/smm/agent.env";
 
 #[derive(Clone)]
 pub struct Settings {
     pub mtu: u16,
     pub manage_hosts: bool,
     pub report_interval: Duration,
+    /// Those that a change order may start, stop or restart.
+    pub units: Vec<UnitName>,
 }
 
 impl Settings {
@@ -20,7 +23,14 @@ impl Settings {
             mtu: given.number("Mtu", DEFAULT_MTU.into(), 576..=9000)?.try_into()?,
             manage_hosts: given.flag("ManageHosts", true)?,
             report_interval: Duration::from_secs(given.number("ReportSeconds", 30, 1..=60)?),
+            units: given
+                .parsed("Units", "unit names, with commas between", units)?
+                .unwrap_or_default(),
         };
         given.finish().map(|()| settings)
     }
+}
+
+fn units(list: &str) -> Option<Vec<UnitName>> {
+    list.split([',', ' ']).filter(|name| !name.is_empty()).map(|name| name.parse().ok()).collect()
 }

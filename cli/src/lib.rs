@@ -7,6 +7,7 @@ mod identity;
 mod journal;
 mod links;
 mod nodes;
+mod orders;
 mod path;
 mod policy;
 mod sight;
@@ -97,6 +98,12 @@ enum HubCommand {
     Plan(policy::MakePlan),
     /// Make the Links equal to a policy file
     Apply(policy::Apply),
+    /// Restart a unit across nodes, in checked batches
+    #[command(subcommand)]
+    Rollout(orders::rollout::Command),
+    /// Watch and steer change orders
+    #[command(subcommand)]
+    Change(orders::Command),
     /// Compare the kernel with the policy now, and mend what differs
     Reconcile,
     /// Show the state of the hub
@@ -136,6 +143,8 @@ impl HubCommand {
             Self::Policy(command) => command.run(client).await?,
             Self::Plan(plan) => plan.run(client).await?,
             Self::Apply(apply) => apply.run(client, json).await?,
+            Self::Rollout(command) => command.run(client, json).await?,
+            Self::Change(command) => command.run(client, json).await?,
             Self::Reconcile => status::reconcile(client).await?,
             Self::Status => status::show(client).await?,
             Self::Console => console::link(client).await?,

@@ -13,6 +13,7 @@ use crate::identity::authority::Authority;
 use crate::identity::enrolment::Registrar;
 use crate::links::Touched;
 use crate::nodes::{self, view};
+use crate::orders::Orders;
 use crate::reconcile::{Done, MeshFolder, Reconciler, Work};
 use crate::settings::Settings;
 use crate::sight::Sight;
@@ -28,6 +29,7 @@ pub struct Hub {
     is_background: bool,
     pub sight: Arc<Sight>,
     pub console: Arc<Console>,
+    pub orders: Arc<Orders>,
 }
 
 pub struct Parts {
@@ -57,6 +59,7 @@ impl Hub {
             is_background: false,
             sight: Arc::default(),
             console: Arc::default(),
+            orders: Arc::default(),
         }
     }
 
@@ -139,7 +142,7 @@ impl Hub {
     ) -> Result<((T, Touched), Arc<Done>)> {
         self.change(|_, db| {
             let (value, touched) = change(db)?;
-            let work = work_for(&links(db, &touched)?)?;
+            let work = work_for_touched(db, &touched)?;
             Ok(((value, touched), work))
         })
         .await
@@ -280,6 +283,10 @@ impl Hub {
             Error::unconfirmed(detail)
         }
     }
+}
+
+pub fn work_for_touched(db: &Db<'_>, touched: &Touched) -> Result<Work> {
+    work_for(&links(db, touched)?)
 }
 
 fn links(db: &Db<'_>, touched: &Touched) -> Result<Vec<Link>> {

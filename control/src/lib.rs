@@ -21,5 +21,6 @@ mod hub;
 mod init;
 mod listen;
 mod monitor;
+mod orders;
 mod serve;
 mod sight;

@@ -161,6 +161,28 @@ pub fn set_lifetime(db: &Db<'_>, link: &Link, ttl: Option<Duration>) -> Result<(
     db.emit("link.extended", link.id, &timed(db, &link.key()?, ttl))
 }
 
+/// Stops new connections, and gives live ones `grace`. With none, it takes connections again.
+pub fn drain(
+    db: &Db<'_>,
+    by: Author<'_>,
+    link: &Link,
+    grace: Option<Duration>,
+    touched: &mut Touched,
+) -> Result<()> {
+    let differs = grace.is_some() != link.drains_until.is_some();
+    touched.push(link.id, differs);
+    if !differs {
+        return Ok(());
+    }
+    db.set_drain(link.id, grace.map(|grace| db.now + grace))?;
+    by.did(
+        db,
+        if grace.is_some() { "link.drain" } else { "link.reopen" },
+        link.id,
+        describe(&link.key()?),
+    )
+}
+
 /// An operator's disable, which also ends whatever would open these Links again.
 pub fn disable(db: &Db<'_>, by: Author<'_>, selection: &Selection) -> Result<Touched> {
     let (mut touched, selected) = (Touched::default(), select(db, selection)?);

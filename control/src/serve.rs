@@ -18,7 +18,7 @@ use crate::nodes::presence;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
 use crate::store::{Metrics, Store};
-use crate::{api, heap, listen};
+use crate::{api, heap, listen, orders};
 
 pub fn run(settings: Settings) -> Result<()> {
     service::abort_on_panic();
@@ -57,6 +57,7 @@ pub fn run(settings: Settings) -> Result<()> {
         remote.spawn(listen::metrics::server(listener, api::metrics::alone(&hub)));
     }
     remote.spawn(heap::keep_trimmed());
+    runtime.spawn(orders::run(hub.clone()));
     runtime.spawn(keep_house(hub.clone()));
     runtime.spawn(watch_presence(hub.clone()));
     runtime.spawn(watch_requests(hub.clone()));

@@ -39,6 +39,8 @@ pub struct Settings {
     pub request_patience: Duration,
     /// How long a lease outlives its last renewal.
     pub lease_life: Duration,
+    /// How long an agent's claim on a task outlives its last renewal.
+    pub task_lease: Duration,
     pub retention: Retention,
     pub backup: Backup,
     /// `None` if it is switched off.
@@ -124,6 +126,7 @@ impl Settings {
             offline_after: seconds(given.number("NodeOfflineSeconds", 90, 2..=3600)?),
             request_patience: seconds(given.number("RequestSeconds", 3600, 2..=7 * DAY)?),
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
+            task_lease: seconds(given.number("TaskLeaseSeconds", 10, 3..=300)?),
             retention,
             backup,
             console: ConsoleSettings::read(&mut given)?,

@@ -114,6 +114,11 @@ pub enum Change {
     Disconnect {
         key: LinkKey,
     },
+    /// Removes the rule, and has the element, if there is one, end by the deadline.
+    Drain {
+        key: LinkKey,
+        deadline: Time,
+    },
     SetPeer(Peer),
     /// With an address, it is refused unless no peer, rule or element has that address afterwards.
     RemovePeer {
@@ -173,6 +178,15 @@ impl Fact {
             .iter()
             .filter_map(|element| element.path)
             .find(|path| self.rules.contains(&Some(*path)))
+    }
+
+    /// No rule, and no element but one for `path` that ends by `deadline`.
+    pub fn is_draining(&self, path: Path, deadline: Time) -> bool {
+        let ends = |element: &Element| {
+            element.path == Some(path)
+                && element.deadline.is_some_and(|end| end <= deadline + DEADLINE_TOLERANCE)
+        };
+        self.rules.is_empty() && self.elements.iter().all(ends)
     }
 
     /// One rule and one element, both for `path`, and the element ends at `deadline`.

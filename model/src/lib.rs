@@ -14,12 +14,14 @@ pub mod text;
 
 mod link;
 mod node;
+mod task;
 mod time;
 
 pub use link::{
     ActualState, COMMENT_PREFIX, DesiredState, LinkKey, MAX_TTL_MINUTES, Port, Protocol,
 };
 pub use node::{NodeId, PublicKey};
+pub use task::{UnitName, UrlPath};
 pub use time::Time;
 
 /// Why a piece of text is not the value that it should be. Safe to print.

@@ -62,6 +62,8 @@ pub enum ActualState {
     Partial,
     /// A node is in quarantine. The Link opens again on its release, unless it has expired.
     Suspended,
+    /// It takes no new connection, and live ones end with its grace time.
+    Draining,
 }
 
 impl LinkKey {

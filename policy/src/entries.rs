@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smm_model::api::MAX_REASON;
+use smm_model::api::{LinkCheck, MAX_REASON};
 use smm_model::ports::Ports;
 use smm_model::{LinkKey, NodeId, Port, Protocol};
 
@@ -26,6 +26,7 @@ pub struct Paths {
 pub struct Entry {
     pub paths: Paths,
     pub reason: String,
+    pub check: Option<LinkCheck>,
 }
 
 pub struct Test {
@@ -88,12 +89,22 @@ impl<'a> Reader<'a> {
     }
 
     fn entry(&mut self, node: &Node) -> Result<Entry> {
-        let fields = node.fields(&["from", "to", "ports", "port", "protocol", "reason"])?;
+        let fields =
+            node.fields(&["from", "to", "ports", "port", "protocol", "reason", "check"])?;
         let reason = fields.optional("reason", |node| match node.text()? {
             text if text.chars().count() <= MAX_REASON => Ok(text.to_owned()),
             _ => Err(node.fault(format!("a reason has at most {MAX_REASON} characters"))),
         })?;
-        Ok(Entry { paths: self.paths(node, &fields)?, reason: reason.unwrap_or_default() })
+        let paths = self.paths(node, &fields)?;
+        let check = fields.optional("check", |check| match paths.protocol {
+            Protocol::Udp => Err(check.fault("only a TCP Link can be checked")),
+            _ if check.is_map() => {
+                check.fields(&["url"])?.require("url")?.parse(str::parse).map(LinkCheck::Url)
+            }
+            _ if check.text()?.eq_ignore_ascii_case("port") => Ok(LinkCheck::Port),
+            _ => Err(check.fault("write `check: port` or `check: {url: /path}`")),
+        })?;
+        Ok(Entry { paths, reason: reason.unwrap_or_default(), check })
     }
 
     fn paths(&mut self, node: &Node, fields: &Fields<'_>) -> Result<Paths> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smm_model::api::{MAX_OPEN_LINKS, PlannedLayer};
+use smm_model::api::{LinkCheck, MAX_OPEN_LINKS, PlannedLayer};
 use smm_model::text::nearest;
 use smm_model::{LinkKey, NodeId};
 
@@ -35,6 +35,7 @@ pub struct Wanted {
     /// The first layer that has it, as a place in [`Policy::layers`].
     pub layer: usize,
     pub reason: String,
+    pub check: Option<LinkCheck>,
     line: usize,
 }
 
@@ -144,13 +145,19 @@ impl Policy {
     fn add(&mut self, planned: PlannedLayer, entries: &[Entry]) -> Result<()> {
         let layer = self.layers.len();
         self.layers.push(planned);
-        for Entry { paths, reason } in entries {
+        for Entry { paths, reason, check } in entries {
             for (name, place) in paths.nodes() {
                 self.nodes.entry(name.clone()).or_insert(*place);
             }
             for key in paths.keys() {
-                let new = || Wanted { layer, reason: reason.clone(), line: paths.place.line };
+                let new = || Wanted {
+                    layer,
+                    reason: reason.clone(),
+                    check: None,
+                    line: paths.place.line,
+                };
                 let wanted = self.links.entry(key).or_insert_with(new);
+                wanted.check = wanted.check.take().max(check.clone());
                 // Not the first one written, as the order of the entries must decide nothing.
                 if wanted.layer == layer && wanted.reason < *reason {
                     wanted.reason.clone_from(reason);

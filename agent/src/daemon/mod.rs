@@ -2,8 +2,10 @@
 
 mod access;
 mod answers;
+mod checks;
 mod hub;
 mod session;
+mod tasks;
 mod tunnel;
 
 use std::cell::RefCell;
@@ -136,6 +138,7 @@ impl Daemon {
         self.tasks.spawn_local(hub::measure(session.clone()));
         self.tasks.spawn_local(hub::report(session.clone()));
         self.tasks.spawn_local(access::renew(session.clone()));
+        self.tasks.spawn_local(tasks::work(session.clone()));
         self.board.borrow_mut().session = Some(session);
         Ok(())
     }

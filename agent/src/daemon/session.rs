@@ -36,6 +36,7 @@ pub struct Session {
     /// The requests that local users are waiting on or holding.
     pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
     pub renewal_due: Notify,
+    pub task_due: Notify,
     pub last_handshake: Cell<Option<Time>>,
     /// A handshake from before this is with an interface that the hub no longer has.
     pub hub_tunnel_since: Cell<Option<Time>>,
@@ -77,6 +78,7 @@ impl Session {
             lookup_due: Notify::new(),
             holds: RefCell::default(),
             renewal_due: Notify::new(),
+            task_due: Notify::new(),
             last_handshake: Cell::default(),
             hub_tunnel_since: Cell::default(),
             last_report: Cell::default(),
@@ -117,6 +119,7 @@ impl Session {
         if self.view.borrow().as_ref() != Some(&view) {
             self.view.replace(Some(view));
             self.changed(VIEW);
+            self.task_due.notify_one();
         }
     }
 

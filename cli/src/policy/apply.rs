@@ -3,12 +3,14 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
 use smm_client::{Answer, Client};
-use smm_model::api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal};
+use smm_model::api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal, Rollout};
+use smm_orders::template::Purpose;
 use smm_terminal::{Failure, Report, confirm, count, print_lines};
 use uuid::Uuid;
 
 use super::file::File;
 use super::words;
+use crate::orders::rollout::Options;
 use crate::route;
 
 const DIFFERS: u8 = 2;
@@ -47,6 +49,8 @@ pub struct Apply {
     /// Why, for the history and the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
+    #[command(flatten)]
+    options: Options,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,6 +85,8 @@ impl Apply {
                 File { name: format!("revision {number}"), text }
             }
         };
+        let rollout =
+            Some(self.options.read(Purpose::Apply)?).filter(|it| *it != Rollout::default());
         // Whoever saved a plan has seen it.
         let (proposal, plan, yes) = match saved(&file)? {
             Some(Saved { proposal, .. }) if self.adopt && !proposal.adopt => {
@@ -114,13 +120,19 @@ impl Apply {
             proposal,
             revision: plan.revision,
             digest,
+            rollout,
             reason: self.reason,
             idempotency_key: Uuid::new_v4(),
         };
-        let Answer::<PlanApplied> { body, json } =
+        let Answer::<PlanApplied> { body, json: applied } =
             client.post(&route("/policy/apply"), &request).await?;
+        if let Some(order) = body.order {
+            let mut report = self.options.attend(client, order, applied, json).await?;
+            report.warnings.extend(plan.warnings);
+            return Ok(report);
+        }
         let line = format!("revision={} changed={}", body.revision, body.changed);
-        Ok(Report { warnings: plan.warnings, ..Report::new(json, vec![line]) })
+        Ok(Report { warnings: plan.warnings, ..Report::new(applied, vec![line]) })
     }
 }
 

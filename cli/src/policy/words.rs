@@ -22,13 +22,14 @@ pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
 }
 
 pub fn plan(plan: &Plan) -> Vec<String> {
-    let step = |PlanStep { action, layer, link, disabled_by }: &PlanStep| {
+    let step = |PlanStep { action, layer, link, disabled_by, check }: &PlanStep| {
         let sign = match action {
             PlanAction::Open => '+',
             PlanAction::Adopt => '~',
             PlanAction::Close => '-',
         };
         let mut notes = Vec::from_iter((layer != TOP_LAYER).then(|| layer.clone()));
+        notes.extend(check.iter().map(|check| format!("check {check}")));
         notes.extend(disabled_by.iter().map(|who| format!("though {who} had disabled it")));
         (format!("{sign} {action}"), link.clone(), notes.join(", "))
     };

@@ -27,10 +27,12 @@ pub async fn view(
     let end = Instant::now() + Duration::from_secs(query.wait.unwrap_or(0).min(MAX_WAIT_SECONDS));
     loop {
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
-        let inquiries = hub.sight.inquiries.for_node(&node);
+        let (inquiries, task) = (hub.sight.inquiries.for_node(&node), hub.orders.offer_for(&node));
         let view = hub
             .read(move |db| {
-                proof.check(db).and_then(|_| nodes::view::for_agent(db, &mesh, &node, inquiries))
+                proof
+                    .check(db)
+                    .and_then(|_| nodes::view::for_agent(db, &mesh, &node, inquiries, task))
             })
             .await?;
         if query.version.as_ref() != Some(&view.version) || end <= Instant::now() {

@@ -80,7 +80,7 @@ pub async fn agent(
     let mesh = hub.mesh();
     Ok(Json(AgentEnrolled {
         certificate,
-        view: hub.read(move |db| view::for_agent(db, &mesh, &name, Vec::new())).await?,
+        view: hub.read(move |db| view::for_agent(db, &mesh, &name, Vec::new(), None)).await?,
     }))
 }
 

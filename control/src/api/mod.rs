@@ -11,6 +11,7 @@ mod grants;
 mod journal;
 mod links;
 mod nodes;
+mod orders;
 mod policy;
 mod requests;
 mod sight;
@@ -56,6 +57,9 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(requests::ask)),
         (Agent, routes!(requests::renew)),
         (Agent, routes!(requests::release)),
+        (Agent, routes!(orders::claim)),
+        (Agent, routes!(orders::renew)),
+        (Agent, routes!(orders::report)),
         (Automation, routes!(links::of_automation)),
         (Read, routes!(metrics::scrape)),
         (Read, routes!(status::status)),
@@ -73,6 +77,11 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(policy::apply)),
         (Read, routes!(policy::revisions)),
         (Read, routes!(policy::revision)),
+        (Read, routes!(orders::list)),
+        (Read, routes!(orders::show)),
+        (Read, routes!(orders::log)),
+        (Write, routes!(orders::restart)),
+        (Write, routes!(orders::steer)),
         (Read, routes!(nodes::list)),
         (Read, routes!(nodes::show)),
         (Read, routes!(nodes::metrics)),

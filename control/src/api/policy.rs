@@ -9,10 +9,11 @@ use super::wire::{Body, Page, Path, Query};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::identity::Caller;
+use crate::orders::operator;
 use crate::policy::{self, holds};
 
 /// Room for the largest file, with its quotes and line ends escaped.
-pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (64 << 10);
+pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (256 << 10);
 
 /// Say what applying a policy file would change
 #[utoipa::path(post, path = "/api/v1/control/policy/plan", operation_id = "planPolicy", request_body = Proposal, responses((status = 200, body = Plan)))]
@@ -31,6 +32,20 @@ pub async fn apply(
     Body(body): Body<ApplyPlan, MAX_BODY>,
 ) -> Result<Json<PlanApplied>> {
     let (file, body) = hub.run(|_| Ok((policy::read(&body.proposal.file)?, body))).await?;
+    let may_be_order =
+        body.rollout.is_some() || file.links.values().any(|link| link.check.is_some());
+    let (file, body, is_order) = hub
+        .read(move |db| {
+            // A plan that is refused here is refused below, unless this is a replay.
+            let is_order = may_be_order
+                && policy::confirm(db, &file, &body)
+                    .is_ok_and(|plan| plan.needs_order(body.rollout.as_ref()));
+            Ok((file, body, is_order))
+        })
+        .await?;
+    if is_order {
+        return hub.run(move |hub| operator::apply(hub, &caller, &file, &body)).await.map(Json);
+    }
     let applied = hub.change_links_with(move |db| {
         caller.once(
             db,

@@ -53,6 +53,7 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
         .map_err(|refusal| anyhow!("{refusal}; --yes goes ahead without asking"))?;
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
     store.write(|db| {
+        crate::orders::abort_all(db)?;
         db.begin_new_history()?;
         db.emit("hub.restored", "mesh", &json!({"madeAt": made_at}))?;
         db.audit(&actor, "hub.restore", "mesh", &json!({"madeAt": made_at}))

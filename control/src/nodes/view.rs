@@ -39,7 +39,13 @@ pub fn for_operator(row: NodeRow, report: Option<Report>) -> Node {
     }
 }
 
-pub fn for_agent(db: &Db<'_>, mesh: &Mesh, id: &NodeId, inquiries: Vec<Inquiry>) -> Result<View> {
+pub fn for_agent(
+    db: &Db<'_>,
+    mesh: &Mesh,
+    id: &NodeId,
+    inquiries: Vec<Inquiry>,
+    task: Option<String>,
+) -> Result<View> {
     let requests = db.open_requests(Some(id))?;
     let ids = |state| requests.iter().filter(|r| r.state == state).map(|r| r.id).collect();
     let node = require(db, id)?;
@@ -48,6 +54,7 @@ pub fn for_agent(db: &Db<'_>, mesh: &Mesh, id: &NodeId, inquiries: Vec<Inquiry>)
         approved: ids(RequestState::Approved),
         pending: ids(RequestState::Pending),
         inquiries,
+        task,
         node_id: node.id,
         address: node.address,
         mesh: mesh.clone(),

@@ -32,6 +32,9 @@ pub fn apply(
     asked: &ApplyPlan,
 ) -> Result<(PlanApplied, Touched)> {
     let plan = confirm(db, policy, asked)?;
+    if plan.needs_order(asked.rollout.as_ref()) {
+        return Err(stale("the hub changed while the plan was being read".into()));
+    }
     // What an earlier apply left unconfirmed must not pass for done.
     let mut touched = Touched::default();
     let is_unconfirmed = |link: &Link| link.managed_by == Manager::File && link.is_drifted();
@@ -42,7 +45,7 @@ pub fn apply(
         && plan.revision > 0
         && db.revision(plan.revision)?.file.as_ref() == Some(&asked.proposal.file);
     if is_same {
-        return Ok((PlanApplied { revision: plan.revision, changed: 0 }, touched));
+        return Ok((PlanApplied { revision: plan.revision, changed: 0, order: None }, touched));
     }
     let revision = record(db, by, policy, &plan, &asked.proposal.file)?;
     for step in &plan.steps {
@@ -54,13 +57,16 @@ pub fn apply(
     }
     db.forget_unwanted()?;
     links::require_room(db, &touched)?;
-    Ok((PlanApplied { revision, changed: plan.steps.len() }, touched))
+    Ok((PlanApplied { revision, changed: plan.steps.len(), order: None }, touched))
 }
 
 /// The plan, if it is still the one that the caller was shown.
 pub fn confirm(db: &Db<'_>, policy: &Policy, asked: &ApplyPlan) -> Result<Plan> {
-    let stale =
-        |detail| Error::conflict("plan-stale", detail).hint("nothing changed; make the plan again");
+    if let Some(order) = db.open_orders()?.iter().find(|order| order.revision.is_some()) {
+        let detail = format!("change order {} is still applying a file", order.id);
+        return Err(Error::conflict("order-under-way", detail)
+            .hint("wait for it, or `smm change abort` or `rollback` it"));
+    }
     let newest = db.newest_revision()?;
     if newest != asked.revision {
         let from = asked.revision;
@@ -79,9 +85,19 @@ pub fn record(
     plan: &Plan,
     file: &str,
 ) -> Result<u64> {
-    let revision = db.add_revision(plan, file, by.actor, by.reason)?;
     db.want(policy)?;
-    let details = json!({"changed": plan.steps.len()});
+    add_revision(
+        db,
+        by,
+        [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it)),
+        file,
+    )
+}
+
+/// With how many Links it opens, adopts and closes.
+pub fn add_revision(db: &Db<'_>, by: Author<'_>, counts: [usize; 3], file: &str) -> Result<u64> {
+    let revision = db.add_revision(counts, file, by.actor, by.reason)?;
+    let details = json!({"changed": counts.iter().sum::<usize>()});
     db.emit("policy.applied", revision, &details)?;
     by.did(db, "policy.apply", revision, details).map(|()| revision)
 }
@@ -122,6 +138,10 @@ pub fn close(db: &Db<'_>, by: Author<'_>, key: &LinkKey, touched: &mut Touched) 
     };
     touched.push(link.id, true);
     links::end(db, by, &link)
+}
+
+fn stale(detail: String) -> Error {
+    Error::conflict("plan-stale", detail).hint("nothing changed; make the plan again")
 }
 
 impl From<Fault> for Error {

@@ -56,6 +56,7 @@ pub fn plan(db: &Db<'_>, policy: &Policy, adopt: bool) -> Result<Plan> {
         let hand_made = db.effective_link(key)?.filter(|link| link.managed_by == Manager::Operator);
         Ok(PlanStep {
             action,
+            check: policy.links[key].check.clone().filter(|_| action == PlanAction::Open),
             disabled_by: hand_made.and_then(|link| link.disabled_by),
             layer: policy.layers[layer].name.clone(),
             link: key.clone(),
@@ -65,6 +66,7 @@ pub fn plan(db: &Db<'_>, policy: &Policy, adopt: bool) -> Result<Plan> {
         action: PlanAction::Close,
         disabled_by: None,
         layer: row.layer,
+        check: None,
         link,
     });
     let steps = opening.chain(closing.map(Ok)).collect::<Result<Vec<PlanStep>>>()?;

@@ -95,6 +95,7 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
         ActualState::Disabled => "link.disabled",
         ActualState::PendingActivation => "link.pending-activation",
         ActualState::Suspended => "link.suspended",
+        ActualState::Draining => "link.draining",
         ActualState::Failed => "link.failed",
         ActualState::Partial => "link.partial",
         ActualState::Connecting | ActualState::Disconnecting => return Ok(None),

@@ -109,6 +109,15 @@ impl Walk {
         self.link = db.effective_link(key)?;
 
         let (cause, detail) = match &self.link {
+            Some(link) if links::is_live(db, link) && link.drains_until.is_some() => {
+                let fix = "smm change list  # if the order has ended: smm change rollback ID";
+                return self.stop(
+                    Cause::LinkDraining,
+                    "link",
+                    "a change order has drained the Link",
+                    fix,
+                );
+            }
             Some(link) if links::is_live(db, link) => {
                 let end =
                     link.expires_at.map_or("with no end".into(), |end| format!("until {end:.0}"));

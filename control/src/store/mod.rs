@@ -7,6 +7,7 @@ mod identities;
 mod journal;
 mod metrics;
 mod nodes;
+mod orders;
 mod pairs;
 mod policies;
 mod policy_file;

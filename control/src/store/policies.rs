@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 /// What the reconciler reads. [`LINK`] starts with the same columns.
 const POLICY: &str =
-    "SELECT id, source, target, protocol, port, version, desired, actual, expires_at";
+    "SELECT id, source, target, protocol, port, version, desired, actual, expires_at, drains_until";
 const LINK: &str = ", ttl_seconds, reason, effective, created_by, disabled_by, created_at, updated_at, last_error, sequence, manager, earlier_bytes";
 const HAS_WORD: &str = "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), lower(?))";
 pub(super) const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
@@ -106,7 +106,7 @@ impl Db<'_> {
         let sql = format!(
             "{POLICY}{LINK} FROM policies {index} {clause} ORDER BY sequence DESC LIMIT {limit}"
         );
-        self.all(&sql, filter.values(), |row| Ok((row.get(17)?, link(row)?)))
+        self.all(&sql, filter.values(), |row| Ok((row.get(18)?, link(row)?)))
     }
 
     /// Those that match and are active or drifted.
@@ -174,7 +174,7 @@ impl Db<'_> {
     /// With no actor, it expired.
     pub fn end_policy(&self, id: Uuid, actor: Option<&str>) -> Result<()> {
         let sql =
-            "UPDATE policies SET desired = 'Disabled', actual = 'Disconnecting', disabled_by = ?2,
+            "UPDATE policies SET desired = 'Disabled', actual = 'Disconnecting', disabled_by = ?2, drains_until = NULL,
                        version = version + 1, updated_at = ?3, last_error = NULL WHERE id = ?1";
         self.run(sql, (id.to_string(), actor, self.now.millis())).map(drop)
     }
@@ -191,6 +191,13 @@ impl Db<'_> {
                        version = version + 1, updated_at = ?4 WHERE id = ?1";
         let (seconds, end) = self.lifetime(ttl);
         self.run(sql, (id.to_string(), seconds, end, self.now.millis())).map(drop)
+    }
+
+    /// With no end, it takes connections again.
+    pub fn set_drain(&self, id: Uuid, until: Option<Time>) -> Result<()> {
+        let sql = "UPDATE policies SET drains_until = ?2, actual = iif(?2 IS NULL, 'Connecting', 'Disconnecting'),
+                       version = version + 1, updated_at = ?3 WHERE id = ?1";
+        self.run(sql, (id.to_string(), until.map(Time::millis), self.now.millis())).map(drop)
     }
 
     pub fn set_manager(&self, id: Uuid, manager: Manager) -> Result<()> {
@@ -244,11 +251,12 @@ fn policy(row: &Row<'_>) -> rusqlite::Result<Policy> {
         desired: row.parsed(6)?,
         actual: row.parsed(7)?,
         expires_at: row.optional_time(8)?,
+        drains_until: row.optional_time(9)?,
     })
 }
 
 fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
-    let Policy { id, key, version, desired, actual, expires_at } = policy(row)?;
+    let Policy { id, key, version, desired, actual, expires_at, drains_until } = policy(row)?;
     Ok(Link {
         id,
         source_node_id: key.source().clone(),
@@ -259,16 +267,17 @@ fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
         desired_state: desired,
         actual_state: actual,
         expires_at,
-        ttl_minutes: row.get::<_, u32>(9)?.div_ceil(60),
-        reason: row.get(10)?,
-        effective: row.get(11)?,
-        created_by: row.get(12)?,
-        disabled_by: row.get(13)?,
-        created_at: row.time(14)?,
-        updated_at: row.time(15)?,
-        last_error: row.get(16)?,
-        managed_by: row.parsed(18)?,
+        drains_until,
+        ttl_minutes: row.get::<_, u32>(10)?.div_ceil(60),
+        reason: row.get(11)?,
+        effective: row.get(12)?,
+        created_by: row.get(13)?,
+        disabled_by: row.get(14)?,
+        created_at: row.time(15)?,
+        updated_at: row.time(16)?,
+        last_error: row.get(17)?,
+        managed_by: row.parsed(19)?,
         usage: None,
-        earlier_bytes: row.get(19)?,
+        earlier_bytes: row.get(20)?,
     })
 }

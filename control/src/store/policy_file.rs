@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Row, params};
-use smm_model::api::{Plan, PlanAction, Revision};
+use smm_model::api::Revision;
 use smm_model::{LinkKey, NodeId};
 use smm_policy::Policy;
 
@@ -44,10 +44,14 @@ impl Db<'_> {
         })
     }
 
-    pub fn add_revision(&self, plan: &Plan, file: &str, actor: &str, reason: &str) -> Result<u64> {
-        let number = plan.revision + 1;
-        let [opened, adopted, closed] =
-            [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
+    pub fn add_revision(
+        &self,
+        [opened, adopted, closed]: [usize; 3],
+        file: &str,
+        actor: &str,
+        reason: &str,
+    ) -> Result<u64> {
+        let number = self.newest_revision()? + 1;
         let row = (number, actor, self.now.millis(), opened, adopted, closed, reason, file);
         self.run("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
         self.run("DELETE FROM revisions WHERE number + ?1 <= ?2", (REVISIONS_KEPT, number))?;
@@ -66,8 +70,8 @@ impl Db<'_> {
 
     /// The Links that were wanted before keep their rows, until [`Self::forget_unwanted`].
     pub fn want(&self, policy: &Policy) -> Result<()> {
-        self.run("UPDATE file_links SET wanted = 0", [])?;
-        let sql = "INSERT INTO file_links VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, NULL)
+        self.run("UPDATE file_links SET was_wanted = wanted, wanted = 0", [])?;
+        let sql = "INSERT INTO file_links VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, NULL, 0)
                    ON CONFLICT DO UPDATE SET layer = ?5, position = ?6, reason = ?7, wanted = 1";
         policy.links.iter().try_for_each(|(key, wanted)| {
             let ((source, target, protocol, port), layer) =
@@ -78,8 +82,16 @@ impl Db<'_> {
         })
     }
 
+    pub fn want_as_before(&self) -> Result<()> {
+        self.run("UPDATE file_links SET wanted = was_wanted", []).map(drop)
+    }
+
+    /// But not one that an order which ended early has left open.
     pub fn forget_unwanted(&self) -> Result<()> {
-        self.run("DELETE FROM file_links WHERE NOT wanted AND held_by IS NULL", []).map(drop)
+        let sql = "DELETE FROM file_links AS f WHERE NOT wanted AND held_by IS NULL AND NOT EXISTS (
+                       SELECT 1 FROM policies p WHERE effective AND desired = 'Active' AND manager = 'file'
+                           AND (p.source, p.target, p.protocol, p.port) = (f.source, f.target, f.protocol, f.port))";
+        self.run(sql, []).map(drop)
     }
 
     /// A hold outlives its node.

@@ -16,6 +16,7 @@ impl Store {
         let tables = [
             ("policies", "sequence", "NOT open AND updated_at", retention.links),
             ("requests", "sequence", "NOT open AND ends_at", retention.links),
+            ("orders", "id", "NOT open AND updated_at", retention.links),
             ("grants", "id", "removed_at", retention.idempotency),
             ("audit", "sequence", "recorded_at", retention.audit),
             ("idempotency", "key", "recorded_at", retention.idempotency),

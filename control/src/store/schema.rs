@@ -15,6 +15,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2-identities.sql"),
     include_str!("migrations/3-requests.sql"),
     include_str!("migrations/4-policy-file.sql"),
+    include_str!("migrations/5-orders.sql"),
 ];
 
 /// How long another program's lock is waited for.
@@ -56,6 +57,7 @@ fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
     let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "synchronous", "FULL")?;
+    connection.pragma_update(None, "foreign_keys", true)?;
     if (1..known).contains(&found) {
         let copy = path.with_extension(format!("db.schema-{found}"));
         create(&copy)?;

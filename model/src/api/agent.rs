@@ -61,6 +61,9 @@ pub struct View {
     pub pending: Vec<Uuid>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inquiries: Vec<Inquiry>,
+    /// Set, and different for each, while a task waits to be claimed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
 }
 
 /// A Link as one of its ends sees it, and a row of `GET /api/v1/automation/links`. It has no reason.

@@ -35,6 +35,9 @@ pub struct Link {
     pub disabled_by: Option<String>,
     pub created_at: Time,
     pub expires_at: Option<Time>,
+    /// While it is drained: when its live connections end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drains_until: Option<Time>,
     pub updated_at: Time,
     pub last_error: Option<String>,
     #[serde(default)]

@@ -7,9 +7,11 @@ mod identity;
 mod journal;
 mod links;
 mod nodes;
+mod orders;
 mod policy;
 mod sight;
 mod status;
+mod tasks;
 
 pub use access::*;
 pub use agent::*;
@@ -18,9 +20,11 @@ pub use identity::*;
 pub use journal::*;
 pub use links::*;
 pub use nodes::*;
+pub use orders::*;
 pub use policy::*;
 pub use sight::*;
 pub use status::*;
+pub use tasks::*;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -5,8 +5,8 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::LinkChanges;
-use crate::{LinkKey, Time};
+use super::{LinkChanges, Rollout};
+use crate::{LinkKey, Time, UrlPath};
 
 /// `POST /api/v1/control/policy/plan`
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -56,6 +56,16 @@ pub struct PlanStep {
     pub disabled_by: Option<String>,
     pub layer: String,
     pub link: LinkKey,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<LinkCheck>,
+}
+
+/// What a Link's source must be able to do once it is open.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum LinkCheck {
+    Port,
+    Url(UrlPath),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -92,6 +102,8 @@ pub struct ApplyPlan {
     pub proposal: Proposal,
     pub revision: u64,
     pub digest: String,
+    /// Makes it a change order, as a check on a Link does.
+    pub rollout: Option<Rollout>,
     pub reason: Option<String>,
     pub idempotency_key: Uuid,
 }
@@ -101,6 +113,8 @@ pub struct PlanApplied {
     /// The newest, which is the plan's own if both the file and the Links were as before.
     pub revision: u64,
     pub changed: usize,
+    /// The change order that has yet to make those changes.
+    pub order: Option<u64>,
 }
 
 /// A row of `GET /api/v1/control/policy/revisions`, newest first.
@@ -132,14 +146,29 @@ impl Plan {
     pub fn digest_of(layers: &[PlannedLayer], steps: &[PlanStep]) -> String {
         let mut hash = Sha256::new();
         layers.iter().for_each(|layer| hash.update(format!("{}\n", layer.name)));
-        for PlanStep { action, layer, link, disabled_by } in steps {
+        for PlanStep { action, layer, link, disabled_by, check } in steps {
             hash.update(format!("{action} {layer} {link}\n"));
+            check.iter().for_each(|check| hash.update(format!("{check}\n")));
             disabled_by.iter().for_each(|who| hash.update(format!("by {who}\n")));
         }
         format!("{:x}", hash.finalize())
     }
 
+    pub fn needs_order(&self, rollout: Option<&Rollout>) -> bool {
+        let mut changes = self.steps.iter().filter(|step| step.action != PlanAction::Adopt);
+        changes.any(|step| step.check.is_some() || rollout.is_some())
+    }
+
     pub fn count(&self, action: PlanAction) -> usize {
         self.steps.iter().filter(|step| step.action == action).count()
+    }
+}
+
+impl std::fmt::Display for LinkCheck {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Port => f.write_str("port"),
+            Self::Url(path) => path.fmt(f),
+        }
     }
 }

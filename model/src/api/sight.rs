@@ -49,6 +49,7 @@ pub enum Cause {
     LinkDisabled,
     LinkExpired,
     OnlyReverseLink,
+    LinkDraining,
     MeshDisabled,
     /// The policy wants the Link, and the kernel does not show it or cannot be asked.
     NotInKernel,

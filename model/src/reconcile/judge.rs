@@ -95,7 +95,8 @@ fn verdict(step: &Step, outcome: Option<Result<&Outcome, &str>>, now: Time) -> V
             ActualState::Failed
         }
         (Goal::Closed(state), None) => state,
-        (Goal::Closed(_), Some(_)) => ActualState::Partial,
+        (Goal::Drain { .. }, None) => ActualState::Draining,
+        (Goal::Closed(_) | Goal::Drain { .. }, Some(_)) => ActualState::Partial,
     };
     let was_wanted = step.policy.as_ref().is_some_and(|p| p.desired == DesiredState::Active);
     Verdict {

@@ -15,6 +15,7 @@ pub struct Policy {
     pub desired: DesiredState,
     pub actual: ActualState,
     pub expires_at: Option<Time>,
+    pub drains_until: Option<Time>,
 }
 
 /// A node as the database has it.
@@ -41,6 +42,10 @@ pub enum Goal {
     Open {
         path: Path,
         deadline: Option<Time>,
+    },
+    Drain {
+        path: Path,
+        deadline: Time,
     },
     /// Closed, and then reported in this state.
     Closed(ActualState),
@@ -93,7 +98,7 @@ pub fn plan(
                     )
             }
             (_, Some(fact)) => goal.is_met_by(fact),
-            (_, None) => matches!(goal, Goal::Closed(_)),
+            (_, None) => !matches!(goal, Goal::Open { .. }),
         };
         plan.push(policy.key.clone(), Some(policy), goal, met);
     }
@@ -117,6 +122,7 @@ impl Plan {
         let change = (!met).then(|| {
             self.changes.push(match goal {
                 Goal::Open { deadline, .. } => Change::Connect { key: key.clone(), deadline },
+                Goal::Drain { deadline, .. } => Change::Drain { key: key.clone(), deadline },
                 Goal::Closed(_) => Change::Disconnect { key: key.clone() },
             });
             self.changes.len() - 1
@@ -129,6 +135,7 @@ impl Goal {
     pub fn is_met_by(self, fact: &Fact) -> bool {
         match self {
             Self::Open { path, deadline } => fact.is_healthy(path, deadline),
+            Self::Drain { path, deadline } => fact.is_draining(path, deadline),
             Self::Closed(_) => fact.is_absent(),
         }
     }
@@ -157,7 +164,12 @@ fn goal(
         Some(_) => Err(ActualState::PendingActivation),
     };
     match (address(source), address(target)) {
-        (Ok(from), Ok(to)) => Goal::Open { path: Path { from, to }, deadline: policy.expires_at },
+        (Ok(from), Ok(to)) => match (Path { from, to }, policy.drains_until) {
+            (path, None) => Goal::Open { path, deadline: policy.expires_at },
+            (path, Some(end)) => {
+                Goal::Drain { path, deadline: end.min(policy.expires_at.unwrap_or(end)) }
+            }
+        },
         (Err(state), _) | (_, Err(state)) => Goal::Closed(state),
     }
 }

@@ -75,7 +75,13 @@ pub fn apply(
 struct Batch<'a> {
     closing: Vec<(usize, &'a LinkKey)>,
     peers: Vec<(usize, &'a Change)>,
-    opening: Vec<(usize, &'a LinkKey, Option<Time>)>,
+    opening: Vec<(usize, &'a LinkKey, Until)>,
+}
+
+#[derive(Clone, Copy)]
+enum Until {
+    Open(Option<Time>),
+    Drained(Time),
 }
 
 struct Run<'a, H> {
@@ -95,12 +101,18 @@ impl<'a> Batch<'a> {
             match change {
                 Err(error) => refuse(index, error),
                 Ok(Change::Disconnect { key }) => batch.closing.push((index, key)),
+                Ok(Change::Drain { key, deadline }) if *deadline <= now => {
+                    batch.closing.push((index, key))
+                }
+                Ok(Change::Drain { key, deadline }) => {
+                    batch.opening.push((index, key, Until::Drained(*deadline)))
+                }
                 Ok(Change::Connect { key, deadline }) => match deadline {
                     Some(end) if *end <= now => batch.closing.push((index, key)),
                     Some(end) if *end > furthest => {
                         refuse(index, &anyhow!("the deadline is over a year away"))
                     }
-                    _ => batch.opening.push((index, key, *deadline)),
+                    _ => batch.opening.push((index, key, Until::Open(*deadline))),
                 },
                 Ok(change) => batch.peers.push((index, change)),
             }
@@ -163,11 +175,7 @@ impl<H: Host> Run<'_, H> {
         Ok(())
     }
 
-    fn open(
-        &mut self,
-        table: &mut Table,
-        opening: &[(usize, &LinkKey, Option<Time>)],
-    ) -> Result<()> {
+    fn open(&mut self, table: &mut Table, opening: &[(usize, &LinkKey, Until)]) -> Result<()> {
         if opening.is_empty() {
             return Ok(());
         }
@@ -182,12 +190,17 @@ impl<H: Host> Run<'_, H> {
         }
         self.settle(table, |table, change| {
             let now = Time::now();
-            let changed = wanted
-                .iter()
-                .filter(|(_, key, path, end)| change.open(table, key, *path, *end, now));
+            let changed = wanted.iter().filter(|(_, key, path, until)| match *until {
+                Until::Open(end) => change.open(table, key, *path, end, now),
+                Until::Drained(end) => change.drain(table, key, *path, end, now),
+            });
             changed.map(|(index, ..)| *index).collect()
         })?;
-        for (index, key, path, deadline) in wanted {
+        for (index, key, path, until) in wanted {
+            let deadline = match until {
+                Until::Open(end) => end,
+                Until::Drained(end) => Some(end),
+            };
             if self.outcomes[index].changed && !table.serves(key, path, deadline) {
                 self.outcomes[index].replaced_bytes =
                     table.links.get(key).map_or(0, |held| held.bytes);
@@ -232,7 +245,11 @@ impl<H: Host> Run<'_, H> {
     fn read_back(&mut self, table: &Table, changes: &[Result<Change>]) {
         for (index, change) in changes.iter().enumerate() {
             match change {
-                Ok(Change::Connect { key, .. } | Change::Disconnect { key }) => {
+                Ok(
+                    Change::Connect { key, .. }
+                    | Change::Drain { key, .. }
+                    | Change::Disconnect { key },
+                ) => {
                     self.outcomes[index].fact = Some(table.fact(key));
                 }
                 Ok(Change::RemovePeer { node, address: Some(address) }) => {

@@ -63,6 +63,30 @@ impl Transaction {
         kept.is_none() || !served || held.rules.len() > 1 || held.elements.len() > 1
     }
 
+    /// Without its rule a Link takes no new connection, and its element carries the live ones to the
+    /// deadline. No element is ever added or prolonged here. True if anything changes.
+    pub fn drain(
+        &mut self,
+        table: &Table,
+        key: &LinkKey,
+        path: Path,
+        deadline: Time,
+        now: Time,
+    ) -> bool {
+        let slot = Slot::of(key, path);
+        let held = table.links.get(key).filter(|held| held.elements.keys().eq([&slot]));
+        let Some((held, timeout)) = held.zip(timeout(deadline, now)) else {
+            return self.close(table, key);
+        };
+        self.delete_rules.extend(held.rules.iter().map(|rule| rule.handle));
+        let outlasts = held.elements[&slot].is_none_or(|end| end > deadline + ROUNDING);
+        if outlasts {
+            self.delete_elements.insert(slot);
+            self.add_elements.push(NewElement { key: key.clone(), path, timeout: Some(timeout) });
+        }
+        outlasts || !held.rules.is_empty()
+    }
+
     pub fn remove_strays(&mut self, table: &Table) {
         self.delete_elements.extend(&table.strays);
     }
@@ -89,6 +113,28 @@ mod tests {
             squatter.iter().for_each(|comment| table.note_element(slot, comment.clone(), None, 0));
             change.open(&table, &key, path, None, Time::from_millis(0));
             assert_eq!(change.delete_elements.contains(&slot), squatter.is_some());
+        }
+    }
+
+    #[test]
+    fn a_drain_only_ever_shortens_an_element() {
+        let key = LinkKey::from_comment("smm:a:b:tcp:22").unwrap();
+        let path = Path { from: [10, 77, 0, 2].into(), to: [10, 77, 0, 3].into() };
+        let at = |seconds: i64| Time::from_millis(seconds * 1000);
+        for (element, added) in [
+            (None, None),
+            (Some(Some(at(5))), None),
+            (Some(Some(at(60))), Some(10)),
+            (Some(None), Some(10)),
+        ] {
+            let (mut table, mut change) = (Table::default(), Transaction::default());
+            table.note_rule(7, &key.comment(), |_| Some(path));
+            element.inspect(|end| {
+                table.note_element(Slot::of(&key, path), Some(key.clone()), *end, 0)
+            });
+            assert!(change.drain(&table, &key, path, at(10), at(0)));
+            assert_eq!((&change.delete_rules[..], change.add_rules.len()), (&[7][..], 0));
+            assert_eq!(change.add_elements.first().map(|it| it.timeout.unwrap().get()), added);
         }
     }
 

@@ -1,0 +1,138 @@
+//! `smm rollout`, and the options that every order takes.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, value_parser};
+use smm_client::{Answer, Client};
+use smm_model::api::{OrderHead, OrderState, Pause, RollRestart, Rollout};
+use smm_model::ports::Ports;
+use smm_model::{NodeId, UnitName, UrlPath};
+use smm_orders::template::{self, Purpose, Template};
+use smm_terminal::{Failure, Report, confirm, count, note};
+use uuid::Uuid;
+
+use crate::policy::file::File;
+use crate::route;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Drain, restart, check and reopen nodes, a batch at a time
+    Restart(Restart),
+}
+
+#[derive(Args)]
+pub struct Restart {
+    /// A systemd unit that each node lists in Agent__Units
+    unit: UnitName,
+    /// In the order to go through them
+    #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = NodeId::from_name)]
+    nodes: Vec<NodeId>,
+    /// The ports to check [default: those of each node's inbound TCP Links]
+    #[arg(long, value_name = "PORTS")]
+    port: Option<Ports>,
+    /// A path on that port that must answer, such as /healthz
+    #[arg(long, value_name = "PATH")]
+    url: Option<UrlPath>,
+    /// How long live connections get to finish [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = template::seconds)]
+    grace: Option<u32>,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Why, for the audit
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Change order")]
+pub struct Options {
+    /// Split the nodes into this many batches
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    batches: Option<u32>,
+    /// Or take this many nodes at a time
+    #[arg(long, value_name = "NODES", conflicts_with = "batches", value_parser = value_parser!(u32).range(1..))]
+    batch_size: Option<u32>,
+    /// Between batches: none, a duration, or manual for `smm change continue`
+    #[arg(long, value_name = "WAIT", value_parser = template::pause)]
+    pause: Option<Pause>,
+    /// Fail once more than this many nodes have
+    #[arg(long, value_name = "NODES")]
+    max_failures: Option<u32>,
+    /// How long each check may take to pass
+    #[arg(long, value_name = "DURATION", value_parser = template::seconds)]
+    check_timeout: Option<u32>,
+    /// Leave a failed order as it is
+    #[arg(long)]
+    no_rollback: bool,
+    /// Your own stages
+    #[arg(long, value_name = "FILE")]
+    template: Option<PathBuf>,
+    /// Return once the order is made
+    #[arg(long)]
+    detach: bool,
+}
+
+impl Command {
+    pub async fn run(self, client: &Client, json: bool) -> Result<Report, Failure> {
+        let Self::Restart(Restart { unit, nodes, port, url, grace, yes, reason, options }) = self;
+        let rollout = options.read(Purpose::Restart)?;
+        confirm(&format!("restart {unit} on {}", count(nodes.len(), "node")), yes)?;
+        let ports = port.map(|ports| ports.list).unwrap_or_default();
+        let request = RollRestart {
+            unit,
+            nodes,
+            ports,
+            url,
+            grace_seconds: grace,
+            rollout,
+            reason,
+            idempotency_key: Uuid::new_v4(),
+        };
+        let answer: Answer<OrderHead> = client.post(&route("/changes/restart"), &request).await?;
+        options.attend(client, answer.body.id, answer.json, json).await
+    }
+}
+
+impl Options {
+    pub fn read(&self, purpose: Purpose) -> Result<Rollout, Failure> {
+        let template = self.template.as_deref().map(File::read).transpose()?;
+        if let Some(file) = &template {
+            Template::read(Some(&file.text), purpose)
+                .map_err(|fault| Failure::new(file.locate(&fault)))?;
+        }
+        Ok(Rollout {
+            template: template.map(|file| file.text),
+            batches: self.batches,
+            batch_size: self.batch_size,
+            pause: self.pause,
+            max_failures: self.max_failures,
+            rollback: self.no_rollback.then_some(false),
+            check_seconds: self.check_timeout,
+        })
+    }
+
+    /// Follows a new order to its end, unless the user would rather not.
+    pub async fn attend(
+        &self,
+        client: &Client,
+        id: u64,
+        made: serde_json::Value,
+        json: bool,
+    ) -> Result<Report, Failure> {
+        if self.detach {
+            return Ok(Report::new(
+                made,
+                vec![format!(
+                    "change order {id} is under way; `smm change log {id} --follow` waits for it"
+                )],
+            ));
+        }
+        note(&format!(
+            "Change order {id}. It goes on if you leave; `smm change abort {id}` stops it."
+        ));
+        super::to_end(client, id, 0, OrderState::Succeeded, json).await
+    }
+}

@@ -1,0 +1,97 @@
+use axum::http::{StatusCode, Uri};
+use axum::response::Response;
+use axum::{Extension, Json};
+use serde_json::{Value, json};
+use smm_model::api::{
+    Assignment, LogLine, Order, OrderHead, OrderSteered, PageQuery, RollRestart, SteerOrder,
+    TaskClaim, TaskReport,
+};
+
+use super::wire::{Body, Page, Path, Query};
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::identity::Caller;
+use crate::orders::{agents, operator};
+
+/// List change orders, newest first
+#[utoipa::path(get, path = "/api/v1/control/changes", operation_id = "listChanges", params(PageQuery), responses((status = 200, body = [OrderHead])))]
+pub async fn list(
+    Extension(hub): Extension<Hub>,
+    uri: Uri,
+    Query(query): Query<PageQuery>,
+) -> Result<Response> {
+    let page = Page::new(query.limit)?;
+    let heads = hub.read(move |db| db.order_heads(query.cursor, page.probe())).await?;
+    page.answer(&uri, heads.into_iter().map(|head| (head.id, head)))
+}
+
+/// Show a change order, with its stages and tasks
+#[utoipa::path(get, path = "/api/v1/control/changes/{id}", operation_id = "showChange", params(("id" = u64, Path)), responses((status = 200, body = Order)))]
+pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<u64>) -> Result<Json<Order>> {
+    hub.read(move |db| db.order(id)).await.map(Json)
+}
+
+/// List a change order's transitions, oldest first
+#[utoipa::path(get, path = "/api/v1/control/changes/{id}/log", operation_id = "changeLog", params(("id" = u64, Path), PageQuery), responses((status = 200, body = [LogLine])))]
+pub async fn log(
+    Extension(hub): Extension<Hub>,
+    uri: Uri,
+    Path(id): Path<u64>,
+    Query(query): Query<PageQuery>,
+) -> Result<Response> {
+    let page = Page::new(query.limit)?;
+    let lines =
+        hub.read(move |db| db.order_lines(id, query.cursor.unwrap_or(0), page.probe())).await?;
+    page.answer(&uri, lines.into_iter().map(|line| (line.sequence, line)))
+}
+
+/// Start a rolling restart of a unit
+#[utoipa::path(post, path = "/api/v1/control/changes/restart", operation_id = "rollRestart", request_body = RollRestart, responses((status = 201, body = OrderHead)))]
+pub async fn restart(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Body(body): Body<RollRestart>,
+) -> Result<(StatusCode, Json<OrderHead>)> {
+    let id = hub.run(move |hub| operator::restart(hub, &caller, &body)).await?;
+    Ok((StatusCode::CREATED, Json(hub.read(move |db| db.order_head(id)).await?)))
+}
+
+/// Continue, retry, skip, abort or roll back
+#[utoipa::path(post, path = "/api/v1/control/changes/{id}/steer", operation_id = "steerChange", params(("id" = u64, Path)), request_body = SteerOrder, responses((status = 200, body = OrderSteered)))]
+pub async fn steer(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    Body(body): Body<SteerOrder>,
+) -> Result<Json<OrderSteered>> {
+    hub.run(move |hub| operator::steer(hub, &caller, id, &body)).await.map(Json)
+}
+
+/// Take the node's next task, if one is ready
+#[utoipa::path(post, path = "/api/v1/agent/tasks/claim", operation_id = "claimTask", responses((status = 200, body = Option<Assignment>)))]
+pub async fn claim(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<Option<Assignment>>> {
+    hub.run(move |hub| agents::claim(hub, &caller)).await.map(Json)
+}
+
+/// Renew the lease on a task; 409 if it is lost
+#[utoipa::path(post, path = "/api/v1/agent/tasks/renew", operation_id = "renewTask", request_body = TaskClaim, responses((status = 200, body = Object)))]
+pub async fn renew(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Body(claim): Body<TaskClaim>,
+) -> Result<Json<Value>> {
+    hub.run(move |hub| agents::renew(hub, &caller, claim)).await.map(|()| Json(json!({})))
+}
+
+/// Say how a task went; 409 if the claim is lost
+#[utoipa::path(post, path = "/api/v1/agent/tasks/report", operation_id = "reportTask", request_body = TaskReport, responses((status = 200, body = Object)))]
+pub async fn report(
+    Extension(hub): Extension<Hub>,
+    Extension(caller): Extension<Caller>,
+    Body(report): Body<TaskReport>,
+) -> Result<Json<Value>> {
+    hub.run(move |hub| agents::report(hub, &caller, report)).await.map(|()| Json(json!({})))
+}
