@@ -17,6 +17,7 @@ mod isolation;
 mod kernel_settings;
 mod metrics;
 mod nodes;
+mod orders;
 mod orphans;
 mod passes;
 mod policy_file;

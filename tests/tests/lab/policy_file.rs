@@ -28,9 +28,7 @@ fn attempt(hub: &Hub, arguments: &str) -> Result<(String, String)> {
 }
 
 fn refused(hub: &Hub, arguments: &str, words: &str) -> Result<()> {
-    let outcome = hub.host.attempt(&format!("smm {arguments}"))?;
-    assert!(!outcome.succeeded() && outcome.stderr.contains(words), "{}", outcome.stderr);
-    Ok(())
+    hub.host.attempt(&format!("smm {arguments}"))?.refusal(words).map(drop)
 }
 
 #[test]

@@ -1,0 +1,6 @@
+//! Change orders, judged by packets. systemd is a script here; `acceptance/` has the real one.
+
+mod applies;
+mod crashes;
+mod restarts;
+mod scene;
