@@ -79,7 +79,7 @@ fn once(job: &Job) -> Result<Answer> {
         Ok(answer)
     };
     keep((
-        TaskOutcome::Failed,
+        TaskOutcome::Unknown,
         format!("the {verb} of {unit} was cut off, and may have happened"),
     ))?;
     let mut systemctl = Command::new("systemctl");

@@ -123,7 +123,11 @@ pub fn create(
 }
 
 pub fn require_room(db: &Db<'_>, touched: &Touched) -> Result<()> {
-    if !touched.changed.is_empty() && db.count_open_links()? > MAX_OPEN_LINKS {
+    if touched.changed.is_empty() { Ok(()) } else { require_room_for(db, 0) }
+}
+
+pub fn require_room_for(db: &Db<'_>, more: usize) -> Result<()> {
+    if db.count_open_links()? + more > MAX_OPEN_LINKS {
         let detail = format!("a hub holds at most {MAX_OPEN_LINKS} open Links");
         return Err(Error::conflict("too-many-links", detail).hint("disable some first"));
     }

@@ -25,13 +25,22 @@ pub struct Board {
     /// These are not stored: after a restart of control, in which no agent could renew, all start anew.
     deadlines: BTreeMap<TaskId, Time>,
     leases: BTreeMap<TaskId, Time>,
+    /// The order that each waits for, as last logged.
+    waits: BTreeMap<u64, u64>,
     log: Vec<(u64, Entry, LogLine)>,
 }
 
 impl Board {
     pub fn new(orders: impl IntoIterator<Item = Order>, lease: Duration) -> Self {
         let orders = orders.into_iter().map(|order| (order.head.id, order)).collect();
-        Self { orders, lease, deadlines: BTreeMap::new(), leases: BTreeMap::new(), log: Vec::new() }
+        Self {
+            orders,
+            lease,
+            deadlines: BTreeMap::new(),
+            leases: BTreeMap::new(),
+            waits: BTreeMap::new(),
+            log: Vec::new(),
+        }
     }
 
     pub fn orders(&self) -> &BTreeMap<u64, Order> {
@@ -58,8 +67,9 @@ impl Board {
         std::mem::take(&mut self.log)
     }
 
-    pub fn drop_finished(&mut self) {
+    pub fn drop_finished(&mut self) -> &Self {
         self.orders.retain(|_, order| !order.head.state.is_over());
+        self
     }
 
     pub fn offers(&self) -> Vec<TaskId> {
@@ -139,6 +149,18 @@ impl Board {
         }
         let running = self.running().into_iter().map(|(claim, _)| (claim.order, claim.task));
         let timed: BTreeSet<TaskId> = running.chain(self.offers()).collect();
+        let waits = ready::waits(&self.orders);
+        for (id, first) in waits.clone() {
+            if self.waits.get(&id) != Some(&first) {
+                self.change(id, now, None, |it| {
+                    it.write(
+                        Transition::Waiting,
+                        format!("change order {first} has some of its nodes"),
+                    )
+                });
+            }
+        }
+        self.waits = waits;
         self.deadlines.retain(|id, _| timed.contains(id));
         self.leases.retain(|id, _| timed.contains(id));
         for id @ (order, task) in timed {

@@ -53,12 +53,16 @@ pub fn order(
             for step in plan.steps.iter().filter(|step| step.action != PlanAction::Adopt) {
                 draft.steps.entry(step.link.source()).or_default().push(step);
             }
+            // The sources of the layers that others need go first, and those that only close go last.
+            let places = BTreeMap::from_iter(plan.layers.iter().map(|layer| &layer.name).zip(0..));
+            let mut sources = Vec::from_iter(draft.steps.keys().copied());
+            sources.sort_by_cached_key(|source| {
+                let opening =
+                    draft.steps[source].iter().filter(|it| it.action != PlanAction::Close);
+                opening.map(|it| places[&it.layer]).max().unwrap_or(usize::MAX)
+            });
             let revision = plan.revision + 1;
-            (
-                format!("apply revision {revision}"),
-                Some(revision),
-                draft.steps.keys().copied().collect(),
-            )
+            (format!("apply revision {revision}"), Some(revision), sources)
         }
         Work::Restart(restart, _) => {
             spans.extend(restart.grace_seconds);
@@ -214,9 +218,12 @@ impl Draft<'_> {
         Ok(match step.kind {
             Kind::Open => links(PlanAction::Open).map(|links| Action::Open { links }),
             Kind::Close => links(PlanAction::Close).map(|links| Action::Close { links }),
-            Kind::Check => {
-                check(planned(PlanAction::Open).filter_map(|it| link_probe(it)).collect())
-            }
+            Kind::Check => check(
+                planned(PlanAction::Open)
+                    .chain(planned(PlanAction::Check))
+                    .filter_map(|it| link_probe(it))
+                    .collect(),
+            ),
             Kind::Drain => Some(Action::Drain {
                 grace_seconds: restart.and_then(|it| it.grace_seconds).unwrap_or(step.grace),
             }),

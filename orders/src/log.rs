@@ -16,9 +16,17 @@ pub struct Entry {
 #[serde(rename_all = "camelCase")]
 pub enum Transition {
     Created(Box<Order>),
-    Paused { until: Option<Time> },
+    Paused {
+        until: Option<Time>,
+    },
     NextBatch,
-    RollingBack { batch: u32, stages: Vec<Stage>, tasks: Vec<Task> },
+    /// For another order. It changes nothing.
+    Waiting,
+    RollingBack {
+        batch: u32,
+        stages: Vec<Stage>,
+        tasks: Vec<Task>,
+    },
     Ended(OrderState),
     Task(usize, Move),
 }
@@ -48,6 +56,7 @@ impl Entry {
             Transition::Created(_) => (OrderState::Running, None),
             Transition::Paused { until } => (OrderState::Paused, *until),
             Transition::Ended(state) => (*state, None),
+            Transition::Waiting => return,
             Transition::NextBatch => {
                 head.batch += 1;
                 (OrderState::Running, None)
@@ -84,6 +93,7 @@ impl Entry {
     pub fn line(&self, order: &Order) -> LogLine {
         let (task, event) = match self.transition {
             Transition::Created(_) => (None, "created".into()),
+            Transition::Waiting => (None, "waiting".into()),
             Transition::NextBatch => (None, "next batch".into()),
             Transition::Task(task, Move::Claimed) => (Some(task), "started".into()),
             Transition::Task(task, Move::LeaseExpired) => (Some(task), "lease expired".into()),

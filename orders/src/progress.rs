@@ -100,8 +100,13 @@ impl Progress<'_> {
         let (order, out) = (&*self.order, failed(&self.order.tasks));
         let stage = &order.stages[order.tasks[task].stage];
         let is_fatal = stage.serial
-            || in_batch(order).all(|(_, task)| out.contains(&task.node))
-            || order.head.max_failures.is_some_and(|most| out.len() > most as usize);
+            || match order.head.max_failures {
+                Some(most) => {
+                    out.len() > most as usize
+                        || order.tasks.iter().all(|task| out.contains(&task.node))
+                }
+                None => in_batch(order).all(|(_, task)| out.contains(&task.node)),
+            };
         let why = format!("{} failed on {node}: {note}", stage.name);
         match (is_fatal, order.head.rolls_back) {
             (false, _) => self.end_open_tasks(TaskState::LeftOut, |task| task.node == *node),

@@ -8,30 +8,28 @@ use smm_model::api::{Action, Order, OrderState, Task, TaskState};
 use crate::TaskId;
 
 /// The tasks that can all be claimed now.
+pub fn offers(orders: &BTreeMap<u64, Order>) -> Vec<TaskId> {
+    let waits = waits(orders);
+    let free = going(orders).filter(|order| !waits.contains_key(&order.head.id));
+    free.flat_map(|order| startable(order).into_iter().map(|task| (order.head.id, task))).collect()
+}
+
+/// The orders that must wait their turn, each with the one that has it.
 ///
 /// An order's first claim in a batch leases every node that the batch touches, until the batch ends.
 /// So no other order comes between a drain and its reopening, and none holds some nodes while it
 /// waits for others.
-pub fn offers(orders: &BTreeMap<u64, Order>) -> Vec<TaskId> {
-    let is_going =
-        |order: &&Order| matches!(order.head.state, OrderState::Running | OrderState::RollingBack);
-    let (begun, waiting): (Vec<&Order>, Vec<&Order>) = orders
-        .values()
-        .filter(is_going)
-        .partition(|order| in_batch(order).any(|(_, task)| task.progress.claims > 0));
-    let mut leased: BTreeSet<&NodeId> = BTreeSet::new();
-    if !waiting.is_empty() {
-        leased.extend(begun.iter().flat_map(|order| touched(order)));
+pub fn waits(orders: &BTreeMap<u64, Order>) -> BTreeMap<u64, u64> {
+    let mut queue = Vec::from_iter(going(orders));
+    queue.sort_by_cached_key(|order| in_batch(order).all(|(_, task)| task.progress.claims == 0));
+    let (mut leased, mut waits) = (BTreeMap::new(), BTreeMap::new());
+    for order in queue.iter().filter(|_| queue.len() > 1) {
+        match touched(order).find_map(|node| leased.get(node).copied()) {
+            Some(holder) => drop(waits.insert(order.head.id, holder)),
+            None => leased.extend(touched(order).map(|node| (node, order.head.id))),
+        }
     }
-    let admitted = waiting.into_iter().filter(|order| {
-        let is_free = !touched(order).any(|node| leased.contains(node));
-        leased.extend(touched(order).filter(|_| is_free));
-        is_free
-    });
-    let tasks = |order: &Order| {
-        startable(order).into_iter().map(|task| (order.head.id, task)).collect::<Vec<_>>()
-    };
-    begun.into_iter().chain(admitted).flat_map(tasks).collect()
+    waits
 }
 
 /// The tasks of the batch under way.
@@ -81,4 +79,10 @@ fn touched(order: &Order) -> impl Iterator<Item = &NodeId> {
             links.iter().map(|link| link.target()).chain(probes.iter().map(|probe| &probe.target));
         targets.filter(|target| !target.is_hub()).chain([&task.node])
     })
+}
+
+fn going(orders: &BTreeMap<u64, Order>) -> impl Iterator<Item = &Order> {
+    orders
+        .values()
+        .filter(|order| matches!(order.head.state, OrderState::Running | OrderState::RollingBack))
 }

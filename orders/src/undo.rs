@@ -1,16 +1,27 @@
 //! A rollback: the opposite of each task that was ever started, in the reverse order.
 
-use smm_model::api::{Action, Order, Retries, Stage, Task, TaskProgress, UnitVerb};
+use std::collections::BTreeMap;
+
+use smm_model::api::{Action, Order, Retries, Stage, Task, TaskProgress, TaskState, UnitVerb};
 
 use crate::log::Transition;
 
 pub fn rollback(order: &Order) -> Transition {
     let batch = order.head.batch.max(order.head.batches) + 1;
+    // What is drained on such a node by now is another order's doing.
+    let reopened = order
+        .tasks
+        .iter()
+        .filter(|it| it.action == Action::Reopen && it.progress.state == TaskState::Done);
+    let reopened = BTreeMap::from_iter(reopened.map(|task| (&task.node, task.stage)));
     let (mut stages, mut tasks) = (Vec::new(), Vec::new());
     for done in order.tasks.chunk_by(|a, b| a.stage == b.stage).rev() {
         let (forward, stage) = (&order.stages[done[0].stage], order.stages.len() + stages.len());
         let undo = |task: &Task| {
             let action = opposite(&task.action).filter(|_| task.progress.claims > 0)?;
+            if action == Action::Reopen && reopened.get(&task.node) > Some(&task.stage) {
+                return None;
+            }
             Some(Task { stage, node: task.node.clone(), action, progress: TaskProgress::default() })
         };
         let undoing: Vec<Task> = done.iter().rev().filter_map(undo).collect();

@@ -155,9 +155,10 @@ impl Node {
             }
             // As where a file is cut short, and taking it for an empty list would close Links.
             if matches!(value.value, Value::Null) {
-                return Err(
-                    key.fault(format!("{} has no value; write [] or {{}} for none", quoted(&name)))
-                );
+                return Err(key.fault(format!(
+                    "{} has no value; give it one, or [] for an empty list",
+                    quoted(&name)
+                )));
             }
             entries.push((name, key, value));
         }

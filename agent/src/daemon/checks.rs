@@ -41,7 +41,10 @@ pub async fn run(
                     return Err(format!("{probe}: HTTP {status} for {} s", errors.as_secs()));
                 }
                 Ok(Some(status)) => format!("HTTP {status}"),
-                Err(error) => error.root_cause().to_string(),
+                Err(error) => {
+                    first_error = None;
+                    error.root_cause().to_string()
+                }
             };
             if Instant::now() + PAUSE >= end {
                 return Err(format!("{probe}: {cause}"));

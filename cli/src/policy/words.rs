@@ -26,6 +26,7 @@ pub fn plan(plan: &Plan) -> Vec<String> {
         let sign = match action {
             PlanAction::Open => '+',
             PlanAction::Adopt => '~',
+            PlanAction::Check => '?',
             PlanAction::Close => '-',
         };
         let mut notes = Vec::from_iter((layer != TOP_LAYER).then(|| layer.clone()));

@@ -190,10 +190,12 @@ pub fn require_linkable(db: &Db<'_>, key: &LinkKey) -> Result<()> {
     Ok(())
 }
 
-pub fn is_linkable(db: &Db<'_>, key: &LinkKey) -> Result<bool> {
-    require_linkable(db, key)
-        .map(|()| true)
-        .or_else(|error| if error.0.status < 500 { Ok(false) } else { Err(error) })
+pub fn are_present(db: &Db<'_>, key: &LinkKey) -> Result<bool> {
+    let is_present = |id: &NodeId| {
+        db.node(id)
+            .map(|row| id.is_hub() || row.is_some_and(|row| row.state != NodeState::Removing))
+    };
+    Ok(is_present(key.source())? && is_present(key.target())?)
 }
 
 pub fn activate(

@@ -2,15 +2,14 @@
 
 use smm_model::api::{Action, Assignment, Probe, Task, TaskClaim, TaskOutcome, TaskReport};
 use smm_model::text::printable;
-use smm_model::{ActualState, LinkKey, NodeId, Protocol};
-use smm_orders::Board;
+use smm_model::{ActualState, NodeId};
 
 use super::transact;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::Caller;
-use crate::store::Db;
-use crate::{links, nodes};
+use crate::links;
+use crate::store::{Db, lock};
 
 const MAX_NOTE: usize = 500;
 
@@ -41,28 +40,30 @@ pub fn claim(hub: &Hub, caller: &Caller) -> Result<Option<Assignment>> {
     })
 }
 
+/// A lease is not stored, so this does not wait for the writer.
 pub fn renew(hub: &Hub, caller: &Caller, claim: TaskClaim) -> Result<()> {
-    as_holder(hub, caller, claim, |db, board| board.renew(claim, db.now))
+    let (node, now) = (caller.own_node()?, hub.store.clock().now());
+    let mut kept = lock(&hub.orders.board);
+    let board = kept.as_mut().ok_or_else(|| Error::internal("the orders have yet to be read"))?;
+    or_lost(
+        board.held(claim, now).is_some_and(|task| is_for(task, &node)) && board.renew(claim, now),
+    )
 }
 
 /// A node may be hostile, so what is kept of its words is short and harmless.
 pub fn report(hub: &Hub, caller: &Caller, report: TaskReport) -> Result<()> {
-    let report =
-        TaskReport { note: printable(&report.note).chars().take(MAX_NOTE).collect(), ..report };
-    as_holder(hub, caller, report.claim, |db, board| board.report(&report, db.now))
+    let (node, note) =
+        (caller.own_node()?, printable(&report.note).chars().take(MAX_NOTE).collect());
+    let report = TaskReport { note, ..report };
+    or_lost(transact(hub, |db, board, _| {
+        Ok(board.held(report.claim, db.now).is_some_and(|task| is_for(task, &node))
+            && board.report(&report, db.now))
+    })?)
 }
 
-fn as_holder(
-    hub: &Hub,
-    caller: &Caller,
-    claim: TaskClaim,
-    work: impl FnOnce(&Db<'_>, &mut Board) -> bool,
-) -> Result<()> {
-    let node = caller.own_node()?;
-    let held = transact(hub, |db, board, _| {
-        Ok(board.held(claim, db.now).is_some_and(|task| is_for(task, &node)) && work(db, board))
-    })?;
-    held.then_some(())
+fn or_lost(is_held: bool) -> Result<()> {
+    is_held
+        .then_some(())
         .ok_or_else(|| Error::conflict("claim-lost", "this is no longer the claim on that task"))
 }
 
@@ -72,15 +73,14 @@ fn is_for(task: &Task, node: &NodeId) -> bool {
 
 /// A Link that a disable, a quarantine or a node yet to join keeps closed is no failure of the order's.
 fn is_withheld(db: &Db<'_>, node: &NodeId, probe: &Probe) -> Result<bool> {
-    let Ok(key) = LinkKey::new(node.clone(), probe.target.clone(), Protocol::Tcp, probe.port)
-    else {
+    let Some(key) = probe.link_from(node) else {
         return Ok(false);
     };
     Ok(match (links::live(db, &key)?, db.file_link(&key)?) {
         (Some(link), _) => {
             matches!(link.actual_state, ActualState::Suspended | ActualState::PendingActivation)
         }
-        (None, Some(row)) => row.held_by.is_some() || !nodes::is_linkable(db, &key)?,
+        (None, Some(row)) => row.held_by.is_some(),
         (None, None) => false,
     })
 }

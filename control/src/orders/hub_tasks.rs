@@ -14,7 +14,7 @@ use crate::policy;
 use crate::store::Db;
 
 /// The kernel counts whole seconds, so a grace time may end this much late.
-const ROUNDING: Duration = Duration::from_millis(500);
+const ROUNDING: Duration = Duration::from_secs(1);
 
 pub fn start(db: &Db<'_>, board: &mut Board, touched: &mut Touched) -> Result<()> {
     for assignment in board.claim(db.now, |task| !task.action.is_agents()) {

@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use smm_daemon::service::Trouble;
 use smm_model::NodeId;
-use smm_model::api::Steer;
+use smm_model::api::{Steer, TaskState};
 use smm_orders::Board;
-use smm_orders::log::Transition;
+use smm_orders::log::{Move, Transition};
 use tokio::sync::Notify;
 
 use crate::error::Result;
@@ -28,7 +28,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// A disable takes neither lock.
 #[derive(Default)]
 pub struct Orders {
-    /// A copy of what is stored. After a transaction that failed it is read again.
+    /// A copy of what is stored. It is read again if a change to it could not be stored.
     board: Mutex<Option<Board>>,
     /// Names the task that waits for each node's agent.
     offers: Mutex<BTreeMap<NodeId, String>>,
@@ -86,22 +86,30 @@ fn transact<T>(
     work: impl FnOnce(&Db<'_>, &mut Board, &mut Touched) -> Result<T>,
 ) -> Result<T> {
     let mut kept = lock(&hub.orders.board);
-    let (value, mut board, converge) = hub.store.write(|db| {
-        let mut board = kept.take().map_or_else(|| load(db, hub.settings.task_lease), Ok)?;
+    let mut board =
+        kept.take().map_or_else(|| hub.store.read(|db| load(db, hub.settings.task_lease)), Ok)?;
+    let versions = |board: &Board| {
+        Vec::from_iter(board.orders().values().map(|it| (it.head.id, it.head.version)))
+    };
+    let before = versions(&board);
+    let stored = hub.store.write(|db| {
         let mut touched = Touched::default();
         let value = work(db, &mut board, &mut touched)?;
         flush(db, &mut board, &mut touched)?;
-        Ok((value, board, work_for_touched(db, &touched)?))
-    })?;
+        Ok((value, work_for_touched(db, &touched)?))
+    });
+    let is_unchanged = board.take_log().is_empty() && before == versions(board.drop_finished());
+    if stored.is_ok() || is_unchanged {
+        publish(hub, &board);
+        if !board.orders().is_empty() {
+            hub.orders.news.notify_one();
+        }
+        *kept = Some(board);
+    }
+    let (value, converge) = stored?;
     if !converge.keys.is_empty() {
         drop(hub.reconciler.submit(converge));
     }
-    board.drop_finished();
-    publish(hub, &board);
-    if !board.orders().is_empty() {
-        hub.orders.news.notify_one();
-    }
-    *kept = Some(board);
     Ok(value)
 }
 
@@ -114,14 +122,22 @@ fn flush(db: &Db<'_>, board: &mut Board, touched: &mut Touched) -> Result<()> {
     for log in board.take_log().chunk_by(|a, b| a.0 == b.0) {
         let order = &board.orders()[&log[0].0];
         db.save_order(order, log)?;
-        for (id, entry, line) in log.iter().filter(|(.., line)| line.task.is_none()) {
-            db.emit(
-                "change.updated",
-                id,
-                &json!({"state": line.order_state, "batch": line.batch}),
-            )?;
-            if matches!(entry.transition, Transition::RollingBack { .. }) {
-                revision::take_back(db, order, entry.by.as_deref(), touched)?;
+        for (id, entry, line) in log {
+            match entry.transition {
+                Transition::Task(task, Move::Ended(TaskState::Done | TaskState::Skipped)) => {
+                    revision::note_checked(db, &order.tasks[task])?
+                }
+                Transition::RollingBack { .. } => {
+                    revision::take_back(db, order, entry.by.as_deref(), touched)?
+                }
+                _ => {}
+            }
+            if line.task.is_none() {
+                db.emit(
+                    "change.updated",
+                    id,
+                    &json!({"state": line.order_state, "batch": line.batch}),
+                )?;
             }
         }
     }

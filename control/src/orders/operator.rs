@@ -35,6 +35,10 @@ pub fn apply(hub: &Hub, caller: &Caller, file: &Policy, asked: &ApplyPlan) -> Re
         }
         db.forget_unwanted()?;
         let revision = policy::record(db, by, file, &plan, &asked.proposal.file)?;
+        links::require_room_for(db, plan.count(PlanAction::Open))?;
+        for step in plan.steps.iter().filter(|step| step.check.is_some()) {
+            db.set_unchecked(&step.link, true)?;
+        }
         let order = create(db, board, by, &template, &rollout, Work::Apply(&plan))?;
         flush(db, board, touched)?;
         for step in plan.steps.iter().filter(|step| step.action == PlanAction::Adopt) {

@@ -1,7 +1,8 @@
 //! An apply's revision is the newest from the order's start, so that a disable can hold any of its
 //! Links. A rollback makes the one before it the newest again.
 
-use smm_model::api::{Action, Manager, Order};
+use smm_model::ActualState;
+use smm_model::api::{Action, Manager, Order, Task};
 
 use crate::error::{Error, Result};
 use crate::links::{self, Author, Touched};
@@ -18,6 +19,17 @@ pub fn require_newest(db: &Db<'_>, order: &Order) -> Result<()> {
         .hint(format!("`smm apply --revision {}` goes back to before this order", own - 1))),
         _ => Ok(()),
     }
+}
+
+/// For a task that is done or skipped. A Link that was closed at the time has not been checked.
+pub fn note_checked(db: &Db<'_>, task: &Task) -> Result<()> {
+    let Action::Check { probes, .. } = &task.action else { return Ok(()) };
+    for key in probes.iter().filter_map(|probe| probe.link_from(&task.node)) {
+        if links::live(db, &key)?.is_some_and(|link| link.actual_state == ActualState::Active) {
+            db.set_unchecked(&key, false)?;
+        }
+    }
+    Ok(())
 }
 
 pub fn take_back(

@@ -48,9 +48,7 @@ pub fn release(
         db.set_hold(&key, None)?;
         by.did(db, "link.release", key.comment(), links::describe(&key))?;
         if row.wanted && !super::open(db, by, &key, &mut touched)? {
-            touched
-                .warnings
-                .push(format!("{key} stays closed: a node is in quarantine, or is gone"));
+            touched.warnings.push(format!("{key} stays closed: one of its nodes is gone"));
         }
         released.push(key);
     }

@@ -52,6 +52,7 @@ pub fn apply(
         match step.action {
             PlanAction::Open => open(db, by, &step.link, &mut touched).map(drop)?,
             PlanAction::Adopt => adopt(db, by, &step.link, &mut touched)?,
+            PlanAction::Check => {}
             PlanAction::Close => close(db, by, &step.link, &mut touched)?,
         }
     }
@@ -102,14 +103,15 @@ pub fn add_revision(db: &Db<'_>, by: Author<'_>, counts: [usize; 3], file: &str)
     by.did(db, "policy.apply", revision, details).map(|()| revision)
 }
 
-/// Opens one of the file's Links. False if a hold, a quarantine or a node's removal forbids it.
+/// Opens one of the file's Links. Under a quarantine it waits, suspended. False if it is held, or a
+/// node is gone.
 pub fn open(db: &Db<'_>, by: Author<'_>, key: &LinkKey, touched: &mut Touched) -> Result<bool> {
     let Some(row) = db.file_link(key)?.filter(|row| row.held_by.is_none()) else {
         return Ok(false);
     };
     match links::live(db, key)? {
         Some(link) => touched.push(link.id, false),
-        None if !nodes::is_linkable(db, key)? => return Ok(false),
+        None if !nodes::are_present(db, key)? => return Ok(false),
         None => {
             let by = Author {
                 reason: if row.reason.is_empty() { by.reason } else { &row.reason },

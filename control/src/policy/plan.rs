@@ -37,6 +37,12 @@ pub fn plan(db: &Db<'_>, policy: &Policy, adopt: bool) -> Result<Plan> {
             None if is_quarantined(key) => leave(Left::Quarantined, None),
             None => opening.push((wanted.layer, key, PlanAction::Open)),
             Some(link) => match link.managed_by {
+                Manager::File
+                    if wanted.check.is_some()
+                        && before.get(key).is_some_and(|row| row.unchecked) =>
+                {
+                    opening.push((wanted.layer, key, PlanAction::Check))
+                }
                 Manager::File => unchanged += 1,
                 Manager::Operator if !adopt => leave(Left::HandMade, Some(link.created_by)),
                 // Left to its requests, it would close with the last of them.
@@ -56,7 +62,7 @@ pub fn plan(db: &Db<'_>, policy: &Policy, adopt: bool) -> Result<Plan> {
         let hand_made = db.effective_link(key)?.filter(|link| link.managed_by == Manager::Operator);
         Ok(PlanStep {
             action,
-            check: policy.links[key].check.clone().filter(|_| action == PlanAction::Open),
+            check: policy.links[key].check.clone().filter(|_| action != PlanAction::Adopt),
             disabled_by: hand_made.and_then(|link| link.disabled_by),
             layer: policy.layers[layer].name.clone(),
             link: key.clone(),

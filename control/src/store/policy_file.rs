@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 
 const REVISIONS_KEPT: u64 = 200;
 const REVISION: &str = "SELECT number, applied_by, applied_at, opened, adopted, closed, reason";
-const FILE_LINK: &str = "SELECT source, target, protocol, port, layer, position, reason, wanted, held_by FROM file_links";
+const FILE_LINK: &str = "SELECT source, target, protocol, port, layer, position, reason, wanted, held_by, unchecked FROM file_links";
 
 #[derive(Clone, Debug, Default)]
 pub struct FileLink {
@@ -23,6 +23,7 @@ pub struct FileLink {
     pub reason: String,
     pub wanted: bool,
     pub held_by: Option<String>,
+    pub unchecked: bool,
 }
 
 impl Db<'_> {
@@ -71,7 +72,7 @@ impl Db<'_> {
     /// The Links that were wanted before keep their rows, until [`Self::forget_unwanted`].
     pub fn want(&self, policy: &Policy) -> Result<()> {
         self.run("UPDATE file_links SET was_wanted = wanted, wanted = 0", [])?;
-        let sql = "INSERT INTO file_links VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, NULL, 0)
+        let sql = "INSERT INTO file_links VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, NULL, 0, 0)
                    ON CONFLICT DO UPDATE SET layer = ?5, position = ?6, reason = ?7, wanted = 1";
         policy.links.iter().try_for_each(|(key, wanted)| {
             let ((source, target, protocol, port), layer) =
@@ -103,6 +104,12 @@ impl Db<'_> {
         .map(drop)
     }
 
+    pub fn set_unchecked(&self, key: &LinkKey, unchecked: bool) -> Result<()> {
+        let (source, target, protocol, port) = fields(key);
+        let sql = format!("UPDATE file_links SET unchecked = ?5 WHERE {KEY}");
+        self.run(&sql, (source, target, protocol, port, unchecked)).map(drop)
+    }
+
     pub fn set_hold(&self, key: &LinkKey, actor: Option<&str>) -> Result<()> {
         let (source, target, protocol, port) = fields(key);
         let sql = format!("UPDATE file_links SET held_by = ?5 WHERE {KEY}");
@@ -131,6 +138,7 @@ fn file_link(row: &Row<'_>) -> rusqlite::Result<(LinkKey, FileLink)> {
         reason: row.get(6)?,
         wanted: row.get(7)?,
         held_by: row.get(8)?,
+        unchecked: row.get(9)?,
     };
     Ok((key.map_err(damaged)?, link))
 }

@@ -75,6 +75,8 @@ pub enum PlanAction {
     Open,
     /// It is open already, and becomes the file's, with no end.
     Adopt,
+    /// An order opened it, and ended before its check had passed.
+    Check,
     Close,
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Action;
-use crate::{NodeId, Port, UrlPath};
+use crate::{LinkKey, NodeId, Port, Protocol, UrlPath};
 
 /// A TCP connection, and with a path an HTTP request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -59,6 +59,13 @@ pub enum TaskOutcome {
     Failed,
     /// The work may have been done, or may yet be.
     Unknown,
+}
+
+impl Probe {
+    /// The Link that it goes through, unless it is of the node itself.
+    pub fn link_from(&self, node: &NodeId) -> Option<LinkKey> {
+        LinkKey::new(node.clone(), self.target.clone(), Protocol::Tcp, self.port).ok()
+    }
 }
 
 impl std::fmt::Display for Probe {

@@ -44,6 +44,13 @@ fn a_parallel_stage_loses_only_the_node_and_a_serial_one_the_order() {
         ),
         ("", "parallel", &["restart a", "restart b", "restart c"], &[all], OrderState::Failed),
         ("max_failures: 1", "parallel", &["restart a", "restart b"], &[all], OrderState::Failed),
+        (
+            "batch_size: 1\nmax_failures: 2",
+            "parallel",
+            &["restart a", "restart b"],
+            &["restart a", "restart b", "restart c", "check-port c"],
+            OrderState::Succeeded,
+        ),
         ("", "serial", &["restart b"], &["restart a", "restart b"], OrderState::Failed),
     ] {
         let template =
@@ -107,6 +114,22 @@ fn orders_take_turns_on_a_shared_node_and_run_side_by_side_elsewhere() {
             "start b, start a, start c"
         ]
     );
+}
+
+#[test]
+fn a_wait_is_logged_once_and_a_finished_restart_has_no_drain_to_undo() {
+    let template = "stages: [{task: drain}, {task: reopen}]";
+    let mut board = board([restart(1, "a", template), restart(2, "a", template)]);
+    (0..3).for_each(|_| board.tick(at(0)));
+    let notes = board
+        .take_log()
+        .into_iter()
+        .filter(|it| it.2.event == "waiting")
+        .map(|it| (it.0, it.2.note));
+    assert_eq!(Vec::from_iter(notes), [(2, "change order 1 has some of its nodes".into())]);
+    play(&mut board, &[]);
+    board.steer(1, Steer::Rollback, None, "op", at(0));
+    assert_eq!((play(&mut board, &[]).len(), state(&board)), (0, OrderState::RolledBack));
 }
 
 #[test]

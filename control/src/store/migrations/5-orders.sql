@@ -2,6 +2,8 @@
 ALTER TABLE policies ADD COLUMN drains_until INTEGER;
 -- By the revision before the newest, for a rollback.
 ALTER TABLE file_links ADD COLUMN was_wanted INTEGER NOT NULL DEFAULT 0;
+-- An order was to check it, and has not.
+ALTER TABLE file_links ADD COLUMN unchecked INTEGER NOT NULL DEFAULT 0;
 
 -- Columns that hold an object are JSON. `orders` and `order_tasks` are what `order_log` adds up to.
 CREATE TABLE orders (

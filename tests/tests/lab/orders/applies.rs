@@ -94,3 +94,36 @@ fn no_order_or_rollback_reopens_what_a_disable_or_a_quarantine_closed() -> Resul
     expect_closed(&of_b[2..])?;
     scene.close()
 }
+
+#[test]
+fn a_check_that_never_passed_is_made_again_and_needed_layers_get_the_first_batches() -> Result<()> {
+    let scene = Scene::new(["web"])?;
+    let (hub, [web], peer) = (&scene.lab.hub, &scene.nodes, &scene.peer);
+    let (old, front) = ([web.tcp(peer, 22)], [peer.tcp(web, 80)]);
+    scene.apply("links: [{from: web, to: peer, ports: [22]}]", "")?.success()?;
+    let file = "
+        layers:
+          data: {links: [{from: web, to: peer, ports: [5432], check: port}]}
+          app: {needs: data, links: [{from: peer, to: web, ports: [80]}]}
+        enable: app";
+    for _ in 0..2 {
+        scene
+            .apply(file, "--batches 2 --no-rollback --check-timeout 1s")?
+            .refusal("check data failed")?;
+        expect_open(&old)?;
+        expect_closed(&front)?;
+    }
+
+    // What a rollback gives back under a quarantine waits for the release.
+    serve_http(peer, 5432, 200)?;
+    scene.apply(file, "")?.success()?;
+    assert!(scene.apply(file, "")?.success()?.ends_with("changed=0\n"));
+    expect_open(&front)?;
+    hub.smm("node quarantine web")?;
+    hub.smm("change rollback 3")?;
+    expect_closed(&old)?;
+    hub.smm("node release web")?;
+    expect_open(&old)?;
+    expect_closed(&front)?;
+    scene.close()
+}
