@@ -49,6 +49,16 @@ blocked() { expect "$1 to $2:$3" blocked "$(on "$1" "$PROBE" connect "$2" "$3")"
 # usage: background HOST NAME COMMAND...    It runs as the unit NAME, for two minutes at most.
 background() { on "$1" systemd-run --quiet --collect --property=RuntimeMaxSec=120 --unit="$2" "${@:3}"; }
 
+# usage: ask_for_restart HOST USER UNIT    As the agent does. It prints the answer.
+ask_for_restart() {
+    jq -cn --arg unit "$3" '{run: "by-hand", verb: "restart", $unit}' |
+        on "$1" runuser -u "$2" -- socat -t 10 - UNIX-CONNECT:/run/smm-units.sock
+}
+
+units_socket_answers() {
+    [[ $(ask_for_restart "$1" smm-agent unlisted) = *'not in Agent__Units'* ]] || fail "smm-units.socket does not answer on $1"
+}
+
 # Prints the one command of the README's install section that matches.
 readme_command() {
     local found

@@ -10,7 +10,8 @@ export HUB_SSH_HOST=hub HUB_SSH_USER=admin SOURCE_SSH_HOST=source SOURCE_SSH_USE
 nothing_is_left() {
     expect "open Links" 0 "$(smm link list --json | jq length)"
     expect "operators" revoked "$(smm operator list --json | jq -r 'map(.status) | unique | join(" ")')"
-    expect "archives" "" "$(on hub find /var/backups -maxdepth 2 -path '*/smm/*' -name '*.tar*')"
+    # A restore keeps what it replaced.
+    expect "archives" smm-replaced "$(on hub ls /var/backups/smm | sed 's/-[0-9].*//')"
 }
 
 SMM_ACCEPT_RESTORE=1 SMM_ACCEPT_REBOOT=1 ../three-server-mesh.sh | tee "$BED/mesh.log"

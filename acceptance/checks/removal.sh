@@ -37,6 +37,8 @@ install_package hub smm-hub
 eventually 30 passes source "$HOME_IP" 22
 ok "installing it again brings them back"
 
+# Its service leaves a folder in /run.
+units_socket_answers source
 for pair in hub:smm-hub source:smm-agent; do
     host=${pair%:*}
     [ -n "$(traces "$host")" ] || fail "no trace of smm was found on $host before the purge"

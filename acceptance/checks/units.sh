@@ -5,9 +5,16 @@
 
 watchdog_moved() { [ "$(property "$1" "$2" WatchdogTimestampMonotonic)" != "$3" ]; }
 
+# usage: check_exposure HOST UNIT MOST_IN_TENTHS
+check_exposure() {
+    local exposure
+    exposure=$(on "$1" systemd-analyze security --threshold="$3" "$2" | tail -n 1) || fail "too exposed: $exposure"
+    ok "$2 has an exposure of $(grep -oE '[0-9]+\.[0-9]' <<<"$exposure")"
+}
+
 # usage: check_unit HOST UNIT MOST_EXPOSURE_IN_TENTHS
 check_unit() {
-    local host=$1 unit=$2 exposure
+    local host=$1 unit=$2
     expect "$unit's type" notify "$(property "$host" "$unit" Type)"
     expect "$unit at boot" enabled "$(property "$host" "$unit" UnitFileState)"
     expect "$unit's crashes" 0 "$(property "$host" "$unit" NRestarts)"
@@ -18,8 +25,7 @@ check_unit() {
 
     on "$host" journalctl --unit="$unit" --output=json | jq -es 'any(.[] | keys[]; startswith("SMM_"))' >/dev/null ||
         fail "$unit logs no structured field"
-    exposure=$(on "$host" systemd-analyze security --threshold="$3" "$unit" | tail -n 1) || fail "too exposed: $exposure"
-    ok "$unit has an exposure of $(grep -oE '[0-9]+\.[0-9]' <<<"$exposure")"
+    check_exposure "$@"
 
     on "$host" systemctl stop "$unit"
     expect "$unit's stop" "inactive success" "$(property "$host" "$unit" ActiveState) $(property "$host" "$unit" Result)"
@@ -30,6 +36,12 @@ check_unit hub smm-control 62
 check_unit hub smm-firewall 30
 check_unit home smm-agent 30
 ok "each logs with fields, and stops cleanly"
+check_exposure home smm-units@any 15
+
+[[ $(smm console 2>&1) = *http://127.0.0.1:7444/* ]] || fail "smm console prints no link"
+[[ $(on hub curl --silent --show-error --fail http://127.0.0.1:7444/) = *'<title>'* ]] || fail "the console serves no page"
+blocked source hub.example.com 7444
+ok "the console is served, on loopback alone"
 
 on hub useradd --groups smm-admin member
 on hub useradd outsider

@@ -33,7 +33,8 @@ links=$(smm link list --history --json | jq -c 'map(.id)')
 
 upgrade hub smm-hub smm-firewall smm-control
 upgrade home smm-agent smm-agent
-upgrade source smm-agent smm-agent
+upgrade source smm-agent smm-agent smm-units.socket
+units_socket_answers source
 
 expect "the policies" "$links" "$(smm link list --history --json | jq -c 'map(.id)')"
 on hub grep -q ^Control__LinkReconciliationSeconds=30 /etc/smm/control.env
