@@ -78,10 +78,6 @@ impl TlsKey {
             .and_then(|csr| csr.pem())
             .map_err(unusable)
     }
-
-    pub fn as_pem(&self) -> &str {
-        &self.0
-    }
 }
 
 impl fmt::Debug for TlsKey {

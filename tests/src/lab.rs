@@ -1,4 +1,5 @@
 use std::fs::File;
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -82,6 +83,23 @@ impl Lab {
                  ip route add default via 192.168.1.1")?;
         Self::teach_hub_name(&host)?;
         Ok(host)
+    }
+
+    /// Gives the hub another network, and has `node` route that network into its tunnel. Returns a
+    /// printer there, and the hub as its gateway.
+    pub fn add_lan(&self, node: &Node) -> Result<(Node, Node)> {
+        let printer =
+            Node { host: Host::boot("printer")?, address: Ipv4Addr::new(198, 51, 100, 2) };
+        let gateway = Node { host: self.hub.host.clone(), address: Ipv4Addr::new(198, 51, 100, 1) };
+        gateway.host.cable("lan", &printer.host, "lan")?;
+        for end in [&gateway, &printer] {
+            end.host
+                .sh(&format!("ip address add {}/24 dev lan; ip link set lan up", end.address))?;
+        }
+        printer.host.run(&format!("ip route add default via {}", gateway.address))?;
+        node.host.sh("wg set smm0 peer $(wg show smm0 peers) allowed-ips 0.0.0.0/0
+             ip route add 198.51.100.0/24 dev smm0")?;
+        Ok((printer, gateway))
     }
 
     /// A new host whose agent has joined and runs.

@@ -8,7 +8,7 @@ use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
 
 use super::Db;
-use super::row::{Columns, Filter, damaged};
+use super::row::{Columns, Filter};
 use crate::error::{Error, Result};
 
 /// What the reconciler reads. [`LINK`] starts with the same columns.
@@ -245,8 +245,7 @@ pub(super) fn fields(key: &LinkKey) -> (&str, &str, &str, u16) {
 fn policy(row: &Row<'_>) -> rusqlite::Result<Policy> {
     Ok(Policy {
         id: row.parsed(0)?,
-        key: LinkKey::new(row.parsed(1)?, row.parsed(2)?, row.parsed(3)?, row.port(4)?)
-            .map_err(damaged)?,
+        key: row.link_key(1)?,
         version: row.get(5)?,
         desired: row.parsed(6)?,
         actual: row.parsed(7)?,

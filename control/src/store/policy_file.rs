@@ -9,7 +9,7 @@ use smm_policy::Policy;
 
 use super::Db;
 use super::policies::{KEY, fields};
-use super::row::{Columns, damaged};
+use super::row::Columns;
 use crate::error::{Error, Result};
 
 const REVISIONS_KEPT: u64 = 200;
@@ -131,7 +131,7 @@ fn revision(row: &Row<'_>) -> rusqlite::Result<Revision> {
 }
 
 fn file_link(row: &Row<'_>) -> rusqlite::Result<(LinkKey, FileLink)> {
-    let key = LinkKey::new(row.parsed(0)?, row.parsed(1)?, row.parsed(2)?, row.port(3)?);
+    let key = row.link_key(0)?;
     let link = FileLink {
         layer: row.get(4)?,
         position: row.get(5)?,
@@ -140,5 +140,5 @@ fn file_link(row: &Row<'_>) -> rusqlite::Result<(LinkKey, FileLink)> {
         held_by: row.get(8)?,
         unchecked: row.get(9)?,
     };
-    Ok((key.map_err(damaged)?, link))
+    Ok((key, link))
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use rusqlite::types::{FromSqlError, Value};
 use rusqlite::{ParamsFromIter, Result, Row, params_from_iter};
-use smm_model::{Port, Time};
+use smm_model::{LinkKey, Port, Time};
 
 pub trait Columns {
     fn optional<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
@@ -20,6 +20,13 @@ pub trait Columns {
         column: usize,
     ) -> Result<T> {
         self.optional(column)?.ok_or(FromSqlError::InvalidType.into())
+    }
+
+    /// From four columns in a row: source, target, protocol and port.
+    fn link_key(&self, first: usize) -> Result<LinkKey> {
+        let (source, target) = (self.parsed(first)?, self.parsed(first + 1)?);
+        LinkKey::new(source, target, self.parsed(first + 2)?, self.port(first + 3)?)
+            .map_err(damaged)
     }
 }
 

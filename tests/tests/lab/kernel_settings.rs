@@ -1,11 +1,10 @@
 //! P1 to P4 under every `rp_filter`, with the global `ip_forward` on and off.
 
-use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_lab::probe::{Path, Stream, expect_closed, expect_open, ping};
-use smm_lab::{Host, Lab, Node, eventually, slowed};
+use smm_lab::{Lab, Node, eventually, slowed};
 
 macro_rules! cases {
     ($($name:ident: $rp_filter:literal, $ip_forward:literal;)*) => {$(
@@ -97,15 +96,7 @@ fn promises_hold(rp_filter: u8, ip_forward: u8) -> Result<()> {
 
 /// Gives the hub another network, and has a hostile node route that network into the tunnel.
 fn paths_to_and_from_a_lan(lab: &Lab, node: &Node, port: u16) -> Result<Vec<Path>> {
-    let printer = Node { host: Host::boot("printer")?, address: Ipv4Addr::new(198, 51, 100, 2) };
-    let gateway = Node { host: lab.hub.host.clone(), address: Ipv4Addr::new(198, 51, 100, 1) };
-    gateway.host.cable("lan", &printer.host, "lan")?;
-    for end in [&gateway, &printer] {
-        end.host.sh(&format!("ip address add {}/24 dev lan; ip link set lan up", end.address))?;
-    }
-    printer.host.run(&format!("ip route add default via {}", gateway.address))?;
-    node.host.sh("wg set smm0 peer $(wg show smm0 peers) allowed-ips 0.0.0.0/0
-         ip route add 198.51.100.0/24 dev smm0")?;
+    let (printer, gateway) = lab.add_lan(node)?;
     let pairs = [(node, &printer), (&printer, node), (node, &gateway)];
     Ok(pairs.iter().flat_map(|(source, target)| source.tcp_and_udp(target, port)).collect())
 }

@@ -1,6 +1,5 @@
 //! One lab of the campaign: a hub, two agents, a plain peer, a LAN, and the paths among them.
 
-use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
@@ -8,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use smm_lab::probe::Path;
-use smm_lab::{Agent, Host, Lab, Node, PATIENCE};
+use smm_lab::{Agent, Lab, PATIENCE};
 use smm_model::api::Link;
 
 use crate::kernel::Snapshot;
@@ -62,7 +61,7 @@ impl World {
         };
         let (a, b) = (enlist("a")?, enlist("b")?);
         let (c, hub) = (lab.join("c")?, lab.hub.node.clone());
-        let (printer, gateway) = add_lan(&lab, &c)?;
+        let (printer, gateway) = lab.add_lan(&c)?;
         let paths = vec![
             b.tcp(&a, 4000),
             c.udp(&b, 4001),
@@ -163,18 +162,4 @@ impl World {
             Some(format!("{way} does not cross `{}`", record.path))
         })
     }
-}
-
-/// Gives the hub another network, and has `node` route that network into its tunnel.
-fn add_lan(lab: &Lab, node: &Node) -> Result<(Node, Node)> {
-    let printer = Node { host: Host::boot("printer")?, address: Ipv4Addr::new(198, 51, 100, 2) };
-    let gateway = Node { host: lab.hub.host.clone(), address: Ipv4Addr::new(198, 51, 100, 1) };
-    gateway.host.cable("lan", &printer.host, "lan")?;
-    for end in [&gateway, &printer] {
-        end.host.sh(&format!("ip address add {}/24 dev lan; ip link set lan up", end.address))?;
-    }
-    printer.host.run(&format!("ip route add default via {}", gateway.address))?;
-    node.host.sh("wg set smm0 peer $(wg show smm0 peers) allowed-ips 0.0.0.0/0
-         ip route add 198.51.100.0/24 dev smm0")?;
-    Ok((printer, gateway))
 }
