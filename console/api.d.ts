@@ -18,6 +18,7 @@ declare namespace Api {
     createdBy: string;
     disabledBy: string | null;
     expiresAt: string | null;
+    drainsUntil?: string | null;
     updatedAt: string;
     lastError: string | null;
     usage?: { connections: number; bytes: number };
@@ -114,6 +115,47 @@ declare namespace Api {
     action: string;
     subject: string;
     details: Record<string, unknown>;
+  }
+
+  interface OrderHead {
+    id: number;
+    title: string;
+    state: "running" | "paused" | "rollingBack" | "succeeded" | "failed" | "rolledBack" | "aborted";
+    note: string;
+    version: number;
+    batch: number;
+    batches: number;
+    resumesAt: string | null;
+    createdBy: string;
+    createdAt: string;
+  }
+
+  interface Order extends OrderHead {
+    stages: Stage[];
+    tasks: Task[];
+  }
+
+  interface Stage {
+    batch: number;
+    name: string;
+    serial: boolean;
+  }
+
+  interface Task {
+    stage: number;
+    node: string;
+    action: { type: string };
+    state:
+      "pending" | "running" | "stuck" | "done" | "failed" | "skipped" | "leftOut" | "cancelled";
+  }
+
+  interface LogLine {
+    sequence: number;
+    at: string;
+    by: string | null;
+    task: number | null;
+    event: string;
+    note: string;
   }
 
   interface Status {

@@ -52,16 +52,17 @@ async function follow() {
   try {
     const reader = await events(own.signal);
     // Once at the start too, for what happened before the stream began.
-    do hearNews();
+    do hurry();
     while (!(await reader.read()).done);
   } catch {
     // The refresh meets the same fault, and shows it.
   }
   if (stream === own) stream = null;
-  hearNews();
+  hurry();
 }
 
-function hearNews() {
+/** Has the next read come as soon as it may. */
+export function hurry() {
   isStale = true;
   schedule();
 }

@@ -6,7 +6,7 @@ import { refresh } from "./live.js";
 import { prose } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
-/** @typedef {"good" | "wait" | "bad" | "quiet"} Tone */
+/** @typedef {"good" | "busy" | "wait" | "bad" | "quiet"} Tone */
 
 /**
  * @typedef {object} View

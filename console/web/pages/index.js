@@ -1,4 +1,5 @@
 import { audit } from "./audit.js";
+import { changes } from "./changes.js";
 import { denied } from "./denied.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
@@ -15,5 +16,6 @@ export const PAGES = [
   { name: "nodes", title: "Nodes", open: nodes },
   { name: "denied", title: "Denied", open: denied },
   { name: "requests", title: "Requests", open: requests },
+  { name: "changes", title: "Changes", open: changes },
   { name: "audit", title: "Audit", open: audit },
 ];

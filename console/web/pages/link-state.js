@@ -9,6 +9,7 @@ const STATES = {
   Suspended: ["wait", "suspended"],
   Connecting: ["wait", "connecting"],
   Disconnecting: ["wait", "disconnecting"],
+  Draining: ["wait", "draining"],
   Failed: ["bad", "failed"],
   Partial: ["bad", "not confirmed closed"],
   Disabled: ["quiet", "disabled"],

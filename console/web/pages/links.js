@@ -1,4 +1,4 @@
-import { get } from "../lib/api.js";
+import { get, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { refresh } from "../lib/live.js";
 import { Pager, action, aside, badge, empty, filter, path, said, table } from "../lib/parts.js";
@@ -56,6 +56,7 @@ export class LinkList {
         Link: path,
         State: (link) => [
           badge(...longState(link, nodes)),
+          link.actualState === "Draining" && draining(link),
           link.lastError && aside(link.lastError),
         ],
         Ends: ending,
@@ -89,6 +90,12 @@ export class LinkList {
     this.usage = new Map(rows.map((link) => [link.id, link.usage]));
     await refresh();
   }
+}
+
+/** @param {Api.Link} link */
+function draining({ drainsUntil: end }) {
+  const hasGrace = end && Date.parse(end) > Date.now() + session.skew;
+  return aside("no new connections; live ones", hasGrace ? [": ", countdown(end)] : " have ended");
 }
 
 /** @param {Api.Link} link */

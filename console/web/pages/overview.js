@@ -1,9 +1,11 @@
 import { get, list } from "../lib/api.js";
 import { byId, h } from "../lib/dom.js";
 import { refresh } from "../lib/live.js";
-import { aside, nodeLink, route } from "../lib/parts.js";
+import { aside, badge, nodeLink, route } from "../lib/parts.js";
 import { ago, count, statusName } from "../lib/words.js";
 import { meshPicture } from "../pictures/mesh.js";
+import { StuckOrders, isUnderWay } from "./change-state.js";
+import { changeTable } from "./changes.js";
 import { newLinkButton } from "./link-forms.js";
 import { stateName } from "./link-state.js";
 import { toneOf } from "./node.js";
@@ -15,9 +17,11 @@ import { requestTable } from "./requests.js";
 const MOST_DOTS = 150;
 const MOST_PAIRS = 2000;
 const MOST_REQUESTS = 3;
+const NEWEST_CHANGES = 200;
 
 /** @returns {import("../lib/parts.js").View} */
 export function overview() {
+  const stuck = new StuckOrders();
   let chosen = "";
   const choose = (/** @type {string} */ name) => {
     chosen = name;
@@ -26,12 +30,22 @@ export function overview() {
   return {
     actions: newLinkButton(),
     async load({ status, waiting }) {
-      const [nodes, pairs] = await Promise.all([
+      const [nodes, pairs, orders] = await Promise.all([
         get("/agents"),
         list("/pairs", { limit: MOST_PAIRS }),
+        get("/changes", { limit: NEWEST_CHANGES }),
       ]);
+      const underWay = orders.filter(isUnderWay);
       return [
         tiles(status),
+        status.links.Draining > 0 && drained(status.links.Draining),
+        underWay.length > 0 &&
+          h(
+            "section",
+            { class: "body", "data-key": "changes" },
+            h("h2", {}, "Changes under way"),
+            changeTable(underWay, await stuck.among(underWay)),
+          ),
         waiting.length > 0 &&
           h(
             "section",
@@ -44,6 +58,18 @@ export function overview() {
       ];
     },
   };
+}
+
+/** @param {number} links */
+function drained(links) {
+  return h(
+    "p",
+    { class: "summary" },
+    badge("wait", `${count(links, "Link")} draining`),
+    " A draining Link takes no new connection until a ",
+    h("a", { href: "#/changes" }, "change order"),
+    " reopens it or is rolled back.",
+  );
 }
 
 /** @param {Api.Status} status */
@@ -161,12 +187,12 @@ function map(nodes, pairs, isCut, wanted, choose) {
         "ul",
         { class: "legend" },
         key("good", `online, or ${statusName("active")}`),
-        key("stroke open", "open"),
         key("bad", "offline"),
-        key("stroke wait", "waiting"),
         key("wait", "quarantined"),
-        key("stroke bad", "drifted"),
         key("quiet", statusName("reserved")),
+        key("stroke open", "open"),
+        key("stroke wait", "waiting or draining"),
+        key("stroke bad", "drifted"),
       ),
     ),
   );

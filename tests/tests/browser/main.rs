@@ -1,5 +1,6 @@
 //! The console in headless Chromium, against the lab. `make test-console` runs these.
 
+mod changes;
 mod mishaps;
 mod packets;
 mod pages;

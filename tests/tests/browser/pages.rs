@@ -13,7 +13,14 @@ fn empty_pages_say_what_to_do_and_a_reader_is_shown_out_when_revoked() -> Result
     let mut lab = Lab::named(&[])?;
     let mut tab = Tab::signed_in(&lab.hub)?;
     assert_eq!(tab.ask(json!(["evaluate", "location.hash + document.cookie"]))?, "#/");
-    let advice = ["Add your first", "add a node", "Add your first", "Try the", "smm-agent request"];
+    let advice = [
+        "Add your first",
+        "add a node",
+        "Add your first",
+        "Try the",
+        "smm-agent request",
+        "smm apply",
+    ];
     for (page, advice) in PAGES.into_iter().zip(advice) {
         tab.visit(page)?;
         tab.see(&format!(".empty:has-text('{advice}')"))?;

@@ -1,0 +1,53 @@
+// Steers a change order.
+
+import { change } from "../lib/api.js";
+import { ask, reasonField, toast } from "../lib/forms.js";
+import { action } from "../lib/parts.js";
+import { oneTap } from "../lib/steady.js";
+import { isStuck, isUnderWay } from "./change-state.js";
+
+const QUESTIONS = {
+  abort: {
+    verb: "Abort",
+    text: "It stops here, and nothing is undone. A restart that has begun runs on, and a drained node stays drained.",
+  },
+  rollback: {
+    verb: "Roll back",
+    text: "This closes what the order opened, opens what it closed or drained, and starts what it stopped. A Link that an operator disabled stays closed.",
+  },
+};
+
+/** @param {Api.Order} order */
+export function orderButtons(order) {
+  const confirmed = (/** @type {keyof typeof QUESTIONS} */ command) => {
+    const { verb, text } = QUESTIONS[command];
+    const form = { title: `${verb} change ${order.id}`, text, verb, danger: true };
+    const submit = (/** @type {Record<string, string>} */ { reason }) =>
+      steer(order, { command, reason: reason || null });
+    return action(verb, () => ask({ ...form, fields: reasonField(), submit }), "danger");
+  };
+  return [
+    order.state === "paused" && oneTap("Continue", () => steer(order, { command: "continue" })),
+    taskButtons(order, order.tasks),
+    isUnderWay(order) && confirmed("abort"),
+    !["rollingBack", "rolledBack"].includes(order.state) && confirmed("rollback"),
+  ];
+}
+
+/** @param {Api.Order} order @param {Api.Task[]} tasks @param {string} [node] Whose tasks alone. */
+export function taskButtons(order, tasks, node) {
+  const where = node ? ` on ${node}` : "";
+  const canSkip = (/** @type {Api.Task} */ task) =>
+    task.action.type === "check" && (isStuck(task) || task.state === "running");
+  return [
+    tasks.some(isStuck) && oneTap(`Retry${where}`, () => steer(order, { command: "retry", node })),
+    tasks.some(canSkip) &&
+      oneTap(`Skip checks${where}`, () => steer(order, { command: "skip", node })),
+  ];
+}
+
+/** @param {Api.Order} order @param {object} body */
+async function steer({ id }, body) {
+  const { changed } = await change(`/changes/${id}/steer`, body);
+  if (!changed) toast("wait", `Change ${id} had moved on, so nothing was done.`);
+}
