@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Something keeps changing smm's table. Run: smm events --last 50"
+      - alert: SmmLinksLeftDrained
+        expr: smm_links{state="Draining"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A change order runs long, or has left a node drained. Run: smm change list"
       - alert: SmmNodeOffline
         expr: smm_node_online == 0
         for: 5m
