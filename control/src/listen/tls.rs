@@ -36,8 +36,9 @@ use crate::identity::authority::Presented;
 use crate::settings::Settings;
 use crate::store::lock;
 
-/// Connections with no identity, handshakes included: room for 1,000 agents that arrive at once.
-const STRANGERS: usize = 1280;
+/// Connections with no identity, handshakes included: room for 1,000 agents that arrive at once,
+/// each with a report and a long poll.
+const STRANGERS: usize = 2560;
 const PER_NODE: usize = 16;
 const PER_OPERATOR: usize = 128;
 const BACKLOG: u32 = 4096;

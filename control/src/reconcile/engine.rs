@@ -21,7 +21,7 @@ use super::request::{Done, Message, Request, answer};
 use super::{Helper, HelperError, MeshFolder};
 use crate::error::Result;
 use crate::monitor::counters;
-use crate::store::Store;
+use crate::store::{Db, Store};
 
 /// The longest sleep: it feeds the watchdog, and bounds what a step of the wall clock can delay.
 const TICK: Duration = Duration::from_millis(500);
@@ -123,6 +123,12 @@ impl<H: Helper> Engine<H> {
             || self.retry.is_due(now)
             || stamp != self.nodes_stamp
         {
+            // Damage to the file, between control's reading and the helper's, fails a connect.
+            let has_failed =
+                |db: &Db<'_>| Ok(db.open_link_counts()?.contains_key(&ActualState::Failed));
+            if stamp != self.nodes_stamp && self.store.read(has_failed).unwrap_or(false) {
+                self.schedule.hasten(now);
+            }
             self.nodes_stamp = stamp;
             let requests = std::mem::take(&mut self.waiting);
             self.serve(requests);

@@ -43,6 +43,20 @@ fn a_policy_that_always_fails_gets_three_prompt_passes_and_one_warning() {
 }
 
 #[test]
+fn a_connect_that_failed_is_tried_again_as_soon_as_the_nodes_file_changes() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    world.kernel.borrow_mut().refuses.insert(link.clone());
+    world.open(&link, None);
+    world.settle();
+    world.kernel.borrow_mut().refuses.clear();
+    world.settle();
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Failed);
+    world.add_node("late", Some(9));
+    world.settle();
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Active);
+}
+
+#[test]
 fn a_deferred_policy_does_not_hold_the_marker_and_opens_on_activation() {
     let (mut world, waiting) = (World::new(), key("a:late:tcp:22"));
     world.open(&waiting, None);

@@ -192,6 +192,8 @@ impl fmt::Display for Way {
 
 fn bound(node: &Node, protocol: Protocol, port: u16) -> Result<Socket> {
     let socket = node.host.enter(|| socket(protocol))?;
+    // With reuse on, the kernel may pick one port for two UDP sockets, and one gets both's answers.
+    socket.set_reuse_address(port != 0)?;
     socket.bind(&SocketAddr::from((node.address, port)).into())?;
     Ok(socket)
 }
