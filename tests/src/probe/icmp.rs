@@ -5,6 +5,7 @@ use anyhow::Result;
 use socket2::{Domain, Socket, Type};
 
 use super::Protocol;
+use super::path::means_no_answer;
 use super::tap::Tap;
 use crate::Node;
 
@@ -17,7 +18,10 @@ const TIME_EXCEEDED: u8 = 11;
 pub fn ping(source: &Node, target: &Node) -> Result<bool> {
     let tap = Tap::open(source, ICMP)?;
     let tag = fresh_tag();
-    send(source, target, [&[ECHO_REQUEST, 0, 0, 0][..], &tag, &[0, 1]].concat())?;
+    match send(source, target, [&[ECHO_REQUEST, 0, 0, 0][..], &tag, &[0, 1]].concat()) {
+        Err(error) if means_no_answer(&error) => return Ok(false),
+        sent => sent?,
+    }
     tap.sees(target.address, |icmp| {
         icmp.first() == Some(&ECHO_REPLY) && icmp.get(4..6) == Some(&tag)
     })

@@ -56,7 +56,11 @@ fn why_stops_at_the_first_thing_in_the_policy_and_its_fix_works() -> Result<()> 
         ("link extend alpha beta 22 --for 1s", "link-expired", "expired at"),
     ] {
         lab.hub.smm(change)?;
-        eventually("it is blocked", || Ok(why(&lab, "alpha beta 22")?["cause"] == cause))?;
+        // The policy ends to the millisecond, and the kernel's element within a second of it.
+        eventually("the kernel has let go", || {
+            let policy = lab.hub.policy(&path[0])?;
+            Ok(matches!(policy["actualState"].as_str(), Some("Disabled" | "Suspended")))
+        })?;
         expect_closed(&path)?;
         lab.hub.host.sh(&blocked(&lab, "alpha beta 22", cause, said)?)?;
         expect_open(&path)?;

@@ -58,5 +58,10 @@ fn the_probes_tell_open_from_closed() -> Result<()> {
     assert!(!paths[0].is_open()? && !paths[1].is_open()? && !ping(&a, &b)?);
     let [forth, back] = streams[1].directions();
     assert!(forth.received + 10 < forth.sent && forth.received < back.received);
+
+    // An end with no address answers nothing, but proves no path closed.
+    a.host.run("ip address flush dev eth0")?;
+    assert!(!paths[0].is_open()? && !paths[1].is_open()? && !ping(&a, &b)?);
+    assert!(expect_closed(&paths).is_err());
     Ok(())
 }
