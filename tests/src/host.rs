@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::stat::{Mode, umask};
 
-use crate::Outcome;
+use crate::{Outcome, eventually};
 
 const SEARCH_PATH: &str =
     "/run/lab/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -63,6 +63,21 @@ impl Host {
             work()
         })
         .with_context(|| format!("on {}", self.name()))
+    }
+
+    /// Like [`Host::enter`], for work that takes a port. A socket that this process has closed keeps
+    /// its port until every child that other threads are starting has exec'd.
+    #[track_caller]
+    pub fn bind<T: Send>(&self, work: impl Fn() -> io::Result<T> + Sync) -> Result<T> {
+        let mut bound = None;
+        eventually(&format!("the port on {} is free", self.name()), || {
+            bound = self.enter(|| match work() {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => Ok(None),
+                other => other.map(Some),
+            })?;
+            Ok(bound.is_some())
+        })?;
+        bound.context("no socket")
     }
 
     /// Starts a command, made by [`Host::command`], as a process of the host and a child of ours.

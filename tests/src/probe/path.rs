@@ -140,7 +140,7 @@ impl Path {
 
     fn socket(&self, node: &Node, port: u16) -> Result<Socket> {
         let (kind, protocol) = self.protocol.into_socket();
-        node.host.enter(|| {
+        node.host.bind(|| {
             let socket = Socket::new(Domain::IPV4, kind, Some(protocol))?;
             // A stream may hold the port, as may a child of another thread until it has exec'd.
             if port != 0 {

@@ -183,7 +183,7 @@ fn a_session_has_its_operators_rights_and_ends_with_them() -> Result<()> {
 #[test]
 fn a_busy_port_stops_no_link_and_a_tunnel_may_begin_at_any_port() -> Result<()> {
     let mut lab = Lab::boot()?;
-    let squatter = lab.hub.host.enter(|| TcpListener::bind("127.0.0.1:7444"))?;
+    let squatter = lab.hub.host.bind(|| TcpListener::bind("127.0.0.1:7444"))?;
     lab.hub.start()?;
     let [a, b] = lab.join_all(["a", "b"])?;
     lab.hub.allow(&[a.tcp(&b, 22)])?;
@@ -193,14 +193,14 @@ fn a_busy_port_stops_no_link_and_a_tunnel_may_begin_at_any_port() -> Result<()> 
     eventually("the console is served", || Ok(lab.hub.host.attempt("smm console")?.succeeded()))?;
 
     let desk = lab.add_host("desk")?;
-    forward(desk.enter(|| TcpListener::bind("127.0.0.1:9000"))?, lab.hub.host.clone(), 7444);
+    forward(desk.bind(|| TcpListener::bind("127.0.0.1:9000"))?, lab.hub.host.clone(), 7444);
     let link = lab.hub.smm("console")?.replace("127.0.0.1:7444", "localhost:9000");
     assert_eq!(Visitor::sign_in(&desk, &link)?.0.get(WHOAMI)?.expect(200)?["actor"], "root");
 
     lab.hub.settings.insert("Control__Console", "false".into());
     lab.hub.start_control()?;
     lab.hub.host.attempt("smm console")?.refusal("switched off")?;
-    lab.hub.host.enter(|| TcpListener::bind("127.0.0.1:7444")).map(drop)
+    lab.hub.host.bind(|| TcpListener::bind("127.0.0.1:7444")).map(drop)
 }
 
 #[test]

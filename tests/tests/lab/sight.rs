@@ -79,10 +79,10 @@ fn why_looks_at_the_kernel_the_tunnels_and_the_target() -> Result<()> {
 
     lab.hub.smm("link add a b 80")?;
     blocked(&lab, "a b 80", "no-listener", "nothing listens")?;
-    let loopback = b.host.enter(|| TcpListener::bind("127.0.0.1:80"))?;
+    let loopback = b.host.bind(|| TcpListener::bind("127.0.0.1:80"))?;
     blocked(&lab, "a b 80", "no-listener", "only on 127.0.0.1")?;
     drop(loopback);
-    let _listener = b.host.enter(|| TcpListener::bind("0.0.0.0:80"))?;
+    let _listener = b.host.bind(|| TcpListener::bind("0.0.0.0:80"))?;
     assert_eq!(why(&lab, "a b 80")?["detail"], "nothing is in the way");
     lab.hub.smm("link add a hub 81")?;
     blocked(&lab, "a hub 81", "no-listener", "nothing listens")?;
@@ -156,7 +156,7 @@ fn a_link_counts_its_use_through_an_extension_and_looking_is_rationed() -> Resul
     let spy = Spy::attach(&mut lab.hub)?;
     let (used, unused) = (a.udp(&b, 9), a.udp(&b, 10));
     lab.hub.allow(&[used.clone(), unused.clone()])?;
-    let _sink = b.host.enter(|| UdpSocket::bind("0.0.0.0:9"))?;
+    let _sink = b.host.bind(|| UdpSocket::bind("0.0.0.0:9"))?;
     let shows = |connections: u64, bytes: u64| {
         let usage = json!({"connections": connections, "bytes": bytes});
         eventually(

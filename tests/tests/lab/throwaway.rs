@@ -1,7 +1,9 @@
 //! The lab itself: hosts are apart from the machine and from each other, and leave nothing behind.
 
 use std::io::Read;
+use std::net::UdpSocket;
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -30,6 +32,16 @@ fn a_hosts_processes_end_with_it() -> Result<()> {
     let mut last_words = String::new();
     shell.stdout.context("no pipe")?.read_to_string(&mut last_words)?;
     assert_eq!(last_words, "");
+    Ok(())
+}
+
+#[test]
+fn a_port_that_is_about_to_be_freed_is_waited_for() -> Result<()> {
+    let (host, open) = (Host::boot("busy")?, || UdpSocket::bind("0.0.0.0:7"));
+    let holder = Mutex::new(Some(host.bind(open)?));
+    assert!(host.enter(open).is_err());
+    let second = host.bind(|| open().inspect_err(|_| *holder.lock().unwrap() = None))?;
+    assert_eq!(second.local_addr()?.port(), 7);
     Ok(())
 }
 

@@ -33,7 +33,7 @@ pub fn run(lab: &Lab, nodes: &[Node; 3], door: TcpListener) -> Result<()> {
 }
 
 fn greet_callers(node: &Node, port: u16) -> Result<()> {
-    let listener = node.host.enter(|| TcpListener::bind((node.address, port)))?;
+    let listener = node.host.bind(|| TcpListener::bind((node.address, port)))?;
     let greeting = format!("hello from {}:{port}\n", node.name());
     thread::spawn(move || {
         for mut caller in listener.incoming().flatten() {

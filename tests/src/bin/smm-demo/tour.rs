@@ -67,7 +67,7 @@ fn call_by_name(path: &Path) -> Result<()> {
     let (source, name) = (&path.source.host, format!("{}.smm", path.target.name()));
     eventually(&format!("{name} resolves"), || Ok(source.resolve(&name)?.is_some()))?;
     let _listener =
-        path.target.host.enter(|| TcpListener::bind((path.target.address, path.port)))?;
+        path.target.host.bind(|| TcpListener::bind((path.target.address, path.port)))?;
     let reached = source.enter(|| TcpStream::connect((name.as_str(), path.port))?.peer_addr())?;
     println!("   {} connected to {name}:{}, which is {reached}", source.name(), path.port);
     Ok(())

@@ -24,10 +24,10 @@ fn a_nodes_firewall_and_listeners_are_checked_for_each_inbound_link() -> Result<
     apply_fix(host, NODE, "8080/udp from a: blocked by ufw")?;
     expect_open(&paths)?;
 
-    let _udp = host.enter(|| UdpSocket::bind("0.0.0.0:8080"))?;
-    let loopback = host.enter(|| TcpListener::bind("127.0.0.1:8080"))?;
+    let _udp = host.bind(|| UdpSocket::bind("0.0.0.0:8080"))?;
+    let loopback = host.bind(|| TcpListener::bind("127.0.0.1:8080"))?;
     fix_for(host, NODE, "8080/tcp is served only on 127.0.0.1")?;
-    let _tcp = host.enter(|| TcpListener::bind((b.address, 8080)))?;
+    let _tcp = host.bind(|| TcpListener::bind((b.address, 8080)))?;
     drop(loopback);
     expect_well(host, NODE)?;
     agent.close();

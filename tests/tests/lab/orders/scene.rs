@@ -106,7 +106,7 @@ pub fn calls(node: &Node) -> String {
 
 /// Answers every request with the status given last, or at 0 hangs up.
 pub fn serve_http(node: &Node, port: u16, status: u16) -> Result<Arc<AtomicU16>> {
-    let listener = node.host.enter(|| TcpListener::bind((node.address, port)))?;
+    let listener = node.host.bind(|| TcpListener::bind((node.address, port)))?;
     let status = Arc::new(AtomicU16::new(status));
     let current = status.clone();
     thread::spawn(move || {
