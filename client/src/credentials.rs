@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rcgen::{CertificateParams, KeyPair};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde::{Deserialize, Serialize};
 use smm_model::Time;
 use smm_model::api::{Certificate, Renew};
@@ -68,7 +68,8 @@ impl Credentials {
 
 impl TlsKey {
     pub fn generate() -> Result<Self, Error> {
-        KeyPair::generate().map(|key| Self(key.serialize_pem())).map_err(unusable)
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(unusable)?;
+        Ok(Self(key.serialize_pem()))
     }
 
     pub fn signing_request(&self) -> Result<String, Error> {

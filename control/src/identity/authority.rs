@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, SerialNumber, SubjectPublicKeyInfo,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SerialNumber, SubjectPublicKeyInfo,
 };
 use ring::hmac;
 use rustls::pki_types::pem::PemObject;
@@ -122,7 +122,7 @@ impl Authority {
         let mut params =
             self.leaf("smm-control", ExtendedKeyUsagePurpose::ServerAuth, now, now + SERVER_LIFE)?;
         params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok((
             params.signed_by(&key, &self.issuer)?.der().clone(),
             PrivateKeyDer::Pkcs8(key.serialize_der().into()),
@@ -183,8 +183,13 @@ fn create(now: Time) -> anyhow::Result<String> {
         params(&format!("smm CA {}", Uuid::new_v4()), Time::from_millis(0), now + LIFE)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok(params.self_signed(&key)?.pem() + &key.serialize_pem())
+}
+
+/// rcgen's default, P-384, has no fast code in ring, and would be most of every handshake.
+fn new_key() -> anyhow::Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn params(name: &str, start: Time, end: Time) -> anyhow::Result<CertificateParams> {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use smm_lab::Lab;
+use smm_client::TlsKey;
 use smm_lab::api::{Api, keyed};
+use smm_lab::{HUB_NAME, Lab};
 use smm_model::Time;
 
 const GREEDY_REQUEST: &str = "openssl req -new -key key.pem -out csr.pem -subj /CN=alice/OU=Operator \
@@ -44,6 +45,37 @@ fn a_signing_request_gets_nothing_that_it_asks_for() -> Result<()> {
     alice.get("/api/v1/whoami")?.expect(200)?;
     alice.sh("openssl x509 -in certificate.pem -signkey key.pem -out own.pem; mv own.pem certificate.pem")?;
     assert!(alice.get("/api/v1/whoami").is_err());
+    Ok(())
+}
+
+#[test]
+fn smms_own_keys_are_p256_and_each_stated_kind_is_taken() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let code = lab.hub.smm("operator add alice")?;
+    let api = Api::stranger(&lab.add_host("desk")?, &code)?;
+    api.host.write("/tmp/own.pem", &TlsKey::generate()?.signing_request()?)?;
+    for show in [
+        "openssl x509 -in ca.pem",
+        &format!("openssl s_client -connect {HUB_NAME}:7443 | openssl x509"),
+        "openssl req -in /tmp/own.pem",
+    ] {
+        let text = api.sh(&format!("{show} -noout -text"))?;
+        assert!(text.contains("NIST CURVE: P-256"), "{text}");
+    }
+
+    let apply = |code: &str, kind: &str| {
+        api.sh(&format!(
+            "openssl req -new -newkey {kind} -nodes -subj /CN=smm -keyout key.pem -out csr.pem"
+        ))?;
+        let (route, body) = api.application(code)?;
+        api.post(route, &body)
+    };
+    let weak = apply(&code, "rsa:1024")?.expect(400)?;
+    assert!(weak["detail"].to_string().contains("2048 bits"), "{weak}");
+    for (n, kind) in (1..).zip(["ec -pkeyopt ec_paramgen_curve:P-384", "ed25519", "rsa:2048"]) {
+        let answer = apply(&lab.hub.smm(&format!("operator add user-{n}"))?, kind)?.expect(200)?;
+        api.certified(&answer)?.get("/api/v1/whoami")?.expect(200)?;
+    }
     Ok(())
 }
 
