@@ -5,7 +5,6 @@ use anyhow::Result;
 use socket2::{Domain, Socket, Type};
 
 use super::Protocol;
-use super::path::means_no_answer;
 use super::tap::Tap;
 use crate::Node;
 
@@ -18,10 +17,7 @@ const TIME_EXCEEDED: u8 = 11;
 pub fn ping(source: &Node, target: &Node) -> Result<bool> {
     let tap = Tap::open(source, ICMP)?;
     let tag = fresh_tag();
-    match send(source, target, [&[ECHO_REQUEST, 0, 0, 0][..], &tag, &[0, 1]].concat()) {
-        Err(error) if means_no_answer(&error) => return Ok(false),
-        sent => sent?,
-    }
+    send(source, target, [&[ECHO_REQUEST, 0, 0, 0][..], &tag, &[0, 1]].concat())?;
     tap.sees(target.address, |icmp| {
         icmp.first() == Some(&ECHO_REPLY) && icmp.get(4..6) == Some(&tag)
     })

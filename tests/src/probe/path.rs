@@ -52,9 +52,9 @@ impl Path {
     pub fn is_open(&self) -> Result<bool> {
         let Some((mut client, mut server)) = self.connect(0)? else { return Ok(false) };
         let mut word = [0; 4];
-        let sent = client.write_all(b"ping").and_then(|()| server.write_all(b"pong"));
-        let heard = sent.and_then(|()| server.read_exact(&mut word));
-        Ok(heard.and_then(|()| client.read_exact(&mut word)).is_ok())
+        client.write_all(b"ping")?;
+        server.write_all(b"pong")?;
+        Ok(server.read_exact(&mut word).is_ok() && client.read_exact(&mut word).is_ok())
     }
 
     /// Whether the first packet of a new connection reaches the target.
@@ -104,17 +104,14 @@ impl Path {
     }
 
     fn connect(&self, source_port: u16) -> Result<Option<(Socket, Socket)>> {
-        let attempt = || -> Result<(Socket, Socket)> {
-            let client = self.socket(&self.source, source_port)?;
-            let server = self.socket(&self.target, self.port)?;
-            let server = match self.protocol {
-                Protocol::Tcp => self.shake_hands(&client, &server)?,
-                Protocol::Udp => self.send_first_datagram(&client, server)?,
-            };
-            Ok((client, server))
+        let client = self.socket(&self.source, source_port)?;
+        let server = self.socket(&self.target, self.port)?;
+        let server = match self.protocol {
+            Protocol::Tcp => self.shake_hands(&client, &server),
+            Protocol::Udp => self.send_first_datagram(&client, server),
         };
-        match attempt() {
-            Ok(ends) => Ok(Some(ends)),
+        match server {
+            Ok(server) => Ok(Some((client, server))),
             Err(error) if means_no_answer(&error) => Ok(None),
             Err(error) => Err(error).with_context(|| format!("cannot probe `{self}`")),
         }
@@ -186,10 +183,10 @@ pub(super) fn local_port(socket: &Socket) -> io::Result<u16> {
     Ok(address.port())
 }
 
-/// An end whose interface is being remade has, for a moment, no address and no route.
-pub(super) fn means_no_answer(error: &anyhow::Error) -> bool {
+fn means_no_answer(error: &io::Error) -> bool {
     use ErrorKind::*;
-    let kind = error.downcast_ref().map(io::Error::kind);
-    matches!(kind, Some(TimedOut | WouldBlock | ConnectionRefused | HostUnreachable))
-        || matches!(kind, Some(NetworkUnreachable | NetworkDown | AddrNotAvailable))
+    matches!(
+        error.kind(),
+        TimedOut | WouldBlock | ConnectionRefused | HostUnreachable | NetworkUnreachable
+    )
 }

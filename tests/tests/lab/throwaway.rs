@@ -71,9 +71,9 @@ fn the_probes_tell_open_from_closed() -> Result<()> {
     let [forth, back] = streams[1].directions();
     assert!(forth.received + 10 < forth.sent && forth.received < back.received);
 
-    // An end with no address answers nothing, but proves no path closed.
+    // A probe that cannot be sent proves no path closed.
     a.host.run("ip address flush dev eth0")?;
-    assert!(!paths[0].is_open()? && !paths[1].is_open()? && !ping(&a, &b)?);
+    assert!(paths.iter().all(|path| path.is_open().is_err()) && ping(&a, &b).is_err());
     assert!(expect_closed(&paths).is_err());
     Ok(())
 }

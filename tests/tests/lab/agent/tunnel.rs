@@ -58,7 +58,8 @@ fn a_deleted_interface_does_not_wait_for_the_next_round() -> Result<()> {
             eventually("smm0 is back", || Ok(a.host.read("/sys/class/net/smm0/mtu").is_ok()))?;
         Ok(took < Duration::from_secs(1))
     })?;
-    eventually("the tunnel is back", || ping(&a, &lab.hub.node)).map(drop)
+    // Until the new interface has its route, a ping cannot even be sent.
+    eventually("the tunnel is back", || Ok(matches!(ping(&a, &lab.hub.node), Ok(true)))).map(drop)
 }
 
 #[test]
