@@ -19,6 +19,8 @@ use crate::monitor::counters;
 use crate::settings::Settings;
 
 const MAX_OUTPUT: u64 = 64 << 20;
+const MAX_COMPLAINT_LINES: usize = 8;
+const MAX_COMPLAINT_LINE: usize = 300;
 
 /// The privileged calls that control makes.
 pub trait Helper {
@@ -78,9 +80,7 @@ impl HelperProcess {
         if status.code() == Some(EXIT_FIREWALL_UNAVAILABLE.into()) {
             return Err(HelperError::FirewallUnavailable);
         }
-        let said = String::from_utf8_lossy(&stderr);
-        let cause: String = said.lines().last().unwrap_or("no message").chars().take(300).collect();
-        Err(failed(format!("{} failed ({status}): {cause}", arguments[0])))
+        Err(failed(format!("{} failed ({status}): {}", arguments[0], complaint(&stderr))))
     }
 
     async fn run(
@@ -149,6 +149,19 @@ fn parse<T: DeserializeOwned>(action: &str, answer: &[u8]) -> Result<T, HelperEr
         .map_err(|error| failed(format!("the helper's answer to {action} is unreadable: {error}")))
 }
 
+/// On one line. sudo gives the cause first and advice after it, and the helper speaks last.
+fn complaint(stderr: &[u8]) -> String {
+    let said = String::from_utf8_lossy(stderr);
+    let lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
+    let mut lines: Vec<String> =
+        lines.map(|line| line.chars().take(MAX_COMPLAINT_LINE).collect()).collect();
+    if lines.len() > MAX_COMPLAINT_LINES {
+        let half = MAX_COMPLAINT_LINES / 2;
+        lines.splice(half..lines.len() - half, ["...".to_owned()]);
+    }
+    if lines.is_empty() { "no message".into() } else { lines.join(" ") }
+}
+
 fn failed(cause: String) -> HelperError {
     HelperError::Failed(printable(&cause))
 }
@@ -175,4 +188,18 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>>
         pipe.take(MAX_OUTPUT).read_to_end(&mut bytes).await?;
     }
     Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_complaint_keeps_its_start_and_its_end() {
+        let said =
+            |count: u8| complaint(&Vec::from_iter((0..count).flat_map(|n| [b'a' + n, b'\n'])));
+        assert_eq!(said(0), "no message");
+        assert_eq!(said(8), "a b c d e f g h");
+        assert_eq!(said(9), "a b c d ... f g h i");
+    }
 }
