@@ -11,6 +11,7 @@ use smm_model::{Invalid, LinkKey, NodeId, Port, Time};
 use crate::template::{Kind, SECONDS, Step, Template};
 
 const MAX_TASKS: usize = 20_000;
+const MAX_PROBES: usize = 100_000;
 
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
@@ -27,6 +28,7 @@ struct Draft<'a> {
     batch: u32,
     stages: Vec<Stage>,
     tasks: Vec<Task>,
+    probes: usize,
 }
 
 pub fn order(
@@ -44,6 +46,7 @@ pub fn order(
         batch: 0,
         stages: Vec::new(),
         tasks: Vec::new(),
+        probes: 0,
     };
     let pause = asked.pause.or(template.defaults.pause).unwrap_or_default();
     let mut spans = Vec::from_iter(asked.check_seconds);
@@ -81,9 +84,6 @@ pub fn order(
         if asked.batches.or(asked.batch_size).is_some() { asked } else { &template.defaults };
     for nodes in batches(&nodes, sizing)? {
         draft.batch(&template.stages, nodes)?;
-        if draft.tasks.len() > MAX_TASKS {
-            return Err(Invalid(format!("an order has at most {MAX_TASKS} tasks")));
-        }
     }
     let head = OrderHead {
         id,
@@ -162,13 +162,17 @@ impl Draft<'_> {
     ) -> Result<Vec<usize>, Invalid> {
         let (stage, before) = (self.stages.len(), self.tasks.len());
         for node in nodes {
-            let task = |action| Task {
-                stage,
-                node: (*node).clone(),
-                action,
-                progress: TaskProgress::default(),
-            };
-            self.tasks.extend(self.action(step, layer, node)?.map(task));
+            let Some(action) = self.action(step, layer, node)? else { continue };
+            if let Action::Check { probes, .. } = &action {
+                self.probes += probes.len();
+            }
+            let (node, progress) = ((*node).clone(), TaskProgress::default());
+            self.tasks.push(Task { stage, node, action, progress });
+            if self.tasks.len() > MAX_TASKS || self.probes > MAX_PROBES {
+                return Err(Invalid(format!(
+                    "an order has at most {MAX_TASKS} tasks, which check at most {MAX_PROBES} ports"
+                )));
+            }
         }
         if self.tasks.len() == before {
             return Ok(needs);

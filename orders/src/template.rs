@@ -11,6 +11,10 @@ pub const RESTART: &str = include_str!("templates/restart.yaml");
 /// Of a timeout, a grace time or a pause.
 pub const SECONDS: RangeInclusive<u32> = 1..=24 * 3600;
 const MAX_STAGES: usize = 32;
+const KEYS: &[&str] = &["stages", "batches", "batch_size", "pause", "max_failures", "rollback"];
+const STAGE_KEYS: &[&str] = &["task", "name", "mode", "timeout", "retries"];
+/// Each belongs to some tasks only.
+const TASK_KEYS: &[&str] = &["grace", "errors", "unit", "target", "port", "url"];
 
 pub struct Template {
     pub defaults: Rollout,
@@ -69,10 +73,9 @@ const KINDS: &[(&str, Kind)] = &[
 impl Template {
     /// With no text, the built-in one.
     pub fn read(text: Option<&str>, purpose: Purpose) -> Result<Self> {
-        let root =
-            yaml::read(text.unwrap_or(if purpose == Purpose::Apply { APPLY } else { RESTART }))?;
-        let fields =
-            root.fields(&["stages", "batches", "batch_size", "pause", "max_failures", "rollback"])?;
+        let text = text.unwrap_or(if purpose == Purpose::Apply { APPLY } else { RESTART });
+        let root = yaml::read(text, &[KEYS, STAGE_KEYS, TASK_KEYS].concat())?;
+        let fields = root.fields(KEYS)?;
         let list = fields.require("stages")?;
         if !(1..=MAX_STAGES).contains(&list.items().len()) {
             return Err(list.fault(format!("a template has 1 to {MAX_STAGES} stages")));
@@ -113,10 +116,7 @@ pub fn seconds(text: &str) -> std::result::Result<u32, String> {
 
 impl Step {
     fn read(node: &Node) -> Result<Self> {
-        let common = ["task", "name", "mode", "timeout", "retries"];
-        let any = node.fields(
-            &[&common[..], &["grace", "errors", "unit", "target", "port", "url"]].concat(),
-        )?;
+        let any = node.fields(&[STAGE_KEYS, TASK_KEYS].concat())?;
         let task = any.require("task")?;
         let kind = task.choice("task", KINDS)?;
         let own: &[&str] = match kind {
@@ -127,10 +127,10 @@ impl Step {
             Kind::CheckUrl => &["target", "port", "url", "errors"],
             Kind::Unit(_) => &["unit"],
         };
-        let fields = node.fields(&[&common, own].concat())?;
+        let fields = node.fields(&[STAGE_KEYS, own].concat())?;
         let span =
             |key, default| Ok(fields.optional(key, |node| node.parse(seconds))?.unwrap_or(default));
-        let name = fields.optional("name", |node| Ok(node.text()?.chars().take(60).collect()))?;
+        let name = fields.optional("name", |node| Ok(node.prose()?.chars().take(60).collect()))?;
         let retries =
             fields.optional("retries", |node| match node.text()?.to_lowercase().as_str() {
                 "none" => Ok(Retries::Automatic(0)),

@@ -1,6 +1,7 @@
 //! The entries of `links` and `tests`, and the groups that they may name.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use smm_model::api::{LinkCheck, MAX_REASON};
 use smm_model::ports::Ports;
@@ -10,22 +11,24 @@ use crate::yaml::{Fields, Node, Place, Result};
 
 /// Each name, and where it was first written.
 pub type Names = BTreeMap<NodeId, Place>;
+/// The same, in order, for keeping: a map of one name takes the room of eleven.
+pub type NameList = Box<[(NodeId, Place)]>;
 
 #[derive(Default)]
-pub struct Groups(pub BTreeMap<NodeId, (Place, Names)>);
+pub struct Groups(pub BTreeMap<NodeId, (Place, NameList)>);
 
 /// Every source, to every target, on every port.
 pub struct Paths {
     pub place: Place,
-    from: Names,
-    to: Names,
+    from: NameList,
+    to: NameList,
     protocol: Protocol,
     ports: BTreeSet<Port>,
 }
 
 pub struct Entry {
     pub paths: Paths,
-    pub reason: String,
+    pub reason: Arc<str>,
     pub check: Option<LinkCheck>,
 }
 
@@ -54,7 +57,10 @@ impl Groups {
     pub fn read(file: &Fields<'_>) -> Result<Self> {
         let mut groups = BTreeMap::new();
         for (_, key, members) in file.entries("groups")? {
-            groups.insert(name(key)?, (key.place, names(members.items())?));
+            groups.insert(
+                name(key)?,
+                (key.place, names(members.items())?.into_iter().collect::<NameList>()),
+            );
         }
         if let Some((place, _)) = groups.get(&NodeId::hub()) {
             return Err(place.fault("the name \"hub\" is reserved for the hub itself"));
@@ -91,8 +97,8 @@ impl<'a> Reader<'a> {
     fn entry(&mut self, node: &Node) -> Result<Entry> {
         let fields =
             node.fields(&["from", "to", "ports", "port", "protocol", "reason", "check"])?;
-        let reason = fields.optional("reason", |node| match node.text()? {
-            text if text.chars().count() <= MAX_REASON => Ok(text.to_owned()),
+        let reason = fields.optional("reason", |node| match node.prose()? {
+            text if text.chars().count() <= MAX_REASON => Ok(Arc::from(text)),
             _ => Err(node.fault(format!("a reason has at most {MAX_REASON} characters"))),
         })?;
         let paths = self.paths(node, &fields)?;
@@ -135,6 +141,7 @@ impl<'a> Reader<'a> {
             ports.extend(list);
         }
         let protocol = fields.optional("protocol", |node| node.parse(Protocol::from_name))?;
+        let (from, to) = (from.into_iter().collect(), to.into_iter().collect());
         Ok(Paths { place: node.place, from, to, protocol: protocol.unwrap_or_default(), ports })
     }
 
@@ -144,7 +151,7 @@ impl<'a> Reader<'a> {
             match self.groups.0.get(&name) {
                 Some((_, members)) => {
                     self.spend(list, members.len())?;
-                    ends.extend(members.clone());
+                    ends.extend(members.iter().cloned());
                 }
                 None => drop(ends.insert(name, place)),
             }
@@ -166,7 +173,8 @@ impl<'a> Reader<'a> {
 impl Paths {
     /// A node that is at both ends needs no Link to itself.
     pub fn keys(&self) -> impl Iterator<Item = LinkKey> {
-        let pairs = self.from.keys().flat_map(|from| self.to.keys().map(move |to| (from, to)));
+        let pairs =
+            self.from.iter().flat_map(|(from, _)| self.to.iter().map(move |(to, _)| (from, to)));
         pairs.flat_map(|(from, to)| {
             let key =
                 |port: &Port| LinkKey::new(from.clone(), to.clone(), self.protocol, *port).ok();
@@ -175,7 +183,7 @@ impl Paths {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (&NodeId, &Place)> {
-        self.from.iter().chain(&self.to)
+        self.from.iter().chain(&self.to).map(|(name, place)| (name, place))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A whole file: the Links that it wants, and its tests.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use smm_model::api::{LinkCheck, MAX_OPEN_LINKS, PlannedLayer};
 use smm_model::text::nearest;
@@ -8,6 +9,7 @@ use smm_model::{LinkKey, NodeId};
 
 use crate::entries::{Entry, Groups, Names, Reader, Test};
 use crate::layers::Layers;
+use crate::nesting;
 use crate::yaml::{self, Fault, Place, Result, unknown};
 
 /// Holds the file's own `links`. It is always on and comes first, and no layer can have its name.
@@ -34,14 +36,14 @@ pub struct Policy {
 pub struct Wanted {
     /// The first layer that has it, as a place in [`Policy::layers`].
     pub layer: usize,
-    pub reason: String,
+    pub reason: Arc<str>,
     pub check: Option<LinkCheck>,
     line: usize,
 }
 
 impl Policy {
     pub fn read(text: &str) -> Result<Self> {
-        let root = yaml::read(text)?;
+        let root = yaml::read(text, &["protocol", "check", "enable", "tests"])?;
         let file = root.fields(&[
             "links", "groups", "layers", "choose", "profiles", "enable", "profile", "tests",
         ])?;
@@ -50,6 +52,7 @@ impl Policy {
                 root.fault("there are no `links` or `layers`; to close all, write `links: []`")
             );
         }
+        nesting::check(&root, &file)?;
         let groups = Groups::read(&file)?;
         let mut reader = Reader::new(&groups, MAX_EXPANSION);
         let (top, layers) = (reader.entries(&file)?, Layers::read(&file, &mut reader)?);
@@ -124,7 +127,7 @@ impl Policy {
     /// is near a group's name, and one in a test alone that is near any other.
     pub fn doubtful_names(&self) -> Vec<Fault> {
         let members: BTreeSet<&NodeId> =
-            self.groups.0.values().flat_map(|(_, it)| it.keys()).collect();
+            self.groups.0.values().flat_map(|(_, it)| it.iter().map(|(name, _)| name)).collect();
         let loose: BTreeMap<&NodeId, &Place> =
             self.names().filter(|(name, _)| !name.is_hub() && !members.contains(name)).collect();
         let doubt = |(name, place): (&NodeId, &Place)| {
@@ -162,11 +165,11 @@ impl Policy {
                 if wanted.layer == layer && wanted.reason < *reason {
                     wanted.reason.clone_from(reason);
                 }
-            }
-            if self.links.len() > MAX_OPEN_LINKS {
-                return Err(paths
-                    .place
-                    .fault(format!("a hub holds at most {MAX_OPEN_LINKS} open Links")));
+                if self.links.len() > MAX_OPEN_LINKS {
+                    return Err(paths
+                        .place
+                        .fault(format!("a hub holds at most {MAX_OPEN_LINKS} open Links")));
+                }
             }
         }
         Ok(())

@@ -73,14 +73,15 @@ impl Layers {
     pub fn asked_for(&self, file: &Fields<'_>) -> Result<Option<Names>> {
         let mut profiles = BTreeMap::new();
         for (_, key, list) in file.entries("profiles")? {
-            let list = names(list.items())?;
-            list.iter().try_for_each(|(name, place)| self.behind(name, *place).map(drop))?;
+            names(list.items())?
+                .iter()
+                .try_for_each(|(name, place)| self.behind(name, *place).map(drop))?;
             profiles.insert(name(key)?, list);
         }
         let profile = file.optional("profile", |node| {
             let name = name(node)?;
             let missing = || unknown("profile", name.as_str(), profiles.keys().map(NodeId::as_str));
-            profiles.get(&name).cloned().ok_or_else(|| node.fault(missing()))
+            names(profiles.get(&name).ok_or_else(|| node.fault(missing()))?.items())
         })?;
         Ok(file.optional("enable", |list| names(list.items()))?.or(profile))
     }

@@ -7,5 +7,6 @@ mod entries;
 mod file;
 mod graph;
 mod layers;
+mod nesting;
 
 pub use file::{Policy, TOP_LAYER, Wanted};

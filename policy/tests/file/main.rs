@@ -1,2 +1,3 @@
+mod layout;
 mod ordering;
 mod reading;

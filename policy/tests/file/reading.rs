@@ -92,6 +92,25 @@ fn size_nesting_and_expansion_are_limited() {
 }
 
 #[test]
+fn brackets_that_the_parser_must_hold_whole_are_limited() {
+    let listed = |commas| format!("links: []\ngroups:\n  g:\n    [{}a]", "a,".repeat(commas));
+    assert_eq!(links(&listed(199_999)), [""; 0]);
+    // The parser takes in a few characters before they are counted against the brackets.
+    assert!(fault(&listed(200_010)).contains("hold over 200000"));
+    let million = format!("[{}]", "[1],".repeat(1_000_000));
+    assert!(fault(&million).contains("hold over 200000"));
+}
+
+#[test]
+fn a_file_of_json_may_hold_as_many_links_as_a_hub() {
+    let entry = |port| serde_json::json!({"from": "a", "to": "b", "ports": [port]});
+    let file = |most| serde_json::json!({"links": Vec::from_iter((1..=most).map(entry))});
+    assert_eq!(links(&file(50_000).to_string()).len(), 50_000);
+    assert!(fault(&file(50_001).to_string()).contains("at most 50000"));
+    assert!(fault(r#"{"lnks": []}"#).starts_with("line 1, column 2:"));
+}
+
+#[test]
 fn tests_fail_both_ways_and_slips_are_pointed_out() {
     let policy = Policy::read(
         "groups: {web: [w1, w2]}
@@ -133,7 +152,10 @@ fn an_export_reads_back_as_the_same_links() {
         (1..=2000).map(|port| (key(format!("a:hub:tcp:{port}")), String::new())).collect();
     all.push((key("null:123:udp:53".into()), "say \"hi\"}: #\\".into()));
     let read = Policy::read(&export::lines(&all).join("\n")).unwrap();
-    assert_eq!(Vec::from_iter(read.links.into_iter().map(|(key, it)| (key, it.reason))), all);
+    assert_eq!(
+        Vec::from_iter(read.links.into_iter().map(|(key, it)| (key, it.reason.to_string()))),
+        all
+    );
     assert_eq!(links(&export::lines(&[]).join("\n")), [""; 0]);
 }
 

@@ -1,17 +1,16 @@
 //! YAML as a tree that knows its lines. A scalar stays text, so a node named `no` or `1e3` is one.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod reader;
+
+pub use reader::read;
+
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
-use smm_model::text::{nearest, printable, quoted, without_bom};
+use smm_model::text::{nearest, printable, quoted};
 
 pub const MAX_BYTES: usize = 4 << 20;
-const MAX_DEPTH: usize = 12;
-/// Keys and values, with each alias counted as what it stands for, and long text as several.
-const MAX_VALUES: usize = 600_000;
-const MAX_SCALAR_BYTES: usize = 2048;
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -46,37 +45,11 @@ pub struct Fields<'a> {
 enum Value {
     Null,
     Text(Rc<str>),
+    /// Text with a dash in it that may have been meant to start an item of a list.
+    RunOn(Rc<str>),
     List(Rc<[Node]>),
     /// Keys and values in turn.
     Map(Rc<[Node]>),
-}
-
-struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: BTreeMap<usize, (Node, usize)>,
-    values: usize,
-}
-
-pub fn read(text: &str) -> Result<Node> {
-    if text.len() > MAX_BYTES {
-        return Err(Place::START.fault(format!("the file is over {} MiB", MAX_BYTES >> 20)));
-    }
-    // The parser would take one for the end of the file.
-    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
-        let place = Place { line: line + 1, column: 1 };
-        return Err(place.fault("the file holds a NUL character; save it as UTF-8"));
-    }
-    let parser = Parser::new_from_str(without_bom(text));
-    let mut reader = Reader { parser, anchors: BTreeMap::new(), values: 0 };
-    let root = reader.node(0)?.filter(|root| !matches!(root.value, Value::Null));
-    let root = root.ok_or(Place::START.fault("the file is empty"))?;
-    match reader.node(0)?.filter(|more| !matches!(more.value, Value::Null)) {
-        Some(more) => Err(more.fault("a second document starts here, and a file holds one")),
-        None => match reader.node(0)? {
-            Some(more) => Err(more.fault("a further document starts here, and a file holds one")),
-            None => Ok(root),
-        },
-    }
 }
 
 /// Such as `no layer named "ap"; did you mean "app"?`
@@ -109,7 +82,19 @@ impl Node {
 
     pub fn text(&self) -> Result<&str> {
         match &self.value {
-            Value::Text(text) => Ok(text.trim()),
+            Value::RunOn(text) => Err(self.fault(format!(
+                "{} reads as one value; put each item on a line of its own with the dashes \
+                 aligned, and write a range with no spaces, as in 8000-8009",
+                quoted(text.trim())
+            ))),
+            _ => self.prose(),
+        }
+    }
+
+    /// Words for people, in which a dash is only a dash.
+    pub fn prose(&self) -> Result<&str> {
+        match &self.value {
+            Value::Text(text) | Value::RunOn(text) => Ok(text.trim()),
             Value::Null => Err(self.fault("a value is missing here")),
             _ => Err(self.fault("one value belongs here, not a list or a mapping")),
         }
@@ -197,63 +182,5 @@ impl<'a> Fields<'a> {
 
     pub fn entries(&self, key: &str) -> Result<Vec<(String, &'a Node, &'a Node)>> {
         self.get(key).map_or(Ok(Vec::new()), Node::entries)
-    }
-}
-
-impl Reader<'_> {
-    /// `None` at the end of the list, the mapping or the file.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>> {
-        let at = |marker: &Marker| Place { line: marker.line(), column: marker.col() + 1 };
-        let (event, place) = loop {
-            let Some(next) = self.parser.next() else { return Ok(None) };
-            let (event, span) = next.map_err(|error| at(error.marker()).fault(error.info()))?;
-            if !matches!(event, Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd) {
-                break (event, at(&span.start));
-            }
-        };
-        let before = self.values;
-        let (value, anchor) = match event {
-            Event::Scalar(.., Some(_))
-            | Event::SequenceStart(_, Some(_))
-            | Event::MappingStart(_, Some(_)) => {
-                return Err(place.fault("tags such as !name mean nothing here"));
-            }
-            Event::Scalar(text, ..) if text.len() > MAX_SCALAR_BYTES => {
-                return Err(place.fault(format!("a value is at most {MAX_SCALAR_BYTES} bytes")));
-            }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, _)
-                if ["", "~", "null"].contains(&&*text) =>
-            {
-                (Value::Null, anchor)
-            }
-            Event::Scalar(text, _, anchor, _) => (Value::Text(text.into()), anchor),
-            Event::SequenceStart(anchor, _) => (Value::List(self.children(place, depth)?), anchor),
-            Event::MappingStart(anchor, _) => (Value::Map(self.children(place, depth)?), anchor),
-            Event::Alias(anchor) => {
-                let within = || place.fault("this alias stands within its own anchor");
-                let (node, size) = self.anchors.get(&anchor).ok_or_else(within)?;
-                self.values += size;
-                (node.value.clone(), 0)
-            }
-            _ => return Ok(None),
-        };
-        self.values += 1 + if let Value::Text(text) = &value { text.len() / 16 } else { 0 };
-        if self.values > MAX_VALUES {
-            return Err(
-                place.fault(format!("with its aliases, the file has over {MAX_VALUES} values"))
-            );
-        }
-        let node = Node { place, value };
-        if anchor != 0 {
-            self.anchors.insert(anchor, (node.clone(), self.values - before));
-        }
-        Ok(Some(node))
-    }
-
-    fn children(&mut self, place: Place, depth: usize) -> Result<Rc<[Node]>> {
-        if depth == MAX_DEPTH {
-            return Err(place.fault(format!("this is nested more than {MAX_DEPTH} deep")));
-        }
-        std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
     }
 }
