@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, fchown};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -50,9 +50,16 @@ fn rewrite(path: &Path, block: &str) -> io::Result<bool> {
         return Ok(false);
     }
     match replace(&path, &old, &new) {
-        // In a container the file is a mount point, which cannot be replaced.
+        // In a container the file is a mount point, which cannot be replaced. Written in place,
+        // it also keeps a label that this process may not set.
         Err(cause)
-            if matches!(cause.kind(), ErrorKind::ResourceBusy | ErrorKind::ReadOnlyFilesystem) =>
+            if matches!(
+                cause.kind(),
+                ErrorKind::ResourceBusy
+                    | ErrorKind::ReadOnlyFilesystem
+                    | ErrorKind::PermissionDenied
+                    | ErrorKind::Unsupported
+            ) =>
         {
             overwrite(&path, &old, &new)?;
         }
@@ -62,10 +69,9 @@ fn rewrite(path: &Path, block: &str) -> io::Result<bool> {
 }
 
 fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
-    let (mut draft, was) = (NamedTempFile::new_in(path.with_file_name(""))?, path.metadata()?);
+    let mut draft = NamedTempFile::new_in(path.with_file_name(""))?;
     draft.write_all(new)?;
-    fchown(&draft, Some(was.uid()), Some(was.gid()))?;
-    draft.as_file().set_permissions(was.permissions())?;
+    smm_attributes::copy(path, draft.as_file())?;
     draft.as_file().sync_all()?;
     if fs::read(path)? != old {
         return Err(io::Error::other("another program is changing it"));
@@ -131,6 +137,18 @@ mod tests {
             let new = String::from_utf8(new).unwrap().replace("\n\n", "\n");
             assert_eq!(new, format!("1.1.1.1 a\n{}2.2.2.2 b\n", named("new")));
         }
+    }
+
+    #[test]
+    fn the_file_keeps_its_mode_and_attributes() {
+        let file = NamedTempFile::new().unwrap().into_temp_path();
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o100_664);
+        fs::set_permissions(&file, mode).unwrap();
+        xattr::set(&file, "user.label", b"net_conf_t").unwrap();
+        let before = file.metadata().unwrap().permissions();
+        assert!(rewrite(&file, &named("a")).unwrap());
+        assert_eq!(file.metadata().unwrap().permissions(), before);
+        assert_eq!(xattr::get(&file, "user.label").unwrap().unwrap(), b"net_conf_t");
     }
 
     #[test]

@@ -12,7 +12,8 @@ use nix::unistd::{setfsgid, setfsuid};
 
 pub type Draft = AtomicWriteFile;
 
-/// Replaces a file atomically. Its mode is `mode` whatever the umask, and never wider on the way.
+/// Replaces a file atomically, keeping its owner, mode and attributes as [`smm_attributes::keep`]
+/// does. A new file has `mode`, whatever the umask.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     let write = || {
         let mut file = draft(path, mode)?;
@@ -27,7 +28,12 @@ pub fn draft(path: &Path, mode: u32) -> std::io::Result<Draft> {
     let mut options = AtomicWriteFile::options();
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
     let file = options.preserve_mode(false).preserve_owner(false).open(path)?;
-    file.set_permissions(Permissions::from_mode(mode)).map(|()| file)
+    file.set_permissions(Permissions::from_mode(mode))?;
+    // The content may be a closing, which must not fail for a label.
+    if let Err(cause) = smm_attributes::keep(path, file.as_file()) {
+        tracing::warn!("cannot keep the owner or an attribute of {}: {cause}", path.display());
+    }
+    Ok(file)
 }
 
 /// A file's text, or `None` if there is no such file. Bytes that are not UTF-8 become U+FFFD.
