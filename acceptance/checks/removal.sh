@@ -1,12 +1,13 @@
 #!/bin/bash
-# Removal closes the mesh, and a purge leaves nothing.
+# Removal closes the mesh, and a purge leaves nothing but the backups.
 # shellcheck source=acceptance/checks/common.bash
 . ./common.bash
 
 # Prints every trace of smm on a host.
 traces() {
     on "$1" bash -c '
-        find /etc /usr /var /run -iname "*smm*" -not -path "/run/systemd/*" -not -path "/run/host/*"
+        find /etc /usr /var /run -iname "*smm*" -not -path "/run/systemd/*" -not -path "/run/host/*" \
+            -not -path "/var/backups/smm*"
         grep -H smm /etc/passwd /etc/group /etc/hosts
         ip -brief link | grep smm
         ip xfrm policy
@@ -39,10 +40,15 @@ ok "installing it again brings them back"
 
 # Its service leaves a folder in /run.
 units_socket_answers source
+archive=$(on hub smm-control backup)
 for pair in hub:smm-hub source:smm-agent; do
     host=${pair%:*}
     [ -n "$(traces "$host")" ] || fail "no trace of smm was found on $host before the purge"
-    quietly on "$host" apt-get purge -y "${pair#*:}"
+    on "$host" apt-get purge -y "${pair#*:}" >"$BED/share/purge-$host" 2>&1 || fail "$(cat "$BED/share/purge-$host")"
     expect "what the purge left on $host" "" "$(traces "$host")"
 done
 ok "a purge leaves no file, user, unit, process, interface or rule"
+
+on hub test -s "$archive" || fail "the purge deleted $archive"
+grep -q "backups in /var/backups/smm are kept" "$BED/share/purge-hub" || fail "the purge did not say where the backups are"
+ok "a purge keeps the backups, and says where they are"
