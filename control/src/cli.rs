@@ -28,6 +28,9 @@ enum Command {
         /// The mesh's addresses, of which the hub takes the first [default: 10.77.0.0/20]
         #[arg(long, value_name = "CIDR")]
         network: Option<Network>,
+        /// Drop a former endpoint's host from the server's certificate
+        #[arg(long, value_name = "HOST")]
+        forget_name: Vec<Endpoint>,
     },
     /// Serve the API and keep the kernel equal to the policy
     Serve,
@@ -51,7 +54,9 @@ impl Cli {
         smm_daemon::service::start_logging();
         let settings = Settings::load()?;
         match self.command {
-            Command::Init { endpoint, network } => init::run(&settings, endpoint, network)?,
+            Command::Init { endpoint, network, forget_name } => {
+                init::run(&settings, endpoint, network, &forget_name)?
+            }
             Command::Serve => serve::run(settings)?,
             Command::Backup { scheduled } => backup::run(&settings, scheduled)?,
             Command::Restore { archive, yes } => backup::restore::run(&settings, &archive, yes)?,

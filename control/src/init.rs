@@ -9,6 +9,7 @@ use smm_daemon::{file, service};
 use smm_model::mesh::{Endpoint, Mesh, Network, files};
 use smm_wireguard::{Interface, PrivateKey};
 
+use crate::listen::names;
 use crate::reconcile::MeshFolder;
 use crate::settings::{self, Settings};
 
@@ -16,7 +17,12 @@ const USER: &str = "smm-control";
 const AGENT_MEMBERSHIP: &str = "/var/lib/smm/agent/membership.json";
 pub const UNITS: [&str; 3] = ["smm-firewall.service", "smm-control.service", "smm-backup.timer"];
 
-pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) -> Result<()> {
+pub fn run(
+    settings: &Settings,
+    endpoint: Endpoint,
+    network: Option<Network>,
+    forget: &[Endpoint],
+) -> Result<()> {
     ensure!(Uid::effective().is_root(), "init must run as root; use sudo");
     refuse_node()?;
     let mesh_folder = MeshFolder(settings.mesh_folder.clone());
@@ -47,17 +53,20 @@ pub fn run(settings: &Settings, endpoint: Endpoint, network: Option<Network>) ->
         endpoint,
         hub_public_key: key.public(),
     };
+    let described = names::carry_over(&settings.mesh_folder, &mesh, forget)?;
     file::replace(
         &settings.mesh_folder.join(files::MESH),
-        serde_json::to_string_pretty(&mesh)? + "\n",
+        serde_json::to_string_pretty(&described)? + "\n",
         0o640,
     )?;
 
     match before {
+        Some(before) if before == mesh && !forget.is_empty() => println!("The name is forgotten."),
         Some(before) if before == mesh => println!("This hub is already set up; nothing changed."),
         Some(before) => println!("The endpoint is now {}, not {}.", mesh.endpoint, before.endpoint),
         None => println!("This hub is set up: it is {} in {}.", mesh.network.hub(), mesh.network),
     }
+    names::remark(&described).inspect(|remark| println!("{remark}"));
     println!(
         "Nodes reach it at {}; let UDP port {} and TCP port {} in.",
         mesh.endpoint,

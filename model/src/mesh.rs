@@ -1,5 +1,6 @@
 //! The mesh's fixed names, and the description of it that `smm-control init` writes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
@@ -45,6 +46,17 @@ pub struct Mesh {
     #[schema(value_type = String, example = "hub.example.com:51820")]
     pub endpoint: Endpoint,
     pub hub_public_key: PublicKey,
+}
+
+/// What `mesh.json` holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MeshFile {
+    #[serde(flatten)]
+    pub mesh: Mesh,
+    /// Earlier endpoints' hosts, by which nodes and logins from those days still call the hub.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_hosts: BTreeSet<String>,
 }
 
 /// The mesh's addresses. The hub has the first.

@@ -2,6 +2,7 @@
 
 pub mod console;
 pub mod metrics;
+pub mod names;
 pub mod socket;
 pub mod tls;
 

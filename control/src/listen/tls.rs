@@ -1,5 +1,6 @@
 //! The TLS listener: a server certificate that renews itself, and optional client certificates.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
@@ -29,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 use uuid::Uuid;
 
 use super::seats::Seats;
-use super::{ACCEPT_PAUSE, Connection, HEAD_TIMEOUT, serve};
+use super::{ACCEPT_PAUSE, Connection, HEAD_TIMEOUT, names, serve};
 use crate::hub::Hub;
 use crate::identity::Proof;
 use crate::identity::authority::Presented;
@@ -163,30 +164,36 @@ fn config(hub: &Hub) -> Result<ServerConfig> {
     Ok(config)
 }
 
-/// Its key lives in memory alone. It is made anew with age, a step of the clock or a new endpoint.
+/// Its key lives in memory alone. It is made anew with age, a step of the clock or other names.
 struct ServerCertificate {
     hub: Hub,
     provider: Arc<CryptoProvider>,
-    current: Mutex<Option<(String, Time, Arc<CertifiedKey>)>>,
+    current: Mutex<Option<Issued>>,
+}
+
+struct Issued {
+    names: BTreeSet<String>,
+    at: Time,
+    key: Arc<CertifiedKey>,
 }
 
 impl ServerCertificate {
     fn fresh(&self) -> Result<Arc<CertifiedKey>> {
-        let (mesh, now) = (self.hub.mesh(), Time::now());
-        let host = mesh.endpoint.host();
+        let (names, now) = (names::all(&self.hub.settings), Time::now());
         let mut current = lock(&self.current);
-        if let Some((named, made, key)) = &*current
-            && named == host
-            && (*made..*made + SERVER_RENEWAL).contains(&now)
+        // A damaged file leaves the last good names in force.
+        let names =
+            names.or_else(|cause| current.as_ref().map(|it| it.names.clone()).ok_or(cause))?;
+        if let Some(issued) = &*current
+            && issued.names == names
+            && (issued.at..issued.at + SERVER_RENEWAL).contains(&now)
         {
-            return Ok(key.clone());
+            return Ok(issued.key.clone());
         }
-        let mut names = self.hub.settings.extra_names.clone();
-        names.extend([host, "hub.smm", "localhost", "127.0.0.1", "::1"].map(String::from));
-        names.push(mesh.network.hub().to_string());
-        let (certificate, key) = self.hub.authority.server_certificate(names, now)?;
+        let listed = names.iter().cloned().collect();
+        let (certificate, key) = self.hub.authority.server_certificate(listed, now)?;
         let key = Arc::new(CertifiedKey::from_der(vec![certificate], key, &self.provider)?);
-        *current = Some((host.into(), now, key.clone()));
+        *current = Some(Issued { names, at: now, key: key.clone() });
         Ok(key)
     }
 }
