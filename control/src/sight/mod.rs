@@ -4,6 +4,8 @@
 pub mod inquiries;
 pub mod why;
 
+mod holders;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use smm_rivals::Rivals;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
+use self::holders::Holders;
 use self::inquiries::Inquiries;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -109,14 +112,13 @@ pub async fn denied(hub: &Hub, node: Option<NodeId>) -> Result<Vec<Denied>> {
     let mesh = hub.mesh();
     hub.read(move |db| {
         node.iter().try_for_each(|node| crate::nodes::require_known(db, node).map(drop))?;
-        let names: BTreeMap<Ipv4Addr, NodeId> =
-            addresses(db, &mesh)?.into_iter().map(|(id, at)| (at, id)).collect();
+        let holders = Holders::read(db, &mesh)?;
         let policies = db.open_policies()?.into_iter();
         let open: BTreeSet<LinkKey> =
             policies.filter(|p| p.actual == ActualState::Active).map(|p| p.key).collect();
         let row = |attempt: &Attempt| {
-            let Attempt { path, protocol, port, count, first_at, last_at } = *attempt;
-            let (source, target) = (names.get(&path.from).cloned(), names.get(&path.to).cloned());
+            let ([source, target], attempt) = holders.attribute(*attempt);
+            let Attempt { path, protocol, port, count, first_at, last_at } = attempt;
             let key = source
                 .clone()
                 .zip(target.clone())

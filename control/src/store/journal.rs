@@ -1,10 +1,12 @@
 //! Events (what happened) and the audit (who did it), written in the transaction of the change.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
 use smm_model::api::{AuditFilter, AuditRecord, Event};
+use smm_model::{NodeId, Time};
 
 use super::Db;
 use super::row::{Columns, Filter};
@@ -56,12 +58,32 @@ impl Db<'_> {
         })
     }
 
+    /// When each node last had an event of this type, if that was after `since`.
+    pub fn latest_events(&self, kind: &str, since: Time) -> Result<BTreeMap<NodeId, Time>> {
+        let sql = "SELECT subject, max(recorded_at) FROM events
+                   WHERE recorded_at BETWEEN ?2 AND ?3 AND type = ?1 GROUP BY subject";
+        let values = (kind, since.millis(), self.now.millis());
+        Ok(self.all(sql, values, |row| Ok((row.parsed(0)?, row.time(1)?)))?.into_iter().collect())
+    }
+
+    pub fn audit_actors(&self) -> Result<Vec<String>> {
+        self.all("SELECT DISTINCT actor FROM audit", [], |row| row.get(0))
+    }
+
+    pub fn audit_actions(&self) -> Result<Vec<String>> {
+        self.all("SELECT DISTINCT action FROM audit", [], |row| row.get(0))
+    }
+
+    /// An actor matches with or without its role, as `operator:bob` or `bob`.
     pub fn audit_page(&self, query: &AuditFilter) -> Result<Vec<AuditRecord>> {
         let mut filter = Filter::default();
         filter
-            .text("actor = ?", query.actor.as_ref())
-            .text("action = ?", query.action.as_ref())
-            .text("subject = ?", query.subject.as_ref())
+            .text(
+                "lower(?) IN (lower(actor), lower(substr(actor, instr(actor, ':') + 1)))",
+                query.actor.as_ref(),
+            )
+            .text("action = ? COLLATE NOCASE", query.action.as_ref())
+            .text("subject = ? COLLATE NOCASE", query.subject.as_ref())
             .number("sequence < ?", query.cursor);
         let sql = format!(
             "SELECT sequence, recorded_at, actor, action, subject, details FROM audit {}

@@ -150,6 +150,47 @@ fn a_port_scan_is_bounded_and_hides_no_other_nodes_attempts() -> Result<()> {
     expect_open(&[a.udp(&b, 53)])
 }
 
+/// The kernel is given the former machine's attempts again, as when nothing has deleted them.
+fn expect_no_blame_after(change: &str, newcomer: &str) -> Result<()> {
+    let (mut lab, [old, b]) = Lab::with_nodes(["old", "b"])?;
+    send(&old, &b, [53, 53, 53, 54].into_iter())?;
+    send(&b, &old, [55].into_iter())?;
+    eventually("all are listed", || Ok(lab.hub.list("denied --node old")?.len() == 3))?;
+    lab.hub.smm(change)?;
+    let new = lab.join(newcomer)?;
+    assert_eq!(new.address, old.address);
+    assert_eq!(lab.hub.json(&format!("denied --node {newcomer}"))?, json!([]));
+    // It would take the next lines for damage, and empty the sets.
+    lab.hub.kill_firewall();
+    let (old, other) = (old.address, b.address);
+    for (from, to, port) in [(old, other, 53), (old, other, 54), (other, old, 55)] {
+        let element = format!("{from} . {to} . udp . {port}");
+        lab.hub.host.sh(&format!(
+            "nft add element {TABLE} denied '{{ {element} counter packets 3 bytes 300 expires 50m }}'
+             nft add element {TABLE} denied_last '{{ {element} expires 50m }}'"
+        ))?;
+    }
+    lab.hub.start_control()?;
+    let blamed = || lab.hub.list(&format!("denied --node {newcomer}"));
+    assert_eq!((blamed()?, lab.hub.list("denied")?.len()), (Vec::new(), 3));
+
+    send(&new, &b, [53].into_iter())?;
+    eventually("its own attempt is listed", || Ok(!blamed()?.is_empty()))?;
+    let [row] = &blamed()?[..] else { anyhow::bail!("more than its own attempt") };
+    assert_eq!((&row["attempts"], &row["firstAt"]), (&json!(1), &row["lastAt"]));
+    Ok(())
+}
+
+#[test]
+fn a_new_node_is_not_blamed_for_the_one_whose_address_it_got() -> Result<()> {
+    expect_no_blame_after("node remove old --yes", "new")
+}
+
+#[test]
+fn a_replacement_is_not_blamed_for_the_machine_before() -> Result<()> {
+    expect_no_blame_after("node replace old --yes", "old")
+}
+
 #[test]
 fn a_link_counts_its_use_through_an_extension_and_looking_is_rationed() -> Result<()> {
     let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
