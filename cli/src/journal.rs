@@ -32,7 +32,7 @@ pub struct Audit {
     /// Show every record that is kept
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// Only what this actor did
+    /// Only what this actor did; `bob` also finds `operator:bob`
     #[arg(long)]
     actor: Option<String>,
     /// Only this action, as the ACTION column spells it

@@ -42,7 +42,11 @@ pub async fn run() -> ExitCode {
         Err(error) => return failure::usage(&error),
     };
     let json = cli.json;
-    let outcome = dispatch(cli).await.map_err(|failure| failure.explain(links::unconfirmed));
+    let is_why = matches!(cli.command, Command::Hub(HubCommand::Why(_)));
+    let outcome = dispatch(cli).await.map_err(|failure| match is_why {
+        true => failure.or_exit(sight::UNKNOWN),
+        false => failure.explain(links::unconfirmed),
+    });
     outcome.map_or_else(|failure| failure.print(json), |()| ExitCode::SUCCESS)
 }
 
@@ -81,7 +85,7 @@ enum HubCommand {
     /// Open, close, extend and list Links
     #[command(subcommand)]
     Link(links::Command),
-    /// Walk a path, and stop at the first thing in the way; exits 1 if there is one
+    /// Walk a path, and stop at the first thing in the way; exits 1 if there is one, and 3 if it cannot tell
     Why(path::Path),
     /// List the attempts that the hub has refused in the last hour
     Denied(sight::Denied),
@@ -174,8 +178,7 @@ async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
         }
     };
     if socket.is_none()
-        && let Ok(profile) = Profile::find()
-        && let Some(session) = profile.session()?
+        && let Some((profile, session)) = Profile::chosen()?
     {
         return run_logged_in(command, &profile, &session, json).await;
     }

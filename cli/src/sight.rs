@@ -4,13 +4,17 @@ use std::net::Ipv4Addr;
 
 use clap::Args;
 use smm_client::{Answer, Client};
-use smm_model::api::{self, DeniedFilter, Why, WhyQuery};
+use smm_model::api::{self, Cause, DeniedFilter, Why, WhyQuery};
 use smm_model::{NodeId, Time};
 use smm_terminal::lifetime::roughly;
 use smm_terminal::{Failure, Report, checks, count, table};
 
 use crate::path::Path;
 use crate::route;
+
+/// The exit codes of `smm why`.
+const BLOCKED: u8 = 1;
+pub const UNKNOWN: u8 = 3;
 
 #[derive(Args)]
 pub struct Denied {
@@ -19,7 +23,6 @@ pub struct Denied {
     node: Option<NodeId>,
 }
 
-/// Exits 1 if something is in the way.
 pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
     let key = path.key()?;
     let query = WhyQuery {
@@ -30,7 +33,12 @@ pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
     };
     let Answer::<Why> { body: why, json } = client.get(&route("/why"), &query).await?;
     let mut report = checks::report(json, &why.steps);
-    report.failure = why.cause.map(|cause| Failure::new(format!("{key} is blocked ({cause})")));
+    report.failure = why.cause.map(|cause| match cause {
+        Cause::UnknownNode | Cause::KernelUnread => {
+            Failure::new(format!("cannot tell whether {key} is blocked ({cause})")).exit(UNKNOWN)
+        }
+        _ => Failure::new(format!("{key} is blocked ({cause})")).exit(BLOCKED),
+    });
     report.lines.extend(why.allowed.then(|| format!("{key} is allowed: {}", why.detail)));
     Ok(report)
 }

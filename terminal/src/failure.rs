@@ -16,17 +16,17 @@ pub struct Failure {
     detail: String,
     hints: Vec<String>,
     problem: Option<Box<Answer<Problem>>>,
-    code: u8,
+    code: Option<u8>,
 }
 
 impl Failure {
     pub fn new(detail: impl Into<String>) -> Self {
-        Self { detail: detail.into(), hints: Vec::new(), problem: None, code: FAILED }
+        Self { detail: detail.into(), hints: Vec::new(), problem: None, code: None }
     }
 
     /// The command line is at fault, and control was not asked.
     pub fn usage(detail: impl Into<String>) -> Self {
-        Self { code: USAGE, ..Self::new(detail) }
+        Self::new(detail).exit(USAGE)
     }
 
     /// Prints nothing: the exit code is an answer.
@@ -35,7 +35,12 @@ impl Failure {
     }
 
     pub fn exit(self, code: u8) -> Self {
-        Self { code, ..self }
+        Self { code: Some(code), ..self }
+    }
+
+    /// As [`Self::exit`], unless a code has been chosen.
+    pub fn or_exit(self, code: u8) -> Self {
+        Self { code: self.code.or(Some(code)), ..self }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -65,7 +70,7 @@ impl Failure {
         for hint in &self.hints {
             terminal::note(&format!("  {hint}"));
         }
-        self.code.into()
+        self.code.unwrap_or(FAILED).into()
     }
 }
 

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use serde_json::json;
 use smm_client::{Answer, Client};
 use smm_model::LinkKey;
-use smm_model::api::{AddGrant, Grant, GrantChanged, Mutation};
+use smm_model::api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation};
 use smm_terminal::lifetime::{Lifetime, roughly};
 use smm_terminal::{Failure, Report, table};
 use uuid::Uuid;
@@ -69,6 +69,7 @@ impl Command {
                 let key = path.key()?;
                 let grants = all(client).await?;
                 let Some(id) = find(&grants, &key) else {
+                    require_ends(client, &key).await?;
                     let line = format!("there is no grant for {key}; nothing changed");
                     let report = Report::new(json!({"changed": false}), vec![line]);
                     return Ok(Report { warnings: near(&grants, &key), ..report });
@@ -130,6 +131,18 @@ async fn list(client: &Client) -> Result<Report, Failure> {
 
 async fn all(client: &Client) -> Result<Vec<Grant>, Failure> {
     Ok(client.list(&route("/grants"), &(), None).await?)
+}
+
+/// Control refuses a filter that names a node which it has never had.
+async fn require_ends(client: &Client, key: &LinkKey) -> Result<(), Failure> {
+    let filter = LinkFilter {
+        source_node_id: Some(key.source().clone()),
+        target_node_id: Some(key.target().clone()),
+        history: Some(false),
+        limit: Some(1),
+        ..LinkFilter::default()
+    };
+    Ok(client.get::<serde_json::Value>(&route("/links"), &filter).await.map(drop)?)
 }
 
 fn find(grants: &[Grant], key: &LinkKey) -> Option<Uuid> {

@@ -78,6 +78,7 @@ impl Login {
 
 pub fn logout() -> Result<Report, Failure> {
     let profile = Profile::find()?;
+    profile.require_if_named()?;
     let before = profile.session().ok().flatten();
     let changed = profile.clear()?;
     let line = if changed { "logged out" } else { "not logged in; nothing changed" };

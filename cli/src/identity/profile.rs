@@ -15,6 +15,7 @@ use smm_model::{NodeId, Time};
 use smm_terminal::{self as terminal, Failure};
 use tempfile::NamedTempFile;
 
+const VARIABLE: &str = "SMM_CONFIG_DIR";
 const CREDENTIALS: &str = "credentials.json";
 const PENDING: &str = "pending-";
 /// The command's own work is done or under way, and the next command tries again.
@@ -36,11 +37,37 @@ pub struct Session {
 
 impl Profile {
     pub fn find() -> Result<Self, Failure> {
-        let named = std::env::var_os("SMM_CONFIG_DIR").filter(|name| !name.is_empty());
+        let named = std::env::var_os(VARIABLE);
+        if named.as_ref().is_some_and(|name| name.is_empty()) {
+            return Err(Failure::new(format!("{VARIABLE} is set, but empty"))
+                .hint("name the folder of a login, or unset it"));
+        }
         let folder = named.map(PathBuf::from).or_else(|| Some(dirs::config_dir()?.join("smm")));
         folder.map(Self).ok_or_else(|| {
             Failure::new("this user has no config folder").hint("name one with SMM_CONFIG_DIR")
         })
+    }
+
+    /// The login that commands use. `None` only if none was asked for, since the command then goes
+    /// to the socket, where the user may have more rights than the login has.
+    pub fn chosen() -> Result<Option<(Self, Session)>, Failure> {
+        let is_named = std::env::var_os(VARIABLE).is_some();
+        let profile = match Self::find() {
+            Err(_) if !is_named => return Ok(None),
+            profile => profile?,
+        };
+        match profile.session()? {
+            None if is_named => Err(profile.no_login()),
+            session => Ok(session.map(|session| (profile, session))),
+        }
+    }
+
+    /// A logout leaves the folder, so one that is named and absent is a slip.
+    pub fn require_if_named(&self) -> Result<(), Failure> {
+        match std::env::var_os(VARIABLE).is_some() && !self.0.exists() {
+            true => Err(self.no_login()),
+            false => Ok(()),
+        }
     }
 
     pub fn file(&self) -> PathBuf {
@@ -48,11 +75,26 @@ impl Profile {
     }
 
     pub fn session(&self) -> Result<Option<Session>, Failure> {
+        // A folder that this user cannot even see, as after `runuser`, holds no login of theirs.
+        if self.0.symlink_metadata().is_err() {
+            return Ok(None);
+        }
+        let unreadable = |cause| Failure::new(format!("cannot open {}: {cause}", self.0.display()));
+        self.0.metadata().map_err(unreadable)?;
         read(&self.file())
     }
 
     pub fn save(&self, session: &Session) -> Result<(), Failure> {
-        let save = || self.draft(session)?.persist(self.file()).map_err(io::Error::from);
+        let save = || {
+            let draft = self.draft(session)?;
+            if let Err(cause) = smm_attributes::keep(&self.file(), draft.as_file()) {
+                terminal::note(&format!(
+                    "warning: cannot keep the owner or an attribute of {}: {cause}",
+                    self.file().display()
+                ));
+            }
+            draft.persist(self.file()).map_err(io::Error::from)
+        };
         save().and_then(|_| self.sync()).map_err(|cause| self.unwritable(&cause))
     }
 
@@ -142,15 +184,19 @@ impl Profile {
         File::open(&self.0)?.sync_all()
     }
 
+    fn no_login(&self) -> Failure {
+        Failure::new(format!("there is no login in {}, which {VARIABLE} names", self.0.display()))
+            .hint("mend the name, run `smm login`, or unset it to act as yourself on the hub")
+    }
+
     fn unwritable(&self, cause: &io::Error) -> Failure {
         Failure::new(format!("cannot write in {}: {cause}", self.0.display()))
             .hint("mend that, or name another folder with SMM_CONFIG_DIR, and try again")
     }
 }
 
-/// A folder that this user cannot enter, as after `runuser`, holds no login of theirs.
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
-    if !path.exists() {
+    if path.symlink_metadata().is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
         return Ok(None);
     }
     let failure = |what: String| {

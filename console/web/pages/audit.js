@@ -1,3 +1,4 @@
+import { Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { Pager, aside, empty, filter, path, said, table } from "../lib/parts.js";
 import { duration } from "../lib/words.js";
@@ -18,10 +19,17 @@ export function audit(params) {
     ],
     async load() {
       /** @type {{rows: Api.AuditRecord[], buttons: import("../lib/dom.js").Child}} */
-      const { rows, buttons } = await pager.read();
+      let page;
+      try {
+        page = await pager.read();
+      } catch (error) {
+        if (!(error instanceof Problem && error.status === 404)) throw error;
+        return empty("That name is not known", `${error.message}; ${error.hint}`);
+      }
+      const { rows, buttons } = page;
       if (!rows.length) {
         return params.size
-          ? empty("No record matches", "Write the whole name or action, or clear the boxes above.")
+          ? empty("No record matches", "Clear the boxes above to see all.")
           : empty(
               "Nothing has been done yet",
               "Add a node or open a Link, and it is recorded here.",

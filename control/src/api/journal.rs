@@ -5,13 +5,14 @@ use axum::response::{IntoResponse, Response};
 use smm_model::api::{AuditFilter, AuditRecord, Event, EventQuery};
 use tokio::sync::watch;
 
+use super::audit_filter;
 use super::wire::{Page, Query};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::Caller;
 use crate::store::Db;
 
-const EVENTS_PER_READ: u32 = 500;
+const EVENTS_PER_READ: u32 = 100;
 
 /// Stream events as NDJSON; 410 if some after `after` are no longer kept
 #[utoipa::path(get, path = "/api/v1/control/events", params(EventQuery), responses((status = 200, body = Event, content_type = "application/x-ndjson")))]
@@ -39,10 +40,15 @@ pub async fn audit(
     Query(filter): Query<AuditFilter>,
 ) -> Result<Response> {
     let page = Page::new(filter.limit)?;
-    let rows = hub
-        .read(move |db| db.audit_page(&AuditFilter { limit: Some(page.probe()), ..filter }))
-        .await?;
-    page.answer(&uri, rows.into_iter().map(|row| (row.sequence, row)))
+    let filter = AuditFilter { limit: Some(page.probe()), ..filter };
+    hub.read(move |db| {
+        let rows = db.audit_page(&filter)?;
+        if rows.is_empty() {
+            audit_filter::require_understood(db, &filter)?;
+        }
+        page.answer(&uri, rows.into_iter().map(|row| (row.sequence, row)))
+    })
+    .await
 }
 
 /// Reads from the database as the client takes it, so that a slow client costs no memory.

@@ -4,15 +4,18 @@ pub mod metrics;
 
 mod access;
 mod agent;
+mod audit_filter;
 mod console;
 mod devices;
 mod enrol;
 mod grants;
 mod journal;
 mod links;
+mod memory;
 mod nodes;
 mod orders;
 mod policy;
+mod query;
 mod requests;
 mod sight;
 mod status;
@@ -117,11 +120,20 @@ pub fn router(hub: &Hub) -> anyhow::Result<Router> {
         .content("application/problem+json", problem)
         .build();
     let mut routes = OpenApiRouter::with_openapi(Document::openapi());
-    for (access, (schemas, mut paths, handler)) in table() {
-        let operations = paths.paths.values_mut().flat_map(|item| [&mut item.get, &mut item.post]);
-        for operation in operations.flatten() {
-            operation.tags = Some(vec![access.heading().into()]);
-            operation.responses.responses.insert("default".into(), problem.clone().into());
+    let queues = memory::Queues::new();
+    for (access, (schemas, mut paths, mut handler)) in table() {
+        for (path, item) in &mut paths.paths {
+            let queue = queues.of(access, path, item.get.is_some());
+            handler = handler.route_layer(from_fn_with_state(queue, memory::admit));
+            for operation in [&mut item.get, &mut item.post].into_iter().flatten() {
+                operation.tags = Some(vec![access.heading().into()]);
+                operation.responses.responses.insert("default".into(), problem.clone().into());
+                // Agents of other releases, and scrapers, may send what this one does not know.
+                if path.starts_with("/api/v1/control/") || access == Access::Automation {
+                    let known = query::Parameters::of(operation);
+                    handler = handler.route_layer(from_fn_with_state(known, query::check));
+                }
+            }
         }
         let guard = from_fn_with_state((hub.clone(), access), access::guard);
         routes = routes.routes((schemas, paths, handler.route_layer(guard)));

@@ -1,5 +1,5 @@
 use axum::http::Uri;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use smm_model::api::{
     ApplyPlan, DisableLinks, LinksReleased, PageQuery, Plan, PlanApplied, Proposal, Revision,
@@ -20,8 +20,12 @@ pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (256 << 10);
 pub async fn plan(
     Extension(hub): Extension<Hub>,
     Body(body): Body<Proposal, MAX_BODY>,
-) -> Result<Json<Plan>> {
-    hub.read(move |db| policy::plan(db, &policy::read(&body.file)?, body.adopt)).await.map(Json)
+) -> Result<Response> {
+    hub.run(move |hub| {
+        let file = policy::read(&body.file)?;
+        Ok(Json(hub.store.read(|db| policy::plan(db, &file, body.adopt))?).into_response())
+    })
+    .await
 }
 
 /// Carry out a plan as one revision; 409 if it is no longer the same

@@ -15,7 +15,11 @@ use smm_model::text::without_bom;
 
 use crate::error::{Error, Result};
 
-const MAX_BODY: usize = 256 * 1024;
+pub const MAX_BODY: usize = 256 * 1024;
+/// Up to this, a body costs no more than its connection does.
+pub const SMALL_BODY: usize = 16 * 1024;
+/// A parser's complaint may quote the body.
+const MAX_COMPLAINT: usize = 1000;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A JSON body, whatever its `Content-Type` says.
@@ -23,16 +27,18 @@ pub struct Body<T, const LIMIT: usize = MAX_BODY>(pub T);
 pub struct Query<T>(pub T);
 pub struct Path<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for Body<T, LIMIT> {
+impl<T: DeserializeOwned + Send + 'static, S: Sync, const LIMIT: usize> FromRequest<S>
+    for Body<T, LIMIT>
+{
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let bytes = read_body(request, LIMIT).await?;
-        let text =
-            std::str::from_utf8(&bytes).map_err(|_| Error::invalid("the body is not UTF-8"))?;
-        let mut json = serde_json::Deserializer::from_str(without_bom(text));
-        let value = serde_path_to_error::deserialize(&mut json).map_err(Error::invalid)?;
-        json.end().map(|()| Self(value)).map_err(Error::invalid)
+        if bytes.len() <= SMALL_BODY {
+            return parse(&bytes).map(Self);
+        }
+        // A disable may be waiting for this thread.
+        tokio::task::spawn_blocking(move || parse(&bytes)).await.map_err(Error::internal)?.map(Self)
     }
 }
 
@@ -62,7 +68,15 @@ impl IntoResponse for Error {
     }
 }
 
-pub async fn read_body(request: Request, limit: usize) -> Result<axum::body::Bytes> {
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let text = std::str::from_utf8(body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
+    let mut json = serde_json::Deserializer::from_str(without_bom(text));
+    let value = serde_path_to_error::deserialize(&mut json)
+        .map_err(|cause| Error::invalid(format!("{:.MAX_COMPLAINT$}", cause.to_string())))?;
+    json.end().map(|()| value).map_err(Error::invalid)
+}
+
+async fn read_body(request: Request, limit: usize) -> Result<axum::body::Bytes> {
     let too_large = || {
         let detail = format!("the body broke off, or is over {} KiB", limit / 1024);
         Error::new(StatusCode::PAYLOAD_TOO_LARGE, "body-too-large", detail)

@@ -51,8 +51,10 @@ pub enum Cause {
     OnlyReverseLink,
     LinkDraining,
     MeshDisabled,
-    /// The policy wants the Link, and the kernel does not show it or cannot be asked.
+    /// The policy wants the Link, and the kernel does not show it.
     NotInKernel,
+    /// The kernel cannot be asked, so the path may be open or closed.
+    KernelUnread,
     HubFirewall,
     StaleHandshake,
     TargetFirewall,

@@ -2,7 +2,10 @@
 
 mod codes;
 mod contract;
+mod endpoint;
 mod limits;
+mod memory;
 mod operators;
+mod questions;
 mod records;
 mod roles;

@@ -64,6 +64,20 @@ fn sudo_backups_the_disk_and_control_itself_are_checked() -> Result<()> {
 }
 
 #[test]
+fn a_unit_that_stops_sudo_is_named() -> Result<()> {
+    let (mut lab, []) = Lab::with_nodes([])?;
+    // sudo itself then says what it says under NoNewPrivileges, on two lines.
+    let wrapper = "#!/bin/sh\nexec setpriv --no-new-privs /usr/bin/sudo \"$@\"\n";
+    lab.hub.host.write("/run/lab/bin/stopped-sudo", wrapper)?;
+    lab.hub.host.run("chmod 755 /run/lab/bin/stopped-sudo")?;
+    lab.hub.settings.insert("Control__PrivilegeEscalationPath", "/run/lab/bin/stopped-sudo".into());
+    lab.hub.start_control()?;
+    assert!(fix_for(&lab.hub.host, HUB, "no new privileges")?.contains("systemctl revert"));
+    lab.close();
+    Ok(())
+}
+
+#[test]
 fn a_disable_does_not_wait_for_a_listing_of_other_firewalls() -> Result<()> {
     let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
     let paths = [a.tcp(&b, 22)];
