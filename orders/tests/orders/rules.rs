@@ -155,3 +155,31 @@ fn a_template_is_refused_with_its_line_and_the_cause() {
         assert!(fault.contains(said), "{fault}");
     }
 }
+
+#[test]
+fn an_orders_tasks_and_checks_are_limited() {
+    let order = |nodes, ports| {
+        let nodes = (0..nodes).map(|n| format!("n{n}").parse().unwrap()).collect();
+        try_restart(1, nodes, ports, "stages: [{task: check-port}]").map(drop).map_err(|it| it.0)
+    };
+    assert_eq!([order(20_000, 1), order(2000, 50)], [Ok(()), Ok(())]);
+    for refused in [order(20_001, 1), order(2001, 50)] {
+        assert!(refused.unwrap_err().contains("an order has at most"));
+    }
+}
+
+#[test]
+fn a_slip_of_layout_drops_no_stage_and_no_setting() {
+    for (template, said) in [
+        ("stages:\n- task: drain\n  task: reopen", "given twice"),
+        ("stages:\n- task: restart\n  max_failures: 0", "no key named"),
+        (
+            "stages:\n- task: restart\n  name: >\n    x\n    - task: check-port",
+            "`task` is indented",
+        ),
+        ("stages:\n- task: stop\n  name: |\n    x\n    unit: worker", "`unit` is indented"),
+    ] {
+        let fault = Template::read(Some(template), Purpose::Restart).err().expect(template);
+        assert!(fault.message.contains(said), "{fault}");
+    }
+}

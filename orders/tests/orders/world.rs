@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_model::api::*;
-use smm_model::{LinkKey, NodeId, Time};
+use smm_model::{Invalid, LinkKey, NodeId, Time};
 use smm_orders::Board;
 use smm_orders::compose::{self, Work};
 use smm_orders::template::{Purpose, Template};
@@ -14,9 +14,19 @@ pub fn at(seconds: i64) -> Time {
 }
 
 pub fn restart(id: u64, nodes: &str, template: &str) -> Order {
-    let nodes: Vec<NodeId> = nodes.chars().map(|name| name.to_string().parse().unwrap()).collect();
-    let ports =
-        BTreeMap::from_iter(nodes.iter().map(|node| (node.clone(), vec!["80".parse().unwrap()])));
+    let nodes = nodes.chars().map(|name| name.to_string().parse().unwrap()).collect();
+    try_restart(id, nodes, 1, template).unwrap()
+}
+
+/// Each node has this many ports to check, from 80 up.
+pub fn try_restart(
+    id: u64,
+    nodes: Vec<NodeId>,
+    ports: i64,
+    template: &str,
+) -> Result<Order, Invalid> {
+    let ports = Vec::from_iter((80..80 + ports).map(|port| port.try_into().unwrap()));
+    let ports = BTreeMap::from_iter(nodes.iter().map(|node| (node.clone(), ports.clone())));
     let asked = RollRestart {
         unit: "app".parse().unwrap(),
         nodes,
@@ -29,7 +39,6 @@ pub fn restart(id: u64, nodes: &str, template: &str) -> Order {
     };
     let template = Template::read(Some(template), Purpose::Restart).unwrap();
     compose::order(&template, &asked.rollout, Work::Restart(&asked, &ports), id, "op", at(0))
-        .unwrap()
 }
 
 /// Each source opens a checked Link for each layer of the file, and closes an old one.

@@ -168,10 +168,12 @@ impl<'a, I: Iterator<Item = char>> Reader<'a, I> {
     }
 
     fn refuse_keys(&mut self, Span { start, end, .. }: Span) -> Result<()> {
-        if start == end {
+        // It starts with its `|` or `>`, on the line of its own key.
+        if start.line() == end.line() {
             return Ok(());
         }
-        for (number, line) in self.lines.by_ref().skip_while(|(number, _)| *number < start.line()) {
+        for (number, line) in self.lines.by_ref().skip_while(|(number, _)| *number <= start.line())
+        {
             let indent = line.len() - line.trim_start().len();
             // The text ends with the indentation of the line after it, or with the file.
             let is_within = number < end.line() || indent < end.col();

@@ -134,6 +134,7 @@ fn a_slip_is_named_with_its_line() {
         (format!("{entry}  ports:\n  - 22 - 443"), "reads as one value"),
         (format!("{entry}  ports: [22\n    - 443]"), "reads as one value"),
         (format!("{entry}  port: 53\n  reason: >\n    x\n    protocol: udp"), "line 7, column 5"),
+        (format!("{entry}  port: 53\n  reason: |\n    protocol: udp\n"), "line 6, column 5"),
         (WITH_DASHES.replace("\nenable", "\n  enable"), "indented under `profiles`"),
         (ENDING_IN_A_LAYER.replace("base\n    links", "base\nlinks"), "as if in the layer debug"),
     ] {
@@ -155,6 +156,7 @@ fn values_that_are_spread_out_on_purpose_still_read() {
             1,
         ),
         ("port: 1\n  reason: |\n  protocol: udp", 1),
+        ("port: 1\n  check: >\n    port", 1),
     ] {
         let read = links(&format!("links:\n- from: a\n  to: b\n  {rest}\n"));
         assert_eq!(read.map(|links| links.len()), Ok(count), "{rest}");

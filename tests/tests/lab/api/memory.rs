@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::json;
@@ -63,7 +63,7 @@ fn a_disable_passes_large_requests_that_wait_for_their_turn() -> Result<()> {
 }
 
 #[test]
-fn an_answer_that_nobody_takes_holds_up_no_other_plan() -> Result<()> {
+fn an_answer_that_nobody_takes_holds_up_no_other_plan_and_is_dropped() -> Result<()> {
     let (lab, _) = Lab::with_nodes(["a", "b"])?;
     let ports =
         Vec::from_iter((0..20).map(|run| format!("{}-{}", run * 1000 + 1, run * 1000 + 1000)));
@@ -73,6 +73,10 @@ fn an_answer_that_nobody_takes_holds_up_no_other_plan() -> Result<()> {
     unread.write_all(body.to_string().as_bytes())?;
     let plan = Api::local(&lab.hub).post(PLAN, &body)?.expect(200)?;
     assert_eq!(plan["steps"].as_array().map(Vec::len), Some(20_000));
+    // It was made before this one, and is kept for 10 s.
+    std::thread::sleep(Duration::from_secs(13));
+    let taken = unread.read_to_end(&mut Vec::new())?;
+    assert!(taken < plan.to_string().len(), "all {taken} bytes were kept");
     Ok(())
 }
 

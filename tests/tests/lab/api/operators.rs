@@ -64,6 +64,23 @@ fn revoking_ends_open_connections_and_streams() -> Result<()> {
 }
 
 #[test]
+fn a_login_that_is_replaced_keeps_its_owner_and_mode() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let desk = lab.add_host("desk")?;
+    desk.install("smm", "/run/lab/bin/smm")?;
+    let login = |name: &str| {
+        desk.write("/tmp/code", &lab.hub.smm(&format!("operator add {name}"))?)?;
+        desk.sh("SMM_CONFIG_DIR=/tmp/ci smm login </tmp/code")
+    };
+    login("first")?;
+    desk.sh("chown 12:34 /tmp/ci/credentials.json; chmod 640 /tmp/ci/credentials.json")?;
+    login("second")?;
+    assert!(desk.read("/tmp/ci/credentials.json")?.contains("second"));
+    assert_eq!(desk.run("stat -c %u:%g:%a /tmp/ci/credentials.json")?, "12:34:640\n");
+    Ok(())
+}
+
+#[test]
 fn an_operator_logs_in_works_from_afar_and_stays_by_renewing() -> Result<()> {
     let mut lab = Lab::named(&[("Control__CertificateSeconds", "9")])?;
     let [a, b] = lab.join_all(["a", "b"])?;
