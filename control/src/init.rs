@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use nix::unistd::Uid;
 use smm_daemon::{file, service};
 use smm_model::mesh::{Endpoint, Mesh, Network, files};
-use smm_wireguard::{Interface, PrivateKey};
+use smm_wireguard::{Interface, PrivateKey, device, port};
 
 use crate::listen::names;
 use crate::reconcile::MeshFolder;
@@ -37,6 +37,13 @@ pub fn run(
     if kept.is_none() {
         refuse_overlap(network.unwrap_or_default(), "choose another with --network")?;
     }
+    let port = endpoint.port();
+    ensure!(
+        !port::is_taken_from(device::read()?.as_ref(), port)?,
+        "{}; nothing changed\n  {}",
+        port::taken_fault(port),
+        port::taken_fix(port)
+    );
     make_folders(settings)?;
     if !Path::new(settings::FILE).exists() {
         file::replace(Path::new(settings::FILE), settings::TEMPLATE, 0o644)?;

@@ -9,10 +9,9 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 use smm_model::mesh::INTERFACE;
 use smm_model::{PublicKey, Time};
-use wireguard_uapi::xplatform::error::{GetDeviceError, ParseGetResponseError};
-use wireguard_uapi::{DeviceInterface, WgSocket, get, set, xplatform};
+use wireguard_uapi::{WgSocket, set, xplatform};
 
-use crate::PrivateKey;
+use crate::{PrivateKey, kernel, userspace};
 
 const USERSPACE_SOCKET: &str = "/run/wireguard/smm0.sock";
 
@@ -30,6 +29,8 @@ pub struct Peer {
     pub endpoint: Option<SocketAddr>,
     pub keepalive: u16,
     pub last_handshake: Option<Time>,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
 }
 
 /// Changes to make. What is `None`, and every peer not named, stays as it is.
@@ -55,36 +56,17 @@ pub fn read() -> Result<Option<Device>> {
     if nix::net::if_::if_nametoindex(INTERFACE).is_err() {
         return Ok(None);
     }
-    let in_kernel = !is_userspace();
-    let get = || -> Result<Option<get::Device>> {
-        if in_kernel {
-            return Ok(Some(
-                WgSocket::connect()?.get_device(DeviceInterface::from_name(INTERFACE))?,
-            ));
-        }
-        match xplatform::Client::create(USERSPACE_SOCKET).get() {
-            // A fresh `wireguard-go` has no key and no port, and so answers with nothing but success.
-            Err(GetDeviceError::ParseGetDevice(ParseGetResponseError::IncompleteResponse)) => {
-                Ok(None)
-            }
-            device => Ok(Some(device?)),
-        }
-    };
-    let device = get().with_context(|| format!("cannot read {INTERFACE} as a WireGuard device"))?;
-    let Some(device) = device else {
-        return Ok(Some(Device {
-            public_key: None,
-            listen_port: 0,
-            in_kernel,
-            peers: BTreeMap::new(),
-        }));
-    };
-    Ok(Some(Device {
-        public_key: device.private_key.map(|key| PrivateKey::from_bytes(key).public()),
-        listen_port: device.listen_port,
-        in_kernel,
-        peers: device.peers.into_iter().map(peer).collect(),
-    }))
+    let device =
+        UnixStream::connect(USERSPACE_SOCKET).map_or_else(|_| kernel::read(), userspace::read);
+    device.map(Some).with_context(|| format!("cannot read {INTERFACE} as a WireGuard device"))
+}
+
+impl Peer {
+    /// Whether it has sent anything but requests for a handshake, as it does while it hears nothing.
+    pub fn has_answered_since(&self, before: &Self) -> bool {
+        const INITIATION_BYTES: u64 = 148;
+        !self.received_bytes.saturating_sub(before.received_bytes).is_multiple_of(INITIATION_BYTES)
+    }
 }
 
 impl Update<'_> {
@@ -147,19 +129,11 @@ impl Update<'_> {
     }
 }
 
+pub(crate) fn handshake_time(since_1970: Duration) -> Option<Time> {
+    (!since_1970.is_zero()).then(|| Time::from_millis(0) + since_1970)
+}
+
 /// A socket file alone proves nothing: a killed `wireguard-go` leaves it behind.
 fn is_userspace() -> bool {
     UnixStream::connect(USERSPACE_SOCKET).is_ok()
-}
-
-fn peer(peer: get::Peer) -> (PublicKey, Peer) {
-    let allowed = peer.allowed_ips.iter().filter_map(|ip| IpNet::new(ip.ipaddr, ip.cidr_mask).ok());
-    let handshake = Some(peer.last_handshake_time).filter(|time| *time != Duration::ZERO);
-    let state = Peer {
-        allowed: allowed.collect(),
-        endpoint: peer.endpoint,
-        keepalive: peer.persistent_keepalive_interval,
-        last_handshake: handshake.map(|since_1970| Time::from_millis(0) + since_1970),
-    };
-    (PublicKey::from_bytes(peer.public_key), state)
 }

@@ -1,22 +1,36 @@
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use ipnet::Ipv4Net;
-use netlink_packet_route::RouteNetlinkMessage;
+use netlink_packet_core::Parseable;
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
 use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteScope};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteScope,
+};
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
+use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::errno::Errno;
+use nix::libc::{RT_TABLE_LOCAL, RT_TABLE_MAIN, RTM_GETADDR, RTM_GETROUTE};
 use nix::net::if_::if_indextoname;
 use rtnetlink::packet_core::NetlinkPayload;
 use rtnetlink::{Handle, LinkUnspec, LinkWireguard, MulticastGroup, RouteMessageBuilder};
 use smm_model::mesh::INTERFACE;
 
+use crate::netlink::{self, bytes_of};
+
 /// The interface's existence, state, address and route, over netlink.
 pub struct Interface(Handle);
+
+/// The way that a packet would leave.
+pub struct Route {
+    pub interface: String,
+    /// The table that a routing rule chose, if not the usual one.
+    pub other_table: Option<u32>,
+}
 
 impl Interface {
     /// Needs a tokio runtime, which then drives the connection.
@@ -70,15 +84,13 @@ impl Interface {
     pub async fn faults(&self, address: Ipv4Net, mtu: u16) -> Result<Vec<&'static str>> {
         let link = self.existing_link().await?;
         let index = link.header.index;
-        let addresses = self.addresses().await?;
+        let other = address.hosts().find(|host| *host != address.addr());
+        let route = self.route(other.unwrap_or(address.network()).into()).await;
         let checks = [
             ("state", link.header.flags.contains(LinkFlags::Up)),
             ("MTU", link.attributes.contains(&LinkAttribute::Mtu(mtu.into()))),
-            (
-                "address",
-                addresses.iter().any(|a| a.header.index == index && net(a) == Some(address)),
-            ),
-            ("route", self.route_to(address).await == Some(index)),
+            ("address", addresses()?.contains(&(address, index))),
+            ("route", route.is_some_and(|route| route.interface == INTERFACE)),
         ];
         Ok(checks.into_iter().filter(|(_, right)| !right).map(|(what, _)| what).collect())
     }
@@ -109,19 +121,39 @@ impl Interface {
     /// A network of this machine that shares addresses with the mesh, as `NETWORK on INTERFACE`.
     /// A wider route, such as the default, is none: the mesh's own route is the more specific.
     pub async fn overlap(&self, mesh: Ipv4Net) -> Result<Option<String>> {
-        let addresses = self.addresses().await?;
-        let attached = addresses.iter().filter_map(|a| Some((net(a)?, a.header.index)));
-        let mut found: Vec<(Ipv4Net, u32)> =
-            attached.filter(|(own, _)| own.contains(&mesh) || mesh.contains(own)).collect();
-        let mut routes =
-            self.0.route().get(RouteMessageBuilder::<Ipv4Addr>::new().build()).execute();
-        while let Some(route) = routes.try_next().await.context("cannot list routes")? {
-            found.extend(destination(&route).filter(|to| mesh.contains(to)).zip(outlet(&route)));
-        }
+        let mut found = addresses()?;
+        found.retain(|(own, _)| own.contains(&mesh) || mesh.contains(own));
+        let question = bytes_of(&RouteMessageBuilder::<Ipv4Addr>::new().build());
+        let routes = netlink::dump(NETLINK_ROUTE, RTM_GETROUTE, question, |route| {
+            let route = RouteMessage::parse(route)?;
+            Ok(destination(&route).filter(|to| mesh.contains(to)).zip(outlet(&route)))
+        });
+        found.extend(routes.context("cannot list routes")?);
         let named =
             found.into_iter().filter_map(|(net, index)| Some((net, if_indextoname(index).ok()?)));
         let mut named = named.map(|(net, name)| (net, name.to_string_lossy().into_owned()));
         Ok(named.find(|(_, name)| name != INTERFACE).map(|(net, name)| format!("{net} on {name}")))
+    }
+
+    /// `None` if the packet would be refused. A lookup, as a table may be huge.
+    pub async fn route(&self, to: IpAddr) -> Option<Route> {
+        let mut query = match to {
+            IpAddr::V4(to) => {
+                RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(to, 32).build()
+            }
+            IpAddr::V6(to) => {
+                RouteMessageBuilder::<Ipv6Addr>::new().destination_prefix(to, 128).build()
+            }
+        };
+        query.header.flags.set(RouteFlags::LookupTable, to.is_ipv4());
+        let route = self.0.route().get(query).execute().try_next().await.ok()??;
+        let usual = [RT_TABLE_MAIN, RT_TABLE_LOCAL].map(u32::from);
+        let other_table = route.attributes.iter().find_map(|attribute| match attribute {
+            RouteAttribute::Table(table) if !usual.contains(table) => Some(*table),
+            _ => None,
+        });
+        let interface = if_indextoname(outlet(&route)?).ok()?.to_string_lossy().into_owned();
+        Some(Route { interface, other_table })
     }
 
     async fn link(&self) -> Result<Option<LinkMessage>> {
@@ -134,18 +166,17 @@ impl Interface {
     async fn existing_link(&self) -> Result<LinkMessage> {
         self.link().await?.with_context(|| format!("{INTERFACE} does not exist"))
     }
+}
 
-    async fn addresses(&self) -> Result<Vec<AddressMessage>> {
-        self.0.address().get().execute().try_collect().await.context("cannot list addresses")
-    }
-
-    /// The interface by which the rest of the mesh is reached. A lookup, as a table may be huge.
-    async fn route_to(&self, own: Ipv4Net) -> Option<u32> {
-        let other = own.hosts().find(|host| *host != own.addr())?;
-        let query = RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(other, 32);
-        let route = self.0.route().get(query.build()).execute().try_next().await.ok()??;
-        outlet(&route)
-    }
+/// Each with the index of its interface.
+fn addresses() -> Result<Vec<(Ipv4Net, u32)>> {
+    let mut question = AddressMessage::default();
+    question.header.family = AddressFamily::Inet;
+    let found = netlink::dump(NETLINK_ROUTE, RTM_GETADDR, bytes_of(&question), |address| {
+        let address = AddressMessage::parse(address)?;
+        Ok(net(&address).map(|net| (net, address.header.index)))
+    });
+    found.context("cannot list addresses")
 }
 
 fn outlet(route: &RouteMessage) -> Option<u32> {

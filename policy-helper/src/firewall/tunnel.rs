@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ipnet::{IpNet, Ipv4Net};
 use smm_daemon::file;
-use smm_model::PublicKey;
-use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS, Mesh, files};
+use smm_model::mesh::{DEFAULT_MTU, HANDSHAKE_LIFE, INTERFACE, KEEPALIVE_SECONDS, Mesh, files};
+use smm_model::{PublicKey, Time};
 use smm_wireguard::device::{self, Device, PeerUpdate, Update};
-use smm_wireguard::{Interface, PrivateKey};
+use smm_wireguard::{Interface, PrivateKey, port};
 use tokio::runtime::Runtime;
 
 use super::guard::SETTINGS;
@@ -29,7 +29,16 @@ pub struct Tunnel {
     interface: Interface,
     endpoints: BTreeMap<PublicKey, SocketAddr>,
     strangers: BTreeMap<PublicKey, Instant>,
+    handshakes: Handshakes,
 }
+
+/// Each peer's last handshake, and when that was first seen.
+///
+/// WireGuard refuses a handshake that is dated before the peer's last, so a node whose clock steps
+/// back stays cut off for as long as the step. Making the peer anew forgets that date, and costs
+/// nothing once its session has run out.
+#[derive(Default)]
+struct Handshakes(BTreeMap<PublicKey, (Time, Instant)>);
 
 /// The peers that should be there.
 struct Roster {
@@ -44,7 +53,13 @@ impl Tunnel {
         let interface = runtime.block_on(async { Interface::connect() })?;
         let saved = file::read(&folder::path(ENDPOINTS)).ok().flatten();
         let endpoints = saved.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-        Ok(Self { runtime, interface, endpoints, strangers: BTreeMap::new() })
+        Ok(Self {
+            runtime,
+            interface,
+            endpoints,
+            strangers: BTreeMap::new(),
+            handshakes: Handshakes::default(),
+        })
     }
 
     pub fn exists(&self) -> Result<bool> {
@@ -57,7 +72,7 @@ impl Tunnel {
 
     /// What is wrong. It changes nothing, so it needs no lock.
     pub fn faults(&self, mesh: &Mesh) -> Result<Vec<String>> {
-        match device::read()? {
+        match read_unless_port_is_taken(mesh)? {
             Some(live) => self.faults_of(mesh, &live, &Roster::read(mesh)?),
             None => Ok(vec![format!("{INTERFACE} is absent")]),
         }
@@ -65,34 +80,51 @@ impl Tunnel {
 
     /// As [`Self::faults`], without the kernel settings, which the helper may be unable to see.
     pub fn interface_faults(&self, mesh: &Mesh) -> Result<Vec<String>> {
-        let live = device::read()?.with_context(|| format!("{INTERFACE} is absent"))?;
+        let live =
+            read_unless_port_is_taken(mesh)?.with_context(|| format!("{INTERFACE} is absent"))?;
         self.misfits(mesh, &live, &Roster::read(mesh)?)
     }
 
     /// Whether [`Self::mend`] has work. Remembers where the peers are on the way.
     pub fn needs_mending(&mut self, mesh: &Mesh) -> Result<bool> {
-        let Some(live) = device::read()? else { return Ok(true) };
+        let Some(live) = device::read()? else {
+            return read_unless_port_is_taken(mesh).map(|_| true);
+        };
+        self.handshakes.observe(&live, Instant::now());
         let roster = Roster::read(mesh)?;
         self.remember(&live, &roster);
         self.strangers.retain(|key, _| !roster.allowed.contains_key(key));
         let greeted = live.peers.values().any(|peer| peer.keepalive != 0);
-        Ok(greeted || !self.faults_of(mesh, &live, &roster)?.is_empty())
+        let has_lapsed = self.handshakes.lapsed(Instant::now()).next().is_some();
+        Ok(greeted || has_lapsed || !self.faults_of(mesh, &live, &roster)?.is_empty())
     }
 
     /// Gives what it found wrong. Hold the lock: the helper changes the file and the peers too.
     pub fn mend(&mut self, mesh: &Mesh) -> Result<Vec<String>> {
         let key = PrivateKey::read(&folder::path(files::PRIVATE_KEY))?;
+        let port = mesh.endpoint.port();
+        let is_taken = lasts(|| port::is_taken_from(device::read()?.as_ref(), port))?;
+        // A `wireguard-go` that has failed to bind may never try again.
+        if is_taken || lasts(|| device::read()?.as_ref().map_or(Ok(false), is_deaf))? {
+            self.remove()?;
+        }
+        if is_taken {
+            tracing::warn!("{}", port::taken_fault(port));
+            return Ok(Vec::new());
+        }
         let created = self.runtime.block_on(self.interface.create())?;
         if created {
             // Without it nodes find out later that their sessions are dead, and that is all.
             let _ = file::replace(&folder::path(files::TUNNEL_CREATED), "", 0o640);
         }
-        let live = device::read()?.with_context(|| format!("{INTERFACE} vanished"))?;
+        let mut live = device::read()?.with_context(|| format!("{INTERFACE} vanished"))?;
+        self.handshakes.observe(&live, Instant::now());
         let roster = Roster::read(mesh)?;
         let faults = self.faults_of(mesh, &live, &roster)?;
         SETTINGS.iter().filter(|setting| !setting.holds()).try_for_each(|setting| setting.set())?;
 
-        let port = mesh.endpoint.port().get();
+        let (port, lapsed) = (port.get(), Vec::from_iter(self.handshakes.lapsed(Instant::now())));
+        live.peers.retain(|key, _| !lapsed.contains(key));
         let own = Update {
             private_key: Some(&key).filter(|key| live.public_key != Some(key.public())),
             listen_port: Some(port).filter(|port| live.listen_port != *port),
@@ -100,7 +132,10 @@ impl Tunnel {
         };
         own.apply()?;
         self.runtime.block_on(self.interface.mend(address(mesh), DEFAULT_MTU))?;
-        self.peer_update(&live, &roster).apply()?;
+        let mut peers = self.peer_update(&live, &roster);
+        peers.remove.extend(lapsed);
+        peers.apply()?;
+        lasts(|| is_deaf(&Device { listen_port: port, ..live.clone() }))?;
         Ok(if created { vec![format!("{INTERFACE} was absent")] } else { faults })
     }
 
@@ -114,7 +149,8 @@ impl Tunnel {
     fn misfits(&self, mesh: &Mesh, live: &Device, roster: &Roster) -> Result<Vec<String>> {
         let mut wrong = self.runtime.block_on(self.interface.faults(address(mesh), DEFAULT_MTU))?;
         wrong.extend((live.public_key != Some(mesh.hub_public_key)).then_some("key"));
-        wrong.extend((live.listen_port != mesh.endpoint.port().get()).then_some("port"));
+        let has_port = live.listen_port == mesh.endpoint.port().get() && !is_deaf(live)?;
+        wrong.extend((!has_port).then_some("port"));
         let lacking = roster.allowed.iter().any(|(key, net)| !serves(live, key, *net));
         let extra =
             roster.is_whole && live.peers.keys().any(|key| !roster.allowed.contains_key(key));
@@ -175,10 +211,77 @@ impl Roster {
     }
 }
 
+impl Handshakes {
+    fn observe(&mut self, live: &Device, now: Instant) {
+        let seen = live.peers.iter().filter_map(|(key, peer)| {
+            let at = peer.last_handshake?;
+            let known = self.0.get(key).filter(|(before, _)| *before == at);
+            Some((*key, known.copied().unwrap_or((at, now))))
+        });
+        self.0 = seen.collect();
+    }
+
+    fn lapsed(&self, now: Instant) -> impl Iterator<Item = PublicKey> {
+        self.0
+            .iter()
+            .filter(move |(_, (_, seen))| now - *seen > HANDSHAKE_LIFE)
+            .map(|(key, _)| *key)
+    }
+}
+
+fn read_unless_port_is_taken(mesh: &Mesh) -> Result<Option<Device>> {
+    let (live, port) = (device::read()?, mesh.endpoint.port());
+    if port::is_taken_from(live.as_ref(), port)? {
+        bail!("{}; `sudo ss -aunp 'sport = :{port}'` names it", port::taken_fault(port));
+    }
+    Ok(live)
+}
+
+/// Whether `wireguard-go` is up, and has no socket on the port that it reports.
+fn is_deaf(live: &Device) -> Result<bool> {
+    Ok(!live.in_kernel && port::interface_is_up()? && !port::is_bound(live.listen_port)?)
+}
+
+/// Whether a state outlasts the moment that `wireguard-go` takes to bind its port, or to let it go.
+fn lasts(holds: impl Fn() -> Result<bool>) -> Result<bool> {
+    let began = Instant::now();
+    while holds()? {
+        if began.elapsed() > GRACE {
+            return Ok(true);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(false)
+}
+
 fn serves(live: &Device, key: &PublicKey, net: IpNet) -> bool {
     live.peers.get(key).is_some_and(|peer| peer.allowed == [net])
 }
 
 fn address(mesh: &Mesh) -> Ipv4Net {
     Ipv4Net::new_assert(mesh.network.hub(), mesh.network.net().prefix_len())
+}
+
+#[cfg(test)]
+mod tests {
+    use smm_wireguard::device::Peer;
+
+    use super::*;
+
+    #[test]
+    fn a_peer_lapses_once_its_handshake_has_stood_for_a_sessions_life() {
+        let (key, start) = (PublicKey::from_bytes([7; 32]), Instant::now());
+        let mut handshakes = Handshakes::default();
+        let mut lapsed_at = |seconds, handshake: Option<i64>| {
+            let peer = Peer { last_handshake: handshake.map(Time::from_millis), ..Peer::default() };
+            let peers = [(key, peer)].into();
+            let now = start + Duration::from_secs(seconds);
+            handshakes
+                .observe(&Device { public_key: None, listen_port: 0, in_kernel: true, peers }, now);
+            handshakes.lapsed(now).count() == 1
+        };
+        assert!(!lapsed_at(0, Some(9)) && !lapsed_at(120, Some(5)) && !lapsed_at(300, Some(5)));
+        assert!(lapsed_at(301, Some(5)));
+        assert!(!lapsed_at(302, None) && !lapsed_at(999, None));
+    }
 }
