@@ -52,6 +52,7 @@ declare namespace Api {
     agentVersion: string | null;
     lastSeenAt: string | null;
     exceptFrom: string[];
+    faults: { name: string; detail: string; fix: string | null }[];
     latestSample: {
       cpuPercent: number | null;
       memory: Usage | null;

@@ -23,6 +23,8 @@ const EXIT_NO_ACCESS: u8 = 125;
 const EXIT_CANNOT_RUN: u8 = 126;
 const EXIT_NOT_FOUND: u8 = 127;
 const RETRY: Duration = Duration::from_millis(500);
+/// A release waits its turn behind those of the other jobs that end with this one.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(45);
 const NAME_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
@@ -189,7 +191,7 @@ impl Follower {
             }
             Some(())
         };
-        if timeout(PATIENCE, released).await.ok().flatten().is_none() {
+        if timeout(RELEASE_PATIENCE, released).await.ok().flatten().is_none() {
             note(
                 "warning: the hub was not told that the job has ended; its lease runs out by itself",
             );

@@ -42,7 +42,7 @@ enum Command {
     },
     /// Say what works and what does not
     Status,
-    /// As `status`, and check the firewall and listener behind each inbound Link, and the MTU
+    /// As `status`, and try the way to the hub, and the firewall and listener of each inbound Link
     Doctor,
     /// Show what this node may reach
     Links,
@@ -67,6 +67,8 @@ enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Remove the tunnel, its guard and the names, and keep the keys, before an uninstall (as root)
+    Teardown,
     /// Bring the names in /etc/hosts up to date once (as root)
     SyncHosts,
     /// Start, stop or restart one listed unit for the agent (run by smm-units@.service)
@@ -104,6 +106,7 @@ impl Command {
             }
             Self::Join { code_file, .. } => membership::join(code_file.as_deref()).await?,
             Self::Leave { yes } => membership::leave(yes).await?,
+            Self::Teardown => membership::teardown().await?,
             Self::Status => status::show().await?,
             Self::Doctor => doctor::run().await,
             Self::Links => status::links().await?,

@@ -18,10 +18,10 @@ use smm_terminal::{Failure, Report, confirm, pasted};
 use smm_wireguard::{Interface, PrivateKey};
 use uuid::Uuid;
 
-use crate::hosts;
 use crate::local::{Question, Status, ask};
 use crate::settings::Settings;
 use crate::state::{MEMBERSHIP, Membership, PENDING, State, VIEW};
+use crate::{guard, hosts};
 
 const CODE_SOURCE: &str = "`smm node add NAME` on the hub prints a code";
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
@@ -87,10 +87,28 @@ pub async fn leave(yes: bool) -> Result<Report, Failure> {
     // Before the lock, which the agent may be waiting for.
     warnings.extend(service::disable_units(&[UNIT]).err().map(|error| format!("{error:#}")));
     let _lock = state.lock()?;
-    let changed = state.clear()? | Interface::connect()?.remove().await? | hosts::update(None)?;
+    let changed = state.clear()? | dismantle().await?;
     let line =
         if changed { "left the mesh" } else { "this machine is in no mesh; nothing changed" };
     Ok(Report { warnings, ..Report::new(json!({"changed": changed}), vec![line.into()]) })
+}
+
+/// For an uninstall. The keys stay, so a later `run` brings the node back.
+pub async fn teardown() -> Result<Report, Failure> {
+    require_node("teardown")?;
+    if ask::<Status>(&Question::Status).await.is_ok() {
+        return Err(Failure::new("`smm-agent run` would bring the tunnel back")
+            .hint("stop it first: systemctl stop smm-agent"));
+    }
+    let changed = dismantle().await?;
+    let line =
+        if changed { "removed the tunnel, its guard and the names" } else { "nothing changed" };
+    Ok(Report::new(json!({"changed": changed}), vec![line.into()]))
+}
+
+/// The guard goes after the address that it guards. True if there was anything.
+async fn dismantle() -> anyhow::Result<bool> {
+    Ok(Interface::connect()?.remove().await? | hosts::update(None)? | guard::remove()?)
 }
 
 async fn enrol(state: &State, code: Code) -> Result<Membership, Failure> {

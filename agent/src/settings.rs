@@ -10,6 +10,7 @@ pub const FILE: &str = "/etc/smm/agent.env";
 #[derive(Clone)]
 pub struct Settings {
     pub mtu: u16,
+    pub keepalive_seconds: u16,
     pub manage_hosts: bool,
     pub report_interval: Duration,
     /// Those that a change order may start, stop or restart.
@@ -21,6 +22,7 @@ impl Settings {
         let mut given = Given::load(FILE, "Agent")?;
         let settings = Self {
             mtu: given.number("Mtu", DEFAULT_MTU.into(), 576..=9000)?.try_into()?,
+            keepalive_seconds: given.number("KeepaliveSeconds", 10, 1..=25)?.try_into()?,
             manage_hosts: given.flag("ManageHosts", true)?,
             report_interval: Duration::from_secs(given.number("ReportSeconds", 30, 1..=60)?),
             units: given

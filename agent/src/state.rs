@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smm_client::Credentials;
 use smm_daemon::file;
-use smm_model::NodeId;
 use smm_model::api::View;
 use smm_model::mesh::Mesh;
+use smm_model::{NodeId, Port};
 use smm_wireguard::PrivateKey;
 
 const FOLDER: &str = "/var/lib/smm/agent";
@@ -116,6 +116,10 @@ impl Membership {
     pub fn key(&self) -> Result<PrivateKey> {
         PrivateKey::from_base64(&self.wireguard_private_key)
             .with_context(|| format!("the WireGuard key in {FOLDER}/{MEMBERSHIP} is damaged"))
+    }
+
+    pub fn api_port(&self) -> Option<Port> {
+        self.credentials.url.rsplit(':').next()?.parse().ok()
     }
 
     /// Whether both come from one join. Certificates and endpoints change within it.

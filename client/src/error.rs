@@ -6,6 +6,8 @@ use smm_model::api::Problem;
 
 use crate::{Answer, Place};
 
+const IMPOSTOR: &str = "something other than the hub answers there, such as a proxy that inspects TLS, a captive portal, or a host named by a wrong DNS record";
+
 /// Why a request failed. The text may hold other people's words: make it printable before printing.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -81,6 +83,8 @@ impl Error {
         let path = match place {
             Place::Socket(path) => path,
             Place::Url(url) => {
+                let cause =
+                    if chain().any(is_impostor) { format!("{IMPOSTOR} ({cause})") } else { cause };
                 let fault = chain().find_map(certificate_fault).and_then(clock_fault);
                 return fault.map_or(Self::Unreachable { place: url.clone(), cause }, Self::Clock);
             }
@@ -95,13 +99,24 @@ impl Error {
 }
 
 /// An `io::Error` does not give what it wraps as its source, and here they are nested.
+fn tls_fault<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    error.downcast_ref().or_else(|| tls_fault(error.downcast_ref::<io::Error>()?.get_ref()?))
+}
+
 fn certificate_fault<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> Option<&'a CertificateError> {
-    match error.downcast_ref() {
-        Some(rustls::Error::InvalidCertificate(fault)) => Some(fault),
-        _ => certificate_fault(error.downcast_ref::<io::Error>()?.get_ref()?),
+    match tls_fault(error)? {
+        rustls::Error::InvalidCertificate(fault) => Some(fault),
+        _ => None,
     }
+}
+
+/// Whether the other end speaks no TLS, or has a certificate that the hub's CA did not sign.
+fn is_impostor(error: &(dyn std::error::Error + 'static)) -> bool {
+    use CertificateError::{BadSignature, Other, UnknownIssuer};
+    matches!(tls_fault(error), Some(rustls::Error::InvalidMessage(_)))
+        || matches!(certificate_fault(error), Some(UnknownIssuer | BadSignature | Other(_)))
 }
 
 /// The hub renews its certificate long before the end, so one that is out of date means a clock.

@@ -34,6 +34,8 @@ pub struct Settings {
     pub helper_timeout: Duration,
     pub pass_interval: Duration,
     pub certificate_life: Duration,
+    /// How long after its end an agent's certificate is still renewed.
+    pub certificate_grace: Duration,
     pub offline_after: Duration,
     /// How long a request waits for a person.
     pub request_patience: Duration,
@@ -123,6 +125,7 @@ impl Settings {
                 30 * DAY,
                 5..=365 * DAY,
             )?),
+            certificate_grace: seconds(given.number("CertificateGraceDays", 90, 0..=3650)? * DAY),
             offline_after: seconds(given.number("NodeOfflineSeconds", 90, 2..=3600)?),
             request_patience: seconds(given.number("RequestSeconds", 3600, 2..=7 * DAY)?),
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),

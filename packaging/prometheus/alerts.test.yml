@@ -94,3 +94,14 @@ tests:
           - exp_labels: {severity: info}
             exp_annotations:
               summary: "A node waits for access. Run: smm request list"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_node_cloned{node="web"}', values: _ _ 1 1}
+    alert_rule_test:
+      - {alertname: SmmNodeCloned, eval_time: 1m}
+      - alertname: SmmNodeCloned
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: web}
+            exp_annotations:
+              summary: "Several machines use the identity of web. Run: smm node show web"

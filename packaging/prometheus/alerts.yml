@@ -44,6 +44,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node }} does not report. Run there: sudo smm-agent doctor"
+      - alert: SmmNodeCloned
+        expr: smm_node_cloned == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Several machines use the identity of {{ $labels.node }}. Run: smm node show {{ $labels.node }}"
       - alert: SmmNodeDiskFull
         expr: smm_node_disk_ratio > 0.9
         for: 15m

@@ -29,6 +29,9 @@ pub use self::ruleset::Table;
 pub use self::sockets::Sockets;
 pub use self::walk::Obstacle;
 
+/// The agent's own table, in the family `ip`. It drops nothing.
+pub const AGENT_TABLE: &str = "smm_agent";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rivals {
     pub tables: Vec<Table>,
@@ -87,6 +90,11 @@ impl Flow {
 }
 
 impl Rivals {
+    /// For one who could not look at all.
+    pub fn unread(cause: impl Into<String>) -> Self {
+        Self { tables: Vec::new(), unread: vec![cause.into()] }
+    }
+
     /// Walks the first packet, its reply and a later packet through every table.
     pub fn judge(&self, flow: &Flow) -> Verdict {
         let seen = walk::all(&self.tables, flow);
@@ -113,7 +121,10 @@ impl Rivals {
         } else if !doubtful.is_empty() {
             Verdict::CannotTell(finding(&doubtful))
         } else if !self.unread.is_empty() {
-            unknown(&self.unread.join("; "), "look at those rules by hand, as root")
+            unknown(
+                &self.unread.join("; "),
+                "look at those rules as root; on a node, `sudo smm-agent doctor` does",
+            )
         } else {
             Verdict::Passes
         }

@@ -1,17 +1,19 @@
 //! Lists the tables. It needs `CAP_NET_ADMIN`, and for legacy iptables `CAP_NET_RAW`.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use smm_model::mesh::INTERFACE;
 
 use crate::nft::{objects, text};
 use crate::ruleset::Hook;
-use crate::{Rivals, Table};
+use crate::{AGENT_TABLE, Rivals, Table};
 
-/// Never listed: it may hold tens of thousands of Links.
-const OWN_TABLE: (&str, &str) = ("inet", "ochenstarik_smm");
+/// Never listed: the hub's may hold tens of thousands of Links.
+const OWN_TABLES: [(&str, &str); 2] = [("inet", "ochenstarik_smm"), ("ip", AGENT_TABLE)];
 const FOLDERS: [&str; 3] = ["/usr/sbin", "/sbin", "/usr/bin"];
 const IPTABLES_TABLES: [&str; 5] = ["filter", "nat", "mangle", "raw", "security"];
 
@@ -27,9 +29,18 @@ impl Rivals {
         for (program, names) in [("iptables", "ip_tables_names"), ("ip6tables", "ip6_tables_names")]
         {
             // Asking for a legacy table that is not in use would create it.
-            let names = std::fs::read_to_string(format!("/proc/self/net/{names}"));
-            for name in names.unwrap_or_default().lines() {
-                rivals.add(saved(program, "legacy", &["-t", name]));
+            match std::fs::read_to_string(format!("/proc/self/net/{names}")) {
+                Ok(names) => names
+                    .lines()
+                    .for_each(|name| rivals.add(saved(program, "legacy", &["-t", name]))),
+                // The kernel has not loaded legacy iptables.
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound
+                        && Path::new("/proc/self/net").exists() => {}
+                Err(error) => rivals.unread.push(format!(
+                    "cannot tell whether legacy {program} has rules: {names}: {}",
+                    error.kind()
+                )),
             }
         }
         rivals
@@ -43,10 +54,18 @@ impl Rivals {
             let [family, table, name, hook] =
                 ["family", "table", "name", "hook"].map(|key| text(&chain[key]));
             let is_ip = matches!(family, "ip" | "ip6" | "inet");
-            if is_ip && Hook::named(hook).is_some() && (family, table) != OWN_TABLE {
+            if is_ip && Hook::named(hook).is_some() && !OWN_TABLES.contains(&(family, table)) {
                 *tables.entry((family, table)).or_insert(true) &= family != "inet"
                     && IPTABLES_TABLES.contains(&table)
                     && name == hook.to_ascii_uppercase();
+            }
+            // Some releases of nft do not say which devices such a chain is on.
+            let devices = &chain["dev"];
+            let may_see_mesh = devices.is_null() || devices.to_string().contains(INTERFACE);
+            if matches!(hook, "ingress" | "egress") && may_see_mesh {
+                self.unread.push(format!(
+                    "the {hook} chain {name} of table {family} {table} is not followed"
+                ));
             }
         }
         for ((family, name), is_of_iptables) in tables {
@@ -70,7 +89,7 @@ impl Rivals {
                 self.tables.extend(saved(program, "nft", &[])?);
             }
         }
-        Ok(())
+        bail!("nft is not installed, so rules that iptables did not make cannot be listed")
     }
 
     fn add(&mut self, tables: Result<Vec<Table>>) {

@@ -18,11 +18,10 @@ pub struct Sockets(Vec<(Protocol, SocketAddr)>);
 
 impl Sockets {
     pub fn read() -> Result<Self> {
-        // A machine without IPv6 lacks those two lists.
         let read = || -> procfs::ProcResult<_> {
             let own = Process::myself()?;
-            let tcp = own.tcp()?.into_iter().chain(own.tcp6().unwrap_or_default());
-            let udp = own.udp()?.into_iter().chain(own.udp6().unwrap_or_default());
+            let tcp = own.tcp()?.into_iter().chain(or_none(own.tcp6())?);
+            let udp = own.udp()?.into_iter().chain(or_none(own.udp6())?);
             let tcp = tcp.filter(|socket| socket.state == TcpState::Listen);
             let udp = udp.filter(|socket| socket.remote_address.port() == 0);
             let tcp = tcp.map(|socket| (Protocol::Tcp, socket.local_address));
@@ -32,17 +31,20 @@ impl Sockets {
     }
 
     /// `[::]` is taken to serve IPv4 too, as it does unless its program asks otherwise.
-    pub fn check(&self, flow: &Flow) -> Check {
+    pub fn check(&self, rivals: &Rivals, flow: &Flow) -> Check {
         let Flow { destination: own, protocol, port, .. } = *flow;
         let on_port = self.0.iter().filter(|(p, at)| *p == protocol && at.port() == port.get());
         let bound: Vec<IpAddr> = on_port.map(|(_, at)| at.ip().to_canonical()).collect();
-        let (detail, verb) = match bound.first() {
+        let (mut detail, verb) = match bound.first() {
             _ if bound.iter().any(|at| at.is_unspecified() || *at == own) => {
                 return Check::ok(NAME, format!("something listens on {port}/{protocol}"));
             }
             Some(at) => (format!("{port}/{protocol} is served only on {at}"), "bind"),
             None => (format!("nothing listens on {port}/{protocol}"), "start"),
         };
+        if !rivals.unread.is_empty() {
+            detail += " (a NAT rule that could not be read may still send it on)";
+        }
         Check::fault(NAME, detail, format!("{verb} the service on {own}:{port} or 0.0.0.0:{port}"))
     }
 
@@ -50,8 +52,16 @@ impl Sockets {
     pub fn check_now(rivals: &Rivals, flow: &Flow) -> Check {
         match (rivals.redirect(flow), Self::read()) {
             (Some(rule), _) => Check::ok(NAME, printable(&format!("{rule} sends it on"))),
-            (None, Ok(sockets)) => sockets.check(flow),
+            (None, Ok(sockets)) => sockets.check(rivals, flow),
             (None, Err(error)) => Check::warning(NAME, format!("{error:#}"), "ss -lntu"),
         }
+    }
+}
+
+/// A machine without IPv6 lacks the lists of that family.
+fn or_none<T>(list: procfs::ProcResult<Vec<T>>) -> procfs::ProcResult<Vec<T>> {
+    match list {
+        Err(procfs::ProcError::NotFound(_)) => Ok(Vec::new()),
+        list => list,
     }
 }

@@ -32,7 +32,7 @@ fn a_flowtable_is_a_fault_only_with_the_mesh_in_it() {
 
 #[test]
 fn tables_that_could_not_be_read_are_never_a_pass() {
-    let rivals = Rivals { tables: Vec::new(), unread: vec!["no permission".into()] };
+    let rivals = Rivals::unread("no permission");
     assert!(matches!(rivals.judge(&forwarded()), Verdict::CannotTell(_)));
 }
 

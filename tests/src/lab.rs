@@ -85,6 +85,11 @@ impl Lab {
         Ok(host)
     }
 
+    /// That of the host last added behind a NAT.
+    pub fn router(&self) -> Result<&Host> {
+        self.routers.last().context("no host is behind a NAT")
+    }
+
     /// Gives the hub another network, and has `node` route that network into its tunnel. Returns a
     /// printer there, and the hub as its gateway.
     pub fn add_lan(&self, node: &Node) -> Result<(Node, Node)> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::libc;
 use nix::unistd::{Gid, Group, User, getgrouplist};
-use smm_client::Error;
+use smm_client::{Client, Error};
 use smm_model::api::{AccessRequest, AskAccess, RenewRequests, Renewed};
 use tokio::net::UnixStream;
 use tokio::sync::watch;
@@ -33,10 +33,10 @@ pub async fn attend(session: Option<Rc<Session>>, line: &mut Line, wish: Wish) -
     let (id, lease) = (wish.id, wish.lease);
     ensure!(!session.holds.borrow().contains_key(&id), "this request is attended already");
     let ask = on_behalf(line.stream(), wish)?;
-    let asked = call(&session, async |client| {
+    let asked = in_turn(&session, async |client| {
         client.post::<AccessRequest>("/api/v1/agent/requests", &ask).await
     });
-    let request = match timeout(3 * PATIENCE, asked).await.unwrap_or(Err(Error::TimedOut)) {
+    let request = match asked.await {
         Ok(request) => request,
         Err(error) if is_refusal(&error) => {
             let hint = error.hint().map(String::from);
@@ -64,10 +64,34 @@ pub async fn attend(session: Option<Rc<Session>>, line: &mut Line, wish: Wish) -
         // If this fails, the lease ends for want of renewal.
         let route = format!("/api/v1/agent/requests/{id}/release");
         let release =
-            call(&session, async |client| client.post_empty::<AccessRequest>(&route).await);
-        line.send(&Progress::State(timeout(PATIENCE, release).await??.into())).await?;
+            in_turn(&session, async |client| client.post_empty::<AccessRequest>(&route).await);
+        line.send(&Progress::State(release.await?.into())).await?;
     }
     Ok(())
+}
+
+/// However many jobs start or end at once, only a few calls are under way. Those that wait behind
+/// one which the hub left unanswered give up with it.
+async fn in_turn<T>(
+    session: &Session,
+    ask: impl AsyncFn(&Client) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let came = Some(Instant::now());
+    let _turn = session.turns.acquire().await;
+    if session.timed_out.get() > came {
+        return Err(Error::TimedOut);
+    }
+    let answer = async {
+        match call(session, &ask).await {
+            Err(Error::Broken(_)) => call(session, &ask).await,
+            answer => answer,
+        }
+    };
+    let answer = timeout(3 * PATIENCE, answer).await.unwrap_or(Err(Error::TimedOut));
+    if matches!(answer, Err(Error::TimedOut)) {
+        session.timed_out.set(Some(Instant::now()));
+    }
+    answer
 }
 
 /// One call renews them all, and tells each how it stands. A change of the view brings it forward.

@@ -6,11 +6,12 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use smm_model::Time;
-use smm_model::api::{MAX_CLOCK_SKEW, MAX_OPEN_REQUESTS};
+use smm_model::api::{MAX_CLOCK_SKEW, MAX_OPEN_REQUESTS, clone_fault};
 use smm_model::check::{Check, Verdict};
 use smm_model::mesh::HANDSHAKE_LIFE;
 use smm_terminal::count;
@@ -27,6 +28,12 @@ const MAX_CALLERS: usize = MAX_OPEN_REQUESTS + 64;
 /// The file is a lock, which keeps a second agent out.
 pub fn listen() -> Result<(File, UnixListener)> {
     let listen = || {
+        // The usual 1,024 files are fewer than there may be callers.
+        let (files, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let needed = most.min(2 * MAX_CALLERS as u64);
+        if files < needed {
+            setrlimit(Resource::RLIMIT_NOFILE, needed, most)?;
+        }
         fs::DirBuilder::new().recursive(true).mode(0o755).create(FOLDER)?;
         let lock = File::options()
             .create(true)
@@ -105,6 +112,7 @@ fn status(board: &Board, now: Time) -> Status {
             false => Check::ok("links", format!("{} open from here", count(open, "Link"))),
         }
     }));
+    checks.extend(session.is_cloned.get().then(|| clone_fault(&member.node_id, &[])));
     let skew = Duration::from_millis(session.skew.get().unsigned_abs());
     checks.extend((skew > MAX_CLOCK_SKEW).then(|| {
         let detail = format!("this machine's clock and the hub's are {} apart", roughly(skew));
@@ -131,18 +139,24 @@ fn tunnel(board: &Board, session: &Session, now: Time) -> Check {
         return Check::fault(
             "tunnel",
             cause,
-            "the agent needs CAP_NET_ADMIN, WireGuard in the kernel or wireguard-go, and the mesh's addresses to itself",
+            "the agent needs CAP_NET_ADMIN, xfrm, WireGuard in the kernel or wireguard-go, and the mesh's addresses to itself",
         );
     }
     let mesh = &session.member.borrow().mesh;
+    let (hub, liveness) = (&mesh.endpoint, session.liveness.borrow());
     // The last round may have come just before the first handshake.
-    let seen = session.last_handshake.get().or_else(|| {
-        smm_wireguard::device::read().ok()??.peers.get(&mesh.hub_public_key)?.last_handshake
+    let age = liveness.handshake_age(Instant::now()).or_else(|| {
+        let live = smm_wireguard::device::read().ok()??;
+        Some(now.since(live.peers.get(&mesh.hub_public_key)?.last_handshake?))
     });
-    let (hub, age) = (&mesh.endpoint, seen.map(|at| now.since(at)));
-    let fix =
-        format!("let UDP port {} in on the hub, and run `smm-firewall status` there", hub.port());
+    let fix = format!(
+        "let UDP port {} in on the hub; `sudo smm-agent doctor` looks for other causes",
+        hub.port()
+    );
     match age {
+        Some(_) if let Some(silence) = liveness.silence(Instant::now()) => {
+            Check::fault("tunnel", format!("{hub} has not answered for {}", roughly(silence)), fix)
+        }
         Some(age) if age < HANDSHAKE_LIFE => {
             Check::ok("tunnel", format!("handshake with {hub} {}", ago(age)))
         }

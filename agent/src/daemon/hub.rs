@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use ipnet::IpNet;
 use smm_client::{Client, Credentials, Error};
 use smm_daemon::service::Trouble;
 use smm_model::Time;
@@ -28,11 +29,14 @@ pub async fn find(session: Rc<Session>) {
     loop {
         let host = session.member.borrow().mesh.endpoint.host().to_owned();
         let found = tokio::net::lookup_host((host.as_str(), 0)).await;
-        let found = found.map(|found| found.map(|at| at.ip()).collect::<Vec<IpAddr>>());
+        // A resolver that gives the hub's mesh address would send the tunnel into itself.
+        let mesh = IpNet::from(session.member.borrow().mesh.network.net());
+        let found = found.map(|found| found.map(|at| at.ip()).filter(|at| !mesh.contains(at)));
+        let found = found.map(Iterator::collect::<Vec<IpAddr>>);
         let found = found
             .ok()
             .filter(|found| !found.is_empty())
-            .with_context(|| format!("{host} does not resolve"));
+            .with_context(|| format!("{host} does not resolve to an address outside the mesh"));
         let found = session.troubles.borrow_mut().dns.note("find the hub", found);
         let pause = if found.is_some() { Duration::MAX } else { Duration::from_secs(3) };
         if let Some(addresses) = found {
@@ -66,8 +70,10 @@ pub async fn follow(session: Rc<Session>) {
                 answer(&session, &view).await;
             }
             session.renewal_due.notify_one();
+            let known = session.view.borrow().as_ref().map(|view| view.tunnel_created_at);
+            let has_new_tunnel = known != Some(view.tunnel_created_at);
             session.set_view(view);
-            if wait == 0 {
+            if wait == 0 || has_new_tunnel {
                 session.report_due.notify_one();
             }
             pause = SHORTEST_PAUSE;
@@ -83,8 +89,8 @@ pub async fn measure(session: Rc<Session>) {
     let mut gauge = Gauge::default();
     loop {
         let (health, taken_at) = (gauge.read().await, Time::now());
-        let handshake_age_seconds =
-            session.last_handshake.get().map(|at| taken_at.since(at).as_secs());
+        let handshake_age = session.liveness.borrow().handshake_age(Instant::now());
+        let handshake_age_seconds = handshake_age.map(|age| age.as_secs());
         session.save_samples();
         session
             .buffer
@@ -129,11 +135,11 @@ async fn answer(session: &Session, view: &View) {
 
 /// A new endpoint is taken only once the hub answers there: it may be a slip of the operator's.
 async fn relocate(session: &Session, view: &View) -> Result<(), Error> {
+    let port = session.member.borrow().api_port();
     let Membership { mesh, address, credentials, .. } = session.member.borrow().clone();
     if (&mesh, address) == (&view.mesh, view.address) {
         return Ok(());
     }
-    let port = credentials.url.rsplit(':').next().and_then(|port| port.parse().ok());
     let url = port.map_or(credentials.url.clone(), |port| {
         format!("https://{}", view.mesh.endpoint.with_port(port))
     });
@@ -176,10 +182,14 @@ async fn deliver(session: &Session) -> Result<(), Error> {
 async fn send(session: &Session, samples: &[Sample]) -> Result<(), Error> {
     let agent_version = env!("CARGO_PKG_VERSION").into();
     let heartbeat = Heartbeat { agent_version, sent_at: Time::now(), samples: samples.to_vec() };
-    let sent =
-        call(session, async |client| client.post("/api/v1/agent/heartbeat", &heartbeat).await);
-    let HeartbeatTaken { server_time, tunnel_age_ms } =
+    let sent = call(session, async |client| {
+        session.reports_sent.update(|sent| sent + 1);
+        let (run, number) = (session.run, session.reports_sent.get());
+        client.post(&format!("/api/v1/agent/heartbeat?run={run}&number={number}"), &heartbeat).await
+    });
+    let HeartbeatTaken { server_time, tunnel_age_ms, cloned } =
         timeout(REPORT_PATIENCE, sent).await.map_err(|_| Error::TimedOut)??;
+    session.is_cloned.set(cloned);
     session.skew.set(server_time.millis() - Time::now().millis());
     let since = tunnel_age_ms.map(|age| heartbeat.sent_at - Duration::from_millis(age));
     if session.last_handshake.get() < since {

@@ -1,10 +1,13 @@
 //! `smm-agent run`. Stopping it leaves the tunnel as it is.
 
 mod access;
+mod aim;
 mod answers;
 mod checks;
 mod hub;
+mod liveness;
 mod session;
+mod surroundings;
 mod tasks;
 mod tunnel;
 
@@ -56,7 +59,7 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (_only_one, listener) = answers::listen()?;
-    let (state, tunnel) = (State::create()?, Tunnel::open(settings.mtu)?);
+    let (state, tunnel) = (State::create()?, Tunnel::open(&settings)?);
     let mut daemon = Daemon {
         settings,
         keeps_hosts,
@@ -71,10 +74,11 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
     service::ready();
     loop {
         let session = daemon.session();
+        let is_eager = session.is_some() && daemon.tunnel.awaits_handshake();
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            () = tokio::time::sleep(ROUND) => {}
+            () = tokio::time::sleep(if is_eager { tunnel::QUICK_RETRY } else { ROUND }) => {}
             Some(()) = removals.next() => tokio::time::sleep(AFTER_REMOVAL).await,
             Some(()) = async { session?.news.notified().await; Some(()) } => {}
         }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_client::{Client, Credentials};
@@ -11,11 +11,16 @@ use smm_daemon::service::Trouble;
 use smm_model::api::{AccessRequest, View};
 use smm_model::{PublicKey, Time};
 use smm_wireguard::PrivateKey;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use uuid::Uuid;
 
+use super::liveness::Liveness;
 use crate::health::Buffer;
 use crate::state::{HUB_ADDRESS, MEMBERSHIP, Membership, State, VIEW};
+
+/// How many calls for local users are under way at once. Each takes a connection, and the hub
+/// closes the oldest of an agent that has over 16.
+const CALLS_FOR_USERS: usize = 4;
 
 pub struct Session {
     pub member: RefCell<Membership>,
@@ -37,6 +42,14 @@ pub struct Session {
     pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
     pub renewal_due: Notify,
     pub task_due: Notify,
+    pub turns: Semaphore,
+    /// When a call for a local user last went unanswered.
+    pub timed_out: Cell<Option<Instant>>,
+    /// By this and the count of reports, the hub tells this agent from a copy of it.
+    pub run: Uuid,
+    pub reports_sent: Cell<u64>,
+    pub is_cloned: Cell<bool>,
+    pub liveness: RefCell<Liveness>,
     pub last_handshake: Cell<Option<Time>>,
     /// A handshake from before this is with an interface that the hub no longer has.
     pub hub_tunnel_since: Cell<Option<Time>>,
@@ -79,6 +92,12 @@ impl Session {
             holds: RefCell::default(),
             renewal_due: Notify::new(),
             task_due: Notify::new(),
+            turns: Semaphore::new(CALLS_FOR_USERS),
+            timed_out: Cell::default(),
+            run: Uuid::new_v4(),
+            reports_sent: Cell::default(),
+            is_cloned: Cell::default(),
+            liveness: RefCell::default(),
             last_handshake: Cell::default(),
             hub_tunnel_since: Cell::default(),
             last_report: Cell::default(),
@@ -131,12 +150,21 @@ impl Session {
         }
         found.sort_by_key(|address| Some(address) != known.first());
         tracing::info!(addresses = ?found, "found the hub");
-        if let Ok(client) = self.credentials().client_at(&found) {
+        self.hub_addresses.replace(found);
+        self.reconnect();
+        self.changed(HUB_ADDRESS);
+    }
+
+    /// Starts the calls under way again, on new connections, and reports.
+    pub fn reconnect(&self) {
+        if let Ok(client) = self.credentials().client_at(&self.hub_addresses.borrow()) {
             self.client.send_replace(client);
         }
-        self.hub_addresses.replace(found);
         self.report_due.notify_one();
-        self.changed(HUB_ADDRESS);
+    }
+
+    pub fn api_answers(&self) -> bool {
+        self.last_report.get().is_some() && self.troubles.borrow().hub.current().is_none()
     }
 
     /// Hold the state's lock.

@@ -1,6 +1,13 @@
-//! `smm-agent doctor`: the checks of `status`, and what stands behind each Link to this node.
+//! `smm-agent doctor`: the checks of `status`, the way to the hub, and what stands behind each Link
+//! to this node. What cannot be read is a warning, and never left out.
 
+mod echo;
+mod guard;
 mod mtu;
+mod network;
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use nix::unistd::Uid;
 use serde_json::json;
@@ -10,26 +17,59 @@ use smm_rivals::{Flow, Rivals, Sockets, Way};
 use smm_terminal::{Report, checks, count};
 
 use crate::local::{Links, Question, ask};
+use crate::state::{Membership, State};
 use crate::status;
 
 const AS_ROOT: &str = "sudo smm-agent doctor";
 
 pub async fn run() -> Report {
     let mut status = status::ask_agent().await;
-    if let Ok(Some(Links { mut inbound, now, .. })) = ask(&Question::Links).await {
-        inbound.retain(|link| !link.has_ended(now));
-        if Uid::effective().is_root() {
-            let rivals = Rivals::read();
-            status.checks.extend(firewall(&rivals, &inbound));
+    let is_root = Uid::effective().is_root();
+    let mut others = BTreeSet::new();
+    match ask(&Question::Links).await {
+        Ok(Some(Links { mut inbound, outbound, now, .. })) => {
+            inbound.retain(|link| !link.has_ended(now));
+            others.extend(inbound.iter().map(|link| link.source_address));
+            others.extend(outbound.iter().map(|link| link.target_address));
+            let rivals = if is_root { Rivals::read() } else { Rivals::unread("that needs root") };
+            if is_root {
+                status.checks.extend(firewall(&rivals, &inbound));
+            }
             status.checks.extend(listeners(&rivals, &inbound));
-            status.checks.extend(mtu::check());
-        } else {
-            status.checks.extend(listeners(&Rivals::default(), &inbound));
-            let detail = "only root can check this machine's firewall and the MTU";
-            status.checks.push(Check::warning("firewall", detail, AS_ROOT));
         }
+        _ if status.node_id.is_some() => {
+            let detail = "the agent does not say which Links lead here, so none is checked";
+            status.checks.push(Check::warning("firewall", detail, "see `hub` above"));
+        }
+        _ => {}
+    }
+    if is_root {
+        match State::system().membership() {
+            Ok(Some(member)) => status.checks.extend(way_to_hub(&member, others).await),
+            Ok(None) => {}
+            Err(error) => status.checks.push(unchecked("route", &error)),
+        }
+    } else if status.node_id.is_some() {
+        let detail =
+            "only root can check this machine's firewall, its guard and the way to the hub";
+        status.checks.push(Check::warning("firewall", detail, AS_ROOT));
     }
     checks::report(json!(status), &status.checks)
+}
+
+async fn way_to_hub(member: &Membership, others: BTreeSet<Ipv4Addr>) -> Vec<Check> {
+    let hub = network::hub_peer(member).ok().and_then(|hub| Some(hub.endpoint?.ip()));
+    let guard = guard::check(member.address, hub).await;
+    let mut checks = vec![guard.unwrap_or_else(|error| unchecked("guard", &error))];
+    match network::checks(member, others).await {
+        Ok(found) => checks.extend(found),
+        Err(error) => checks.push(unchecked("route", &error)),
+    }
+    checks
+}
+
+fn unchecked(name: &str, error: &anyhow::Error) -> Check {
+    Check::warning(name, format!("not checked: {error:#}"), "mend the faults above first")
 }
 
 /// An inbound Link, as this node's firewall sees it.
@@ -73,8 +113,8 @@ fn listeners(rivals: &Rivals, inbound: &[Reach]) -> Vec<Check> {
     ports.sort_by_key(|link| (link.port, link.protocol));
     ports.dedup_by_key(|link| (link.port, link.protocol));
     let fault = |link: &&Reach| {
-        let check =
-            Some(sockets.check(&flow(link))).filter(|check| check.verdict != Verdict::Ok)?;
+        let check = Some(sockets.check(rivals, &flow(link)))
+            .filter(|check| check.verdict != Verdict::Ok)?;
         Some(Check { detail: format!("{}, for {}", check.detail, link.source_node_id), ..check })
     };
     let faults: Vec<Check> = ports.iter().filter_map(fault).collect();

@@ -162,12 +162,22 @@ fn with_code(mut report: Report, added: &NodeAdded) -> Report {
 }
 
 fn wg_quick_file(NodeAdded { node, mesh, .. }: &NodeAdded) -> Vec<String> {
+    let policies = |verb: &str, action: &str| {
+        let policy =
+            |way| format!("ip xfrm policy {verb} dst {}/32 dir {way}{action}", node.address);
+        ["in", "fwd"].map(policy).join("; ")
+    };
     vec![
         "[Interface]".into(),
         "# Add a PrivateKey line here, with the key that this node's public key was made from."
             .into(),
         format!("Address = {}/32", node.address),
         format!("MTU = {DEFAULT_MTU}"),
+        "# These keep the LAN from reaching that address. Delete them on anything but Linux."
+            .into(),
+        format!("PreUp = {}", policies("update", " action block")),
+        "PostUp = echo 1 >/proc/sys/net/ipv4/conf/%i/disable_policy".into(),
+        format!("PostDown = {}", policies("delete", "")),
         String::new(),
         "[Peer]".into(),
         format!("PublicKey = {}", mesh.hub_public_key),

@@ -3,6 +3,7 @@ use std::net::Ipv4Addr;
 use clap::{Args, ValueEnum};
 use smm_client::{Answer, Client};
 use smm_model::api::{MetricPoint, Node, NodeStatus, PageQuery, Sample, Status};
+use smm_model::check::Check;
 use smm_model::{NodeId, Time};
 use smm_terminal::lifetime::roughly;
 use smm_terminal::{Failure, Report, fields, table};
@@ -42,7 +43,8 @@ impl List {
             None if nodes.is_empty() => vec!["No nodes. Add one with `smm node add NAME`.".into()],
             None => overview(&nodes),
         };
-        Ok(Report::new(json, lines))
+        let warnings = nodes.iter().flat_map(|node| &node.faults).map(advice).collect();
+        Ok(Report { warnings, ..Report::new(json, lines) })
     }
 }
 
@@ -72,7 +74,7 @@ pub async fn show(client: &Client, name: NodeId) -> Result<Report, Failure> {
     });
     sections.retain(|section| !section.is_empty());
     let clock = node.clock_skew_seconds.and_then(|skew| health::clock_warning(&name, skew));
-    let warnings = Vec::from_iter(clock);
+    let warnings = clock.into_iter().chain(node.faults.iter().map(advice)).collect();
     Ok(Report { warnings, ..Report::new(json, sections.join(&String::new())) })
 }
 
@@ -101,6 +103,10 @@ fn overview(nodes: &[Node]) -> Vec<String> {
     };
     let header = [&["NAME", "ADDRESS", "STATUS", "LAST SEEN"][..], &health::HEADLINE].concat();
     table(&header, nodes.iter().map(row))
+}
+
+fn advice(fault: &Check) -> String {
+    format!("{}; {}", fault.detail, fault.fix.as_deref().unwrap_or_default())
 }
 
 fn ago(time: Time) -> String {

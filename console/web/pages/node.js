@@ -15,14 +15,18 @@ const POINTS = 120;
 /** @type {Record<string, import("../lib/parts.js").Tone | undefined>} */
 const TONES = { online: "good", active: "good", offline: "bad", quarantined: "wait" };
 
+/** @type {Record<string, string | undefined>} */
+const FAULTS = { clone: "Cloned", certificate: "Must join again" };
+
 /** @param {Api.Node} node */
 export function toneOf(node) {
-  return TONES[node.status] ?? "quiet";
+  return node.faults.length ? "bad" : (TONES[node.status] ?? "quiet");
 }
 
 /** @param {Api.Node} node */
 export function statusBadge(node) {
-  return badge(toneOf(node), statusName(node.status));
+  const faults = node.faults.map((fault) => (FAULTS[fault.name] ?? fault.name).toLowerCase());
+  return badge(toneOf(node), [statusName(node.status), ...faults].join(", "));
 }
 
 /** @param {string} name @returns {import("../lib/parts.js").View} */
@@ -37,6 +41,9 @@ export function node(name) {
     ]);
     return [
       facts(node),
+      node.faults.map((fault) =>
+        empty(FAULTS[fault.name] ?? fault.name, `${fault.detail}. To mend it, ${fault.fix}.`),
+      ),
       h("h2", {}, "Health"),
       points.length > 1 ? charts(points.reverse()) : noSamples(node),
       h("h2", {}, "Links"),

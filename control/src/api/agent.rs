@@ -1,25 +1,53 @@
 //! An agent's routes. None names a node: the certificate does.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 use smm_model::Time;
-use smm_model::api::{Findings, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, View, ViewQuery};
+use smm_model::api::{
+    Findings, Heartbeat, HeartbeatQuery, HeartbeatTaken, MAX_WAIT_SECONDS, View, ViewQuery,
+};
+use smm_model::mesh::files;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::wire::{Body, Query};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
+use crate::identity::{Caller, Proof};
 use crate::links::Author;
+use crate::listen::Connection;
+use crate::nodes::clones::Sender;
 use crate::nodes::{self, presence};
+
+/// When the hub's interface was made. Agents wait for that to change, as for their Links.
+#[derive(Clone)]
+pub struct TunnelCreated(watch::Receiver<Option<Time>>);
+
+impl TunnelCreated {
+    pub fn watch(hub: &Hub) -> anyhow::Result<Self> {
+        let path = hub.folder.0.join(files::TUNNEL_CREATED);
+        let read = move || {
+            let since_1970 = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH);
+            Some(Time::from_millis(0) + since_1970.ok()?)
+        };
+        let (news, created) = watch::channel(read());
+        hub.folder.watch(move || {
+            let now = read();
+            news.send_if_modified(|known| std::mem::replace(known, now) != now);
+            !news.is_closed()
+        })?;
+        Ok(Self(created))
+    }
+}
 
 /// Show the node its address and Links, waiting for a change if asked
 #[utoipa::path(get, path = "/api/v1/agent/view", params(ViewQuery), responses((status = 200, body = View)))]
 pub async fn view(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(TunnelCreated(mut tunnel)): Extension<TunnelCreated>,
     Query(query): Query<ViewQuery>,
 ) -> Result<Json<View>> {
     let node = caller.own_node()?;
@@ -28,32 +56,48 @@ pub async fn view(
     loop {
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
         let (inquiries, task) = (hub.sight.inquiries.for_node(&node), hub.orders.offer_for(&node));
+        let created = *tunnel.borrow_and_update();
         let view = hub
             .read(move |db| {
-                proof
-                    .check(db)
-                    .and_then(|_| nodes::view::for_agent(db, &mesh, &node, inquiries, task))
+                proof.check(db).and_then(|_| {
+                    nodes::view::for_agent(db, &mesh, &node, inquiries, task, created)
+                })
             })
             .await?;
         if query.version.as_ref() != Some(&view.version) || end <= Instant::now() {
             return Ok(Json(view));
         }
         drop(view);
-        let _ = timeout_at(end, news.changed()).await;
+        tokio::select! {
+            _ = timeout_at(end, news.changed()) => {}
+            Ok(()) = tunnel.changed() => {}
+        }
     }
 }
 
 /// Report that the node is alive, with its samples
-#[utoipa::path(post, path = "/api/v1/agent/heartbeat", request_body = Heartbeat, responses((status = 200, body = HeartbeatTaken)))]
+#[utoipa::path(post, path = "/api/v1/agent/heartbeat", params(HeartbeatQuery), request_body = Heartbeat, responses((status = 200, body = HeartbeatTaken)))]
 pub async fn heartbeat(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(connection): Extension<Connection>,
+    Query(query): Query<HeartbeatQuery>,
     Body(body): Body<Heartbeat>,
 ) -> Result<Json<HeartbeatTaken>> {
-    hub.run(move |hub| presence::heard(&hub.store, &hub.metrics, &caller.own_node()?, body))
-        .await?;
+    let node = caller.own_node()?;
+    let Proof::Certificate(certificate) = caller.proof else {
+        return Err(Error::forbidden("an agent reports with its certificate"));
+    };
+    let (enrolment, address) = (certificate.enrolment, connection.origin);
+    let sender =
+        query.run.zip(query.number).map(|(run, number)| Sender { enrolment, run, number, address });
+    let cloned = hub.run(move |hub| {
+        presence::heard(&hub.store, &hub.metrics, &node, body)?;
+        presence::identify(&hub.store, &hub.metrics, &node, &certificate, sender)
+    });
+    let cloned = cloned.await?;
     let tunnel_age_ms = hub.folder.tunnel_age().and_then(|age| age.as_millis().try_into().ok());
-    Ok(Json(HeartbeatTaken { server_time: Time::now(), tunnel_age_ms }))
+    Ok(Json(HeartbeatTaken { server_time: Time::now(), tunnel_age_ms, cloned }))
 }
 
 /// Give up the node's keys; it is reserved again

@@ -9,6 +9,7 @@ use axum::{Extension, Json};
 use smm_model::Time;
 use smm_model::api::{
     AgentEnrolled, Certificate, DeviceEnrolled, EnrollAgent, EnrollDevice, MAX_CLOCK_SKEW, Renew,
+    lapse_fix,
 };
 
 use super::wire::Body;
@@ -80,20 +81,29 @@ pub async fn agent(
     let mesh = hub.mesh();
     Ok(Json(AgentEnrolled {
         certificate,
-        view: hub.read(move |db| view::for_agent(db, &mesh, &name, Vec::new(), None)).await?,
+        view: hub.read(move |db| view::for_agent(db, &mesh, &name, Vec::new(), None, None)).await?,
     }))
 }
 
-/// Get a fresh certificate; an agent's may have expired
+/// Get a fresh certificate; an agent's may have expired, by default up to 90 days ago
 #[utoipa::path(post, path = "/api/v1/renew", request_body = Renew, responses((status = 200, body = Certificate)))]
 pub async fn renew(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
     Body(body): Body<Renew, MAX_BODY>,
 ) -> Result<Json<Certificate>> {
-    let Proof::Certificate(presented) = caller.proof else {
+    let Proof::Certificate(presented) = caller.proof.clone() else {
         return Err(Error::forbidden("the socket needs no certificate"));
     };
+    let last = presented.expires_at + hub.settings.certificate_grace;
+    if presented.is_agent && last < Time::now() {
+        let detail = format!(
+            "this certificate expired at {:.0}, and could be renewed only until {last:.0}",
+            presented.expires_at
+        );
+        let error = Error::new(StatusCode::UNAUTHORIZED, "certificate-lapsed", detail);
+        return Err(error.hint(lapse_fix(&caller.own_node()?)));
+    }
     let key = RequestedKey::from_request(&body.certificate_signing_request_pem)?;
     let renewed = hub.run(move |hub| {
         let certificate =

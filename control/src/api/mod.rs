@@ -149,6 +149,7 @@ pub fn router(hub: &Hub) -> anyhow::Result<Router> {
             )
         })
         .layer(Extension(status::Document(document.to_json()?.into())))
+        .layer(Extension(agent::TunnelCreated::watch(hub)?))
         .layer(Extension(Arc::new(enrol::BadCodes::default())))
         .with_state(()))
 }

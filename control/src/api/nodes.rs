@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::hub::Hub;
 use crate::identity::Caller;
 use crate::identity::enrolment::Ticket;
-use crate::nodes;
+use crate::nodes::{self, standing};
 
 /// List nodes, by name
 #[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NamePage), responses((status = 200, body = [Node])))]
@@ -22,15 +22,17 @@ pub async fn list(
     Query(query): Query<NamePage>,
 ) -> Result<Response> {
     let page = Page::new(query.limit)?;
-    let nodes =
-        hub.nodes().await?.into_iter().filter(|node| Some(&node.node_id) > query.cursor.as_ref());
+    let mut nodes = hub.nodes().await?;
+    nodes.retain(|node| Some(&node.node_id) > query.cursor.as_ref());
+    let nodes = standing::assess(&hub, nodes).await?.into_iter();
     page.answer(&uri, nodes.map(|node| (node.node_id.clone(), node)))
 }
 
 /// Show one node
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}", operation_id = "showNode", params(("id" = String, Path)), responses((status = 200, body = Node)))]
 pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<NodeId>) -> Result<Json<Node>> {
-    hub.node(id).await.map(Json)
+    let node = hub.node(id).await?;
+    Ok(Json(standing::assess(&hub, vec![node]).await?.remove(0)))
 }
 
 /// List a node's samples, newest first

@@ -56,9 +56,7 @@ pub async fn warnings_for(hub: &Hub, links: Vec<Link>) -> Vec<String> {
 }
 
 pub fn or_unread(listed: std::result::Result<Arc<Rivals>, HelperError>) -> Arc<Rivals> {
-    listed.unwrap_or_else(|cause| {
-        Rivals { tables: Vec::new(), unread: vec![cause.to_string()] }.into()
-    })
+    listed.unwrap_or_else(|cause| Rivals::unread(cause.to_string()).into())
 }
 
 fn warnings(checks: Vec<Check>, least: Verdict) -> Vec<String> {
@@ -84,7 +82,11 @@ fn of_hub(
         }
     }
     let mut checks = [rivals.flowtable_faults(), rivals.checks(NAME, flows)].concat();
-    let Some((interface, destination)) = outward(mesh) else { return checks };
+    let Some((interface, destination)) = outward(mesh) else {
+        let detail = "found no address at which nodes arrive, so the hub's ports are not checked";
+        checks.push(Check::warning(NAME, detail, "ip address"));
+        return checks;
+    };
     let ports =
         [("WireGuard", Protocol::Udp, mesh.endpoint.port()), ("API", Protocol::Tcp, api_port)];
     for (what, protocol, port) in ports {

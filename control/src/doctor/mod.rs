@@ -8,10 +8,12 @@ mod machine;
 use smm_model::Time;
 use smm_model::api::{Node, NodeStatus};
 use smm_model::check::Check;
+use smm_wireguard::port;
 use tokio::runtime::Handle;
 
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::nodes::standing;
 use crate::reconcile::{HelperError, HelperProcess};
 use crate::settings::Settings;
 
@@ -20,6 +22,7 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     let (units, clock, kernel) =
         tokio::join!(machine::units(), machine::clock(), helper.ask::<Vec<Check>>("hub-check"));
     let mut checks = units;
+    checks.extend(wireguard_port(hub));
     match kernel {
         Ok(kernel) => {
             checks.push(Check::ok("helper", "control can run it as root"));
@@ -30,10 +33,26 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     }
     checks.extend(last_pass(hub));
     checks.push(clock);
-    checks.extend(node_clocks(&hub.nodes().await?));
+    let nodes = standing::assess(hub, hub.nodes().await?).await?;
+    checks.extend(node_clocks(&nodes));
+    checks.extend(nodes.into_iter().flat_map(|node| node.faults));
+    if let Err(error) = hub.run(|hub| hub.metrics.last_seen()).await {
+        let detail = format!("not checked, since the nodes' reports cannot be read: {error}");
+        checks.push(Check::warning("node-clocks", detail, "journalctl -u smm-control"));
+    }
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)
+}
+
+fn wireguard_port(hub: &Hub) -> Option<Check> {
+    let port = hub.mesh().endpoint.port();
+    match port::is_taken(port) {
+        Ok(is_taken) => {
+            is_taken.then(|| Check::fault("port", port::taken_fault(port), port::taken_fix(port)))
+        }
+        Err(error) => Some(Check::warning("port", format!("not checked: {error:#}"), "ss -aunp")),
+    }
 }
 
 fn helper_fault(settings: &Settings, error: &HelperError) -> Check {

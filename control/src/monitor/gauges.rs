@@ -35,6 +35,7 @@ pub struct Snapshot {
     /// The nodes that have an agent, and whether it reports.
     online: BTreeMap<NodeId, bool>,
     health: BTreeMap<NodeId, Health>,
+    cloned: Vec<NodeId>,
 }
 
 impl Snapshot {
@@ -53,7 +54,13 @@ impl Snapshot {
         let mut health = hub.metrics.reports_as(None, health).unwrap_or_default();
         health.retain(|node, _| online.get(node) == Some(&true));
         let marker_age = hub.folder.marker_age().unwrap_or_default();
-        Ok(Self { status, marker_age, pending_requests, suspended_grants, online, health })
+        let mut cloned = Vec::new();
+        for node in hub.metrics.clones.suspects() {
+            let enrolment =
+                hub.store.read(|db| db.identity(true, &node))?.and_then(|it| it.enrolment);
+            cloned.extend(hub.metrics.clones.addresses(&node, enrolment).map(|_| node));
+        }
+        Ok(Self { status, marker_age, pending_requests, suspended_grants, online, health, cloned })
     }
 }
 
@@ -83,6 +90,8 @@ impl Collector for Snapshot {
         family(out, "nodes", "Nodes, by status.", "status", counts(NodeStatus::VARIANTS, nodes))?;
         let online = self.online.iter().map(|(node, is_online)| (node, f64::from(*is_online)));
         family(out, "node_online", "1 while the node's agent reports.", "node", online)?;
+        let cloned = self.cloned.iter().map(|node| (node, 1.0));
+        family(out, "node_cloned", "1 while several machines report as the node.", "node", cloned)?;
         HEALTH.iter().enumerate().try_for_each(|(index, (name, help))| {
             let known = self.health.iter().filter_map(|(node, all)| Some((node, all[index]?)));
             family(out, name, help, "node", known)

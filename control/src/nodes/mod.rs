@@ -1,7 +1,9 @@
 //! What an operator can do to nodes. Each stores intent only; the reconciler touches the kernel.
 
+pub mod clones;
 pub mod presence;
 pub mod quarantine;
+pub mod standing;
 pub mod view;
 
 use std::collections::BTreeSet;

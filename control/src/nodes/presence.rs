@@ -1,13 +1,15 @@
-//! Heartbeats, and the online and offline events that follow from them.
+//! Heartbeats, and the events that follow from them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
-use smm_model::api::{Heartbeat, MAX_SAMPLE_ITEMS, MAX_SAMPLES};
+use smm_model::api::{Heartbeat, MAX_SAMPLE_ITEMS, MAX_SAMPLES, clone_fault};
 use smm_model::text::printable;
 use smm_model::{NodeId, Time};
 
+use super::clones::Sender;
 use crate::error::{Error, Result};
+use crate::identity::authority::Presented;
 use crate::store::{Db, Metrics, Store};
 
 const MAX_TEXT: usize = 200;
@@ -30,6 +32,35 @@ pub fn heard(
     Ok(())
 }
 
+/// Gives whether the node is cloned. A store that cannot be written fails no heartbeat for this.
+pub fn identify(
+    store: &Store,
+    metrics: &Metrics,
+    node: &NodeId,
+    certificate: &Presented,
+    sender: Option<Sender>,
+) -> Result<bool> {
+    let Presented { enrolment, expires_at, .. } = *certificate;
+    let is_news = sender.is_some_and(|it| metrics.clones.heard(node, it, Instant::now()));
+    let addresses = metrics.clones.addresses(node, Some(enrolment));
+    let stored_end = store.read(|db| db.enrolled(enrolment))?.and_then(|it| it.expires_at);
+    // Copies renew apart, and their two certificates would cost a write at each heartbeat.
+    if is_news || (stored_end != Some(expires_at) && addresses.is_none()) {
+        let noted = store.write(|db| {
+            if let Some(addresses) = addresses.as_ref().filter(|_| is_news) {
+                let fault = clone_fault(node, addresses);
+                tracing::warn!("{}", fault.detail);
+                db.emit("node.cloned", node, &json!({"addresses": addresses, "fix": fault.fix}))?;
+            }
+            db.note_renewal(enrolment, expires_at)
+        });
+        if let Err(error) = noted {
+            tracing::warn!(%node, "cannot record who reports: {error}");
+        }
+    }
+    Ok(addresses.is_some())
+}
+
 /// Silence counts only from `listening_since`: while control was down, no node could be heard.
 pub fn sweep(
     store: &Store,
@@ -37,6 +68,9 @@ pub fn sweep(
     patience: Duration,
     listening_since: Time,
 ) -> Result<()> {
+    for node in metrics.clones.sweep(patience, Instant::now()) {
+        store.write(|db| db.emit("node.clone-ended", &node, &json!({})))?;
+    }
     let (nodes, now) = store.read(|db| Ok((db.nodes()?, db.now)))?;
     let seen = metrics.last_seen()?;
     let silent =

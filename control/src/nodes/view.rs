@@ -7,7 +7,7 @@ use std::net::Ipv4Addr;
 use ring::digest::{SHA256, digest};
 use smm_model::api::{Inquiry, LinkFilter, Node, NodeStatus, Reach, RequestState, View};
 use smm_model::mesh::Mesh;
-use smm_model::{DesiredState, NodeId};
+use smm_model::{DesiredState, NodeId, Time};
 
 use super::require;
 use crate::error::Result;
@@ -36,6 +36,8 @@ pub fn for_operator(row: NodeRow, report: Option<Report>) -> Node {
         clock_skew_seconds: report.as_ref().map(|report| report.skew_seconds),
         agent_version: report.as_ref().map(|report| report.agent_version.clone()),
         latest_sample: report.and_then(|report| report.sample),
+        renewable_until: None,
+        faults: Vec::new(),
     }
 }
 
@@ -45,6 +47,7 @@ pub fn for_agent(
     id: &NodeId,
     inquiries: Vec<Inquiry>,
     task: Option<String>,
+    tunnel_created_at: Option<Time>,
 ) -> Result<View> {
     let requests = db.open_requests(Some(id))?;
     let ids = |state| requests.iter().filter(|r| r.state == state).map(|r| r.id).collect();
@@ -55,6 +58,7 @@ pub fn for_agent(
         pending: ids(RequestState::Pending),
         inquiries,
         task,
+        tunnel_created_at,
         node_id: node.id,
         address: node.address,
         mesh: mesh.clone(),

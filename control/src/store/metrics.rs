@@ -13,13 +13,18 @@ use super::row::Columns;
 use super::{Store, schema};
 use crate::clock::Clock;
 use crate::error::Result;
+use crate::nodes::clones::Clones;
 
 const FILE: &str = "metrics.db";
 const MIGRATIONS: &[&str] = &[include_str!("migrations/metrics-1.sql")];
 /// A node keeps no more points than it would have at this pace, however often it reports.
 const FASTEST_PACE: Duration = Duration::from_secs(25);
 
-pub struct Metrics(Store);
+pub struct Metrics {
+    store: Store,
+    /// In memory alone: after a restart, the next few reports show them again.
+    pub clones: Clones,
+}
 
 /// A node's last heartbeat.
 #[derive(Clone, Debug)]
@@ -46,11 +51,11 @@ impl Metrics {
         })?;
         // A power cut may lose the last samples, which is cheaper than a disk flush for each.
         writer.pragma_update(None, "synchronous", "NORMAL")?;
-        Ok(Self(Store::new(path, writer, clock)))
+        Ok(Self { store: Store::new(path, writer, clock), clones: Clones::default() })
     }
 
     pub fn record(&self, node: &NodeId, heartbeat: &Heartbeat) -> Result<()> {
-        self.0.write(|db| {
+        self.store.write(|db| {
             let skew = (heartbeat.sent_at.millis() - db.now.millis()) / 1000;
             let sample = heartbeat.samples.last().map(serde_json::to_string).transpose()?;
             let sql = "INSERT INTO reporters (node, seen_at, agent_version, skew_seconds, sample) VALUES (?1, ?2, ?3, ?4, ?5)
@@ -86,7 +91,7 @@ impl Metrics {
         keep: impl Fn(Report) -> T,
     ) -> Result<BTreeMap<NodeId, T>> {
         let sql = "SELECT node, seen_at, agent_version, skew_seconds, sample FROM reporters WHERE ?1 IS NULL OR node = ?1";
-        let rows = self.0.read(|db| {
+        let rows = self.store.read(|db| {
             db.all(sql, [node.map(NodeId::as_str)], |row| {
                 let sample = row
                     .get::<_, Option<String>>(4)?
@@ -104,7 +109,7 @@ impl Metrics {
     }
 
     pub fn last_seen(&self) -> Result<BTreeMap<NodeId, Time>> {
-        let rows = self.0.read(|db| {
+        let rows = self.store.read(|db| {
             db.all("SELECT node, seen_at FROM reporters", [], |row| {
                 Ok((row.parsed(0)?, row.time(1)?))
             })
@@ -124,7 +129,7 @@ impl Metrics {
                    FROM points WHERE reporter = (SELECT id FROM reporters WHERE node = ?1) AND taken_at < ?2
                    ORDER BY taken_at DESC LIMIT ?3";
         let before = before.and_then(|before| i64::try_from(before).ok()).unwrap_or(i64::MAX);
-        self.0.read(|db| {
+        self.store.read(|db| {
             db.all(sql, (node.as_str(), before, limit), |row| {
                 let cents = |column| {
                     row.get(column)
@@ -150,7 +155,7 @@ impl Metrics {
     }
 
     pub fn forget(&self, node: &NodeId) -> Result<()> {
-        self.0.write(|db| {
+        self.store.write(|db| {
             db.run(
                 "DELETE FROM points WHERE reporter = (SELECT id FROM reporters WHERE node = ?1)",
                 [node.as_str()],
@@ -161,15 +166,15 @@ impl Metrics {
 
     /// A transaction for each node, so that heartbeats go on meanwhile.
     pub fn enforce(&self, kept: Duration) -> Result<()> {
-        let reporters = self.0.read(|db| {
+        let reporters = self.store.read(|db| {
             db.all("SELECT id, skew_seconds FROM reporters", [], |row| row.try_into())
         })?;
         let most = kept.as_secs() / FASTEST_PACE.as_secs();
         let surplus = "SELECT taken_at FROM points WHERE reporter = ?1 ORDER BY taken_at DESC LIMIT 1 OFFSET ?2";
         reporters.into_iter().try_for_each(|(reporter, skew): (i64, i64)| {
             let surplus: Option<i64> =
-                self.0.read(|db| db.one(surplus, (reporter, most), |row| row.get(0)))?;
-            self.0.write(|db| {
+                self.store.read(|db| db.one(surplus, (reporter, most), |row| row.get(0)))?;
+            self.store.write(|db| {
                 let last = surplus.unwrap_or(0).max((db.now - kept).millis() + skew.min(0) * 1000);
                 let sql = "DELETE FROM points WHERE reporter = ?1 AND taken_at <= ?2";
                 db.run(sql, (reporter, last))?;

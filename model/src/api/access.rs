@@ -11,8 +11,8 @@ use crate::{ActualState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
 /// The most requests of one node that wait for a person.
 pub const MAX_PENDING_REQUESTS: usize = 20;
 /// The most that wait or hold a Link.
-pub const MAX_OPEN_REQUESTS: usize = 200;
-pub const MAX_REQUESTS_AN_HOUR: usize = 2000;
+pub const MAX_OPEN_REQUESTS: usize = 1000;
+pub const MAX_REQUESTS_AN_HOUR: usize = 20_000;
 
 /// A node's wish for a timed Link from itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -64,6 +64,9 @@ pub struct View {
     /// Set, and different for each, while a task waits to be claimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
+    /// When the hub's interface was made. Once that changes, the node's session is dead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tunnel_created_at: Option<Time>,
 }
 
 /// A Link as one of its ends sees it, and a row of `GET /api/v1/automation/links`. It has no reason.
@@ -105,6 +108,16 @@ pub struct Heartbeat {
     pub samples: Vec<Sample>,
 }
 
+/// By these the hub tells when two machines report as one node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct HeartbeatQuery {
+    /// Random, and new at each start of the agent.
+    pub run: Option<Uuid>,
+    /// Greater for each heartbeat of the run.
+    pub number: Option<u64>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HeartbeatTaken {
@@ -112,6 +125,9 @@ pub struct HeartbeatTaken {
     /// How long the hub's interface has existed. It has no keys for an older handshake.
     #[serde(default)]
     pub tunnel_age_ms: Option<u64>,
+    /// Whether another machine reports as this node too.
+    #[serde(default)]
+    pub cloned: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,10 +1,11 @@
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::{Invitation, Sample};
+use crate::check::Check;
 use crate::mesh::Mesh;
 use crate::{NodeId, PublicKey, Time};
 
@@ -26,6 +27,12 @@ pub struct Node {
     pub latest_sample: Option<Sample>,
     /// Its clock less the hub's, at its last heartbeat.
     pub clock_skew_seconds: Option<i64>,
+    /// An agent that is away for longer needs a new join code. Set where nodes are listed or shown.
+    #[serde(default)]
+    pub renewable_until: Option<Time>,
+    /// `clone` or `certificate`, each with the way out. Set where nodes are listed or shown.
+    #[serde(default)]
+    pub faults: Vec<Check>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,4 +114,28 @@ pub struct NamePage {
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<NodeId>,
+}
+
+/// The replace comes first, since a `leave` on the copy would revoke the original's keys too.
+pub fn clone_fault(node: &NodeId, addresses: &[IpAddr]) -> Check {
+    let places: Vec<String> = addresses.iter().map(IpAddr::to_string).collect();
+    let from =
+        if places.is_empty() { String::new() } else { format!(", from {}", places.join(" and ")) };
+    let detail = format!(
+        "{node} is cloned: more than one machine reports with its identity{from}, and they take \
+         the tunnel from each other"
+    );
+    let fix = format!(
+        "switch the copy off; or run `smm node replace {node}` on the hub, `sudo smm-agent join` \
+         with its code on the original, and `sudo smm-agent leave` on the copy"
+    );
+    Check::fault("clone", detail, fix)
+}
+
+/// For a node whose certificate ended too long ago to be renewed.
+pub fn lapse_fix(node: &NodeId) -> String {
+    format!(
+        "run `smm node replace {node}` on the hub, and `sudo smm-agent join` with its code on \
+         {node}; if the machine is gone, `smm node remove {node}`"
+    )
 }

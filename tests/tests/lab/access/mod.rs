@@ -1,5 +1,6 @@
 //! Access that a node asks for, judged by packets.
 
+mod crowd;
 mod off_switches;
 mod signals;
 mod words;

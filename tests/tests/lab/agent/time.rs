@@ -97,3 +97,31 @@ fn five_minutes_of_skew_work_and_more_names_the_clock() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_certificate_is_renewed_for_ninety_days_past_its_end_and_no_longer() -> Result<()> {
+    const LAST: i64 = (30 + 90) * 24 * 60 * 60;
+    let mut lab = Lab::named(&[])?;
+    let mut agents = [lab.add_agent("prompt")?.0, lab.add_agent("late")?.0];
+    agents.iter_mut().for_each(Agent::kill);
+    let wake = |lab: &mut Lab, agent: &mut Agent, seconds| {
+        lab.hub.settings.extend(clock::shifted(seconds));
+        agent.shift_clock(seconds);
+        lab.hub.start_control().and_then(|()| agent.start())
+    };
+    let says = |agent: &Agent, text: &str| {
+        eventually(text, || Ok(agent.attempt("status")?.stdout.contains(text)))
+    };
+    let [prompt, late] = &mut agents;
+    wake(&mut lab, prompt, LAST - 120)?;
+    says(prompt, "reported to")?;
+    assert_eq!(lab.hub.json("node show late")?["faults"], Value::Array(Vec::new()));
+
+    wake(&mut lab, late, LAST + 1)?;
+    says(late, "smm node replace late")?;
+    assert!(lab.hub.host.attempt("smm node show late")?.stderr.contains("smm node replace late"));
+    assert_eq!(lab.hub.json("node show prompt")?["faults"], Value::Array(Vec::new()));
+
+    late.join(&lab.hub.smm("node replace late --yes")?)?.success()?;
+    says(late, "reported to").map(drop)
+}

@@ -2,6 +2,7 @@
 
 mod firewalls;
 mod hub;
+mod network;
 mod node;
 
 use anyhow::{Context, Result, ensure};
