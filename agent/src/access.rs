@@ -228,6 +228,7 @@ fn standing(request: &AccessRequest) -> Result<String, Failure> {
             format!("is approved, and waits for {target} to join")
         }
         Some(ActualState::Suspended) => "is approved, but closed by a quarantine".into(),
+        Some(ActualState::Blocked) => "is approved, but blocked by root on the hub".into(),
         _ => "is approved, but the hub has not opened it".into(),
     };
     Ok(format!("{} {state}", request.key()?))

@@ -24,7 +24,9 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
         format!("{} ago: {}", roughly(Time::now().since(pass.started_at)), counts(pass))
     });
     let network = status.mesh.network;
-    let lines = fields([
+    let blocks = status.blocks.iter().map(|block| ("Blocked", Some(block.to_string())));
+    let faults = status.faults.iter().map(|fault| ("Fault", Some(fault.clone())));
+    let facts = [
         ("Control", Some(status.version)),
         ("Endpoint", Some(status.mesh.endpoint.to_string())),
         ("Network", Some(format!("{network}, hub at {}", network.hub()))),
@@ -35,8 +37,8 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
         ("Last pass", Some(last_pass)),
         ("Pass error", status.last_pass.and_then(|pass| pass.error)),
         ("Drift", status.reconcile_requested.then(|| "reported, and not yet mended".into())),
-    ]);
-    Ok(Report::new(json, lines))
+    ];
+    Ok(Report::new(json, fields(facts.into_iter().chain(blocks).chain(faults))))
 }
 
 pub async fn reconcile(client: &Client) -> Result<Report, Failure> {

@@ -2,20 +2,24 @@
 
 use std::time::Instant;
 
+pub use smm_daemon::clock::Reading;
 use smm_model::Time;
 
 pub trait Clock: Send + Sync {
-    /// For deadlines and records.
-    fn now(&self) -> Time;
+    fn read(&self) -> Reading;
     /// For waits, which a step of the wall clock must not move.
     fn instant(&self) -> Instant;
+
+    fn now(&self) -> Time {
+        self.read().time
+    }
 }
 
 pub struct SystemClock;
 
 impl Clock for SystemClock {
-    fn now(&self) -> Time {
-        Time::now()
+    fn read(&self) -> Reading {
+        Reading::now()
     }
 
     fn instant(&self) -> Instant {

@@ -8,6 +8,8 @@ use smm_model::api::{Link, Problem};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+const STORE_FAILED: &str = "store-failed";
+
 #[derive(Clone, Debug)]
 pub struct Error(pub Box<Problem>);
 
@@ -47,6 +49,17 @@ impl Error {
             .hint("the change is stored and will be tried again; on the hub, `sudo smm-firewall status` checks the kernel")
     }
 
+    pub fn store_failed(cause: impl fmt::Display) -> Self {
+        let detail = format!("the hub's database failed: {cause}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, STORE_FAILED, detail).hint(
+            "`smm link disable` on the hub still cuts Links; if the database is damaged, `sudo smm-control restore FILE` replaces it",
+        )
+    }
+
+    pub fn is_store_failure(&self) -> bool {
+        self.0.kind.strip_prefix("urn:smm:") == Some(STORE_FAILED)
+    }
+
     pub fn internal(detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", format_args!("{detail:#}"))
     }
@@ -78,9 +91,7 @@ impl From<Invalid> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        let detail = format!("the hub's database failed: {error}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "store-failed", detail)
-            .hint("to stop all traffic without it, run `sudo smm-firewall disable` on the hub")
+        Self::store_failed(error)
     }
 }
 

@@ -14,6 +14,7 @@ pub mod store;
 
 mod api;
 mod backup;
+mod closing;
 mod console;
 mod doctor;
 mod heap;

@@ -242,7 +242,7 @@ pub fn is_live(db: &Db<'_>, link: &Link) -> bool {
 }
 
 /// A disable that misses what the operator meant must not look like success.
-fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
+pub fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<Link>> {
     match selection {
         Selection::All => db.open_links(LinkFilter::default()),
         Selection::Node(node) => {

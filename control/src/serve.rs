@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use smm_daemon::service::{self, Trouble};
@@ -17,7 +17,7 @@ use crate::identity::authority::Authority;
 use crate::nodes::presence;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
-use crate::store::{Metrics, Store};
+use crate::store::{Db, Metrics, Store, Witness};
 use crate::{api, heap, listen, orders};
 
 pub fn run(settings: Settings) -> Result<()> {
@@ -26,13 +26,11 @@ pub fn run(settings: Settings) -> Result<()> {
     let folder = MeshFolder(settings.mesh_folder.clone());
     let mesh = folder.mesh()?.into();
     let _only_one = claim(&settings.data_folder)?;
-    let store = Arc::new(Store::open(&settings.data_folder, Arc::new(SystemClock))?);
-    let metrics = Metrics::open(&settings.data_folder, Arc::new(SystemClock))?;
-    let authority = Authority::open(
-        &settings.data_folder,
-        !store.read(|db| db.has_identities())?,
-        Time::now(),
-    )?;
+    let witness = Witness::read(&settings.mesh_folder)?;
+    let store = Arc::new(Store::of_hub(&settings.data_folder, witness, Arc::new(SystemClock))?);
+    let metrics = Metrics::open(&settings.data_folder, Arc::new(SystemClock));
+    let is_new = store.read(|db| db.has_identities()).is_ok_and(|has_any| !has_any);
+    let authority = Authority::open(&settings.data_folder, is_new, Time::now())?;
     // TLS has a thread to itself, so that a flood of handshakes delays neither the socket nor the helper.
     let start =
         || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
@@ -58,6 +56,7 @@ pub fn run(settings: Settings) -> Result<()> {
     }
     remote.spawn(heap::keep_trimmed());
     runtime.spawn(orders::run(hub.clone()));
+    runtime.spawn(recover(hub.clone()));
     runtime.spawn(keep_house(hub.clone()));
     runtime.spawn(watch_presence(hub.clone()));
     runtime.spawn(watch_requests(hub.clone()));
@@ -74,6 +73,8 @@ pub fn run(settings: Settings) -> Result<()> {
     smm_daemon::file::remove(&hub.settings.socket)?;
     hub.reconciler.stop();
     ensure!(thread.join().is_ok(), "the reconciler failed");
+    // The log holds whatever this leaves undone.
+    let _ = (hub.store.settle(), hub.metrics.settle());
     Ok(())
 }
 
@@ -86,6 +87,22 @@ pub fn claim(folder: &Path) -> Result<File> {
         folder.display()
     );
     Ok(lock)
+}
+
+/// Opens a database that would not open, and stores the cuts that have waited for it.
+async fn recover(hub: Hub) {
+    let [mut of_cuts, mut of_metrics] = <[Trouble; 2]>::default();
+    loop {
+        let stored = hub.run(|hub| {
+            hub.store.open_again()?;
+            hub.store_waiting_cuts()
+        });
+        of_cuts.note("use the database", stored.await.map_err(Into::into));
+        hub.confirm_waiting_cuts().await;
+        let opened = hub.run(|hub| Ok(hub.metrics.open_again()?));
+        of_metrics.note("open the metrics", opened.await.map_err(Into::into));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 async fn keep_house(hub: Hub) {
@@ -111,14 +128,16 @@ async fn watch_presence(hub: Hub) {
 
 /// Silence counts only from the start: while control was down, no lease could be renewed.
 async fn watch_requests(hub: Hub) {
-    let (life, since, mut trouble) = (hub.settings.lease_life, Time::now(), Trouble::default());
+    let (life, since, mut trouble) = (hub.settings.lease_life, Instant::now(), Trouble::default());
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let silence =
-            Some(Time::now() - life).filter(|at| *at > since).unwrap_or(Time::from_millis(0));
+        let silence = move |db: &Db<'_>| match since.elapsed() > life {
+            true => db.now - life,
+            false => Time::from_millis(0),
+        };
         let swept = async {
-            if hub.read(move |db| requests::need_sweeping(db, silence)).await? {
-                hub.try_change_links(move |db| Ok(((), requests::sweep(db, silence)?))).await?;
+            if hub.read(move |db| requests::need_sweeping(db, silence(db))).await? {
+                hub.try_change_links(move |db| Ok(((), requests::sweep(db, silence(db))?))).await?;
             }
             Ok(())
         };

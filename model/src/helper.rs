@@ -5,7 +5,9 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
+use crate::barrier::Cut;
 use crate::nodes_file::Peer;
 use crate::{LinkKey, NodeId, Port, Protocol, PublicKey, Time};
 
@@ -33,6 +35,9 @@ pub struct Listing {
     pub links: Vec<Fact>,
     /// Elements without a valid comment. Any `link-apply` removes them.
     pub stray_elements: usize,
+    /// The machine's boot, on the clock that the deadlines are on.
+    #[serde(default)]
+    pub booted_at: Option<Time>,
 }
 
 /// All that the kernel holds under one key's comment.
@@ -101,6 +106,26 @@ pub struct Attempt {
 pub struct Apply<E = Change> {
     pub version: Version,
     pub changes: Vec<E>,
+    /// The machine's boot, on the clock that the deadlines are on. With it, a step of the wall clock
+    /// after they were planned moves none of them.
+    #[serde(default)]
+    pub booted_at: Option<Time>,
+}
+
+/// What `link-cut` reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CutNow {
+    pub version: Version,
+    pub cut: Cut,
+    /// Links that it is known to cover, which go before the helper looks for others.
+    pub known: Vec<LinkKey>,
+}
+
+/// What `link-cut` prints, once the cut is in the kernel and on disk.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CutDone {
+    pub version: Version,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +135,8 @@ pub enum Change {
     Connect {
         key: LinkKey,
         deadline: Option<Time>,
+        #[serde(default)]
+        connections: Connections,
     },
     Disconnect {
         key: LinkKey,
@@ -127,6 +154,23 @@ pub enum Change {
     },
     /// Drops the lines of `nodes.tsv` that name no node.
     TidyNodes {},
+    /// Control has recorded this cut, so the helper need no longer keep its Links closed.
+    ForgetCut {
+        id: Uuid,
+    },
+}
+
+/// What a connect does to the TCP connections that the hub already knows on its path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Connections {
+    /// They go on if the Link is in the gate. If not, they are from before it closed, and end.
+    #[default]
+    KeepIfOpen,
+    /// The Link never closed: this mends damage.
+    Keep,
+    /// The Link has closed since they began, though the kernel may not have heard.
+    End,
 }
 
 /// What `link-apply` prints: one outcome for each change, in the order given.
@@ -155,6 +199,16 @@ pub struct Outcome {
 pub struct Refusal {
     pub code: u8,
     pub message: String,
+}
+
+impl Listing {
+    /// Puts the deadlines on the clock that has the boot at this time.
+    pub fn move_to_clock(&mut self, booted_at: Time) {
+        let Some(was) = self.booted_at.replace(booted_at) else { return };
+        for element in self.links.iter_mut().flat_map(|fact| &mut fact.elements) {
+            element.deadline = element.deadline.map(|end| booted_at + end.since(was));
+        }
+    }
 }
 
 impl Activity {

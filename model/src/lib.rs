@@ -3,6 +3,7 @@
 //! Nothing here does I/O, and decisions take the time as an argument.
 
 pub mod api;
+pub mod barrier;
 pub mod check;
 pub mod code;
 pub mod helper;

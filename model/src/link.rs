@@ -64,6 +64,8 @@ pub enum ActualState {
     Suspended,
     /// It takes no new connection, and live ones end with its grace time.
     Draining,
+    /// Root on the hub has blocked it. It opens again on `smm-firewall unblock`.
+    Blocked,
 }
 
 impl LinkKey {

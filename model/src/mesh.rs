@@ -33,6 +33,12 @@ pub mod files {
     pub const PRIVATE_KEY: &str = "hub.key";
     pub const ENDPOINTS: &str = "endpoints.json";
     pub const LOCK: &str = "lock";
+    /// Held while elements are added to the gate, and while a barrier is put up.
+    pub const GATE_LOCK: &str = "gate.lock";
+    pub const BLOCKS: &str = "blocks";
+    pub const CUTS: &str = "cuts";
+    /// How far the database has come. It is the one file here that control writes.
+    pub const ACKNOWLEDGED: &str = "acknowledged";
     /// Empty, and as old as the interface.
     pub const TUNNEL_CREATED: &str = "tunnel-created";
     pub const LAST_BACKUP: &str = "last-backup";

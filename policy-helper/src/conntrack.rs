@@ -1,53 +1,129 @@
-//! Forgets the flows of UDP Links that have ended.
+//! Ends the tracked connections of Links that have closed.
 //!
-//! With both ends on one port, a leftover flow would make the replies of a Link the other way
-//! look like requests on the ended one, and the gate would drop them.
+//! A TCP connection keeps its entry, marked as cut: without one it would be picked up again under
+//! the next Link. A UDP flow loses its entry, or with both ends on one port it would make the
+//! replies of a Link the other way look like requests on the closed one.
 
-use std::collections::BTreeSet;
+use std::io;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
 use netlink_sys::protocols::NETLINK_NETFILTER;
+use smm_model::Protocol;
 use smm_model::helper::Path;
+use smm_model::mesh::Network;
 
+use crate::firewall::guard;
 use crate::netlink::{Attributes, Mode, Netlink, found};
 use crate::table::Flow;
 
+// The connection marks of `base.nft`.
+const CUT: u32 = 0x0400_0000;
+const PICKED_UP: u32 = 0x0800_0000;
+
 // From linux/netfilter/nfnetlink_conntrack.h: subsystem 1, over IPv4.
+const PUT: (u16, u8) = (0x100, 2);
 const GET: (u16, u8) = (0x101, 2);
 const DELETE: (u16, u8) = (0x102, 2);
 const TUPLE_ORIG: u16 = 1;
+const TUPLE_REPLY: u16 = 2;
+const STATUS: u16 = 3;
+const TIMEOUT: u16 = 7;
+const MARK: u16 = 8;
 const ZONE: u16 = 18;
+const MARK_MASK: u16 = 21;
+const IS_IN_FLOWTABLE: u32 = 1 << 14;
 
-pub fn forget(flows: &BTreeSet<Flow>) -> Result<()> {
+/// As long as conntrack keeps a silent TCP connection by default.
+const SILENCE: Duration = Duration::from_hours(5 * 24);
+/// A flowtable looks for flows that have lost their entry once a second.
+const FLOWTABLE_SWEEP: Duration = Duration::from_millis(1300);
+
+struct Entry {
+    /// Its original tuple and zone. A delete without them would empty the whole table.
+    name: Vec<DefaultNla>,
+    reply: DefaultNla,
+    mark: u32,
+    is_tcp: bool,
+    is_in_flowtable: bool,
+}
+
+/// `has_closed` is asked about the Link that each connection would need.
+pub fn end(network: Network, has_closed: impl Fn(Flow) -> bool) -> Result<()> {
     let mut netlink = Netlink::open(NETLINK_NETFILTER)?;
-    // A delete without a tuple would empty the whole table, so each of these starts with one.
-    let mut doomed: Vec<Vec<DefaultNla>> = Vec::new();
-    let collect = |entry: Attributes<'_>| {
-        let tuple = entry.nested(TUPLE_ORIG);
-        if flow(tuple).is_some_and(|flow| flows.contains(&flow)) {
-            let tuple = DefaultNla::new(TUPLE_ORIG | NLA_F_NESTED, tuple.0.to_vec());
-            let zone = entry.get(ZONE).map(|zone| DefaultNla::new(ZONE, zone.to_vec()));
-            doomed.push([tuple].into_iter().chain(zone).collect());
-        }
-    };
-    netlink.ask_netfilter(GET, Mode::Dump, &[], collect).context("cannot list tracked flows")?;
-    for entry in doomed {
-        found(netlink.ask_netfilter(DELETE, Mode::One, &entry, |_| {}))
-            .context("cannot delete a tracked flow")?;
+    let mut entries = Vec::new();
+    let collect =
+        |entry: Attributes<'_>| entries.extend(Entry::if_over(entry, network, &has_closed));
+    netlink.ask_netfilter(GET, Mode::Dump, &[], collect).context("cannot list connections")?;
+    for entry in &entries {
+        entry.end(&mut netlink).context("cannot end a connection")?;
+    }
+    if entries.iter().any(|entry| entry.is_in_flowtable) {
+        // Most kernels drop a flow at once when its route is stale. The wait is for the rest.
+        guard::renew_routes(network)?;
+        std::thread::sleep(FLOWTABLE_SWEEP);
     }
     Ok(())
 }
 
-fn flow(tuple: Attributes<'_>) -> Option<Flow> {
-    let (ip, transport) = (tuple.nested(1), tuple.nested(2));
+impl Entry {
+    fn if_over(
+        entry: Attributes<'_>,
+        network: Network,
+        has_closed: impl Fn(Flow) -> bool,
+    ) -> Option<Self> {
+        let (original, reply) = (entry.nested(TUPLE_ORIG), entry.nested(TUPLE_REPLY));
+        let (mark, status) = (entry.be32(MARK).unwrap_or(0), entry.be32(STATUS).unwrap_or(0));
+        let is_in_flowtable = status & IS_IN_FLOWTABLE != 0;
+        let is_tcp = original.nested(2).array(1) == Some([Protocol::Tcp.number()]);
+        let is_over = |flow: Option<Flow>| {
+            flow.is_some_and(|flow| {
+                // Without its entry, the hub's next UDP answer would be a connection of its own.
+                let is_to_node = network.fits_node(flow.path.to);
+                let is_to_hub = is_tcp && flow.path.to == network.hub();
+                network.fits_node(flow.path.from) && (is_to_node || is_to_hub) && has_closed(flow)
+            })
+        };
+        let is_over = is_over(flow(original, reply))
+            || (mark & PICKED_UP != 0 && is_over(flow(reply, original)));
+        let nested =
+            |kind, tuple: Attributes<'_>| DefaultNla::new(kind | NLA_F_NESTED, tuple.0.into());
+        let zone = entry.get(ZONE).map(|zone| DefaultNla::new(ZONE, zone.into()));
+        (is_over && (mark & CUT == 0 || !is_tcp || is_in_flowtable)).then(|| Self {
+            name: [nested(TUPLE_ORIG, original)].into_iter().chain(zone).collect(),
+            reply: nested(TUPLE_REPLY, reply),
+            mark,
+            is_tcp,
+            is_in_flowtable,
+        })
+    }
+
+    fn end(&self, netlink: &mut Netlink) -> io::Result<()> {
+        let number = |kind, value: u32| DefaultNla::new(kind, value.to_be_bytes().into());
+        let mut ask = |kind, mode, more: &[DefaultNla]| {
+            found(netlink.ask_netfilter(kind, mode, &[&self.name, more].concat(), |_| {})).map(drop)
+        };
+        match (self.is_tcp, self.is_in_flowtable) {
+            (true, false) => ask(PUT, Mode::One, &[number(MARK, CUT), number(MARK_MASK, CUT)]),
+            (false, _) => ask(DELETE, Mode::One, &[]),
+            // A flowtable lets go only of an entry that is deleted, so a marked one takes its place.
+            (true, true) => {
+                ask(DELETE, Mode::One, &[])?;
+                let life = number(TIMEOUT, SILENCE.as_secs() as u32);
+                ask(PUT, Mode::Create, &[self.reply.clone(), life, number(MARK, self.mark | CUT)])
+            }
+        }
+    }
+}
+
+/// As the gate sees it: the client's address and the port that it dialled, and who answers.
+fn flow(request: Attributes<'_>, answer: Attributes<'_>) -> Option<Flow> {
+    let sender = |tuple: Attributes<'_>| tuple.nested(1).array::<4>(1).map(Ipv4Addr::from);
     Some(Flow {
-        path: Path {
-            from: Ipv4Addr::from(ip.array::<4>(1)?),
-            to: Ipv4Addr::from(ip.array::<4>(2)?),
-        },
-        protocol: u8::from_be_bytes(transport.array(1)?),
-        port: u16::from_be_bytes(transport.array(3)?),
+        path: Path { from: sender(request)?, to: sender(answer)? },
+        protocol: u8::from_be_bytes(request.nested(2).array(1)?),
+        port: u16::from_be_bytes(request.nested(2).array(3)?),
     })
 }

@@ -5,7 +5,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use smm_daemon::file;
+use smm_daemon::{barriers, file};
+use smm_model::barrier::Barriers;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
 use smm_model::text::without_bom;
@@ -14,8 +15,25 @@ use uuid::Uuid;
 /// Control reads these through its group, which the setgid folder gives them.
 const SHARED: u32 = 0o640;
 
+pub fn root() -> &'static Path {
+    Path::new(files::FOLDER)
+}
+
 pub fn path(name: &str) -> PathBuf {
-    Path::new(files::FOLDER).join(name)
+    root().join(name)
+}
+
+/// Makes the files that must not need room when they are wanted.
+pub fn reserve() -> Result<()> {
+    lock_gate().and_then(|_lock| barriers::reserve(root()))?;
+    match path(files::ACKNOWLEDGED) {
+        path if path.try_exists()? => Ok(()),
+        path => file::replace(&path, "\n", 0o660),
+    }
+}
+
+pub fn barriers() -> Result<Barriers> {
+    barriers::read(root())
 }
 
 pub fn mesh() -> Result<Mesh> {
@@ -28,10 +46,19 @@ pub fn mesh() -> Result<Mesh> {
 
 /// Waits for the helper call or repair in flight. With no folder there is nobody to wait for.
 pub fn lock() -> Result<Option<File>> {
-    if !Path::new(files::FOLDER).exists() {
+    wait_for(files::LOCK)
+}
+
+/// Waits for the one commit in flight that adds to the gate. Take it after [`lock`], never before.
+pub fn lock_gate() -> Result<Option<File>> {
+    wait_for(files::GATE_LOCK)
+}
+
+fn wait_for(name: &str) -> Result<Option<File>> {
+    if !root().exists() {
         return Ok(None);
     }
-    let file = lock_file(files::LOCK)?;
+    let file = lock_file(name)?;
     file.lock().context("cannot lock the mesh folder")?;
     Ok(Some(file))
 }
@@ -41,6 +68,10 @@ pub fn lock_file(name: &str) -> Result<File> {
     let path = path(name);
     let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
     file.with_context(|| format!("cannot open {}", path.display()))
+}
+
+pub fn nodes() -> Result<NodesFile> {
+    read_nodes(&path(files::NODES), mesh()?.network)
 }
 
 /// A missing file has no nodes.

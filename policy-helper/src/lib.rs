@@ -4,6 +4,7 @@ pub mod firewall;
 pub mod helper;
 
 mod conntrack;
+mod cut;
 mod folder;
 mod netlink;
 mod table;

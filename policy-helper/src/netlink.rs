@@ -6,8 +6,8 @@
 use std::io;
 
 use netlink_packet_core::{
-    DefaultNla, Emitable, NLA_F_NESTED, NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE,
-    NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
+    DefaultNla, Emitable, NLA_F_NESTED, NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_DUMP_INTR,
+    NLM_F_EXCL, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
 };
 use netlink_sys::Socket;
 
@@ -22,7 +22,11 @@ pub struct Netlink {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     One,
+    /// It fails with `Interrupted`, after its last answer, if the objects changed meanwhile.
     Dump,
+    /// Makes the object, or changes the one that is there.
+    Create,
+    CreateNew,
 }
 
 /// A run of attributes.
@@ -48,15 +52,27 @@ impl Netlink {
         header.length =
             u32::try_from(header.buffer_len() + payload.len()).map_err(io::Error::other)?;
         header.message_type = kind;
-        header.flags = NLM_F_REQUEST | if mode == Mode::Dump { NLM_F_DUMP } else { NLM_F_ACK };
+        header.flags = NLM_F_REQUEST
+            | match mode {
+                Mode::One => NLM_F_ACK,
+                Mode::Dump => NLM_F_DUMP,
+                Mode::Create => NLM_F_ACK | NLM_F_CREATE,
+                Mode::CreateNew => NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL,
+            };
         self.socket.send(&[&emit(&header), payload].concat(), 0)?;
+        let mut is_whole = true;
         loop {
             self.buffer.clear();
             self.socket.recv(&mut self.buffer, 0)?;
             for message in messages(&self.buffer) {
-                match message? {
-                    (NLMSG_ERROR | NLMSG_DONE, payload) => return status(payload),
-                    (_, payload) => each(payload),
+                let (kind, flags, payload) = message?;
+                is_whole &= flags & NLM_F_DUMP_INTR == 0;
+                match kind {
+                    NLMSG_ERROR | NLMSG_DONE if is_whole => return status(payload),
+                    NLMSG_ERROR | NLMSG_DONE => {
+                        return status(payload).and(Err(io::ErrorKind::Interrupted.into()));
+                    }
+                    _ => each(payload),
                 }
             }
         }
@@ -117,14 +133,14 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// The type and payload of each message in a datagram.
-pub fn messages(mut datagram: &[u8]) -> impl Iterator<Item = io::Result<(u16, &[u8])>> {
+/// The type, flags and payload of each message in a datagram.
+pub fn messages(mut datagram: &[u8]) -> impl Iterator<Item = io::Result<(u16, u16, &[u8])>> {
     std::iter::from_fn(move || {
         let rest = Some(std::mem::take(&mut datagram)).filter(|rest| !rest.is_empty())?;
         Some(NetlinkBuffer::new_checked(rest).map_err(io::Error::other).map(|message| {
             let length = (message.length() as usize).next_multiple_of(4);
             datagram = rest.get(length..).unwrap_or_default();
-            (message.message_type(), message.payload())
+            (message.message_type(), message.flags(), message.payload())
         }))
     })
 }

@@ -101,7 +101,7 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Ve
 }
 
 /// Lines up labelled values, leaving out those that are absent.
-pub fn fields<const N: usize>(fields: [(&str, Option<String>); N]) -> Vec<String> {
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Vec<String> {
     let row = |(label, value): (&str, Option<String>)| Some(vec![format!("{label}:"), value?]);
     table(&[], fields.into_iter().filter_map(row))
 }

@@ -73,6 +73,10 @@ impl Hub {
         self.firewall.take().context("smm-firewall is not running")?.terminate()
     }
 
+    pub fn terminate_control(&mut self) -> Result<()> {
+        self.control.take().context("smm-control is not running")?.terminate()
+    }
+
     pub fn freeze_firewall(&self) -> Result<Frozen<'_>> {
         self.firewall.as_ref().context("smm-firewall is not running")?.freeze()
     }

@@ -1,6 +1,6 @@
 //! The hub's nftables state, read and tampered with from outside the product.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use socket2::{Domain, Protocol, Socket, Type};
 use std::io::Read;
@@ -43,19 +43,33 @@ impl Hub {
     /// The kernel's count of nftables commits, which any write moves.
     pub fn ruleset_generation(&self) -> Result<u32> {
         const GET_GENERATION: u16 = 0x0a10;
-        const REQUEST: u16 = 1;
+        let answer = self.ask_netfilter(GET_GENERATION)?;
+        let first_attribute = answer.get(24..28).context("a short netlink answer")?;
+        Ok(u32::from_be_bytes(first_attribute.try_into()?))
+    }
+
+    /// As `conntrack -F` does.
+    pub fn flush_conntrack(&self) -> Result<()> {
+        const DELETE_CONNECTIONS: u16 = 0x0102;
+        let answer = self.ask_netfilter(DELETE_CONNECTIONS)?;
+        ensure!(answer.get(16..20) == Some(&[0; 4]), "the kernel refused to flush conntrack");
+        Ok(())
+    }
+
+    /// Sends a message with no attributes, and gives the first answer.
+    fn ask_netfilter(&self, message: u16) -> Result<Vec<u8>> {
+        const REQUEST_AND_ACKNOWLEDGE: u16 = 5;
         let mut request = [0; 20];
         request[..4].copy_from_slice(&20_u32.to_ne_bytes());
-        request[4..6].copy_from_slice(&GET_GENERATION.to_ne_bytes());
-        request[6..8].copy_from_slice(&REQUEST.to_ne_bytes());
+        request[4..6].copy_from_slice(&message.to_ne_bytes());
+        request[6..8].copy_from_slice(&REQUEST_AND_ACKNOWLEDGE.to_ne_bytes());
         let netfilter = Some(Protocol::from(nix::libc::NETLINK_NETFILTER));
         let netlink = Domain::from(nix::libc::AF_NETLINK);
         let mut socket = self.host.enter(|| Socket::new(netlink, Type::RAW, netfilter))?;
         socket.send(&request)?;
         let mut answer = [0; 256];
         let length = socket.read(&mut answer)?;
-        let first_attribute = answer[..length].get(24..28).context("a short netlink answer")?;
-        Ok(u32::from_be_bytes(first_attribute.try_into()?))
+        Ok(answer[..length].into())
     }
 }
 

@@ -11,7 +11,6 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use atomic_write_file::AtomicWriteFile;
 use smm_model::Time;
 use smm_model::api::{MAX_SAMPLES, Sample};
 
@@ -151,7 +150,7 @@ impl Buffer {
             first = lines.next()?;
         }
         lines.reader.seek(SeekFrom::Start(first.map_or(length, |(start, _)| start)))?;
-        let mut rest = AtomicWriteFile::open(self.state.path(SAMPLES))?;
+        let mut rest = smm_daemon::file::draft(&self.state.path(SAMPLES), 0o600)?;
         io::copy(&mut lines.reader, &mut rest)?;
         rest.commit()?;
         (self.delivered, self.edition) = (0, self.edition + 1);

@@ -109,18 +109,20 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
 }
 
 fn counts(links: &[Link]) -> String {
-    use smm_model::ActualState::{Active, Draining, PendingActivation, Suspended};
+    use smm_model::ActualState::{Active, Blocked, Draining, PendingActivation, Suspended};
     let those = |test: fn(&Link) -> bool| links.iter().filter(|link| test(link)).count();
     let open = those(|link| link.effective && link.actual_state == Active);
     let waiting = those(|link| link.effective && link.actual_state == PendingActivation);
     let suspended = those(|link| link.effective && link.actual_state == Suspended);
     let draining = those(|link| link.effective && link.actual_state == Draining);
+    let blocked = those(|link| link.effective && link.actual_state == Blocked);
     let drifted = those(Link::is_drifted);
-    let ended = links.len() - open - waiting - suspended - draining - drifted;
+    let ended = links.len() - open - waiting - suspended - blocked - draining - drifted;
     let parts = [
         (open, "open"),
         (waiting, "waiting"),
         (suspended, "suspended"),
+        (blocked, "blocked"),
         (draining, "draining"),
         (drifted, "drifted"),
         (ended, "ended"),

@@ -67,6 +67,13 @@ impl Disable {
         let request =
             DisableLinks { select, reason: self.which.reason, idempotency_key: Uuid::new_v4() };
         let answer: Answer<LinkChanges> = client.post(&route("/links/disable"), &request).await?;
+        if answer.body.unrecorded && answer.body.links.is_empty() {
+            let lines = vec!["the Links that you named are cut".into()];
+            return Ok(Report {
+                warnings: answer.body.warnings,
+                ..Report::new(answer.json, lines)
+            });
+        }
         let same = if answer.body.suspended_grants + answer.body.held_links == 0 {
             "; nothing changed"
         } else {

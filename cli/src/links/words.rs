@@ -64,6 +64,7 @@ pub fn state(link: &Link, ends: &Ends) -> String {
                 both => format!("suspended: {} are in quarantine", both.join(" and ")),
             }
         }
+        ActualState::Blocked => "blocked by root on the hub".into(),
         ActualState::Disabled if link.disabled_by.is_none() => "expired".into(),
         other => state_name(other),
     }

@@ -76,7 +76,7 @@ pub async fn guard(
     let hub = if urgent { hub } else { hub.in_background() };
     if access != Access::Public {
         let caller =
-            hub.read(move |db| proof.check_with_grace(db, access == Access::Renewal)).await?;
+            hub.run(move |hub| proof.check_in(&hub.store, access == Access::Renewal)).await?;
         access.admit(&caller)?;
         request.extensions_mut().insert(caller);
     }

@@ -29,6 +29,7 @@ pub async fn list(
     let mut rows = hub
         .read(move |db| db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }))
         .await?;
+    hub.show_barriers(rows.iter_mut().map(|(_, link)| link));
     if with_usage {
         sight::add_usage(&hub, rows.iter_mut().map(|(_, link)| link).collect()).await;
     }
@@ -39,6 +40,7 @@ pub async fn list(
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
 pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<Uuid>) -> Result<Json<Link>> {
     let mut link = hub.read(move |db| db.link(id)).await?;
+    hub.show_barriers([&mut link]);
     sight::add_usage(&hub, vec![&mut link]).await;
     Ok(Json(link))
 }
@@ -63,6 +65,7 @@ pub async fn create(
         (minutes, seconds) => seconds
             .or(minutes.filter(|minutes| *minutes > 0).map(|minutes| minutes.saturating_mul(60))),
     })?;
+    refuse_blocked(&hub, std::slice::from_ref(&key))?;
     let changes = hub.change_links(move |db| {
         caller.once(
             db,
@@ -108,6 +111,7 @@ pub async fn open(
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
     let (keys, ttl) = (body.links.keys()?, links::lifetime(body.ttl_seconds)?);
+    refuse_blocked(&hub, &keys)?;
     let changes = hub.change_links(move |db| {
         caller.once(db, body.idempotency_key, &("link.open", &body), body.reason.as_deref(), |by| {
             links::open(db, by, &keys, ttl)
@@ -147,16 +151,7 @@ pub async fn disable(
     Extension(caller): Extension<Caller>,
     Body(body): Body<DisableLinks>,
 ) -> Result<Json<LinkChanges>> {
-    let changes = hub.change_links(move |db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("link.disable", &body),
-            body.reason.as_deref(),
-            |by| links::disable(db, by, &body.select),
-        )
-    });
-    changes.await.map(Json)
+    hub.disable(caller, body).await.map(Json)
 }
 
 /// List the wanted Links from this automation's node, without reasons
@@ -167,6 +162,15 @@ pub async fn of_automation(
 ) -> Result<Json<Vec<Reach>>> {
     let mesh = hub.mesh();
     hub.read(move |db| view::outbound(db, &mesh, &caller.own_node()?)).await.map(Json)
+}
+
+fn refuse_blocked(hub: &Hub, keys: &[LinkKey]) -> Result<()> {
+    let barriers = hub.folder.barriers();
+    match keys.iter().find_map(|key| barriers.block_on(key)) {
+        Some(block) => Err(Error::conflict("blocked-by-root", block)
+            .hint(format!("on the hub, `{}` lifts that", block.undo()))),
+        None => Ok(()),
+    }
 }
 
 fn only(changes: LinkChanges) -> Result<Link> {

@@ -8,6 +8,7 @@ use smm_model::api::{
 };
 
 use super::wire::{Body, Page, Path, Query};
+use crate::closing::Command;
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::identity::Caller;
@@ -77,14 +78,7 @@ pub async fn replace(
     Path(id): Path<NodeId>,
     Body(body): Body<Reenroll>,
 ) -> Result<Json<NodeAdded>> {
-    let node = id.clone();
-    let change = hub.change_node(id.clone(), true, move |hub, db| {
-        let key = body.idempotency_key;
-        caller.once(db, key, &("node.replace", &node, &body), body.reason.as_deref(), |by| {
-            let changed = nodes::reset(db, by, &node, "node.replaced")?;
-            Ok((changed, nodes::invite(db, by, &hub.registrar(), &node, key, body.code_seconds)?))
-        })
-    });
+    let change = hub.close_node(caller, Command::Replace(id.clone(), body));
     added(&hub, id, change.await?).await
 }
 
@@ -96,16 +90,7 @@ pub async fn remove(
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeRemoved>> {
-    let removed = hub.change_node(id.clone(), true, move |_, db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("node.remove", &id, &body),
-            body.reason.as_deref(),
-            |by| nodes::remove(db, by, &id),
-        )
-    });
-    removed.await.map(Json)
+    hub.close_node(caller, Command::Remove(id, body)).await.map(Json)
 }
 
 /// Suspend a node's Links and refuse new ones
@@ -116,16 +101,7 @@ pub async fn quarantine(
     Path(id): Path<NodeId>,
     Body(body): Body<Quarantine>,
 ) -> Result<Json<NodeChanged>> {
-    let node = id.clone();
-    let change = hub.change_node(id.clone(), true, move |_, db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("node.quarantine", &node, &body),
-            body.reason.as_deref(),
-            |by| nodes::quarantine::impose(db, by, &node, &body.except_from),
-        )
-    });
+    let change = hub.close_node(caller, Command::Quarantine(id.clone(), body));
     changed(&hub, id, change.await?).await
 }
 

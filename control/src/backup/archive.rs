@@ -13,7 +13,7 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use ring::digest;
 use serde::{Deserialize, Serialize};
-use smm_daemon::file;
+use smm_daemon::{barriers, file};
 use smm_model::Time;
 use smm_model::mesh::{Mesh, files};
 use smm_model::text::quoted;
@@ -31,7 +31,8 @@ const FORMAT: u32 = 1;
 
 const REQUIRED: [&str; 5] =
     [MANIFEST, store::FILE, authority::FILE, files::MESH, files::PRIVATE_KEY];
-const OPTIONAL: [&str; 4] = [SETTINGS, files::NODES, files::ENDPOINTS, files::DISABLED];
+const OPTIONAL: [&str; 6] =
+    [SETTINGS, files::NODES, files::ENDPOINTS, files::DISABLED, files::BLOCKS, files::CUTS];
 const MAX_DATABASE: u64 = 16 << 30;
 const MAX_OTHER_FILE: u64 = 16 << 20;
 
@@ -95,6 +96,7 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<Unpacked> {
     let key = PrivateKey::read(&folder.join(files::PRIVATE_KEY))?;
     ensure!(key.public() == mesh.hub_public_key, "its WireGuard key is not that of its mesh");
     Authority::open(folder, false, Time::now())?;
+    barriers::read(folder)?;
     let store = Store::open(folder, Arc::new(SystemClock))?;
     store.read(|db| db.require_sound())?;
     Ok(Unpacked { made_at: manifest(folder)?.made_at, mesh, store })

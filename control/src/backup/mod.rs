@@ -4,6 +4,7 @@
 //! that user's rights. All else that root touches must be root's alone.
 
 mod archive;
+mod audit;
 mod revival;
 
 pub mod restore;
@@ -17,15 +18,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
-use smm_daemon::file;
+use smm_daemon::{barriers, file};
 use smm_model::Time;
+use smm_model::barrier::Barriers;
 use smm_model::mesh::files;
 use tempfile::TempDir;
 
 use crate::identity::authority;
 use crate::reconcile::MeshFolder;
 use crate::settings::{self, Settings};
-use crate::store;
+use crate::store::{self, Witness};
 
 const SCHEDULED: &str = "smm-daily-";
 const BY_HAND: &str = "smm-";
@@ -123,10 +125,30 @@ fn roots_files(settings: &Settings) -> Vec<(&'static str, PathBuf, u32)> {
 
 fn gather(settings: &Settings, into: &Path) -> Result<()> {
     let data = &settings.data_folder;
-    ensure!(data.join(store::FILE).exists(), "there is no database yet; start smm-control first");
+    // A cut leaves its file only once the database has it, so in this order one of them holds it.
+    add_barriers(&settings.mesh_folder, into)?;
+    let (witness, database) = (Witness::read(&settings.mesh_folder)?, data.join(store::FILE));
+    file::as_owner_of(data, || witness.require_current(&database))
+        .context("no backup was made, so that no good one is pushed out")?;
+    ensure!(database.exists(), "there is no database yet; start smm-control first");
     store::snapshot(data, into)?;
     copy_from_data(data, authority::FILE, into)?;
     copy_roots_files(settings, into)
+}
+
+/// Adds one folder's blocks and cuts to another's.
+fn add_barriers(from: &Path, to: &Path) -> Result<()> {
+    let Barriers { blocks, cuts } = barriers::read(from)?;
+    barriers::edit_blocks(to, |kept| {
+        let new = blocks.into_iter().filter(|new| !kept.iter().any(|it| it.subject == new.subject));
+        kept.extend(new.collect::<Vec<_>>());
+        Ok(())
+    })?;
+    let edited = barriers::edit_cuts(to, |kept| {
+        kept.extend(cuts.into_iter().filter(|new| !kept.contains(new)).collect::<Vec<_>>());
+        Ok(())
+    });
+    edited.map(drop)
 }
 
 fn copy_roots_files(settings: &Settings, into: &Path) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,7 +16,7 @@ use smm_wireguard::Interface;
 
 use super::archive::{self, Unpacked};
 use super::revival::Access;
-use super::{Desk, copy_from_data, copy_roots_files, roots_files};
+use super::{Desk, add_barriers, audit, copy_from_data, copy_roots_files, roots_files};
 use crate::access::requests;
 use crate::clock::SystemClock;
 use crate::identity::authority;
@@ -43,26 +43,35 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
     println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
     // Their jobs may be long over, and an operator may have denied or cut them since.
     store.write(|db| {
+        db.resume_clock_from(made_at)?;
         let open = db.open_requests(None)?;
         requests::end_all(db, open, RequestState::Ended, "the hub was restored from a backup")
     })?;
-    let (then, now) = (store.read(Access::of)?, present_access(settings, &desk));
+    let present = copy_of_present(settings, &desk, "present");
+    // A database that is absent or damaged lets nothing in.
+    let now = present.and_then(|present| Ok(present.read(Access::of)?)).unwrap_or_default();
+    let then = store.read(Access::of)?;
     list("Restoring it brings back to life", then.beyond(&now));
     list("It does not hold, so these end", now.beyond(&then));
     smm_terminal::confirm("replace this hub's state with the backup", yes)
         .map_err(|refusal| anyhow!("{refusal}; --yes goes ahead without asking"))?;
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
-    store.write(|db| {
-        crate::orders::abort_all(db)?;
-        db.begin_new_history()?;
-        db.emit("hub.restored", "mesh", &json!({"madeAt": made_at}))?;
-        db.audit(&actor, "hub.restore", "mesh", &json!({"madeAt": made_at}))
-    })?;
-    let ready = desk.scratch("ready")?;
-    store::snapshot(&unpacked, &ready)?;
+    let finish = || {
+        let present = copy_of_present(settings, &desk, "stopped");
+        let lost = audit::carry_over(present, &store, &settings.mesh_folder)?;
+        store.write(|db| {
+            crate::orders::abort_all(db)?;
+            db.begin_new_history()?;
+            db.emit("hub.restored", "mesh", &json!({"madeAt": made_at}))?;
+            db.audit(&actor, "hub.restore", "mesh", &json!({"madeAt": made_at, "lost": lost}))
+        })?;
+        lost.inspect(|lost| eprintln!("warning: {lost}"));
+        let ready = desk.scratch("ready")?;
+        store::snapshot(&unpacked, &ready).map(|()| ready.join(store::FILE))
+    };
 
     service::stop_units(&DAEMONS)?;
-    let prepared = prepare(settings, &restored, &desk, &ready.join(store::FILE));
+    let prepared = prepare(settings, &restored, &desk, finish);
     let (locks, database) =
         prepared.with_context(refused).inspect_err(|_| drop(service::start_units(&DAEMONS)))?;
     replace(&restored, &unpacked, database).context(
@@ -80,14 +89,10 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
     Ok(())
 }
 
-/// A database that is absent or damaged lets nothing in.
-fn present_access(settings: &Settings, desk: &Desk) -> Access {
-    let read = || -> Result<Access> {
-        let copy = desk.scratch("present")?;
-        store::snapshot(&settings.data_folder, &copy)?;
-        Ok(Store::open(&copy, Arc::new(SystemClock))?.read(Access::of)?)
-    };
-    read().unwrap_or_default()
+fn copy_of_present(settings: &Settings, desk: &Desk, name: &str) -> Result<Store> {
+    let copy = desk.scratch(name)?;
+    store::snapshot(&settings.data_folder, &copy)?;
+    Store::open(&copy, Arc::new(SystemClock))
 }
 
 fn list(heading: &str, lines: Vec<String>) {
@@ -96,12 +101,13 @@ fn list(heading: &str, lines: Vec<String>) {
 }
 
 /// All that needs room or can be refused. It changes nothing that the hub runs on, and gives the
-/// locks that keep the daemons out and the new database, not yet in place.
+/// locks that keep the daemons out and the new database, not yet in place. `finish` makes that
+/// database, once control can no longer write to the present one.
 fn prepare(
     present: &Settings,
     settings: &Settings,
     desk: &Desk,
-    database: &Path,
+    finish: impl FnOnce() -> Result<PathBuf>,
 ) -> Result<([File; 2], Draft)> {
     init::make_folders(settings)?;
     let data = &settings.data_folder;
@@ -116,7 +122,7 @@ fn prepare(
     } else {
         keep_files(settings, desk)?;
     }
-    let mut database = File::open(database)?;
+    let mut database = File::open(finish()?)?;
     let draft = file::as_owner_of(data, || {
         let mut draft = file::draft(&data.join(store::FILE), 0o600)?;
         io::copy(&mut database, &mut draft).and_then(|_| draft.sync_all())?;
@@ -155,6 +161,8 @@ fn replace(settings: &Settings, unpacked: &Path, database: Draft) -> Result<()> 
             None => drop(file::remove(&path)?),
         }
     }
+    // Nothing but `unblock` lifts a block, and a cut that waited for the database now gets one.
+    add_barriers(unpacked, &settings.mesh_folder)?;
     let (data, authority) = (&settings.data_folder, fs::read(unpacked.join(authority::FILE))?);
     file::as_owner_of(data, || {
         file::replace(&data.join(authority::FILE), authority, 0o600)?;

@@ -24,7 +24,9 @@ impl Access {
         let mut all = BTreeMap::new();
         let mut add = |key: String, words: String, until| all.insert(key, Grant { words, until });
         for link in db.open_links(LinkFilter::default())? {
-            if is_live(db, &link) && link.actual_state != ActualState::Suspended {
+            if is_live(db, &link)
+                && !matches!(link.actual_state, ActualState::Suspended | ActualState::Blocked)
+            {
                 add(format!("1 {}", link.key()?), format!("Link {}", link.key()?), link.expires_at);
             }
         }

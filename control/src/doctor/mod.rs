@@ -8,10 +8,9 @@ mod machine;
 use smm_model::Time;
 use smm_model::api::{Node, NodeStatus};
 use smm_model::check::Check;
-use smm_wireguard::port;
 use tokio::runtime::Handle;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::nodes::standing;
 use crate::reconcile::{HelperError, HelperProcess};
@@ -22,36 +21,36 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     let (units, clock, kernel) =
         tokio::join!(machine::units(), machine::clock(), helper.ask::<Vec<Check>>("hub-check"));
     let mut checks = units;
-    checks.extend(wireguard_port(hub));
+    checks.extend(hub.run(|hub| Ok(hub.faults())).await?);
     match kernel {
         Ok(kernel) => {
             checks.push(Check::ok("helper", "control can run it as root"));
             checks.extend(kernel);
-            checks.extend(firewalls::checks(hub).await?);
+            checks.extend(firewalls::checks(hub).await.unwrap_or_else(unchecked("firewalls")));
         }
         Err(error) => checks.push(helper_fault(&hub.settings, &error)),
     }
     checks.extend(last_pass(hub));
     checks.push(clock);
-    let nodes = standing::assess(hub, hub.nodes().await?).await?;
-    checks.extend(node_clocks(&nodes));
-    checks.extend(nodes.into_iter().flat_map(|node| node.faults));
-    if let Err(error) = hub.run(|hub| hub.metrics.last_seen()).await {
-        let detail = format!("not checked, since the nodes' reports cannot be read: {error}");
-        checks.push(Check::warning("node-clocks", detail, "journalctl -u smm-control"));
-    }
+    checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)
 }
 
-fn wireguard_port(hub: &Hub) -> Option<Check> {
-    let port = hub.mesh().endpoint.port();
-    match port::is_taken(port) {
-        Ok(is_taken) => {
-            is_taken.then(|| Check::fault("port", port::taken_fault(port), port::taken_fix(port)))
-        }
-        Err(error) => Some(Check::warning("port", format!("not checked: {error:#}"), "ss -aunp")),
+async fn nodes(hub: &Hub) -> Result<Vec<Check>> {
+    let nodes = standing::assess(hub, hub.nodes().await?).await?;
+    let mut checks = Vec::from_iter(node_clocks(&nodes));
+    checks.extend(nodes.into_iter().flat_map(|node| node.faults));
+    let reports = hub.run(|hub| hub.metrics.last_seen()).await;
+    checks.extend(reports.err().into_iter().flat_map(unchecked("node-clocks")));
+    Ok(checks)
+}
+
+/// A database that has failed must not hide the other checks.
+fn unchecked(name: &'static str) -> impl Fn(Error) -> Vec<Check> {
+    move |error| {
+        vec![Check::warning(name, format!("not checked: {error}"), "journalctl -u smm-control")]
     }
 }
 

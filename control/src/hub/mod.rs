@@ -1,11 +1,13 @@
 //! The running service: its parts, the threads that its work runs on, and what it shows of itself.
 
 mod changes;
+mod off_switch;
+mod status;
 
 use std::sync::{Arc, Mutex};
 
 use smm_model::NodeId;
-use smm_model::api::{Firewall, Node, Status};
+use smm_model::api::Node;
 use smm_model::mesh::Mesh;
 use tokio::sync::Semaphore;
 
@@ -135,31 +137,6 @@ impl Hub {
                 row,
                 hub.metrics.reports(Some(&id)).unwrap_or_default().remove(&id),
             ))
-        })
-        .await
-    }
-
-    pub async fn status(&self) -> Result<Status> {
-        self.run(|hub| {
-            let health = hub.reconciler.health();
-            let (nodes, links) = hub.store.read(|db| Ok((db.nodes()?, db.open_link_counts()?)))?;
-            let mut status = Status {
-                version: env!("CARGO_PKG_VERSION").into(),
-                mesh: hub.mesh(),
-                firewall: if hub.folder.is_disabled() {
-                    Firewall::Disabled
-                } else {
-                    health.firewall
-                },
-                reconcile_requested: hub.folder.marker().is_some(),
-                last_pass: health.last_pass,
-                nodes: Default::default(),
-                links,
-            };
-            for node in &nodes {
-                *status.nodes.entry(view::status(node)).or_default() += 1;
-            }
-            Ok(status)
         })
         .await
     }

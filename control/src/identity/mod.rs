@@ -17,7 +17,7 @@ use self::authority::Presented;
 use crate::console::Session;
 use crate::error::{Error, Result};
 use crate::links::Author;
-use crate::store::{Db, Rights};
+use crate::store::{Db, Rights, Store};
 
 /// What the connection itself shows.
 #[derive(Clone, Debug)]
@@ -48,6 +48,14 @@ impl Proof {
         self.check_with_grace(db, false)
     }
 
+    /// Outside a transaction. A user on the socket needs no database, so that they can still cut.
+    pub fn check_in(&self, store: &Store, grace: bool) -> Result<Caller> {
+        match self {
+            Self::Local(user) => Ok(Caller::local(user)),
+            _ => store.read(|db| self.check_with_grace(db, grace)),
+        }
+    }
+
     /// With `grace`, an agent's certificate may have expired.
     pub fn check_with_grace(&self, db: &Db<'_>, grace: bool) -> Result<Caller> {
         let refuse = |kind, detail: &str| Error::new(StatusCode::UNAUTHORIZED, kind, detail);
@@ -56,16 +64,7 @@ impl Proof {
             Self::Console(session) => {
                 return session.check(db).map(|caller| Caller { proof: self.clone(), ..caller });
             }
-            Self::Local(user) => {
-                let (actor, proof) = (user.clone(), self.clone());
-                return Ok(Caller {
-                    actor,
-                    role: Role::Operator,
-                    read_only: false,
-                    node: None,
-                    proof,
-                });
-            }
+            Self::Local(user) => return Ok(Caller::local(user)),
             Self::None => {
                 return Err(refuse("no-identity", "this route needs a client certificate")
                     .hint("`smm login` gets one"));
@@ -102,6 +101,11 @@ impl Proof {
 }
 
 impl Caller {
+    fn local(user: &str) -> Self {
+        let (actor, proof) = (user.into(), Proof::Local(user.into()));
+        Self { actor, role: Role::Operator, read_only: false, node: None, proof }
+    }
+
     /// Does a mutation at most once for its idempotency key, in this caller's name. The identity is
     /// checked again in the transaction, so that a slow body cannot carry a request past a revocation.
     pub fn once<T: Serialize + DeserializeOwned>(

@@ -66,11 +66,7 @@ pub fn add(
 /// Disables its Links, and leaves the rest to the reconciler.
 pub fn remove(db: &Db<'_>, by: Author<'_>, id: &NodeId) -> Result<NodeRemoved> {
     let mut removed = NodeRemoved { node_id: id.clone(), changed: false, disabled_links: 0 };
-    if id.is_hub() {
-        let hint = "`sudo smm-firewall disable` takes the whole mesh down";
-        return Err(Error::invalid("the hub cannot be removed").hint(hint));
-    }
-    if db.node_was_removed(id)? || require(db, id)?.state == NodeState::Removing {
+    if !needs_removing(db, id)? {
         return Ok(removed);
     }
     db.forget_file_links(id)?;
@@ -100,6 +96,15 @@ pub fn remove(db: &Db<'_>, by: Author<'_>, id: &NodeId) -> Result<NodeRemoved> {
     }
     by.did(db, "node.remove", id, json!({"disabledLinks": removed.disabled_links}))?;
     Ok(removed)
+}
+
+/// False if it is gone already, or on its way.
+pub fn needs_removing(db: &Db<'_>, id: &NodeId) -> Result<bool> {
+    if id.is_hub() {
+        let hint = "`sudo smm-firewall disable` takes the whole mesh down";
+        return Err(Error::invalid("the hub cannot be removed").hint(hint));
+    }
+    Ok(!db.node_was_removed(id)? && require(db, id)?.state != NodeState::Removing)
 }
 
 /// A join code, if the node is waiting for one.

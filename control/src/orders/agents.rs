@@ -71,14 +71,15 @@ fn is_for(task: &Task, node: &NodeId) -> bool {
     task.action.is_agents() && task.node == *node
 }
 
-/// A Link that a disable, a quarantine or a node yet to join keeps closed is no failure of the order's.
+/// A Link that a disable, a quarantine, a block or a node yet to join keeps closed is no failure of the order's.
 fn is_withheld(db: &Db<'_>, node: &NodeId, probe: &Probe) -> Result<bool> {
     let Some(key) = probe.link_from(node) else {
         return Ok(false);
     };
     Ok(match (links::live(db, &key)?, db.file_link(&key)?) {
         (Some(link), _) => {
-            matches!(link.actual_state, ActualState::Suspended | ActualState::PendingActivation)
+            use ActualState::{Blocked, PendingActivation, Suspended};
+            matches!(link.actual_state, Suspended | Blocked | PendingActivation)
         }
         (None, Some(row)) => row.held_by.is_some(),
         (None, None) => false,

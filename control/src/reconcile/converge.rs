@@ -2,27 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use smm_model::helper::{Applied, Apply, Listing, Version};
+use smm_model::barrier::{Barriers, Cut};
+use smm_model::helper::{Applied, Apply, Change, Listing, Version};
 use smm_model::mesh::Network;
 use smm_model::reconcile::{Judgement, MeshNode, Plan, Policy, Scope, judge, plan};
 use smm_model::{LinkKey, NodeId};
+use uuid::Uuid;
 
 use super::record::record;
-use super::{Helper, HelperError, MeshFolder};
+use super::{Cuts, Helper, HelperError, MeshFolder};
 use crate::error::{Error, Result};
 use crate::store::{Db, Store};
 
 pub struct Converge<'a, H> {
     pub store: &'a Store,
     pub folder: &'a MeshFolder,
+    pub cuts: &'a Cuts,
     pub network: Network,
     pub helper: &'a mut H,
-}
-
-#[derive(Clone, Copy)]
-pub enum Subject<'a> {
-    Everything(&'a Listing),
-    Keys(&'a BTreeSet<LinkKey>),
 }
 
 pub struct Converged {
@@ -35,45 +32,63 @@ pub struct Converged {
 }
 
 impl<H: Helper> Converge<'_, H> {
-    pub fn run(self, subject: Subject<'_>, resend: &BTreeSet<NodeId>) -> Result<Converged> {
-        let (nodes, policies) = self.store.read(|db| Ok((db.nodes()?, policies(db, subject)?)))?;
-        let nodes: Vec<MeshNode> = nodes.into_iter().map(MeshNode::from).collect();
-        let scope = match subject {
-            Subject::Everything(listing) => Scope::Listed(listing),
-            Subject::Keys(_) => Scope::Unlisted,
-        };
-        let file = self.folder.nodes(self.network);
-        let plan = plan(&nodes, &file, resend, policies, scope, self.store.clock().now());
+    /// Of these keys, and with a listing of every other too.
+    pub fn run(
+        self,
+        keys: &BTreeSet<LinkKey>,
+        mut listing: Option<Listing>,
+        resend: &BTreeSet<NodeId>,
+    ) -> Result<Converged> {
+        // In this order: a cut reaches the list, then the file, then the database.
+        let (on_disk, listed) = (self.folder.barriers(), self.cuts.all());
+        let (nodes, policies, recorded, booted_at) = self.store.read(|db| {
+            let mut recorded = BTreeSet::new();
+            for (cut, _) in &listed {
+                recorded.extend(db.has_done(cut.id)?.then_some(cut.id));
+            }
+            Ok((db.nodes()?, policies(db, keys, listing.as_ref())?, recorded, db.booted_at()))
+        })?;
+        recorded.iter().for_each(|id| self.cuts.remove(*id));
+        let now = || booted_at + self.store.clock().read().uptime;
+        let standing = || -> Vec<Cut> { self.cuts.all().into_iter().map(|(cut, _)| cut).collect() };
+        let barriers = Barriers { blocks: on_disk.blocks, cuts: standing() };
 
-        let request = || Apply { version: Version, changes: plan.changes.clone() };
+        let nodes: Vec<MeshNode> = nodes.into_iter().map(MeshNode::from).collect();
+        listing.iter_mut().for_each(|listing| listing.move_to_clock(booted_at));
+        let scope = listing.as_ref().map_or(Scope::Unlisted, Scope::Listed);
+        let file = self.folder.nodes(self.network);
+        let mut plan = plan(&nodes, &file, resend, policies, &barriers, scope, now());
+        let is_over = |id: &Uuid| !barriers.cuts.iter().any(|cut| cut.id == *id);
+        let over = on_disk.cuts.iter().map(|cut| cut.id).filter(is_over);
+        plan.changes.extend(over.map(|id| Change::ForgetCut { id }));
+
+        let request = || Apply {
+            version: Version,
+            changes: plan.changes.clone(),
+            booted_at: Some(booted_at),
+        };
         let answer = plan.needs_helper().then(|| self.helper.apply(&request()));
         let call = answer.as_ref().map(|answer| answer.as_ref().map(drop).map_err(Clone::clone));
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
-        let judgement =
-            judge(&plan, answer.as_ref().map_err(String::as_str), self.store.clock().now());
+        let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
+        let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, now());
 
-        let aborted = matches!(
-            (subject, &call),
-            (Subject::Everything(_), Some(Err(HelperError::FirewallUnavailable)))
-        );
+        let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
         let unrecorded = if aborted { None } else { record(self.store, &plan, &judgement).err() };
         Ok(Converged { plan, judgement, call, unrecorded })
     }
 }
 
-fn policies(db: &Db<'_>, subject: Subject<'_>) -> Result<Vec<Policy>> {
-    let (mut policies, keys): (Vec<Policy>, Vec<&LinkKey>) = match subject {
-        Subject::Keys(keys) => (Vec::new(), keys.iter().collect()),
-        Subject::Everything(listing) => {
-            let open = db.open_policies()?;
-            let known: BTreeSet<&LinkKey> = open.iter().map(|policy| &policy.key).collect();
-            let orphans =
-                listing.links.iter().map(|fact| &fact.key).filter(|key| !known.contains(key));
-            let orphans = orphans.collect();
-            (open, orphans)
-        }
-    };
-    for key in keys {
+fn policies(
+    db: &Db<'_>,
+    keys: &BTreeSet<LinkKey>,
+    listing: Option<&Listing>,
+) -> Result<Vec<Policy>> {
+    let mut policies = if listing.is_some() { db.open_policies()? } else { Vec::new() };
+    let known: BTreeSet<&LinkKey> = policies.iter().map(|policy| &policy.key).collect();
+    let listed = listing.iter().flat_map(|listing| &listing.links).map(|fact| &fact.key);
+    let rest: BTreeSet<&LinkKey> = listed.chain(keys).filter(|key| !known.contains(key)).collect();
+    for key in rest {
         policies.extend(db.effective_policy(key)?);
     }
     Ok(policies)

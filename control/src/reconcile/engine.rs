@@ -8,17 +8,18 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use smm_daemon::service::{self, Trouble};
 use smm_model::api::{Firewall, PassReport};
-use smm_model::helper::FIREWALL_UNAVAILABLE;
+use smm_model::helper::{FIREWALL_UNAVAILABLE, Listing};
 use smm_model::mesh::Network;
 use smm_model::reconcile::{PassEnd, Retry, Schedule};
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use tokio::sync::watch;
 
-use super::converge::{Converge, Converged, Subject};
+use super::barrier_watch::BarrierWatch;
+use super::converge::{Converge, Converged};
 use super::folder::NodesStamp;
 use super::record::report;
-use super::request::{Done, Message, Request, answer};
-use super::{Helper, HelperError, MeshFolder};
+use super::request::{Done, Message, Request, Seen, answer};
+use super::{Cuts, Helper, HelperError, MeshFolder};
 use crate::error::Result;
 use crate::monitor::counters;
 use crate::store::{Db, Store};
@@ -32,11 +33,15 @@ const OUTAGE: &str = "firewall-outage";
 pub struct Health {
     pub firewall: Firewall,
     pub last_pass: Option<PassReport>,
+    /// Why the database takes no writes, while that is so.
+    pub store_failure: Option<String>,
 }
 
 pub struct Engine<H> {
     store: Arc<Store>,
     folder: MeshFolder,
+    cuts: Arc<Cuts>,
+    barriers: BarrierWatch,
     network: Network,
     helper: H,
     inbox: Receiver<Message>,
@@ -63,15 +68,15 @@ impl<H: Helper> Engine<H> {
     ) -> anyhow::Result<Self> {
         // A disable that the last run left unconfirmed must not depend on the first pass succeeding.
         let mut retry = Retry::default();
-        retry.tried(
-            !store.read(|db| db.unconfirmed_policies())?.is_empty(),
-            store.clock().instant(),
-        );
+        let unconfirmed = store.read(|db| db.unconfirmed_policies()).unwrap_or_default();
+        retry.tried(!unconfirmed.is_empty(), store.clock().instant());
         Ok(Self {
             network: folder.mesh()?.network,
             nodes_stamp: folder.nodes_stamp(),
+            cuts: Arc::new(Cuts::new(folder.barriers().cuts)),
+            barriers: BarrierWatch::default(),
             schedule: Schedule::new(interval, store.clock().instant()),
-            next_deadline: store.read(|db| db.next_deadline())?,
+            next_deadline: store.read(|db| db.next_deadline()).unwrap_or_default(),
             store,
             folder,
             helper,
@@ -89,6 +94,10 @@ impl<H: Helper> Engine<H> {
         self.health.subscribe()
     }
 
+    pub fn cuts(&self) -> Arc<Cuts> {
+        self.cuts.clone()
+    }
+
     pub fn run(mut self) {
         while !self.stopping {
             let sleep = self.turn();
@@ -103,6 +112,7 @@ impl<H: Helper> Engine<H> {
     pub fn turn(&mut self) -> Option<Duration> {
         self.collect();
         self.probe_store();
+        self.follow_barriers_and_clock();
         let (now, marker) = (self.store.clock().instant(), self.folder.marker());
         let pass_due = self.schedule.due(marker.as_deref());
         // While the outcome cannot be stored, the kernel's own timeouts end timed Links.
@@ -150,12 +160,9 @@ impl<H: Helper> Engine<H> {
         let cut = self.serve_disables();
         let mut done = match listing {
             Ok(mut listing) => {
-                listing
-                    .links
-                    .retain(|fact| !cut.as_ref().is_some_and(|cut| cut.closed.contains(&fact.key)));
-                let peers =
-                    requests.iter().flat_map(|request| request.work.peers.clone()).collect();
-                self.converge(Subject::Everything(&listing), &peers)
+                let seen = |key: &LinkKey| Some(cut.as_ref()?.seen.get(key)?.state);
+                listing.links.retain(|fact| seen(&fact.key) != Some(ActualState::Disabled));
+                self.converge(&requests, BTreeSet::new(), Some(listing))
             }
             Err(error) => Done {
                 unavailable: error == HelperError::FirewallUnavailable,
@@ -227,11 +234,8 @@ impl<H: Helper> Engine<H> {
             let partial = if retrying { db.unconfirmed_policies()? } else { Vec::new() };
             Ok([db.expired_policies()?, partial].concat())
         });
-        let mut keys: BTreeSet<LinkKey> =
-            due.into_iter().flatten().map(|policy| policy.key).collect();
-        keys.extend(requests.iter().flat_map(|request| request.work.keys.clone()));
-        let peers = requests.iter().flat_map(|request| request.work.peers.clone()).collect();
-        let done = self.converge(Subject::Keys(&keys), &peers);
+        let due = due.into_iter().flatten().map(|policy| policy.key).collect();
+        let done = self.converge(&requests, due, None);
         let now = self.store.clock().instant();
         if retrying {
             self.retry.tried(
@@ -247,11 +251,21 @@ impl<H: Helper> Engine<H> {
         answer(requests, done)
     }
 
-    fn converge(&mut self, subject: Subject<'_>, peers: &BTreeSet<NodeId>) -> Done {
+    fn converge(
+        &mut self,
+        requests: &[Request],
+        mut keys: BTreeSet<LinkKey>,
+        listing: Option<Listing>,
+    ) -> Done {
+        keys.extend(requests.iter().flat_map(|request| request.work.keys.clone()));
+        let peers: BTreeSet<NodeId> =
+            requests.iter().flat_map(|request| request.work.peers.clone()).collect();
         let started_at = self.store.clock().now();
-        let (store, folder) = (&*self.store, &self.folder);
-        let converge = Converge { store, folder, network: self.network, helper: &mut self.helper };
-        let Converged { plan, judgement, call, unrecorded } = match converge.run(subject, peers) {
+        let (store, folder, cuts, network) =
+            (&*self.store, &self.folder, &*self.cuts, self.network);
+        let converge = Converge { store, folder, cuts, network, helper: &mut self.helper };
+        let converged = converge.run(&keys, listing, &peers);
+        let Converged { plan, judgement, call, unrecorded } = match converged {
             Ok(converged) => converged,
             Err(error) => {
                 self.note_store(Err(error.clone()));
@@ -268,20 +282,25 @@ impl<H: Helper> Engine<H> {
             self.note_store(Err(error));
         }
         let verdicts = || plan.steps.iter().zip(&judgement.verdicts);
-        let newly_partial = verdicts().any(|(step, verdict)| {
-            verdict.state == ActualState::Partial
-                && step
-                    .policy
-                    .as_ref()
-                    .is_some_and(|p| p.actual != ActualState::Partial || self.retry.due().is_none())
+        // With no table, a connect waits for the marker that its return brings.
+        let has_newly_failed = verdicts().any(|(step, verdict)| {
+            let was = step.policy.as_ref().map(|policy| policy.actual);
+            (verdict.state == ActualState::Partial
+                || (verdict.state == ActualState::Failed && !unavailable))
+                && was.is_some_and(|was| was != verdict.state || self.retry.due().is_none())
         });
-        if newly_partial {
+        if has_newly_failed {
             self.retry.arm(self.store.clock().instant());
         }
-        let closed = verdicts().filter(|(_, verdict)| verdict.state == ActualState::Disabled);
-        let closed = closed.map(|(step, _)| step.key.clone()).collect();
+        let asked = verdicts().filter(|(step, _)| keys.contains(&step.key));
+        let seen = asked.filter_map(|(step, verdict)| {
+            let (policy, desired) = step.policy.as_ref().map(|it| (it.id, it.desired))?;
+            let (state, error) = (verdict.state, verdict.error.clone());
+            Some((step.key.clone(), Seen { policy, desired, state, error }))
+        });
+        let seen = seen.collect();
         self.next_deadline = self.store.read(|db| db.next_deadline()).unwrap_or(self.next_deadline);
-        Done { report, peer_errors: judgement.peer_errors, closed, unavailable }
+        Done { report, peer_errors: judgement.peer_errors, seen, unavailable }
     }
 
     /// One event when an outage begins, and one when it ends.
@@ -307,6 +326,26 @@ impl<H: Helper> Engine<H> {
         }
     }
 
+    fn follow_barriers_and_clock(&mut self) {
+        if self.barriers.look(&self.folder, &self.cuts) {
+            self.schedule.hasten(self.store.clock().instant());
+        }
+        if self.store_trouble.current().is_some() {
+            return;
+        }
+        let followed = self.barriers.record(&self.store).and_then(|()| {
+            if self.next_deadline.is_some() && self.store.read(|db| db.clock_is_stale())? {
+                // Any write stores the clock, and moves the deadlines if it was set back.
+                self.store.write(|_| Ok(()))?;
+            }
+            self.store.read(|db| db.next_deadline())
+        });
+        match followed {
+            Ok(deadline) => self.next_deadline = deadline,
+            Err(error) => self.note_store(Err(error)),
+        }
+    }
+
     /// A locked database or a full disk is waited out here, with no helper call, and then earns a pass.
     fn probe_store(&mut self) {
         if self.store_trouble.current().is_some() && self.waiting.is_empty() {
@@ -324,6 +363,8 @@ impl<H: Helper> Engine<H> {
         {
             self.schedule.hasten(self.store.clock().instant());
         }
+        let failure = self.store_trouble.current().map(String::from);
+        self.health.send_modify(|health| health.store_failure = failure);
     }
 
     fn collect(&mut self) {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use smm_daemon::file;
+use smm_daemon::{barriers, file};
+use smm_model::barrier::Barriers;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
 use smm_model::text::without_bom;
@@ -39,6 +40,12 @@ impl MeshFolder {
             &file::read(&self.0.join(files::NODES)).ok().flatten().unwrap_or_default(),
             network,
         )
+    }
+
+    /// While a file of them is damaged the helper opens nothing, and says why.
+    pub fn barriers(&self) -> Barriers {
+        let (blocks, cuts) = (barriers::blocks(&self.0), barriers::cuts(&self.0));
+        Barriers { blocks: blocks.unwrap_or_default(), cuts: cuts.unwrap_or_default() }
     }
 
     pub fn nodes_stamp(&self) -> NodesStamp {

@@ -8,7 +8,9 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
-use smm_model::helper::{Applied, Apply, EXIT_FIREWALL_UNAVAILABLE, FIREWALL_UNAVAILABLE, Listing};
+use smm_model::helper::{
+    Applied, Apply, CutDone, CutNow, EXIT_FIREWALL_UNAVAILABLE, FIREWALL_UNAVAILABLE, Listing,
+};
 use smm_model::text::{printable, quoted};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
@@ -56,6 +58,12 @@ impl HelperProcess {
     /// A read-only action, from any task.
     pub async fn ask<T: DeserializeOwned>(&self, action: &str) -> Result<T, HelperError> {
         parse(action, &self.stdout(&[action], &[]).await?)
+    }
+
+    /// From any task: it waits for no other call.
+    pub async fn cut(&self, request: &CutNow) -> Result<(), HelperError> {
+        let input = serde_json::to_vec(request).map_err(|error| failed(error.to_string()))?;
+        parse("link-cut", &self.stdout(&["link-cut"], &input).await?).map(|_: CutDone| ())
     }
 
     fn json<T: DeserializeOwned>(

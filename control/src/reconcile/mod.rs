@@ -1,16 +1,19 @@
 //! The one task that owns the converge. Requests queue for it, so there are no locks to order.
 
+mod barrier_watch;
 mod converge;
+mod cuts;
 mod engine;
 mod folder;
 mod helper;
 mod record;
 mod request;
 
+pub use cuts::{Cuts, Stage};
 pub use engine::{Engine, Health};
 pub use folder::MeshFolder;
 pub use helper::{Helper, HelperError, HelperProcess};
-pub use request::{Done, Message, Request, Work};
+pub use request::{Done, Message, Request, Seen, Work};
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
@@ -24,6 +27,7 @@ use tokio::sync::{oneshot, watch};
 pub struct Reconciler {
     inbox: Sender<Message>,
     health: watch::Receiver<Health>,
+    pub cuts: Arc<Cuts>,
 }
 
 impl Reconciler {
@@ -37,10 +41,10 @@ impl Reconciler {
         let wake = inbox.clone();
         folder.watch(move || wake.send(Message::Wake).is_ok())?;
         let engine = Engine::new(store, folder, helper, interval, messages)?;
-        let health = engine.health();
+        let (health, cuts) = (engine.health(), engine.cuts());
         let thread =
             std::thread::Builder::new().name("reconciler".into()).spawn(|| engine.run())?;
-        Ok((Self { inbox, health }, thread))
+        Ok((Self { inbox, health, cuts }, thread))
     }
 
     /// The answer comes from a converge that starts after this call.

@@ -45,7 +45,7 @@ pub fn report(plan: &Plan, judgement: &Judgement, started_at: Time) -> PassRepor
     for (step, verdict) in plan.steps.iter().zip(&judgement.verdicts) {
         match verdict.state {
             _ if verdict.error.is_some() => report.failed_ids.push(subject(step)),
-            ActualState::PendingActivation | ActualState::Suspended => {
+            ActualState::PendingActivation | ActualState::Suspended | ActualState::Blocked => {
                 report.deferred_ids.push(subject(step))
             }
             _ => report.converged += 1,
@@ -95,6 +95,7 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
         ActualState::Disabled => "link.disabled",
         ActualState::PendingActivation => "link.pending-activation",
         ActualState::Suspended => "link.suspended",
+        ActualState::Blocked => "link.blocked",
         ActualState::Draining => "link.draining",
         ActualState::Failed => "link.failed",
         ActualState::Partial => "link.partial",

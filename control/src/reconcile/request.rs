@@ -1,11 +1,12 @@
 //! What the reconciler is asked, and what it answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smm_model::api::PassReport;
-use smm_model::{LinkKey, NodeId, Time};
+use smm_model::{ActualState, DesiredState, LinkKey, NodeId, Time};
 use tokio::sync::oneshot;
+use uuid::Uuid;
 
 pub enum Message {
     Request(Request),
@@ -32,15 +33,24 @@ pub struct Work {
 pub struct Done {
     pub report: PassReport,
     pub peer_errors: Vec<(NodeId, String)>,
-    /// The keys that were seen absent.
-    pub(super) closed: BTreeSet<LinkKey>,
+    /// How each key that was asked for came out. None is here if the converge broke off.
+    pub seen: BTreeMap<LinkKey, Seen>,
     pub(super) unavailable: bool,
+}
+
+/// The policy that a converge found effective for a key, and what the kernel made of it.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub policy: Uuid,
+    pub desired: DesiredState,
+    pub state: ActualState,
+    pub error: Option<String>,
 }
 
 impl Done {
     pub(super) fn failed(started_at: Time, error: impl ToString) -> Self {
         let report = PassReport { error: Some(error.to_string()), ..PassReport::empty(started_at) };
-        Self { report, peer_errors: Vec::new(), closed: BTreeSet::new(), unavailable: false }
+        Self { report, peer_errors: Vec::new(), seen: BTreeMap::new(), unavailable: false }
     }
 }
 

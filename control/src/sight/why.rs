@@ -32,10 +32,17 @@ type Step<T = ()> = std::result::Result<T, Halt>;
 
 pub async fn walk(hub: &Hub, key: LinkKey) -> Result<Why> {
     let path = key.clone();
-    let stored = hub.read(move |db| {
-        let mut walk = Walk::default();
-        let ends = walk.ends(db, &path).and_then(|ends| walk.policy(db, &path).map(|()| ends));
-        Ok((walk, ends))
+    let stored = hub.run(move |hub| {
+        hub.store.read(|db| {
+            let mut walk = Walk::default();
+            let ends = walk.ends(db, &path).and_then(|ends| {
+                walk.link = db.effective_link(&path)?;
+                hub.show_barriers(&mut walk.link);
+                walk.block(hub, &path)?;
+                walk.policy(db, &path).map(|()| ends)
+            });
+            Ok((walk, ends))
+        })
     });
     let (mut walk, ends) = stored.await?;
     let cause = match async { walk.wire(hub, &key, &ends?).await }.await {
@@ -105,9 +112,16 @@ impl Walk {
         Ok(ends)
     }
 
-    fn policy(&mut self, db: &Db<'_>, key: &LinkKey) -> Step {
-        self.link = db.effective_link(key)?;
+    fn block(&mut self, hub: &Hub, key: &LinkKey) -> Step {
+        match hub.folder.barriers().block_on(key) {
+            Some(block) => {
+                self.stop(Cause::BlockedByRoot, "block", block.to_string(), block.undo())
+            }
+            None => Ok(()),
+        }
+    }
 
+    fn policy(&mut self, db: &Db<'_>, key: &LinkKey) -> Step {
         let (cause, detail) = match &self.link {
             Some(link) if links::is_live(db, link) && link.drains_until.is_some() => {
                 let fix = "smm change list  # if the order has ended: smm change rollback ID";
@@ -176,7 +190,7 @@ impl Walk {
             Ok(activity) => activity,
             Err(cause) => {
                 return self.stop(
-                    Cause::NotInKernel,
+                    Cause::KernelUnread,
                     "kernel",
                     format!("cannot read the Link: {cause}"),
                     "smm doctor",

@@ -34,6 +34,39 @@ impl Db<'_> {
         }
     }
 
+    /// For a restored database: takes over the audit records of `other` that it lacks. Each keeps
+    /// its number, unless that is taken.
+    pub fn merge_audit(&self, other: &Db<'_>) -> Result<()> {
+        type Record = (u64, i64, String, String, String, String);
+        let same =
+            "recorded_at = ?2 AND actor = ?3 AND action = ?4 AND subject = ?5 AND details = ?6";
+        let page = "SELECT * FROM audit WHERE sequence > ?1 ORDER BY sequence LIMIT 1000";
+        let keep = "INSERT OR IGNORE INTO audit VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        let renumber = format!(
+            "INSERT INTO audit SELECT NULL, ?2, ?3, ?4, ?5, ?6
+             WHERE ?1 > 0 AND NOT EXISTS (SELECT 1 FROM audit WHERE {same})"
+        );
+        self.number_records_after(other.newest_record()?)?;
+        let mut last = 0;
+        loop {
+            let records: Vec<Record> = other.all(page, [last], |row| row.try_into())?;
+            let Some(record) = records.last() else { return Ok(()) };
+            last = record.0;
+            for record in records {
+                if self.run(keep, record.clone())? == 0 {
+                    self.run(&renumber, record)?;
+                }
+            }
+        }
+    }
+
+    /// No later audit record gets this number or a lower one.
+    pub fn number_records_after(&self, number: u64) -> Result<()> {
+        let number = number.max(self.newest_record()?);
+        self.run("DELETE FROM sqlite_sequence WHERE name = 'audit'", [])?;
+        self.run("INSERT INTO sqlite_sequence VALUES ('audit', ?1)", [number]).map(drop)
+    }
+
     /// For a restored database. Its codes may have been spent since, so they are void. Its events
     /// move above any number that was ever given out, so that a stream resumed from one gets 410.
     pub fn begin_new_history(&self) -> Result<()> {

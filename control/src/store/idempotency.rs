@@ -7,6 +7,11 @@ use super::Db;
 use crate::error::{Error, Result};
 
 impl Db<'_> {
+    pub fn has_done(&self, key: Uuid) -> Result<bool> {
+        let sql = "SELECT 1 FROM idempotency WHERE key = ?1";
+        Ok(self.one(sql, [key.to_string()], |_| Ok(()))?.is_some())
+    }
+
     /// Does `work` unless this key has been seen, and gives its result, now or as it was stored.
     ///
     /// `request` is all that makes two requests the same: who, which route, and the body. The result

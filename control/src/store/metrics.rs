@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::{ErrorCode, params};
+use rusqlite::{Connection, ErrorCode, params};
 use smm_model::api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
 use smm_model::{NodeId, Time};
 
 use super::row::Columns;
-use super::{Store, schema};
+use super::{Database, schema};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::nodes::clones::Clones;
@@ -21,7 +21,7 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/metrics-1.sql")];
 const FASTEST_PACE: Duration = Duration::from_secs(25);
 
 pub struct Metrics {
-    store: Store,
+    store: Database,
     /// In memory alone: after a restart, the next few reports show them again.
     pub clones: Clones,
 }
@@ -36,22 +36,21 @@ pub struct Report {
 }
 
 impl Metrics {
-    pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
-        let path = folder.join(FILE);
-        let writer = schema::open(&path, MIGRATIONS).or_else(|error| {
-            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            if !matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
-                return Err(error);
-            }
-            // Without control no Link can be disabled, and that matters more than history.
-            tracing::warn!("{error:#}; it is set aside as {FILE}.damaged");
-            std::fs::rename(&path, path.with_extension("db.damaged"))?;
-            smm_daemon::file::remove(&path.with_extension("db-wal"))?;
-            schema::open(&path, MIGRATIONS)
-        })?;
-        // A power cut may lose the last samples, which is cheaper than a disk flush for each.
-        writer.pragma_update(None, "synchronous", "NORMAL")?;
-        Ok(Self { store: Store::new(path, writer, clock), clones: Clones::default() })
+    /// It never fails, because without control no Link can be disabled. Every use of a file that
+    /// would not open fails instead, until [`Self::open_again`] succeeds.
+    pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> Self {
+        let store = Database::new(folder.join(FILE), clock, open);
+        let _ = store.open();
+        Self { store, clones: Clones::default() }
+    }
+
+    pub fn open_again(&self) -> anyhow::Result<()> {
+        self.store.open()
+    }
+
+    /// See [`Database::settle`].
+    pub fn settle(&self) -> Result<()> {
+        self.store.settle()
     }
 
     pub fn record(&self, node: &NodeId, heartbeat: &Heartbeat) -> Result<()> {
@@ -185,4 +184,20 @@ impl Metrics {
             })
         })
     }
+}
+
+fn open(path: &Path) -> anyhow::Result<Connection> {
+    let writer = schema::open(path, MIGRATIONS).or_else(|error| {
+        let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+        if !matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
+            return Err(error);
+        }
+        tracing::warn!("{error:#}; it is set aside as {FILE}.damaged");
+        std::fs::rename(path, path.with_extension("db.damaged"))?;
+        smm_daemon::file::remove(&path.with_extension("db-wal"))?;
+        schema::open(path, MIGRATIONS)
+    })?;
+    // A power cut may lose the last samples, which is cheaper than a disk flush for each.
+    writer.pragma_update(None, "synchronous", "NORMAL")?;
+    Ok(writer)
 }

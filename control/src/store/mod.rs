@@ -1,7 +1,9 @@
-//! `control.db`: one writer, whose commits are on disk before they return, and readers beside it.
+//! `control.db`, whose commits are on disk before they return.
 
 mod access;
+mod clock_steps;
 mod copy;
+mod database;
 mod idempotency;
 mod identities;
 mod journal;
@@ -12,81 +14,126 @@ mod pairs;
 mod policies;
 mod policy_file;
 mod retention;
+mod root_blocks;
 mod row;
 mod schema;
+mod witness;
 
 pub use copy::snapshot;
+pub use database::Db;
 pub use identities::{Identity, Rights, StoredCode};
 pub use metrics::{Metrics, Report};
 pub use nodes::{NodeRow, NodeState};
 pub use policies::NewPolicy;
 pub use policy_file::FileLink;
 pub use schema::give_to_folder_owner;
+pub use witness::Witness;
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rusqlite::{Connection, Params, Row, TransactionBehavior};
-use smm_model::{NodeId, Time};
+use rusqlite::TransactionBehavior;
+use smm_model::NodeId;
 use tokio::sync::watch;
 
+use self::database::Database;
 use crate::clock::Clock;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub const FILE: &str = "control.db";
-const IDLE_READERS: usize = 4;
 
 pub struct Store {
-    path: PathBuf,
-    clock: Arc<dyn Clock>,
-    writer: Mutex<Connection>,
-    readers: Mutex<Vec<Connection>>,
+    database: Database,
+    /// `None` for a copy, which no hub runs on.
+    witness: Option<Arc<Witness>>,
     events: watch::Sender<()>,
     news: Mutex<BTreeMap<String, watch::Sender<()>>>,
 }
 
-/// One transaction. Its methods are in the file of the table that they touch.
-pub struct Db<'a> {
-    connection: &'a Connection,
-    pub now: Time,
-    /// The names that this transaction's events mention.
-    mentioned: RefCell<BTreeSet<String>>,
-}
+/// A database that control must not run on, however long it waits.
+#[derive(Debug)]
+pub struct Unfit(String);
 
 impl Store {
-    /// Creates or migrates the database. One from a newer release is refused untouched.
+    /// Creates or migrates a database that no hub runs on. One from a newer release is refused untouched.
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
-        let path = folder.join(FILE);
-        let writer = schema::open(&path, schema::MIGRATIONS)?;
-        Ok(Self::new(path, writer, clock))
+        let open = |path: &Path| schema::open(path, schema::MIGRATIONS);
+        let store = Self::new(Database::new(folder.join(FILE), clock, open), None);
+        store.database.open().map(|()| store)
     }
 
-    fn new(path: PathBuf, writer: Connection, clock: Arc<dyn Clock>) -> Self {
-        let (writer, events) = (Mutex::new(writer), watch::Sender::new(()));
-        Self { path, clock, writer, readers: Mutex::default(), events, news: Mutex::default() }
+    /// The hub's own. It fails only for a database that is [`Unfit`]: the off switch must work with
+    /// one that is locked, damaged or out of room, and [`Self::open_again`] may succeed later.
+    pub fn of_hub(folder: &Path, witness: Witness, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+        let witness = Arc::new(witness);
+        let (own_witness, own_clock) = (witness.clone(), clock.clone());
+        let open = move |path: &Path| {
+            own_witness.require_current(path)?;
+            let mut writer = schema::open(path, schema::MIGRATIONS)?;
+            let behavior = TransactionBehavior::Deferred;
+            let newest = database::transact(&mut writer, &*own_clock, behavior, |db| {
+                db.end_deadlines_if_time_is_lost().and_then(|()| db.newest_record())
+            })?;
+            own_witness.note(newest, path);
+            Ok(writer)
+        };
+        let store = Self::new(Database::new(folder.join(FILE), clock, open), Some(witness));
+        match store.database.open() {
+            Err(error) if error.is::<Unfit>() => Err(error),
+            _ => Ok(store),
+        }
+    }
+
+    fn new(database: Database, witness: Option<Arc<Witness>>) -> Self {
+        Self { database, witness, events: watch::Sender::new(()), news: Mutex::default() }
+    }
+
+    pub fn open_again(&self) -> anyhow::Result<()> {
+        self.database.open()
+    }
+
+    /// See [`Database::settle`].
+    pub fn settle(&self) -> Result<()> {
+        self.database.settle()
     }
 
     pub fn clock(&self) -> &dyn Clock {
-        &*self.clock
+        &*self.database.clock
     }
 
     /// All of `work` is stored, or none of it.
     pub fn write<T>(&self, work: impl FnOnce(&Db<'_>) -> Result<T>) -> Result<T> {
-        self.transact(&mut lock(&self.writer), TransactionBehavior::Immediate, work)
+        let (value, mentioned, newest) = self.database.write(|db| {
+            if let Some(witness) = &self.witness {
+                witness.require_same_file(&self.database.path).map_err(Error::store_failed)?;
+                witness.require_reached(witness.acknowledged(), db)?;
+                db.move_deadlines_with_clock()?;
+            }
+            Ok((work(db)?, db.mentioned.take(), db.newest_record()?))
+        })?;
+        self.witness.as_ref().inspect(|witness| witness.note(newest, &self.database.path));
+        if !mentioned.is_empty() {
+            self.events.send_replace(());
+            let news = lock(&self.news);
+            mentioned
+                .iter()
+                .filter_map(|name| news.get(name))
+                .for_each(|node| node.send_replace(()));
+        }
+        Ok(value)
     }
 
     /// Sees one moment's data, and delays no writer.
     pub fn read<T>(&self, work: impl FnOnce(&Db<'_>) -> Result<T>) -> Result<T> {
-        let idle = lock(&self.readers).pop();
-        let mut connection = idle.map_or_else(|| schema::reader(&self.path), Ok)?;
-        let result = self.transact(&mut connection, TransactionBehavior::Deferred, work);
-        let mut readers = lock(&self.readers);
-        if readers.len() < IDLE_READERS {
-            readers.push(connection);
-        }
-        result
+        let witness = self.witness.as_ref().map(|witness| (witness, witness.acknowledged()));
+        self.database.read(|db| {
+            if let Some((witness, acknowledged)) = witness {
+                witness.require_reached(acknowledged, db)?;
+                db.keep_to_stored_clock()?;
+            }
+            work(db)
+        })
     }
 
     /// Changes whenever an event is committed.
@@ -108,65 +155,15 @@ impl Store {
     pub fn wake(&self, node: &NodeId) {
         lock(&self.news).get(node.as_str()).inspect(|news| news.send_replace(()));
     }
+}
 
-    fn transact<T>(
-        &self,
-        connection: &mut Connection,
-        behavior: TransactionBehavior,
-        work: impl FnOnce(&Db<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let transaction = connection.transaction_with_behavior(behavior)?;
-        let db =
-            Db { connection: &transaction, now: self.clock.now(), mentioned: RefCell::default() };
-        let value = work(&db)?;
-        let mentioned = db.mentioned.take();
-        transaction.commit()?;
-        if !mentioned.is_empty() {
-            self.events.send_replace(());
-            let news = lock(&self.news);
-            mentioned
-                .iter()
-                .filter_map(|name| news.get(name))
-                .for_each(|node| node.send_replace(()));
-        }
-        Ok(value)
+impl std::fmt::Display for Unfit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
-impl Db<'_> {
-    /// Gives the number of rows changed.
-    pub(crate) fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
-        Ok(self.connection.prepare_cached(sql)?.execute(values)?)
-    }
-
-    pub(crate) fn all<T>(
-        &self,
-        sql: &str,
-        values: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        Ok(statement.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
-    }
-
-    pub(crate) fn one<T>(
-        &self,
-        sql: &str,
-        values: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.all(sql, values, read)?.pop())
-    }
-
-    pub fn counter(&self, name: &str) -> Result<u64> {
-        let sql = "SELECT value FROM counters WHERE name = ?1";
-        Ok(self.one(sql, [name], |row| row.get(0))?.unwrap_or(0))
-    }
-
-    pub fn set_counter(&self, name: &str, value: u64) -> Result<()> {
-        self.run("REPLACE INTO counters VALUES (?1, ?2)", (name, value)).map(drop)
-    }
-}
+impl std::error::Error for Unfit {}
 
 /// A panic ends the process, so no lock is ever seen poisoned.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

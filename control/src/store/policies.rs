@@ -13,7 +13,12 @@ use crate::error::{Error, Result};
 
 /// What the reconciler reads. [`LINK`] starts with the same columns.
 const POLICY: &str =
-    "SELECT id, source, target, protocol, port, version, desired, actual, expires_at, drains_until";
+    "SELECT id, source, target, protocol, port, version, desired, actual, expires_at, drains_until,
+    CASE WHEN actual = 'Active' OR version = 1 THEN 0 ELSE EXISTS (
+        SELECT 1 FROM policies AS older
+        WHERE (older.source, older.target, older.protocol, older.port)
+                = (policies.source, policies.target, policies.protocol, policies.port)
+            AND NOT older.effective AND older.actual <> 'Disabled') END";
 const LINK: &str = ", ttl_seconds, reason, effective, created_by, disabled_by, created_at, updated_at, last_error, sequence, manager, earlier_bytes";
 const HAS_WORD: &str = "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), lower(?))";
 pub(super) const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
@@ -44,7 +49,7 @@ impl Db<'_> {
     pub fn unconfirmed_policies(&self) -> Result<Vec<Policy>> {
         self.all(
             &format!(
-                "{POLICY} FROM policies WHERE open AND actual IN ('Partial', 'Disconnecting')"
+                "{POLICY} FROM policies WHERE open AND actual IN ('Partial', 'Disconnecting', 'Failed')"
             ),
             [],
             policy,
@@ -106,7 +111,7 @@ impl Db<'_> {
         let sql = format!(
             "{POLICY}{LINK} FROM policies {index} {clause} ORDER BY sequence DESC LIMIT {limit}"
         );
-        self.all(&sql, filter.values(), |row| Ok((row.get(18)?, link(row)?)))
+        self.all(&sql, filter.values(), |row| Ok((row.get(19)?, link(row)?)))
     }
 
     /// Those that match and are active or drifted.
@@ -222,7 +227,8 @@ impl Db<'_> {
         let (state_name, now) = (<&str>::from(state), self.now.millis());
         let sql = "UPDATE policies SET actual = ?2, last_error = ?3, updated_at = ?4 WHERE id = ?1";
         self.run(sql, (policy.id.to_string(), state_name, error, now))?;
-        if state == ActualState::Disabled {
+        let is_open_afresh = state == ActualState::Active && policy.follows_unconfirmed;
+        if state == ActualState::Disabled || is_open_afresh {
             // Versions that were superseded before their own end was confirmed are over too.
             let sql = format!(
                 "UPDATE policies SET actual = 'Disabled', last_error = NULL
@@ -251,11 +257,12 @@ fn policy(row: &Row<'_>) -> rusqlite::Result<Policy> {
         actual: row.parsed(7)?,
         expires_at: row.optional_time(8)?,
         drains_until: row.optional_time(9)?,
+        follows_unconfirmed: row.get(10)?,
     })
 }
 
 fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
-    let Policy { id, key, version, desired, actual, expires_at, drains_until } = policy(row)?;
+    let Policy { id, key, version, desired, actual, expires_at, drains_until, .. } = policy(row)?;
     Ok(Link {
         id,
         source_node_id: key.source().clone(),
@@ -267,16 +274,16 @@ fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
         actual_state: actual,
         expires_at,
         drains_until,
-        ttl_minutes: row.get::<_, u32>(10)?.div_ceil(60),
-        reason: row.get(11)?,
-        effective: row.get(12)?,
-        created_by: row.get(13)?,
-        disabled_by: row.get(14)?,
-        created_at: row.time(15)?,
-        updated_at: row.time(16)?,
-        last_error: row.get(17)?,
-        managed_by: row.parsed(19)?,
+        ttl_minutes: row.get::<_, u32>(11)?.div_ceil(60),
+        reason: row.get(12)?,
+        effective: row.get(13)?,
+        created_by: row.get(14)?,
+        disabled_by: row.get(15)?,
+        created_at: row.time(16)?,
+        updated_at: row.time(17)?,
+        last_error: row.get(18)?,
+        managed_by: row.parsed(20)?,
         usage: None,
-        earlier_bytes: row.get(20)?,
+        earlier_bytes: row.get(21)?,
     })
 }

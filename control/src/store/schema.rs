@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
+use super::Unfit;
+
 /// A released migration never changes; the schema's version is the number applied.
 pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1-links.sql"),
@@ -27,6 +29,19 @@ pub fn open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
 
 pub fn reader(path: &Path) -> rusqlite::Result<Connection> {
     connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// Sees the main file alone, without the commits that are still in its log.
+pub fn reader_without_log(path: &Path) -> rusqlite::Result<Connection> {
+    let bytes = path.as_os_str().as_encoded_bytes().iter();
+    let escaped: String = bytes.map(|byte| format!("%{byte:02x}")).collect();
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
+}
+
+/// The number of migrations applied.
+pub fn version(connection: &Connection) -> rusqlite::Result<usize> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
 /// A new database that needs no file but its own, and so can be filled with fewer rights.
@@ -48,11 +63,12 @@ pub fn give_to_folder_owner(path: &Path) -> Result<()> {
 
 fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
     create(path)?;
-    let found: usize = reader(path)?.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let known = migrations.len();
+    let (found, known) = (version(&reader(path)?)?, migrations.len());
     ensure!(
         found <= known,
-        "it is from a newer smm (schema {found}, and this one knows {known}); upgrade smm-control"
+        Unfit(format!(
+            "it is from a newer smm (schema {found}, and this one knows {known}); upgrade smm-control"
+        ))
     );
     let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -65,7 +81,10 @@ fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
             .backup("main", &copy, None::<fn(_)>)
             .context("cannot copy it before migrating")?;
     }
-    Migrations::from_iter(migrations.iter().map(|sql| M::up(sql))).to_latest(&mut connection)?;
+    if found < known {
+        Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)))
+            .to_latest(&mut connection)?;
+    }
     Ok(connection)
 }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use smm_model::ActualState;
-use smm_model::helper::Change;
+use smm_model::helper::{Change, Connections};
 
 use crate::world::{Fault, World, disable, key};
 
@@ -20,8 +20,8 @@ fn a_disable_that_arrives_during_a_listing_is_the_very_next_call() {
     world.mark();
     world.settle();
 
-    let expected =
-        [[Change::Disconnect { key: doomed }], [Change::Connect { key: lost, deadline: None }]];
+    let repair = Change::Connect { key: lost, deadline: None, connections: Connections::Keep };
+    let expected = [[Change::Disconnect { key: doomed }], [repair]];
     assert_eq!(world.kernel.borrow().applied, expected);
     assert_eq!(world.events("link.orphan-removed"), 0);
 }
@@ -87,4 +87,40 @@ fn a_disable_that_a_crash_interrupted_is_retried_though_the_first_pass_fails() {
     world.run_for(Duration::from_secs(1));
     assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Disabled);
     assert!(world.kernel.borrow().facts.is_empty());
+}
+
+#[test]
+fn only_a_link_that_has_closed_loses_its_connections() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    let sent = |world: &mut World| {
+        world.settle();
+        let changes = std::mem::take(&mut world.kernel.borrow_mut().applied).concat();
+        changes.into_iter().rev().find_map(|change| match change {
+            Change::Connect { connections, .. } => Some(connections),
+            _ => None,
+        })
+    };
+    world.open(&link, None);
+    assert_eq!(sent(&mut world), Some(Connections::KeepIfOpen));
+
+    // The kernel never hears of this disable by itself, not even through a crash.
+    world.disable(&link);
+    world.open(&link, None);
+    world = world.restart();
+    assert_eq!(sent(&mut world), Some(Connections::End));
+
+    world.open(&link, None);
+    assert_eq!(sent(&mut world), Some(Connections::Keep));
+}
+
+#[test]
+fn a_connect_that_failed_is_retried_with_backoff() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    world.kernel.borrow_mut().refuses.insert(link.clone());
+    world.open(&link, None);
+    world.run_for(Duration::from_secs(70));
+    assert_eq!(world.calls("apply"), [5, 6, 8, 12, 20, 36, 66]);
+    world.kernel.borrow_mut().refuses.clear();
+    world.run_for(Duration::from_secs(30));
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Active);
 }

@@ -113,7 +113,7 @@ fn an_older_database_is_copied_and_then_opens_whole() {
 fn metrics_are_stored_once_and_kept_within_their_age_and_number() {
     let (folder, clock, node) =
         (tempfile::tempdir().unwrap(), TestClock::new(), "a".parse().unwrap());
-    let metrics = Metrics::open(folder.path(), clock.clone()).unwrap();
+    let metrics = Metrics::open(folder.path(), clock.clone());
     let sample = |age: u64| Sample {
         taken_at: clock.now() - Duration::from_secs(age),
         health: Health::default(),
@@ -138,7 +138,7 @@ fn metrics_are_stored_once_and_kept_within_their_age_and_number() {
 fn damaged_metrics_are_set_aside() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("metrics.db"), [b'x'; 5000]).unwrap();
-    let metrics = Metrics::open(folder.path(), TestClock::new()).unwrap();
+    let metrics = Metrics::open(folder.path(), TestClock::new());
     assert!(metrics.last_seen().unwrap().is_empty());
     assert_eq!(std::fs::read(folder.path().join("metrics.db.damaged")).unwrap(), [b'x'; 5000]);
 }

@@ -6,11 +6,11 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use smm_control::clock::Clock;
+use smm_control::clock::{Clock, Reading};
 use smm_control::links::{self, Author};
 use smm_control::nodes;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
-use smm_control::store::Store;
+use smm_control::store::{Store, Witness};
 use smm_model::api::{Link, Selection};
 use smm_model::helper::{Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Refusal};
 use smm_model::mesh::{Mesh, Network};
@@ -24,11 +24,25 @@ pub fn key(text: &str) -> LinkKey {
     LinkKey::from_comment(&format!("smm:{text}")).unwrap()
 }
 
-pub struct TestClock(Instant, Mutex<Duration>);
+/// The start, the time since, and what the machine's clocks showed at the start in milliseconds.
+pub struct TestClock(Instant, Mutex<Duration>, Mutex<(i64, i64)>);
 
 impl TestClock {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self(Instant::now(), Mutex::default()))
+        Arc::new(Self(Instant::now(), Mutex::default(), Mutex::new((1_800_000_000_000, 3_600_000))))
+    }
+
+    pub fn step(&self, seconds: i64) {
+        self.2.lock().unwrap().0 += seconds * 1000;
+    }
+
+    pub fn reboot(&self) {
+        self.2.lock().unwrap().1 = -(self.elapsed().as_millis() as i64);
+    }
+
+    /// The kernel's timeouts run on this, which nobody can set.
+    pub fn true_time(&self) -> Time {
+        Time::from_millis(1_800_000_000_000) + self.elapsed()
     }
 
     pub fn advance(&self, by: Duration) {
@@ -41,8 +55,10 @@ impl TestClock {
 }
 
 impl Clock for TestClock {
-    fn now(&self) -> Time {
-        Time::from_millis(1_800_000_000_000) + self.elapsed()
+    fn read(&self) -> Reading {
+        let ((time, uptime), elapsed) = (*self.2.lock().unwrap(), self.elapsed());
+        let uptime = Duration::from_millis((uptime + elapsed.as_millis() as i64) as u64);
+        Reading { time: Time::from_millis(time) + elapsed, uptime }
     }
 
     fn instant(&self) -> Instant {
@@ -79,11 +95,15 @@ pub struct FakeHelper {
 }
 
 impl FakeHelper {
+    fn booted_at(&self) -> Time {
+        self.clock.true_time() - self.clock.read().uptime
+    }
+
     fn enter(&self, call: &'static str) -> Result<(), HelperError> {
         let mut kernel = self.kernel.borrow_mut();
         kernel.calls.push((call, self.clock.elapsed().as_secs()));
         for fact in kernel.facts.values_mut() {
-            fact.elements.retain(|e| e.deadline.is_none_or(|end| end > self.clock.now()));
+            fact.elements.retain(|e| e.deadline.is_none_or(|end| end > self.clock.true_time()));
         }
         kernel.facts.retain(|_, fact| !fact.is_absent());
         match kernel.fault {
@@ -100,7 +120,7 @@ impl Helper for FakeHelper {
         let links = self.kernel.borrow().facts.values().cloned().collect();
         let during = self.kernel.borrow_mut().during_list.take();
         during.into_iter().for_each(|during| during());
-        Ok(Listing { links, ..Listing::default() })
+        Ok(Listing { links, booted_at: Some(self.booted_at()), ..Listing::default() })
     }
 
     fn apply(&mut self, request: &Apply) -> Result<Applied, HelperError> {
@@ -121,7 +141,7 @@ impl Helper for FakeHelper {
         }
         let outcome = |change: &Change| {
             let (key, wanted) = match change {
-                Change::Connect { key, deadline } => {
+                Change::Connect { key, deadline, .. } => {
                     let (from, to) = (nodes.address(key.source()), nodes.address(key.target()));
                     (key, healthy(key, Path { from: from.unwrap(), to: to.unwrap() }, *deadline))
                 }
@@ -137,6 +157,16 @@ impl Helper for FakeHelper {
             Outcome { changed: after != before, refusal, fact: Some(after), replaced_bytes: 0 }
         };
         let outcomes = request.changes.iter().map(outcome).collect();
+        // The answer is on the caller's clock, and the kernel keeps to its own.
+        for change in &request.changes {
+            if let Change::Connect { key, deadline: Some(end), .. } = change
+                && kernel.fault != Some(Fault::Lies)
+                && !kernel.refuses.contains(key)
+            {
+                let end = self.booted_at() + end.since(request.booted_at.unwrap());
+                kernel.facts.get_mut(key).unwrap().elements[0].deadline = Some(end);
+            }
+        }
         match kernel.fault {
             Some(Fault::DiesAfter) => Err(HelperError::Failed("died".into())),
             _ => Ok(Applied { outcomes, ..Applied::default() }),
@@ -177,6 +207,7 @@ impl World {
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         std::fs::write(folder.path().join("mesh.json"), serde_json::to_vec(&mesh()).unwrap())
             .unwrap();
+        std::fs::write(folder.path().join("acknowledged"), "").unwrap();
         let mut world = Self::start(Rc::default(), TestClock::new(), folder);
         for (byte, name) in (1..).zip(["a", "b", "c", "late"]) {
             world.add_node(name, (name != "late").then_some(byte));
@@ -196,7 +227,8 @@ impl World {
         clock: Arc<TestClock>,
         folder: tempfile::TempDir,
     ) -> Self {
-        let store = Arc::new(Store::open(folder.path(), clock.clone()).unwrap());
+        let witness = Witness::read(folder.path()).unwrap();
+        let store = Arc::new(Store::of_hub(folder.path(), witness, clock.clone()).unwrap());
         let helper = FakeHelper {
             kernel: kernel.clone(),
             clock: clock.clone(),

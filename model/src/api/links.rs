@@ -121,10 +121,10 @@ pub struct LinkSet {
 }
 
 /// The answer to a request that names several Links.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LinkChanges {
-    /// Each as it is after converging.
+    /// Each as this request left it.
     pub links: Vec<Link>,
     /// Those that this request changed. The rest were already as asked.
     pub changed_ids: Vec<Uuid>,
@@ -137,6 +137,10 @@ pub struct LinkChanges {
     /// How many of the policy file's Links it has just held.
     #[serde(default)]
     pub held_links: usize,
+    /// The Links are cut and stay so, but the database has failed and does not hold that yet.
+    /// `links` is empty if it cannot be read either.
+    #[serde(default)]
+    pub unrecorded: bool,
 }
 
 /// The query of `GET /api/v1/control/links`.

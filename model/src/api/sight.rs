@@ -51,6 +51,7 @@ pub enum Cause {
     OnlyReverseLink,
     LinkDraining,
     MeshDisabled,
+    BlockedByRoot,
     /// The policy wants the Link, and the kernel does not show it.
     NotInKernel,
     /// The kernel cannot be asked, so the path may be open or closed.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::NodeStatus;
+use crate::barrier::Block;
 use crate::mesh::Mesh;
 use crate::{ActualState, Time};
 
@@ -20,6 +21,12 @@ pub struct Status {
     pub nodes: BTreeMap<NodeStatus, usize>,
     /// Those that are active or drifted.
     pub links: BTreeMap<ActualState, usize>,
+    /// What root has closed with `smm-firewall block`.
+    #[serde(default)]
+    pub blocks: Vec<Block>,
+    /// What is wrong with the hub beyond its firewall, a sentence each.
+    #[serde(default)]
+    pub faults: Vec<String>,
 }
 
 /// The hub's table, as the last helper call found it.

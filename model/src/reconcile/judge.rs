@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use super::{Goal, Plan, Step};
+use super::{Goal, Plan, Step, state_behind};
+use crate::barrier::Barriers;
 use crate::helper::{Applied, Change, Outcome};
 use crate::{ActualState, DesiredState, NodeId, Time};
 
@@ -31,14 +32,19 @@ pub struct Verdict {
 
 /// Judges by the facts that the helper read back, never by its word that it succeeded.
 ///
-/// `answer` is the helper's, or why there is none.
-pub fn judge(plan: &Plan, answer: Result<&Applied, &str>, now: Time) -> Judgement {
+/// `answer` is the helper's, or why there is none. `barriers` are those that stand after its call.
+pub fn judge(
+    plan: &Plan,
+    answer: Result<&Applied, &str>,
+    barriers: &Barriers,
+    now: Time,
+) -> Judgement {
     let answer = answer.and_then(|applied| match applied.outcomes.len() == plan.changes.len() {
         true => Ok(applied),
         false => Err("the helper's answer does not match the request"),
     });
     let outcome = |index: usize| answer.map(|applied| &applied.outcomes[index]);
-    let verdict = |step: &Step| verdict(step, step.change.map(outcome), now);
+    let verdict = |step: &Step| verdict(step, step.change.map(outcome), barriers, now);
     let mut judgement = Judgement {
         verdicts: plan.steps.iter().map(verdict).collect(),
         error: match answer {
@@ -63,15 +69,28 @@ pub fn judge(plan: &Plan, answer: Result<&Applied, &str>, now: Time) -> Judgemen
             (Change::SetPeer(peer), Some(cause)) => {
                 judgement.peer_errors.push((peer.node.clone(), cause.into()));
             }
+            (Change::ForgetCut { .. }, Some(cause)) => judgement.error = Some(cause.into()),
             _ => {}
         }
     }
     judgement
 }
 
-fn verdict(step: &Step, outcome: Option<Result<&Outcome, &str>>, now: Time) -> Verdict {
+fn verdict(
+    step: &Step,
+    outcome: Option<Result<&Outcome, &str>>,
+    barriers: &Barriers,
+    now: Time,
+) -> Verdict {
     let answered = outcome.and_then(Result::ok);
     let fact = answered.and_then(|outcome| outcome.fact.as_ref()).filter(|f| f.key == step.key);
+    // A barrier that went up during the call has kept the Link out of the gate. That is no failure.
+    if matches!(step.goal, Goal::Open { .. })
+        && fact.is_some_and(|fact| fact.elements.is_empty())
+        && let Some(state) = state_behind(barriers, &step.key)
+    {
+        return Verdict { state, expired: false, changed: false, replaced_bytes: 0, error: None };
+    }
     let goal = match step.goal {
         Goal::Open { deadline: Some(end), .. }
             if end <= now + LAST_MOMENT && fact.is_some_and(|fact| fact.is_absent()) =>

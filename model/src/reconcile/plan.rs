@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use crate::helper::{Change, Fact, Listing, Path};
+use crate::barrier::Barriers;
+use crate::helper::{Change, Connections, Fact, Listing, Path};
 use crate::nodes_file::{NodesFile, Peer, PeerStatus};
 use crate::{ActualState, DesiredState, LinkKey, NodeId, Time};
 
@@ -16,6 +17,8 @@ pub struct Policy {
     pub actual: ActualState,
     pub expires_at: Option<Time>,
     pub drains_until: Option<Time>,
+    /// It replaced a policy whose end the kernel was not seen to carry out.
+    pub follows_unconfirmed: bool,
 }
 
 /// A node as the database has it.
@@ -76,6 +79,7 @@ pub fn plan(
     file: &NodesFile,
     resend: &BTreeSet<NodeId>,
     policies: Vec<Policy>,
+    barriers: &Barriers,
     scope: Scope<'_>,
     now: Time,
 ) -> Plan {
@@ -87,7 +91,7 @@ pub fn plan(
         plan.stray_elements = listing.stray_elements;
     }
     for policy in policies {
-        let goal = goal(&policy, &nodes, file, now);
+        let goal = goal(&policy, &nodes, file, barriers, now);
         let met = match (scope, facts.remove(&policy.key)) {
             // A Link that has waited for its node since it was made was never in the kernel.
             (Scope::Unlisted, _) => {
@@ -96,6 +100,9 @@ pub fn plan(
                         policy.actual,
                         ActualState::Connecting | ActualState::PendingActivation
                     )
+            }
+            _ if matches!(goal, Goal::Open { .. }) && policy.connections() == Connections::End => {
+                false
             }
             (_, Some(fact)) => goal.is_met_by(fact),
             (_, None) => !matches!(goal, Goal::Open { .. }),
@@ -113,6 +120,24 @@ pub fn is_barred(source: &NodeId, end: &NodeId, quarantine: Option<&BTreeSet<Nod
     quarantine.is_some_and(|except| source == end || !except.contains(source))
 }
 
+/// The state of a wanted Link that a barrier keeps closed, if one does.
+pub fn state_behind(barriers: &Barriers, key: &LinkKey) -> Option<ActualState> {
+    let blocked = barriers.block_on(key).map(|_| ActualState::Blocked);
+    barriers.is_cut(key).then_some(ActualState::Disconnecting).or(blocked)
+}
+
+impl Policy {
+    /// A closing and an opening can fall into one converge, and must still end the connections.
+    fn connections(&self) -> Connections {
+        match self.actual {
+            ActualState::Active => Connections::Keep,
+            ActualState::Disconnecting | ActualState::Partial => Connections::End,
+            _ if self.follows_unconfirmed => Connections::End,
+            _ => Connections::KeepIfOpen,
+        }
+    }
+}
+
 impl Plan {
     pub fn needs_helper(&self) -> bool {
         !self.changes.is_empty() || self.stray_elements > 0
@@ -121,7 +146,10 @@ impl Plan {
     fn push(&mut self, key: LinkKey, policy: Option<Policy>, goal: Goal, met: bool) {
         let change = (!met).then(|| {
             self.changes.push(match goal {
-                Goal::Open { deadline, .. } => Change::Connect { key: key.clone(), deadline },
+                Goal::Open { deadline, .. } => {
+                    let connections = policy.as_ref().map(Policy::connections).unwrap_or_default();
+                    Change::Connect { key: key.clone(), deadline, connections }
+                }
                 Goal::Drain { deadline, .. } => Change::Drain { key: key.clone(), deadline },
                 Goal::Closed(_) => Change::Disconnect { key: key.clone() },
             });
@@ -145,10 +173,14 @@ fn goal(
     policy: &Policy,
     nodes: &BTreeMap<&NodeId, &MeshNode>,
     file: &NodesFile,
+    barriers: &Barriers,
     now: Time,
 ) -> Goal {
     if policy.desired == DesiredState::Disabled || policy.expires_at.is_some_and(|end| end <= now) {
         return Goal::Closed(ActualState::Disabled);
+    }
+    if let Some(state) = state_behind(barriers, &policy.key) {
+        return Goal::Closed(state);
     }
     let (source, target) = (policy.key.source(), policy.key.target());
     let bars = |end: &NodeId| {

@@ -11,6 +11,7 @@ pub struct Schedule {
     next: Instant,
     /// The earliest start of a pass for a new generation.
     calm: Instant,
+    last_start: Option<Instant>,
     /// The marker as the last pass found it.
     seen: Option<String>,
     /// A helper call left the kernel unknown, which earns prompt passes as a marker does.
@@ -27,7 +28,7 @@ pub enum PassEnd {
     FirewallUnavailable,
 }
 
-/// When to try unconfirmed disconnects again: after 1 s, doubling to 30 s.
+/// When to try connects and disconnects that failed again: after 1 s, doubling to 30 s.
 #[derive(Clone, Debug, Default)]
 pub struct Retry {
     due: Option<Instant>,
@@ -41,6 +42,7 @@ impl Schedule {
             interval,
             next: now,
             calm: now,
+            last_start: None,
             seen: None,
             in_doubt: false,
             failures: 0,
@@ -55,7 +57,7 @@ impl Schedule {
     }
 
     pub fn started(&mut self, marker: Option<&str>, now: Instant) {
-        self.seen = marker.map(str::to_owned);
+        (self.seen, self.last_start) = (marker.map(str::to_owned), Some(now));
         if marker.is_some() {
             self.calm = now + STORM_GAP;
         }
@@ -83,9 +85,9 @@ impl Schedule {
         end == PassEnd::Failed && urgent && self.failures == PROMPT_PASSES
     }
 
-    /// Asks for a pass now, because what made the last ones fail is known to be over.
+    /// Asks for a pass now, or a second after the last, because something that it depends on has changed.
     pub fn hasten(&mut self, now: Instant) {
-        self.next = self.next.min(now.max(self.calm));
+        self.next = self.next.min(self.last_start.map_or(now, |last| now.max(last + STORM_GAP)));
     }
 
     /// Asks for a pass soon, because what the kernel holds is not known.
@@ -106,7 +108,7 @@ impl Retry {
         self.due
     }
 
-    /// A disconnect has just failed for the first time.
+    /// One has just failed for the first time.
     pub fn arm(&mut self, now: Instant) {
         self.attempts = 0;
         self.tried(true, now);

@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use smm_daemon::service::{self, Trouble};
 use smm_model::mesh::{Mesh, files};
 
-use super::{Tunnel, guard, is_disabled, set_up, take_down};
-use crate::folder;
+use super::{Tunnel, egress, guard, is_disabled, set_up, take_down};
+use crate::table::Reader;
 use crate::table::base::{self, Links};
 use crate::table::watch::{Drift, Watch};
+use crate::{cut, folder};
 
 /// The guard, the settings and the interface announce few of their changes, so they are polled.
 const ROUND: Duration = Duration::from_millis(500);
@@ -21,7 +22,9 @@ struct Daemon {
     tunnel: Tunnel,
     /// Drift that is heard of and not yet answered.
     owed: Option<Drift>,
-    troubles: [Trouble; 3],
+    /// That of the table whose Links are control's.
+    table_handle: Option<u64>,
+    troubles: [Trouble; 6],
 }
 
 pub fn run() -> Result<()> {
@@ -30,8 +33,8 @@ pub fn run() -> Result<()> {
     let _only_one = claim()?;
     // Listening starts first, so that nothing slips in between the set-up and the loop.
     let mut watch = Watch::open()?;
-    let mut daemon =
-        Daemon { mesh, tunnel: Tunnel::open()?, owed: None, troubles: Default::default() };
+    let (tunnel, troubles) = (Tunnel::open()?, Default::default());
+    let mut daemon = Daemon { mesh, tunnel, owed: None, table_handle: None, troubles };
     daemon.start()?;
     service::ready();
     let mut next_round = Instant::now() + ROUND;
@@ -66,10 +69,12 @@ impl Daemon {
         let _lock = folder::lock()?;
         if is_disabled() {
             tracing::warn!("the mesh is disabled; `smm-firewall enable` brings it back");
+            self.troubles[4].note("reserve room for cuts", folder::reserve());
             guard::mend(self.mesh.network)?;
             return take_down(&self.tunnel);
         }
         set_up(&self.mesh, &mut self.tunnel)?;
+        self.table_handle = Reader::open()?.table_handle()?;
         tracing::info!(network = %self.mesh.network, "the mesh is up");
         // If the marker could not be written, the first round tries again.
         self.owed = folder::request_pass().is_err().then_some(Drift::Links);
@@ -92,6 +97,10 @@ impl Daemon {
             let tunnel = self.mend_tunnel();
             self.troubles[2].note("mend the tunnel", tunnel);
         }
+        self.troubles[3].note("guard the hub's own packets", egress::mend(self.mesh.network));
+        if !folder::path(files::ACKNOWLEDGED).exists() || !folder::path(files::CUTS).exists() {
+            self.troubles[4].note("reserve room for cuts", folder::reserve());
+        }
         let trouble = self.troubles.iter().find_map(Trouble::current);
         let state = if is_disabled() { "The mesh is disabled" } else { "Guarding the mesh" };
         service::alive(trouble.unwrap_or(state));
@@ -107,9 +116,17 @@ impl Daemon {
             // A saved ruleset may have brought the table back, and control would take it for open.
             base::unload()?;
         } else if drift > Drift::Links {
-            base::load(if drift == Drift::Table { Links::Discard } else { Links::Keep })?;
+            // Where notifications were lost, only the handle shows that the table was replaced.
+            let mut reader = Reader::open()?;
+            let is_replaced = drift == Drift::Table
+                || (drift == Drift::Unknown && reader.table_handle()? != self.table_handle);
+            base::load(self.mesh.network, if is_replaced { Links::Discard } else { Links::Keep })?;
+            self.table_handle = reader.table_handle()?;
             tracing::warn!(?drift, "mended the base chains");
             self.owed = Some(Drift::Links);
+        }
+        if !is_disabled() {
+            self.troubles[5].note("keep blocked Links closed", cut::enforce_barriers());
         }
         folder::request_pass()?;
         self.owed = None;

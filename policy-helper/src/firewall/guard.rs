@@ -16,14 +16,15 @@ use netlink_packet_xfrm::{
 use netlink_sys::protocols::NETLINK_XFRM;
 use smm_model::mesh::{INTERFACE, Network};
 
+use super::egress;
 use crate::netlink::{Mode, Netlink, emit};
 
 /// Set by the gate in `base.nft`.
-const MARK: Mark = Mark { value: 0x0100_0000, mask: 0x0100_0000 };
+pub const MARK: u32 = 0x0100_0000;
 const AF_INET: u16 = 2;
 
 /// The guard's policies that the kernel lacks, allows first, so that mending drops no packet.
-pub fn missing(network: Network) -> Result<Vec<ModifyMessage>> {
+fn missing(network: Network) -> Result<Vec<ModifyMessage>> {
     let mut wanted = policies(network.net());
     let mut netlink = Netlink::open(NETLINK_XFRM).context("this kernel has no xfrm (xfrm_user)")?;
     let strike_off = |payload: &[u8]| {
@@ -37,15 +38,35 @@ pub fn missing(network: Network) -> Result<Vec<ModifyMessage>> {
     Ok(wanted)
 }
 
+/// What is wrong with it, on `smm0` too.
+pub fn faults(network: Network) -> Result<Vec<String>> {
+    let faults = [
+        (!missing(network)?.is_empty(), "xfrm policies are missing".into()),
+        (egress::is_missing(network)?, format!("the tc filter on {INTERFACE} is missing")),
+    ];
+    Ok(faults.into_iter().filter_map(|(is_so, fault)| is_so.then_some(fault)).collect())
+}
+
+/// As after a boot.
+pub fn is_absent(network: Network) -> Result<bool> {
+    Ok(missing(network)?.len() == policies(network.net()).len())
+}
+
 /// True if anything was missing.
 pub fn mend(network: Network) -> Result<bool> {
     let missing = missing(network)?;
-    for policy in &missing {
-        Netlink::open(NETLINK_XFRM)?
-            .ask(XFRM_MSG_UPDPOLICY, Mode::One, &emit(policy), |_| {})
-            .context("cannot add the guard's xfrm policies")?;
-    }
-    Ok(!missing.is_empty())
+    missing.iter().try_for_each(put).map(|()| !missing.is_empty())
+}
+
+/// Writing a policy, even as it was, has the kernel look every cached route up again.
+pub fn renew_routes(network: Network) -> Result<()> {
+    policies(network.net()).iter().take(1).try_for_each(put)
+}
+
+fn put(policy: &ModifyMessage) -> Result<()> {
+    Netlink::open(NETLINK_XFRM)?
+        .ask(XFRM_MSG_UPDPOLICY, Mode::One, &emit(policy), |_| {})
+        .context("cannot add the guard's xfrm policies")
 }
 
 /// Only once `smm0` is gone.
@@ -102,6 +123,7 @@ fn policies(mesh: Ipv4Net) -> Vec<ModifyMessage> {
         policy(XFRM_POLICY_IN, mesh, anywhere, XFRM_POLICY_ALLOW),
         policy(XFRM_POLICY_FWD, mesh, anywhere, XFRM_POLICY_ALLOW),
         policy(XFRM_POLICY_IN, mesh, anywhere, XFRM_POLICY_BLOCK),
+        policy(XFRM_POLICY_IN, anywhere, mesh, XFRM_POLICY_BLOCK),
         policy(XFRM_POLICY_FWD, mesh, anywhere, XFRM_POLICY_BLOCK),
         policy(XFRM_POLICY_FWD, anywhere, mesh, XFRM_POLICY_BLOCK),
     ]
@@ -126,7 +148,10 @@ fn policy(direction: u8, from: Ipv4Net, to: Ipv4Net, action: u8) -> ModifyMessag
             action,
             ..Default::default()
         },
-        nlas: allows.then_some(XfrmAttrs::Mark(MARK)).into_iter().collect(),
+        nlas: allows
+            .then_some(XfrmAttrs::Mark(Mark { value: MARK, mask: MARK }))
+            .into_iter()
+            .collect(),
     }
 }
 

@@ -33,8 +33,7 @@ pub fn checks() -> Result<Vec<Check>> {
     let unless = |right: bool, fault: &str| Vec::from_iter((!right).then(|| fault.to_owned()));
     let running = daemon::is_running()
         .map(|is| unless(is, "smm-firewall is not running, so drift is not mended"));
-    let guarded = guard::missing(mesh.network).map(|missing| {
-        let mut faults = unless(missing.is_empty(), "xfrm policies are missing");
+    let guarded = guard::faults(mesh.network).map(|mut faults| {
         let by_device = setting(DISABLE_POLICY).is_ok_and(|value| value != 0);
         // Netlink does not carry this one, and under systemd the file is hidden.
         let by_all = std::fs::read_to_string("/proc/sys/net/ipv4/conf/all/disable_policy")
@@ -45,13 +44,17 @@ pub fn checks() -> Result<Vec<Check>> {
     let forwards = setting(FORWARDING)
         .map(|on| unless(on != 0, &format!("{INTERFACE} does not forward, so no Link passes")));
     let tunnel = Tunnel::open().and_then(|tunnel| tunnel.interface_faults(&mesh));
-    Ok(vec![
+    let barriers = folder::barriers().err().map(|error| {
+        Check::fault("blocks", format!("no Link can open: {error:#}"), "sudo smm-firewall status")
+    });
+    let checks = [
         check("watcher", running, "smm-firewall is running", START),
         check("table", base::faults(), "the base chains are in place", RESTORE),
         check("guard", guarded, &format!("blocks unmarked packets of {}", mesh.network), RESTORE),
         check("tunnel", tunnel, &format!("{INTERFACE} is up, with its peers"), RESTORE),
         check("forwarding", forwards, &format!("on for {INTERFACE}"), RESTORE),
-    ])
+    ];
+    Ok(checks.into_iter().chain(barriers).collect())
 }
 
 fn check(name: &str, faults: Result<Vec<String>>, well: &str, fix: &str) -> Check {

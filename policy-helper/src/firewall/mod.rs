@@ -1,7 +1,9 @@
 //! `smm-firewall`: keeps the guard, the base chains and `smm0` in place, and holds the master switch.
 
+mod blocks;
 mod daemon;
-mod guard;
+mod egress;
+pub(crate) mod guard;
 pub(crate) mod inspect;
 mod status;
 mod tunnel;
@@ -14,9 +16,9 @@ use clap::{Parser, Subcommand};
 use smm_model::mesh::{Mesh, files};
 
 use self::tunnel::Tunnel;
-use crate::folder;
 use crate::table::base::{self, Links};
 use crate::table::nft;
+use crate::{conntrack, cut, folder};
 
 /// Keeps the hub's firewall in place. No command needs the control service.
 #[derive(Parser)]
@@ -36,6 +38,12 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Cut off one node or one Link, until `unblock`
+    #[command(override_usage = usage("block"))]
+    Block(blocks::Subject),
+    /// Lift a block
+    #[command(override_usage = usage("unblock"))]
+    Unblock(blocks::Subject),
     /// Write the guard and the base chains again, and ask control for a pass
     Restore,
     /// Take the whole mesh down, also across reboots, until `enable`
@@ -53,6 +61,8 @@ impl Cli {
         match self.command {
             Command::Run => daemon::run()?,
             Command::Status { json } => return status::print(json),
+            Command::Block(subject) => blocks::block(subject)?,
+            Command::Unblock(subject) => blocks::unblock(subject)?,
             Command::Restore => restore()?,
             Command::Disable => disable()?,
             Command::Enable => enable()?,
@@ -60,6 +70,12 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn usage(verb: &str) -> String {
+    format!(
+        "smm-firewall {verb} <NODE>\n       smm-firewall {verb} <SOURCE> <TARGET> <PORT> [--udp]"
+    )
 }
 
 fn restore() -> Result<()> {
@@ -86,6 +102,8 @@ fn disable() -> Result<()> {
     )?;
     let _lock = folder::lock()?;
     take_down(&tunnel)?;
+    let ended = folder::mesh().and_then(|mesh| conntrack::end(mesh.network, |_| true));
+    ended.context("the mesh is disabled, but its connections may go on after `enable`")?;
     folder::request_pass().context("the mesh is disabled, but control could not be told")?;
     match was_disabled && !was_up {
         true => println!("The mesh is already disabled; nothing changed."),
@@ -139,10 +157,14 @@ fn is_disabled() -> bool {
 fn set_up(mesh: &Mesh, tunnel: &mut Tunnel) -> Result<()> {
     nft::require()?;
     // No saved ruleset holds the guard or the interface, so without them this is a cold start.
-    let warm = tunnel.exists()? && guard::missing(mesh.network)?.is_empty();
+    let warm = tunnel.exists()? && !guard::is_absent(mesh.network)?;
     guard::mend(mesh.network)?;
-    base::load(if warm { Links::Keep } else { Links::Discard })?;
-    tunnel.mend(mesh).map(drop)
+    base::load(mesh.network, if warm { Links::Keep } else { Links::Discard })?;
+    tunnel.mend(mesh)?;
+    // The mesh works without these, and `status` reports them.
+    let rest = [folder::reserve(), cut::enforce_barriers(), egress::mend(mesh.network).map(drop)];
+    rest.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error:#}"));
+    Ok(())
 }
 
 /// The guard stays: it costs nothing, and holds if somebody else makes an `smm0`. Hold the lock.

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
+use smm_model::barrier::Barriers;
 use smm_model::mesh::{INTERFACE, files};
 
 use super::{Tunnel, daemon, guard, is_disabled};
@@ -18,7 +19,7 @@ struct Check {
 }
 
 pub fn print(json: bool) -> Result<ExitCode> {
-    let checks = checks()?;
+    let checks: Vec<Check> = checks()?.into_iter().chain(barriers()).collect();
     if json {
         println!("{}", serde_json::to_string(&checks)?);
     } else {
@@ -38,14 +39,13 @@ fn checks() -> Result<Vec<Check>> {
         return Ok(vec![check("mesh", Ok(unless(false, fault)), || Ok(String::new()))]);
     }
     let running = daemon::is_running().map(|is| unless(is, "not running, so drift is not mended"));
-    let guarded =
-        guard::missing(mesh.network).map(|m| unless(m.is_empty(), "xfrm policies are missing"));
+    let guarded = guard::faults(mesh.network);
     let pending = folder::path(files::MARKER).exists();
     Ok(vec![
         check("daemon", running, || Ok("running".into())),
         check("guard", guarded, || Ok(format!("blocks unmarked packets of {}", mesh.network))),
         check("table", base::faults(), || {
-            let links = Reader::open()?.table()?.links.len();
+            let links = Reader::open()?.gate()?.links.len();
             Ok(format!(
                 "Links: {links}{}",
                 if pending { "; control is asked for a pass" } else { "" }
@@ -58,6 +58,19 @@ fn checks() -> Result<Vec<Check>> {
             }))
         }),
     ])
+}
+
+/// They are no faults: somebody meant them.
+fn barriers() -> Vec<Check> {
+    let line = |part, ok, detail| Check { part, ok, detail };
+    match folder::barriers() {
+        Err(error) => vec![line("block", false, format!("no Link can open: {error:#}"))],
+        Ok(Barriers { blocks, cuts }) => {
+            let blocks = blocks.iter().map(|block| line("block", true, block.to_string()));
+            let waiting = format!("in force, and waiting for control's database: {}", cuts.len());
+            blocks.chain((!cuts.is_empty()).then(|| line("cuts", true, waiting))).collect()
+        }
+    }
 }
 
 fn check(

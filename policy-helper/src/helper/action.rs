@@ -9,12 +9,13 @@ use smm_model::text::quoted;
 use smm_model::{Invalid, LinkKey, MAX_TTL_MINUTES};
 use uuid::Uuid;
 
-const USAGE: [(&str, &str); 13] = [
+const USAGE: [(&str, &str); 14] = [
     ("link-list", "[--json]"),
     ("link-connect", "SRC DST PROTO PORT TTL_MINUTES"),
     ("link-disconnect", "SRC DST PROTO PORT"),
     ("link-status", "SRC DST PROTO PORT"),
     ("link-apply", ""),
+    ("link-cut", ""),
     ("reconcile-status", ""),
     ("reconcile-complete", "UUID"),
     ("peer-add", "NODE ADDRESS KEY"),
@@ -32,6 +33,7 @@ pub enum Action {
     Disconnect(LinkKey),
     Status(LinkKey),
     Apply,
+    Cut,
     ReconcileStatus,
     ReconcileComplete(Uuid),
     Peer(Change),
@@ -56,6 +58,7 @@ impl Action {
             }
             ["link-status", a, b, c, d] => Self::Status(LinkKey::from_fields([a, b, c, d])?),
             ["link-apply"] => Self::Apply,
+            ["link-cut"] => Self::Cut,
             ["reconcile-status"] => Self::ReconcileStatus,
             ["reconcile-complete", generation] => Self::ReconcileComplete(
                 Uuid::try_parse(generation)

@@ -1,45 +1,35 @@
 //! Carries out a batch of changes: cut, close, change peers, open, and read it all back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use serde_json::Value;
-use smm_model::helper::{Applied, Apply, Change, Outcome, Path, Version};
-use smm_model::nodes_file::NodesFile;
-use smm_model::text::printable;
-use smm_model::{LinkKey, MAX_TTL_MINUTES, Protocol, Time};
+use smm_model::helper::{Applied, Change, Connections, Outcome, Path, Version};
+use smm_model::{LinkKey, Protocol};
+use uuid::Uuid;
 
+use super::batch::{Batch, Until};
 use super::host::Host;
-use super::{diagnose, peers, refusal};
-use crate::table::{Flow, Slot, Table, Transaction, Unavailable};
+use super::{peers, refusal};
+use crate::table::{Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable};
 
 /// A transaction fails if somebody else deletes one of its rules first, so it is planned again.
 const ATTEMPTS: u32 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Control,
-    /// Not stamped, so that control hears of it and judges it against the policy.
-    Hand,
+type Closing<'a> = BTreeMap<&'a LinkKey, Vec<usize>>;
+
+struct Opening<'a> {
+    index: usize,
+    key: &'a LinkKey,
+    flow: Flow,
+    until: Until,
 }
 
-/// Reads the document. A bad entry is refused alone; a bad document applies nothing.
-pub fn parse_changes(document: &[u8]) -> Result<Vec<Result<Change>>> {
-    let document = document.strip_prefix("\u{feff}".as_bytes()).unwrap_or(document);
-    let apply: Apply<Value> =
-        serde_json::from_slice(document).map_err(|cause| invalid("document", &cause))?;
-    Ok(apply
-        .changes
-        .into_iter()
-        .map(|entry| serde_json::from_value(entry).map_err(|cause| invalid("change", &cause)))
-        .collect())
-}
-
-/// serde repeats a name that it does not know, whole and as it came.
-fn invalid(what: &str, cause: &serde_json::Error) -> anyhow::Error {
-    let cause: String = cause.to_string().chars().take(240).collect();
-    anyhow!("invalid {what}: {}", printable(&cause))
+struct Run<'a, H> {
+    host: &'a mut H,
+    origin: Origin,
+    outcomes: Vec<Outcome>,
+    /// Whether the table may have changed since it was read.
+    dirty: bool,
 }
 
 pub fn apply(
@@ -47,9 +37,10 @@ pub fn apply(
     changes: Vec<Result<Change>>,
     origin: Origin,
 ) -> Result<Applied> {
+    let now = host.now();
     let mut run =
         Run { host, origin, outcomes: vec![Outcome::default(); changes.len()], dirty: false };
-    let batch = Batch::sort(&changes, |index, error| run.refuse(index, error));
+    let batch = Batch::sort(&changes, now, |index, error| run.refuse(index, error));
     if origin == Origin::Control {
         run.cut(&batch.closing);
     }
@@ -62,6 +53,7 @@ pub fn apply(
             Err(error) => run.refuse(index, &error),
         }
     }
+    run.forget_cuts(&batch.recorded_cuts);
     run.open(&mut table, &batch.opening)?;
     if run.dirty {
         table = run.host.table()?;
@@ -70,109 +62,63 @@ pub fn apply(
     Ok(Applied { version: Version, outcomes: run.outcomes, stray_elements: table.strays.len() })
 }
 
-/// The valid changes by kind, each with its place in the document.
-#[derive(Default)]
-struct Batch<'a> {
-    closing: Vec<(usize, &'a LinkKey)>,
-    peers: Vec<(usize, &'a Change)>,
-    opening: Vec<(usize, &'a LinkKey, Until)>,
-}
-
-#[derive(Clone, Copy)]
-enum Until {
-    Open(Option<Time>),
-    Drained(Time),
-}
-
-struct Run<'a, H> {
-    host: &'a mut H,
-    origin: Origin,
-    outcomes: Vec<Outcome>,
-    /// Whether anything was committed since the table was read.
-    dirty: bool,
-}
-
-impl<'a> Batch<'a> {
-    fn sort(changes: &'a [Result<Change>], mut refuse: impl FnMut(usize, &anyhow::Error)) -> Self {
-        let now = Time::now();
-        let furthest = now + Duration::from_mins(u64::from(MAX_TTL_MINUTES) + 1);
-        let mut batch = Self::default();
-        for (index, change) in changes.iter().enumerate() {
-            match change {
-                Err(error) => refuse(index, error),
-                Ok(Change::Disconnect { key }) => batch.closing.push((index, key)),
-                Ok(Change::Drain { key, deadline }) if *deadline <= now => {
-                    batch.closing.push((index, key))
-                }
-                Ok(Change::Drain { key, deadline }) => {
-                    batch.opening.push((index, key, Until::Drained(*deadline)))
-                }
-                Ok(Change::Connect { key, deadline }) => match deadline {
-                    Some(end) if *end <= now => batch.closing.push((index, key)),
-                    Some(end) if *end > furthest => {
-                        refuse(index, &anyhow!("the deadline is over a year away"))
-                    }
-                    _ => batch.opening.push((index, key, Until::Open(*deadline))),
-                },
-                Ok(change) => batch.peers.push((index, change)),
-            }
-        }
-        let mut named: BTreeSet<&LinkKey> = batch.closing.iter().map(|(_, key)| *key).collect();
-        batch.opening.retain(|(index, key, _)| {
-            named.insert(key) || {
-                refuse(*index, &anyhow!("the document has another change for {key}"));
-                false
-            }
-        });
-        batch
-    }
-}
-
 impl<H: Host> Run<'_, H> {
-    /// Stops the traffic before any listing, so that a disable is as quick on a large hub as on a
-    /// small one. [`Self::close`] does the same by comment, so a failure here loses only time.
-    fn cut(&mut self, closing: &[(usize, &LinkKey)]) {
+    /// Stops the traffic before any listing, so that it is as quick on a large hub as on a small
+    /// one. [`Self::close`] does the same by comment, so a failure here loses only time.
+    fn cut(&mut self, closing: &Closing<'_>) {
         if closing.is_empty() {
             return;
         }
         let Ok(nodes) = self.host.nodes() else { return };
-        let mut cut = Transaction::default();
-        for (index, key) in closing {
-            let flow = path(&nodes, key).ok().map(|path| Flow::of(key, path));
-            if let Some(flow) = flow.filter(|flow| self.host.holds(*flow).unwrap_or(false)) {
-                cut.delete_elements.insert(Slot::Flow(flow));
-                self.outcomes[*index].changed = true;
+        let mut slots = Vec::new();
+        for (key, places) in closing {
+            let flow = Flow::of_nodes(key, &nodes).ok();
+            if let Some(flow) = flow.filter(|flow| self.host.holds(key, *flow).unwrap_or(false)) {
+                slots.push(Slot::Flow(flow));
+                places.iter().for_each(|index| self.outcomes[*index].changed = true);
             }
         }
-        let _ = self.commit(cut);
+        for slots in slots.chunks(LINKS_PER_COMMIT) {
+            let delete_elements = slots.iter().copied().collect();
+            let _ = self.commit(Transaction { delete_elements, ..Transaction::default() });
+        }
         self.dirty = false;
     }
 
-    fn close(&mut self, table: &mut Table, closing: &[(usize, &LinkKey)]) -> Result<()> {
-        // A Link to the hub keeps its flows: without them, the hub's next answer would count as a
-        // connection of its own, and pass.
-        let ended: BTreeSet<Flow> = (closing.iter().map(|(_, key)| *key))
-            .filter(|key| key.protocol() == Protocol::Udp && !key.target().is_hub())
-            .filter_map(|key| {
-                Some(table.links.get(key)?.paths().map(move |path| Flow::of(key, path)))
-            })
-            .flatten()
-            .collect();
-        let once: BTreeMap<&LinkKey, usize> =
-            closing.iter().map(|(index, key)| (*key, *index)).collect();
+    fn close(&mut self, table: &mut Table, closing: &Closing<'_>) -> Result<()> {
+        // A Link that has expired or was flushed may have left nothing but its connections.
+        let nodes = self.host.nodes().ok().filter(|_| !closing.is_empty());
+        let mut ended = Vec::new();
+        for (key, places) in closing {
+            let held = table.links.get(key).into_iter().flat_map(|held| held.paths());
+            let flows = held.map(|path| Flow::of(key, path));
+            let flows =
+                flows.chain(nodes.as_ref().and_then(|nodes| Flow::of_nodes(key, nodes).ok()));
+            ended.extend(flows.flat_map(|flow| places.iter().map(move |index| (*index, flow))));
+        }
         self.settle(table, |table, change| {
             change.remove_strays(table);
-            once.iter()
-                .filter(|(key, _)| change.close(table, key))
-                .map(|(_, index)| *index)
-                .collect()
+            Vec::new()
         })?;
-        if !ended.is_empty()
-            && let Err(error) = self.host.forget(&ended)
-        {
-            diagnose(&format!("{error:#}"));
+        // The kernel looks for each rule from the start of the chain, so the oldest go first.
+        let mut keys: Vec<&LinkKey> = closing.keys().copied().collect();
+        keys.sort_by_cached_key(|key| Some(table.links.get(key)?.rules.first()?.handle));
+        for keys in keys.chunks(LINKS_PER_COMMIT) {
+            self.settle(table, |table, change| {
+                let closed = keys.iter().filter(|key| change.close(table, key));
+                closed.flat_map(|key| closing[key].clone()).collect()
+            })?;
         }
+        self.end_connections(&ended);
         Ok(())
+    }
+
+    fn forget_cuts(&mut self, cuts: &[(usize, Uuid)]) {
+        if !cuts.is_empty()
+            && let Err(error) = self.host.forget_cuts(&cuts.iter().map(|(_, id)| *id).collect())
+        {
+            cuts.iter().for_each(|(index, _)| self.refuse(*index, &error));
+        }
     }
 
     fn open(&mut self, table: &mut Table, opening: &[(usize, &LinkKey, Until)]) -> Result<()> {
@@ -181,32 +127,58 @@ impl<H: Host> Run<'_, H> {
         }
         let nodes = self.host.nodes();
         let mut wanted = Vec::new();
-        for (index, key, deadline) in opening {
-            match nodes.as_ref().map(|nodes| path(nodes, key)) {
-                Ok(Ok(path)) => wanted.push((*index, *key, path, *deadline)),
-                Ok(Err(error)) => self.refuse(*index, &error),
-                Err(error) => self.refuse(*index, error),
+        for &(index, key, until) in opening {
+            match nodes.as_ref().map(|nodes| Flow::of_nodes(key, nodes)) {
+                Ok(Ok(flow)) => wanted.push(Opening { index, key, flow, until }),
+                Ok(Err(error)) => self.refuse(index, &error.into()),
+                Err(error) => self.refuse(index, error),
             }
         }
-        self.settle(table, |table, change| {
-            let now = Time::now();
-            let changed = wanted.iter().filter(|(_, key, path, until)| match *until {
-                Until::Open(end) => change.open(table, key, *path, end, now),
-                Until::Drained(end) => change.drain(table, key, *path, end, now),
-            });
-            changed.map(|(index, ..)| *index).collect()
-        })?;
-        for (index, key, path, until) in wanted {
-            let deadline = match until {
-                Until::Open(end) => end,
-                Until::Drained(end) => Some(end),
-            };
-            if self.outcomes[index].changed && !table.serves(key, path, deadline) {
+        let fresh = wanted.iter().filter(|opening| opening.ends_connections(table));
+        self.end_connections(&Vec::from_iter(fresh.map(|opening| (opening.index, opening.flow))));
+        wanted.chunks(LINKS_PER_COMMIT).try_for_each(|wanted| self.open_some(table, wanted))?;
+        for Opening { index, key, flow, until } in wanted {
+            if self.outcomes[index].changed && !table.serves(key, flow.path, until.deadline()) {
                 self.outcomes[index].replaced_bytes =
                     table.links.get(key).map_or(0, |held| held.bytes);
             }
         }
         Ok(())
+    }
+
+    /// One commit, of those that no barrier stands against now.
+    fn open_some(&mut self, table: &mut Table, wanted: &[Opening<'_>]) -> Result<()> {
+        let barriers = self.host.barriers();
+        for Opening { index, key, .. } in wanted {
+            match barriers.as_ref().map(|(it, _lock)| (it.block_on(key), it.is_cut(key))) {
+                Ok((None, false)) => continue,
+                Ok((Some(block), _)) => self.refuse(*index, &anyhow!("{block}")),
+                Ok(_) => self.refuse(*index, &anyhow!("a disable has cut it")),
+                Err(error) => self.refuse(*index, error),
+            }
+            self.dirty = true;
+        }
+        let is_allowed = |opening: &&Opening<'_>| self.outcomes[opening.index].refusal.is_none();
+        let allowed: Vec<&Opening<'_>> = wanted.iter().filter(is_allowed).collect();
+        let booted_at = self.host.booted_at();
+        self.settle(table, |table, change| {
+            let now = smm_daemon::clock::time_from(booted_at);
+            let changed = allowed.iter().filter(|Opening { key, flow, until, .. }| match *until {
+                Until::Open(end, _) => change.open(table, key, flow.path, end, now),
+                Until::Drained(end) => change.drain(table, key, flow.path, end, now),
+            });
+            changed.map(|opening| opening.index).collect()
+        })
+    }
+
+    /// If that fails, so does each of the entries: its old connections could go on.
+    fn end_connections(&mut self, flows: &[(usize, Flow)]) {
+        let distinct: BTreeSet<Flow> = flows.iter().map(|(_, flow)| *flow).collect();
+        if !distinct.is_empty()
+            && let Err(error) = self.host.end_connections(&distinct)
+        {
+            flows.iter().for_each(|(index, _)| self.refuse(*index, &error));
+        }
     }
 
     /// Commits what `plan` builds. It gives the entries that the transaction is for.
@@ -231,15 +203,12 @@ impl<H: Host> Run<'_, H> {
         Ok(())
     }
 
-    fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
+    fn commit(&mut self, transaction: Transaction) -> Result<()> {
         if transaction.is_empty() {
             return Ok(());
         }
-        if self.origin == Origin::Control {
-            transaction.stamp();
-        }
         self.dirty = true;
-        self.host.commit(&transaction)
+        self.host.commit(&transaction.by(self.origin))
     }
 
     fn read_back(&mut self, table: &Table, changes: &[Result<Change>]) {
@@ -271,6 +240,16 @@ impl<H: Host> Run<'_, H> {
     }
 }
 
-fn path(nodes: &NodesFile, key: &LinkKey) -> Result<Path> {
-    Ok(Path { from: nodes.address(key.source())?, to: nodes.address(key.target())? })
+impl Opening<'_> {
+    /// A UDP flow is no connection, and may go on under a new Link.
+    fn ends_connections(&self, table: &Table) -> bool {
+        let slot = Slot::Flow(self.flow);
+        let is_open = table.links.get(self.key).is_some_and(|it| it.elements.contains_key(&slot));
+        self.key.protocol() == Protocol::Tcp
+            && match self.until {
+                Until::Open(_, Connections::End) => true,
+                Until::Open(_, Connections::KeepIfOpen) => !is_open,
+                Until::Open(_, Connections::Keep) | Until::Drained(_) => false,
+            }
+    }
 }

@@ -1,21 +1,37 @@
 //! The line between the helper's decisions and the machine.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use smm_daemon::{barriers, clock};
+use smm_model::barrier::Barriers;
 use smm_model::mesh::files;
 use smm_model::nodes_file::NodesFile;
+use smm_model::{LinkKey, Time};
 use smm_wireguard::device::{self, Device, Update};
+use uuid::Uuid;
 
-use crate::table::{Flow, Reader, Table, Transaction, nft};
+use crate::table::{Flow, Reader, Table, Transaction, base, denied, nft};
 use crate::{conntrack, folder};
 
 pub trait Host {
+    /// Names the clock that every deadline of this call is on.
+    fn booted_at(&self) -> Time;
+    fn now(&self) -> Time {
+        clock::time_from(self.booted_at())
+    }
     fn table(&mut self) -> Result<Table>;
-    fn holds(&mut self, flow: Flow) -> Result<bool>;
+    fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool>;
     fn commit(&mut self, transaction: &Transaction) -> Result<()>;
-    fn forget(&mut self, flows: &BTreeSet<Flow>) -> Result<()>;
+    /// No other barrier goes up while the lock is held.
+    fn barriers(&mut self) -> Result<(Barriers, Option<File>)>;
+    fn forget_cuts(&mut self, ids: &BTreeSet<Uuid>) -> Result<()>;
+    fn end_connections(&mut self, flows: &BTreeSet<Flow>) -> Result<()>;
+    fn forget_attempts(&mut self, addresses: &[Ipv4Addr]) -> Result<()>;
+    fn end_filling(&mut self) -> Result<()>;
     fn nodes(&mut self) -> Result<NodesFile>;
     fn write_nodes(&mut self, nodes: &NodesFile) -> Result<()>;
     /// `None` if there is no interface.
@@ -25,37 +41,67 @@ pub trait Host {
 }
 
 /// The real thing.
-#[derive(Default)]
 pub struct Kernel {
+    booted_at: Time,
     reader: Option<Reader>,
 }
 
 impl Kernel {
+    pub fn new(booted_at: Time) -> Self {
+        Self { booted_at, reader: None }
+    }
+
     fn reader(&mut self) -> Result<&mut Reader> {
-        let reader = self.reader.take().map_or_else(Reader::open, Ok)?;
+        let reader = self.reader.take().map_or_else(|| Reader::on_clock(self.booted_at), Ok)?;
         Ok(self.reader.insert(reader))
     }
 }
 
 impl Host for Kernel {
+    fn booted_at(&self) -> Time {
+        self.booted_at
+    }
+
     fn table(&mut self) -> Result<Table> {
         self.reader()?.table()
     }
 
-    fn holds(&mut self, flow: Flow) -> Result<bool> {
-        self.reader()?.holds(flow)
+    fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool> {
+        self.reader()?.holds(key, flow)
     }
 
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
         nft::commit(transaction)
     }
 
-    fn forget(&mut self, flows: &BTreeSet<Flow>) -> Result<()> {
-        conntrack::forget(flows)
+    fn barriers(&mut self) -> Result<(Barriers, Option<File>)> {
+        let lock = folder::lock_gate()?;
+        Ok((folder::barriers()?, lock))
+    }
+
+    fn forget_cuts(&mut self, ids: &BTreeSet<Uuid>) -> Result<()> {
+        let _lock = folder::lock_gate()?;
+        let edited = barriers::edit_cuts(folder::root(), |cuts| {
+            cuts.retain(|cut| !ids.contains(&cut.id));
+            Ok(())
+        });
+        edited.map(drop)
+    }
+
+    fn end_connections(&mut self, flows: &BTreeSet<Flow>) -> Result<()> {
+        conntrack::end(folder::mesh()?.network, |flow| flows.contains(&flow))
+    }
+
+    fn forget_attempts(&mut self, addresses: &[Ipv4Addr]) -> Result<()> {
+        denied::forget(self.reader()?, addresses)
+    }
+
+    fn end_filling(&mut self) -> Result<()> {
+        base::end_filling()
     }
 
     fn nodes(&mut self) -> Result<NodesFile> {
-        folder::read_nodes(&folder::path(files::NODES), folder::mesh()?.network)
+        folder::nodes()
     }
 
     fn write_nodes(&mut self, nodes: &NodesFile) -> Result<()> {

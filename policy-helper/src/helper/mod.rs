@@ -2,33 +2,34 @@
 
 mod action;
 mod apply;
+mod batch;
+mod document;
 mod host;
 mod peers;
 mod rehearsal;
 
 pub use action::Action;
-pub use apply::parse_changes;
+pub use document::parse_changes;
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Uid;
+use smm_daemon::barriers;
+use smm_daemon::clock::Reading;
+use smm_model::LinkKey;
 use smm_model::helper::{
-    Activity, Change, Counters, DEADLINE, EXIT_FAILURE, EXIT_FIREWALL_UNAVAILABLE,
-    EXIT_NODE_NOT_ACTIVATED, Refusal, Version,
+    Activity, Change, Connections, Counters, CutDone, CutNow, DEADLINE, EXIT_FAILURE,
+    EXIT_FIREWALL_UNAVAILABLE, EXIT_NODE_NOT_ACTIVATED, Refusal, Version,
 };
 use smm_model::nodes_file::NodeFault;
 use smm_model::text::printable;
-use smm_model::{LinkKey, Time};
 
-use self::apply::Origin;
 use self::host::{Host, Kernel};
 use self::rehearsal::Rehearsal;
-use crate::folder;
-use crate::table::{Held, Reader, Unavailable, denied, nft};
-
-const MAX_DOCUMENT: u64 = 64 << 20;
+use crate::table::{Held, Origin, Reader, Unavailable, denied, nft};
+use crate::{cut, folder};
 
 pub fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|panic| give_up(&panic.to_string())));
@@ -64,18 +65,22 @@ fn run() -> Result<String> {
         ensure!(is_root, "must run as root");
     }
     // Read before locking, or a caller that never finishes would hold the lock.
-    let changes = if action == Action::Apply { parse_changes(&read_stdin()?)? } else { Vec::new() };
-    // Looking can be slow, and must not keep a disable waiting for the lock.
+    let (changes, booted_at) = match action {
+        Action::Apply => parse_changes(&document::read()?)?,
+        _ => (Vec::new(), None),
+    };
+    let booted_at = booted_at.unwrap_or_else(|| Reading::now().booted_at());
+    // Looking can be slow, and must not keep a change waiting for the lock. A cut waits for nobody.
     let locks = !matches!(
         action,
-        Action::HubCheck | Action::RivalList | Action::LinkUsage | Action::DeniedList
+        Action::HubCheck | Action::RivalList | Action::LinkUsage | Action::DeniedList | Action::Cut
     );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");
-        return perform(&mut Rehearsal::from_environment(), action, changes);
+        return perform(&mut Rehearsal::from_environment(booted_at), action, changes);
     }
     let _lock = if locks { folder::lock()? } else { None };
-    perform(&mut Kernel::default(), action, changes)
+    perform(&mut Kernel::new(booted_at), action, changes)
 }
 
 fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -> Result<String> {
@@ -89,7 +94,7 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             let rules =
                 table.links.iter().flat_map(|(key, held)| held.rules.iter().map(move |_| key));
             if json {
-                line(&serde_json::to_string(&table.listing())?)
+                line(&serde_json::to_string(&table.listing(host.booted_at()))?)
             } else {
                 rules.map(row).collect()
             }
@@ -98,11 +103,15 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             line(if host.table()?.fact(&key).passes().is_some() { "active" } else { "disabled" })
         }
         Action::Connect(key, ttl) => {
-            by_hand(host, Change::Connect { key, deadline: ttl.map(|ttl| Time::now() + ttl) })?
+            let deadline = ttl.map(|ttl| host.now() + ttl);
+            by_hand(host, Change::Connect { key, deadline, connections: Connections::KeepIfOpen })?
         }
         Action::Disconnect(key) => by_hand(host, Change::Disconnect { key })?,
         Action::Apply => {
             line(&serde_json::to_string(&apply::apply(host, changes, Origin::Control)?)?)
+        }
+        Action::Cut => {
+            line(&serde_json::to_string(&cut_now(document::parse(&document::read()?)?)?)?)
         }
         Action::Peer(change) => {
             peers::apply(host, &[&change], Origin::Hand)
@@ -121,10 +130,27 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
         Action::ReconcileComplete(generation) => {
             if folder::read_marker(&host.marker_path())? == Some(generation) {
                 smm_daemon::file::remove(&host.marker_path())?;
+                // If this fails, the filling ends by its timeout.
+                let _ = host.end_filling();
             }
             line("complete")
         }
     })
+}
+
+fn cut_now(CutNow { cut, known, .. }: CutNow) -> Result<CutDone> {
+    let keep = || {
+        let edited = barriers::edit_cuts(folder::root(), |cuts| {
+            cuts.retain(|other| *other != cut);
+            cuts.push(cut.clone());
+            Ok(())
+        });
+        edited.map(drop)
+    };
+    let cut::Outcome { closed, kept } = cut::cut(&cut.scope, &known, Origin::Control, keep);
+    closed?;
+    kept.context("the Links are cut, but would open again if control restarted")?;
+    Ok(CutDone { version: Version })
 }
 
 fn activity(host: &mut impl Host) -> Result<Activity> {
@@ -154,20 +180,6 @@ fn by_hand(host: &mut impl Host, change: Change) -> Result<String> {
 
 fn row(key: &LinkKey) -> String {
     format!("{}\t{}\t{}\t{}\n", key.source(), key.target(), key.protocol(), key.port())
-}
-
-fn read_stdin() -> Result<Vec<u8>> {
-    let mut document = Vec::new();
-    std::io::stdin()
-        .take(MAX_DOCUMENT + 1)
-        .read_to_end(&mut document)
-        .context("cannot read stdin")?;
-    ensure!(
-        document.len() as u64 <= MAX_DOCUMENT,
-        "the document is over {} MiB",
-        MAX_DOCUMENT >> 20
-    );
-    Ok(document)
 }
 
 fn refusal(error: &anyhow::Error) -> Refusal {

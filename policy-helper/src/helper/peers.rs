@@ -11,9 +11,9 @@ use smm_model::nodes_file::{NodesFile, Peer};
 use smm_model::{NodeId, PublicKey};
 use smm_wireguard::device::{Device, PeerUpdate, Update};
 
-use super::apply::Origin;
 use super::diagnose;
 use super::host::Host;
+use crate::table::{Origin, Unavailable};
 
 /// For each change, whether it changed anything, or why it was refused.
 pub fn apply(host: &mut impl Host, changes: &[&Change], origin: Origin) -> Vec<Result<bool>> {
@@ -33,6 +33,8 @@ fn apply_all(
     let (after, results) = edit(&before, changes);
     // The interface is changed even on a full disk, so that a removed node loses its tunnel.
     let written = if after == before { Ok(()) } else { host.write_nodes(&after) };
+    let has_left = |old: &&Peer| old.public_key.is_some() && after.get(&old.node) != Some(old);
+    let vacated: Vec<Ipv4Addr> = before.peers().filter(has_left).map(|old| old.address).collect();
     let accepted = changes.iter().zip(&results).filter(|(_, result)| result.is_ok());
     let accepted: Vec<&Change> = accepted.map(|(change, _)| *change).collect();
     let mut device = host.device()?;
@@ -45,6 +47,12 @@ fn apply_all(
     } else if origin == Origin::Hand {
         diagnose(&format!("{INTERFACE} is down; smm-firewall gives it its peers when it comes up"));
         return written.map(|()| results);
+    }
+    if !vacated.is_empty()
+        && let Err(error) = host.forget_attempts(&vacated)
+        && !error.is::<Unavailable>()
+    {
+        diagnose(&format!("cannot drop a former node's refused attempts: {error:#}"));
     }
     written?;
     let confirmed = |(change, result): (&&Change, Result<bool>)| {

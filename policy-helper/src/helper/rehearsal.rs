@@ -1,23 +1,27 @@
 //! Test mode: files stand for the kernel, and each transaction is printed instead of run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use smm_model::barrier::Barriers;
 use smm_model::helper::Path;
 use smm_model::mesh::Network;
 use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, Time};
 use smm_wireguard::device::{Device, Peer, Update};
+use uuid::Uuid;
 
 use super::host::Host;
 use crate::folder;
 use crate::table::{Flow, Rule, Slot, Table, Transaction, Unavailable};
 
 pub struct Rehearsal {
+    booted_at: Time,
     state_file: Option<PathBuf>,
     /// The nodes, where there is no file to keep them in.
     nodes: NodesFile,
@@ -26,8 +30,9 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    pub fn from_environment() -> Self {
+    pub fn from_environment(booted_at: Time) -> Self {
         Self {
+            booted_at,
             state_file: path("SMM_POLICY_STATE_FILE"),
             nodes: NodesFile::parse("", Network::default()),
             table: None,
@@ -76,16 +81,21 @@ impl Rehearsal {
 }
 
 impl Host for Rehearsal {
+    fn booted_at(&self) -> Time {
+        self.booted_at
+    }
+
     fn table(&mut self) -> Result<Table> {
         self.listed().cloned()
     }
 
-    fn holds(&mut self, flow: Flow) -> Result<bool> {
-        Ok(self.listed()?.links.values().any(|held| held.elements.contains_key(&Slot::Flow(flow))))
+    fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool> {
+        let held = self.listed()?.links.get(key);
+        Ok(held.is_some_and(|held| held.elements.contains_key(&Slot::Flow(flow))))
     }
 
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
-        let table = self.listed()?;
+        let (now, table) = (self.now(), self.listed()?);
         write!(std::io::stdout(), "{transaction}")?;
         table.links.retain(|_, held| {
             held.rules.retain(|rule| !transaction.delete_rules.contains(&rule.handle));
@@ -97,14 +107,30 @@ impl Host for Rehearsal {
             table.links.entry(key.clone()).or_default().rules.push(rule);
         }
         for new in &transaction.add_elements {
-            let end =
-                new.timeout.map(|seconds| Time::now() + Duration::from_secs(seconds.get().into()));
+            let end = new.timeout.map(|seconds| now + Duration::from_secs(seconds.get().into()));
             table.note_element(Slot::of(&new.key, new.path), Some(new.key.clone()), end, 0);
         }
         Ok(())
     }
 
-    fn forget(&mut self, _: &BTreeSet<Flow>) -> Result<()> {
+    // No file stands for barriers, connections or attempts, so there are none.
+    fn barriers(&mut self) -> Result<(Barriers, Option<File>)> {
+        Ok(Default::default())
+    }
+
+    fn forget_cuts(&mut self, _: &BTreeSet<Uuid>) -> Result<()> {
+        Ok(())
+    }
+
+    fn end_connections(&mut self, _: &BTreeSet<Flow>) -> Result<()> {
+        Ok(())
+    }
+
+    fn forget_attempts(&mut self, _: &[Ipv4Addr]) -> Result<()> {
+        Ok(())
+    }
+
+    fn end_filling(&mut self) -> Result<()> {
         Ok(())
     }
 

@@ -3,20 +3,33 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use smm_model::mesh::Network;
 
-use super::read::Hook;
-use super::{CHAIN, Reader, SET, TABLE, Transaction, denied, nft};
+use super::read::{Hook, LIVE, SET_HAS_TIMEOUTS, Shape};
+use super::{CHAIN, LINKS_PER_COMMIT, Reader, SET, TABLE, Transaction, denied, nft};
 
 const BASE: &str = include_str!("base.nft");
 
 /// The chains that hold only smm's rules, as `base.nft` attaches them.
-const CHAINS: [(&str, Hook); 5] = [
+const CHAINS: [(&str, Hook); 11] = [
+    ("entrance", Hook::Filter { number: 0, priority: -199 }),
     ("gate", Hook::Filter { number: 0, priority: 1000 }),
     ("to_hub", Hook::Filter { number: 1, priority: 0 }),
     ("transit", Hook::Filter { number: 2, priority: 0 }),
-    ("from_hub", Hook::Filter { number: 3, priority: 0 }),
+    ("from_hub", Hook::Filter { number: 3, priority: -199 }),
+    ("leaving", Hook::Filter { number: 4, priority: 1000 }),
+    ("admit", Hook::None),
+    ("closed", Hook::None),
+    ("cut", Hook::None),
+    ("midstream", Hook::None),
     ("refused", Hook::None),
 ];
+
+const FILLING: &str = "filling";
+const FILLING_SHAPE: Shape =
+    Shape { key_type: 2, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
+/// How long connections wait for a pass that never completes, before they are reset.
+const LONGEST_FILLING: &str = "5m";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Links {
@@ -26,9 +39,9 @@ pub enum Links {
 }
 
 /// Writes the base chains afresh in one transaction, so that no packet meets a half-made table.
-pub fn load(links: Links) -> Result<()> {
+pub fn load(network: Network, links: Links) -> Result<()> {
     let mut reader = Reader::open()?;
-    let mut script = String::new();
+    let mut script = format!("define mesh = {network}\ndefine hub = {}\n", network.hub());
     let mut doomed = Vec::new();
     for (chain, hook) in CHAINS {
         if let Some(found) = reader.hook(chain)? {
@@ -40,26 +53,36 @@ pub fn load(links: Links) -> Result<()> {
     for chain in doomed.into_iter().chain(links_is_hooked.then_some(CHAIN)) {
         writeln!(script, "delete chain inet {TABLE} {chain}")?;
     }
-    for (set, shape) in denied::SETS {
+    for (set, shape) in sets() {
         if reader.shape(set)?.is_some_and(|found| found != shape) {
             writeln!(script, "delete set inet {TABLE} {set}")?;
         }
     }
-    match reader.set_is_right()? {
-        Some(false) => writeln!(script, "delete set inet {TABLE} {SET}")?,
-        Some(true) if links == Links::Discard => writeln!(script, "flush set inet {TABLE} {SET}")?,
-        _ => {}
+    script += BASE;
+    if links == Links::Discard || reader.shape(SET)? != Some(LIVE) {
+        writeln!(script, "flush set inet {TABLE} {SET}\nflush set inet {TABLE} {FILLING}")?;
+        writeln!(
+            script,
+            "add element inet {TABLE} {FILLING} {{ ipv4 timeout {LONGEST_FILLING} }}"
+        )?;
     }
-    let mut last = match links == Links::Discard && !links_is_hooked {
-        true => managed_rules(&mut reader)?,
-        false => Transaction::default(),
-    };
-    last.stamp();
     if reader.is_dormant()? == Some(true) {
         // The kernel refuses to wake a table in a transaction that changes its chains.
         nft::load(&format!("add table inet {TABLE}"))?;
     }
-    nft::load(&format!("{script}{BASE}{last}"))
+    nft::load_stamped(&script)?;
+    match links {
+        Links::Keep => Ok(()),
+        Links::Discard => delete_managed_rules(&mut reader, nft::load_stamped),
+    }
+}
+
+/// Every Link is back, so from now on the gate resets what it does not know.
+pub fn end_filling() -> Result<()> {
+    match Reader::open()?.entries(FILLING)?.is_empty() {
+        true => Ok(()),
+        false => nft::load_stamped(&format!("flush set inet {TABLE} {FILLING}\n")),
+    }
 }
 
 /// Takes away all that is smm's. The table stays only to hold foreign rules in `links`.
@@ -68,25 +91,26 @@ pub fn unload() -> Result<()> {
     if reader.is_dormant()?.is_none() {
         return Ok(());
     }
-    let ours = managed_rules(&mut reader)?;
-    if reader.count_rules(CHAIN)? == ours.delete_rules.len() {
+    let ours: usize = reader.rules(CHAIN)?.links.values().map(|held| held.rules.len()).sum();
+    if reader.count_rules(CHAIN)? == ours {
         return nft::load(&format!("delete table inet {TABLE}"));
     }
-    let mut script = ours.to_string();
+    let (mut flushes, mut deletions) = (String::new(), String::new());
     for (chain, _) in CHAINS {
         if reader.hook(chain)?.is_some() {
-            writeln!(
-                script,
-                "flush chain inet {TABLE} {chain}\ndelete chain inet {TABLE} {chain}"
-            )?;
+            writeln!(flushes, "flush chain inet {TABLE} {chain}")?;
+            writeln!(deletions, "delete chain inet {TABLE} {chain}")?;
         }
     }
-    for set in denied::SETS.map(|(set, _)| set).into_iter().chain([SET]) {
+    for (set, _) in sets() {
         if reader.shape(set)?.is_some() {
-            writeln!(script, "delete set inet {TABLE} {set}")?;
+            writeln!(deletions, "delete set inet {TABLE} {set}")?;
         }
     }
-    if script.is_empty() { Ok(()) } else { nft::load(&script) }
+    if !deletions.is_empty() {
+        nft::load(&(flushes + &deletions))?;
+    }
+    delete_managed_rules(&mut reader, nft::load)
 }
 
 /// What can be seen to be wrong. An altered rule cannot; the daemon learns of it by notification.
@@ -105,19 +129,25 @@ pub fn faults() -> Result<Vec<String>> {
     if reader.hook(CHAIN)? != Some(Hook::None) {
         faults.push(format!("chain {CHAIN} is absent or altered"));
     }
-    if reader.set_is_right()? != Some(true) {
+    if reader.shape(SET)? != Some(LIVE) {
         faults.push(format!("set {SET} is absent or altered"));
     }
     Ok(faults)
 }
 
-fn managed_rules(reader: &mut Reader) -> Result<Transaction> {
+fn sets() -> impl Iterator<Item = (&'static str, Shape)> {
+    denied::SETS.into_iter().chain([(SET, LIVE), (FILLING, FILLING_SHAPE)])
+}
+
+fn delete_managed_rules(reader: &mut Reader, load: fn(&str) -> Result<()>) -> Result<()> {
     let table = reader.rules(CHAIN)?;
-    let mut removal = Transaction::default();
-    for key in table.links.keys() {
-        removal.close(&table, key);
-    }
-    Ok(removal)
+    let rules = table.links.values().flat_map(|held| &held.rules);
+    let mut handles: Vec<u64> = rules.map(|rule| rule.handle).collect();
+    // The kernel looks for each from the start of the chain.
+    handles.sort_unstable();
+    handles.chunks(LINKS_PER_COMMIT).try_for_each(|handles| {
+        load(&Transaction { delete_rules: handles.into(), ..Transaction::default() }.to_string())
+    })
 }
 
 fn rules_in(chain: &str) -> usize {

@@ -1,14 +1,14 @@
 //! The attempts that the gate has refused, as the sets of `base.nft` collect them.
 
-use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use smm_model::helper::{Attempt, Attempts, Version};
-use smm_model::{Port, Protocol};
 
 use super::read::{Entry, FLOW_TYPE, SET_HAS_TIMEOUTS, Shape};
-use super::{Reader, Slot, Unavailable};
+use super::{LINKS_PER_COMMIT, Reader, Slot, TABLE, nft};
 
 const LIFE: Duration = Duration::from_hours(1);
 const ADDRESS_TYPE: u32 = 7;
@@ -21,21 +21,15 @@ pub const SETS: [(&str, Shape); 3] = [
 ];
 
 pub fn read(reader: &mut Reader) -> Result<Attempts> {
-    let mut dump = |set: &str| {
-        let mut entries = BTreeMap::new();
-        ensure!(reader.dump(set, |slot, entry| drop(entries.insert(slot, entry)))?, Unavailable);
-        Ok(entries)
-    };
-    let (counted, last) = (dump(SETS[0].0)?, dump(SETS[1].0)?);
+    let (counted, last) = (reader.entries(SETS[0].0)?, reader.entries(SETS[1].0)?);
     let attempt = |(slot, entry): (Slot, Entry)| {
         let Slot::Flow(flow) = slot else { return None };
         let (last_at, count) = (entry.deadline? - LIFE, counted.get(&slot));
+        let (protocol, port) = flow.service()?;
         Some(Attempt {
             path: flow.path,
-            protocol: [Protocol::Tcp, Protocol::Udp]
-                .into_iter()
-                .find(|p| p.number() == flow.protocol)?,
-            port: Port::try_from(i64::from(flow.port)).ok()?,
+            protocol,
+            port,
             // A count is dropped an hour after it began, and then only the last attempt is known.
             count: count.map_or(1, |count| count.packets.max(1)),
             first_at: count
@@ -47,6 +41,23 @@ pub fn read(reader: &mut Reader) -> Result<Attempts> {
     let mut attempts: Vec<Attempt> = last.into_iter().filter_map(attempt).collect();
     attempts.sort_by_key(|attempt| std::cmp::Reverse(attempt.last_at));
     Ok(Attempts { version: Version, attempts })
+}
+
+/// Drops the attempts from and to addresses that are passing to other machines.
+pub fn forget(reader: &mut Reader, addresses: &[Ipv4Addr]) -> Result<()> {
+    for (set, _) in &SETS[..2] {
+        let mut slots: Vec<Slot> = reader.entries(set)?.into_keys().collect();
+        let has = |address| addresses.contains(&address);
+        slots.retain(|slot| slot.path().is_some_and(|path| has(path.from) || has(path.to)));
+        for slots in slots.chunks(LINKS_PER_COMMIT) {
+            let mut script = String::new();
+            for (slot, verb) in slots.iter().flat_map(|slot| [(slot, "add"), (slot, "delete")]) {
+                writeln!(script, "{verb} element inet {TABLE} {set} {{ {slot} }}")?;
+            }
+            nft::load_stamped(&script)?;
+        }
+    }
+    Ok(())
 }
 
 const fn shape(key_type: u32, size: u32) -> Shape {

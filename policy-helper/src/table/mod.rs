@@ -11,17 +11,20 @@ mod rule_body;
 mod transaction;
 
 pub use read::Reader;
-pub use transaction::{NewElement, Transaction};
+pub use transaction::{NewElement, Origin, Transaction};
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use smm_model::helper::{Element, FIREWALL_UNAVAILABLE, Fact, Listing, Path, Version};
-use smm_model::{COMMENT_PREFIX, LinkKey, Time};
+use smm_model::nodes_file::{NodeFault, NodesFile};
+use smm_model::{COMMENT_PREFIX, LinkKey, NodeId, Port, Protocol, Time};
 
 pub const TABLE: &str = "ochenstarik_smm";
 pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
+/// The kernel takes one commit at a time, so a cut waits for at most this much of a large change.
+pub const LINKS_PER_COMMIT: usize = 1000;
 
 /// Added and deleted within each of smm's own transactions, which tells them from drift.
 pub const STAMP: Slot = Slot::Flow(Flow {
@@ -129,9 +132,10 @@ impl Table {
         }
     }
 
-    pub fn listing(&self) -> Listing {
+    pub fn listing(&self, booted_at: Time) -> Listing {
         let links = self.links.keys().map(|key| self.fact(key)).collect();
-        Listing { version: Version, links, stray_elements: self.strays.len() }
+        let stray_elements = self.strays.len();
+        Listing { version: Version, links, stray_elements, booted_at: Some(booted_at) }
     }
 }
 
@@ -148,8 +152,12 @@ impl Slot {
     }
 
     pub fn path(self) -> Option<Path> {
+        self.flow().map(|flow| flow.path)
+    }
+
+    pub fn flow(self) -> Option<Flow> {
         match self {
-            Self::Flow(flow) => Some(flow.path),
+            Self::Flow(flow) => Some(flow),
             Self::CatchAll => None,
         }
     }
@@ -158,6 +166,25 @@ impl Slot {
 impl Flow {
     pub fn of(key: &LinkKey, path: Path) -> Self {
         Self { path, protocol: key.protocol().number(), port: key.port().get() }
+    }
+
+    pub fn of_nodes(key: &LinkKey, nodes: &NodesFile) -> Result<Self, NodeFault> {
+        let (from, to) = (nodes.address(key.source())?, nodes.address(key.target())?);
+        Ok(Self::of(key, Path { from, to }))
+    }
+
+    /// The Link that it would need, if both addresses have a name.
+    pub fn key(self, names: &BTreeMap<Ipv4Addr, NodeId>) -> Option<LinkKey> {
+        let (source, target) = (names.get(&self.path.from)?, names.get(&self.path.to)?);
+        let (protocol, port) = self.service()?;
+        LinkKey::new(source.clone(), target.clone(), protocol, port).ok()
+    }
+
+    /// `None` if no Link could have them.
+    pub fn service(self) -> Option<(Protocol, Port)> {
+        let protocol =
+            [Protocol::Tcp, Protocol::Udp].into_iter().find(|p| p.number() == self.protocol);
+        protocol.zip(Port::try_from(i64::from(self.port)).ok())
     }
 
     /// The kernel's form: each field padded to four bytes.

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
-use super::Transaction;
+use super::{Origin, Transaction};
 
 const NFT: &str = "/usr/sbin/nft";
 
@@ -24,6 +24,11 @@ pub fn commit(transaction: &Transaction) -> Result<()> {
 /// Loads a script in nft's text syntax, as one transaction.
 pub fn load(script: &str) -> Result<()> {
     run(&["--file", "-"], script.as_bytes())
+}
+
+/// As [`load`], marked as smm's own. The script must leave the set `live` in place.
+pub fn load_stamped(script: &str) -> Result<()> {
+    load(&format!("{script}{}", Transaction::default().by(Origin::Control)))
 }
 
 fn run(arguments: &[&str], input: &[u8]) -> Result<()> {

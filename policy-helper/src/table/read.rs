@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use netlink_packet_core::DefaultNla;
 use netlink_sys::protocols::NETLINK_NETFILTER;
+use smm_daemon::clock::{self, Reading};
 use smm_model::{LinkKey, Time};
 
 use super::{CHAIN, Flow, SET, Slot, TABLE, Table, Unavailable, rule_body};
@@ -28,6 +30,7 @@ const GET_ELEMENTS: u16 = 13;
 
 const TABLE_FLAGS: u16 = 2;
 const TABLE_DORMANT: u32 = 1;
+const TABLE_HANDLE: u16 = 4;
 const CHAIN_NAME: u16 = 3;
 const CHAIN_HOOK: u16 = 4;
 const CHAIN_TYPE: u16 = 7;
@@ -51,7 +54,17 @@ pub(super) const SET_HAS_TIMEOUTS: u32 = 0x10;
 /// nft sets this for a concatenation in some versions only.
 const SET_IS_CONCATENATED: u32 = 0x80;
 
-pub struct Reader(Netlink);
+pub(super) const LIVE: Shape =
+    Shape { key_type: FLOW_TYPE, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
+
+/// How often a dump is made before the table counts as unreadable.
+const DUMPS: u32 = 12;
+
+pub struct Reader {
+    netlink: Netlink,
+    /// Names the clock that deadlines are read on.
+    booted_at: Time,
+}
 
 /// How a set is declared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,28 +93,39 @@ pub enum Hook {
 
 impl Reader {
     pub fn open() -> Result<Self> {
-        Netlink::open(NETLINK_NETFILTER).map(Self).context("cannot open netlink to nftables")
+        Self::on_clock(Reading::now().booted_at())
+    }
+
+    pub fn on_clock(booted_at: Time) -> Result<Self> {
+        let netlink =
+            Netlink::open(NETLINK_NETFILTER).context("cannot open netlink to nftables")?;
+        Ok(Self { netlink, booted_at })
     }
 
     /// Fails with [`Unavailable`] where a dump would only come back empty.
     pub fn table(&mut self) -> Result<Table> {
-        let whole = |reader: &mut Self| -> Result<()> {
-            ensure!(
-                reader.hook(CHAIN)?.is_some() && reader.set_is_right()? == Some(true),
-                Unavailable
-            );
-            Ok(())
-        };
-        whole(self)?;
+        self.require_whole()?;
         let mut table = self.rules(CHAIN)?;
         self.elements(&mut table)?;
-        whole(self)?;
-        Ok(table)
+        self.require_whole().map(|()| table)
     }
 
-    /// Whether the gate has this element, without a listing.
-    pub fn holds(&mut self, flow: Flow) -> Result<bool> {
-        self.element(flow, |_| {})
+    /// The elements alone.
+    pub fn gate(&mut self) -> Result<Table> {
+        let mut table = Table::default();
+        self.elements(&mut table).map(|()| table)
+    }
+
+    /// Whether the gate has this element under the key's comment, without a listing.
+    pub fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool> {
+        Ok(self.element(flow)?.is_some_and(|entry| entry.key.as_ref() == Some(key)))
+    }
+
+    /// No two tables have the same, so it tells a table from one made in its place.
+    pub fn table_handle(&mut self) -> Result<Option<u64>> {
+        let mut handle = None;
+        self.ask(GET_TABLE, Mode::One, [], |table| handle = table.be64(TABLE_HANDLE))?;
+        Ok(handle)
     }
 
     /// `None` if there is no table.
@@ -127,13 +151,6 @@ impl Reader {
         Ok(hook)
     }
 
-    /// Whether `live` is declared as smm declares it; `None` if there is no such set.
-    pub fn set_is_right(&mut self) -> Result<Option<bool>> {
-        let live =
-            Shape { key_type: FLOW_TYPE, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
-        Ok(self.shape(SET)?.map(|shape| shape == live))
-    }
-
     /// `None` if there is no such set.
     pub fn shape(&mut self, set: &str) -> Result<Option<Shape>> {
         let mut shape = None;
@@ -148,57 +165,49 @@ impl Reader {
         Ok(shape)
     }
 
-    /// One dump of a set, which may repeat or skip an element while the set grows.
-    pub(super) fn dump(&mut self, set: &str, mut each: impl FnMut(Slot, Entry)) -> Result<bool> {
-        self.ask(GET_ELEMENTS, Mode::Dump, [netlink::text(IN_CONTAINER, set)], |list| {
-            parse_elements(list).for_each(|(slot, entry)| each(slot, entry));
-        })
+    /// Fails with [`Unavailable`] if there is no such set.
+    pub(super) fn entries(&mut self, set: &str) -> Result<BTreeMap<Slot, Entry>> {
+        ensure!(self.shape(set)?.is_some(), Unavailable);
+        let booted_at = self.booted_at;
+        self.dump(GET_ELEMENTS, set, |list| parse_elements(list, booted_at).collect())
     }
 
     pub fn count_rules(&mut self, chain: &str) -> Result<usize> {
-        let mut count = 0;
-        self.ask(GET_RULE, Mode::Dump, [netlink::text(IN_CONTAINER, chain)], |_| count += 1)?;
-        Ok(count)
+        let handle = |rule: Attributes<'_>| vec![(rule.be64(RULE_HANDLE), ())];
+        Ok(self.dump(GET_RULE, chain, handle)?.len())
     }
 
     /// The managed rules alone, which needs no set.
     pub fn rules(&mut self, chain: &str) -> Result<Table> {
-        let mut table = Table::default();
-        self.ask(GET_RULE, Mode::Dump, [netlink::text(IN_CONTAINER, chain)], |rule| {
-            let comment = rule.get(RULE_USERDATA).and_then(comment);
-            if let (Some(handle), Some(comment)) = (rule.be64(RULE_HANDLE), comment) {
-                let body = rule.nested(RULE_EXPRESSIONS);
-                if let Some(held) =
-                    table.note_rule(handle, &comment, |key| rule_body::path(body, key))
-                {
-                    held.connections +=
-                        body.items().find_map(counted).map_or(0, |(packets, _)| packets);
-                }
-            }
+        let rules = self.dump(GET_RULE, chain, |rule| {
+            let comment = rule.get(RULE_USERDATA).and_then(comment).unwrap_or_default();
+            let body = rule.nested(RULE_EXPRESSIONS);
+            let path = LinkKey::from_comment(&comment).and_then(|key| rule_body::path(body, &key));
+            let (packets, _) = body.items().find_map(counted).unwrap_or_default();
+            Vec::from_iter(rule.be64(RULE_HANDLE).zip(Some((comment.into_owned(), path, packets))))
         })?;
+        let mut table = Table::default();
+        for (handle, (comment, path, packets)) in rules {
+            if let Some(held) = table.note_rule(handle, &comment, |_| path) {
+                held.connections += packets;
+            }
+        }
         Ok(table)
     }
 
-    /// A hash set that grows or loses elements during a dump repeats some and skips others. So a
-    /// dump with repeats is made again, and an element that a rule implies is asked for by key.
+    fn require_whole(&mut self) -> Result<()> {
+        ensure!(self.hook(CHAIN)?.is_some() && self.shape(SET)? == Some(LIVE), Unavailable);
+        Ok(())
+    }
+
+    /// An element that expires during a dump can make it skip another, and the kernel does not say
+    /// so. Hence one that a rule implies is asked for by key.
     fn elements(&mut self, table: &mut Table) -> Result<()> {
-        let mut seen = BTreeMap::new();
-        for _ in 0..3 {
-            let (mut dump, mut count) = (BTreeMap::new(), 0);
-            self.dump(SET, |slot, entry| {
-                dump.insert(slot, entry);
-                count += 1;
-            })?;
-            let repeats = count > dump.len();
-            seen.append(&mut dump);
-            if !repeats {
-                break;
-            }
-        }
+        let mut seen = self.entries(SET)?;
         for (key, held) in &table.links {
             for flow in held.paths().map(|path| Flow::of(key, path)) {
                 if !seen.contains_key(&Slot::Flow(flow)) {
-                    self.element(flow, |list| seen.extend(parse_elements(list)))?;
+                    seen.extend(self.element(flow)?.map(|entry| (Slot::Flow(flow), entry)));
                 }
             }
         }
@@ -208,10 +217,47 @@ impl Reader {
         Ok(())
     }
 
-    fn element(&mut self, flow: Flow, each: impl FnMut(Attributes<'_>)) -> Result<bool> {
+    fn element(&mut self, flow: Flow) -> Result<Option<Entry>> {
         let key = netlink::nested(ELEMENT_KEY, DefaultNla::new(DATA_VALUE, flow.to_bytes()));
         let list = netlink::nested(ELEMENTS, netlink::nested(1, key));
-        self.ask(GET_ELEMENTS, Mode::One, [netlink::text(IN_CONTAINER, SET), list], each)
+        let (booted_at, mut found) = (self.booted_at, None);
+        self.ask(GET_ELEMENTS, Mode::One, [netlink::text(IN_CONTAINER, SET), list], |list| {
+            found = parse_elements(list, booted_at).next().map(|(_, entry)| entry);
+        })?;
+        Ok(found)
+    }
+
+    /// The objects of a chain or a set, by what tells them apart.
+    ///
+    /// A dump can skip one if a commit interrupts it, or if a set grows, which shows as repeats. It
+    /// is then made again. A commit to any table counts as an interruption, so on a host where they
+    /// never stop, two dumps in a row that agree are taken as whole.
+    fn dump<K: Ord, V>(
+        &mut self,
+        message: u16,
+        container: &str,
+        parse: impl Fn(Attributes<'_>) -> Vec<(K, V)>,
+    ) -> Result<BTreeMap<K, V>> {
+        let mut before: Option<Vec<K>> = None;
+        for _ in 0..DUMPS {
+            let (mut objects, mut repeats) = (BTreeMap::new(), false);
+            let asked =
+                self.ask(message, Mode::Dump, [netlink::text(IN_CONTAINER, container)], |it| {
+                    for (key, value) in parse(it) {
+                        repeats |= objects.insert(key, value).is_some();
+                    }
+                });
+            let is_interrupted = match asked {
+                Err(error) if !is_interruption(&error) => return Err(error),
+                asked => asked.is_err(),
+            };
+            let agrees = before.is_some_and(|before| objects.keys().eq(&before));
+            if !repeats && (!is_interrupted || agrees) {
+                return Ok(objects);
+            }
+            before = Some(objects.into_keys().collect());
+        }
+        bail!("cannot read nftables: {container} changed during each of {DUMPS} readings")
     }
 
     /// False if the object does not exist.
@@ -224,8 +270,13 @@ impl Reader {
     ) -> Result<bool> {
         let attributes = [&[netlink::text(IN_TABLE, TABLE)][..], &attributes].concat();
         let kind = (NFTABLES | message, FAMILY_INET);
-        found(self.0.ask_netfilter(kind, mode, &attributes, each)).context("cannot read nftables")
+        found(self.netlink.ask_netfilter(kind, mode, &attributes, each))
+            .context("cannot read nftables")
     }
+}
+
+fn is_interruption(error: &anyhow::Error) -> bool {
+    error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::Interrupted)
 }
 
 pub(super) fn slot(element: Attributes<'_>) -> Slot {
@@ -233,8 +284,8 @@ pub(super) fn slot(element: Attributes<'_>) -> Slot {
     key.and_then(Flow::from_bytes).map_or(Slot::CatchAll, Slot::Flow)
 }
 
-fn parse_elements(list: Attributes<'_>) -> impl Iterator<Item = (Slot, Entry)> {
-    let now = Time::now();
+fn parse_elements(list: Attributes<'_>, booted_at: Time) -> impl Iterator<Item = (Slot, Entry)> {
+    let now = clock::time_from(booted_at);
     list.nested(ELEMENTS).items().map(move |element| {
         let comment = element.get(ELEMENT_USERDATA).and_then(comment);
         let is_timed = element.be64(ELEMENT_TIMEOUT) != Some(0);

@@ -31,6 +31,14 @@ pub struct NewElement {
     pub timeout: Option<NonZeroU32>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Stamped as smm's own, so that `smm-firewall` does not take it for drift.
+    Control,
+    /// Not stamped, so that control hears of it and judges it against the policy.
+    Hand,
+}
+
 impl Transaction {
     pub fn is_empty(&self) -> bool {
         self.delete_elements.is_empty()
@@ -39,9 +47,9 @@ impl Transaction {
             && self.add_elements.is_empty()
     }
 
-    /// Marks it as smm's own, so that `smm-firewall` does not take it for drift.
-    pub fn stamp(&mut self) {
-        self.delete_elements.insert(STAMP);
+    pub fn by(mut self, origin: Origin) -> Self {
+        self.delete_elements.extend((origin == Origin::Control).then_some(STAMP));
+        self
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>> {

@@ -34,6 +34,8 @@ pub enum Drift {
     /// Rules in `links` or elements in `live`, which are control's to mend.
     Links,
     Base,
+    /// Notifications were lost, so anything may have happened.
+    Unknown,
     /// The table was deleted. What stands in its place is from a saved ruleset.
     Table,
 }
@@ -83,12 +85,12 @@ impl Watch {
                     // Notifications were lost, and the end of a commit may be among them. A fresh
                     // socket keeps a stamp from before the gap from covering a commit after it.
                     *self = Self::open()?;
-                    return Ok(drift.max(Some(Drift::Base)));
+                    return Ok(drift.max(Some(Drift::Unknown)));
                 }
                 Err(error) => return Err(error).context("cannot hear from nftables"),
             }
             for message in messages(&buffer) {
-                let (kind, payload) = message?;
+                let (kind, _, payload) = message?;
                 drift = drift.max(self.commit.note(kind ^ NFTABLES, payload));
             }
         }

@@ -59,8 +59,12 @@ impl Path {
 
     /// Whether the first packet of a new connection reaches the target.
     pub fn delivers(&self) -> Result<bool> {
+        self.delivers_from(0)
+    }
+
+    pub fn delivers_from(&self, source_port: u16) -> Result<bool> {
         let tap = Tap::open(&self.target, self.protocol.into_socket().1)?;
-        let client = self.socket(&self.source, 0)?;
+        let client = self.socket(&self.source, source_port)?;
         client.set_nonblocking(true)?;
         match client.connect(&self.destination().into()) {
             Ok(()) if self.protocol == Protocol::Udp => drop(client.send(b"knock")?),

@@ -45,6 +45,7 @@ fn the_guard_and_the_interface_heal() -> Result<()> {
     let host = lab.hub.host.clone();
     let state = || {
         host.sh("ip -o xfrm policy | sort
+             tc filter show dev smm0 egress || true
              cd /proc/sys/net/ipv4/conf
              cat all/disable_policy smm0/disable_policy smm0/forwarding || true
              ip -4 -br address show up dev smm0 || true")
@@ -56,6 +57,8 @@ fn the_guard_and_the_interface_heal() -> Result<()> {
         "echo 1 >/proc/sys/net/ipv4/conf/smm0/disable_policy",
         "echo 1 >/proc/sys/net/ipv4/conf/all/disable_policy",
         "echo 0 >/proc/sys/net/ipv4/conf/smm0/forwarding",
+        "tc filter delete dev smm0 egress",
+        "tc qdisc delete dev smm0 clsact",
         "ip address flush dev smm0",
         "ip link delete smm0",
     ] {

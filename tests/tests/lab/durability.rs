@@ -34,9 +34,10 @@ fn a_disable_cut_short_by_a_kill_is_finished_at_the_next_start() -> Result<()> {
     let bystander = Stream::open(&kept[0])?;
     let spy = Spy::attach(&mut lab.hub)?;
 
-    spy.inject("kill -9 $PPID; exit 1")?;
-    assert!(lab.hub.disable(&dropped).is_err());
     expect_open(&dropped)?;
+    spy.inject("sudo \"$@\"; kill -9 $PPID; exit 1")?;
+    assert!(lab.hub.disable(&dropped).is_err());
+    expect_closed(&dropped)?;
     spy.inject("")?;
     lab.hub.start_control()?;
     eventually(

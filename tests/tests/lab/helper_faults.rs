@@ -34,11 +34,13 @@ fn success_is_not_believed_against_the_fact() -> Result<()> {
     let paths = [a.tcp(&b, 22)];
     let record = |file: &str| spy.inject(&format!("sudo \"$@\" | tee {file}; exit"));
     let replay = |file: &str| {
-        spy.inject(&format!("[ $action != link-apply ] || {{ cat >/dev/null; exec cat {file}; }}"))
+        let answer = format!("cat >/dev/null; exec cat {file}");
+        spy.inject(&format!("case $action in link-apply | link-cut) {answer}; esac"))
     };
     record("present")?;
     lab.hub.allow(&paths)?;
-    record("absent")?;
+    // With no cut ahead of it, the disconnect is alone in its call, as the connect was.
+    spy.inject("[ $action != link-cut ] || exit 1; sudo \"$@\" | tee absent; exit")?;
     lab.hub.disable(&paths)?;
 
     replay("absent")?;

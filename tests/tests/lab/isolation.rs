@@ -2,7 +2,7 @@
 //! leaves alone.
 
 use anyhow::Result;
-use smm_lab::probe::{expect_closed, expect_open};
+use smm_lab::probe::{Connection, End, expect_closed, expect_open, ping};
 use smm_lab::{Lab, TABLE, eventually};
 
 #[test]
@@ -110,4 +110,38 @@ fn foreign_rules_and_tables_are_never_changed() -> Result<()> {
     lab.hub.disable(&paths)?;
     assert_eq!(foreign_state()?, before);
     Ok(())
+}
+
+#[test]
+fn the_hubs_mesh_address_is_out_of_its_lans_reach() -> Result<()> {
+    for defence in ["ip xfrm policy flush", "nft flush ruleset"] {
+        let (mut lab, [a]) = Lab::with_nodes(["a"])?;
+        let ((printer, gateway), hub) = (lab.add_lan(&a)?, lab.hub.node.clone());
+        let from_lan = printer.tcp_and_udp(&hub, 22);
+        expect_open(&[printer.tcp_and_udp(&gateway, 22), hub.tcp_and_udp(&hub, 23)].concat())?;
+        lab.hub.kill_daemons();
+
+        // The table and the guard each hold alone, and without both the path is there.
+        lab.hub.host.run(defence)?;
+        expect_closed(&from_lan)?;
+        assert!(!ping(&printer, &hub)?);
+        lab.hub.host.sh("ip xfrm policy flush; nft flush ruleset")?;
+        expect_open(&from_lan)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn with_no_table_the_hubs_answers_on_a_closed_link_stay_in() -> Result<()> {
+    let (mut lab, [a]) = Lab::with_nodes(["a"])?;
+    let paths = a.tcp_and_udp(&lab.hub.node, 22);
+    lab.hub.allow(&paths)?;
+    let connections = [Connection::open(&paths[0])?, Connection::open(&paths[1])?];
+    lab.hub.disable(&paths)?;
+    lab.hub.kill_daemons();
+    lab.hub.nft("flush ruleset")?;
+    connections.iter().try_for_each(|connection| connection.expect_unheard(End::Server))?;
+
+    lab.hub.host.run("tc qdisc delete dev smm0 clsact")?;
+    connections[1].expect_heard(End::Server)
 }

@@ -73,22 +73,17 @@ fn promises_hold(rp_filter: u8, ip_forward: u8) -> Result<()> {
     expect_closed(&timed)?;
     bystanders.into_iter().try_for_each(Stream::expect_no_loss)?;
 
-    // P4. With no table the hub's own packets still go out, so only one direction must be silent.
+    // P4
     let streams = Stream::open_all(&lasting)?;
     lab.hub.nft("flush ruleset")?;
     let flushed = Instant::now();
     let everything = [lasting, disabled, timed, forbidden].concat();
     expect_closed(&everything)?;
     assert!(!ping(&a, &hub)?);
-    for stream in streams {
-        assert!(stream.directions()[0].last_delivered < Some(flushed), "{}", stream.path);
-        if stream.path.target.address != hub.address {
-            stream.expect_cut_since(flushed)?;
-        }
-    }
+    streams.into_iter().try_for_each(|stream| stream.expect_cut_since(flushed))?;
 
     // Without smm's defences each of those paths works, so it was smm that closed them.
-    lab.hub.host.run("ip xfrm policy flush")?;
+    lab.hub.host.sh("ip xfrm policy flush; tc qdisc delete dev smm0 clsact")?;
     lab.hub.host.tune("ipv4/ip_forward", 1)?;
     eventually("nodes can ping each other", || ping(&a, &b))?;
     expect_open(&everything)

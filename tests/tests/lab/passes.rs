@@ -45,7 +45,7 @@ fn an_idle_hub_makes_no_call_whatever_other_tables_do() -> Result<()> {
     sleep(QUIET);
     // `smm link add` also looks for another firewall in the way.
     let calls = spy.calls()?.into_iter().filter(|call| call != "rival-list");
-    assert_eq!(calls.collect::<Vec<_>>(), ["link-apply"; 3]);
+    assert_eq!(calls.collect::<Vec<_>>(), ["link-apply", "link-apply", "link-cut", "link-apply"]);
     assert_eq!(lab.hub.ruleset_generation()?, generation);
     Ok(())
 }

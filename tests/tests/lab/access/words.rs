@@ -65,7 +65,8 @@ fn a_request_without_wait_does_not_wait_for_its_target_to_join() -> Result<()> {
 fn removing_a_grant_warns_of_a_slip_and_spares_a_persons_approval() -> Result<()> {
     let scene = Scene::granted(&[])?;
     let (hub, path) = (&scene.lab.hub, [scene.build.tcp(&scene.staging, 22)]);
-    for slip in ["build staging 22 --udp", "staging build 22", "build stagin 22"] {
+    hub.host.attempt("smm grant remove build stagin 22")?.refusal("did you mean \"staging\"")?;
+    for slip in ["build staging 22 --udp", "staging build 22"] {
         let outcome = hub.host.attempt(&format!("smm grant remove {slip}"))?;
         assert!(outcome.stderr.contains("build -> staging tcp/22 stands"), "{outcome:?}");
     }

@@ -89,6 +89,8 @@ fn why_tells_a_closed_path_from_one_that_it_could_not_judge() -> Result<()> {
     for (path, code) in [("a b 22", "0"), ("a b 23", "1"), ("a a 22", "2"), ("a c 22", "3")] {
         assert_eq!(exit_code(&lab.hub, &format!("smm why {path}"))?, code, "{path}");
     }
+    lab.hub.host.run("rm /etc/sudoers.d/smm")?;
+    assert_eq!(exit_code(&lab.hub, "smm why a b 22")?, "3");
     lab.hub.kill_control();
     assert_eq!(exit_code(&lab.hub, "smm why a b 23")?, "3");
     Ok(())

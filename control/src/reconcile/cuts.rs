@@ -1,0 +1,58 @@
+//! The cuts that are in force and not yet in the database.
+//!
+//! The mesh folder's file is for the helper, and for control's next start. This list is what counts
+//! while control runs, so a cut holds even where that file could not be written.
+
+use std::sync::Mutex;
+
+use smm_model::barrier::Cut;
+use uuid::Uuid;
+
+use crate::store::lock;
+
+#[derive(Default)]
+pub struct Cuts(Mutex<Vec<(Cut, Stage)>>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Its request is under way, and will store it.
+    UnderWay,
+    /// The database refused it. It is tried again each second, and ahead of any other change.
+    Waiting { is_confirmed: bool },
+}
+
+impl Cuts {
+    /// With those that an earlier run left.
+    pub fn new(left: Vec<Cut>) -> Self {
+        let waiting = left.into_iter().map(|cut| (cut, Stage::Waiting { is_confirmed: false }));
+        Self(Mutex::new(waiting.collect()))
+    }
+
+    pub fn all(&self) -> Vec<(Cut, Stage)> {
+        lock(&self.0).clone()
+    }
+
+    /// False if another command has its id.
+    pub fn set(&self, cut: &Cut, stage: Stage) -> bool {
+        let mut cuts = lock(&self.0);
+        match cuts.iter_mut().find(|(other, _)| other.id == cut.id) {
+            Some((other, _)) if other != cut => return false,
+            Some((_, old)) => *old = stage,
+            None => cuts.push((cut.clone(), stage)),
+        }
+        true
+    }
+
+    /// The kernel has been seen to hold a cut that waits.
+    pub fn confirm(&self, id: Uuid) {
+        for (_, stage) in lock(&self.0).iter_mut().filter(|(cut, _)| cut.id == id) {
+            if let Stage::Waiting { is_confirmed } = stage {
+                *is_confirmed = true;
+            }
+        }
+    }
+
+    pub fn remove(&self, id: Uuid) {
+        lock(&self.0).retain(|(cut, _)| cut.id != id);
+    }
+}

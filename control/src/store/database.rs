@@ -1,0 +1,138 @@
+//! One SQLite file: one writer, and readers beside it. It may have failed to open, for now.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Params, Row, TransactionBehavior};
+use smm_model::Time;
+
+use super::{lock, schema};
+use crate::clock::{Clock, Reading};
+use crate::error::{Error, Result};
+
+const IDLE_READERS: usize = 4;
+
+type Opener = Box<dyn Fn(&Path) -> anyhow::Result<Connection> + Send + Sync>;
+
+pub struct Database {
+    pub path: PathBuf,
+    pub clock: Arc<dyn Clock>,
+    opener: Opener,
+    writer: OnceLock<Mutex<Connection>>,
+    /// Why there is no writer.
+    failure: Mutex<String>,
+    readers: Mutex<Vec<Connection>>,
+}
+
+/// One transaction. Its methods are in the file of the table that they touch.
+pub struct Db<'a> {
+    connection: &'a Connection,
+    /// On the clock that the stored deadlines are on.
+    pub now: Time,
+    pub(super) reading: Reading,
+    /// The names that this transaction's events mention.
+    pub(super) mentioned: RefCell<BTreeSet<String>>,
+}
+
+impl Database {
+    /// Every transaction fails until [`Self::open`] has succeeded.
+    pub fn new(
+        path: PathBuf,
+        clock: Arc<dyn Clock>,
+        opener: impl Fn(&Path) -> anyhow::Result<Connection> + Send + Sync + 'static,
+    ) -> Self {
+        let (writer, failure, readers) = Default::default();
+        Self { path, clock, opener: Box::new(opener), writer, failure, readers }
+    }
+
+    /// Does nothing if it is open.
+    pub fn open(&self) -> anyhow::Result<()> {
+        if self.writer.get().is_none() {
+            let opened = (self.opener)(&self.path);
+            let writer = opened.inspect_err(|error| *lock(&self.failure) = format!("{error:#}"))?;
+            let _ = self.writer.set(Mutex::new(writer));
+        }
+        Ok(())
+    }
+
+    /// All of `work` is stored, or none of it.
+    pub fn write<T>(&self, work: impl FnOnce(&mut Db<'_>) -> Result<T>) -> Result<T> {
+        transact(&mut lock(self.writer()?), &*self.clock, TransactionBehavior::Immediate, work)
+    }
+
+    /// Sees one moment's data, and delays no writer.
+    pub fn read<T>(&self, work: impl FnOnce(&mut Db<'_>) -> Result<T>) -> Result<T> {
+        self.writer()?;
+        let idle = lock(&self.readers).pop();
+        let mut connection = idle.map_or_else(|| schema::reader(&self.path), Ok)?;
+        let result = transact(&mut connection, &*self.clock, TransactionBehavior::Deferred, work);
+        let mut readers = lock(&self.readers);
+        if readers.len() < IDLE_READERS {
+            readers.push(connection);
+        }
+        result
+    }
+
+    /// For a service that stops. The file then holds everything by itself, and its two companions
+    /// stay, empty, because making them anew would fail on a full disk.
+    pub fn settle(&self) -> Result<()> {
+        let writer = lock(self.writer()?);
+        writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+    }
+
+    fn writer(&self) -> Result<&Mutex<Connection>> {
+        self.writer.get().ok_or_else(|| Error::store_failed(&*lock(&self.failure)))
+    }
+}
+
+pub(super) fn transact<T>(
+    connection: &mut Connection,
+    clock: &dyn Clock,
+    behavior: TransactionBehavior,
+    work: impl FnOnce(&mut Db<'_>) -> Result<T>,
+) -> Result<T> {
+    let (transaction, reading) = (connection.transaction_with_behavior(behavior)?, clock.read());
+    let mentioned = RefCell::default();
+    let value = work(&mut Db { connection: &transaction, now: reading.time, reading, mentioned })?;
+    transaction.commit()?;
+    Ok(value)
+}
+
+impl Db<'_> {
+    /// Gives the number of rows changed.
+    pub(crate) fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(values)?)
+    }
+
+    pub(crate) fn all<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        Ok(statement.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub(crate) fn one<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(sql, values, read)?.pop())
+    }
+
+    pub fn counter(&self, name: &str) -> Result<u64> {
+        let sql = "SELECT value FROM counters WHERE name = ?1";
+        Ok(self.one(sql, [name], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub fn set_counter(&self, name: &str, value: u64) -> Result<()> {
+        self.run("REPLACE INTO counters VALUES (?1, ?2)", (name, value)).map(drop)
+    }
+}

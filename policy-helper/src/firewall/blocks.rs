@@ -1,0 +1,122 @@
+//! `smm-firewall block` and `unblock`, which need neither control nor the daemon.
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use smm_daemon::barriers;
+use smm_model::barrier::{Block, Blocked, CutScope, MAX_BLOCKS};
+use smm_model::text::{nearest, printable};
+use smm_model::{LinkKey, NodeId, Port, Protocol, Time};
+
+use crate::cut::{Outcome, cut};
+use crate::folder;
+use crate::table::{Origin, Reader, SET, TABLE, Unavailable};
+
+const LONGEST_USER_NAME: usize = 32;
+
+#[derive(Args)]
+pub struct Subject {
+    /// Alone, the node whose every Link is meant; else the node that connects
+    #[arg(value_name = "NODE|SOURCE", value_parser = NodeId::from_name)]
+    node: NodeId,
+    /// The node that listens, or "hub"
+    #[arg(value_parser = NodeId::from_name, requires = "port")]
+    target: Option<NodeId>,
+    /// The Link's port
+    port: Option<Port>,
+    /// UDP instead of TCP
+    #[arg(long, requires = "port")]
+    udp: bool,
+}
+
+pub fn block(subject: Subject) -> Result<()> {
+    let subject = subject.checked()?;
+    let (scope, mut is_new) = (CutScope::from(&subject), false);
+    require_names(&scope)?;
+    let known = match &subject {
+        Blocked::Link(key) => std::slice::from_ref(key),
+        Blocked::Node(_) => &[],
+    };
+    let user = std::env::var("SUDO_USER").unwrap_or("root".into());
+    let blocked_by = printable(&user).chars().take(LONGEST_USER_NAME).collect();
+    let block = Block { subject: subject.clone(), blocked_by, blocked_at: Time::now() };
+    let undo = block.undo();
+    let add = |blocks: &mut Vec<Block>| {
+        is_new = !blocks.iter().any(|block| block.subject == subject);
+        blocks.extend(is_new.then_some(block));
+        ensure!(blocks.len() <= MAX_BLOCKS, "a hub holds at most {MAX_BLOCKS} blocks");
+        Ok(())
+    };
+    let keep = || barriers::edit_blocks(folder::root(), add).map(drop);
+    let Outcome { closed, kept } = cut(&scope, known, Origin::Hand, keep);
+    let was_open = match closed {
+        // With no table the guard lets nothing through.
+        Err(error) if error.is::<Unavailable>() => false,
+        closed => closed.with_context(|| {
+            format!("{subject} may still pass; `smm-firewall disable` takes the whole mesh down")
+        })?,
+    };
+    kept.with_context(|| format!("{subject} is cut, but control will open it again"))?;
+    match is_new {
+        true => println!("Blocked {subject}, also across reboots, until `{undo}`."),
+        false => println!("Already blocked: {subject}; nothing changed."),
+    }
+    if is_new && !was_open {
+        eprintln!("warning: no such Link was open; `nft list set inet {TABLE} {SET}` lists them");
+    }
+    Ok(())
+}
+
+pub fn unblock(subject: Subject) -> Result<()> {
+    let subject = subject.checked()?;
+    folder::mesh()?;
+    let _lock = folder::lock_gate()?;
+    let was_blocked = barriers::edit_blocks(folder::root(), |blocks| {
+        blocks.retain(|block| block.subject != subject);
+        Ok(())
+    })?;
+    let others = barriers::blocks(folder::root())?;
+    let other = others.iter().find(|other| match (&subject, &other.subject) {
+        (Blocked::Link(key), other) => other.covers(key),
+        (node, Blocked::Link(key)) => node.covers(key),
+        _ => false,
+    });
+    match (was_blocked, other) {
+        (true, _) => println!("Unblocked {subject}. Control reopens the Links that are wanted."),
+        (false, Some(other)) => {
+            bail!("there is no such block, but {other}; `{}` lifts that", other.undo())
+        }
+        (false, None) if others.is_empty() => println!("Nothing is blocked; nothing changed."),
+        (false, None) => {
+            bail!("there is no block on {subject}; `smm-firewall status` lists the blocks")
+        }
+    }
+    other.inspect(|other| eprintln!("warning: another block stands: {other}"));
+    Ok(())
+}
+
+impl Subject {
+    fn checked(self) -> Result<Blocked> {
+        let protocol = if self.udp { Protocol::Udp } else { Protocol::Tcp };
+        Ok(match self.target.zip(self.port) {
+            Some((target, port)) => Blocked::Link(LinkKey::new(self.node, target, protocol, port)?),
+            None => Blocked::Node(self.node),
+        })
+    }
+}
+
+/// A name that neither `nodes.tsv` nor the gate has is a slip, which must not look like success.
+fn require_names(scope: &CutScope) -> Result<()> {
+    let nodes = folder::nodes()?;
+    let is_in_gate = |name| {
+        let gate = Reader::open().and_then(|mut reader| reader.gate());
+        gate.is_ok_and(|gate| gate.links.keys().any(|key| key.touches(name)))
+    };
+    for name in scope.nodes() {
+        if !name.is_hub() && !nodes.names().any(|known| known == name) && !is_in_gate(name) {
+            let near = nearest(name.as_str(), nodes.names().map(NodeId::as_str));
+            let guess = near.map(|near| format!("; did you mean \"{near}\"?")).unwrap_or_default();
+            bail!("no node named \"{name}\", so nothing was blocked{guess}");
+        }
+    }
+    Ok(())
+}
