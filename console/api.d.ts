@@ -162,6 +162,12 @@ declare namespace Api {
   interface Status {
     mesh: { endpoint: string; network: string };
     firewall: "available" | "unavailable" | "disabled" | "unknown";
+    blocks: {
+      node?: string;
+      link?: { source: string; target: string; protocol: string; port: number };
+      blockedBy: string;
+    }[];
+    faults: string[];
     lastPass: {
       examined: number;
       changed: number;

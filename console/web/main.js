@@ -13,20 +13,14 @@ import {
 import { byId, h, patch } from "./lib/dom.js";
 import { reportUnsent, toast } from "./lib/forms.js";
 import * as live from "./lib/live.js";
+import { noticesOf } from "./lib/notices.js";
 import { PAGE_ROWS, empty } from "./lib/parts.js";
 import { noteMoves } from "./lib/steady.js";
 import { explain, prose, tick } from "./lib/words.js";
 import { PAGES } from "./pages/index.js";
 
+/** @import { Notice } from "./lib/notices.js" */
 /** @import { View } from "./lib/parts.js" */
-
-/** @type {Record<string, string | undefined>} */
-const FIREWALL = {
-  unavailable:
-    "The firewall is unavailable, so no Link carries traffic. `sudo smm-firewall status` on the hub says why.",
-  disabled:
-    "The mesh is disabled, so no Link carries traffic. `sudo smm-firewall enable` on the hub undoes that.",
-};
 
 /** @type {{name: string, view: View, body: HTMLElement} | null} */
 let current = null;
@@ -90,20 +84,20 @@ async function read() {
   const own = ++reads;
   if (!current) return;
   const { view, body } = current;
-  /** @type {string | undefined} */
-  let outage;
+  /** @type {Notice[]} */
+  let notices = [];
   try {
     const pending = { state: "pending", limit: PAGE_ROWS + 1 };
     /** @type {[Api.Status, Api.Request[]]} */
     const [status, waiting] = await Promise.all([get("/status"), get("/requests", pending)]);
-    outage = FIREWALL[status.firewall];
+    notices = noticesOf(status);
     const content = await view.load({ status, waiting });
     if (own !== reads) return;
     waitingCount = waiting.length;
     const draw = () => {
       patch(body, content);
       body.dataset.state = "fresh";
-      drawBanners(outage);
+      drawBanners(notices);
       drawPages();
     };
     if (body.dataset.state) noteMoves(draw);
@@ -114,16 +108,16 @@ async function read() {
     if (!body.dataset.state) patch(body);
     noteMoves(() => {
       body.dataset.state = "stale";
-      drawBanners(outage, error);
+      drawBanners(notices, error);
     });
   }
 }
 
-/** @param {string} [outage] @param {unknown} [error] */
-function drawBanners(outage, error) {
+/** @param {Notice[]} [notices] @param {unknown} [error] */
+function drawBanners(notices = [], error) {
   patch(
     byId("banners"),
-    outage && h("p", { class: "bad" }, prose(outage)),
+    notices.map(([tone, text]) => h("p", { class: tone }, prose(text))),
     !!error && h("p", { class: "wait" }, "This page is not up to date. ", explain(error)),
   );
 }

@@ -7,6 +7,7 @@ const STATES = {
   Active: ["good", "open"],
   PendingActivation: ["wait", "waiting"],
   Suspended: ["wait", "suspended"],
+  Blocked: ["wait", "blocked by root"],
   Connecting: ["wait", "connecting"],
   Disconnecting: ["wait", "disconnecting"],
   Draining: ["wait", "draining"],

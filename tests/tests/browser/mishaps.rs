@@ -61,3 +61,18 @@ fn a_sign_in_elsewhere_ends_this_tab_and_a_lost_disable_is_reported() -> Result<
     expect_open(&path)?;
     tab.close()
 }
+
+#[test]
+fn roots_block_shows_on_every_page_and_on_its_link() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let path = [a.tcp(&b, 22)];
+    lab.hub.allow(&path)?;
+    expect_open(&path)?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    lab.hub.host.run("smm-firewall block a")?;
+    tab.see("#banners :has-text('Root has blocked every Link of a')")?;
+    tab.visit("Links")?;
+    tab.see("td:has-text('blocked by root')")?;
+    expect_closed(&path)?;
+    tab.close()
+}
