@@ -6,6 +6,7 @@ mod footprint;
 mod packets;
 mod passes;
 mod plans;
+mod requests;
 
 use anyhow::Result;
 
@@ -28,6 +29,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("denied", packets::denied),
     ("heartbeats", agents::heartbeats),
     ("metrics", agents::metrics_growth),
+    ("requests", requests::memory),
     ("memory", footprint::memory),
     ("idle", footprint::idle),
 ];
