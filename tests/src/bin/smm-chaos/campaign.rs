@@ -69,7 +69,7 @@ pub fn sabotage(what: Sabotage) -> Result<Tally> {
     world.lab.hub.kill_firewall();
     let hub = &world.lab.hub;
     match what {
-        Sabotage::Guard => hub.host.run("ip xfrm policy flush")?,
+        Sabotage::Guard => hub.host.sh("ip xfrm policy flush; tc qdisc delete dev smm0 clsact")?,
         Sabotage::Gate => hub.nft(&format!(
             "flush chain {TABLE} gate
              add rule {TABLE} gate iifname smm0 meta mark set meta mark | 0x01000000"

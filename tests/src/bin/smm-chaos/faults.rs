@@ -1,30 +1,36 @@
 //! The kinds of fault, how each strikes, and how it is lifted.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use fastrand::Rng;
 use rusqlite::Connection;
-use smm_lab::{Host, MARKER, NODES_FILE, TABLE};
+use smm_lab::{Host, MARKER, NODES_FILE, TABLE, clock};
 
 use crate::victims;
-use crate::world::{PLANTABLE, STEADY, TIMED, World};
+use crate::world::{BLOCKABLE, PLANTABLE, STEADY, TIMED, World};
 
 const DATABASE: &str = "/var/lib/smm/control/control.db";
 const SETTINGS: &str = "/proc/sys/net/ipv4";
+const CLOCK_STEP: Duration = Duration::from_secs(20);
+const SET_ASIDE: &str = "mkdir /var/lib/aside; mv /var/lib/smm/control/control.db* /var/lib/aside";
+const PUT_BACK: &str = "rm -f /var/lib/smm/control/control.db*
+    mv /var/lib/aside/* /var/lib/smm/control; rmdir /var/lib/aside";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
     KillControl,
     KillFirewall,
     KillHelper,
+    KillNft,
     KillAgent,
     KillAll,
     FlushRuleset,
     FlushTable,
     FlushChain,
     FlushSet,
+    FlushConntrack,
     PlantRule,
     PlantLink,
     DuplicateRule,
@@ -39,6 +45,11 @@ pub enum Kind {
     DamageMarker,
     LockDatabase,
     FillDisk,
+    RestartOnFullDisk,
+    DamageDatabase,
+    LoseDatabase,
+    StepClockBack,
+    BlockAsRoot,
     Partition,
     ForeignChurn,
 }
@@ -56,6 +67,8 @@ pub struct Fault {
 enum Lift {
     StartFirewall,
     StartControl,
+    KillControl,
+    Unblock,
     StartAgent(usize),
     Unlock(Connection),
     Reconnect(u8),
@@ -104,6 +117,12 @@ impl Fault {
                 self.lifts.push(Lift::StartFirewall);
             }
             Kind::KillHelper => self.deeds.push(victims::kill_helper(&hub, rng)?),
+            Kind::KillNft => {
+                let dying =
+                    r"printf '#!/bin/sh\nkill -9 $$\n' >/run/lab/nft; chmod 755 /run/lab/nft";
+                self.sh(&hub, &format!("{dying}; mount --bind /run/lab/nft /usr/sbin/nft"))?;
+                self.lifts.push(Lift::Run("umount -l /usr/sbin/nft"));
+            }
             Kind::KillAgent => self.kill_agent(world, agent),
             Kind::KillAll => {
                 self.kill_daemons(world);
@@ -113,11 +132,42 @@ impl Fault {
             Kind::KillWireguardGo => victims::kill_wireguard_go(&hub)?,
             Kind::DeleteNodeSmm0 => self.sh(&world.agents[agent].host, "ip link delete smm0")?,
             Kind::LockDatabase => self.lifts.push(Lift::Unlock(sql(&hub, "BEGIN IMMEDIATE")?)),
-            Kind::FillDisk => {
+            Kind::FlushConntrack => world.lab.hub.flush_conntrack()?,
+            Kind::FillDisk | Kind::RestartOnFullDisk => {
                 // A log that has room left inside would hide the full disk from SQLite.
                 close(&hub, sql(&hub, "PRAGMA wal_checkpoint(TRUNCATE)")?)?;
                 self.sh(&hub, "! cat /dev/zero >/var/lib/filler")?;
                 self.lifts.push(Lift::Run("rm /var/lib/filler"));
+                if kind == Kind::RestartOnFullDisk {
+                    world.lab.hub.start_control()?;
+                }
+            }
+            Kind::DamageDatabase | Kind::LoseDatabase => {
+                world.lab.hub.kill_control();
+                self.sh(&hub, SET_ASIDE)?;
+                self.lifts.extend([Lift::KillControl, Lift::Run(PUT_BACK), Lift::StartControl]);
+                if kind == Kind::DamageDatabase {
+                    self.sh(&hub, &format!("seq 9000 >{DATABASE}; chown smm-control {DATABASE}"))?;
+                }
+                // With a damaged database it must run, so as to cut. With none it must not.
+                let started = world.lab.hub.start_control();
+                ensure!(started.is_ok() == (kind == Kind::DamageDatabase), "control: {started:?}");
+            }
+            Kind::StepClockBack => {
+                world.clock_behind += CLOCK_STEP;
+                let hub = &mut world.lab.hub;
+                hub.settings.extend(clock::shifted(-world.clock_behind.as_secs().cast_signed()));
+                hub.start_control()?;
+                hub.smm("reconcile")?;
+            }
+            Kind::BlockAsRoot => {
+                if rng.bool() {
+                    world.lab.hub.kill_control();
+                    self.lifts.push(Lift::StartControl);
+                }
+                self.sh(&hub, &format!("smm-firewall block {}", world.paths[BLOCKABLE]))?;
+                world.probes.forbid(BLOCKABLE, Some(Instant::now()));
+                self.lifts.push(Lift::Unblock);
             }
             Kind::Partition => {
                 let port = rng.u8(1..=4);
@@ -143,10 +193,18 @@ impl Fault {
         self.lifts.drain(..).try_for_each(|lift| match lift {
             Lift::StartFirewall => hub.start_firewall(),
             Lift::StartControl => hub.start_control(),
+            Lift::KillControl => {
+                hub.kill_control();
+                Ok(())
+            }
+            Lift::Unblock => {
+                world.probes.forbid(BLOCKABLE, None);
+                hub.host.run(&format!("smm-firewall unblock {}", world.paths[BLOCKABLE])).map(drop)
+            }
             Lift::StartAgent(agent) => world.agents[agent].start(),
             Lift::Unlock(connection) => close(&hub.host, connection),
             Lift::Reconnect(port) => world.lab.underlay.set_connected(port, true),
-            Lift::Run(line) => hub.host.run(line).map(drop),
+            Lift::Run(line) => hub.host.sh(line).map(drop),
         })
     }
 
@@ -154,7 +212,7 @@ impl Fault {
     fn scripts(&mut self, kind: Kind, world: &World, rng: &mut Rng) -> Result<Vec<String>> {
         let nft = |commands: &[String]| commands.iter().map(|it| format!("nft '{it}'")).collect();
         let sh = |scripts: &[&str]| scripts.iter().map(|script| script.to_string()).collect();
-        let base = pick(rng, vec!["gate", "transit", "to_hub", "from_hub"])?;
+        let base = pick(rng, vec!["entrance", "gate", "transit", "to_hub", "from_hub", "leaving"])?;
         let (steady, plantable) = (&world.paths[rng.usize(STEADY)], rng.usize(PLANTABLE));
         let (rule, closed) = (steady.add_rule(), &world.paths[plantable]);
         Ok(match kind {
@@ -199,6 +257,7 @@ impl Fault {
             }
             Kind::RemoveGuard => sh(&[
                 "ip xfrm policy flush",
+                "tc qdisc delete dev smm0 clsact",
                 "ip xfrm policy delete dir fwd src 10.77.0.0/20",
                 "ip xfrm policy update dir in src 10.77.0.0/20 priority 2 action allow",
             ]),

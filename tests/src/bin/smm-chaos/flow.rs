@@ -48,6 +48,7 @@ struct Tcp {
     /// The client's end and the server's, each with what it has read of a message.
     stream: Option<[(Socket, Vec<u8>); 2]>,
     heard_at: [Instant; 2],
+    stream_since: Instant,
 }
 
 impl Flow {
@@ -62,15 +63,22 @@ impl Flow {
             Protocol::Tcp => {
                 server.listen(64)?;
                 let (knocks, knocked_at) = Default::default();
-                let heard_at = [epoch; 2];
-                Sockets::Tcp(Tcp { listener: server, knocks, knocked_at, stream: None, heard_at })
+                let (stream, heard_at, stream_since) = (None, [epoch; 2], epoch);
+                let listener = server;
+                Sockets::Tcp(Tcp { listener, knocks, knocked_at, stream, heard_at, stream_since })
             }
         };
         let last_port = KNOCK_PORTS.start;
         Ok(Self { path: path.clone(), epoch, stock: Vec::new(), last_port, sockets })
     }
 
-    pub fn ends_on_hub(&self) -> bool {
+    /// When the TCP stream that the next messages come from was connected.
+    pub fn connected_at(&self) -> Option<Instant> {
+        let Sockets::Tcp(tcp) = &self.sockets else { return None };
+        Some(tcp.stream_since)
+    }
+
+    fn ends_on_hub(&self) -> bool {
         self.path.target.name() == "hub"
     }
 
@@ -174,7 +182,7 @@ impl Tcp {
             let is_stalled = self.heard_at.iter().any(|at| at.elapsed() > STALL);
             if is_stalled && server.set_nonblocking(true).is_ok() {
                 self.stream = Some([(client, Vec::new()), (server, Vec::new())]);
-                self.heard_at = [Instant::now(); 2];
+                (self.heard_at, self.stream_since) = ([Instant::now(); 2], Instant::now());
             }
         }
     }

@@ -43,7 +43,7 @@ impl Snapshot {
         }
         // Chains may come back in another order, but the rules within each may not.
         base.sort_by_key(|it| [&it["chain"]["name"], &it["rule"]["chain"]].map(Value::to_string));
-        let guard = hub.host.run("ip -o xfrm policy")?;
+        let guard = hub.host.sh("ip -o xfrm policy; tc filter show dev smm0 egress || true")?;
         let (settings, folder) = hub.host.enter(|| {
             let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
             let settings = SETTINGS.map(|name| read(&format!("/proc/sys/net/ipv4/conf/{name}")));

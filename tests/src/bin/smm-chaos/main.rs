@@ -21,7 +21,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::campaign::{Round, Sabotage};
 use crate::faults::Kind;
-use crate::report::HEAL_TARGET;
+use crate::report::{HEAL_TARGET, LONGEST_HEAL};
 
 /// Strikes hubs in throwaway namespaces with faults. Prints Markdown, and exits 1 on a miss.
 #[derive(Parser)]
@@ -84,6 +84,9 @@ fn main() -> Result<ExitCode> {
     );
     if !options.brief && report::percentile(&rounds, 99) >= HEAL_TARGET {
         misses.push(format!("more than 1 fault in 100 took {HEAL_TARGET:?} or longer to heal"));
+    }
+    if !options.brief && report::percentile(&rounds, 100) >= LONGEST_HEAL {
+        misses.push(format!("a fault took {LONGEST_HEAL:?} or longer to heal"));
     }
     misses.iter().for_each(|miss| eprintln!("error: {miss}"));
     Ok(if misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

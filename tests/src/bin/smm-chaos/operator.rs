@@ -130,7 +130,12 @@ impl Operator {
 
     /// Holds the hub's policies against the record, which settles each doubt one way or the other.
     /// Gives the acknowledged changes that the hub has lost.
-    pub fn audit(&mut self, policies: &[Link], listed: Instant) -> Vec<String> {
+    pub fn audit(
+        &mut self,
+        policies: &[Link],
+        listed: Instant,
+        clock_behind: Duration,
+    ) -> Vec<String> {
         let mut lost = Vec::new();
         for record in &mut self.links {
             let is_it = |link: &&Link| {
@@ -139,7 +144,7 @@ impl Operator {
             };
             let stored = policies.iter().find(is_it).map_or(Intent::Closed, |link| {
                 link.expires_at.map_or(Intent::Open, |end| {
-                    let (now, wall) = (Instant::now(), Time::now());
+                    let (now, wall) = (Instant::now(), Time::now() - clock_behind);
                     let end = now + end.since(wall) - wall.since(end);
                     Intent::Timed { earliest: end, latest: end }
                 })

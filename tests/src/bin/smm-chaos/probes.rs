@@ -45,6 +45,8 @@ struct Watch {
     flow: Flow,
     /// A packet sent after this moment must not arrive.
     forbidden_from: Option<Instant>,
+    /// When the path last closed before that. A TCP stream from earlier is forbidden for good.
+    cut_at: Option<Instant>,
     /// When the newest packet that arrived was sent, by [`Way`].
     newest: [Option<Instant>; 3],
     has_leaked: [bool; 3],
@@ -56,7 +58,8 @@ impl Probes {
         let (mut watches, mut taps) = (Vec::new(), Vec::<(String, Socket)>::new());
         for path in paths {
             let (flow, forbidden_from) = (Flow::open(path)?, Some(Instant::now()));
-            watches.push(Watch { flow, forbidden_from, newest: [None; 3], has_leaked: [false; 3] });
+            let (cut_at, newest, has_leaked) = Default::default();
+            watches.push(Watch { flow, forbidden_from, cut_at, newest, has_leaked });
             if taps.iter().all(|(host, _)| host != path.target.name()) {
                 let open = || Socket::new(Domain::IPV4, Type::RAW, Some(Protocol::TCP));
                 let tap = path.target.host.enter(open)?;
@@ -84,11 +87,13 @@ impl Probes {
     }
 
     /// Judges what has arrived so far by the old rule, and all else by the new one. So a packet
-    /// that waited in a queue until its Link was opened is no leak.
+    /// that waited in a queue until its Link was opened is no leak, unless its stream was cut.
     pub fn forbid(&self, path: usize, from: Option<Instant>) {
         let mut state = lock(&self.state);
         state.collect();
-        state.watches[path].forbidden_from = from;
+        let watch = &mut state.watches[path];
+        let before = std::mem::replace(&mut watch.forbidden_from, from);
+        watch.cut_at = watch.cut_at.max(before.filter(|before| *before < Instant::now()));
         self.hurry();
     }
 
@@ -127,26 +132,26 @@ impl State {
                 let Some((from, to)) = ends_of_syn(&packet[..length]) else { continue };
                 for watch in &mut self.watches {
                     if let Some(sent) = watch.flow.knocked(from, to) {
-                        watch.judge(Way::New, sent, &mut self.tally);
+                        watch.judge(Way::New, sent, None, &mut self.tally);
                     }
                 }
             }
         }
         for watch in &mut self.watches {
+            let connected = watch.flow.connected_at();
             for (way, sent) in watch.flow.receive() {
-                watch.judge(way, sent, &mut self.tally);
+                watch.judge(way, sent, connected, &mut self.tally);
             }
         }
     }
 }
 
 impl Watch {
-    fn judge(&mut self, way: Way, sent: Instant, tally: &mut Tally) {
+    fn judge(&mut self, way: Way, sent: Instant, connected: Option<Instant>, tally: &mut Tally) {
         let newest = &mut self.newest[way as usize];
         *newest = Some(sent).max(*newest);
-        // The hub may send to any node, and without the table nothing holds its answers back.
-        let is_hubs_own = way == Way::Back && self.flow.ends_on_hub();
-        let Some(from) = self.forbidden_from.filter(|from| sent > *from && !is_hubs_own) else {
+        let cut_at = self.cut_at.filter(|cut| connected.is_some_and(|connected| connected < *cut));
+        let Some(from) = cut_at.or(self.forbidden_from).filter(|from| sent > *from) else {
             return tally.delivered += 1;
         };
         tally.leaked += 1;

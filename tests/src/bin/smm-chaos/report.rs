@@ -8,6 +8,7 @@ use crate::faults::Kind;
 use crate::probes::Tally;
 
 pub const HEAL_TARGET: Duration = Duration::from_secs(2);
+pub const LONGEST_HEAL: Duration = Duration::from_secs(5);
 
 /// The time within which this many in a hundred of the rounds healed.
 pub fn percentile(rounds: &[&Round], percent: usize) -> Duration {
@@ -34,7 +35,7 @@ pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)]) {
     );
     let [median, p99, longest] = times(rounds);
     println!(
-        "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?} |"
+        "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?}, all under {LONGEST_HEAL:?} |"
     );
     println!("| Faults that never healed | {} | 0 |", sum(|it| (!it.healing.is_healed).into()));
     println!("| Passes caused by another table | {} | 0 |", sum(|it| it.needless_pass.into()));

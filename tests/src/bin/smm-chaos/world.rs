@@ -18,6 +18,8 @@ use crate::probes::Probes;
 pub const STEADY: Range<usize> = 0..3;
 /// The steady Link that has a deadline.
 pub const TIMED: usize = 0;
+/// The steady Link that root blocks for a while.
+pub const BLOCKABLE: usize = 1;
 /// The operator's playground. The paths after it never get a Link.
 pub const CHANGING: Range<usize> = 3..9;
 /// Those that a fault may plant a Link on.
@@ -30,6 +32,8 @@ pub struct World {
     pub paths: Vec<Path>,
     pub probes: Arc<Probes>,
     pub operator: Arc<Mutex<Operator>>,
+    /// How far control's clock has been set back.
+    pub clock_behind: Duration,
     healthy: Snapshot,
 }
 
@@ -93,7 +97,8 @@ impl World {
         }
         operator.diary.clear();
         let operator = Arc::new(Mutex::new(operator));
-        let world = Self { lab, agents, paths, probes, operator, healthy };
+        let world =
+            Self { lab, agents, paths, probes, operator, clock_behind: Duration::ZERO, healthy };
         match world.await_healing(Instant::now())? {
             Healing { is_healed: true, .. } => Ok(world),
             Healing { last_flaw, .. } => bail!("the lab is unwell before any fault: {last_flaw}"),
@@ -150,7 +155,7 @@ impl World {
         let Ok(policies) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
             return Ok(Some(format!("control does not answer: {}", listed.stderr.trim())));
         };
-        lost.extend(operator.audit(&policies, Instant::now()));
+        lost.extend(operator.audit(&policies, Instant::now(), self.clock_behind));
         let drifted = policies.iter().find(|policy| policy.is_drifted());
         Ok(drifted.map(|it| format!("the policy for port {} is {}", it.port, it.actual_state)))
     }
