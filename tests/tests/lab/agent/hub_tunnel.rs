@@ -1,15 +1,15 @@
 //! The hub's `smm0`: made anew, kept from its port, and read while it changes.
 
+use std::io;
 use std::net::UdpSocket;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use smm_lab::probe::ping;
 use smm_lab::{Hub, Lab, NODES_FILE, eventually, slowed};
-use smm_model::PublicKey;
-use smm_wireguard::device::{PeerUpdate, Update};
+use smm_wireguard::device::{self, PeerUpdate, Update};
 
 const TAKEN: &str = "another program holds the WireGuard port 51820/udp";
 
@@ -65,7 +65,7 @@ fn a_taken_port_is_named_and_used_once_it_is_free() -> Result<()> {
     let (_agent, a) = lab.add_agent("a")?;
     lab.hub.host.run("smm-control init --endpoint hub.example.test")?;
     let (remove, swap) = ("ip link delete smm0", "wg set smm0 listen-port 9");
-    for (lose, then) in [(remove, "true"), (swap, "wg set smm0 listen-port 51820")] {
+    for (lose, then) in [(remove, "wg show"), (swap, "wg set smm0 listen-port 51820")] {
         lab.hub.kill_firewall();
         lab.hub.host.run(lose)?;
         let holder = lab.hub.host.bind(|| UdpSocket::bind("0.0.0.0:51820"))?;
@@ -91,15 +91,24 @@ fn peers_that_change_while_they_are_listed_are_listed_again() -> Result<()> {
     lab.hub.host.write(NODES_FILE, &(0..1000).map(record).collect::<String>())?;
     lab.hub.start_firewall()?;
     lab.hub.kill_firewall();
-    let key: PublicKey = format!("{:042}A=", 7).parse()?;
     let (host, is_over) = (&lab.hub.host, AtomicBool::new(false));
+    let peers = host.enter(|| device::read().map_err(io::Error::other))?.context("no smm0")?.peers;
+    let keys = Vec::from_iter(peers.keys().copied());
+    // Each change is one message that leaves all 1,000 in place, and moves some to the list's end.
+    let renew = |keys: &[_]| {
+        let again = |key: &_| {
+            let allowed = peers[key].allowed.first().copied();
+            PeerUpdate { key: *key, allowed, endpoint: None, keepalive: None }
+        };
+        let peers = keys.iter().map(again).collect();
+        Update { remove: keys.to_vec(), peers, ..Update::default() }.apply()
+    };
     let churn = || {
-        let peer = PeerUpdate { key, allowed: None, endpoint: None, keepalive: Some(0) };
-        let update = Update { peers: vec![peer], ..Update::default() };
+        let mut batches = keys.chunks(250).cycle();
         while !is_over.load(Ordering::Relaxed) {
             let burst = Instant::now();
-            while burst.elapsed() < Duration::from_millis(900) {
-                update.apply().map_err(std::io::Error::other)?;
+            for batch in batches.by_ref().take_while(|_| burst.elapsed() < Duration::from_secs(1)) {
+                renew(batch).map_err(io::Error::other)?;
             }
             thread::sleep(slowed(Duration::from_millis(50)));
         }
@@ -107,7 +116,7 @@ fn peers_that_change_while_they_are_listed_are_listed_again() -> Result<()> {
     };
     thread::scope(|scope| {
         let churning = scope.spawn(|| host.enter(churn));
-        let said: Result<Vec<_>> = (0..8).map(|_| host.attempt("smm-firewall status")).collect();
+        let said: Result<Vec<_>> = (0..10).map(|_| host.attempt("smm-firewall status")).collect();
         is_over.store(true, Ordering::Relaxed);
         said?.iter().for_each(|it| assert!(it.stdout.contains("peers: 1000"), "{it:?}"));
         churning.join().expect("the churn panicked")
