@@ -12,7 +12,7 @@ use smm_client::{Client, Error};
 use smm_model::api::{AccessRequest, AskAccess, RenewRequests, Renewed};
 use tokio::net::UnixStream;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use super::hub::call;
@@ -20,6 +20,7 @@ use super::session::Session;
 use crate::local::{Line, PATIENCE, Progress, Wish};
 
 const RETRY: Duration = Duration::from_secs(1);
+const REST_PER_LEASE: Duration = Duration::from_millis(2);
 const MAX_GROUPS: usize = 1024;
 
 /// Ends when the request does, or when the user hangs up, which gives a lease up.
@@ -133,7 +134,10 @@ pub async fn renew(session: Rc<Session>) {
                 RETRY
             }
         };
-        let _ = timeout(pause, session.renewal_due.notified()).await;
+        // Each job that starts or ends asks for a renewal of all, so a crowd's are gathered.
+        let rest = (REST_PER_LEASE * body.ids.len() as u32).min(pause);
+        sleep(rest).await;
+        let _ = timeout(pause - rest, session.renewal_due.notified()).await;
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Aim(Option<Pointed>);
 /// Where the peer was last pointed.
 struct Pointed {
     at: SocketAddr,
+    /// When it was pointed there, or last answered.
     since: Instant,
     /// The last handshake while it still pointed there.
     handshake: Option<Time>,
@@ -39,7 +40,12 @@ impl Aim {
         let wanted = SocketAddr::new(*addresses.first()?, port);
         let (is_there, handshake) = (hub.endpoint == Some(wanted), hub.last_handshake);
         match &mut self.0 {
-            Some(last) if last.at == wanted && is_there => last.handshake = handshake,
+            Some(last) if last.at == wanted && is_there => {
+                last.handshake = handshake;
+                if is_alive {
+                    last.since = Instant::now();
+                }
+            }
             // The hub itself spoke from elsewhere, as after a restore, and its name has yet to follow.
             Some(last) if last.at == wanted && is_alive && handshake > last.handshake => {
                 return None;

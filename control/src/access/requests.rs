@@ -196,12 +196,11 @@ fn require_pending(db: &Db<'_>, request: &AccessRequest) -> Result<()> {
 }
 
 fn require_room(db: &Db<'_>, source: &NodeId, is_granted: bool) -> Result<()> {
-    let open = db.open_requests(Some(source))?;
-    let pending = open.iter().filter(|request| request.state == RequestState::Pending).count();
+    let (open, pending) = db.count_open_and_pending_requests(source)?;
     let recent = db.count_requests_since(source, db.now - Duration::from_hours(1))?;
     let limits = [
         (if is_granted { 0 } else { pending }, MAX_PENDING_REQUESTS, "waiting for a person"),
-        (open.len(), MAX_OPEN_REQUESTS, "waiting or approved"),
+        (open, MAX_OPEN_REQUESTS, "waiting or approved"),
         (recent, MAX_REQUESTS_AN_HOUR, "from the last hour"),
     ];
     match limits.into_iter().find(|(count, most, _)| count >= most) {

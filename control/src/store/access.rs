@@ -80,6 +80,12 @@ impl Db<'_> {
         Ok(self.one(sql, (source.as_str(), since.millis()), |row| row.get(0))?.unwrap_or(0))
     }
 
+    pub fn count_open_and_pending_requests(&self, source: &NodeId) -> Result<(usize, usize)> {
+        let sql = "SELECT count(*), count(*) FILTER (WHERE state = 'pending')
+                   FROM requests INDEXED BY requests_open WHERE open AND source = ?1";
+        Ok(self.one(sql, [source.as_str()], |row| row.try_into())?.unwrap_or_default())
+    }
+
     pub fn count_open_requests(&self, state: RequestState) -> Result<usize> {
         let sql =
             "SELECT count(*) FROM requests INDEXED BY requests_open WHERE open AND state = ?1";
