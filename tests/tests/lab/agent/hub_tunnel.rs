@@ -110,7 +110,7 @@ fn peers_that_change_while_they_are_listed_are_listed_again() -> Result<()> {
             for batch in batches.by_ref().take_while(|_| burst.elapsed() < Duration::from_secs(1)) {
                 renew(batch).map_err(io::Error::other)?;
             }
-            thread::sleep(slowed(Duration::from_millis(50)));
+            thread::sleep(slowed(Duration::from_millis(200)));
         }
         Ok(())
     };
