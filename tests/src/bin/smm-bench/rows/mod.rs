@@ -1,6 +1,7 @@
 //! What is measured. A row is a function that gives lines of the table, and an entry in [`ROWS`].
 
 mod agents;
+mod busy;
 mod changes;
 mod footprint;
 mod packets;
@@ -21,6 +22,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("status", passes::beside_status_calls),
     ("history", passes::over_history),
     ("disable", changes::disable),
+    ("busy", busy::disable),
     ("add", changes::add),
     ("flush", changes::flush),
     ("plan", plans::plan),
