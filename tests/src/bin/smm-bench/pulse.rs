@@ -65,13 +65,14 @@ impl Pulse {
         }
     }
 
-    /// When the last datagram arrived, on a Link that was said to be closed at `closed`.
-    pub fn last(&self, closed: Instant) -> Result<Instant> {
+    /// When the last datagram arrived, on a Link that was said to be closed at `closed`. On a busy
+    /// machine none may have come since the one that showed the stream to be live.
+    pub fn last(&self, closed: Instant) -> Result<Option<Instant>> {
         let mut last = None;
         while let Ok((sent, arrived)) = self.arrivals.recv_timeout(QUIET) {
             ensure!(sent < closed, "a disabled Link still carries data");
             last = Some(arrived);
         }
-        last.context("the stream was not live")
+        Ok(last)
     }
 }

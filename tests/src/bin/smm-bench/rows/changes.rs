@@ -31,7 +31,7 @@ impl<'a> Switch<'a> {
         let start = Instant::now();
         self.mesh.lab.hub.smm(&format!("link disable {}", self.mesh.udp))?;
         let end = Instant::now();
-        Ok([self.pulse.last(end)?, end].map(|moment| millis(moment - start)))
+        Ok([self.pulse.last(end)?.unwrap_or(start), end].map(|moment| millis(moment - start)))
     }
 
     /// Milliseconds to the first byte.
