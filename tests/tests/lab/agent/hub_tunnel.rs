@@ -75,6 +75,7 @@ fn a_taken_port_is_named_and_used_once_it_is_free() -> Result<()> {
             let said = lab.hub.host.attempt(command)?;
             assert!(!said.succeeded() && said.stdout.contains(TAKEN), "{said:?}");
         }
+        assert!(lab.hub.host.attempt("smm status")?.stdout.contains(TAKEN));
         assert!(!ping(&a, &lab.hub.node)?);
         drop(holder);
         eventually("the tunnel is back", || ping(&a, &lab.hub.node))?;
