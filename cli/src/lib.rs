@@ -193,7 +193,7 @@ async fn run_logged_in(
     session: &Session,
     json: bool,
 ) -> Result<(), Failure> {
-    let client = session.credentials.client()?;
+    let client = session.credentials.operator_client()?;
     let is_endless = matches!(&command, HubCommand::Events(events) if events.follow);
     let work = command.run(&client, Some(session), json);
     if is_endless {

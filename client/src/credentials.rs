@@ -6,12 +6,13 @@ use std::net::IpAddr;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
+use rustls::ClientConfig;
 use serde::{Deserialize, Serialize};
 use smm_model::Time;
-use smm_model::api::{Certificate, Renew};
+use smm_model::api::{Certificate, OPERATOR_ALPN, Renew};
 use smm_model::code::Code;
 
-use crate::{Client, Error};
+use crate::{Client, Error, tls};
 
 /// All that is needed to call a hub. Store it where only its owner can read it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,13 +35,20 @@ impl Credentials {
 
     /// For one who knows where the hub is, and so needs no DNS.
     pub fn client_at(&self, addresses: &[IpAddr]) -> Result<Client, Error> {
-        let identity = format!("{}{}", self.private_key_pem.0, self.certificate.certificate_pem);
-        Client::tls_at(
-            addresses,
-            &self.url,
-            &self.certificate.certificate_authority_pem,
-            Some(&identity),
-        )
+        Client::tls(addresses, &self.url, self.tls_config()?)
+    }
+
+    /// A client that the hub serves apart from the agents, so that it never waits for a burst of them.
+    pub fn operator_client(&self) -> Result<Client, Error> {
+        let mut config = self.tls_config()?;
+        config.alpn_protocols.push(OPERATOR_ALPN.into());
+        Client::tls(&[], &self.url, config)
+    }
+
+    fn tls_config(&self) -> Result<ClientConfig, Error> {
+        let Certificate { certificate_pem, certificate_authority_pem, .. } = &self.certificate;
+        let identity = (self.private_key_pem.0.as_str(), certificate_pem.as_str());
+        tls::config(tls::certificate(certificate_authority_pem)?, Some(identity))
     }
 
     /// Whether the code comes from the hub that these credentials are for.
@@ -90,12 +98,7 @@ impl fmt::Debug for TlsKey {
 impl Client {
     /// Talks, with no identity, to the hub that made a code.
     pub fn for_code(code: &Code) -> Result<Self, Error> {
-        let body = STANDARD.encode(&code.authority);
-        Self::tls(
-            &code.url,
-            &format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"),
-            None,
-        )
+        Self::tls(&[], &code.url, tls::config(code.authority[..].into(), None)?)
     }
 }
 

@@ -4,6 +4,7 @@ mod answer;
 mod credentials;
 mod error;
 mod lines;
+mod tls;
 
 pub use answer::Answer;
 pub use credentials::{Credentials, TlsKey};
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LINK};
 use reqwest::{ClientBuilder, RequestBuilder, Response, Url};
+use rustls::ClientConfig;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -51,26 +53,11 @@ impl Client {
         Self::new(builder, base, Place::Socket(socket.into()))
     }
 
-    /// Trusts this CA and no other. `identity` is a private key and its certificate, in PEM.
-    pub fn tls(url: &str, authority_pem: &str, identity: Option<&str>) -> Result<Self, Error> {
-        Self::tls_at(&[], url, authority_pem, identity)
-    }
-
     /// Given any addresses, it connects to those and makes no name lookup.
-    fn tls_at(
-        addresses: &[IpAddr],
-        url: &str,
-        authority_pem: &str,
-        identity: Option<&str>,
-    ) -> Result<Self, Error> {
+    fn tls(addresses: &[IpAddr], url: &str, config: ClientConfig) -> Result<Self, Error> {
         use credentials::unusable;
-        let authority =
-            reqwest::Certificate::from_pem(authority_pem.as_bytes()).map_err(unusable)?;
-        let mut builder = reqwest::Client::builder().https_only(true).tls_certs_only([authority]);
-        if let Some(pem) = identity {
-            builder =
-                builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).map_err(unusable)?);
-        }
+        let mut builder =
+            reqwest::Client::builder().https_only(true).tls_backend_preconfigured(config);
         let base = Url::parse(url).map_err(unusable)?;
         if let Some(name) = base.domain().filter(|_| !addresses.is_empty()) {
             let addresses: Vec<SocketAddr> =
@@ -146,8 +133,7 @@ impl Client {
 
     fn new(builder: ClientBuilder, base: Url, place: Place) -> Result<Self, Error> {
         // This fails only when a provider is installed already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = tls::provider().install_default();
         let http = builder
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())

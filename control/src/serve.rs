@@ -31,15 +31,16 @@ pub fn run(settings: Settings) -> Result<()> {
     let metrics = Metrics::open(&settings.data_folder, Arc::new(SystemClock));
     let is_new = store.read(|db| db.has_identities()).is_ok_and(|has_any| !has_any);
     let authority = Authority::open(&settings.data_folder, is_new, Time::now())?;
-    // TLS has a thread to itself, so that a flood of handshakes delays neither the socket nor the helper.
+    // A burst of agents must not delay a remote operator. Anybody can claim to be one, so neither
+    // shares a thread with the socket and the helper.
     let start =
         || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let (runtime, remote) = (start()?, start()?);
+    let (runtime, operators, agents) = (start()?, start()?, start()?);
     let _within = runtime.enter();
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let port = remote.block_on(async { listen::tls::bind(&settings) })?;
-    let scrapes = settings.metrics_listen.map(|at| remote.block_on(listen::metrics::bind(at)));
+    let port = operators.block_on(async { listen::tls::bind(&settings) })?;
+    let scrapes = settings.metrics_listen.map(|at| agents.block_on(listen::metrics::bind(at)));
     let scrapes = scrapes.transpose()?;
     let socket = listen::socket::bind(&settings.socket)?;
 
@@ -48,13 +49,13 @@ pub fn run(settings: Settings) -> Result<()> {
         Reconciler::start(store.clone(), folder.clone(), helper, settings.pass_interval)?;
     let hub = Hub::new(Parts { settings, store, metrics, authority, reconciler, folder, mesh });
     let router = api::router(&hub)?;
-    remote.block_on(listen::console::start(hub.clone(), router.clone()));
+    operators.block_on(listen::console::start(hub.clone(), router.clone()));
     runtime.spawn(listen::socket::server(socket, router.clone()));
-    remote.spawn(listen::tls::server(port, hub.clone(), router)?);
+    operators.spawn(listen::tls::server(port, hub.clone(), router, agents.handle().clone())?);
     if let Some(listener) = scrapes {
-        remote.spawn(listen::metrics::server(listener, api::metrics::alone(&hub)));
+        agents.spawn(listen::metrics::server(listener, api::metrics::alone(&hub)));
     }
-    remote.spawn(heap::keep_trimmed());
+    agents.spawn(heap::keep_trimmed());
     runtime.spawn(orders::run(hub.clone()));
     runtime.spawn(recover(hub.clone()));
     runtime.spawn(keep_house(hub.clone()));

@@ -67,8 +67,10 @@ impl<K: Ord> Seat<K> {
     /// Runs `work` until it ends or the seat is lost.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
-            value = work => Some(value),
+            // Work that lost its seat while it waited for a thread is never begun.
+            biased;
             _ = &mut self.evicted => None,
+            value = work => Some(value),
         }
     }
 }

@@ -16,20 +16,21 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{
-    ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
+    Acceptor, ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
 };
 use rustls::sign::CertifiedKey;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
 };
 use smm_model::Time;
-use smm_model::api::Role;
+use smm_model::api::{OPERATOR_ALPN, Role};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 use uuid::Uuid;
 
-use super::seats::Seats;
+use super::seats::{Seat, Seats};
 use super::{ACCEPT_PAUSE, Connection, HEAD_TIMEOUT, names, serve};
 use crate::hub::Hub;
 use crate::identity::Proof;
@@ -48,7 +49,8 @@ const SERVER_RENEWAL: Duration = Duration::from_hours(24 * 10);
 struct Gate {
     hub: Hub,
     router: Router,
-    acceptor: TlsAcceptor,
+    config: Arc<ServerConfig>,
+    agents_thread: Handle,
     strangers: Arc<Seats<IpAddr>>,
     nodes: Arc<Seats<Uuid>>,
     operators: Arc<Seats<Uuid>>,
@@ -82,9 +84,16 @@ pub fn bind(settings: &Settings) -> Result<TcpListener> {
     bind().with_context(|| format!("cannot listen on {address}"))
 }
 
-pub fn server(listener: TcpListener, hub: Hub, router: Router) -> Result<impl Future<Output = ()>> {
+/// Serves those who say that they are operators where it runs, and all others on `agents_thread`.
+pub fn server(
+    listener: TcpListener,
+    hub: Hub,
+    router: Router,
+    agents_thread: Handle,
+) -> Result<impl Future<Output = ()>> {
     let gate = Arc::new(Gate {
-        acceptor: Arc::new(config(&hub)?).into(),
+        config: Arc::new(config(&hub)?),
+        agents_thread,
         hub,
         router,
         strangers: Seats::new(STRANGERS, STRANGERS),
@@ -95,7 +104,7 @@ pub fn server(listener: TcpListener, hub: Hub, router: Router) -> Result<impl Fu
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
-                    drop(tokio::spawn(gate.clone().admit(stream, origin(peer.ip()))))
+                    drop(tokio::spawn(gate.clone().choose_thread(stream, origin(peer.ip()))))
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
@@ -104,9 +113,34 @@ pub fn server(listener: TcpListener, hub: Hub, router: Router) -> Result<impl Fu
 }
 
 impl Gate {
-    async fn admit(self: Arc<Self>, stream: TcpStream, origin: IpAddr) -> Option<()> {
-        let mut seat = self.strangers.take(origin);
-        let handshake = Box::pin(timeout(HEAD_TIMEOUT, self.acceptor.accept(stream)));
+    /// Reading a hello costs little beside the handshake that follows.
+    async fn choose_thread(self: Arc<Self>, stream: TcpStream, origin: IpAddr) -> Option<()> {
+        let (mut seat, deadline) = (self.strangers.take(origin), Instant::now() + HEAD_TIMEOUT);
+        let hello = timeout_at(deadline, LazyConfigAcceptor::new(Acceptor::default(), stream));
+        let StartHandshake { accepted, io, .. } = seat.during(Box::pin(hello)).await?.ok()?.ok()?;
+        let offered = accepted.client_hello().alpn();
+        let thread = match offered.into_iter().flatten().any(|name| name == OPERATOR_ALPN) {
+            true => Handle::current(),
+            false => self.agents_thread.clone(),
+        };
+        // The thread that serves a socket must also be the one that polls it.
+        let _within = thread.enter();
+        let stream = TcpStream::from_std(io.into_std().ok()?).ok()?;
+        let hello = Box::new(StartHandshake::from_parts(accepted, stream));
+        thread.spawn(self.admit(hello, origin, seat, deadline));
+        Some(())
+    }
+
+    async fn admit(
+        self: Arc<Self>,
+        hello: Box<StartHandshake<TcpStream>>,
+        origin: IpAddr,
+        mut seat: Seat<IpAddr>,
+        deadline: Instant,
+    ) -> Option<()> {
+        // `into_stream` already signs, so it too waits until the seat is seen to be held.
+        let handshake = async { hello.into_stream(self.config.clone()).await };
+        let handshake = Box::pin(timeout_at(deadline, handshake));
         let stream = Box::new(seat.during(handshake).await?.ok()?.ok()?);
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let presented = certificate.and_then(|certificate| Presented::read(certificate));

@@ -34,6 +34,8 @@ use uuid::Uuid;
 pub const MAX_REASON: usize = 500;
 /// The most rows in one page of a list.
 pub const MAX_PAGE: u32 = 10_000;
+/// A client that offers this ALPN protocol is served apart from the agents. It proves nothing.
+pub const OPERATOR_ALPN: &[u8] = b"smm-operator";
 
 /// An error, as RFC 9457 shapes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use smm_lab::api::{Api, Connection, keyed};
 use smm_lab::probe::Stream;
-use smm_lab::{HUB_NAME, Lab, PATIENCE, eventually};
+use smm_lab::{HUB_NAME, Lab, PATIENCE, eventually, slowed};
+use smm_model::api::OPERATOR_ALPN;
 
 const IDLE_CLIENTS: usize = 200;
 const FLOOD_ROUNDS: usize = 200;
@@ -92,5 +93,20 @@ fn a_disable_goes_through_while_bad_clients_are_refused() -> Result<()> {
         client.set_read_timeout(Some(PATIENCE))?;
         client.read_to_end(&mut Vec::new()).context("a silent client was kept")?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_stranger_who_claims_to_be_an_operator_stays_a_stranger() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let desk = lab.add_host("desk")?;
+    // The client ends only when the hub closes the idle connection.
+    let answer = desk.sh(&format!(
+        r"printf 'GET /api/v1/control/links HTTP/1.1\r\nHost: hub\r\n\r\n' |
+          timeout {} openssl s_client -quiet -ignore_unexpected_eof -alpn {} -connect {HUB_NAME}:7443",
+        slowed(PATIENCE).as_secs(),
+        str::from_utf8(OPERATOR_ALPN)?
+    ))?;
+    assert!(answer.starts_with("HTTP/1.1 401"), "{answer}");
     Ok(())
 }

@@ -15,24 +15,35 @@ use crate::report::{Line, Samples, Target, grouped, millis, rounds, timed};
 
 /// Long enough for a burst to be under way, and far shorter than one.
 const HEAD_START: Duration = Duration::from_millis(100);
+const REMOTE_SMM: &str = "env SMM_CONFIG_DIR=/tmp/login smm";
 const WEEK: Duration = Duration::from_hours(7 * 24);
 
 pub fn heartbeats(bench: &Bench) -> Result<Vec<Line>> {
     let [_, medium, large] = bench.size.links;
     let (large, medium) = (bench.meshes.with(large)?, bench.meshes.with(medium)?);
-    let [all, some, last, end, quiet_last, quiet_end] = rounds(bench.size.few, "ms", || {
-        let (all, some) = (burst(&large, || Ok(()))?.0, burst(&medium, || Ok(()))?.0);
+    let (hub, desk) = (&large.lab.hub, &large.udp.source.host);
+    desk.install("smm", "/run/lab/bin/smm")?;
+    desk.write("/tmp/code", &hub.smm("operator add remote")?)?;
+    desk.sh(&format!("{REMOTE_SMM} login </tmp/code"))?;
+    let disables = |host, smm| -> Result<[f64; 4]> {
         let switch = Switch::new(&large)?;
-        let [quiet_last, quiet_end] = switch.off()?;
+        let [quiet_last, quiet_end] = switch.off_from(host, smm)?;
         switch.on()?;
         let (length, [last, end]) = burst(&large, || {
             thread::sleep(HEAD_START);
-            switch.off()
+            switch.off_from(host, smm)
         })?;
         let is_brief = large.fleet.agents.len() < 100;
         ensure!(is_brief || length > millis(HEAD_START) + last, "the burst ended before the cut");
-        switch.on().map(|_| [all, some, last, end, quiet_last, quiet_end])
-    })?;
+        switch.on().map(|_| [last, end, quiet_last, quiet_end])
+    };
+    let [all, some, last, end, quiet_last, quiet_end, remote, quiet_remote] =
+        rounds(bench.size.few, "ms", || {
+            let (all, some) = (burst(&large, || Ok(()))?.0, burst(&medium, || Ok(()))?.0);
+            let [last, end, quiet_last, quiet_end] = disables(&hub.host, "smm")?;
+            let [remote, _, quiet_remote, _] = disables(desk, REMOTE_SMM)?;
+            Ok([all, some, last, end, quiet_last, quiet_end, remote, quiet_remote])
+        })?;
     let (many, fewer) = (large.fleet.agents.len(), medium.fleet.agents.len());
     Ok(vec![
         Line::new(format!("{} agents connect and report at once, none lost", grouped(many)), all)
@@ -44,6 +55,9 @@ pub fn heartbeats(bench: &Bench) -> Result<Vec<Line>> {
             .beside("no burst", quiet_last)
             .target(Target::AllUnder(250.0)),
         Line::new("The same, until the command returns", end).beside("no burst", quiet_end),
+        Line::new("A disable meanwhile by a remote `smm`, to the last byte", remote)
+            .beside("no burst", quiet_remote)
+            .target(Target::AllUnder(250.0)),
     ])
 }
 

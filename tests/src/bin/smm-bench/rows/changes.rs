@@ -28,8 +28,13 @@ impl<'a> Switch<'a> {
 
     /// Milliseconds to the last byte, and to the command's end.
     pub fn off(&self) -> Result<[f64; 2]> {
+        self.off_from(&self.mesh.lab.hub.host, "smm")
+    }
+
+    /// As [`Self::off`], where the command line `smm` calls the hub from this host.
+    pub fn off_from(&self, host: &Host, smm: &str) -> Result<[f64; 2]> {
         let start = Instant::now();
-        self.mesh.lab.hub.smm(&format!("link disable {}", self.mesh.udp))?;
+        host.run(&format!("{smm} link disable {}", self.mesh.udp))?;
         let end = Instant::now();
         Ok([self.pulse.last(end)?.unwrap_or(start), end].map(|moment| millis(moment - start)))
     }
