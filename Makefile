@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell test test-console test-kernel lint lab-packages
+.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell test test-console test-kernel test-power test-upgrade lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -45,6 +45,24 @@ test-kernel: lab-packages
 	cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/tests/vm/run"]' \
 		test --workspace --locked --test lab -- $(TESTS)
 
+# CUTS is how often the power fails. SEED repeats the changes of a run.
+test-power: lab-packages
+	@scripts/install-packages e2fsprogs
+	cargo build --workspace --locked --all-targets
+	tests/vm/cut-power $(TARGET)/debug "$(CUTS)" "$(SEED)"
+
+# The last release. Its programs are built once, and kept.
+RELEASED = target/released/d6b33031206d3ba2530222012643003af19c5be3
+
+$(RELEASED):
+	@scripts/install-packages git
+	scripts/build-released $(@F) $@
+
+test-upgrade: lab-packages
+	cargo build --workspace --locked --all-targets
+	@$(MAKE) --no-print-directory $(RELEASED)
+	SMM_BIN_DIR="$(CURDIR)/$(RELEASED)" $(CARGO_LAB) test --workspace --locked --test upgrade -- $(TESTS)
+
 fuzz:
 	@scripts/install-packages g++ libc6-dev
 	fuzz/run $(TARGETS)
@@ -68,7 +86,8 @@ $(EXPORTER) $(PROMTOOL):
 lint: $(NODE_MODULES)
 	@scripts/install-packages gcc libc6-dev shellcheck
 	cargo fmt --all --check
-	cargo clippy --workspace --locked --all-targets --test browser -- -D warnings
+	cargo clippy --workspace --locked --all-targets -- -D warnings
+	cargo clippy --workspace --locked --test browser --test upgrade -- -D warnings
 	scripts/check-shell
 	cd console && npm run --silent lint
 

@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, panic, thread};
@@ -160,8 +160,19 @@ impl Host {
 
     /// Copies one of the built smm programs in, since its own folder may be closed to other users.
     pub fn install(&self, program: &str, destination: &str) -> Result<()> {
-        let source = program_folder()?.join(program);
-        let file = File::open(&source).with_context(|| {
+        let folder = env::var_os("SMM_BIN_DIR").map_or_else(cargo_folder, |it| Ok(it.into()))?;
+        self.copy_in(&folder.join(program), destination)
+    }
+
+    /// Installs the program that cargo has built, whatever `SMM_BIN_DIR` says. As with dpkg, a
+    /// process that runs the former one goes on.
+    pub fn upgrade(&self, program: &str, destination: &str) -> Result<()> {
+        self.copy_in(&cargo_folder()?.join(program), &format!("{destination}.new"))?;
+        self.run(&format!("mv {destination}.new {destination}")).map(drop)
+    }
+
+    fn copy_in(&self, source: &Path, destination: &str) -> Result<()> {
+        let file = File::open(source).with_context(|| {
             format!("cannot open {source:?}; run `cargo build --workspace` or set SMM_BIN_DIR")
         })?;
         let copy = format!("cat >{destination}; chmod 755 {destination}");
@@ -236,10 +247,7 @@ fn on_spare_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|p| panic::resume_unwind(p))
 }
 
-fn program_folder() -> Result<PathBuf> {
-    if let Some(folder) = env::var_os("SMM_BIN_DIR") {
-        return Ok(folder.into());
-    }
+fn cargo_folder() -> Result<PathBuf> {
     let mut folder = env::current_exe()?;
     folder.pop();
     if folder.ends_with("deps") {

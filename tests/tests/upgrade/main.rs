@@ -1,0 +1,142 @@
+//! An upgrade from the last release, whose programs `SMM_BIN_DIR` names, to those that cargo has built.
+
+mod scene;
+
+use std::time::Instant;
+
+use anyhow::Result;
+use smm_lab::probe::{Connection, End, Protocol, Stream, expect_closed, expect_open};
+
+use scene::Scene;
+
+/// Gives the streams, one on each open path, that ran while the hub was upgraded.
+fn streams_across_upgrade(scene: &mut Scene) -> Result<Vec<Stream>> {
+    let streams = Stream::open_all(&scene.open)?;
+    let silent = Connection::open(&scene.open[0])?;
+    scene.unpack()?;
+    // The former daemons now run the new helper.
+    scene.lab.hub.smm("reconcile")?;
+    scene.restart()?;
+    scene.expect_healthy()?;
+    silent.expect_heard(End::Server).map(|()| streams)
+}
+
+#[test]
+fn streams_go_on_and_tcp_loses_nothing() -> Result<()> {
+    let mut scene = Scene::new()?;
+    streams_across_upgrade(&mut scene)?.into_iter().try_for_each(|stream| {
+        match stream.path.protocol {
+            Protocol::Tcp => stream.expect_no_loss(),
+            Protocol::Udp => stream.expect_flowing(),
+        }
+    })
+}
+
+/// Linux stops an interface for some milliseconds to attach a qdisc, and the last release had none.
+#[test]
+fn no_step_but_attaching_the_qdisc_drops_a_packet() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.lab.hub.host.run("tc qdisc add dev smm0 clsact")?;
+    streams_across_upgrade(&mut scene)?.into_iter().try_for_each(Stream::expect_no_loss)
+}
+
+#[test]
+fn streams_lose_nothing_in_the_agents_upgrade() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.upgrade_hub()?;
+    let streams = Stream::open_all(&scene.open)?;
+    scene.upgrade_agent()?;
+    streams.into_iter().try_for_each(Stream::expect_no_loss)
+}
+
+#[test]
+fn all_that_was_stored_is_whole_and_can_be_used() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let (before, timed) = (scene.stored()?, scene.open[4].clone());
+    scene.upgrade_hub()?;
+    scene.expect_whole(&before)?;
+    let hub = &scene.lab.hub;
+    let left = hub.element(&timed)?.and_then(|element| element["expires"].as_u64());
+    assert!(matches!(left, Some(3000..3600)), "{left:?}");
+
+    hub.smm("apply /tmp/plan")?;
+    expect_open(std::slice::from_ref(&scene.planned))?;
+    expect_closed(&scene.closed)?;
+    hub.smm("link release peer build 7002")?;
+    hub.smm("node release suspect")?;
+    expect_open(&scene.closed[1..])?;
+
+    assert!(scene.remote("alice", "whoami", "")?.success()?.contains("alice"));
+    scene.peer.host.upgrade("smm", "/run/lab/bin/smm")?;
+    scene.remote("alice", &format!("link disable {timed}"), "")?.success()?;
+    expect_closed(&[timed])?;
+    scene.remote("bob", "login", &scene.unused_code)?.success().map(drop)
+}
+
+#[test]
+fn an_agent_works_before_and_after_its_own_upgrade() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let granted = [scene.build.tcp(&scene.peer, 22)];
+    scene.upgrade_hub()?;
+    scene.lab.hub.expect_report("build")?;
+    expect_open(&granted)?;
+    scene.finish_job()?;
+    expect_closed(&granted)?;
+    scene.agent.attempt("with peer 22 --for 1m -- true")?.success()?;
+
+    scene.upgrade_agent()?;
+    scene.agent.attempt("with peer 22 --for 1m -- true")?.success()?;
+    assert!(scene.agent.attempt("doctor")?.stdout.contains("ok     guard"));
+    assert_eq!(scene.build.host.resolve("peer.smm")?, Some(scene.peer.address));
+    expect_open(&scene.open)
+}
+
+#[test]
+fn a_disable_is_final_for_a_connection_from_before() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let paths = [scene.peer.tcp(&scene.build, 5000), scene.peer.tcp(&scene.lab.hub.node, 5000)];
+    let pairs = paths.iter().flat_map(|path| End::BOTH.map(|first| (path, first)));
+    let connections = pairs.map(|(path, first)| Ok((Connection::open(path)?, first)));
+    let connections: Vec<_> = connections.collect::<Result<_>>()?;
+    scene.upgrade_hub()?;
+    scene.lab.hub.disable(&paths)?;
+    scene.lab.hub.allow(&paths)?;
+    expect_open(&paths)?;
+    connections.iter().try_for_each(|(connection, first)| connection.expect_both_reset(*first))
+}
+
+#[test]
+fn a_disable_cuts_between_the_unpacking_and_the_restart() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let (doomed, bystander) = (Stream::open(&scene.open[0])?, Stream::open(&scene.open[1])?);
+    scene.unpack()?;
+    scene.lab.hub.disable(&scene.open[..1])?;
+    doomed.expect_cut_since(Instant::now())?;
+    scene.restart()?;
+    scene.expect_healthy()?;
+    expect_closed(&scene.open[..1])?;
+    bystander.expect_no_loss()
+}
+
+#[test]
+fn a_backup_restores() -> Result<()> {
+    let mut scene = Scene::new()?;
+    // A restore ends the requests of a backup and voids its codes.
+    scene.finish_job()?;
+    scene.remote("bob", "login", &scene.unused_code)?.success()?;
+    let mut before = scene.stored()?;
+    // It also numbers the events anew.
+    for event in before["events"].as_array_mut().into_iter().flatten() {
+        event.as_object_mut().and_then(|event| event.remove("sequence"));
+    }
+    let archive = scene.lab.hub.host.run("smm-control backup")?;
+    scene.upgrade_hub()?;
+    scene.lab.hub.disable(&scene.open[..2])?;
+
+    scene.lab.hub.kill_daemons();
+    scene.lab.hub.host.run(&format!("smm-control restore --yes {archive}"))?;
+    scene.lab.hub.start()?;
+    scene.expect_whole(&before)?;
+    scene.lab.hub.expect_report("build")?;
+    scene.remote("alice", "node list", "")?.success().map(drop)
+}
