@@ -1,5 +1,6 @@
 //! `smm-control serve`: starts each part, and stops them on a signal.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -45,8 +46,7 @@ pub fn run(settings: Settings) -> Result<()> {
     let socket = listen::socket::bind(&settings.socket)?;
 
     let helper = HelperProcess::new(&settings, runtime.handle().clone());
-    let (reconciler, thread) =
-        Reconciler::start(store.clone(), folder.clone(), helper, settings.pass_interval)?;
+    let (reconciler, thread) = Reconciler::start(store.clone(), folder.clone(), helper, &settings)?;
     let hub = Hub::new(Parts { settings, store, metrics, authority, reconciler, folder, mesh });
     let router = api::router(&hub)?;
     operators.block_on(listen::console::start(hub.clone(), router.clone()));
@@ -120,10 +120,17 @@ async fn keep_house(hub: Hub) {
 async fn watch_presence(hub: Hub) {
     let (patience, since, mut trouble) =
         (hub.settings.offline_after, Time::now(), Trouble::default());
+    let (grace, mut lapsed) = (hub.settings.certificate_grace, BTreeSet::new());
     loop {
         tokio::time::sleep((patience / 4).min(Duration::from_secs(5))).await;
         let swept = hub.run(move |hub| presence::sweep(&hub.store, &hub.metrics, patience, since));
         trouble.note("tell which nodes are offline", swept.await.map_err(Into::into));
+        if let Ok(now) = hub.read(move |db| db.lapsed_nodes(grace)).await
+            && now != lapsed
+        {
+            lapsed = now;
+            hub.reconciler.ask_for_pass();
+        }
     }
 }
 

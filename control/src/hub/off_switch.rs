@@ -15,7 +15,7 @@ use super::changes::{work_for_node, work_for_touched};
 use crate::closing::{Closing, Command};
 use crate::error::{Error, Result};
 use crate::identity::Caller;
-use crate::reconcile::{HelperError, HelperProcess, Stage, Work};
+use crate::reconcile::{HelperError, HelperProcess, Stage};
 use crate::store::Db;
 
 enum Closed<T> {
@@ -225,6 +225,6 @@ impl Hub {
     /// A pass opens again whatever it closed that is still wanted.
     fn drop_cut(&self, cut: &Cut) {
         self.reconciler.cuts.remove(cut.id);
-        drop(self.reconciler.submit(Work { full_pass: true, ..Work::default() }));
+        self.reconciler.ask_for_pass();
     }
 }

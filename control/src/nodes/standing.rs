@@ -22,7 +22,7 @@ pub async fn assess(hub: &Hub, mut nodes: Vec<Node>) -> Result<Vec<Node>> {
                 if let Some(last) = node.renewable_until.filter(|last| *last < db.now) {
                     let detail = format!(
                         "{} has been away too long: its certificate could be renewed until \
-                         {last:.0}, and its WireGuard key works until it is replaced or removed",
+                         {last:.0}, so it has no tunnel and no Link passes",
                         node.node_id
                     );
                     node.faults.push(Check::fault("certificate", detail, lapse_fix(&node.node_id)));

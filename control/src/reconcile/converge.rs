@@ -1,11 +1,12 @@
 //! The one converge: plan, one `link-apply`, judge, record.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use smm_model::barrier::{Barriers, Cut};
 use smm_model::helper::{Applied, Apply, Change, Listing, Version};
 use smm_model::mesh::Network;
-use smm_model::reconcile::{Judgement, MeshNode, Plan, Policy, Scope, judge, plan};
+use smm_model::reconcile::{Judgement, Plan, Policy, Scope, judge, plan};
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
 
@@ -19,6 +20,7 @@ pub struct Converge<'a, H> {
     pub folder: &'a MeshFolder,
     pub cuts: &'a Cuts,
     pub network: Network,
+    pub certificate_grace: Duration,
     pub helper: &'a mut H,
 }
 
@@ -46,14 +48,18 @@ impl<H: Helper> Converge<'_, H> {
             for (cut, _) in &listed {
                 recorded.extend(db.has_done(cut.id)?.then_some(cut.id));
             }
-            Ok((db.nodes()?, policies(db, keys, listing.as_ref())?, recorded, db.booted_at()))
+            Ok((
+                db.mesh_nodes(self.certificate_grace)?,
+                policies(db, keys, listing.as_ref())?,
+                recorded,
+                db.booted_at(),
+            ))
         })?;
         recorded.iter().for_each(|id| self.cuts.remove(*id));
         let now = || booted_at + self.store.clock().read().uptime;
         let standing = || -> Vec<Cut> { self.cuts.all().into_iter().map(|(cut, _)| cut).collect() };
         let barriers = Barriers { blocks: on_disk.blocks, cuts: standing() };
 
-        let nodes: Vec<MeshNode> = nodes.into_iter().map(MeshNode::from).collect();
         listing.iter_mut().for_each(|listing| listing.move_to_clock(booted_at));
         let scope = listing.as_ref().map_or(Scope::Unlisted, Scope::Listed);
         let file = self.folder.nodes(self.network);

@@ -22,6 +22,7 @@ use super::request::{Done, Message, Request, Seen, answer};
 use super::{Cuts, Helper, HelperError, MeshFolder};
 use crate::error::Result;
 use crate::monitor::counters;
+use crate::settings::Settings;
 use crate::store::{Db, Store};
 
 /// The longest sleep: it feeds the watchdog, and bounds what a step of the wall clock can delay.
@@ -43,6 +44,7 @@ pub struct Engine<H> {
     cuts: Arc<Cuts>,
     barriers: BarrierWatch,
     network: Network,
+    certificate_grace: Duration,
     helper: H,
     inbox: Receiver<Message>,
     waiting: Vec<Request>,
@@ -63,7 +65,7 @@ impl<H: Helper> Engine<H> {
         store: Arc<Store>,
         folder: MeshFolder,
         helper: H,
-        interval: Duration,
+        settings: &Settings,
         inbox: Receiver<Message>,
     ) -> anyhow::Result<Self> {
         // A disable that the last run left unconfirmed must not depend on the first pass succeeding.
@@ -72,10 +74,11 @@ impl<H: Helper> Engine<H> {
         retry.tried(!unconfirmed.is_empty(), store.clock().instant());
         Ok(Self {
             network: folder.mesh()?.network,
+            certificate_grace: settings.certificate_grace,
             nodes_stamp: folder.nodes_stamp(),
             cuts: Arc::new(Cuts::new(folder.barriers().cuts)),
             barriers: BarrierWatch::default(),
-            schedule: Schedule::new(interval, store.clock().instant()),
+            schedule: Schedule::new(settings.pass_interval, store.clock().instant()),
             next_deadline: store.read(|db| db.next_deadline()).unwrap_or_default(),
             store,
             folder,
@@ -261,9 +264,14 @@ impl<H: Helper> Engine<H> {
         let peers: BTreeSet<NodeId> =
             requests.iter().flat_map(|request| request.work.peers.clone()).collect();
         let started_at = self.store.clock().now();
-        let (store, folder, cuts, network) =
-            (&*self.store, &self.folder, &*self.cuts, self.network);
-        let converge = Converge { store, folder, cuts, network, helper: &mut self.helper };
+        let converge = Converge {
+            store: &self.store,
+            folder: &self.folder,
+            cuts: &self.cuts,
+            network: self.network,
+            certificate_grace: self.certificate_grace,
+            helper: &mut self.helper,
+        };
         let converged = converge.run(&keys, listing, &peers);
         let Converged { plan, judgement, call, unrecorded } = match converged {
             Ok(converged) => converged,

@@ -35,12 +35,12 @@ impl Reconciler {
         store: Arc<crate::store::Store>,
         folder: MeshFolder,
         helper: HelperProcess,
-        interval: std::time::Duration,
+        settings: &crate::settings::Settings,
     ) -> Result<(Self, JoinHandle<()>)> {
         let (inbox, messages) = mpsc::channel();
         let wake = inbox.clone();
         folder.watch(move || wake.send(Message::Wake).is_ok())?;
-        let engine = Engine::new(store, folder, helper, interval, messages)?;
+        let engine = Engine::new(store, folder, helper, settings, messages)?;
         let (health, cuts) = (engine.health(), engine.cuts());
         let thread =
             std::thread::Builder::new().name("reconciler".into()).spawn(|| engine.run())?;
@@ -53,6 +53,11 @@ impl Reconciler {
         // If the task has stopped, dropping `reply` tells the caller.
         let _ = self.inbox.send(Message::Request(Request { work, reply }));
         answer
+    }
+
+    /// For a change that no request stands behind.
+    pub fn ask_for_pass(&self) {
+        drop(self.submit(Work { full_pass: true, ..Work::default() }));
     }
 
     pub fn health(&self) -> Health {

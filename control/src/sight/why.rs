@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use smm_model::api::{Cause, Grant, Inquiry, Link, RequestState, Why};
+use smm_model::api::{Cause, Grant, Inquiry, Link, RequestState, Why, lapse_fix};
 use smm_model::check::{Check, Verdict};
 use smm_model::helper::{Activity, Path};
 use smm_model::mesh::HANDSHAKE_LIFE;
@@ -35,7 +35,7 @@ pub async fn walk(hub: &Hub, key: LinkKey) -> Result<Why> {
     let stored = hub.run(move |hub| {
         hub.store.read(|db| {
             let mut walk = Walk::default();
-            let ends = walk.ends(db, &path).and_then(|ends| {
+            let ends = walk.ends(hub, db, &path).and_then(|ends| {
                 walk.link = db.effective_link(&path)?;
                 hub.show_barriers(&mut walk.link);
                 walk.block(hub, &path)?;
@@ -65,7 +65,8 @@ pub async fn walk(hub: &Hub, key: LinkKey) -> Result<Why> {
 
 impl Walk {
     /// The source, and the target unless it is the hub.
-    fn ends(&mut self, db: &Db<'_>, key: &LinkKey) -> Step<Vec<NodeRow>> {
+    fn ends(&mut self, hub: &Hub, db: &Db<'_>, key: &LinkKey) -> Step<Vec<NodeRow>> {
+        let lapsed = db.lapsed_nodes(hub.settings.certificate_grace)?;
         let ends = match nodes::require_ends(db, key) {
             Err(Error(problem)) if problem.status == 404 => {
                 return self.stop(
@@ -101,6 +102,10 @@ impl Walk {
                     let (detail, fix) =
                         (format!("{id} is in quarantine"), format!("smm node release {id}"));
                     return self.stop(Cause::NodeQuarantined, "nodes", detail, fix);
+                }
+                NodeState::Active if lapsed.contains(id) => {
+                    let detail = format!("{id} has been away too long, and must join again");
+                    return self.stop(Cause::NodeReserved, "nodes", detail, lapse_fix(id));
                 }
                 NodeState::Active => {}
             }
@@ -333,10 +338,6 @@ fn handshake(node: &NodeRow, activity: &Activity, now: Time) -> Check {
             Check::ok("", format!("{id}'s was {} s ago", now.since(*at).as_secs()))
         }
         Some(at) => Check::fault("", format!("{id}'s tunnel has been silent since {at:.0}"), fix),
-        None => Check::fault(
-            "",
-            format!("{id} has had no handshake since the hub's interface came up"),
-            fix,
-        ),
+        None => Check::fault("", format!("{id} has had no handshake in the last 3 minutes"), fix),
     }
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use rusqlite::Row;
 use smm_model::nodes_file::{Peer, PeerStatus};
@@ -47,6 +48,31 @@ impl Db<'_> {
         self.one(&format!("{NODE} AND public_key = ?1"), [key.to_string()], node)
     }
 
+    /// Those whose certificate ended over `grace` ago. The stored end may be that of an earlier
+    /// certificate, so a node that reports is never among them.
+    pub fn lapsed_nodes(&self, grace: Duration) -> Result<BTreeSet<NodeId>> {
+        let sql = "SELECT id FROM nodes JOIN identities ON is_agent AND name = id
+                   WHERE state = 'active' AND online = 0 AND enrolment IS NOT NULL AND expires_at < ?1";
+        Ok(self.all(sql, [(self.now - grace).millis()], |row| row.parsed(0))?.into_iter().collect())
+    }
+
+    /// As the reconciler takes them. One that has lapsed is as one that has yet to join.
+    pub fn mesh_nodes(&self, grace: Duration) -> Result<Vec<MeshNode>> {
+        let lapsed = self.lapsed_nodes(grace)?;
+        let node = |row: NodeRow| {
+            let is_member = row.state == NodeState::Active && !lapsed.contains(&row.id);
+            let status = if is_member { PeerStatus::Active } else { PeerStatus::Reserved };
+            let public_key = row.public_key.filter(|_| is_member);
+            let peer = Peer { node: row.id, address: row.address, public_key, status };
+            MeshNode {
+                peer,
+                removing: row.state == NodeState::Removing,
+                quarantine: row.quarantine,
+            }
+        };
+        Ok(self.nodes()?.into_iter().map(node).collect())
+    }
+
     pub fn node_was_removed(&self, id: &NodeId) -> Result<bool> {
         let sql = "SELECT 1 FROM nodes WHERE id = ?1 AND state = 'removed'";
         Ok(self.one(sql, [id.as_str()], |_| Ok(()))?.is_some())
@@ -78,15 +104,6 @@ impl Db<'_> {
         let sql = "UPDATE nodes SET state = 'removed', address = NULL, public_key = NULL
                    WHERE id = ?1 AND state = 'removing'";
         Ok(self.run(sql, [id.as_str()])? > 0)
-    }
-}
-
-impl From<NodeRow> for MeshNode {
-    fn from(row: NodeRow) -> Self {
-        let status =
-            if row.state == NodeState::Active { PeerStatus::Active } else { PeerStatus::Reserved };
-        let peer = Peer { node: row.id, address: row.address, public_key: row.public_key, status };
-        Self { peer, removing: row.state == NodeState::Removing, quarantine: row.quarantine }
     }
 }
 

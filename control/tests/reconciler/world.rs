@@ -10,6 +10,7 @@ use smm_control::clock::{Clock, Reading};
 use smm_control::links::{self, Author};
 use smm_control::nodes;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
+use smm_control::settings::Settings;
 use smm_control::store::{Store, Witness};
 use smm_model::api::{Link, Selection};
 use smm_model::helper::{Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Refusal};
@@ -236,7 +237,8 @@ impl World {
         };
         let (inbox, messages) = mpsc::channel();
         let mesh_folder = MeshFolder(folder.path().into());
-        let engine = Engine::new(store.clone(), mesh_folder, helper, INTERVAL, messages).unwrap();
+        let settings = Settings::parse("", std::iter::empty()).unwrap();
+        let engine = Engine::new(store.clone(), mesh_folder, helper, &settings, messages).unwrap();
         Self { kernel, clock, store, inbox, folder, engine }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use smm_lab::api::Api;
+use smm_lab::probe::{expect_closed, expect_open, ping};
 use smm_lab::{Agent, Lab, clock, eventually};
 use smm_model::Time;
 
@@ -124,4 +125,29 @@ fn a_certificate_is_renewed_for_ninety_days_past_its_end_and_no_longer() -> Resu
 
     late.join(&lab.hub.smm("node replace late --yes")?)?.success()?;
     says(late, "reported to").map(drop)
+}
+
+#[test]
+fn a_node_that_was_away_too_long_loses_its_tunnel_until_the_clock_says_otherwise() -> Result<()> {
+    let mut lab = Lab::named(&[("Control__NodeOfflineSeconds", "2")])?;
+    let ((mut agent, old), plain) = (lab.add_agent("old")?, lab.join("plain")?);
+    let (lapsing, lasting) = ([old.tcp(&plain, 22)], [plain.tcp(&lab.hub.node, 22)]);
+    lab.hub.allow(&[lapsing.clone(), lasting.clone()].concat())?;
+    agent.kill();
+    let mut days_later = |days: i64| {
+        lab.hub.settings.extend(clock::shifted(days * 24 * 60 * 60));
+        lab.hub.start_control()?;
+        lab.hub.expect_status("old", "offline")?;
+        lab.hub.smm("reconcile")?;
+        lab.hub.host.attempt("smm why old plain 22 --json")?.json()
+    };
+    days_later(119)?;
+    expect_open(&lapsing)?;
+    assert_eq!(days_later(121)?["fix"].as_str().map(|fix| fix.contains("replace old")), Some(true));
+    expect_closed(&lapsing)?;
+    expect_open(&lasting)?;
+    assert!(!ping(&old, &lasting[0].target)?);
+    days_later(0)?;
+    agent.start()?;
+    expect_open(&lapsing)
 }
