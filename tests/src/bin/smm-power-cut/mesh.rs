@@ -41,6 +41,9 @@ impl Mesh {
         }
         // The copies are not smm's to make safe.
         nix::unistd::sync();
+        // So that even a short run has paths that must come back open.
+        lab.hub.smm("link add a hub 5000,5001")?;
+        lab.hub.smm("link add a hub 5000,5001 --udp")?;
         Ok(Self::of(lab, &nodes))
     }
 
