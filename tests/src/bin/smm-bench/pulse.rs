@@ -32,6 +32,9 @@ impl Pulse {
         let sender = path.source.host.enter(|| UdpSocket::bind((path.source.address, 0)))?;
         // That pulse's last datagrams are stamped by another clock.
         listener.connect(sender.local_addr()?)?;
+        listener.set_nonblocking(true)?;
+        while listener.recv(&mut [0; 8]).is_ok() {}
+        listener.set_nonblocking(false)?;
         listener.set_read_timeout(Some(QUIET))?;
         let ((arrived, arrivals), (wanted, _sending)) = (channel(), channel());
         let (epoch, still_wanted) = (Instant::now(), wanted.clone());
