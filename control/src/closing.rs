@@ -9,7 +9,7 @@ use smm_model::barrier::CutScope;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::identity::enrolment::Registrar;
+use crate::identity::enrolment::{self, Registrar};
 use crate::links::{self, Author};
 use crate::nodes;
 use crate::store::Db;
@@ -76,7 +76,10 @@ impl Closing {
         match &self.command {
             Command::Disable(DisableLinks { select, .. }) => links::select(db, select),
             Command::Remove(id, _) => nodes::needs_removing(db, id).and_then(|_| db.links_of(id)),
-            Command::Replace(id, _) => nodes::require_present(db, id).and_then(|_| db.links_of(id)),
+            Command::Replace(id, body) => {
+                enrolment::code_life(body.code_seconds)?;
+                nodes::require_present(db, id).and_then(|_| db.links_of(id))
+            }
             Command::Quarantine(id, Quarantine { except_from, .. }) => {
                 let mut named = except_from.iter().chain([id]);
                 named.try_for_each(|id| nodes::require_present(db, id).map(drop))?;
@@ -107,6 +110,23 @@ impl Closing {
                 })
             }
         }
+    }
+
+    /// For a cut that was acknowledged, and whose command the database now refuses: keeps closed
+    /// whatever the cut covers.
+    pub fn store_scope(&self, db: &Db<'_>, scope: &CutScope) -> Result<()> {
+        let by = self.author()?;
+        let is_present = |id: &NodeId| nodes::require_present(db, id).is_ok();
+        if let Command::Quarantine(id, Quarantine { except_from, .. }) = &self.command
+            && is_present(id)
+        {
+            let except = Vec::from_iter(except_from.iter().filter(|it| is_present(it)).cloned());
+            return nodes::quarantine::impose(db, by, id, &except).map(drop);
+        }
+        for policy in db.open_policies()?.into_iter().filter(|policy| scope.covers(&policy.key)) {
+            links::disable(db, by, &Selection::Id(policy.id))?;
+        }
+        Ok(())
     }
 
     fn key_and_reason(&self) -> (Uuid, &Option<String>) {

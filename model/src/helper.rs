@@ -124,8 +124,11 @@ pub struct CutNow {
 
 /// What `link-cut` prints, once the cut is in the kernel and on disk.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CutDone {
     pub version: Version,
+    /// Whether any of its Links was in the gate.
+    pub was_open: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -35,6 +35,12 @@ pub mod files {
     pub const LOCK: &str = "lock";
     /// Held while elements are added to the gate, and while a barrier is put up.
     pub const GATE_LOCK: &str = "gate.lock";
+    /// Held by whoever is next for that lock.
+    pub const GATE_QUEUE: &str = "gate-queue.lock";
+    /// The handle of the table that smm made, as opposed to one from a saved ruleset.
+    pub const TABLE_HANDLE: &str = "table-handle";
+    /// The kernel's id of this boot, which control's sandbox hides.
+    pub const BOOT_ID: &str = "boot-id";
     pub const BLOCKS: &str = "blocks";
     pub const CUTS: &str = "cuts";
     /// How far the database has come. It is the one file here that control writes.

@@ -14,7 +14,7 @@ use crate::{conntrack, folder};
 
 /// How each half went. Neither depends on the other.
 pub struct Outcome {
-    /// Whether any Link was open.
+    /// Whether any Link was open. A cut of all does not look.
     pub closed: Result<bool>,
     pub kept: Result<()>,
 }
@@ -40,7 +40,8 @@ pub fn cut(
         let is_covered = |flow: Flow| flow.key(&names).is_some_and(|key| scope.covers(&key));
         conntrack::end(network, |flow| flows.contains(&flow) || is_covered(flow))
     });
-    Outcome { closed: ended.and(swept).map(|()| !flows.is_empty()), kept }
+    let was_open = *scope == CutScope::All || !flows.is_empty();
+    Outcome { closed: ended.and(swept).map(|()| was_open), kept }
 }
 
 /// Takes out what a saved ruleset or a hand has put back behind a barrier.

@@ -32,6 +32,14 @@ pub fn reserve() -> Result<()> {
     }
 }
 
+/// Writes one line, unless the file holds it already.
+pub fn note(name: &str, line: &str) -> Result<()> {
+    match file::read(&path(name))?.is_some_and(|noted| noted.trim() == line.trim()) {
+        true => Ok(()),
+        false => file::replace(&path(name), format!("{}\n", line.trim()), SHARED),
+    }
+}
+
 pub fn barriers() -> Result<Barriers> {
     barriers::read(root())
 }
@@ -51,6 +59,8 @@ pub fn lock() -> Result<Option<File>> {
 
 /// Waits for the one commit in flight that adds to the gate. Take it after [`lock`], never before.
 pub fn lock_gate() -> Result<Option<File>> {
+    // A lock goes to whoever asks next, so a large apply would take it straight back from a cut.
+    let _place = wait_for(files::GATE_QUEUE)?;
     wait_for(files::GATE_LOCK)
 }
 

@@ -11,7 +11,7 @@ use crate::store::Db;
 
 /// Those that a hub may have no record of yet. Any that it has a record of is known too.
 const ACTIONS: &str = "change.abort change.continue change.create change.retry change.rollback \
-    change.skip code.issue console.sign-in cut.drop grant.add grant.remove grant.resume grant.suspend \
+    change.skip code.issue console.sign-in cut.mismatch grant.add grant.remove grant.resume grant.suspend \
     hub.block hub.restore hub.unblock identity.add identity.enroll identity.revoke link.adopt link.create link.disable \
     link.drain link.expired link.extend link.hold link.orphan-removed link.reapplied link.release \
     link.reopen node.activate node.add node.left node.quarantine node.release node.remove \

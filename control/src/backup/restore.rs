@@ -110,6 +110,7 @@ fn prepare(
     finish: impl FnOnce() -> Result<PathBuf>,
 ) -> Result<([File; 2], Draft)> {
     init::make_folders(settings)?;
+    smm_daemon::barriers::read(&settings.mesh_folder)?;
     let data = &settings.data_folder;
     let no_control = serve::claim(data).context("stop smm-control first")?;
     let mesh_lock = settings.mesh_folder.join(files::LOCK);

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{from_value, json};
 use smm_model::api::{DisableLinks, Link, LinkChanges};
 use smm_model::barrier::{Cut, CutScope};
-use smm_model::helper::{CutNow, Version};
+use smm_model::helper::{CutDone, CutNow, Version};
 use smm_model::{ActualState, DesiredState, LinkKey, NodeId};
 use tokio::runtime::Handle;
 
@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::identity::Caller;
 use crate::reconcile::{HelperError, HelperProcess, Stage};
 use crate::store::Db;
+
+const OPEN_LINKS: &str = "on the hub, `sudo nft list set inet ochenstarik_smm live` shows what is";
 
 enum Closed<T> {
     Stored(T),
@@ -75,8 +77,9 @@ impl Hub {
     /// Stores the cuts that the database refused, in their order. Any later change must come after.
     pub fn store_waiting_cuts(&self) -> Result<()> {
         for (cut, _) in self.reconciler.cuts.all().iter().filter(|it| it.1 != Stage::UnderWay) {
+            // One that cannot be read stays in force, and holds up no other.
+            let Ok(closing) = serde_json::from_str::<Closing>(&cut.command) else { continue };
             let store = |db: &Db<'_>| {
-                let closing: Closing = serde_json::from_str(&cut.command)?;
                 let result = closing.store(db, &self.registrar())?;
                 match closing.node() {
                     Some(id) => work_for_node(db, id.clone(), true),
@@ -86,10 +89,13 @@ impl Hub {
             match self.store.write(store) {
                 Ok(work) => drop(self.reconciler.submit(work)),
                 Err(error) if error.is_store_failure() => return Err(error),
-                // It was taken on trust, and names something that the database does not have.
+                // It names something that the database does not have, as after a restore.
                 Err(refusal) => {
                     let details = json!({"scope": cut.scope, "cause": refusal.to_string()});
-                    self.store.write(|db| db.audit("reconciler", "cut.drop", cut.id, &details))?;
+                    self.store.write(|db| {
+                        closing.store_scope(db, &cut.scope)?;
+                        db.audit(&closing.actor, "cut.mismatch", cut.id, &details)
+                    })?;
                     self.drop_cut(cut);
                 }
             }
@@ -162,12 +168,17 @@ impl Hub {
             match (store(hub.clone(), closing).await, made) {
                 (Err(cause), made) if cause.is_store_failure() => {
                     hub.reconciler.cuts.set(&cut, Stage::Waiting { is_confirmed: made.is_ok() });
-                    made.map_err(|error| {
+                    let made = made.map_err(|error| {
                         Error::unconfirmed(format!(
                             "the cut is not confirmed: {error}; and {cause}"
                         ))
                         .hint("on the hub, `sudo smm-firewall block` and `disable` work alone")
                     })?;
+                    // The direction or the port may be wrong, and the Link that was meant still open.
+                    if links.is_empty() && !made.was_open {
+                        let detail = format!("no such Link was open in the kernel, and {cause}");
+                        return Err(Error::not_found("unknown-link", detail).hint(OPEN_LINKS));
+                    }
                     Ok(Closed::Waiting(cause, links))
                 }
                 (stored, _) => {
@@ -216,7 +227,7 @@ impl Hub {
         }
     }
 
-    async fn strike(&self, cut: &Cut, links: &[Link]) -> std::result::Result<(), HelperError> {
+    async fn strike(&self, cut: &Cut, links: &[Link]) -> std::result::Result<CutDone, HelperError> {
         let known: Vec<LinkKey> = links.iter().filter_map(|link| link.key().ok()).collect();
         let request = CutNow { version: Version, cut: cut.clone(), known };
         HelperProcess::new(&self.settings, Handle::current()).cut(&request).await

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use smm_daemon::barriers;
 use smm_model::ActualState;
 use smm_model::api::{Firewall, LinkFilter, Status};
 use smm_model::check::Check;
@@ -72,7 +73,20 @@ impl Hub {
             Some(Check::fault("links", detail, "smm link list  # shows the causes"))
         });
         let store = store.map(|cause| Check::fault("database", cause, fix));
-        self.port_fault().into_iter().chain(store).chain(waiting).chain(links).collect()
+        let blocks = barriers::read(&self.folder.0).err().map(|error| {
+            Check::fault(
+                "blocks",
+                format!("no Link can open: {error:#}"),
+                "sudo smm-firewall status",
+            )
+        });
+        self.port_fault()
+            .into_iter()
+            .chain(blocks)
+            .chain(store)
+            .chain(waiting)
+            .chain(links)
+            .collect()
     }
 
     fn port_fault(&self) -> Option<Check> {

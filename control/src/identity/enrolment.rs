@@ -48,6 +48,13 @@ pub struct Application {
     pub wireguard: Option<PublicKey>,
 }
 
+pub fn code_life(seconds: Option<u64>) -> Result<Duration> {
+    match seconds.unwrap_or(DEFAULT_CODE_SECONDS) {
+        seconds @ 1..=MAX_CODE_SECONDS => Ok(Duration::from_secs(seconds)),
+        _ => Err(Error::invalid("a code lasts from 1 second to 30 days")),
+    }
+}
+
 impl Registrar<'_> {
     /// `request` is the idempotency key of the request that asks for it.
     pub fn issue(
@@ -58,11 +65,7 @@ impl Registrar<'_> {
         request: Uuid,
         seconds: Option<u64>,
     ) -> Result<Ticket> {
-        let seconds = seconds.unwrap_or(DEFAULT_CODE_SECONDS);
-        if !(1..=MAX_CODE_SECONDS).contains(&seconds) {
-            return Err(Error::invalid("a code lasts from 1 second to 30 days"));
-        }
-        let expires_at = db.now + Duration::from_secs(seconds);
+        let expires_at = db.now + code_life(seconds)?;
         db.insert_code(hash(&self.authority.token(request, db.now)).as_ref(), rights, expires_at)?;
         by.did(
             db,

@@ -1,5 +1,6 @@
 //! Notices when root blocks or unblocks, and when a cut is left in the mesh folder.
 
+use smm_daemon::barriers;
 use smm_model::barrier::{Barriers, Block};
 use uuid::Uuid;
 
@@ -9,7 +10,8 @@ use crate::store::Store;
 
 #[derive(Default)]
 pub struct BarrierWatch {
-    blocks: Vec<Block>,
+    /// `None` until the files have been read. A damaged one is no sign that a block is lifted.
+    blocks: Option<Vec<Block>>,
     /// Cuts that the helper still enforces, though control has no more use for them.
     leftovers: Vec<Uuid>,
     are_blocks_recorded: bool,
@@ -18,11 +20,14 @@ pub struct BarrierWatch {
 impl BarrierWatch {
     /// True if they have changed in a way that only a pass follows.
     pub fn look(&mut self, folder: &MeshFolder, cuts: &Cuts) -> bool {
-        let (Barriers { blocks, cuts: on_disk }, listed) = (folder.barriers(), cuts.all());
+        let Ok(Barriers { blocks, cuts: on_disk }) = barriers::read(&folder.0) else {
+            return false;
+        };
+        let (blocks, listed) = (Some(blocks), cuts.all());
         let is_left = |id: &Uuid| !listed.iter().any(|(cut, _)| cut.id == *id);
         let leftovers: Vec<Uuid> = on_disk.iter().map(|cut| cut.id).filter(is_left).collect();
-        let is_news =
-            blocks != self.blocks || leftovers.iter().any(|id| !self.leftovers.contains(id));
+        let is_news = (blocks != self.blocks && self.blocks.is_some())
+            || leftovers.iter().any(|id| !self.leftovers.contains(id));
         self.are_blocks_recorded &= blocks == self.blocks;
         (self.blocks, self.leftovers) = (blocks, leftovers);
         is_news
@@ -30,8 +35,9 @@ impl BarrierWatch {
 
     /// Puts what root did in the audit, once.
     pub fn record(&mut self, store: &Store) -> Result<()> {
-        if !self.are_blocks_recorded && !store.read(|db| db.has_recorded(&self.blocks))? {
-            store.write(|db| db.record_blocks(&self.blocks))?;
+        let Some(blocks) = &self.blocks else { return Ok(()) };
+        if !self.are_blocks_recorded && !store.read(|db| db.has_recorded(blocks))? {
+            store.write(|db| db.record_blocks(blocks))?;
         }
         self.are_blocks_recorded = true;
         Ok(())

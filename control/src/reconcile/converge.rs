@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smm_model::barrier::{Barriers, Cut};
-use smm_model::helper::{Applied, Apply, Change, Listing, Version};
+use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
 use smm_model::reconcile::{Judgement, Plan, Policy, Scope, judge, plan};
-use smm_model::{LinkKey, NodeId};
+use smm_model::{ActualState, LinkKey, NodeId};
 use uuid::Uuid;
 
 use super::record::record;
@@ -21,6 +21,8 @@ pub struct Converge<'a, H> {
     pub cuts: &'a Cuts,
     pub network: Network,
     pub certificate_grace: Duration,
+    /// The policies whose repair has failed. After a restart their connections are ended instead.
+    pub failed_repairs: &'a mut BTreeSet<Uuid>,
     pub helper: &'a mut H,
 }
 
@@ -43,7 +45,7 @@ impl<H: Helper> Converge<'_, H> {
     ) -> Result<Converged> {
         // In this order: a cut reaches the list, then the file, then the database.
         let (on_disk, listed) = (self.folder.barriers(), self.cuts.all());
-        let (nodes, policies, recorded, booted_at) = self.store.read(|db| {
+        let (nodes, mut policies, recorded, booted_at) = self.store.read(|db| {
             let mut recorded = BTreeSet::new();
             for (cut, _) in &listed {
                 recorded.extend(db.has_done(cut.id)?.then_some(cut.id));
@@ -61,6 +63,9 @@ impl<H: Helper> Converge<'_, H> {
         let barriers = Barriers { blocks: on_disk.blocks, cuts: standing() };
 
         listing.iter_mut().for_each(|listing| listing.move_to_clock(booted_at));
+        for policy in &mut policies {
+            policy.awaits_repair = self.failed_repairs.remove(&policy.id);
+        }
         let scope = listing.as_ref().map_or(Scope::Unlisted, Scope::Listed);
         let file = self.folder.nodes(self.network);
         let mut plan = plan(&nodes, &file, resend, policies, &barriers, scope, now());
@@ -78,6 +83,12 @@ impl<H: Helper> Converge<'_, H> {
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
         let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
         let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, now());
+
+        let failed = plan.steps.iter().zip(&judgement.verdicts);
+        let failed = failed.filter(|(_, verdict)| verdict.state == ActualState::Failed);
+        let repairs = failed.filter_map(|(step, _)| step.policy.as_ref());
+        let repairs = repairs.filter(|policy| policy.connections() == Connections::Keep);
+        self.failed_repairs.extend(repairs.map(|policy| policy.id));
 
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
         let unrecorded = if aborted { None } else { record(self.store, &plan, &judgement).err() };

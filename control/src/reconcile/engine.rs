@@ -13,6 +13,7 @@ use smm_model::mesh::Network;
 use smm_model::reconcile::{PassEnd, Retry, Schedule};
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::barrier_watch::BarrierWatch;
 use super::converge::{Converge, Converged};
@@ -53,6 +54,7 @@ pub struct Engine<H> {
     /// A pass was due on the last turn, and disables went ahead of it.
     pass_is_waiting: bool,
     retry: Retry,
+    failed_repairs: BTreeSet<Uuid>,
     next_deadline: Option<Time>,
     nodes_stamp: NodesStamp,
     /// Set while the database refuses writes.
@@ -87,6 +89,7 @@ impl<H: Helper> Engine<H> {
             waiting: Vec::new(),
             stopping: false,
             retry,
+            failed_repairs: BTreeSet::new(),
             pass_is_waiting: false,
             store_trouble: Trouble::default(),
             health: watch::Sender::default(),
@@ -270,6 +273,7 @@ impl<H: Helper> Engine<H> {
             cuts: &self.cuts,
             network: self.network,
             certificate_grace: self.certificate_grace,
+            failed_repairs: &mut self.failed_repairs,
             helper: &mut self.helper,
         };
         let converged = converge.run(&keys, listing, &peers);

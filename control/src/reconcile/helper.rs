@@ -61,9 +61,9 @@ impl HelperProcess {
     }
 
     /// From any task: it waits for no other call.
-    pub async fn cut(&self, request: &CutNow) -> Result<(), HelperError> {
+    pub async fn cut(&self, request: &CutNow) -> Result<CutDone, HelperError> {
         let input = serde_json::to_vec(request).map_err(|error| failed(error.to_string()))?;
-        parse("link-cut", &self.stdout(&["link-cut"], &input).await?).map(|_: CutDone| ())
+        parse("link-cut", &self.stdout(&["link-cut"], &input).await?)
     }
 
     fn json<T: DeserializeOwned>(

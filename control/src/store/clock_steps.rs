@@ -15,6 +15,7 @@ use crate::error::Result;
 
 const TIME: &str = "clock-time";
 const UPTIME: &str = "clock-uptime";
+const BOOT: &str = "clock-boot";
 /// Two readings of a clock that nobody has touched differ by less.
 const JITTER: Duration = Duration::from_millis(10);
 /// The clock that keeps time through a reboot counts whole seconds.
@@ -70,9 +71,18 @@ impl Db<'_> {
         self.store_reading(self.reading)
     }
 
+    pub(super) fn note_boot(&self, boot: Option<u64>) -> Result<()> {
+        match boot {
+            Some(boot) if boot != self.counter(BOOT)? => self.set_counter(BOOT, boot),
+            _ => Ok(()),
+        }
+    }
+
     /// A hub that boots with its clock behind cannot know how long it was off.
-    pub(super) fn end_deadlines_if_time_is_lost(&self) -> Result<()> {
-        let has_rebooted = self.stored_reading()?.is_some_and(|it| self.reading.uptime < it.uptime);
+    pub(super) fn end_deadlines_if_time_is_lost(&self, boot: Option<u64>) -> Result<()> {
+        let last_boot = self.counter(BOOT)?;
+        let has_rebooted = boot.is_some_and(|boot| ![0, boot].contains(&last_boot))
+            || self.stored_reading()?.is_some_and(|stored| self.reading.uptime < stored.uptime);
         let step = self.step_back()?;
         if !has_rebooted || step <= REBOOT_JITTER {
             return Ok(());

@@ -71,10 +71,12 @@ impl Store {
         let open = move |path: &Path| {
             own_witness.require_current(path)?;
             let mut writer = schema::open(path, schema::MIGRATIONS)?;
-            let behavior = TransactionBehavior::Deferred;
+            let (behavior, boot) = (TransactionBehavior::Deferred, own_witness.boot());
             let newest = database::transact(&mut writer, &*own_clock, behavior, |db| {
-                db.end_deadlines_if_time_is_lost().and_then(|()| db.newest_record())
+                db.end_deadlines_if_time_is_lost(boot).and_then(|()| db.newest_record())
             })?;
+            // If this fails, the next start takes itself for a reboot, which errs on the safe side.
+            let _ = database::transact(&mut writer, &*own_clock, behavior, |db| db.note_boot(boot));
             own_witness.note(newest, path);
             Ok(writer)
         };

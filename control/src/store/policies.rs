@@ -258,6 +258,7 @@ fn policy(row: &Row<'_>) -> rusqlite::Result<Policy> {
         expires_at: row.optional_time(8)?,
         drains_until: row.optional_time(9)?,
         follows_unconfirmed: row.get(10)?,
+        awaits_repair: false,
     })
 }
 

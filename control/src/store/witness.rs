@@ -62,6 +62,12 @@ impl Witness {
         })
     }
 
+    /// A number for this boot of the machine, as `smm-firewall` has noted it.
+    pub(super) fn boot(&self) -> Option<u64> {
+        let noted = file::read(&self.path.with_file_name(files::BOOT_ID)).ok()??;
+        Some(uuid::Uuid::try_parse(noted.trim()).ok()?.as_u64_pair().0 >> 1)
+    }
+
     /// The number of the newest audit record that a caller may have heard of.
     pub fn acknowledged(&self) -> u64 {
         self.acknowledged.load(Ordering::SeqCst)

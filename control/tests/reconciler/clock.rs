@@ -64,6 +64,17 @@ fn a_reboot_with_the_clock_behind_ends_timed_links() {
 }
 
 #[test]
+fn a_reboot_is_known_by_its_id_however_long_the_hub_has_been_up_since() {
+    let boot = |world: World| {
+        let id = uuid::Uuid::new_v4().to_string();
+        std::fs::write(world.folder.path().join("boot-id"), id).unwrap();
+        world.restart()
+    };
+    assert_eq!(end_of_link(|world| stepped(boot(world), -35).restart()), 100);
+    assert_eq!(end_of_link(|world| boot(stepped(boot(world), -35))), 41);
+}
+
+#[test]
 fn a_step_back_that_cannot_be_stored_moves_no_end() {
     let (mut world, link) = (World::new(), key("a:b:tcp:22"));
     world.open(&link, Some(100));

@@ -111,6 +111,14 @@ fn only_a_link_that_has_closed_loses_its_connections() {
 
     world.open(&link, None);
     assert_eq!(sent(&mut world), Some(Connections::Keep));
+
+    // Nor does a repair that fails close it.
+    world.kernel.borrow_mut().facts.clear();
+    world.kernel.borrow_mut().refuses.insert(link.clone());
+    world.mark();
+    world.run_for(Duration::from_secs(10));
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Failed);
+    assert_eq!(sent(&mut world), Some(Connections::Keep));
 }
 
 #[test]

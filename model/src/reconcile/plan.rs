@@ -19,6 +19,8 @@ pub struct Policy {
     pub drains_until: Option<Time>,
     /// It replaced a policy whose end the kernel was not seen to carry out.
     pub follows_unconfirmed: bool,
+    /// It is `Failed` only because a repair failed, and has not closed since it was `Active`.
+    pub awaits_repair: bool,
 }
 
 /// A node as the database has it.
@@ -128,8 +130,9 @@ pub fn state_behind(barriers: &Barriers, key: &LinkKey) -> Option<ActualState> {
 
 impl Policy {
     /// A closing and an opening can fall into one converge, and must still end the connections.
-    fn connections(&self) -> Connections {
+    pub fn connections(&self) -> Connections {
         match self.actual {
+            ActualState::Failed if self.awaits_repair => Connections::Keep,
             ActualState::Active => Connections::Keep,
             ActualState::Disconnecting | ActualState::Partial => Connections::End,
             _ if self.follows_unconfirmed => Connections::End,

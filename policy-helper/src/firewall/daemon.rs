@@ -8,7 +8,6 @@ use smm_daemon::service::{self, Trouble};
 use smm_model::mesh::{Mesh, files};
 
 use super::{Tunnel, egress, guard, is_disabled, set_up, take_down};
-use crate::table::Reader;
 use crate::table::base::{self, Links};
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};
@@ -22,8 +21,6 @@ struct Daemon {
     tunnel: Tunnel,
     /// Drift that is heard of and not yet answered.
     owed: Option<Drift>,
-    /// That of the table whose Links are control's.
-    table_handle: Option<u64>,
     troubles: [Trouble; 6],
 }
 
@@ -34,7 +31,7 @@ pub fn run() -> Result<()> {
     // Listening starts first, so that nothing slips in between the set-up and the loop.
     let mut watch = Watch::open()?;
     let (tunnel, troubles) = (Tunnel::open()?, Default::default());
-    let mut daemon = Daemon { mesh, tunnel, owed: None, table_handle: None, troubles };
+    let mut daemon = Daemon { mesh, tunnel, owed: None, troubles };
     daemon.start()?;
     service::ready();
     let mut next_round = Instant::now() + ROUND;
@@ -67,6 +64,12 @@ fn claim() -> Result<File> {
 impl Daemon {
     fn start(&mut self) -> Result<()> {
         let _lock = folder::lock()?;
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        if let Err(error) =
+            boot.map_err(Into::into).and_then(|id| folder::note(files::BOOT_ID, &id))
+        {
+            tracing::warn!("cannot tell control of this boot: {error:#}");
+        }
         if is_disabled() {
             tracing::warn!("the mesh is disabled; `smm-firewall enable` brings it back");
             self.troubles[4].note("reserve room for cuts", folder::reserve());
@@ -74,7 +77,6 @@ impl Daemon {
             return take_down(&self.tunnel);
         }
         set_up(&self.mesh, &mut self.tunnel)?;
-        self.table_handle = Reader::open()?.table_handle()?;
         tracing::info!(network = %self.mesh.network, "the mesh is up");
         // If the marker could not be written, the first round tries again.
         self.owed = folder::request_pass().is_err().then_some(Drift::Links);
@@ -116,12 +118,8 @@ impl Daemon {
             // A saved ruleset may have brought the table back, and control would take it for open.
             base::unload()?;
         } else if drift > Drift::Links {
-            // Where notifications were lost, only the handle shows that the table was replaced.
-            let mut reader = Reader::open()?;
-            let is_replaced = drift == Drift::Table
-                || (drift == Drift::Unknown && reader.table_handle()? != self.table_handle);
-            base::load(self.mesh.network, if is_replaced { Links::Discard } else { Links::Keep })?;
-            self.table_handle = reader.table_handle()?;
+            let links = if drift == Drift::Table { Links::Discard } else { Links::Keep };
+            base::load(self.mesh.network, links)?;
             tracing::warn!(?drift, "mended the base chains");
             self.owed = Some(Drift::Links);
         }

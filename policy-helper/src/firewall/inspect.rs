@@ -44,17 +44,13 @@ pub fn checks() -> Result<Vec<Check>> {
     let forwards = setting(FORWARDING)
         .map(|on| unless(on != 0, &format!("{INTERFACE} does not forward, so no Link passes")));
     let tunnel = Tunnel::open().and_then(|tunnel| tunnel.interface_faults(&mesh));
-    let barriers = folder::barriers().err().map(|error| {
-        Check::fault("blocks", format!("no Link can open: {error:#}"), "sudo smm-firewall status")
-    });
-    let checks = [
+    Ok(vec![
         check("watcher", running, "smm-firewall is running", START),
         check("table", base::faults(), "the base chains are in place", RESTORE),
         check("guard", guarded, &format!("blocks unmarked packets of {}", mesh.network), RESTORE),
         check("tunnel", tunnel, &format!("{INTERFACE} is up, with its peers"), RESTORE),
         check("forwarding", forwards, &format!("on for {INTERFACE}"), RESTORE),
-    ];
-    Ok(checks.into_iter().chain(barriers).collect())
+    ])
 }
 
 fn check(name: &str, faults: Result<Vec<String>>, well: &str, fix: &str) -> Check {

@@ -148,9 +148,9 @@ fn cut_now(CutNow { cut, known, .. }: CutNow) -> Result<CutDone> {
         edited.map(drop)
     };
     let cut::Outcome { closed, kept } = cut::cut(&cut.scope, &known, Origin::Control, keep);
-    closed?;
+    let was_open = closed?;
     kept.context("the Links are cut, but would open again if control restarted")?;
-    Ok(CutDone { version: Version })
+    Ok(CutDone { version: Version, was_open })
 }
 
 fn activity(host: &mut impl Host) -> Result<Activity> {

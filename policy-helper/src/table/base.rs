@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use smm_model::mesh::Network;
+use smm_daemon::file;
+use smm_model::mesh::{Network, files};
 
 use super::read::{Hook, LIVE, SET_HAS_TIMEOUTS, Shape};
 use super::{CHAIN, LINKS_PER_COMMIT, Reader, SET, TABLE, Transaction, denied, nft};
+use crate::folder;
 
 const BASE: &str = include_str!("base.nft");
 
@@ -33,6 +35,7 @@ const LONGEST_FILLING: &str = "5m";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Links {
+    /// Unless the table is not the one that smm made.
     Keep,
     /// They came from a saved ruleset, and may have been disabled since.
     Discard,
@@ -41,6 +44,9 @@ pub enum Links {
 /// Writes the base chains afresh in one transaction, so that no packet meets a half-made table.
 pub fn load(network: Network, links: Links) -> Result<()> {
     let mut reader = Reader::open()?;
+    let handle = |reader: &mut Reader| reader.table_handle().map(|it| it.unwrap_or(0).to_string());
+    let (own, found) = (file::read(&folder::path(files::TABLE_HANDLE))?, handle(&mut reader)?);
+    let links = if own.is_none_or(|own| own.trim() == found) { links } else { Links::Discard };
     let mut script = format!("define mesh = {network}\ndefine hub = {}\n", network.hub());
     let mut doomed = Vec::new();
     for (chain, hook) in CHAINS {
@@ -71,6 +77,9 @@ pub fn load(network: Network, links: Links) -> Result<()> {
         nft::load(&format!("add table inet {TABLE}"))?;
     }
     nft::load_stamped(&script)?;
+    if let Err(error) = folder::note(files::TABLE_HANDLE, &handle(&mut reader)?) {
+        tracing::warn!("the next repair will close every Link for a moment: {error:#}");
+    }
     match links {
         Links::Keep => Ok(()),
         Links::Discard => delete_managed_rules(&mut reader, nft::load_stamped),

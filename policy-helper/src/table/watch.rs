@@ -33,9 +33,8 @@ const COMMIT_ENDS: u16 = 15;
 pub enum Drift {
     /// Rules in `links` or elements in `live`, which are control's to mend.
     Links,
+    /// Or anything at all, where notifications were lost. Loading the base finds out.
     Base,
-    /// Notifications were lost, so anything may have happened.
-    Unknown,
     /// The table was deleted. What stands in its place is from a saved ruleset.
     Table,
 }
@@ -85,7 +84,7 @@ impl Watch {
                     // Notifications were lost, and the end of a commit may be among them. A fresh
                     // socket keeps a stamp from before the gap from covering a commit after it.
                     *self = Self::open()?;
-                    return Ok(drift.max(Some(Drift::Unknown)));
+                    return Ok(drift.max(Some(Drift::Base)));
                 }
                 Err(error) => return Err(error).context("cannot hear from nftables"),
             }

@@ -21,6 +21,13 @@ fn a_saved_ruleset_whose_notifications_are_lost_opens_nothing() -> Result<()> {
 
     unheard(&lab.hub, "nft -f /tmp/saved")?;
     eventually("the Links are discarded", || Ok(lab.hub.elements()?.is_empty()))?;
+    expect_closed(&paths)?;
+
+    // A daemon that is down hears nothing either.
+    lab.hub.kill_firewall();
+    lab.hub.host.run("nft -f /tmp/saved")?;
+    expect_open(&paths)?;
+    lab.hub.start_firewall()?;
     expect_closed(&paths)
 }
 
@@ -29,6 +36,9 @@ fn lost_notifications_of_another_table_close_nothing() -> Result<()> {
     let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
     let paths = a.tcp_and_udp(&b, 22);
     lab.hub.allow(&paths)?;
+    lab.hub.host.sh("smm-firewall disable; smm-firewall enable")?;
+    lab.hub.settle()?;
+    lab.reconnect_nodes()?;
     let streams = Stream::open_all(&paths)?;
     lab.hub.kill_control();
     unheard(&lab.hub, "true")?;

@@ -129,10 +129,14 @@ fn a_slip_is_no_success() -> Result<()> {
 fn while_the_blocks_cannot_be_read_nothing_opens() -> Result<()> {
     let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
     let (host, paths) = (&lab.hub.host, [a.tcp(&b, 22)]);
+    host.run("smm-firewall block b a 1")?;
+    eventually("it is recorded", || Ok(lab.hub.count_events("hub.blocked")? == 1))?;
     host.sh("echo rubbish >/var/lib/smm/mesh/blocks")?;
     host.attempt("smm link add a b 22")?.refusal("is damaged")?;
     assert_eq!(host.attempt("smm-firewall status")?.code, Some(1));
     expect_closed(&paths)?;
+    assert!(lab.hub.smm("status")?.contains("no Link can open"));
+    assert_eq!(lab.hub.count_events("hub.unblocked")?, 0);
     host.run("rm /var/lib/smm/mesh/blocks")?;
     expect_open(&paths)
 }

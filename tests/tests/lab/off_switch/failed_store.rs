@@ -31,6 +31,7 @@ fn cuts_first<T>(
         "{said:?}"
     );
     lab.hub.host.attempt("smm link disable a bb 22")?.refusal("no node named")?;
+    assert!(!lab.hub.host.attempt("smm link disable b a 22")?.succeeded(), "the wrong direction");
     assert!(!lab.hub.host.attempt("smm link list")?.stdout.contains("2 open"));
     assert!(lab.hub.host.attempt("smm doctor")?.stdout.contains("not yet in the database"));
 
@@ -115,6 +116,31 @@ fn a_disable_cuts_with_a_damaged_database_and_outlives_the_restore() -> Result<(
         assert!(said.stderr.contains("audit records since the backup are lost"), "{said:?}");
         hub.start()
     })
+}
+
+#[test]
+fn cuts_that_name_what_the_backup_lacks_outlive_the_restore() -> Result<()> {
+    let (mut lab, [a, b, c]) = Lab::with_nodes(["a", "b", "c"])?;
+    let (paths, kept) = ([a.tcp(&b, 22), c.tcp(&b, 22)], [a.tcp(&b, 80)]);
+    lab.hub.allow(&[&paths[..], &kept].concat())?;
+    let archive = lab.hub.host.run("smm-control backup")?;
+    lab.hub.host.sh("smm link disable a b 22; smm link add a b 22; smm node add later")?;
+    expect_open(&paths)?;
+    let id = lab.hub.policy(&paths[0])?["id"].take();
+    let locked = lock(&lab.hub, "BEGIN IMMEDIATE")?;
+    lab.hub.smm(&format!("link disable {}", id.as_str().unwrap()))?;
+    lab.hub.host.attempt("smm node quarantine c --except-from later")?.refusal("are cut")?;
+    lab.hub.kill_daemons();
+    unlock(&mut lab.hub, locked)?;
+
+    lab.hub.host.run(&format!("smm-control restore --yes {archive}"))?;
+    lab.hub.start()?;
+    expect_recorded(&lab.hub)?;
+    lab.reconnect_nodes()?;
+    expect_open(&kept)?;
+    expect_state(&lab.hub, &paths[0], "Disabled")?;
+    expect_state(&lab.hub, &paths[1], "Suspended")?;
+    expect_closed(&paths)
 }
 
 #[test]

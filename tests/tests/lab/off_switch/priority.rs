@@ -81,6 +81,7 @@ fn a_disable_that_is_refused_or_replayed_cuts_nothing() -> Result<()> {
     }
     assert!(lab.hub.smm("node quarantine a --except-from nobody").is_err());
     assert!(lab.hub.smm("node quarantine hub").is_err());
+    api.post("/api/v1/control/agents/a/replace", &keyed(json!({"codeSeconds": 0})))?.expect(400)?;
     streams.into_iter().try_for_each(Stream::expect_no_loss)
 }
 
