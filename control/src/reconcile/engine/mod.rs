@@ -1,14 +1,16 @@
 //! Chooses what the reconciler does next: a disable, a pass, the marker, or any other request.
 
+mod health;
+
+pub use health::Health;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
 use smm_daemon::service::{self, Trouble};
-use smm_model::api::{Firewall, PassReport};
-use smm_model::helper::{FIREWALL_UNAVAILABLE, Listing};
+use smm_model::helper::Listing;
 use smm_model::mesh::Network;
 use smm_model::reconcile::{PassEnd, Retry, Schedule};
 use smm_model::{ActualState, LinkKey, NodeId, Time};
@@ -21,23 +23,12 @@ use super::folder::NodesStamp;
 use super::record::report;
 use super::request::{Done, Message, Request, Seen, answer};
 use super::{Cuts, Helper, HelperError, MeshFolder};
-use crate::error::Result;
 use crate::monitor::counters;
 use crate::settings::Settings;
 use crate::store::{Db, Store};
 
 /// The longest sleep: it feeds the watchdog, and bounds what a step of the wall clock can delay.
 const TICK: Duration = Duration::from_millis(500);
-/// Set while an outage has had its event, so that a restart does not repeat it.
-const OUTAGE: &str = "firewall-outage";
-
-#[derive(Clone, Debug, Default)]
-pub struct Health {
-    pub firewall: Firewall,
-    pub last_pass: Option<PassReport>,
-    /// Why the database takes no writes, while that is so.
-    pub store_failure: Option<String>,
-}
 
 pub struct Engine<H> {
     store: Arc<Store>,
@@ -217,7 +208,7 @@ impl<H: Helper> Engine<H> {
         self.health.send_modify(|health| health.last_pass = Some(report.clone()));
     }
 
-    fn consume(&mut self, marker: &str) -> std::result::Result<(), String> {
+    fn consume(&mut self, marker: &str) -> Result<(), String> {
         let generation = marker.parse().map_err(|_| "the marker holds no generation")?;
         self.helper.consume_marker(generation).map_err(|error| error.to_string())?;
         match self.folder.marker().as_deref() == Some(marker) {
@@ -315,70 +306,6 @@ impl<H: Helper> Engine<H> {
         Done { report, peer_errors: judgement.peer_errors, seen, unavailable }
     }
 
-    /// One event when an outage begins, and one when it ends.
-    fn note_firewall(&mut self, call: std::result::Result<(), HelperError>) {
-        let (state, event) = match call {
-            Ok(()) => (Firewall::Available, "mesh.firewall-available"),
-            Err(HelperError::FirewallUnavailable) => (Firewall::Unavailable, FIREWALL_UNAVAILABLE),
-            Err(HelperError::Failed(_)) => {
-                return self.health.send_modify(|h| h.firewall = Firewall::Unknown);
-            }
-        };
-        self.health.send_modify(|health| health.firewall = state);
-        let is_out = u64::from(state == Firewall::Unavailable);
-        if self.store.read(|db| db.counter(OUTAGE)).is_ok_and(|was_out| was_out != is_out) {
-            tracing::warn!("the firewall is {state}");
-            let stored = self
-                .store
-                .write(|db| db.set_counter(OUTAGE, is_out).and(db.emit(event, "mesh", &json!({}))));
-            self.note_store(stored);
-            if state == Firewall::Available {
-                self.schedule.doubt(self.store.clock().instant());
-            }
-        }
-    }
-
-    fn follow_barriers_and_clock(&mut self) {
-        if self.barriers.look(&self.folder, &self.cuts) {
-            self.schedule.hasten(self.store.clock().instant());
-        }
-        if self.store_trouble.current().is_some() {
-            return;
-        }
-        let followed = self.barriers.record(&self.store).and_then(|()| {
-            if self.next_deadline.is_some() && self.store.read(|db| db.clock_is_stale())? {
-                // Any write stores the clock, and moves the deadlines if it was set back.
-                self.store.write(|_| Ok(()))?;
-            }
-            self.store.read(|db| db.next_deadline())
-        });
-        match followed {
-            Ok(deadline) => self.next_deadline = deadline,
-            Err(error) => self.note_store(Err(error)),
-        }
-    }
-
-    /// A locked database or a full disk is waited out here, with no helper call, and then earns a pass.
-    fn probe_store(&mut self) {
-        if self.store_trouble.current().is_some() && self.waiting.is_empty() {
-            self.note_store(
-                self.store
-                    .write(|db| db.set_counter("write-probe", db.counter("write-probe")? + 1)),
-            );
-        }
-    }
-
-    fn note_store(&mut self, result: Result<()>) {
-        let was_troubled = self.store_trouble.current().is_some();
-        if self.store_trouble.note("write the database", result.map_err(Into::into)).is_some()
-            && was_troubled
-        {
-            self.schedule.hasten(self.store.clock().instant());
-        }
-        let failure = self.store_trouble.current().map(String::from);
-        self.health.send_modify(|health| health.store_failure = failure);
-    }
-
     fn collect(&mut self) {
         while let Ok(message) = self.inbox.try_recv() {
             self.receive(message);
@@ -391,14 +318,5 @@ impl<H: Helper> Engine<H> {
             Message::Wake => {}
             Message::Stop => self.stopping = true,
         }
-    }
-
-    fn summary(&self) -> String {
-        let health = self.health.borrow();
-        let pass = health.last_pass.as_ref().map_or("none yet".into(), |pass| match &pass.error {
-            Some(error) => error.clone(),
-            None => format!("{} Links examined, {} failed", pass.examined, pass.failed),
-        });
-        format!("Firewall {}; last pass: {pass}", health.firewall)
     }
 }
