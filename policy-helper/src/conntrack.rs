@@ -16,7 +16,7 @@ use smm_model::helper::Path;
 use smm_model::mesh::Network;
 
 use crate::firewall::guard;
-use crate::netlink::{Attributes, Mode, Netlink, found};
+use crate::netlink::{self, Attributes, Mode, Netlink, emit, found};
 use crate::table::Flow;
 
 // The connection marks of `base.nft`.
@@ -30,10 +30,16 @@ const DELETE: (u16, u8) = (0x102, 2);
 const TUPLE_ORIG: u16 = 1;
 const TUPLE_REPLY: u16 = 2;
 const STATUS: u16 = 3;
+const PROTOCOL_INFO: u16 = 4;
 const TIMEOUT: u16 = 7;
 const MARK: u16 = 8;
 const ZONE: u16 = 18;
 const MARK_MASK: u16 = 21;
+const TCP_INFO: u16 = 1;
+const TCP_STATE: u16 = 1;
+const TCP_FLAGS: [u16; 2] = [4, 5];
+const ESTABLISHED: u8 = 3;
+const IGNORES_WINDOW: u8 = 8;
 const IS_IN_FLOWTABLE: u32 = 1 << 14;
 
 /// As long as conntrack keeps a silent TCP connection by default.
@@ -106,16 +112,27 @@ impl Entry {
             found(netlink.ask_netfilter(kind, mode, &[&self.name, more].concat(), |_| {})).map(drop)
         };
         match (self.is_tcp, self.is_in_flowtable) {
-            (true, false) => ask(PUT, Mode::One, &[number(MARK, CUT), number(MARK_MASK, CUT)]),
+            (true, false) => {
+                ask(PUT, Mode::One, &[tcp_info(None), number(MARK, CUT), number(MARK_MASK, CUT)])
+            }
             (false, _) => ask(DELETE, Mode::One, &[]),
             // A flowtable lets go only of an entry that is deleted, so a marked one takes its place.
             (true, true) => {
                 ask(DELETE, Mode::One, &[])?;
                 let life = number(TIMEOUT, SILENCE.as_secs() as u32);
-                ask(PUT, Mode::Create, &[self.reply.clone(), life, number(MARK, self.mark | CUT)])
+                let (info, mark) = (tcp_info(Some(ESTABLISHED)), number(MARK, self.mark | CUT));
+                ask(PUT, Mode::Create, &[self.reply.clone(), info, life, mark])
             }
         }
     }
+}
+
+/// A packet that conntrack finds invalid loses its entry, and the mark with it. So none must be.
+fn tcp_info(state: Option<u8>) -> DefaultNla {
+    let flags = TCP_FLAGS.map(|way| DefaultNla::new(way, vec![IGNORES_WINDOW; 2]));
+    let state = state.map(|state| DefaultNla::new(TCP_STATE, vec![state]));
+    let info = Vec::from_iter(flags.into_iter().chain(state));
+    netlink::nested(PROTOCOL_INFO, DefaultNla::new(TCP_INFO | NLA_F_NESTED, emit(&&info[..])))
 }
 
 /// As the gate sees it: the client's address and the port that it dialled, and who answers.
