@@ -28,7 +28,9 @@ function blocked(blocks) {
   const names = blocks
     .slice(0, MOST_BLOCKS)
     .map(({ node, link }) =>
-      link ? `${link.source} → ${link.target} ${link.protocol}/${link.port}` : `every Link of ${node}`,
+      link
+        ? `${link.source} → ${link.target} ${link.protocol}/${link.port}`
+        : `every Link of ${node}`,
     );
   const rest = blocks.length - names.length;
   const more = rest ? `, with ${count(rest, "more block")}` : "";

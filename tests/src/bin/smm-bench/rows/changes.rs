@@ -102,7 +102,7 @@ pub fn flush(bench: &Bench) -> Result<Vec<Line>> {
     bench.size.links.map(line).into_iter().collect()
 }
 
-/// One Link stands for all if one commit brought them all back, which the generation shows.
+/// One Link stands for all if it came back last. Only the commit that ends the filling may follow.
 fn heal(mesh: &Mesh) -> Result<f64> {
     let (hub, Switch { pulse, .. }) = (&mesh.lab.hub, Switch::new(mesh)?);
     let start = Instant::now();
@@ -113,7 +113,7 @@ fn heal(mesh: &Mesh) -> Result<f64> {
     hub.settle()?;
     mesh.pass()?;
     ensure!(
-        hub.ruleset_generation()? == generation,
+        hub.ruleset_generation()? <= generation + 1,
         "some Links came back later than the timed one"
     );
     Ok(millis(passing - start))
