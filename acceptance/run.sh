@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/checks"
 
 # Any may run alone. Those that leave the hub changed come last.
-[ $# != 0 ] || set -- lintian mesh units names doctors rollout boot idle upgrade move removal
+[ $# != 0 ] || set -- lintian mesh units names doctors off-switch rollout boot idle upgrade move removal
 for check in install "$@"; do
     echo "#### $check (at $SECONDS s)"
     if [ "$check" = lintian ]; then
