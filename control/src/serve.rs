@@ -83,7 +83,7 @@ pub fn run(settings: Settings) -> Result<()> {
 pub fn claim(folder: &Path) -> Result<File> {
     let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
     ensure!(
-        lock.try_lock().is_ok(),
+        service::take_lock(&lock),
         "another `smm-control serve` is already running on {}",
         folder.display()
     );

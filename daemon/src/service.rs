@@ -1,7 +1,9 @@
 //! Logs, notices and units. Each works the same with or without systemd.
 
+use std::fs::File;
 use std::io::IsTerminal;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use sd_notify::NotifyState;
@@ -33,6 +35,15 @@ pub fn exit_status(result: anyhow::Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
+    })
+}
+
+/// Takes the lock that keeps a daemon single. Others hold it for a moment too: a command that
+/// looks, and a child that a killed daemon had just forked.
+pub fn take_lock(file: &File) -> bool {
+    (0..25).any(|attempt| {
+        std::thread::sleep(Duration::from_millis(if attempt == 0 { 0 } else { 20 }));
+        file.try_lock().is_ok()
     })
 }
 

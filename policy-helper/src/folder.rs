@@ -1,7 +1,7 @@
 //! The mesh folder: root's files, and the lock that puts root's programs in single file.
 
 use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -32,11 +32,15 @@ pub fn reserve() -> Result<()> {
     }
 }
 
-/// Writes one line, unless the file holds it already.
+/// Keeps one short line in a file. It is overwritten in place, which a full disk allows.
 pub fn note(name: &str, line: &str) -> Result<()> {
-    match file::read(&path(name))?.is_some_and(|noted| noted.trim() == line.trim()) {
-        true => Ok(()),
-        false => file::replace(&path(name), format!("{}\n", line.trim()), SHARED),
+    let (path, line) = (path(name), format!("{:40}\n", line.trim()));
+    match file::read(&path)? {
+        Some(noted) if noted == line => Ok(()),
+        Some(noted) if noted.len() == line.len() => (File::options().write(true).open(&path))
+            .and_then(|file| file.write_all_at(line.as_bytes(), 0))
+            .with_context(|| format!("cannot write {}", path.display())),
+        _ => file::replace(&path, line, SHARED),
     }
 }
 

@@ -124,20 +124,19 @@ impl Hub {
         let cuts = Vec::from_iter(cuts.iter().map(|(cut, stage)| (cut, *stage, closing(cut))));
         for link in links.into_iter().filter(|link| link.desired_state == DesiredState::Active) {
             let Ok(key) = link.key() else { continue };
-            match cuts.iter().find(|(cut, ..)| cut.scope.covers(&key)) {
-                Some((_, Stage::Waiting { is_confirmed: false }, _)) => {
-                    link.actual_state = ActualState::Partial
-                }
-                Some((.., Some(Closing { actor, command: Command::Disable(_) }))) => {
-                    (link.desired_state, link.actual_state) =
-                        (DesiredState::Disabled, ActualState::Disabled);
+            if let Some((_, stage, closing)) = cuts.iter().find(|(cut, ..)| cut.scope.covers(&key))
+            {
+                link.actual_state = ActualState::Suspended;
+                if let Some(Closing { actor, command: Command::Disable(_) }) = closing {
+                    link.desired_state = DesiredState::Disabled;
+                    link.actual_state = ActualState::Disabled;
                     link.disabled_by = Some(actor.clone());
                 }
-                Some(_) => link.actual_state = ActualState::Suspended,
-                None if barriers.block_on(&key).is_some() && !link.is_drifted() => {
-                    link.actual_state = ActualState::Blocked
+                if *stage == (Stage::Waiting { is_confirmed: false }) {
+                    link.actual_state = ActualState::Partial;
                 }
-                None => {}
+            } else if barriers.block_on(&key).is_some() && !link.is_drifted() {
+                link.actual_state = ActualState::Blocked;
             }
         }
     }

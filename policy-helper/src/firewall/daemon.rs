@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use smm_daemon::service::{self, Trouble};
 use smm_model::mesh::{Mesh, files};
 
@@ -51,14 +51,8 @@ pub fn is_running() -> Result<bool> {
 
 fn claim() -> Result<File> {
     let lock = folder::lock_file(RUN_LOCK)?;
-    // `status` holds the lock for a moment to look.
-    for _ in 0..10 {
-        if lock.try_lock().is_ok() {
-            return Ok(lock);
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    bail!("another `smm-firewall run` is running")
+    ensure!(service::take_lock(&lock), "another `smm-firewall run` is running");
+    Ok(lock)
 }
 
 impl Daemon {

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde_json::json;
 use smm_lab::api::{Api, keyed};
 use smm_lab::probe::{Path, Stream, expect_closed, expect_open};
-use smm_lab::{HELPER, Hub, Lab};
+use smm_lab::{HELPER, Hub, Lab, Spy};
 
 use super::{DATABASE, expect_recorded, expect_state};
 
@@ -141,6 +141,25 @@ fn cuts_that_name_what_the_backup_lacks_outlive_the_restore() -> Result<()> {
     expect_state(&lab.hub, &paths[0], "Disabled")?;
     expect_state(&lab.hub, &paths[1], "Suspended")?;
     expect_closed(&paths)
+}
+
+#[test]
+fn a_cut_that_neither_the_kernel_nor_the_database_takes_is_partial_until_one_does() -> Result<()> {
+    let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let paths = [a.tcp(&b, 22)];
+    lab.hub.allow(&paths)?;
+    let spy = Spy::attach(&mut lab.hub)?;
+    let locked = lock(&lab.hub, "BEGIN IMMEDIATE")?;
+    spy.inject("exit 1")?;
+    lab.hub.host.attempt("smm link disable a b 22")?.refusal("not confirmed")?;
+    let policy = lab.hub.policy(&paths[0])?;
+    assert!(policy["desiredState"] == "Disabled" && policy["actualState"] == "Partial", "{policy}");
+    expect_open(&paths)?;
+
+    spy.inject("")?;
+    expect_state(&lab.hub, &paths[0], "Disabled")?;
+    expect_closed(&paths)?;
+    unlock(&mut lab.hub, locked)
 }
 
 #[test]
