@@ -6,7 +6,7 @@ use anyhow::Result;
 use smm_daemon::file;
 use smm_model::mesh::{Network, files};
 
-use super::read::{Hook, LIVE, SET_HAS_TIMEOUTS, Shape};
+use super::read::{FLOW_TYPE, Hook, LIVE, SET_HAS_TIMEOUTS, Shape};
 use super::{CHAIN, LINKS_PER_COMMIT, Reader, SET, TABLE, Transaction, denied, nft};
 use crate::folder;
 
@@ -27,6 +27,7 @@ const CHAINS: [(&str, Hook); 11] = [
     ("refused", Hook::None),
 ];
 
+const SERVED: (&str, Shape) = ("served", denied::shape(FLOW_TYPE, 65_536));
 const FILLING: &str = "filling";
 const FILLING_SHAPE: Shape =
     Shape { key_type: 2, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
@@ -145,7 +146,7 @@ pub fn faults() -> Result<Vec<String>> {
 }
 
 fn sets() -> impl Iterator<Item = (&'static str, Shape)> {
-    denied::SETS.into_iter().chain([(SET, LIVE), (FILLING, FILLING_SHAPE)])
+    denied::SETS.into_iter().chain([(SET, LIVE), (FILLING, FILLING_SHAPE), SERVED])
 }
 
 fn delete_managed_rules(reader: &mut Reader, load: fn(&str) -> Result<()>) -> Result<()> {

@@ -60,7 +60,8 @@ pub fn forget(reader: &mut Reader, addresses: &[Ipv4Addr]) -> Result<()> {
     Ok(())
 }
 
-const fn shape(key_type: u32, size: u32) -> Shape {
+/// Of a set that packets fill, and whose elements last an hour.
+pub(super) const fn shape(key_type: u32, size: u32) -> Shape {
     let (flags, timeout_ms) = (SET_HAS_TIMEOUTS | SET_IS_DYNAMIC, Some(LIFE.as_millis() as u64));
     Shape { key_type, flags, timeout_ms, size: Some(size) }
 }

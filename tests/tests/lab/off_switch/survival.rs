@@ -55,7 +55,9 @@ fn the_hubs_udp_answers_end_with_their_link_after_conntrack_is_flushed() -> Resu
     connection.expect_heard(End::Server)?;
     connection.expect_heard(End::Client)?;
     lab.hub.disable(&paths)?;
-    End::BOTH.into_iter().try_for_each(|end| connection.expect_unheard(end))
+    End::BOTH.into_iter().try_for_each(|end| connection.expect_unheard(end))?;
+    lab.hub.flush_conntrack()?;
+    [End::Server, End::Client].into_iter().try_for_each(|end| connection.expect_unheard(end))
 }
 
 #[test]
