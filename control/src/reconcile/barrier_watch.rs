@@ -15,6 +15,7 @@ pub struct BarrierWatch {
     /// Cuts that the helper still enforces, though control has no more use for them.
     leftovers: Vec<Uuid>,
     are_blocks_recorded: bool,
+    has_missed_a_change: bool,
 }
 
 impl BarrierWatch {
@@ -30,7 +31,13 @@ impl BarrierWatch {
             || leftovers.iter().any(|id| !self.leftovers.contains(id));
         self.are_blocks_recorded &= blocks == self.blocks;
         (self.blocks, self.leftovers) = (blocks, leftovers);
-        is_news
+        std::mem::take(&mut self.has_missed_a_change) || is_news
+    }
+
+    /// A block can come and go between two looks, and a converge may have closed Links for it.
+    pub fn compare(&mut self, acted_on: &[Block]) {
+        let known = self.blocks.as_deref().unwrap_or_default();
+        self.has_missed_a_change |= acted_on.iter().any(|block| !known.contains(block));
     }
 
     /// Puts what root did in the audit, once.

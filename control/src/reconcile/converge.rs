@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use smm_model::barrier::{Barriers, Cut};
+use smm_model::barrier::{Barriers, Block, Cut};
 use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
 use smm_model::reconcile::{Judgement, Plan, Policy, Scope, judge, plan};
@@ -33,6 +33,8 @@ pub struct Converged {
     pub call: Option<std::result::Result<(), HelperError>>,
     /// The kernel was changed, and the outcome could not be stored.
     pub unrecorded: Option<Error>,
+    /// Those that stood before the call or after it.
+    pub blocks: Vec<Block>,
 }
 
 impl<H: Helper> Converge<'_, H> {
@@ -81,6 +83,7 @@ impl<H: Helper> Converge<'_, H> {
         let answer = plan.needs_helper().then(|| self.helper.apply(&request()));
         let call = answer.as_ref().map(|answer| answer.as_ref().map(drop).map_err(Clone::clone));
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
+        let mut blocks = barriers.blocks;
         let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
         let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, now());
 
@@ -92,7 +95,8 @@ impl<H: Helper> Converge<'_, H> {
 
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
         let unrecorded = if aborted { None } else { record(self.store, &plan, &judgement).err() };
-        Ok(Converged { plan, judgement, call, unrecorded })
+        blocks.extend(barriers.blocks);
+        Ok(Converged { plan, judgement, call, unrecorded, blocks })
     }
 }
 

@@ -1,7 +1,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use smm_daemon::barriers;
 use smm_model::ActualState;
+use smm_model::barrier::{Block, Blocked};
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use crate::world::{Fault, INTERVAL, World, key, mark};
@@ -126,4 +128,27 @@ fn an_unconfirmed_disconnect_is_retried_by_itself() {
     world.run_for(Duration::from_secs(30));
     assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Disabled);
     assert_eq!(["link.partial", "link.disabled"].map(|kind| world.events(kind)), [1, 1]);
+}
+
+#[test]
+fn a_block_that_comes_and_goes_within_one_pass_keeps_nothing_closed() {
+    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+    world.open(&link, None);
+    world.settle();
+    let set = |blocks: Vec<Block>| -> Option<Box<dyn FnOnce()>> {
+        let folder = world.folder.path().to_owned();
+        let replace = |kept: &mut Vec<Block>| {
+            *kept = blocks;
+            Ok(())
+        };
+        Some(Box::new(move || assert!(barriers::edit_blocks(&folder, replace).unwrap())))
+    };
+    let (subject, blocked_at) = (Blocked::Link(link.clone()), world.clock.true_time());
+    world.kernel.borrow_mut().during_list =
+        set(vec![Block { subject, blocked_by: "root".into(), blocked_at }]);
+    world.kernel.borrow_mut().during_apply = set(Vec::new());
+    world.mark();
+    world.run_for(Duration::from_secs(2));
+    assert_eq!(world.events("link.blocked"), 1);
+    assert_eq!(world.link(&link).unwrap().actual_state, ActualState::Active);
 }

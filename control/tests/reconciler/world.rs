@@ -86,6 +86,7 @@ pub struct Kernel {
     pub applied: Vec<Vec<Change>>,
     /// Runs once, while a listing is in flight.
     pub during_list: Option<Box<dyn FnOnce()>>,
+    pub during_apply: Option<Box<dyn FnOnce()>>,
 }
 
 #[derive(Clone)]
@@ -128,6 +129,7 @@ impl Helper for FakeHelper {
         self.enter("apply")?;
         let mut kernel = self.kernel.borrow_mut();
         kernel.applied.push(request.changes.clone());
+        kernel.during_apply.take().into_iter().for_each(|during| during());
         let mut nodes = MeshFolder(self.folder.clone()).nodes(Network::default());
         for change in &request.changes {
             match change {

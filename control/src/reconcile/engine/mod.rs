@@ -268,13 +268,14 @@ impl<H: Helper> Engine<H> {
             helper: &mut self.helper,
         };
         let converged = converge.run(&keys, listing, &peers);
-        let Converged { plan, judgement, call, unrecorded } = match converged {
+        let Converged { plan, judgement, call, unrecorded, blocks } = match converged {
             Ok(converged) => converged,
             Err(error) => {
                 self.note_store(Err(error.clone()));
                 return Done::failed(started_at, error);
             }
         };
+        self.barriers.compare(&blocks);
         let mut report = report(&plan, &judgement, started_at);
         let unavailable = call == Some(Err(HelperError::FirewallUnavailable));
         if let Some(call) = call {
