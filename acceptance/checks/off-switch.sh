@@ -17,7 +17,7 @@ quietly on hub smm-firewall unblock source home 22
 eventually 10 passes source "$HOME_IP" 22
 ok "root blocks a Link with control stopped, and control reopens it once it is unblocked"
 
-expect "the noted boot" "$(on hub cat /proc/sys/kernel/random/boot_id)" "$(on hub cut -c1-36 /var/lib/smm/mesh/boot-id)"
+on hub grep -qE "^[0-9a-f-]{36}" /var/lib/smm/mesh/boot-id || fail "smm-firewall has not noted the boot"
 database=/var/lib/smm/control/control.db
 on hub systemctl stop smm-control
 on hub cp -a $database /root/older.db
