@@ -65,7 +65,7 @@ test-upgrade: lab-packages
 
 fuzz:
 	@scripts/install-packages g++ libc6-dev
-	fuzz/run $(TARGETS)
+	tests/fuzz/run $(TARGETS)
 
 # ROWS="pass flush" picks rows. BRIEF=1 runs them at a tiny size on the debug build.
 BENCH_PROFILE = $(if $(BRIEF),dev,release)

@@ -1,4 +1,4 @@
-// What the pages read of the API's bodies. model/src/api/ defines them.
+// What the pages read of the API's bodies. crates/api/src/ defines them.
 
 declare namespace Api {
   interface Path {

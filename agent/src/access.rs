@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use smm_model::api::{AccessRequest, MAX_REASON, RequestState};
+use smm_api::{AccessRequest, MAX_REASON, RequestState};
+use smm_client::terminal::lifetime::{Lifetime, roughly};
+use smm_client::terminal::{Failure, Report, note};
 use smm_model::{ActualState, NodeId, Port, Protocol, Time};
-use smm_terminal::lifetime::{Lifetime, roughly};
-use smm_terminal::{Failure, Report, note};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;

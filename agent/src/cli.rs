@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use smm_terminal::{Failure, failure};
+use smm_client::terminal::{Failure, failure};
 
 use crate::access::{self, Wanted};
 use crate::settings::Settings;

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use smm_model::api::View;
+use smm_api::View;
 use smm_model::{NodeId, Time};
 use tempfile::NamedTempFile;
 

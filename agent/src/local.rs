@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use smm_model::api::{AccessRequest, Reach};
+use smm_api::{AccessRequest, Reach};
 use smm_model::check::Check;
 use smm_model::{NodeId, Port, Protocol};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};

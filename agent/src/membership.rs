@@ -7,15 +7,15 @@ use anyhow::Context;
 use nix::unistd::Uid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use smm_api::{AgentEnrolled, EnrollAgent};
+use smm_client::terminal::{Failure, Report, confirm, pasted};
 use smm_client::{Client, Credentials, Error, TlsKey};
 use smm_daemon::service;
+use smm_daemon::wireguard::{Interface, PrivateKey};
 use smm_model::Time;
-use smm_model::api::{AgentEnrolled, EnrollAgent};
 use smm_model::check::Verdict;
 use smm_model::code::Code;
 use smm_model::mesh::{Network, files};
-use smm_terminal::{Failure, Report, confirm, pasted};
-use smm_wireguard::{Interface, PrivateKey};
 use uuid::Uuid;
 
 use crate::local::{Question, Status, ask};

@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
+use smm_daemon::wireguard::{Interface, Route};
 use smm_model::check::Check;
 use smm_model::mesh::INTERFACE;
-use smm_wireguard::{Interface, Route};
 
 /// Connecting a UDP socket looks up the route, and sends nothing.
 pub fn socket_to(to: SocketAddr) -> io::Result<UdpSocket> {

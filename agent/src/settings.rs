@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use smm_daemon::settings::Given;
+use smm_daemon::settings::SettingValues;
 use smm_model::UnitName;
 use smm_model::mesh::DEFAULT_MTU;
 
@@ -19,7 +19,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Result<Self> {
-        let mut given = Given::load(FILE, "Agent")?;
+        let mut given = SettingValues::load(FILE, "Agent")?;
         let settings = Self {
             mtu: given.number("Mtu", DEFAULT_MTU.into(), 576..=9000)?.try_into()?,
             keepalive_seconds: given.number("KeepaliveSeconds", 10, 1..=25)?.try_into()?,

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smm_api::View;
 use smm_client::Credentials;
 use smm_daemon::file;
-use smm_model::api::View;
+use smm_daemon::wireguard::PrivateKey;
 use smm_model::mesh::Mesh;
 use smm_model::{NodeId, Port};
-use smm_wireguard::PrivateKey;
 
 const FOLDER: &str = "/var/lib/smm/agent";
 const USER: &str = "smm-agent";

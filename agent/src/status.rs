@@ -1,10 +1,10 @@
 //! `smm-agent status` and `smm-agent links`. Both ask the running agent, and need no privilege.
 
 use serde_json::json;
-use smm_model::api::Reach;
+use smm_api::Reach;
+use smm_client::terminal::lifetime::roughly;
+use smm_client::terminal::{Failure, Report, checks, table};
 use smm_model::check::Check;
-use smm_terminal::lifetime::roughly;
-use smm_terminal::{Failure, Report, checks, table};
 
 use crate::local::{Links, Question, Status, ask};
 

@@ -11,8 +11,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use smm_api::{TaskOutcome, UnitVerb};
 use smm_model::UnitName;
-use smm_model::api::{TaskOutcome, UnitVerb};
 use tokio::net::UnixStream;
 
 use crate::local::{Line, MAX_QUESTION};

@@ -1,8 +1,8 @@
 //! `smm console`
 
+use smm_api::ConsoleLink;
+use smm_client::terminal::{Failure, Report};
 use smm_client::{Answer, Client};
-use smm_model::api::ConsoleLink;
-use smm_terminal::{Failure, Report};
 
 use crate::route;
 

@@ -1,9 +1,9 @@
 //! `smm doctor`
 
 use serde_json::json;
+use smm_client::terminal::{Failure, Report, checks};
 use smm_client::{Answer, Client, Error};
 use smm_model::check::Check;
-use smm_terminal::{Failure, Report, checks};
 
 use crate::route;
 

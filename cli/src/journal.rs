@@ -2,9 +2,9 @@
 
 use clap::Args;
 use serde_json::Value;
+use smm_api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
+use smm_client::terminal::{self as terminal, Failure, Reader, Report};
 use smm_client::{Answer, Client};
-use smm_model::api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
-use smm_terminal::{self as terminal, Failure, Reader, Report};
 
 use crate::route;
 

@@ -17,9 +17,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use smm_client::terminal::{Failure, failure};
 use smm_client::{CONTROL, Client};
 use smm_model::mesh::CONTROL_SOCKET;
-use smm_terminal::{Failure, failure};
 
 use crate::identity::{Profile, Session};
 

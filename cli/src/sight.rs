@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 
 use clap::Args;
+use smm_api::{Cause, DeniedFilter, Why, WhyQuery};
+use smm_client::terminal::lifetime::roughly;
+use smm_client::terminal::{Failure, Report, checks, count, table};
 use smm_client::{Answer, Client};
-use smm_model::api::{self, Cause, DeniedFilter, Why, WhyQuery};
 use smm_model::{NodeId, Time};
-use smm_terminal::lifetime::roughly;
-use smm_terminal::{Failure, Report, checks, count, table};
 
 use crate::path::Path;
 use crate::route;
@@ -46,7 +46,8 @@ pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
 impl Denied {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let filter = DeniedFilter { node_id: self.node, ..DeniedFilter::default() };
-        let rows: Vec<Answer<api::Denied>> = client.list(&route("/denied"), &filter, None).await?;
+        let rows: Vec<Answer<smm_api::Denied>> =
+            client.list(&route("/denied"), &filter, None).await?;
         let (rows, json): (Vec<_>, Vec<_>) =
             rows.into_iter().map(|row| (row.body, row.json)).unzip();
         if rows.is_empty() {
@@ -60,7 +61,7 @@ impl Denied {
         let name = |node: &Option<NodeId>, address: Ipv4Addr| {
             node.as_ref().map_or(address.to_string(), NodeId::to_string)
         };
-        let row = |row: &api::Denied| {
+        let row = |row: &smm_api::Denied| {
             vec![
                 name(&row.source_node_id, row.source_address),
                 name(&row.target_node_id, row.target_address),

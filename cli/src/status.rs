@@ -1,10 +1,10 @@
 //! `smm status` and `smm reconcile`
 
+use smm_api::{Firewall, PassReport, Status};
+use smm_client::terminal::lifetime::roughly;
+use smm_client::terminal::{Failure, Report, count, fields};
 use smm_client::{Answer, Client};
 use smm_model::Time;
-use smm_model::api::{Firewall, PassReport, Status};
-use smm_terminal::lifetime::roughly;
-use smm_terminal::{Failure, Report, count, fields};
 
 use crate::{links, route};
 

@@ -15,7 +15,7 @@ import { reportUnsent, toast } from "./lib/forms.js";
 import * as live from "./lib/live.js";
 import { noticesOf } from "./lib/notices.js";
 import { PAGE_ROWS, empty } from "./lib/parts.js";
-import { noteMoves } from "./lib/steady.js";
+import { noteMoves } from "./lib/stray-taps.js";
 import { explain, prose, tick } from "./lib/words.js";
 import { PAGES } from "./pages/index.js";
 

@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smm_api::{DisableLinks, Link, Mutation, Quarantine, Reenroll, Selection};
 use smm_model::NodeId;
-use smm_model::api::{DisableLinks, Link, Mutation, Quarantine, Reenroll, Selection};
 use smm_model::barrier::CutScope;
 use uuid::Uuid;
 

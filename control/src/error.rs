@@ -3,8 +3,8 @@
 use std::fmt;
 
 use axum::http::StatusCode;
+use smm_api::{Link, Problem};
 use smm_model::Invalid;
-use smm_model::api::{Link, Problem};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use nix::unistd::Uid;
+use smm_daemon::wireguard::{Interface, PrivateKey, device, port};
 use smm_daemon::{file, service};
 use smm_model::mesh::{Endpoint, Mesh, Network, files};
-use smm_wireguard::{Interface, PrivateKey, device, port};
 
 use crate::listen::names;
 use crate::reconcile::MeshFolder;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use smm_model::api::{Link, LinkFilter, LinkSet, MAX_OPEN_LINKS, MAX_REASON, Manager, Selection};
+use smm_api::{Link, LinkFilter, LinkSet, MAX_OPEN_LINKS, MAX_REASON, Manager, Selection};
 use smm_model::{DesiredState, LinkKey, MAX_TTL_MINUTES, NodeId};
 use uuid::Uuid;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use smm_daemon::service::{self, Trouble};
+use smm_daemon::service::{self, FailureLog};
 use smm_model::Time;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -92,7 +92,7 @@ pub fn claim(folder: &Path) -> Result<File> {
 
 /// Opens a database that would not open, and stores the cuts that have waited for it.
 async fn recover(hub: Hub) {
-    let [mut of_cuts, mut of_metrics] = <[Trouble; 2]>::default();
+    let [mut of_cuts, mut of_metrics] = <[FailureLog; 2]>::default();
     loop {
         let stored = hub.run(|hub| {
             hub.store.open_again()?;
@@ -107,7 +107,7 @@ async fn recover(hub: Hub) {
 }
 
 async fn keep_house(hub: Hub) {
-    let (retention, mut trouble) = (hub.settings.retention, Trouble::default());
+    let (retention, mut trouble) = (hub.settings.retention, FailureLog::default());
     loop {
         let deleted = hub.run(move |hub| {
             hub.store.enforce(&retention).and(hub.metrics.enforce(retention.metrics))
@@ -119,7 +119,7 @@ async fn keep_house(hub: Hub) {
 
 async fn watch_presence(hub: Hub) {
     let (patience, since, mut trouble) =
-        (hub.settings.offline_after, Time::now(), Trouble::default());
+        (hub.settings.offline_after, Time::now(), FailureLog::default());
     let (grace, mut lapsed) = (hub.settings.certificate_grace, BTreeSet::new());
     loop {
         tokio::time::sleep((patience / 4).min(Duration::from_secs(5))).await;
@@ -136,7 +136,8 @@ async fn watch_presence(hub: Hub) {
 
 /// Silence counts only from the start: while control was down, no lease could be renewed.
 async fn watch_requests(hub: Hub) {
-    let (life, since, mut trouble) = (hub.settings.lease_life, Instant::now(), Trouble::default());
+    let (life, since, mut trouble) =
+        (hub.settings.lease_life, Instant::now(), FailureLog::default());
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let silence = move |db: &Db<'_>| match since.elapsed() > life {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use smm_daemon::settings::Given;
+use smm_daemon::settings::SettingValues;
 use smm_model::Port;
 use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
@@ -67,7 +67,7 @@ pub struct Retention {
 
 impl Settings {
     pub fn load() -> Result<Self> {
-        Self::from(Given::load(FILE, "Control")?)
+        Self::from(SettingValues::load(FILE, "Control")?)
     }
 
     /// As [`Self::load`], for a file with this text.
@@ -76,10 +76,10 @@ impl Settings {
     }
 
     pub fn parse(text: &str, environment: impl Iterator<Item = (String, String)>) -> Result<Self> {
-        Self::from(Given::parse(FILE, "Control", text, environment)?)
+        Self::from(SettingValues::parse(FILE, "Control", text, environment)?)
     }
 
-    fn from(mut given: Given) -> Result<Self> {
+    fn from(mut given: SettingValues) -> Result<Self> {
         let mut days = |name, default| {
             given.number(name, default, 1..=3650).map(|days| Duration::from_secs(days * DAY))
         };

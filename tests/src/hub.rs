@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use smm_api::MetricPoint;
 use smm_model::Time;
-use smm_model::api::MetricPoint;
 
 use crate::api::Api;
 use crate::probe::Path;

@@ -3,8 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
+use smm_daemon::wireguard::device::Peer;
 use smm_model::Time;
-use smm_wireguard::device::Peer;
 
 /// How long one of the hub's several addresses is tried: two handshakes and their answers.
 const TRIAL: Duration = Duration::from_secs(12);

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use smm_api::{MAX_CLOCK_SKEW, MAX_OPEN_REQUESTS, clone_fault};
+use smm_client::terminal::count;
+use smm_client::terminal::lifetime::roughly;
 use smm_model::Time;
-use smm_model::api::{MAX_CLOCK_SKEW, MAX_OPEN_REQUESTS, clone_fault};
 use smm_model::check::{Check, Verdict};
 use smm_model::mesh::HANDSHAKE_LIFE;
-use smm_terminal::count;
-use smm_terminal::lifetime::roughly;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 
@@ -146,7 +146,7 @@ fn tunnel(board: &Board, session: &Session, now: Time) -> Check {
     let (hub, liveness) = (&mesh.endpoint, session.liveness.borrow());
     // The last round may have come just before the first handshake.
     let age = liveness.handshake_age(Instant::now()).or_else(|| {
-        let live = smm_wireguard::device::read().ok()??;
+        let live = smm_daemon::wireguard::device::read().ok()??;
         Some(now.since(live.peers.get(&mesh.hub_public_key)?.last_handshake?))
     });
     let fix = format!(

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::StatusCode;
+use smm_api::{Probe, TaskOutcome};
 use smm_model::Protocol;
-use smm_model::api::{Probe, TaskOutcome};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use ipnet::IpNet;
-use smm_client::{Client, Credentials, Error};
-use smm_daemon::service::Trouble;
-use smm_model::Time;
-use smm_model::api::{
+use smm_api::{
     Findings, Health, Heartbeat, HeartbeatTaken, Inquiry, MAX_WAIT_SECONDS, Sample, View,
     ViewQuery, WhoAmI,
 };
-use smm_rivals::{Flow, Rivals, Sockets, Way};
+use smm_client::{Client, Credentials, Error};
+use smm_daemon::service::FailureLog;
+use smm_host_firewall::{Flow, HostFirewalls, Sockets, Way};
+use smm_model::Time;
 use tokio::time::{sleep, timeout};
 
 use super::session::Session;
@@ -106,7 +106,7 @@ pub async fn report(session: Rc<Session>) {
         session.report_due.notified().await;
         let reported = deliver(&session).await;
         match reported {
-            Ok(()) => session.troubles.borrow_mut().buffer = Trouble::default(),
+            Ok(()) => session.troubles.borrow_mut().buffer = FailureLog::default(),
             Err(_) => session.save_samples(),
         }
         let mut troubles = session.troubles.borrow_mut();
@@ -117,13 +117,13 @@ pub async fn report(session: Rc<Session>) {
 
 /// Tells an operator's `smm why` what stands behind a port here.
 async fn answer(session: &Session, view: &View) {
-    let Ok(rivals) = tokio::task::spawn_blocking(Rivals::read).await else { return };
+    let Ok(firewalls) = tokio::task::spawn_blocking(HostFirewalls::read).await else { return };
     for Inquiry { id, source_address, protocol, port } in view.inquiries.iter().cloned() {
         let flow = Flow::of_link(Way::Delivered, source_address, view.address, protocol, port);
         let findings = Findings {
             id,
-            firewall: rivals.check(&flow),
-            listener: Sockets::check_now(&rivals, &flow),
+            firewall: firewalls.check(&flow),
+            listener: Sockets::check_now(&firewalls, &flow),
         };
         let sent = call(session, async |client| {
             client.post::<serde_json::Value>("/api/v1/agent/findings", &findings).await

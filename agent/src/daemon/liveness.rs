@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use smm_daemon::wireguard::device::Peer;
 use smm_model::Time;
 use smm_model::mesh::HANDSHAKE_LIFE;
-use smm_wireguard::device::Peer;
 
 /// WireGuard answers data within 10 s, and shakes hands again after 15 s if that answer is lost.
 pub const SILENCE: Duration = Duration::from_secs(20);

@@ -17,9 +17,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::StreamExt;
-use smm_daemon::service::{self, Trouble};
+use smm_daemon::service::{self, FailureLog};
+use smm_daemon::wireguard::Interface;
 use smm_model::Time;
-use smm_wireguard::Interface;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -38,9 +38,9 @@ const AFTER_REMOVAL: Duration = Duration::from_millis(250);
 #[derive(Default)]
 struct Board {
     session: Option<Rc<Session>>,
-    state: Trouble,
-    tunnel: Trouble,
-    names: Trouble,
+    state: FailureLog,
+    tunnel: FailureLog,
+    names: FailureLog,
 }
 
 struct Daemon {

@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use smm_api::{AccessRequest, View};
 use smm_client::{Client, Credentials};
-use smm_daemon::service::Trouble;
-use smm_model::api::{AccessRequest, View};
+use smm_daemon::service::FailureLog;
+use smm_daemon::wireguard::PrivateKey;
 use smm_model::{PublicKey, Time};
-use smm_wireguard::PrivateKey;
 use tokio::sync::{Notify, Semaphore, watch};
 use uuid::Uuid;
 
@@ -64,13 +64,13 @@ pub struct Session {
 
 #[derive(Default)]
 pub struct Troubles {
-    pub dns: Trouble,
-    pub endpoint: Trouble,
-    pub hub: Trouble,
+    pub dns: FailureLog,
+    pub endpoint: FailureLog,
+    pub hub: FailureLog,
     /// What to do about `hub`.
     pub advice: Option<String>,
-    pub disk: Trouble,
-    pub buffer: Trouble,
+    pub disk: FailureLog,
+    pub buffer: FailureLog,
 }
 
 impl Session {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::Value;
-use smm_model::api::{Action, Assignment, TaskOutcome, TaskReport};
+use smm_api::{Action, Assignment, TaskOutcome, TaskReport};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::checks;

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
-use smm_daemon::service::Trouble;
+use smm_daemon::service::FailureLog;
+use smm_daemon::wireguard::device::{self, Device, Peer, PeerUpdate, Update};
+use smm_daemon::wireguard::{Interface, port};
 use smm_model::Time;
 use smm_model::mesh::{INTERFACE, Mesh};
-use smm_wireguard::device::{self, Device, Peer, PeerUpdate, Update};
-use smm_wireguard::{Interface, port};
 
 use super::aim::Aim;
 use super::liveness::SILENCE;
@@ -33,7 +33,7 @@ pub struct Tunnel {
     port_changed: Instant,
     peer_made: Instant,
     quick_retries: u8,
-    hairpin: Trouble,
+    hairpin: FailureLog,
 }
 
 impl Tunnel {
@@ -48,7 +48,7 @@ impl Tunnel {
             port_changed: Instant::now(),
             peer_made: Instant::now(),
             quick_retries: 0,
-            hairpin: Trouble::default(),
+            hairpin: FailureLog::default(),
         })
     }
 

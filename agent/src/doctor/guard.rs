@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Result;
+use smm_daemon::wireguard::Interface;
 use smm_model::check::Check;
-use smm_wireguard::Interface;
 
 use crate::guard::{self, hairpin};
 
@@ -31,7 +31,7 @@ pub async fn check(address: Ipv4Addr, hub: Option<IpAddr>) -> Result<Check> {
         _ if !hairpin::stands(address).unwrap_or(false) => {
             let detail = format!(
                 "the table {} is missing, so this node cannot reach its own containers by {address}",
-                smm_rivals::AGENT_TABLE
+                smm_host_firewall::AGENT_TABLE
             );
             Check::warning("guard", detail, RESTART)
         }

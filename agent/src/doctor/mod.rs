@@ -11,10 +11,10 @@ use std::net::Ipv4Addr;
 
 use nix::unistd::Uid;
 use serde_json::json;
-use smm_model::api::Reach;
+use smm_api::Reach;
+use smm_client::terminal::{Report, checks, count};
+use smm_host_firewall::{Flow, HostFirewalls, Sockets, Way};
 use smm_model::check::{Check, Verdict};
-use smm_rivals::{Flow, Rivals, Sockets, Way};
-use smm_terminal::{Report, checks, count};
 
 use crate::local::{Links, Question, ask};
 use crate::state::{Membership, State};
@@ -31,11 +31,15 @@ pub async fn run() -> Report {
             inbound.retain(|link| !link.has_ended(now));
             others.extend(inbound.iter().map(|link| link.source_address));
             others.extend(outbound.iter().map(|link| link.target_address));
-            let rivals = if is_root { Rivals::read() } else { Rivals::unread("that needs root") };
+            let firewalls = if is_root {
+                HostFirewalls::read()
+            } else {
+                HostFirewalls::unread("that needs root")
+            };
             if is_root {
-                status.checks.extend(firewall(&rivals, &inbound));
+                status.checks.extend(firewall(&firewalls, &inbound));
             }
-            status.checks.extend(listeners(&rivals, &inbound));
+            status.checks.extend(listeners(&firewalls, &inbound));
         }
         _ if status.node_id.is_some() => {
             let detail = "the agent does not say which Links lead here, so none is checked";
@@ -84,16 +88,16 @@ pub fn flow(link: &Reach) -> Flow {
 }
 
 /// A port that Docker publishes is forwarded past the input chains, and needs no listener.
-fn stays_here(rivals: &Rivals, link: &Reach) -> bool {
-    rivals.redirect(&flow(link)).is_none()
+fn stays_here(firewalls: &HostFirewalls, link: &Reach) -> bool {
+    firewalls.redirect(&flow(link)).is_none()
 }
 
-fn firewall(rivals: &Rivals, inbound: &[Reach]) -> Vec<Check> {
-    let (here, sent_on): (Vec<_>, Vec<_>) = inbound.iter().partition(|l| stays_here(rivals, l));
+fn firewall(firewalls: &HostFirewalls, inbound: &[Reach]) -> Vec<Check> {
+    let (here, sent_on): (Vec<_>, Vec<_>) = inbound.iter().partition(|l| stays_here(firewalls, l));
     let flows = here.iter().map(|link| {
         (format!("{}/{} from {}", link.port, link.protocol, link.source_node_id), flow(link))
     });
-    let mut checks = rivals.checks("firewall", flows);
+    let mut checks = firewalls.checks("firewall", flows);
     if checks.is_empty() {
         let mut detail = format!("lets in {}", count(here.len(), "inbound Link"));
         if !sent_on.is_empty() {
@@ -104,16 +108,16 @@ fn firewall(rivals: &Rivals, inbound: &[Reach]) -> Vec<Check> {
     checks
 }
 
-fn listeners(rivals: &Rivals, inbound: &[Reach]) -> Vec<Check> {
+fn listeners(firewalls: &HostFirewalls, inbound: &[Reach]) -> Vec<Check> {
     let sockets = match Sockets::read() {
         Ok(sockets) => sockets,
         Err(error) => return vec![Check::warning("listener", format!("{error:#}"), "ss -lntu")],
     };
-    let mut ports: Vec<_> = inbound.iter().filter(|link| stays_here(rivals, link)).collect();
+    let mut ports: Vec<_> = inbound.iter().filter(|link| stays_here(firewalls, link)).collect();
     ports.sort_by_key(|link| (link.port, link.protocol));
     ports.dedup_by_key(|link| (link.port, link.protocol));
     let fault = |link: &&Reach| {
-        let check = Some(sockets.check(rivals, &flow(link)))
+        let check = Some(sockets.check(firewalls, &flow(link)))
             .filter(|check| check.verdict != Verdict::Ok)?;
         Some(Check { detail: format!("{}, for {}", check.detail, link.source_node_id), ..check })
     };

@@ -6,13 +6,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use smm_api::WhoAmI;
 use smm_client::Error;
+use smm_daemon::wireguard::Interface;
+use smm_daemon::wireguard::device::{self, Peer};
 use smm_model::Time;
-use smm_model::api::WhoAmI;
 use smm_model::check::{Check, Verdict};
 use smm_model::mesh::INTERFACE;
-use smm_wireguard::Interface;
-use smm_wireguard::device::{self, Peer};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 

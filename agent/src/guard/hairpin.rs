@@ -23,8 +23,8 @@ use nix::libc::{
     NFT_MSG_GETRULE, NFT_MSG_NEWCHAIN, NFT_MSG_NEWRULE, NFT_MSG_NEWTABLE,
     NFT_PAYLOAD_NETWORK_HEADER, NFT_REG_1,
 };
-use smm_rivals::AGENT_TABLE;
-use smm_wireguard::netlink::{self, Request, bytes_of};
+use smm_daemon::wireguard::netlink::{self, Request, bytes_of};
+use smm_host_firewall::AGENT_TABLE;
 
 use super::{nest, text};
 

@@ -20,8 +20,8 @@ use netlink_packet_xfrm::{
 use nix::libc::{
     AF_INET, IFLA_AF_SPEC, IFLA_IFNAME, NETLINK_ROUTE, NETLINK_XFRM, RTM_SETLINK, ifinfomsg,
 };
+use smm_daemon::wireguard::netlink::{self, Request, bytes_of};
 use smm_model::mesh::INTERFACE;
-use smm_wireguard::netlink::{self, Request, bytes_of};
 
 /// "smm" and a byte that tells the policies apart. By this they are known whatever their address.
 const INDEX: u32 = 0x736d_6d00;

@@ -11,8 +11,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use smm_api::{MAX_SAMPLES, Sample};
 use smm_model::Time;
-use smm_model::api::{MAX_SAMPLES, Sample};
 
 use crate::state::{SAMPLES, State};
 
@@ -187,7 +187,7 @@ impl Lines {
 
 #[cfg(test)]
 mod tests {
-    use smm_model::api::Health;
+    use smm_api::Health;
 
     use super::*;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::sys::statvfs::statvfs;
 use procfs::{Current, CurrentSI, KernelStats, LoadAverage, Meminfo, MountEntry, Uptime};
-use smm_model::api::{Disk, Health, MAX_SAMPLE_ITEMS, Traffic, Usage};
+use smm_api::{Disk, Health, MAX_SAMPLE_ITEMS, Traffic, Usage};
 
 const SYSTEMD_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_NAME: usize = 200;

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use serde_json::json;
+use smm_api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation};
+use smm_client::terminal::lifetime::{Lifetime, roughly};
+use smm_client::terminal::{Failure, Report, table};
 use smm_client::{Answer, Client};
 use smm_model::LinkKey;
-use smm_model::api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation};
-use smm_terminal::lifetime::{Lifetime, roughly};
-use smm_terminal::{Failure, Report, table};
 use uuid::Uuid;
 
 use crate::path::Path;

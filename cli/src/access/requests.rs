@@ -1,13 +1,11 @@
 use std::time::Duration;
 
 use clap::Subcommand;
+use smm_api::{AccessRequest, Approve, Mutation, RequestChanged, RequestFilter, RequestState};
+use smm_client::terminal::lifetime::{Lifetime, roughly};
+use smm_client::terminal::{Failure, Report, table};
 use smm_client::{Answer, Client};
 use smm_model::Time;
-use smm_model::api::{
-    AccessRequest, Approve, Mutation, RequestChanged, RequestFilter, RequestState,
-};
-use smm_terminal::lifetime::{Lifetime, roughly};
-use smm_terminal::{Failure, Report, table};
 use uuid::Uuid;
 
 use crate::links::state_name;

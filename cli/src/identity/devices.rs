@@ -1,14 +1,14 @@
 //! `smm operator` and `smm automation`
 
 use clap::{Args, Subcommand};
-use smm_client::{Answer, Client};
-use smm_model::api::{
+use smm_api::{
     AddDevice, Device, DeviceChanged, DeviceStatus, Invitation, MAX_PAGE, Mutation, NamePage,
     Reach, Reenroll, Role,
 };
+use smm_client::terminal::lifetime::{IdentityLife, roughly};
+use smm_client::terminal::{Failure, Report, table};
+use smm_client::{Answer, Client};
 use smm_model::{NodeId, Time};
-use smm_terminal::lifetime::{IdentityLife, roughly};
-use smm_terminal::{Failure, Report, table};
 use uuid::Uuid;
 
 use super::{Expires, hand_over};

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use ring::digest::{SHA256, digest};
 use serde_json::json;
+use smm_api::{DeviceEnrolled, EnrollDevice, WhoAmI};
+use smm_client::terminal::{Failure, Report, fields, pasted};
 use smm_client::{Answer, Client, Credentials};
-use smm_model::api::{DeviceEnrolled, EnrollDevice, WhoAmI};
 use smm_model::code::Code;
-use smm_terminal::{Failure, Report, fields, pasted};
 use uuid::Uuid;
 
 use super::{Profile, Session};

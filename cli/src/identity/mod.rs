@@ -9,10 +9,10 @@ pub use login::{Login, logout, whoami};
 pub use profile::{Profile, Session};
 
 use clap::Args;
+use smm_api::Invitation;
+use smm_client::terminal::Report;
+use smm_client::terminal::lifetime::{CodeLife, roughly};
 use smm_model::Time;
-use smm_model::api::Invitation;
-use smm_terminal::Report;
-use smm_terminal::lifetime::{CodeLife, roughly};
 
 #[derive(Args)]
 pub struct Expires {

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smm_client::terminal::{self as terminal, Failure};
 use smm_client::{Client, Credentials, TlsKey};
 use smm_model::text::without_bom;
 use smm_model::{NodeId, Time};
-use smm_terminal::{self as terminal, Failure};
 use tempfile::NamedTempFile;
 
 const VARIABLE: &str = "SMM_CONFIG_DIR";

@@ -1,12 +1,12 @@
 use std::collections::BTreeSet;
 
 use clap::Args;
+use smm_api::{ChangeLinks, Link, LinkChanges, LinkSet};
+use smm_client::terminal::lifetime::Lifetime;
+use smm_client::terminal::{Failure, Report};
 use smm_client::{Answer, Client};
-use smm_model::api::{ChangeLinks, Link, LinkChanges, LinkSet};
 use smm_model::ports::{self, Ports};
 use smm_model::{DesiredState, Invalid, NodeId, Protocol, Time};
-use smm_terminal::lifetime::Lifetime;
-use smm_terminal::{Failure, Report};
 use uuid::Uuid;
 
 use super::words::{ending, sentences, state};

@@ -1,10 +1,10 @@
 use clap::Args;
 use serde_json::Value;
+use smm_api::{Link, LinkFilter, MAX_PAGE};
+use smm_client::terminal::lifetime::roughly;
+use smm_client::terminal::{self as terminal, Failure, Report, bytes, count, fields};
 use smm_client::{Answer, Client};
-use smm_model::api::{Link, LinkFilter, MAX_PAGE};
 use smm_model::{DesiredState, NodeId, Time};
-use smm_terminal::lifetime::roughly;
-use smm_terminal::{self as terminal, Failure, Report, bytes, count, fields};
 use uuid::Uuid;
 
 use super::words::{ending, sentences, state};

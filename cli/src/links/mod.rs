@@ -10,7 +10,7 @@ pub use words::{state_name, unconfirmed};
 
 use clap::Subcommand;
 use smm_client::Client;
-use smm_terminal::{Failure, Report};
+use smm_client::terminal::{Failure, Report};
 use uuid::Uuid;
 
 #[derive(Subcommand)]

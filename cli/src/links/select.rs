@@ -1,12 +1,12 @@
 //! The commands that take Links by name, by id, by node or all at once.
 
 use clap::{ArgGroup, Args};
+use smm_api::{DisableLinks, Link, LinkChanges, LinksReleased, Selection};
+use smm_client::terminal::{Failure, Report, confirm, count};
 use smm_client::{Answer, Client};
-use smm_model::api::{DisableLinks, Link, LinkChanges, LinksReleased, Selection};
 use smm_model::ports::{self, Ports};
 use smm_model::text::quoted;
 use smm_model::{NodeId, Time};
-use smm_terminal::{Failure, Report, confirm, count};
 use uuid::Uuid;
 
 use super::change::{Named, open_state, report};

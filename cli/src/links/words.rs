@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use smm_model::api::{Link, Node, NodeStatus};
+use smm_api::{Link, Node, NodeStatus};
+use smm_client::terminal::lifetime::roughly;
 use smm_model::{ActualState, DesiredState, Time, ports};
-use smm_terminal::lifetime::roughly;
 
 use crate::nodes::Ends;
 

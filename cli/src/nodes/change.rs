@@ -1,11 +1,9 @@
 use clap::Args;
+use smm_api::{AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, Reenroll};
+use smm_client::terminal::{Failure, Report, confirm, count};
 use smm_client::{Answer, Client};
 use smm_model::NodeId;
-use smm_model::api::{
-    self, AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, Reenroll,
-};
 use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS};
-use smm_terminal::{Failure, Report, confirm, count};
 use uuid::Uuid;
 
 use super::names;
@@ -128,7 +126,7 @@ impl Remove {
 impl Quarantine {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let Self { named: Named { name, reason }, except_from } = self;
-        let request = api::Quarantine { except_from, reason, idempotency_key: Uuid::new_v4() };
+        let request = smm_api::Quarantine { except_from, reason, idempotency_key: Uuid::new_v4() };
         let Answer::<NodeChanged> { body, json } =
             client.post(&route(&format!("/agents/{name}/quarantine")), &request).await?;
         let but = names(&body.node.except_from).map(|list| format!(", except from {list}"));

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use smm_api::{Disk, Health, MetricPoint, Usage};
+use smm_client::terminal::lifetime::roughly;
+use smm_client::terminal::{bytes, fields, table};
 use smm_model::NodeId;
-use smm_model::api::{Disk, Health, MetricPoint, Usage};
-use smm_terminal::lifetime::roughly;
-use smm_terminal::{bytes, fields, table};
 
 pub const HEADLINE: [&str; 5] = ["CPU", "LOAD", "MEMORY", "DISK", "FAILED UNITS"];
 

@@ -1,12 +1,12 @@
 use std::net::Ipv4Addr;
 
 use clap::{Args, ValueEnum};
+use smm_api::{MetricPoint, Node, NodeStatus, PageQuery, Sample, Status};
+use smm_client::terminal::lifetime::roughly;
+use smm_client::terminal::{Failure, Report, fields, table};
 use smm_client::{Answer, Client};
-use smm_model::api::{MetricPoint, Node, NodeStatus, PageQuery, Sample, Status};
 use smm_model::check::Check;
 use smm_model::{NodeId, Time};
-use smm_terminal::lifetime::roughly;
-use smm_terminal::{Failure, Report, fields, table};
 
 use super::{ends, fetch, health, names};
 use crate::{links, route};

@@ -7,10 +7,10 @@ mod list;
 use std::collections::BTreeMap;
 
 use clap::Subcommand;
+use smm_api::{Link, MAX_PAGE, NamePage, Node};
+use smm_client::terminal::{Failure, Report};
 use smm_client::{Answer, Client};
-use smm_model::api::{Link, MAX_PAGE, NamePage, Node};
 use smm_model::{ActualState, NodeId};
-use smm_terminal::{Failure, Report};
 
 use crate::route;
 

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use smm_api::{Action, LogLine, Order, OrderState, PageQuery, TaskState};
+use smm_client::terminal::{Failure, Report, note, print_lines};
 use smm_client::{Answer, Client, Error};
-use smm_model::api::{Action, LogLine, Order, OrderState, PageQuery, TaskState};
-use smm_terminal::{Failure, Report, note, print_lines};
 
 use crate::route;
 

@@ -6,10 +6,10 @@ pub mod rollout;
 pub use follow::to_end;
 
 use clap::{Args, Subcommand};
+use smm_api::{Order, OrderHead, OrderState, OrderSteered, PageQuery, Steer, SteerOrder};
+use smm_client::terminal::{Failure, Report, fields, table};
 use smm_client::{Answer, Client};
 use smm_model::NodeId;
-use smm_model::api::{Order, OrderHead, OrderState, OrderSteered, PageQuery, Steer, SteerOrder};
-use smm_terminal::{Failure, Report, fields, table};
 use uuid::Uuid;
 
 use crate::route;

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
+use smm_api::{OrderHead, OrderState, Pause, RollRestart, Rollout};
+use smm_client::terminal::{Failure, Report, confirm, count, note};
 use smm_client::{Answer, Client};
-use smm_model::api::{OrderHead, OrderState, Pause, RollRestart, Rollout};
 use smm_model::ports::Ports;
 use smm_model::{NodeId, UnitName, UrlPath};
 use smm_orders::template::{self, Purpose, Template};
-use smm_terminal::{Failure, Report, confirm, count, note};
 use uuid::Uuid;
 
 use crate::policy::file::File;

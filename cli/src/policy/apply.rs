@@ -2,10 +2,10 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
+use smm_api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal, Rollout};
+use smm_client::terminal::{Failure, Report, confirm, count, print_lines};
 use smm_client::{Answer, Client};
-use smm_model::api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal, Rollout};
 use smm_orders::template::Purpose;
-use smm_terminal::{Failure, Report, confirm, count, print_lines};
 use uuid::Uuid;
 
 use super::file::File;

@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
+use smm_client::terminal::{Failure, count};
 use smm_model::text::without_bom;
 use smm_policy::Policy;
 use smm_policy::yaml::Fault;
-use smm_terminal::{Failure, count};
 
 /// A saved plan holds a file and all its steps.
 const MAX_BYTES: u64 = 64 << 20;

@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use serde_json::json;
+use smm_api::{Link, LinkFilter, Revision};
+use smm_client::terminal::{Failure, Report, count, table};
 use smm_client::{Answer, Client};
 use smm_model::DesiredState;
-use smm_model::api::{Link, LinkFilter, Revision};
 use smm_policy::export;
-use smm_terminal::{Failure, Report, count, table};
 
 use self::file::File;
 use crate::route;

@@ -1,9 +1,9 @@
 //! How a plan is put into words.
 
-use smm_model::api::{Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer};
+use smm_api::{Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer};
+use smm_client::terminal::table;
 use smm_model::{LinkKey, ports};
 use smm_policy::TOP_LAYER;
-use smm_terminal::table;
 
 pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
     if layers.iter().all(|layer| layer.name == TOP_LAYER) {

@@ -3,7 +3,7 @@
 import { change } from "../lib/api.js";
 import { ask, reasonField, toast } from "../lib/forms.js";
 import { action } from "../lib/parts.js";
-import { oneTap } from "../lib/steady.js";
+import { oneTap } from "../lib/stray-taps.js";
 import { isStuck, isUnderWay } from "./change-state.js";
 
 const QUESTIONS = {

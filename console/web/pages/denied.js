@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
 import { Pager, aside, badge, empty, nodeLink, route, table } from "../lib/parts.js";
-import { oneTap } from "../lib/steady.js";
+import { oneTap } from "../lib/stray-taps.js";
 import { ago } from "../lib/words.js";
 import { open } from "./link-forms.js";
 

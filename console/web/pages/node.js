@@ -3,7 +3,7 @@
 import { Problem, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { action, aside, badge, empty } from "../lib/parts.js";
-import { oneTap } from "../lib/steady.js";
+import { oneTap } from "../lib/stray-taps.js";
 import { ago, bytes, statusName } from "../lib/words.js";
 import { chart } from "../pictures/chart.js";
 import { newLinkButton } from "./link-forms.js";

@@ -1,8 +1,8 @@
 //! Standing grants.
 
 use serde_json::{Value, json};
+use smm_api::{AddGrant, Grant, RequestState};
 use smm_model::LinkKey;
-use smm_model::api::{AddGrant, Grant, RequestState};
 use smm_model::text::quoted;
 use uuid::Uuid;
 

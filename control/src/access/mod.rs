@@ -5,8 +5,8 @@ pub mod requests;
 
 use std::collections::BTreeSet;
 
+use smm_api::{Manager, RequestState};
 use smm_model::LinkKey;
-use smm_model::api::{Manager, RequestState};
 
 use crate::error::Result;
 use crate::links::{self, Author, Touched};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use smm_model::api::{
+use smm_api::{
     AccessRequest, AskAccess, MAX_OPEN_REQUESTS, MAX_PENDING_REQUESTS, MAX_REQUESTS_AN_HOUR,
     RequestState,
 };

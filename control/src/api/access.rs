@@ -3,7 +3,7 @@
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_model::api::Role;
+use smm_api::Role;
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;

@@ -4,10 +4,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use axum::{Extension, Json};
 use serde_json::{Value, json};
-use smm_model::Time;
-use smm_model::api::{
+use smm_api::{
     Findings, Heartbeat, HeartbeatQuery, HeartbeatTaken, MAX_WAIT_SECONDS, View, ViewQuery,
 };
+use smm_model::Time;
 use smm_model::mesh::files;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};

@@ -1,8 +1,8 @@
 //! Tells a filter that finds nothing from one that names nothing.
 
 use nix::unistd::User;
+use smm_api::{AuditFilter, Role};
 use smm_model::NodeId;
-use smm_model::api::{AuditFilter, Role};
 use smm_model::text::{nearest, quoted};
 
 use crate::error::{Error, Result};

@@ -1,7 +1,7 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
-use smm_model::api::{ConsoleLink, PageQuery, Pair};
+use smm_api::{ConsoleLink, PageQuery, Pair};
 
 use super::wire::{Page, Query};
 use crate::console;

@@ -1,8 +1,8 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
+use smm_api::{AddDevice, Device, DeviceChanged, Invitation, Mutation, NamePage, Reenroll};
 use smm_model::NodeId;
-use smm_model::api::{AddDevice, Device, DeviceChanged, Invitation, Mutation, NamePage, Reenroll};
 
 use super::wire::{Body, Page, Path, Query};
 use crate::error::Result;

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use smm_model::Time;
-use smm_model::api::{
+use smm_api::{
     AgentEnrolled, Certificate, DeviceEnrolled, EnrollAgent, EnrollDevice, MAX_CLOCK_SKEW, Renew,
     lapse_fix,
 };
+use smm_model::Time;
 
 use super::wire::Body;
 use crate::error::{Error, Result};

@@ -1,7 +1,7 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
-use smm_model::api::{AddGrant, Grant, GrantChanged, Mutation, PageQuery};
+use smm_api::{AddGrant, Grant, GrantChanged, Mutation, PageQuery};
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};

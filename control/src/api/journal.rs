@@ -2,7 +2,7 @@ use axum::Extension;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use smm_model::api::{AuditFilter, AuditRecord, Event, EventQuery};
+use smm_api::{AuditFilter, AuditRecord, Event, EventQuery};
 use tokio::sync::watch;
 
 use super::audit_filter;

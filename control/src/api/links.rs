@@ -2,11 +2,11 @@ use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use smm_model::LinkKey;
-use smm_model::api::{
+use smm_api::{
     ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, Mutation, Reach,
     Selection,
 };
+use smm_model::LinkKey;
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};

@@ -1,11 +1,11 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
-use smm_model::NodeId;
-use smm_model::api::{
+use smm_api::{
     AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved, PageQuery,
     Quarantine, Reenroll,
 };
+use smm_model::NodeId;
 
 use super::wire::{Body, Page, Path, Query};
 use crate::closing::Command;

@@ -2,7 +2,7 @@ use axum::http::{StatusCode, Uri};
 use axum::response::Response;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
-use smm_model::api::{
+use smm_api::{
     Assignment, LogLine, Order, OrderHead, OrderSteered, PageQuery, RollRestart, SteerOrder,
     TaskClaim, TaskReport,
 };

@@ -1,7 +1,7 @@
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use smm_model::api::{
+use smm_api::{
     ApplyPlan, DisableLinks, LinksReleased, PageQuery, Plan, PlanApplied, Proposal, Revision,
 };
 

@@ -3,7 +3,7 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
-use smm_model::api::{
+use smm_api::{
     AccessRequest, Approve, AskAccess, Mutation, RenewRequests, Renewed, RequestChanged,
     RequestFilter, RequestState,
 };

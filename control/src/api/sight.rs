@@ -1,8 +1,8 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
+use smm_api::{Denied, DeniedFilter, Why, WhyQuery};
 use smm_model::LinkKey;
-use smm_model::api::{Denied, DeniedFilter, Why, WhyQuery};
 
 use super::wire::{Page, Query};
 use crate::error::Result;

@@ -4,8 +4,8 @@ use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
+use smm_api::{PassReport, Status, WhoAmI};
 use smm_model::Time;
-use smm_model::api::{PassReport, Status, WhoAmI};
 use smm_model::check::Check;
 
 use crate::error::{Error, Result};

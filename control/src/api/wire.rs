@@ -10,7 +10,7 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smm_model::api::MAX_PAGE;
+use smm_api::MAX_PAGE;
 use smm_model::text::without_bom;
 
 use crate::error::{Error, Result};

@@ -13,11 +13,11 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use ring::digest;
 use serde::{Deserialize, Serialize};
+use smm_daemon::wireguard::PrivateKey;
 use smm_daemon::{barriers, file};
 use smm_model::Time;
 use smm_model::mesh::{Mesh, files};
 use smm_model::text::quoted;
-use smm_wireguard::PrivateKey;
 
 use crate::clock::SystemClock;
 use crate::identity::authority::{self, Authority};

@@ -1,18 +1,18 @@
 //! `smm-control restore`
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
 use serde_json::json;
+use smm_api::RequestState;
 use smm_daemon::file::{self, Draft};
 use smm_daemon::service;
-use smm_model::api::RequestState;
+use smm_daemon::wireguard::Interface;
 use smm_model::mesh::files;
-use smm_wireguard::Interface;
 
 use super::archive::{self, Unpacked};
 use super::revival::Access;
@@ -53,8 +53,7 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
     let then = store.read(Access::of)?;
     list("Restoring it brings back to life", then.beyond(&now));
     list("It does not hold, so these end", now.beyond(&then));
-    smm_terminal::confirm("replace this hub's state with the backup", yes)
-        .map_err(|refusal| anyhow!("{refusal}; --yes goes ahead without asking"))?;
+    ensure!(yes || is_confirmed()?, "not confirmed; nothing changed");
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
     let finish = || {
         let present = copy_of_present(settings, &desk, "stopped");
@@ -87,6 +86,17 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
         println!("Next: start `smm-firewall run` and `smm-control serve`.");
     }
     Ok(())
+}
+
+fn is_confirmed() -> Result<bool> {
+    let action = "replace this hub's state with the backup";
+    ensure!(
+        io::stdin().is_terminal(),
+        "this would {action}, and there is no terminal to ask on; --yes goes ahead without asking"
+    );
+    eprint!("Really {action}? [y/N] ");
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
 }
 
 fn copy_of_present(settings: &Settings, desk: &Desk, name: &str) -> Result<Store> {

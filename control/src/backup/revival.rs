@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smm_model::api::LinkFilter;
+use smm_api::LinkFilter;
 use smm_model::{ActualState, Time};
 
 use crate::error::Result;

@@ -12,8 +12,8 @@ pub use web::router;
 use std::sync::Mutex;
 
 use axum::http::StatusCode;
+use smm_api::ConsoleLink;
 use smm_model::Time;
-use smm_model::api::ConsoleLink;
 
 use crate::error::{Error, Result};
 use crate::hub::Hub;

@@ -164,7 +164,7 @@ fn hash(secret: &str) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use smm_model::api::Role;
+    use smm_api::Role;
 
     use super::*;
 

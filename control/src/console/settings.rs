@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use axum::http::Uri;
-use smm_daemon::settings::Given;
+use smm_daemon::settings::SettingValues;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConsoleSettings {
@@ -20,7 +20,7 @@ pub struct ConsoleSettings {
 
 impl ConsoleSettings {
     /// `None` if it is switched off.
-    pub fn read(given: &mut Given) -> Result<Option<Self>> {
+    pub fn read(given: &mut SettingValues) -> Result<Option<Self>> {
         let mut file = |name| {
             let is_given = given.text(name).is_some_and(|text| !text.is_empty());
             is_given.then(|| given.path(name, "")).transpose()

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use smm_model::api::{Link, LinkFilter};
+use smm_api::{Link, LinkFilter};
+use smm_host_firewall::{Flow, HostFirewalls, Source, Way};
 use smm_model::check::{Check, Verdict};
 use smm_model::mesh::{INTERFACE, Mesh};
 use smm_model::{DesiredState, Port, Protocol};
-use smm_rivals::{Flow, Rivals, Source, Way};
 
 use crate::error::Result;
 use crate::hub::Hub;
@@ -18,14 +18,14 @@ const NAME: &str = "firewalls";
 const MAX_WARNINGS: usize = 5;
 
 pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
-    let rivals = or_unread(hub.sight.rivals.now(hub).await);
+    let firewalls = or_unread(hub.sight.firewalls.now(hub).await);
     hub.run(move |hub| {
         let mesh = hub.mesh();
         let wanted = LinkFilter { desired_state: Some(DesiredState::Active), ..Default::default() };
         let flows = hub.store.read(|db| flows(db, &mesh, &db.open_links(wanted)?))?;
-        let mut checks = of_hub(&rivals, &mesh, hub.settings.api_port, flows);
+        let mut checks = of_hub(&firewalls, &mesh, hub.settings.api_port, flows);
         if checks.is_empty() {
-            let detail = match rivals.tables.len() {
+            let detail = match firewalls.tables.len() {
                 0 => "there is no other firewall".into(),
                 n => format!("other tables: {n}; none blocks a Link or the hub's ports"),
             };
@@ -38,25 +38,27 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
 
 /// For `init`, which is root and needs no helper.
 pub fn warnings_at_init(mesh: &Mesh, api_port: Port) -> Vec<String> {
-    warnings(of_hub(&Rivals::read(), mesh, api_port, Vec::new()), Verdict::Warning)
+    warnings(of_hub(&HostFirewalls::read(), mesh, api_port, Vec::new()), Verdict::Warning)
 }
 
 /// For Links that have just converged. They only add to an answer, so this never fails, and what
 /// is in doubt is left to `smm doctor`.
 pub async fn warnings_for(hub: &Hub, links: Vec<Link>) -> Vec<String> {
-    let rivals = or_unread(hub.sight.rivals.recent(hub).await);
-    if rivals.tables.is_empty() {
+    let firewalls = or_unread(hub.sight.firewalls.recent(hub).await);
+    if firewalls.tables.is_empty() {
         return Vec::new();
     }
     let checks = hub.run(move |hub| {
         let flows = hub.store.read(|db| flows(db, &hub.mesh(), &links))?;
-        Ok([rivals.flowtable_faults(), rivals.checks(NAME, flows)].concat())
+        Ok([firewalls.flowtable_faults(), firewalls.checks(NAME, flows)].concat())
     });
     warnings(checks.await.unwrap_or_default(), Verdict::Fault)
 }
 
-pub fn or_unread(listed: std::result::Result<Arc<Rivals>, HelperError>) -> Arc<Rivals> {
-    listed.unwrap_or_else(|cause| Rivals::unread(cause.to_string()).into())
+pub fn or_unread(
+    listed: std::result::Result<Arc<HostFirewalls>, HelperError>,
+) -> Arc<HostFirewalls> {
+    listed.unwrap_or_else(|cause| HostFirewalls::unread(cause.to_string()).into())
 }
 
 fn warnings(checks: Vec<Check>, least: Verdict) -> Vec<String> {
@@ -67,7 +69,7 @@ fn warnings(checks: Vec<Check>, least: Verdict) -> Vec<String> {
 }
 
 fn of_hub(
-    rivals: &Rivals,
+    firewalls: &HostFirewalls,
     mesh: &Mesh,
     api_port: Port,
     mut flows: Vec<(String, Flow)>,
@@ -81,7 +83,7 @@ fn of_hub(
             flows.push(("Links between nodes".into(), flow));
         }
     }
-    let mut checks = [rivals.flowtable_faults(), rivals.checks(NAME, flows)].concat();
+    let mut checks = [firewalls.flowtable_faults(), firewalls.checks(NAME, flows)].concat();
     let Some((interface, destination)) = outward(mesh) else {
         let detail = "found no address at which nodes arrive, so the hub's ports are not checked";
         checks.push(Check::warning(NAME, detail, "ip address"));
@@ -93,7 +95,9 @@ fn of_hub(
         let from = |source| {
             let (way, interface) = (Way::Delivered, interface.clone());
             let flow = Flow { way, interface, source, destination, protocol, port };
-            rivals.checks(NAME, [(format!("the hub's {what} port {port}/{protocol}"), flow)]).pop()
+            firewalls
+                .checks(NAME, [(format!("the hub's {what} port {port}/{protocol}"), flow)])
+                .pop()
         };
         checks.extend(from(Source::Stranger).map(|mut check| {
             let admits_some = from(Source::Unknown).is_none_or(|any| any.verdict != Verdict::Fault);

@@ -5,8 +5,8 @@
 pub mod firewalls;
 mod machine;
 
+use smm_api::{Node, NodeStatus};
 use smm_model::Time;
-use smm_model::api::{Node, NodeStatus};
 use smm_model::check::Check;
 use tokio::runtime::Handle;
 
@@ -82,7 +82,7 @@ fn last_pass(hub: &Hub) -> Option<Check> {
 }
 
 fn node_clocks(nodes: &[Node]) -> Option<Check> {
-    let most = smm_model::api::MAX_CLOCK_SKEW.as_secs();
+    let most = smm_api::MAX_CLOCK_SKEW.as_secs();
     let far_out =
         nodes.iter().filter(|node| node.status != NodeStatus::Offline).filter_map(|node| {
             let skew = node.clock_skew_seconds.filter(|skew| skew.unsigned_abs() > most)?;

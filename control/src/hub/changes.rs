@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smm_model::api::{Link, LinkChanges};
+use smm_api::{Link, LinkChanges};
 use smm_model::{ActualState, DesiredState, NodeId};
 
 use super::Hub;

@@ -6,8 +6,8 @@ mod status;
 
 use std::sync::{Arc, Mutex};
 
+use smm_api::Node;
 use smm_model::NodeId;
-use smm_model::api::Node;
 use smm_model::mesh::Mesh;
 use tokio::sync::Semaphore;
 

@@ -4,7 +4,7 @@
 use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::{from_value, json};
-use smm_model::api::{DisableLinks, Link, LinkChanges};
+use smm_api::{DisableLinks, Link, LinkChanges};
 use smm_model::barrier::{Cut, CutScope};
 use smm_model::helper::{CutDone, CutNow, Version};
 use smm_model::{ActualState, DesiredState, LinkKey, NodeId};

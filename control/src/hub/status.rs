@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use smm_api::{Firewall, LinkFilter, Status};
 use smm_daemon::barriers;
+use smm_daemon::wireguard::port;
 use smm_model::ActualState;
-use smm_model::api::{Firewall, LinkFilter, Status};
 use smm_model::check::Check;
-use smm_wireguard::port;
 
 use super::Hub;
 use crate::error::Result;

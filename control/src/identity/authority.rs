@@ -13,9 +13,9 @@ use rcgen::{
 use ring::hmac;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer, PrivateKeyDer};
+use smm_api::Certificate;
 use smm_daemon::file;
 use smm_model::Time;
-use smm_model::api::Certificate;
 use time::OffsetDateTime;
 use uuid::Uuid;
 use x509_parser::prelude::{FromDer, X509Certificate, X509CertificationRequest};
@@ -170,7 +170,7 @@ impl Presented {
         Some(Self {
             enrolment: subject.iter_organization().next()?.as_str().ok()?.parse().ok()?,
             is_agent: subject.iter_organizational_unit().next()?.as_str().ok()?.parse()
-                == Ok(smm_model::api::Role::Agent),
+                == Ok(smm_api::Role::Agent),
             starts_at: Time::from_millis(validity.not_before.timestamp().saturating_mul(1000)),
             expires_at: Time::from_millis(validity.not_after.timestamp().saturating_mul(1000)),
         })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use smm_model::api::{AddDevice, Device, DeviceStatus, Role};
+use smm_api::{AddDevice, Device, DeviceStatus, Role};
 use smm_model::text::nearest;
 use smm_model::{NodeId, Time};
 

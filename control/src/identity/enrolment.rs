@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use ring::digest::{Digest, SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use smm_model::api::{Certificate, Invitation, Role};
+use smm_api::{Certificate, Invitation, Role};
 use smm_model::code::Code;
 use smm_model::mesh::Mesh;
 use smm_model::{NodeId, Port, PublicKey, Time};

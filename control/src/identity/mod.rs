@@ -9,8 +9,8 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smm_api::Role;
 use smm_model::NodeId;
-use smm_model::api::Role;
 use uuid::Uuid;
 
 use self::authority::Presented;

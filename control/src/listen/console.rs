@@ -9,7 +9,7 @@ use axum::Router;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use smm_daemon::service::Trouble;
+use smm_daemon::service::FailureLog;
 use smm_model::text::without_bom;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
@@ -30,7 +30,7 @@ type Door = (TcpListener, Option<TlsAcceptor>);
 /// Returns after the first try, so that `smm console` never has to guess.
 pub async fn start(hub: Hub, api: Router) {
     let Some(settings) = hub.settings.console.clone() else { return };
-    let mut trouble = Trouble::default();
+    let mut trouble = FailureLog::default();
     let mut door = attempt(&hub, &settings, &mut trouble).await;
     tokio::spawn(console::watch(hub.clone()));
     tokio::spawn(async move {
@@ -44,7 +44,7 @@ pub async fn start(hub: Hub, api: Router) {
     });
 }
 
-async fn attempt(hub: &Hub, settings: &ConsoleSettings, trouble: &mut Trouble) -> Option<Door> {
+async fn attempt(hub: &Hub, settings: &ConsoleSettings, trouble: &mut FailureLog) -> Option<Door> {
     let door = trouble.note("serve the console", open(settings).await);
     *lock(&hub.console.trouble) = trouble.current().map(Into::into);
     door

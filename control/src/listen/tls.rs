@@ -22,8 +22,8 @@ use rustls::sign::CertifiedKey;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
 };
+use smm_api::{OPERATOR_ALPN, Role};
 use smm_model::Time;
-use smm_model::api::{OPERATOR_ALPN, Role};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};

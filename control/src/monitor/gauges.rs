@@ -7,7 +7,7 @@ use std::time::Duration;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
-use smm_model::api::{Firewall, NodeStatus, RequestState, Status};
+use smm_api::{Firewall, NodeStatus, RequestState, Status};
 use smm_model::{ActualState, NodeId, Time};
 use strum::VariantArray;
 

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde_json::json;
-use smm_model::api::{NodeRemoved, RequestState, Selection};
+use smm_api::{NodeRemoved, RequestState, Selection};
 use smm_model::mesh::Mesh;
 use smm_model::reconcile::is_barred;
 use smm_model::text::nearest;

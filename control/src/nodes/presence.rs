@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use smm_model::api::{Heartbeat, MAX_SAMPLE_ITEMS, MAX_SAMPLES, clone_fault};
+use smm_api::{Heartbeat, MAX_SAMPLE_ITEMS, MAX_SAMPLES, clone_fault};
 use smm_model::text::printable;
 use smm_model::{NodeId, Time};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use smm_model::api::Link;
+use smm_api::Link;
 use smm_model::reconcile::is_barred;
 use smm_model::{DesiredState, NodeId};
 

@@ -1,6 +1,6 @@
 //! What is wrong with a node's identity, in the same words wherever it is shown.
 
-use smm_model::api::{Node, clone_fault, lapse_fix};
+use smm_api::{Node, clone_fault, lapse_fix};
 use smm_model::check::Check;
 
 use crate::error::Result;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::net::Ipv4Addr;
 
 use ring::digest::{SHA256, digest};
-use smm_model::api::{Inquiry, LinkFilter, Node, NodeStatus, Reach, RequestState, View};
+use smm_api::{Inquiry, LinkFilter, Node, NodeStatus, Reach, RequestState, View};
 use smm_model::mesh::Mesh;
 use smm_model::{DesiredState, NodeId, Time};
 

@@ -1,6 +1,6 @@
 //! An agent's side of a task. It can claim, renew and report only its own node's.
 
-use smm_model::api::{Action, Assignment, Probe, Task, TaskClaim, TaskOutcome, TaskReport};
+use smm_api::{Action, Assignment, Probe, Task, TaskClaim, TaskOutcome, TaskReport};
 use smm_model::text::printable;
 use smm_model::{ActualState, NodeId};
 

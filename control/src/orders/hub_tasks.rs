@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use smm_model::api::{Action, Link, LinkFilter, Task, TaskOutcome, TaskReport};
+use smm_api::{Action, Link, LinkFilter, Task, TaskOutcome, TaskReport};
+use smm_model::text::count;
 use smm_model::{ActualState, NodeId};
 use smm_orders::Board;
-use smm_terminal::count;
 
 use crate::error::Result;
 use crate::links::{self, Author, Touched};

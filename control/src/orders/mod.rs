@@ -11,9 +11,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use smm_daemon::service::Trouble;
+use smm_api::{Steer, TaskState};
+use smm_daemon::service::FailureLog;
 use smm_model::NodeId;
-use smm_model::api::{Steer, TaskState};
 use smm_orders::Board;
 use smm_orders::log::{Move, Transition};
 use tokio::sync::Notify;
@@ -43,7 +43,7 @@ impl Orders {
 
 /// Starts and finishes the hub's tasks, and keeps time. With no order under way it sleeps.
 pub async fn run(hub: Hub) {
-    let mut trouble = Trouble::default();
+    let mut trouble = FailureLog::default();
     loop {
         let began = Instant::now();
         let stepped = hub.run(step).await.map_err(Into::into);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use smm_model::api::{
+use smm_api::{
     ApplyPlan, Order, OrderState, OrderSteered, PlanAction, PlanApplied, RollRestart, Rollout,
     Steer, SteerOrder,
 };

@@ -1,8 +1,8 @@
 //! An apply's revision is the newest from the order's start, so that a disable can hold any of its
 //! Links. A rollback makes the one before it the newest again.
 
+use smm_api::{Action, Manager, Order, Task};
 use smm_model::ActualState;
-use smm_model::api::{Action, Manager, Order, Task};
 
 use crate::error::{Error, Result};
 use crate::links::{self, Author, Touched};

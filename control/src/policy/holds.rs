@@ -1,8 +1,8 @@
 //! An operator's disable wins over the file, until they release the Link.
 
+use smm_api::Selection;
 use smm_model::LinkKey;
-use smm_model::api::Selection;
-use smm_terminal::count;
+use smm_model::text::count;
 
 use crate::error::Result;
 use crate::links::{self, Author, Touched};

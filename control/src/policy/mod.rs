@@ -7,8 +7,8 @@ pub use plan::plan;
 
 use axum::http::StatusCode;
 use serde_json::json;
+use smm_api::{ApplyPlan, Link, LinkFilter, Manager, Plan, PlanAction, PlanApplied};
 use smm_model::LinkKey;
-use smm_model::api::{ApplyPlan, Link, LinkFilter, Manager, Plan, PlanAction, PlanApplied};
 use smm_policy::Policy;
 use smm_policy::yaml::Fault;
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use smm_model::api::{Left, LeftLink, Link, LinkFilter, Manager, Plan, PlanAction, PlanStep};
+use smm_api::{Left, LeftLink, Link, LinkFilter, Manager, Plan, PlanAction, PlanStep};
 use smm_model::reconcile::is_barred;
 use smm_model::{LinkKey, NodeId};
 use smm_policy::Policy;

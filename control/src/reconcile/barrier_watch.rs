@@ -1,7 +1,7 @@
 //! Notices when root blocks or unblocks, and when a cut is left in the mesh folder.
 
 use smm_daemon::barriers;
-use smm_model::barrier::{Barriers, Block};
+use smm_model::barrier::{Barriers, RootBlock};
 use uuid::Uuid;
 
 use super::{Cuts, MeshFolder};
@@ -11,7 +11,7 @@ use crate::store::Store;
 #[derive(Default)]
 pub struct BarrierWatch {
     /// `None` until the files have been read. A damaged one is no sign that a block is lifted.
-    blocks: Option<Vec<Block>>,
+    blocks: Option<Vec<RootBlock>>,
     /// Cuts that the helper still enforces, though control has no more use for them.
     leftovers: Vec<Uuid>,
     are_blocks_recorded: bool,
@@ -35,7 +35,7 @@ impl BarrierWatch {
     }
 
     /// A block can come and go between two looks, and a converge may have closed Links for it.
-    pub fn compare(&mut self, acted_on: &[Block]) {
+    pub fn compare(&mut self, acted_on: &[RootBlock]) {
         let known = self.blocks.as_deref().unwrap_or_default();
         self.has_missed_a_change |= acted_on.iter().any(|block| !known.contains(block));
     }

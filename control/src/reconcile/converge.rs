@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use smm_model::barrier::{Barriers, Block, Cut};
+use smm_model::barrier::{Barriers, Cut, RootBlock};
 use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
 use smm_model::reconcile::{Judgement, Plan, Policy, Scope, judge, plan};
@@ -34,7 +34,7 @@ pub struct Converged {
     /// The kernel was changed, and the outcome could not be stored.
     pub unrecorded: Option<Error>,
     /// Those that stood before the call or after it.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<RootBlock>,
 }
 
 impl<H: Helper> Converge<'_, H> {

@@ -1,7 +1,7 @@
 //! Stores how a converge went: states, events, the audit of orphans, and the pass's report.
 
 use serde_json::json;
-use smm_model::api::{Link, PassReport};
+use smm_api::{Link, PassReport};
 use smm_model::reconcile::{Judgement, Plan, Step, Verdict};
 use smm_model::{ActualState, Time};
 

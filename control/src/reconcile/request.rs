@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smm_model::api::PassReport;
+use smm_api::PassReport;
 use smm_model::{ActualState, DesiredState, LinkKey, NodeId, Time};
 use tokio::sync::oneshot;
 use uuid::Uuid;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use smm_api::{Findings, Inquiry};
 use smm_model::NodeId;
-use smm_model::api::{Findings, Inquiry};
 use smm_model::text::printable;
 use tokio::sync::oneshot;
 use uuid::Uuid;

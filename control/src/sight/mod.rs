@@ -13,11 +13,11 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
-use smm_model::api::{Denied, Link, LinkUsage};
+use smm_api::{Denied, Link, LinkUsage};
+use smm_host_firewall::HostFirewalls;
 use smm_model::helper::{Activity, Attempt, Attempts};
 use smm_model::mesh::Mesh;
 use smm_model::{ActualState, LinkKey, NodeId};
-use smm_rivals::Rivals;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
@@ -35,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Sight {
     pub activity: Look<Activity>,
     pub attempts: Look<Attempts>,
-    pub rivals: Look<Rivals>,
+    pub firewalls: Look<HostFirewalls>,
     pub inquiries: Inquiries,
 }
 
@@ -52,7 +52,7 @@ impl Default for Sight {
         Self {
             activity: Look::new("link-usage"),
             attempts: Look::new("denied-list"),
-            rivals: Look::new("rival-list"),
+            firewalls: Look::new("rival-list"),
             inquiries: Inquiries::default(),
         }
     }

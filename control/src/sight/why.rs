@@ -2,13 +2,13 @@
 
 use std::net::Ipv4Addr;
 
-use smm_model::api::{Cause, Grant, Inquiry, Link, RequestState, Why, lapse_fix};
+use smm_api::{Cause, Grant, Inquiry, Link, RequestState, Why, lapse_fix};
+use smm_host_firewall::{Flow, Sockets, Way};
 use smm_model::check::{Check, Verdict};
 use smm_model::helper::{Activity, Path};
 use smm_model::mesh::HANDSHAKE_LIFE;
 use smm_model::reconcile::is_barred;
 use smm_model::{DesiredState, LinkKey, NodeId, Time};
-use smm_rivals::{Flow, Sockets, Way};
 use uuid::Uuid;
 
 use crate::access::LAST_REQUEST;
@@ -189,8 +189,8 @@ impl Walk {
             from: source.address,
             to: target.map_or(hub.mesh().network.hub(), |node| node.address),
         };
-        let (activity, rivals) =
-            tokio::join!(hub.sight.activity.now(hub), hub.sight.rivals.now(hub));
+        let (activity, firewalls) =
+            tokio::join!(hub.sight.activity.now(hub), hub.sight.firewalls.now(hub));
         let activity = match activity {
             Ok(activity) => activity,
             Err(cause) => {
@@ -219,14 +219,14 @@ impl Walk {
 
         let way = if target.is_some() { Way::Forwarded } else { Way::Delivered };
         let flow = Flow::of_link(way, path.from, path.to, key.protocol(), key.port());
-        let rivals = crate::doctor::firewalls::or_unread(rivals);
-        self.take(Cause::HubFirewall, "hub firewall", rivals.check(&flow))?;
+        let firewalls = crate::doctor::firewalls::or_unread(firewalls);
+        self.take(Cause::HubFirewall, "hub firewall", firewalls.check(&flow))?;
         for node in ends {
             self.take(Cause::StaleHandshake, "handshake", handshake(node, &activity, Time::now()))?;
         }
         match target {
             Some(target) => self.target(hub, key, path.from, target).await,
-            None => self.take(Cause::NoListener, "listener", Sockets::check_now(&rivals, &flow)),
+            None => self.take(Cause::NoListener, "listener", Sockets::check_now(&firewalls, &flow)),
         }
     }
 

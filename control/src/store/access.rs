@@ -1,7 +1,7 @@
 //! Requests and grants.
 
 use rusqlite::{Row, params};
-use smm_model::api::{AccessRequest, AskAccess, Grant, RequestFilter, RequestState};
+use smm_api::{AccessRequest, AskAccess, Grant, RequestFilter, RequestState};
 use smm_model::{LinkKey, NodeId, Time};
 use uuid::Uuid;
 

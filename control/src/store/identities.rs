@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rusqlite::{Row, params};
-use smm_model::api::{Certificate, Role};
+use smm_api::{Certificate, Role};
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 

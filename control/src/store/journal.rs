@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
-use smm_model::api::{AuditFilter, AuditRecord, Event};
+use smm_api::{AuditFilter, AuditRecord, Event};
 use smm_model::{NodeId, Time};
 
 use super::Db;

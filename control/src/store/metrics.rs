@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, params};
-use smm_model::api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
+use smm_api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
 use smm_model::{NodeId, Time};
 
 use super::row::Columns;

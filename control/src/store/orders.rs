@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rusqlite::Params;
 use serde::de::DeserializeOwned;
 use serde_json::to_string;
-use smm_model::api::{Link, LogLine, Order, OrderHead};
+use smm_api::{Link, LogLine, Order, OrderHead};
 use smm_orders::log::{Entry, Transition};
 
 use super::Db;

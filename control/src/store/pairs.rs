@@ -1,4 +1,4 @@
-use smm_model::api::Pair;
+use smm_api::Pair;
 
 use super::Db;
 use super::row::Columns;

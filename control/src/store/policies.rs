@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rusqlite::{Row, params};
-use smm_model::api::{Link, LinkFilter, MAX_SEARCH, Manager};
+use smm_api::{Link, LinkFilter, MAX_SEARCH, Manager};
 use smm_model::reconcile::Policy;
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;

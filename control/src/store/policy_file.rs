@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Row, params};
-use smm_model::api::Revision;
+use smm_api::Revision;
 use smm_model::{LinkKey, NodeId};
 use smm_policy::Policy;
 

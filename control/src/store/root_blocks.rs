@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use smm_model::barrier::Block;
+use smm_model::barrier::RootBlock;
 
 use super::Db;
 use crate::error::Result;
@@ -12,12 +12,12 @@ use crate::error::Result;
 const PREFIX: &str = "block ";
 
 impl Db<'_> {
-    pub fn has_recorded(&self, blocks: &[Block]) -> Result<bool> {
+    pub fn has_recorded(&self, blocks: &[RootBlock]) -> Result<bool> {
         Ok(self.recorded_blocks()? == blocks.iter().map(|it| it.subject.operands()).collect())
     }
 
     /// Writes an event and an audit record for each block that has come or gone.
-    pub fn record_blocks(&self, blocks: &[Block]) -> Result<()> {
+    pub fn record_blocks(&self, blocks: &[RootBlock]) -> Result<()> {
         let mut gone = self.recorded_blocks()?;
         for block in blocks {
             let (operands, details) = (block.subject.operands(), json!(block));

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use smm_daemon::file;
-use smm_daemon::service::Trouble;
+use smm_daemon::service::FailureLog;
 use smm_model::mesh::files;
 
 use super::{Db, Unfit, lock, schema};
@@ -41,7 +41,7 @@ struct Seen {
     /// The main file's inode and time of change when that was read.
     main_file: Option<(u64, SystemTime)>,
     written: [u64; 2],
-    trouble: Trouble,
+    trouble: FailureLog,
 }
 
 impl Witness {

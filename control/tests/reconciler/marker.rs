@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use smm_daemon::barriers;
 use smm_model::ActualState;
-use smm_model::barrier::{Block, Blocked};
+use smm_model::barrier::{Blocked, RootBlock};
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use crate::world::{Fault, INTERVAL, World, key, mark};
@@ -135,9 +135,9 @@ fn a_block_that_comes_and_goes_within_one_pass_keeps_nothing_closed() {
     let (mut world, link) = (World::new(), key("a:b:tcp:22"));
     world.open(&link, None);
     world.settle();
-    let set = |blocks: Vec<Block>| -> Option<Box<dyn FnOnce()>> {
+    let set = |blocks: Vec<RootBlock>| -> Option<Box<dyn FnOnce()>> {
         let folder = world.folder.path().to_owned();
-        let replace = |kept: &mut Vec<Block>| {
+        let replace = |kept: &mut Vec<RootBlock>| {
             *kept = blocks;
             Ok(())
         };
@@ -145,7 +145,7 @@ fn a_block_that_comes_and_goes_within_one_pass_keeps_nothing_closed() {
     };
     let (subject, blocked_at) = (Blocked::Link(link.clone()), world.clock.true_time());
     world.kernel.borrow_mut().during_list =
-        set(vec![Block { subject, blocked_by: "root".into(), blocked_at }]);
+        set(vec![RootBlock { subject, blocked_by: "root".into(), blocked_at }]);
     world.kernel.borrow_mut().during_apply = set(Vec::new());
     world.mark();
     world.run_for(Duration::from_secs(2));

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
+use smm_api::MAX_OPEN_LINKS;
+use smm_api::{AskAccess, Manager, RequestState};
 use smm_control::access::requests;
 use smm_model::Time;
-use smm_model::api::MAX_OPEN_LINKS;
-use smm_model::api::{AskAccess, Manager, RequestState};
 use uuid::Uuid;
 
 use crate::world::{BY, World, key};

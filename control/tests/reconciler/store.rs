@@ -1,9 +1,9 @@
 use std::time::Duration;
 
+use smm_api::{Health, Heartbeat, LinkFilter, Sample};
 use smm_control::clock::Clock;
 use smm_control::settings::Settings;
 use smm_control::store::{Metrics, Store};
-use smm_model::api::{Health, Heartbeat, LinkFilter, Sample};
 use smm_model::{ActualState, DesiredState};
 
 use crate::world::{TestClock, World, key};

@@ -6,13 +6,13 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use smm_api::{Link, Selection};
 use smm_control::clock::{Clock, Reading};
 use smm_control::links::{self, Author};
 use smm_control::nodes;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
 use smm_control::settings::Settings;
 use smm_control::store::{Store, Witness};
-use smm_model::api::{Link, Selection};
 use smm_model::helper::{Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Refusal};
 use smm_model::mesh::{Mesh, Network};
 use smm_model::{LinkKey, PublicKey, Time};

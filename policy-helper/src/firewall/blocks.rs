@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use smm_daemon::barriers;
-use smm_model::barrier::{Block, Blocked, CutScope, MAX_BLOCKS};
+use smm_model::barrier::{Blocked, CutScope, MAX_BLOCKS, RootBlock};
 use smm_model::text::{nearest, printable};
 use smm_model::{LinkKey, NodeId, Port, Protocol, Time};
 
@@ -38,9 +38,9 @@ pub fn block(subject: Subject) -> Result<()> {
     };
     let user = std::env::var("SUDO_USER").unwrap_or("root".into());
     let blocked_by = printable(&user).chars().take(LONGEST_USER_NAME).collect();
-    let block = Block { subject: subject.clone(), blocked_by, blocked_at: Time::now() };
+    let block = RootBlock { subject: subject.clone(), blocked_by, blocked_at: Time::now() };
     let undo = block.undo();
-    let add = |blocks: &mut Vec<Block>| {
+    let add = |blocks: &mut Vec<RootBlock>| {
         is_new = !blocks.iter().any(|block| block.subject == subject);
         blocks.extend(is_new.then_some(block));
         ensure!(blocks.len() <= MAX_BLOCKS, "a hub holds at most {MAX_BLOCKS} blocks");

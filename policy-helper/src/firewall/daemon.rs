@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use smm_daemon::service::{self, Trouble};
+use smm_daemon::service::{self, FailureLog};
 use smm_model::mesh::{Mesh, files};
 
 use super::{Tunnel, egress, guard, is_disabled, set_up, take_down};
@@ -21,7 +21,7 @@ struct Daemon {
     tunnel: Tunnel,
     /// Drift that is heard of and not yet answered.
     owed: Option<Drift>,
-    troubles: [Trouble; 6],
+    troubles: [FailureLog; 6],
 }
 
 pub fn run() -> Result<()> {
@@ -97,7 +97,7 @@ impl Daemon {
         if !folder::path(files::ACKNOWLEDGED).exists() || !folder::path(files::CUTS).exists() {
             self.troubles[4].note("reserve room for cuts", folder::reserve());
         }
-        let trouble = self.troubles.iter().find_map(Trouble::current);
+        let trouble = self.troubles.iter().find_map(FailureLog::current);
         let state = if is_disabled() { "The mesh is disabled" } else { "Guarding the mesh" };
         service::alive(trouble.unwrap_or(state));
     }

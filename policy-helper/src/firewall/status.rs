@@ -52,7 +52,7 @@ fn checks() -> Result<Vec<Check>> {
             ))
         }),
         check(INTERFACE, Tunnel::open()?.faults(&mesh), || {
-            Ok(smm_wireguard::device::read()?.map_or(String::new(), |device| {
+            Ok(smm_daemon::wireguard::device::read()?.map_or(String::new(), |device| {
                 let kind = if device.in_kernel { "kernel WireGuard" } else { "wireguard-go" };
                 format!("{kind} on port {}; peers: {}", device.listen_port, device.peers.len())
             }))

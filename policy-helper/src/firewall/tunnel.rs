@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use ipnet::{IpNet, Ipv4Net};
 use smm_daemon::file;
+use smm_daemon::wireguard::device::{self, Device, PeerUpdate, Update};
+use smm_daemon::wireguard::{Interface, PrivateKey, port};
 use smm_model::mesh::{DEFAULT_MTU, HANDSHAKE_LIFE, INTERFACE, KEEPALIVE_SECONDS, Mesh, files};
 use smm_model::{PublicKey, Time};
-use smm_wireguard::device::{self, Device, PeerUpdate, Update};
-use smm_wireguard::{Interface, PrivateKey, port};
 use tokio::runtime::Runtime;
 
 use super::guard::SETTINGS;
@@ -264,7 +264,7 @@ fn address(mesh: &Mesh) -> Ipv4Net {
 
 #[cfg(test)]
 mod tests {
-    use smm_wireguard::device::Peer;
+    use smm_daemon::wireguard::device::Peer;
 
     use super::*;
 

@@ -6,12 +6,12 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use smm_daemon::wireguard::device::{self, Device, Update};
 use smm_daemon::{barriers, clock};
 use smm_model::barrier::Barriers;
 use smm_model::mesh::files;
 use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, Time};
-use smm_wireguard::device::{self, Device, Update};
 use uuid::Uuid;
 
 use crate::table::{Flow, Reader, Table, Transaction, base, denied, nft};

@@ -120,7 +120,9 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             String::new()
         }
         Action::HubCheck => line(&serde_json::to_string(&crate::firewall::inspect::checks()?)?),
-        Action::RivalList => line(&serde_json::to_string(&smm_rivals::Rivals::read())?),
+        Action::RivalList => {
+            line(&serde_json::to_string(&smm_host_firewall::HostFirewalls::read())?)
+        }
         Action::LinkUsage => line(&serde_json::to_string(&activity(host)?)?),
         Action::DeniedList => line(&serde_json::to_string(&denied::read(&mut Reader::open()?)?)?),
         Action::ReconcileStatus => match folder::read_marker(&host.marker_path())? {

@@ -5,11 +5,11 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use ipnet::IpNet;
+use smm_daemon::wireguard::device::{Device, PeerUpdate, Update};
 use smm_model::helper::Change;
 use smm_model::mesh::INTERFACE;
 use smm_model::nodes_file::{NodesFile, Peer};
 use smm_model::{NodeId, PublicKey};
-use smm_wireguard::device::{Device, PeerUpdate, Update};
 
 use super::diagnose;
 use super::host::Host;

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use smm_daemon::wireguard::device::{Device, Peer, Update};
 use smm_model::barrier::Barriers;
 use smm_model::helper::Path;
 use smm_model::mesh::Network;
 use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, Time};
-use smm_wireguard::device::{Device, Peer, Update};
 use uuid::Uuid;
 
 use super::host::Host;

@@ -1,7 +1,7 @@
 //! Keeps track of what the reconciler depends on: the firewall, the database, the barriers and the clock.
 
 use serde_json::json;
-use smm_model::api::{Firewall, PassReport};
+use smm_api::{Firewall, PassReport};
 use smm_model::helper::FIREWALL_UNAVAILABLE;
 
 use super::Engine;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use smm_daemon::service::{self, Trouble};
+use smm_daemon::service::{self, FailureLog};
 use smm_model::helper::Listing;
 use smm_model::mesh::Network;
 use smm_model::reconcile::{PassEnd, Retry, Schedule};
@@ -49,7 +49,7 @@ pub struct Engine<H> {
     next_deadline: Option<Time>,
     nodes_stamp: NodesStamp,
     /// Set while the database refuses writes.
-    store_trouble: Trouble,
+    store_trouble: FailureLog,
     health: watch::Sender<Health>,
 }
 
@@ -82,7 +82,7 @@ impl<H: Helper> Engine<H> {
             retry,
             failed_repairs: BTreeSet::new(),
             pass_is_waiting: false,
-            store_trouble: Trouble::default(),
+            store_trouble: FailureLog::default(),
             health: watch::Sender::default(),
         })
     }

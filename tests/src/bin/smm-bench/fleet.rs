@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use smm_client::{CONTROL, Client, Credentials, TlsKey};
-use smm_lab::Hub;
-use smm_lab::api::keyed;
-use smm_model::Time;
-use smm_model::api::{
+use smm_api::{
     AgentEnrolled, Disk, Health, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, NodeAdded, Sample,
     Traffic, Usage, View, ViewQuery,
 };
+use smm_client::{CONTROL, Client, Credentials, TlsKey};
+use smm_daemon::wireguard::PrivateKey;
+use smm_lab::Hub;
+use smm_lab::api::keyed;
+use smm_model::Time;
 use smm_model::code::Code;
-use smm_wireguard::PrivateKey;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
+use smm_api::Link;
 use smm_lab::probe::Path;
 use smm_lab::{Host, Hub};
-use smm_model::api::Link;
 use smm_model::{DesiredState, Time};
 
 use crate::probes::Probes;

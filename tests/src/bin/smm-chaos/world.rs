@@ -6,9 +6,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use smm_api::Link;
 use smm_lab::probe::Path;
 use smm_lab::{Agent, Lab, PATIENCE};
-use smm_model::api::Link;
 
 use crate::kernel::Snapshot;
 use crate::operator::{Change, LONG, Operator};

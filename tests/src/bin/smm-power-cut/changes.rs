@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use rusqlite::Connection;
-use smm_wireguard::PrivateKey;
+use smm_daemon::wireguard::PrivateKey;
 
 use crate::journal::{Change, Facts};
 use crate::mesh::{

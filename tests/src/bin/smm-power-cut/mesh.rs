@@ -4,9 +4,9 @@ use std::path::Path as FilePath;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use smm_api::{Link, NodeStatus};
 use smm_lab::probe::{Path, expect_closed, expect_open};
 use smm_lab::{Lab, Node, eventually};
-use smm_model::api::{Link, NodeStatus};
 use smm_model::barrier::Barriers;
 use smm_model::mesh::files;
 use smm_model::{DesiredState, Time};
@@ -139,7 +139,7 @@ pub fn is_barred(path: &Path, facts: &Facts) -> bool {
         && (facts.contains(QUARANTINED) || facts.contains(BLOCKED))
 }
 
-fn nodes(lab: &Lab) -> Result<Vec<smm_model::api::Node>> {
+fn nodes(lab: &Lab) -> Result<Vec<smm_api::Node>> {
     Ok(serde_json::from_value(lab.hub.json("node list")?)?)
 }
 

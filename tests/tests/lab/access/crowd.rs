@@ -6,9 +6,9 @@ use std::os::unix::net::UnixStream;
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
+use smm_api::{MAX_OPEN_REQUESTS, MAX_REQUESTS_AN_HOUR};
 use smm_lab::eventually;
 use smm_lab::probe::{Stream, expect_closed};
-use smm_model::api::{MAX_OPEN_REQUESTS, MAX_REQUESTS_AN_HOUR};
 use uuid::Uuid;
 
 use super::{Job, MEMBER, Scene};

@@ -7,9 +7,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use smm_daemon::wireguard::device::{self, PeerUpdate, Update};
 use smm_lab::probe::ping;
 use smm_lab::{Hub, Lab, NODES_FILE, eventually, slowed};
-use smm_wireguard::device::{self, PeerUpdate, Update};
 
 const TAKEN: &str = "another program holds the WireGuard port 51820/udp";
 

@@ -43,16 +43,16 @@ fn a_node_behind_nat_joins_once_however_often_it_is_told_to() -> Result<()> {
 #[test]
 fn of_two_joins_that_race_for_a_code_one_wins() -> Result<()> {
     let mut lab = Lab::named(&[])?;
-    let mut rivals = [Agent::install(lab.add_host("a")?)?, Agent::install(lab.add_host("a")?)?];
+    let mut firewalls = [Agent::install(lab.add_host("a")?)?, Agent::install(lab.add_host("a")?)?];
     let code = lab.hub.smm("node add a")?;
     let [first, second] = thread::scope(|scope| {
-        let joins = rivals.each_ref().map(|agent| scope.spawn(|| agent.join(&code)));
+        let joins = firewalls.each_ref().map(|agent| scope.spawn(|| agent.join(&code)));
         joins.map(|join| join.join().map_err(|_| anyhow!("a join panicked"))?)
     });
     let (first, second) = (first?, second?);
     let (winner, lost) = if first.succeeded() { (0, second) } else { (1, first) };
     lost.refusal("already been used")?;
-    rivals[winner].connect(&lab.hub)?;
+    firewalls[winner].connect(&lab.hub)?;
     assert_eq!(lab.hub.host.run("wg show smm0 peers")?.lines().count(), 1);
     Ok(())
 }

@@ -9,10 +9,10 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
+use smm_api::OPERATOR_ALPN;
 use smm_lab::api::{Api, Connection, keyed};
 use smm_lab::probe::Stream;
 use smm_lab::{HUB_NAME, Lab, PATIENCE, eventually, slowed};
-use smm_model::api::OPERATOR_ALPN;
 
 const IDLE_CLIENTS: usize = 200;
 const FLOOD_ROUNDS: usize = 200;

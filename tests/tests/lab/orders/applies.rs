@@ -2,8 +2,8 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::Result;
+use smm_api::{OrderState, TaskState};
 use smm_lab::probe::{Stream, expect_closed, expect_open};
-use smm_model::api::{OrderState, TaskState};
 
 use super::scene::{Scene, serve_http};
 

@@ -5,9 +5,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
+use smm_api::{OrderState, TaskState};
 use smm_lab::probe::{expect_closed, expect_open};
 use smm_lab::{Host, eventually};
-use smm_model::api::{OrderState, TaskState};
 
 use super::scene::{Scene, calls, serve_http};
 

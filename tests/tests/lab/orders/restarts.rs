@@ -3,9 +3,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use smm_api::{LogLine, OrderState, TaskState};
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 use smm_lab::{eventually, sleep_until};
-use smm_model::api::{LogLine, OrderState, TaskState};
 
 use super::scene::{Scene, calls, serve_http};
 

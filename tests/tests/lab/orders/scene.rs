@@ -8,8 +8,8 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use rusqlite::Connection;
+use smm_api::{Order, OrderState, TaskState};
 use smm_lab::{Agent, Host, Lab, Node, Outcome, eventually};
-use smm_model::api::{Order, OrderState, TaskState};
 use smm_orders::log::{Entry, replay};
 
 /// It notes each call, waits while `/tmp/hold` exists, and fails while `/tmp/broken` does.

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use smm_api::MAX_SAMPLES;
 use smm_model::Time;
-use smm_model::api::MAX_SAMPLES;
 
 use super::changes::Switch;
 use crate::Bench;

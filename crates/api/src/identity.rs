@@ -1,0 +1,146 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use smm_model::{NodeId, Time};
+
+/// How far a node's clock may be from the hub's: five minutes, and one for the request to travel.
+pub const MAX_CLOCK_SKEW: Duration = Duration::from_mins(6);
+
+/// What a client certificate may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(strum::Display, strum::EnumString)]
+pub enum Role {
+    /// Acts for its own node only.
+    Agent,
+    /// Manages everything, or with `readOnly` sees everything.
+    Operator,
+    /// Reads the effective Links of one source node.
+    Automation,
+}
+
+/// An operator or an automation: a row of `GET /api/v1/control/devices`. They share one set of names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Device {
+    pub device_id: NodeId,
+    pub role: Role,
+    pub read_only: bool,
+    /// An automation's node.
+    pub source_node_id: Option<NodeId>,
+    pub status: DeviceStatus,
+    /// A fixed life, counted from enrolment. Without one, certificates are renewed for ever.
+    pub lifetime_seconds: Option<u64>,
+    /// When its newest certificate ends.
+    pub expires_at: Option<Time>,
+    pub created_at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum DeviceStatus {
+    /// It has not used a code yet.
+    Invited,
+    Active,
+    Expired,
+    Revoked,
+}
+
+/// `POST /api/v1/control/devices`. With `sourceNodeId` it is an automation, else an operator.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AddDevice {
+    pub device_id: NodeId,
+    pub source_node_id: Option<NodeId>,
+    #[serde(default)]
+    pub read_only: bool,
+    /// 1 second to 10 years.
+    pub lifetime_seconds: Option<u64>,
+    /// How long the code lasts: 1 second to 30 days, and 10 minutes by default.
+    pub code_seconds: Option<u64>,
+    pub idempotency_key: Uuid,
+}
+
+/// The answer to adding or revoking a device.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceChanged {
+    #[serde(flatten)]
+    pub device: Device,
+    pub changed: bool,
+    /// Only from adding one that is not active.
+    pub invitation: Option<Invitation>,
+}
+
+/// `POST /api/v1/control/devices/{id}/reenroll` and `POST /api/v1/control/agents/{id}/replace`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Reenroll {
+    pub reason: Option<String>,
+    pub code_seconds: Option<u64>,
+    pub idempotency_key: Uuid,
+}
+
+/// A single-use secret. The hub keeps only its hash.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Invitation {
+    pub entity_type: Role,
+    pub entity_id: NodeId,
+    pub token: String,
+    /// The token, the URL and the CA, as one word to paste.
+    pub code: String,
+    pub expires_at: Time,
+}
+
+/// `POST /api/v1/device-enroll`. Only the public key of the request is used. Sending the same key
+/// again, as after a lost answer, gives the same certificate.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EnrollDevice {
+    pub device_id: NodeId,
+    pub token: String,
+    pub certificate_signing_request_pem: String,
+    pub idempotency_key: Uuid,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceEnrolled {
+    pub device_id: NodeId,
+    pub role: Role,
+    #[serde(flatten)]
+    pub certificate: Certificate,
+}
+
+/// `POST /api/v1/renew`, for every role. It stores no secret and ends no certificate, so it is
+/// always safe to repeat.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Renew {
+    pub certificate_signing_request_pem: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificate {
+    pub certificate_pem: String,
+    pub certificate_authority_pem: String,
+    pub expires_at: Time,
+    /// `null` for a fixed life, which cannot be renewed.
+    pub renew_after: Option<Time>,
+}
+
+/// `GET /api/v1/whoami`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WhoAmI {
+    /// As the audit names it.
+    pub actor: String,
+    pub role: Role,
+    pub read_only: bool,
+    pub server_time: Time,
+}

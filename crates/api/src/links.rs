@@ -1,0 +1,201 @@
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use crate::LinkUsage;
+pub use smm_model::ports::MAX_PORTS;
+use smm_model::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
+
+/// The most Links that may be active or drifted at once.
+pub const MAX_OPEN_LINKS: usize = 50_000;
+/// The most characters in a search.
+pub const MAX_SEARCH: usize = 200;
+
+/// A policy: one stretch of a Link's life, from its opening to its end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub id: Uuid,
+    pub source_node_id: NodeId,
+    pub target_node_id: NodeId,
+    pub protocol: Protocol,
+    pub port: Port,
+    /// The lifetime last asked for, rounded up; 0 for none.
+    pub ttl_minutes: u32,
+    pub reason: String,
+    pub desired_state: DesiredState,
+    pub actual_state: ActualState,
+    /// Rises with each change of intent for this source, target, protocol and port.
+    pub version: u64,
+    /// False once a newer policy has the same source, target, protocol and port.
+    pub effective: bool,
+    pub created_by: String,
+    /// Who disabled it; `null` while it is active, and if it expired.
+    pub disabled_by: Option<String>,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+    /// While it is drained: when its live connections end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drains_until: Option<Time>,
+    pub updated_at: Time,
+    pub last_error: Option<String>,
+    #[serde(default)]
+    pub managed_by: Manager,
+    /// Only for a Link that is in the kernel, and in a list only when asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<LinkUsage>,
+    /// What the kernel had counted before changes of the lifetime, each of which resets its counter.
+    #[serde(skip)]
+    pub earlier_bytes: u64,
+}
+
+/// What decides when a Link ends. An operator's disable overrides them all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Manager {
+    #[default]
+    Operator,
+    /// It closes with the last approved request for it.
+    Request,
+    /// It closes when an apply finds it gone from the policy file.
+    File,
+}
+
+// Bodies that carry a lifetime refuse unknown fields: a misspelt one must not open a Link for ever.
+
+/// `POST /api/v1/control/links`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CreateLink {
+    pub source_node_id: NodeId,
+    pub target_node_id: NodeId,
+    pub protocol: Protocol,
+    pub port: Port,
+    pub ttl_minutes: Option<u64>,
+    pub ttl_seconds: Option<u64>,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+/// `POST /api/v1/control/links/open`, which leaves a Link that is already active as it is, and
+/// `POST /api/v1/control/links/extend`, which makes each end that long from now.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ChangeLinks {
+    pub links: LinkSet,
+    pub ttl_seconds: Option<u64>,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+/// `POST /api/v1/control/links/disable`, and `POST /api/v1/control/links/release`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DisableLinks {
+    pub select: Selection,
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Selection {
+    Links(LinkSet),
+    Id(Uuid),
+    /// Every Link from or to this node.
+    Node(NodeId),
+    All,
+}
+
+/// One Link for each port.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct LinkSet {
+    pub source_node_id: NodeId,
+    pub target_node_id: NodeId,
+    pub protocol: Protocol,
+    pub ports: Vec<Port>,
+}
+
+/// The answer to a request that names several Links.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LinkChanges {
+    /// Each as this request left it.
+    pub links: Vec<Link>,
+    /// Those that this request changed. The rest were already as asked.
+    pub changed_ids: Vec<Uuid>,
+    /// What may keep traffic from passing all the same.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// How many grants a disable has just suspended.
+    #[serde(default)]
+    pub suspended_grants: usize,
+    /// How many of the policy file's Links it has just held.
+    #[serde(default)]
+    pub held_links: usize,
+    /// The Links are cut and stay so, but the database has failed and does not hold that yet.
+    /// `links` is empty if it cannot be read either.
+    #[serde(default)]
+    pub unrecorded: bool,
+}
+
+/// The query of `GET /api/v1/control/links`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LinkFilter {
+    pub source_node_id: Option<NodeId>,
+    pub target_node_id: Option<NodeId>,
+    /// Either end.
+    pub node_id: Option<NodeId>,
+    pub protocol: Option<Protocol>,
+    pub port: Option<Port>,
+    pub desired_state: Option<DesiredState>,
+    pub actual_state: Option<ActualState>,
+    /// Words that must each be part of a node's name, `tcp/22`, the reason or the creator.
+    pub search: Option<String>,
+    /// `false` leaves only what is active or drifted.
+    pub history: Option<bool>,
+    /// `true` reads the kernel's counters too.
+    pub usage: Option<bool>,
+    pub limit: Option<u32>,
+    /// From the `Link` header of the page before.
+    pub cursor: Option<u64>,
+}
+
+impl Link {
+    pub fn key(&self) -> Result<LinkKey, Invalid> {
+        let (source, target) = (self.source_node_id.clone(), self.target_node_id.clone());
+        LinkKey::new(source, target, self.protocol, self.port)
+    }
+
+    /// Whether the kernel has yet to be seen doing what the policy asks.
+    pub fn is_drifted(&self) -> bool {
+        use ActualState::{Connecting, Disconnecting, Failed, Partial};
+        self.effective && matches!(self.actual_state, Connecting | Disconnecting | Failed | Partial)
+    }
+}
+
+impl LinkSet {
+    /// As a command takes them, such as `a b 80,443`.
+    pub fn operands(&self) -> String {
+        let udp = if self.protocol == Protocol::Udp { " --udp" } else { "" };
+        let ports = smm_model::ports::spell(self.ports.iter().copied());
+        format!("{} {} {ports}{udp}", self.source_node_id, self.target_node_id)
+    }
+
+    /// The distinct keys, in order of port.
+    pub fn keys(&self) -> Result<Vec<LinkKey>, Invalid> {
+        if !(1..=MAX_PORTS).contains(&self.ports.len()) {
+            let count = self.ports.len();
+            return Err(Invalid(format!("give 1 to {MAX_PORTS} ports at a time, not {count}")));
+        }
+        let ports: std::collections::BTreeSet<Port> = self.ports.iter().copied().collect();
+        let (source, target) = (&self.source_node_id, &self.target_node_id);
+        let key = |port| LinkKey::new(source.clone(), target.clone(), self.protocol, port);
+        ports.into_iter().map(key).collect()
+    }
+}

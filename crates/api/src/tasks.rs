@@ -1,0 +1,76 @@
+//! What an agent is given to do, and how it answers. There is no way to name a command.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Action;
+use smm_model::{LinkKey, NodeId, Port, Protocol, UrlPath};
+
+/// A TCP connection, and with a path an HTTP request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Probe {
+    /// The node itself, or one that it has a Link to.
+    pub target: NodeId,
+    pub port: Port,
+    pub path: Option<UrlPath>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
+pub enum UnitVerb {
+    Start,
+    Stop,
+    Restart,
+}
+
+/// One claim on one task: the body of `POST /api/v1/agent/tasks/renew`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TaskClaim {
+    pub order: u64,
+    pub task: usize,
+    pub claim: u32,
+}
+
+/// The answer of `POST /api/v1/agent/tasks/claim`, which is `null` if no task is ready.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub claim: TaskClaim,
+    /// The same for every claim until the node reports a failure, so that work is done once.
+    pub run: String,
+    pub action: Action,
+    pub timeout_ms: u64,
+    pub lease_ms: u64,
+}
+
+/// `POST /api/v1/agent/tasks/report`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskReport {
+    pub claim: TaskClaim,
+    pub outcome: TaskOutcome,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum TaskOutcome {
+    Done,
+    Failed,
+    /// The work may have been done, or may yet be.
+    Unknown,
+}
+
+impl Probe {
+    /// The Link that it goes through, unless it is of the node itself.
+    pub fn link_from(&self, node: &NodeId) -> Option<LinkKey> {
+        LinkKey::new(node.clone(), self.target.clone(), Protocol::Tcp, self.port).ok()
+    }
+}
+
+impl std::fmt::Display for Probe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.target, self.port)?;
+        self.path.iter().try_for_each(|path| path.fmt(f))
+    }
+}

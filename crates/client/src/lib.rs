@@ -1,0 +1,187 @@
+//! A client for the control API. Paths are given from the root, such as [`CONTROL`] and `/links`.
+
+pub mod terminal;
+
+mod answer;
+mod credentials;
+mod error;
+mod lines;
+mod tls;
+
+pub use answer::Answer;
+pub use credentials::{Credentials, TlsKey};
+pub use error::Error;
+pub use lines::Lines;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, LINK};
+use reqwest::{ClientBuilder, RequestBuilder, Response, Url};
+use rustls::ClientConfig;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// What the operators' routes start with.
+pub const CONTROL: &str = "/api/v1/control";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter than the hub's, so that no request goes out on a connection that it is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// A change may wait for the helper call in flight, and then for its own.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    place: Place,
+}
+
+/// Where control listens, for messages.
+#[derive(Clone, Debug)]
+enum Place {
+    Socket(PathBuf),
+    Url(String),
+}
+
+impl Client {
+    /// Talks to control on this machine. Nothing is connected until the first request.
+    pub fn unix(socket: &Path) -> Result<Self, Error> {
+        let base = Url::parse("http://localhost").expect("this URL is valid");
+        let builder = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]);
+        Self::new(builder, base, Place::Socket(socket.into()))
+    }
+
+    /// Given any addresses, it connects to those and makes no name lookup.
+    fn tls(addresses: &[IpAddr], url: &str, config: ClientConfig) -> Result<Self, Error> {
+        use credentials::unusable;
+        let mut builder =
+            reqwest::Client::builder().https_only(true).tls_backend_preconfigured(config);
+        let base = Url::parse(url).map_err(unusable)?;
+        if let Some(name) = base.domain().filter(|_| !addresses.is_empty()) {
+            let addresses: Vec<SocketAddr> =
+                addresses.iter().map(|address| (*address, 0).into()).collect();
+            builder = builder.resolve_to_addrs(name, &addresses);
+        }
+        Self::new(builder, base, Place::Url(url.into()))
+    }
+
+    /// A `get` that the hub may hold for `wait` before it answers.
+    pub async fn poll<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        wait: Duration,
+    ) -> Result<T, Error> {
+        let request = self.http.get(self.url(path)?).query(query).timeout(wait + CONNECT_TIMEOUT);
+        self.read(self.send(request).await?).await
+    }
+
+    /// `query` is a struct of parameters, or `&()` for none.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<T, Error> {
+        let request = self.http.get(self.url(path)?).query(query).timeout(READ_TIMEOUT);
+        self.read(self.send(request).await?).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.change(self.http.post(self.url(path)?).json(body)).await
+    }
+
+    pub async fn post_empty<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.change(self.http.post(self.url(path)?)).await
+    }
+
+    /// Follows a list from page to page, to its end or until it has `most` rows.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        most: Option<usize>,
+    ) -> Result<Vec<T>, Error> {
+        let most = most.unwrap_or(usize::MAX);
+        let mut rows = Vec::new();
+        let mut request = self.http.get(self.url(path)?).query(query);
+        loop {
+            let response = self.send(request.timeout(READ_TIMEOUT)).await?;
+            let next = next_page(response.headers()).map(|path| self.url(path)).transpose()?;
+            let goes_on = next.filter(|next| next != response.url());
+            rows.extend(self.read::<Vec<T>>(response).await?);
+            match goes_on {
+                Some(next) if rows.len() < most => request = self.http.get(next),
+                _ => break,
+            }
+        }
+        rows.truncate(most);
+        Ok(rows)
+    }
+
+    /// Opens an NDJSON stream. Only its start has a deadline, since a stream may be quiet for days.
+    pub async fn stream(&self, path: &str, query: &impl Serialize) -> Result<Lines, Error> {
+        let start = self.send(self.http.get(self.url(path)?).query(query));
+        let response = tokio::time::timeout(READ_TIMEOUT, start).await;
+        Ok(Lines::new(response.map_err(|_| Error::TimedOut)??, self.place.clone()))
+    }
+
+    fn new(builder: ClientBuilder, base: Url, place: Place) -> Result<Self, Error> {
+        // This fails only when a provider is installed already.
+        let _ = tls::provider().install_default();
+        let http = builder
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .user_agent(concat!("smm/", env!("CARGO_PKG_VERSION")))
+            .build()
+            .map_err(|cause| Error::from_transport(&cause, &place))?;
+        Ok(Self { http, base, place })
+    }
+
+    /// A path may come from an answer, and must not lead to another server.
+    fn url(&self, path: &str) -> Result<Url, Error> {
+        let url = self.base.join(path).ok().filter(|url| url.origin() == self.base.origin());
+        url.ok_or_else(|| Error::Unreadable(format!("{path} is not a path on this server")))
+    }
+
+    async fn change<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        self.read(self.send(request.timeout(CHANGE_TIMEOUT)).await?).await
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = request.send().await.map_err(|cause| self.failed(&cause))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(match self.read(response).await {
+            Ok(problem) => Error::Problem(Box::new(problem)),
+            Err(Error::Unreadable(_)) => Error::Unreadable(format!("HTTP {status}")),
+            Err(other) => other,
+        })
+    }
+
+    async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T, Error> {
+        let body = response.bytes().await.map_err(|cause| self.failed(&cause))?;
+        Ok(serde_json::from_slice(&body)?)
+    }
+
+    fn failed(&self, cause: &reqwest::Error) -> Error {
+        Error::from_transport(cause, &self.place)
+    }
+}
+
+fn next_page(headers: &HeaderMap) -> Option<&str> {
+    headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok()).find_map(|value| {
+        value.strip_suffix("; rel=\"next\"")?.strip_prefix('<')?.strip_suffix('>')
+    })
+}

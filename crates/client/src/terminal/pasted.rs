@@ -1,0 +1,43 @@
+//! Reads a code from a file, a pipe or a prompt. No message repeats it.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use smm_model::code::{Code, MAX_CODE};
+
+use super::failure::Failure;
+
+/// `None` if the input is blank. `source` says what prints such a code.
+pub fn read(file: Option<&Path>, source: &str) -> Result<Option<Code>, Failure> {
+    let (text, place) = match file.filter(|path| *path != Path::new("-")) {
+        Some(path) => (File::open(path).and_then(text_of), "the file that --code-file names"),
+        None if io::stdin().is_terminal() => (prompt(), "the terminal"),
+        None => (text_of(io::stdin()), "stdin"),
+    };
+    let text = text.map_err(|cause| Failure::new(format!("cannot read {place}: {cause}")))?;
+    let code = (!text.trim().is_empty()).then(|| Code::parse(&text)).transpose();
+    code.map_err(|invalid| Failure::new(invalid.0).hint(source))
+}
+
+fn text_of(source: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    source.take(MAX_CODE as u64 + 1).read_to_end(&mut bytes)?;
+    // PowerShell saves UTF-16. A code is ASCII, so this is all that differs.
+    if let [0xff, 0xfe, rest @ ..] | [0xfe, 0xff, rest @ ..] = bytes.as_slice() {
+        bytes = rest.iter().copied().filter(|byte| *byte != 0).collect();
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A paste may bring line breaks, so the start of a code is followed to its end or a blank line.
+fn prompt() -> io::Result<String> {
+    let mut text = rpassword::prompt_password("Paste the code (it stays hidden): ")?;
+    while text.contains("SMM") && text.len() <= MAX_CODE && Code::parse(&text).is_err() {
+        match rpassword::prompt_password("And the rest of it, or Enter to stop: ")? {
+            line if line.is_empty() => break,
+            line => text.push_str(&line),
+        }
+    }
+    Ok(text)
+}

@@ -1,0 +1,139 @@
+//! The interface's key, port and peers.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+use smm_model::mesh::INTERFACE;
+use smm_model::{PublicKey, Time};
+use wireguard_uapi::{WgSocket, set, xplatform};
+
+use super::{PrivateKey, kernel, userspace};
+
+const USERSPACE_SOCKET: &str = "/run/wireguard/smm0.sock";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    pub public_key: Option<PublicKey>,
+    pub listen_port: u16,
+    pub in_kernel: bool,
+    pub peers: BTreeMap<PublicKey, Peer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Peer {
+    pub allowed: Vec<IpNet>,
+    pub endpoint: Option<SocketAddr>,
+    pub keepalive: u16,
+    pub last_handshake: Option<Time>,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+}
+
+/// Changes to make. What is `None`, and every peer not named, stays as it is.
+#[derive(Default)]
+pub struct Update<'a> {
+    pub private_key: Option<&'a PrivateKey>,
+    pub listen_port: Option<u16>,
+    pub remove: Vec<PublicKey>,
+    pub peers: Vec<PeerUpdate>,
+}
+
+pub struct PeerUpdate {
+    pub key: PublicKey,
+    /// Replaces its addresses, which is not atomic: leave it `None` when they are right.
+    pub allowed: Option<IpNet>,
+    pub endpoint: Option<SocketAddr>,
+    /// Going from 0 to more makes the interface speak first.
+    pub keepalive: Option<u16>,
+}
+
+/// `None` if there is no such interface.
+pub fn read() -> Result<Option<Device>> {
+    if nix::net::if_::if_nametoindex(INTERFACE).is_err() {
+        return Ok(None);
+    }
+    let device =
+        UnixStream::connect(USERSPACE_SOCKET).map_or_else(|_| kernel::read(), userspace::read);
+    device.map(Some).with_context(|| format!("cannot read {INTERFACE} as a WireGuard device"))
+}
+
+impl Peer {
+    /// Whether it has sent anything but requests for a handshake, as it does while it hears nothing.
+    pub fn has_answered_since(&self, before: &Self) -> bool {
+        const INITIATION_BYTES: u64 = 148;
+        !self.received_bytes.saturating_sub(before.received_bytes).is_multiple_of(INITIATION_BYTES)
+    }
+}
+
+impl Update<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.private_key.is_none()
+            && self.listen_port.is_none()
+            && self.remove.is_empty()
+            && self.peers.is_empty()
+    }
+
+    pub fn apply(&self) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let applied = if is_userspace() { self.to_userspace() } else { self.to_kernel() };
+        applied.with_context(|| format!("cannot configure {INTERFACE}"))
+    }
+
+    fn to_userspace(&self) -> Result<()> {
+        use xplatform::set::{AllowedIp, Device, Peer};
+        let removed = self.remove.iter().map(|k| Peer::from_public_key(*k.as_bytes()).remove(true));
+        let allowed = |net: IpNet| AllowedIp { ipaddr: net.addr(), cidr_mask: net.prefix_len() };
+        let changed = self.peers.iter().map(|peer| Peer {
+            endpoint: peer.endpoint,
+            persistent_keepalive_interval: peer.keepalive,
+            replace_allowed_ips: peer.allowed.map(|_| true),
+            allowed_ips: peer.allowed.map(allowed).into_iter().collect(),
+            ..Peer::from_public_key(*peer.key.as_bytes())
+        });
+        Ok(xplatform::Client::create(USERSPACE_SOCKET).set(Device {
+            private_key: self.private_key.map(|key| *key.as_bytes()),
+            listen_port: self.listen_port,
+            peers: removed.chain(changed).collect(),
+            ..Device::default()
+        })?)
+    }
+
+    fn to_kernel(&self) -> Result<()> {
+        use set::{AllowedIp, Device, Peer, WgPeerF};
+        let removed = self.remove.iter().map(|key| Peer::from_public_key(key.as_bytes()));
+        let removed = removed.map(|peer| peer.flags(vec![WgPeerF::RemoveMe]));
+        let split = |net: IpNet| (net.addr(), net.prefix_len());
+        let nets: Vec<Option<(IpAddr, u8)>> =
+            self.peers.iter().map(|p| p.allowed.map(split)).collect();
+        let changed = self.peers.iter().zip(&nets).map(|(peer, net)| Peer {
+            flags: net.iter().map(|_| WgPeerF::ReplaceAllowedIps).collect(),
+            endpoint: peer.endpoint.as_ref(),
+            persistent_keepalive_interval: peer.keepalive,
+            allowed_ips: (net.iter())
+                .map(|(ipaddr, length)| AllowedIp { ipaddr, cidr_mask: Some(*length) })
+                .collect(),
+            ..Peer::from_public_key(peer.key.as_bytes())
+        });
+        Ok(WgSocket::connect()?.set_device(Device {
+            private_key: self.private_key.map(PrivateKey::as_bytes),
+            listen_port: self.listen_port,
+            peers: removed.chain(changed).collect(),
+            ..Device::from_ifname(INTERFACE)
+        })?)
+    }
+}
+
+pub(crate) fn handshake_time(since_1970: Duration) -> Option<Time> {
+    (!since_1970.is_zero()).then(|| Time::from_millis(0) + since_1970)
+}
+
+/// A socket file alone proves nothing: a killed `wireguard-go` leaves it behind.
+fn is_userspace() -> bool {
+    UnixStream::connect(USERSPACE_SOCKET).is_ok()
+}

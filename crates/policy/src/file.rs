@@ -1,0 +1,177 @@
+//! A whole file: the Links that it wants, and its tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use smm_api::{LinkCheck, MAX_OPEN_LINKS, PlannedLayer};
+use smm_model::text::nearest;
+use smm_model::{LinkKey, NodeId};
+
+use crate::entries::{Entry, Groups, Names, Reader, Test};
+use crate::layers::Layers;
+use crate::nesting;
+use crate::yaml::{self, Fault, Place, Result, unknown};
+
+/// Holds the file's own `links`. It is always on and comes first, and no layer can have its name.
+pub const TOP_LAYER: &str = "(links)";
+/// Paths and group members, over all layers, be they on or off.
+const MAX_EXPANSION: usize = 200_000;
+const MAX_TEST_EXPANSION: usize = 1_000_000;
+/// In the search for slips, which compares each of some names with each of the others.
+const MAX_DOUBTED: usize = 100;
+const MAX_CANDIDATES: usize = 1000;
+
+pub struct Policy {
+    /// Those that are on, in the order of opening.
+    pub layers: Vec<PlannedLayer>,
+    pub links: BTreeMap<LinkKey, Wanted>,
+    pub warnings: Vec<String>,
+    /// The nodes of the layers that are on.
+    nodes: Names,
+    groups: Groups,
+    tests: Vec<Test>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    /// The first layer that has it, as a place in [`Policy::layers`].
+    pub layer: usize,
+    pub reason: Arc<str>,
+    pub check: Option<LinkCheck>,
+    line: usize,
+}
+
+impl Policy {
+    pub fn read(text: &str) -> Result<Self> {
+        let root = yaml::read(text, &["protocol", "check", "enable", "tests"])?;
+        let file = root.fields(&[
+            "links", "groups", "layers", "choose", "profiles", "enable", "profile", "tests",
+        ])?;
+        if file.get("links").or(file.get("layers")).is_none() {
+            return Err(
+                root.fault("there are no `links` or `layers`; to close all, write `links: []`")
+            );
+        }
+        nesting::check(&root, &file)?;
+        let groups = Groups::read(&file)?;
+        let mut reader = Reader::new(&groups, MAX_EXPANSION);
+        let (top, layers) = (reader.entries(&file)?, Layers::read(&file, &mut reader)?);
+        let mut reader = Reader::new(&groups, MAX_TEST_EXPANSION);
+        let tests =
+            file.items("tests").iter().map(|node| reader.test(node)).collect::<Result<_>>()?;
+        let (asked, mut warnings) = (layers.asked_for(&file)?, Vec::new());
+        if asked.is_none() && !layers.all.is_empty() {
+            warnings.push("no layer is on: the file has neither `enable` nor `profile`".into());
+        }
+        let mut policy = Self {
+            layers: Vec::new(),
+            links: BTreeMap::new(),
+            warnings,
+            nodes: Names::new(),
+            groups,
+            tests,
+        };
+        if !top.is_empty() {
+            policy.add(PlannedLayer { name: TOP_LAYER.into(), ..PlannedLayer::default() }, &top)?;
+        }
+        let by_name =
+            BTreeMap::from_iter(layers.all.iter().map(|(id, layer)| (id.as_str(), layer)));
+        for layer in layers.enable(&asked.unwrap_or_default())? {
+            let entries = &by_name[layer.name.as_str()].entries;
+            policy.add(layer, entries)?;
+        }
+        Ok(policy)
+    }
+
+    pub fn count_tests(&self) -> usize {
+        self.tests.len()
+    }
+
+    /// A fault for each test that fails.
+    pub fn failed_tests(&self) -> Vec<Fault> {
+        let failure = |Test { paths, allows }: &Test| {
+            let key = paths.keys().find(|key| self.links.contains_key(key) != *allows)?;
+            Some(paths.place.fault(match self.links.get(&key) {
+                Some(wanted) => {
+                    format!("{key} should be denied, but line {} allows it", wanted.line)
+                }
+                None => format!("{key} should be allowed, but no layer that is on has it"),
+            }))
+        };
+        self.tests.iter().filter_map(failure).collect()
+    }
+
+    /// The tests judge the file alone. These are the ones that Links from elsewhere would fail.
+    pub fn contradicted(&self, is_open: impl Fn(&LinkKey) -> bool) -> Vec<Fault> {
+        let denials = self.tests.iter().filter(|test| !test.allows).map(|test| &test.paths);
+        let found = denials.filter_map(|paths| Some((paths.place, paths.keys().find(&is_open)?)));
+        let words = "should be denied, but is open by a Link that is not the file's";
+        found.map(|(place, key)| place.fault(format!("{key} {words}"))).collect()
+    }
+
+    /// Holds the names against a hub's nodes.
+    pub fn check_nodes(&self, known: &BTreeSet<NodeId>) -> Result<()> {
+        if let Some((name, (place, _))) =
+            self.groups.0.iter().find(|(name, _)| known.contains(name))
+        {
+            return Err(place.fault(format!("{name} is both a group and a node; rename the group")));
+        }
+        let strangers = self.names().filter(|(name, _)| !name.is_hub() && !known.contains(name));
+        strangers.min_by_key(|(_, place)| **place).map_or(Ok(()), |(name, place)| {
+            let names = known.iter().chain(self.groups.0.keys()).map(NodeId::as_str);
+            Err(place.fault(unknown("node or group", name.as_str(), names)))
+        })
+    }
+
+    /// With no hub to ask, any name may be a node. These look more like slips: one in no group that
+    /// is near a group's name, and one in a test alone that is near any other.
+    pub fn doubtful_names(&self) -> Vec<Fault> {
+        let members: BTreeSet<&NodeId> =
+            self.groups.0.values().flat_map(|(_, it)| it.iter().map(|(name, _)| name)).collect();
+        let loose: BTreeMap<&NodeId, &Place> =
+            self.names().filter(|(name, _)| !name.is_hub() && !members.contains(name)).collect();
+        let doubt = |(name, place): (&NodeId, &Place)| {
+            let nodes = self.nodes.keys().filter(|_| !self.nodes.contains_key(name));
+            let near = nearest(
+                name.as_str(),
+                self.groups.0.keys().chain(nodes).take(MAX_CANDIDATES).map(NodeId::as_str),
+            )?;
+            Some(place.fault(format!("\"{name}\" is taken for a node; did you mean \"{near}\"?")))
+        };
+        loose.into_iter().take(MAX_DOUBTED).filter_map(doubt).collect()
+    }
+
+    fn names(&self) -> impl Iterator<Item = (&NodeId, &Place)> {
+        self.nodes.iter().chain(self.tests.iter().flat_map(|test| test.paths.nodes()))
+    }
+
+    fn add(&mut self, planned: PlannedLayer, entries: &[Entry]) -> Result<()> {
+        let layer = self.layers.len();
+        self.layers.push(planned);
+        for Entry { paths, reason, check } in entries {
+            for (name, place) in paths.nodes() {
+                self.nodes.entry(name.clone()).or_insert(*place);
+            }
+            for key in paths.keys() {
+                let new = || Wanted {
+                    layer,
+                    reason: reason.clone(),
+                    check: None,
+                    line: paths.place.line,
+                };
+                let wanted = self.links.entry(key).or_insert_with(new);
+                wanted.check = wanted.check.take().max(check.clone());
+                // Not the first one written, as the order of the entries must decide nothing.
+                if wanted.layer == layer && wanted.reason < *reason {
+                    wanted.reason.clone_from(reason);
+                }
+                if self.links.len() > MAX_OPEN_LINKS {
+                    return Err(paths
+                        .place
+                        .fault(format!("a hub holds at most {MAX_OPEN_LINKS} open Links")));
+                }
+            }
+        }
+        Ok(())
+    }
+}
