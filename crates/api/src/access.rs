@@ -57,7 +57,7 @@ pub enum RequestState {
     Lapsed,
     /// Its time is up, or its job has ended.
     Ended,
-    /// An operator disabled its Link.
+    /// An operator ended it, disabled or shortened its Link, or removed its grant.
     Revoked,
 }
 
@@ -144,11 +144,11 @@ pub struct Grant {
     pub reason: String,
     pub created_by: String,
     pub created_at: Time,
-    /// Who disabled its Link. It approves nothing until it is resumed.
+    /// Who disabled its Link or replaced one of its nodes. It approves nothing until it is resumed.
     pub suspended_by: Option<String>,
 }
 
-/// `POST /api/v1/control/grants`. It replaces the terms of a grant for the same Link.
+/// `POST /api/v1/control/grants`. It replaces the terms of a grant for the same Link and group.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AddGrant {
@@ -168,6 +168,9 @@ pub struct GrantChanged {
     #[serde(flatten)]
     pub grant: Grant,
     pub changed: bool,
+    /// The grant as it was, if an add changed its terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Grant>,
 }
 
 impl AccessRequest {
@@ -205,7 +208,7 @@ impl Grant {
     pub fn objection(&self, ask: &AskAccess) -> Option<String> {
         let is_member = |group: &String| ask.local_groups.contains(group);
         if let Some(operator) = &self.suspended_by {
-            Some(format!("the grant is suspended, since {operator} disabled its Link"))
+            Some(format!("the grant was suspended by {operator}"))
         } else if !ask.is_root && !self.group.as_ref().is_some_and(is_member) {
             Some(format!("the grant is for {}, and {} asked", self.whom(), ask.local_user))
         } else if ask.ttl_seconds > self.max_seconds {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::Link;
+use crate::{Grounds, Link};
 use smm_model::check::Check;
 use smm_model::{NodeId, Port, Protocol, Time};
 
@@ -34,8 +34,10 @@ pub struct Why {
     pub fix: Option<String>,
     /// In the order walked. The last is the fault, if there is one.
     pub steps: Vec<Check>,
-    /// The path's newest policy.
+    /// The path's newest record.
     pub link: Option<Link>,
+    #[serde(flatten)]
+    pub grounds: Option<Grounds>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -112,13 +114,4 @@ pub struct DeniedFilter {
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,
-}
-
-/// What has passed by a Link since it last entered the kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct LinkUsage {
-    /// First packets: for UDP, each one until the target answers.
-    pub connections: u64,
-    /// Of whole IP packets, both ways.
-    pub bytes: u64,
 }

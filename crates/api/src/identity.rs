@@ -1,3 +1,4 @@
+use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,16 @@ pub struct Device {
     /// When its newest certificate ends.
     pub expires_at: Option<Time>,
     pub created_at: Time,
+    /// To the minute.
+    #[serde(default)]
+    pub last_used_at: Option<Time>,
+    /// The address that it last called from. For IPv6 it is the /64.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub last_used_from: Option<IpAddr>,
+    /// The nodes whose quarantine has suspended it.
+    #[serde(default)]
+    pub suspended_with: Vec<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -45,6 +56,8 @@ pub enum DeviceStatus {
     /// It has not used a code yet.
     Invited,
     Active,
+    /// Its login is on a node that is in quarantine.
+    Suspended,
     Expired,
     Revoked,
 }
@@ -73,6 +86,12 @@ pub struct DeviceChanged {
     pub changed: bool,
     /// Only from adding one that is not active.
     pub invitation: Option<Invitation>,
+    /// From a revocation: the change orders that it paused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paused_orders: Vec<u64>,
+    /// From a revocation: the names whose unused codes it made void.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub voided_codes: Vec<NodeId>,
 }
 
 /// `POST /api/v1/control/devices/{id}/reenroll` and `POST /api/v1/control/agents/{id}/replace`.

@@ -39,6 +39,10 @@ pub struct AuditRecord {
     pub sequence: u64,
     pub recorded_at: Time,
     pub actor: String,
+    /// The address that the actor called from; `null` for the hub's socket, and for the hub's own doing.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub from: Option<std::net::IpAddr>,
     pub action: String,
     pub subject: String,
     /// As an event's payload, with the `reason` if one was given.

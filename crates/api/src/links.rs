@@ -2,7 +2,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::LinkUsage;
+use crate::Grounds;
+use smm_model::access::PermitKind;
 pub use smm_model::ports::MAX_PORTS;
 use smm_model::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
 
@@ -11,7 +12,7 @@ pub const MAX_OPEN_LINKS: usize = 50_000;
 /// The most characters in a search.
 pub const MAX_SEARCH: usize = 200;
 
-/// A policy: one stretch of a Link's life, from its opening to its end.
+/// A Link's record: one stretch of a Link's life, from its opening to its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
@@ -22,6 +23,7 @@ pub struct Link {
     pub port: Port,
     /// The lifetime last asked for, rounded up; 0 for none.
     pub ttl_minutes: u32,
+    /// That of the permit which lasts the longest.
     pub reason: String,
     pub desired_state: DesiredState,
     pub actual_state: ActualState,
@@ -39,28 +41,25 @@ pub struct Link {
     pub drains_until: Option<Time>,
     pub updated_at: Time,
     pub last_error: Option<String>,
+    /// The kind of the permit which lasts the longest.
     #[serde(default)]
-    pub managed_by: Manager,
+    pub managed_by: PermitKind,
     /// Only for a Link that is in the kernel, and in a list only when asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<LinkUsage>,
-    /// What the kernel had counted before changes of the lifetime, each of which resets its counter.
-    #[serde(skip)]
-    pub earlier_bytes: u64,
+    /// `permits` and `blocks`, as they are now. Lists leave them out, and so does a record that is
+    /// not the effective one.
+    #[serde(flatten)]
+    pub grounds: Option<Grounds>,
 }
 
-/// What decides when a Link ends. An operator's disable overrides them all.
+/// What has passed by a Link since it last entered the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[derive(strum::Display, strum::EnumString)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Manager {
-    #[default]
-    Operator,
-    /// It closes with the last approved request for it.
-    Request,
-    /// It closes when an apply finds it gone from the policy file.
-    File,
+pub struct LinkUsage {
+    /// First packets: for UDP, each one until the target answers.
+    pub connections: u64,
+    /// Of whole IP packets, both ways.
+    pub bytes: u64,
 }
 
 // Bodies that carry a lifetime refuse unknown fields: a misspelt one must not open a Link for ever.
@@ -79,8 +78,8 @@ pub struct CreateLink {
     pub idempotency_key: Uuid,
 }
 
-/// `POST /api/v1/control/links/open`, which leaves a Link that is already active as it is, and
-/// `POST /api/v1/control/links/extend`, which makes each end that long from now.
+/// `POST /api/v1/control/links/open`, which states the end of the caller's own permit afresh, and
+/// `POST /api/v1/control/links/extend`, which makes each Link end that long from now.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ChangeLinks {
@@ -127,7 +126,7 @@ pub struct LinkChanges {
     pub links: Vec<Link>,
     /// Those that this request changed. The rest were already as asked.
     pub changed_ids: Vec<Uuid>,
-    /// What may keep traffic from passing all the same.
+    /// What may keep traffic from passing all the same, or keep it passing for longer.
     #[serde(default)]
     pub warnings: Vec<String>,
     /// How many grants a disable has just suspended.

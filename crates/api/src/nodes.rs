@@ -83,6 +83,9 @@ pub struct NodeChanged {
     pub changed: bool,
     /// How many Links were suspended, or brought back.
     pub links: usize,
+    /// The operators and automations whose logins were suspended with it, or are let in again.
+    #[serde(default)]
+    pub logins: Vec<NodeId>,
 }
 
 /// The answer to adding or replacing a node.
@@ -95,6 +98,9 @@ pub struct NodeAdded {
     pub mesh: Mesh,
     /// For a node that is reserved. Earlier codes stay good until one is used.
     pub invitation: Option<Invitation>,
+    /// After a replace: how many of the node's grants wait for `smm grant resume`.
+    #[serde(default)]
+    pub suspended_grants: usize,
 }
 
 /// The answer of `POST /api/v1/control/agents/{id}/remove`.

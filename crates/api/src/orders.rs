@@ -33,6 +33,9 @@ pub struct OrderHead {
     pub batch: u32,
     pub batches: u32,
     pub resumes_at: Option<Time>,
+    /// While it rolls back: when it gives up, and says what is left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Time>,
     pub pause: Pause,
     /// How many nodes may fail in parallel stages.
     pub max_failures: Option<u32>,
@@ -50,7 +53,7 @@ pub struct OrderHead {
 #[strum(serialize_all = "lowercase")]
 pub enum OrderState {
     Running,
-    /// Between two batches.
+    /// Between two batches, or since its operator was revoked.
     Paused,
     #[strum(serialize = "rolling back")]
     RollingBack,
@@ -123,10 +126,13 @@ pub enum Action {
     Close {
         links: Vec<LinkKey>,
     },
-    /// The node's inbound Links, as for `reopen`.
+    /// The node's inbound Links, later ones too, until `reopen`.
     #[serde(rename_all = "camelCase")]
     Drain {
         grace_seconds: u32,
+        /// With none, every port but SSH's.
+        #[serde(default)]
+        ports: Vec<Port>,
     },
     Reopen,
     #[serde(rename_all = "camelCase")]
@@ -198,7 +204,8 @@ pub struct RollRestart {
     pub unit: UnitName,
     /// In the order of the batches.
     pub nodes: Vec<NodeId>,
-    /// To check. By default, those of each node's inbound TCP Links.
+    /// To drain and to check. By default all but 22 are drained, and those of each node's inbound
+    /// TCP Links are checked.
     #[serde(default)]
     pub ports: Vec<Port>,
     pub url: Option<UrlPath>,

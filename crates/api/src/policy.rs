@@ -1,11 +1,14 @@
-//! The policy file on the hub: plans, revisions, and Links that an operator holds closed.
+//! The policy file on the hub: plans, revisions, and the Links that they leave alone.
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{LinkChanges, Rollout};
+use crate::{Grant, LinkChanges, Rollout};
+use smm_model::access::Permit;
 use smm_model::{LinkKey, Time, UrlPath};
 
 /// `POST /api/v1/control/policy/plan`
@@ -14,17 +17,20 @@ use smm_model::{LinkKey, Time, UrlPath};
 pub struct Proposal {
     /// The file's text.
     pub file: String,
-    /// Take over the hand-made Links that the file names.
+    /// End the operators' permits on the Links that the file names.
     #[serde(default)]
     pub adopt: bool,
+    /// End the permits on the Links that it does not name, and remove every grant.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prune: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     /// The revision that it starts from; 0 before the first.
     pub revision: u64,
-    /// Of the layers and the steps.
+    /// Of the layers, the steps and what is pruned.
     pub digest: String,
     /// In the order of opening.
     pub layers: Vec<PlannedLayer>,
@@ -32,6 +38,18 @@ pub struct Plan {
     pub steps: Vec<PlanStep>,
     pub left: Vec<LeftLink>,
     pub unchanged: usize,
+    /// How many of those get another reason.
+    #[serde(default)]
+    pub new_reasons: usize,
+    /// The operators' and jobs' permits on Links that the file does not name.
+    #[serde(default)]
+    pub unnamed_permits: Vec<Permit>,
+    /// The hub's grants, as a file names none.
+    #[serde(default)]
+    pub unnamed_grants: Vec<Grant>,
+    /// Whether the apply ends those permits and removes those grants.
+    #[serde(default)]
+    pub prune: bool,
     pub warnings: Vec<String>,
 }
 
@@ -51,13 +69,13 @@ pub struct PlannedLayer {
 #[serde(rename_all = "camelCase")]
 pub struct PlanStep {
     pub action: PlanAction,
-    /// Who had disabled it by hand, before the file named it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub disabled_by: Option<String>,
     pub layer: String,
     pub link: LinkKey,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<LinkCheck>,
+    /// For a closing: the permit that keeps the Link open after the file's has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_by: Option<Box<Permit>>,
 }
 
 /// What a Link's source must be able to do once it is open.
@@ -75,18 +93,22 @@ pub enum PlanAction {
     Open,
     /// It is open already, and becomes the file's, with no end.
     Adopt,
-    /// An order opened it, and ended before its check had passed.
+    /// It is open, and has not passed its check.
     Check,
     Close,
 }
 
-/// A Link that an apply leaves as it is, whatever the file says.
+/// A Link that the file names, and that an apply neither opens nor closes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct LeftLink {
     pub link: LinkKey,
     pub why: Left,
     /// Who disabled it or made it.
     pub by: Option<String>,
+    /// For a held Link: the permit that keeps it open all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_by: Option<Box<Permit>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -145,15 +167,27 @@ pub struct LinksReleased {
 }
 
 impl Plan {
-    pub fn digest_of(layers: &[PlannedLayer], steps: &[PlanStep]) -> String {
+    /// What `digest` must be for this plan.
+    pub fn computed_digest(&self) -> String {
         let mut hash = Sha256::new();
-        layers.iter().for_each(|layer| hash.update(format!("{}\n", layer.name)));
-        for PlanStep { action, layer, link, disabled_by, check } in steps {
+        self.layers.iter().for_each(|layer| hash.update(format!("{}\n", layer.name)));
+        for PlanStep { action, layer, link, check, .. } in &self.steps {
             hash.update(format!("{action} {layer} {link}\n"));
             check.iter().for_each(|check| hash.update(format!("{check}\n")));
-            disabled_by.iter().for_each(|who| hash.update(format!("by {who}\n")));
+        }
+        if self.prune {
+            // Not the permits' ids, so that jobs which come and go on one Link leave a plan good.
+            let links = BTreeSet::from_iter(self.unnamed_permits.iter().map(|it| &it.paths));
+            links.iter().for_each(|link| hash.update(format!("prune {link}\n")));
+            self.unnamed_grants.iter().for_each(|it| hash.update(format!("prune {}\n", it.id)));
         }
         format!("{:x}", hash.finalize())
+    }
+
+    /// Whether an apply would change a Link or a grant.
+    pub fn has_changes(&self) -> bool {
+        let prunes = !(self.unnamed_permits.is_empty() && self.unnamed_grants.is_empty());
+        !self.steps.is_empty() || self.new_reasons > 0 || (self.prune && prunes)
     }
 
     pub fn needs_order(&self, rollout: Option<&Rollout>) -> bool {

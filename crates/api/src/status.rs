@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::NodeStatus;
+use smm_model::access::BlockKind;
 use smm_model::barrier::RootBlock;
 use smm_model::mesh::Mesh;
 use smm_model::{ActualState, Time};
@@ -24,6 +25,12 @@ pub struct Status {
     /// What root has closed with `smm-firewall block`.
     #[serde(default)]
     pub blocks: Vec<RootBlock>,
+    /// How many blocks stand, of each kind that has any. `GET /blocks` lists them.
+    #[serde(default)]
+    pub standing_blocks: BTreeMap<BlockKind, usize>,
+    /// Links that the newest policy file has dropped, and that an order which ended early left open.
+    #[serde(default)]
+    pub dropped_links: usize,
     /// What is wrong with the hub beyond its firewall, a sentence each.
     #[serde(default)]
     pub faults: Vec<String>,

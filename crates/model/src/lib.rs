@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O, and decisions take the time as an argument.
 
+pub mod access;
 pub mod barrier;
 pub mod check;
 pub mod code;
