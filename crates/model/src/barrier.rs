@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::reconcile::is_barred;
+use crate::access::{Block, BlockKind, Paths, Selector};
 use crate::{LinkKey, NodeId, Port, Protocol, Time};
 
 /// As many as fit their file, with the longest names.
@@ -135,11 +135,27 @@ impl CutScope {
         match self {
             Self::All => true,
             Self::Node { node, except_from } => {
-                key.touches(node) && is_barred(key.source(), node, Some(except_from))
+                key.source() == node
+                    || (key.target() == node && !except_from.contains(key.source()))
             }
             Self::Links { source, target, protocol, ports } => {
                 (source, target, *protocol) == (key.source(), key.target(), key.protocol())
                     && ports.contains(&key.port())
+            }
+        }
+    }
+
+    /// The same Links, as blocks name them.
+    pub fn paths(&self) -> Vec<Paths> {
+        match self {
+            Self::All => vec![Paths::default()],
+            Self::Node { node, except_from } => {
+                vec![Paths { except_from: except_from.clone(), ..Paths::touching(node) }]
+            }
+            Self::Links { source, target, protocol, ports } => {
+                let (source, protocol) = (Selector::Node(source.clone()), Some(*protocol));
+                let any = Paths { source, protocol, ..Paths::to(target) };
+                ports.iter().map(|port| Paths { port: Some(*port), ..any.clone() }).collect()
             }
         }
     }
@@ -151,6 +167,16 @@ impl CutScope {
             Self::Node { node, except_from } => [node].into_iter().chain(except_from).collect(),
             Self::Links { source, target, .. } => vec![source, target],
         }
+    }
+}
+
+impl From<&RootBlock> for Block {
+    fn from(RootBlock { subject, blocked_by, blocked_at }: &RootBlock) -> Self {
+        let paths = match subject {
+            Blocked::Node(node) => Paths::touching(node),
+            Blocked::Link(key) => key.into(),
+        };
+        Self::new(BlockKind::Root, paths, blocked_by, "", *blocked_at)
     }
 }
 

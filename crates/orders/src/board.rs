@@ -9,15 +9,9 @@ use smm_api::{
 };
 use smm_model::{NodeId, Time};
 
-use crate::log::{Entry, Move, Transition};
+use crate::log::{Entry, Move, SLACK, Transition};
 use crate::progress::Progress;
-use crate::ready;
-
-/// An agent keeps a task's timeout itself, and this lets its own words arrive first.
-const SLACK: Duration = Duration::from_secs(3);
-
-/// An order, and a place in its tasks.
-pub type TaskId = (u64, usize);
+use crate::ready::{self, TaskId};
 
 pub struct Board {
     orders: BTreeMap<u64, Order>,
@@ -140,12 +134,16 @@ impl Board {
         is_held
     }
 
-    /// Ends pauses, leases and attempts whose time is up. A task's clock runs from its offer.
+    /// Ends pauses, rollbacks, leases and attempts whose time is up. A task's clock runs from its offer.
     pub fn tick(&mut self, now: Time) {
         let rested =
             self.orders.values().filter(|order| order.head.resumes_at.is_some_and(|at| at <= now));
         for id in Vec::from_iter(rested.map(|order| order.head.id)) {
             self.change(id, now, None, |it| it.write(Transition::NextBatch, ""));
+        }
+        let late = self.orders.values().filter(|it| it.head.deadline.is_some_and(|at| at < now));
+        for id in Vec::from_iter(late.map(|order| order.head.id)) {
+            self.change(id, now, None, |it| it.give_up_rollback("did not finish in time"));
         }
         let running = self.running().into_iter().map(|(claim, _)| (claim.order, claim.task));
         let timed: BTreeSet<TaskId> = running.chain(self.offers()).collect();
@@ -209,7 +207,7 @@ impl Board {
         };
         let meant: Vec<usize> = ready::in_batch(order).filter(is_meant).map(|(at, _)| at).collect();
         self.change(id, now, Some(by), |it| match command {
-            Steer::Continue if state == OrderState::Paused => it.write(Transition::NextBatch, ""),
+            Steer::Continue if state == OrderState::Paused => it.resume(),
             Steer::Retry => {
                 meant.iter().for_each(|at| it.write(Transition::Task(*at, Move::Retried), ""))
             }
@@ -227,10 +225,23 @@ impl Board {
         self.log.len() > before
     }
 
+    /// Starts no further task of a running order until an operator continues it. True if it was
+    /// running, or would have gone on by itself.
+    pub fn pause(&mut self, id: u64, why: &str, by: &str, now: Time) -> bool {
+        let goes_on = self.orders.get(&id).is_some_and(|Order { head, .. }| {
+            head.state == OrderState::Running || head.resumes_at.is_some()
+        });
+        if goes_on {
+            let note = format!("{why}; `smm change continue {id}` goes on");
+            self.change(id, now, Some(by), |it| it.write(Transition::Paused { until: None }, note));
+        }
+        goes_on
+    }
+
     fn deadline(&mut self, id: TaskId, now: Time) -> Time {
         let task = self.task(id);
         let grace =
-            if let Action::Drain { grace_seconds } = task.action { grace_seconds } else { 0 };
+            if let Action::Drain { grace_seconds, .. } = task.action { grace_seconds } else { 0 };
         let seconds = self.orders[&id.0].stages[task.stage].timeout_seconds + grace;
         *self.deadlines.entry(id).or_insert(now + Duration::from_secs(seconds.into()))
     }

@@ -25,6 +25,8 @@ struct Draft<'a> {
     asked: &'a Rollout,
     /// Each source's steps.
     steps: BTreeMap<&'a NodeId, Vec<&'a PlanStep>>,
+    /// Those that the order names as the nodes' own.
+    drained_ports: Vec<Port>,
     batch: u32,
     stages: Vec<Stage>,
     tasks: Vec<Task>,
@@ -43,6 +45,7 @@ pub fn order(
         work,
         asked,
         steps: BTreeMap::new(),
+        drained_ports: named_ports(template, work),
         batch: 0,
         stages: Vec::new(),
         tasks: Vec::new(),
@@ -94,6 +97,7 @@ pub fn order(
         batch: 1,
         batches: draft.batch,
         resumes_at: None,
+        deadline: None,
         pause,
         max_failures: asked.max_failures.or(template.defaults.max_failures),
         rolls_back: asked.rollback.or(template.defaults.rollback).unwrap_or(revision.is_some()),
@@ -103,6 +107,13 @@ pub fn order(
         updated_at: now,
     };
     Ok(Order { head, stages: draft.stages, tasks: draft.tasks })
+}
+
+fn named_ports(template: &Template, work: Work<'_>) -> Vec<Port> {
+    let asked = if let Work::Restart(restart, _) = work { &restart.ports[..] } else { &[] };
+    let own = template.stages.iter().filter(|step| step.target.is_none());
+    let ports = own.filter_map(|step| step.port).chain(asked.iter().copied());
+    BTreeSet::from_iter(ports).into_iter().collect()
 }
 
 /// By count, the smaller ones come first.
@@ -230,6 +241,7 @@ impl Draft<'_> {
             ),
             Kind::Drain => Some(Action::Drain {
                 grace_seconds: restart.and_then(|it| it.grace_seconds).unwrap_or(step.grace),
+                ports: self.drained_ports.clone(),
             }),
             Kind::Reopen => Some(Action::Reopen),
             Kind::Unit(verb) => step

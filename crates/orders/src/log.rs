@@ -1,8 +1,13 @@
 //! Transitions. [`Entry::apply`] is the only code that changes an order, so its log rebuilds it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
-use smm_api::{LogLine, Order, OrderState, Stage, Task, TaskState};
+use smm_api::{LogLine, Order, OrderState, Retries, Stage, Task, TaskState};
 use smm_model::Time;
+
+/// An agent keeps a task's timeout itself, and this lets its own words arrive first.
+pub(crate) const SLACK: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -20,6 +25,13 @@ pub enum Transition {
         until: Option<Time>,
     },
     NextBatch,
+    /// After a pause in the middle of a batch.
+    Resumed,
+    /// Success ends what the file dropped, also on the nodes that failed.
+    ClosingTheRest {
+        stage: Stage,
+        tasks: Vec<Task>,
+    },
     /// For another order. It changes nothing.
     Waiting,
     RollingBack {
@@ -53,7 +65,7 @@ impl Entry {
         let head = &mut order.head;
         (head.version, head.updated_at) = (head.version + 1, self.at);
         (head.state, head.resumes_at) = match &self.transition {
-            Transition::Created(_) => (OrderState::Running, None),
+            Transition::Created(_) | Transition::Resumed => (OrderState::Running, None),
             Transition::Paused { until } => (OrderState::Paused, *until),
             Transition::Ended(state) => (*state, None),
             Transition::Waiting => return,
@@ -61,8 +73,14 @@ impl Entry {
                 head.batch += 1;
                 (OrderState::Running, None)
             }
+            Transition::ClosingTheRest { stage, tasks } => {
+                order.stages.push(stage.clone());
+                order.tasks.extend_from_slice(tasks);
+                (OrderState::Running, None)
+            }
             Transition::RollingBack { batch, stages, tasks } => {
                 head.batch = *batch;
+                head.deadline = Some(self.at + stages.iter().map(longest_run).sum());
                 order.stages.extend_from_slice(stages);
                 order.tasks.extend_from_slice(tasks);
                 (OrderState::RollingBack, None)
@@ -87,6 +105,7 @@ impl Entry {
             }
         };
         head.note.clone_from(&self.note);
+        head.deadline.take_if(|_| head.state != OrderState::RollingBack);
     }
 
     /// `order` is as this entry left it.
@@ -95,6 +114,8 @@ impl Entry {
             Transition::Created(_) => (None, "created".into()),
             Transition::Waiting => (None, "waiting".into()),
             Transition::NextBatch => (None, "next batch".into()),
+            Transition::Resumed => (None, "resumed".into()),
+            Transition::ClosingTheRest { .. } => (None, "closing the rest".into()),
             Transition::Task(task, Move::Claimed) => (Some(task), "started".into()),
             Transition::Task(task, Move::LeaseExpired) => (Some(task), "lease expired".into()),
             Transition::Task(task, Move::Erred { .. }) => (Some(task), "error".into()),
@@ -116,4 +137,10 @@ impl Entry {
             order_state: order.head.state,
         }
     }
+}
+
+/// With every attempt taking all of its time.
+fn longest_run(stage: &Stage) -> Duration {
+    let retries = if let Retries::Automatic(retries) = stage.retries { retries } else { 0 };
+    (Duration::from_secs(stage.timeout_seconds.into()) + SLACK) * (1 + retries)
 }

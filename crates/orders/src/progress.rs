@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use smm_api::{LogLine, Order, OrderState, Pause, Retries, Task, TaskState};
-use smm_model::{NodeId, Time};
+use smm_api::{
+    Action, LogLine, Order, OrderState, Pause, Retries, Stage, Task, TaskProgress, TaskState,
+};
+use smm_model::text::count;
+use smm_model::{LinkKey, NodeId, Time};
 
 use crate::log::{Entry, Move, Transition};
-use crate::ready::in_batch;
+use crate::ready::{in_batch, is_batch_over};
 use crate::undo;
 
 /// An order, and the pen that writes its log.
@@ -47,24 +50,14 @@ impl Progress<'_> {
 
     /// Moves on once the batch under way has ended.
     pub fn advance(&mut self) {
-        while in_batch(self.order).all(|(_, task)| task.progress.state.is_over()) {
+        while is_batch_over(self.order) {
             let head = self.order.head.clone();
             match (head.state, head.pause) {
-                (OrderState::RollingBack, _) => {
-                    match names(&failed(in_batch(self.order).map(|it| it.1))) {
-                        None => self.end(OrderState::RolledBack, head.note),
-                        Some(nodes) => {
-                            self.end(OrderState::Failed, format!("the rollback failed on {nodes}"))
-                        }
-                    }
-                }
-                (OrderState::Running, _) if head.batch == head.batches => {
-                    let nodes = names(&failed(&self.order.tasks));
-                    self.end(
-                        OrderState::Succeeded,
-                        nodes.map_or(String::new(), |it| format!("but not on {it}")),
-                    );
-                }
+                (OrderState::RollingBack, _) => match names(failed(self.batch())) {
+                    None => self.end(OrderState::RolledBack, head.note),
+                    Some(nodes) => self.give_up_rollback(&format!("failed on {nodes}")),
+                },
+                (OrderState::Running, _) if head.batch == head.batches => self.finish(),
                 (OrderState::Running, Pause::None) => self.write(Transition::NextBatch, ""),
                 (OrderState::Running, Pause::Seconds(seconds)) => {
                     let until = Some(self.now + Duration::from_secs(seconds.into()));
@@ -81,9 +74,32 @@ impl Progress<'_> {
         }
     }
 
-    pub fn end(&mut self, state: OrderState, note: String) {
+    pub fn resume(&mut self) {
+        let has_next = is_batch_over(self.order) && self.order.head.batch < self.order.head.batches;
+        self.write(if has_next { Transition::NextBatch } else { Transition::Resumed }, "");
+    }
+
+    pub fn end(&mut self, state: OrderState, mut note: String) {
+        let head = &self.order.head;
+        let is_rollback = head.batch > head.batches;
+        let left = if is_rollback { unclosed(self.batch()) } else { unclosed(&self.order.tasks) };
+        if let Some(revision) = head.revision.filter(|_| !left.is_empty()) {
+            let (links, newest) = (count(left.len(), "Link"), revision + u64::from(is_rollback));
+            note += &format!(
+                "; it did not close {links} that the file has dropped, and `smm apply --revision {newest}` does"
+            );
+        }
         self.end_open_tasks(TaskState::Cancelled, |_| true);
         self.write(Transition::Ended(state), note);
+    }
+
+    pub fn give_up_rollback(&mut self, how: &str) {
+        let left = self.batch().filter(|task| task.progress.state != TaskState::Done);
+        let left = left.map(|it| format!("{} on {}", self.order.stages[it.stage].name, it.node));
+        let (left, id) = (names(Vec::from_iter(left)).unwrap_or_default(), self.order.head.id);
+        let note =
+            format!("the rollback {how}; left: {left}; `smm change rollback {id}` tries again");
+        self.end(OrderState::Failed, note);
     }
 
     pub fn roll_back(&mut self, note: String) {
@@ -99,7 +115,9 @@ impl Progress<'_> {
         }
         let (order, out) = (&*self.order, failed(&self.order.tasks));
         let stage = &order.stages[order.tasks[task].stage];
+        // An order must not succeed while a Link that it was to close may be open.
         let is_fatal = stage.serial
+            || matches!(order.tasks[task].action, Action::Close { .. })
             || match order.head.max_failures {
                 Some(most) => {
                     out.len() > most as usize
@@ -108,11 +126,52 @@ impl Progress<'_> {
                 None => in_batch(order).all(|(_, task)| out.contains(&task.node)),
             };
         let why = format!("{} failed on {node}: {note}", stage.name);
-        match (is_fatal, order.head.rolls_back) {
-            (false, _) => self.end_open_tasks(TaskState::LeftOut, |task| task.node == *node),
-            (true, true) => self.roll_back(why),
-            (true, false) => self.end(OrderState::Failed, why),
+        match is_fatal {
+            true => self.fail_order(why),
+            false => self.end_open_tasks(TaskState::LeftOut, |task| task.node == *node),
         }
+    }
+
+    fn fail_order(&mut self, why: String) {
+        match self.order.head.rolls_back {
+            true => self.roll_back(why),
+            false => self.end(OrderState::Failed, why),
+        }
+    }
+
+    /// After the last batch. An apply may succeed without some nodes, and a restart may not.
+    fn finish(&mut self) {
+        let Order { head, stages, tasks } = &*self.order;
+        let Some(nodes) = names(failed(tasks)) else {
+            return self.end(OrderState::Succeeded, String::new());
+        };
+        if head.revision.is_none() {
+            return self.fail_order(format!("it failed on {nodes}"));
+        }
+        let left = unclosed(tasks);
+        let is_left = |task: &&Task| closed_by(task).iter().any(|key| left.contains(key));
+        let left = Vec::from_iter(tasks.iter().filter(is_left));
+        let Some(first) = left.first() else {
+            return self.end(OrderState::Succeeded, format!("but not on {nodes}"));
+        };
+        let stage = Stage {
+            batch: head.batch,
+            name: format!("{} on failed nodes", stages[first.stage].name),
+            needs: Vec::new(),
+            after: Vec::new(),
+            ..stages[first.stage].clone()
+        };
+        let again = |task: &Task| Task {
+            stage: stages.len(),
+            progress: TaskProgress::default(),
+            ..task.clone()
+        };
+        let tasks = left.into_iter().map(again).collect();
+        self.write(Transition::ClosingTheRest { stage, tasks }, "");
+    }
+
+    fn batch(&self) -> impl Iterator<Item = &Task> + Clone {
+        in_batch(self.order).map(|(_, task)| task)
     }
 
     fn end_open_tasks(&mut self, state: TaskState, is_meant: impl Fn(&Task) -> bool) {
@@ -132,9 +191,24 @@ fn failed<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> BTreeSet<&'a NodeId>
         .collect()
 }
 
-fn names(nodes: &BTreeSet<&NodeId>) -> Option<String> {
-    let shown = Vec::from_iter(nodes.iter().take(8).map(|node| node.as_str())).join(", ");
-    let more =
-        if nodes.len() > 8 { format!(" and {} more", nodes.len() - 8) } else { String::new() };
-    (!nodes.is_empty()).then(|| shown + &more)
+/// The Links that these tasks were to close, and that none has begun to.
+fn unclosed<'a>(tasks: impl IntoIterator<Item = &'a Task> + Clone) -> BTreeSet<&'a LinkKey> {
+    let of = |is_begun: bool| {
+        let tasks = tasks.clone().into_iter().filter(|it| (it.progress.claims > 0) == is_begun);
+        BTreeSet::from_iter(tasks.flat_map(closed_by))
+    };
+    &of(false) - &of(true)
+}
+
+fn closed_by(task: &Task) -> &[LinkKey] {
+    if let Action::Close { links } = &task.action { links } else { &[] }
+}
+
+fn names<T: ToString>(
+    all: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+) -> Option<String> {
+    let mut all = all.into_iter();
+    let shown = Vec::from_iter(all.by_ref().take(8).map(|name| name.to_string())).join(", ");
+    let more = if all.len() > 0 { format!(" and {} more", all.len()) } else { String::new() };
+    (!shown.is_empty()).then(|| shown + &more)
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use smm_api::{Action, Order, OrderState, Task, TaskState};
 use smm_model::NodeId;
 
-use crate::TaskId;
+/// An order, and a place in its tasks.
+pub type TaskId = (u64, usize);
 
 /// The tasks that can all be claimed now.
 pub fn offers(orders: &BTreeMap<u64, Order>) -> Vec<TaskId> {
@@ -20,7 +21,12 @@ pub fn offers(orders: &BTreeMap<u64, Order>) -> Vec<TaskId> {
 /// So no other order comes between a drain and its reopening, and none holds some nodes while it
 /// waits for others.
 pub fn waits(orders: &BTreeMap<u64, Order>) -> BTreeMap<u64, u64> {
-    let mut queue = Vec::from_iter(going(orders));
+    let is_paused_midway = |order: &&Order| {
+        order.head.state == OrderState::Paused
+            && in_batch(order).any(|(_, task)| task.progress.claims > 0)
+            && !is_batch_over(order)
+    };
+    let mut queue = Vec::from_iter(going(orders).chain(orders.values().filter(is_paused_midway)));
     queue.sort_by_cached_key(|order| in_batch(order).all(|(_, task)| task.progress.claims == 0));
     let (mut leased, mut waits) = (BTreeMap::new(), BTreeMap::new());
     for order in queue.iter().filter(|_| queue.len() > 1) {
@@ -33,12 +39,16 @@ pub fn waits(orders: &BTreeMap<u64, Order>) -> BTreeMap<u64, u64> {
 }
 
 /// The tasks of the batch under way.
-pub fn in_batch(order: &Order) -> impl Iterator<Item = (usize, &Task)> {
+pub fn in_batch(order: &Order) -> impl Iterator<Item = (usize, &Task)> + Clone {
     order
         .tasks
         .iter()
         .enumerate()
         .filter(|(_, task)| order.stages[task.stage].batch == order.head.batch)
+}
+
+pub fn is_batch_over(order: &Order) -> bool {
+    in_batch(order).all(|(_, task)| task.progress.state.is_over())
 }
 
 /// One at most for each node. Among a node's ready tasks, soft dependencies choose.

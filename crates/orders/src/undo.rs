@@ -8,7 +8,7 @@ use crate::log::Transition;
 
 pub fn rollback(order: &Order) -> Transition {
     let batch = order.head.batch.max(order.head.batches) + 1;
-    // What is drained on such a node by now is another order's doing.
+    // A drain that was lifted needs no undoing, and so no turn on its node.
     let reopened = order
         .tasks
         .iter()

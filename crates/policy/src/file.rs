@@ -25,7 +25,6 @@ pub struct Policy {
     /// Those that are on, in the order of opening.
     pub layers: Vec<PlannedLayer>,
     pub links: BTreeMap<LinkKey, Wanted>,
-    pub warnings: Vec<String>,
     /// The nodes of the layers that are on.
     nodes: Names,
     groups: Groups,
@@ -59,18 +58,15 @@ impl Policy {
         let mut reader = Reader::new(&groups, MAX_TEST_EXPANSION);
         let tests =
             file.items("tests").iter().map(|node| reader.test(node)).collect::<Result<_>>()?;
-        let (asked, mut warnings) = (layers.asked_for(&file)?, Vec::new());
-        if asked.is_none() && !layers.all.is_empty() {
-            warnings.push("no layer is on: the file has neither `enable` nor `profile`".into());
+        let asked = layers.asked_for(&file)?;
+        if let Some(all) = file.get("layers").filter(|_| asked.is_none() && !layers.all.is_empty())
+        {
+            return Err(all.fault(
+                "there are `layers`, and neither `enable` nor `profile`; to have none on, write `enable: []`",
+            ));
         }
-        let mut policy = Self {
-            layers: Vec::new(),
-            links: BTreeMap::new(),
-            warnings,
-            nodes: Names::new(),
-            groups,
-            tests,
-        };
+        let mut policy =
+            Self { layers: Vec::new(), links: BTreeMap::new(), nodes: Names::new(), groups, tests };
         if !top.is_empty() {
             policy.add(PlannedLayer { name: TOP_LAYER.into(), ..PlannedLayer::default() }, &top)?;
         }
@@ -101,12 +97,10 @@ impl Policy {
         self.tests.iter().filter_map(failure).collect()
     }
 
-    /// The tests judge the file alone. These are the ones that Links from elsewhere would fail.
-    pub fn contradicted(&self, is_open: impl Fn(&LinkKey) -> bool) -> Vec<Fault> {
-        let denials = self.tests.iter().filter(|test| !test.allows).map(|test| &test.paths);
-        let found = denials.filter_map(|paths| Some((paths.place, paths.keys().find(&is_open)?)));
-        let words = "should be denied, but is open by a Link that is not the file's";
-        found.map(|(place, key)| place.fault(format!("{key} {words}"))).collect()
+    /// The first path that a test says must be closed and `is_open` says is not, with that test.
+    pub fn first_denied(&self, is_open: impl Fn(&LinkKey) -> bool) -> Option<(Place, LinkKey)> {
+        let mut denials = self.tests.iter().filter(|test| !test.allows).map(|test| &test.paths);
+        denials.find_map(|paths| Some((paths.place, paths.keys().find(&is_open)?)))
     }
 
     /// Holds the names against a hub's nodes.

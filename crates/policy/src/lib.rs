@@ -1,4 +1,5 @@
-//! The policy file, from its text to the Links that it wants. Nothing here does I/O.
+//! The policy file, from its text to the Links that it wants and the plan that leads there.
+//! Nothing here does I/O.
 
 pub mod export;
 pub mod yaml;
@@ -8,5 +9,7 @@ mod file;
 mod graph;
 mod layers;
 mod nesting;
+mod plan;
 
 pub use file::{Policy, TOP_LAYER, Wanted};
+pub use plan::{EntryInForce, Present, plan};

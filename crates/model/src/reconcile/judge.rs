@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use super::{Goal, Plan, Step, state_behind};
+use super::plan::{Goal, KernelPlan, Step, state_behind};
 use crate::barrier::Barriers;
 use crate::helper::{Applied, Change, Outcome};
 use crate::{ActualState, DesiredState, NodeId, Time};
 
 /// The kernel counts whole seconds, so it may end a Link this much before its deadline.
-const LAST_MOMENT: Duration = Duration::from_millis(500);
+pub const LAST_MOMENT: Duration = Duration::from_millis(500);
 
 /// How a plan went.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Judgement {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub state: ActualState,
-    /// The policy was active, and its time is up.
+    /// The Link was wanted, and its time is up.
     pub expired: bool,
     pub changed: bool,
     pub replaced_bytes: u64,
@@ -34,7 +34,7 @@ pub struct Verdict {
 ///
 /// `answer` is the helper's, or why there is none. `barriers` are those that stand after its call.
 pub fn judge(
-    plan: &Plan,
+    plan: &KernelPlan,
     answer: Result<&Applied, &str>,
     barriers: &Barriers,
     now: Time,
@@ -105,19 +105,16 @@ fn verdict(
         (Some(_), _) if !fact.is_some_and(|fact| goal.is_met_by(fact)) => {
             Some("the helper reported success, but the kernel does not show the change")
         }
-        _ if goal == Goal::Closed(ActualState::Failed) => Some("one of its nodes does not exist"),
         _ => None,
     };
     let state = match (goal, error) {
         (Goal::Open { .. }, None) => ActualState::Active,
-        (Goal::Open { .. }, Some(_)) | (Goal::Closed(ActualState::Failed), _) => {
-            ActualState::Failed
-        }
+        (Goal::Open { .. }, Some(_)) => ActualState::Failed,
         (Goal::Closed(state), None) => state,
         (Goal::Drain { .. }, None) => ActualState::Draining,
         (Goal::Closed(_) | Goal::Drain { .. }, Some(_)) => ActualState::Partial,
     };
-    let was_wanted = step.policy.as_ref().is_some_and(|p| p.desired == DesiredState::Active);
+    let was_wanted = step.record.as_ref().is_some_and(|p| p.desired == DesiredState::Active);
     Verdict {
         state,
         expired: was_wanted && goal == Goal::Closed(ActualState::Disabled),

@@ -4,6 +4,6 @@ mod judge;
 mod plan;
 mod schedule;
 
-pub use judge::{Judgement, Verdict, judge};
-pub use plan::{Goal, MeshNode, Plan, Policy, Scope, Step, is_barred, plan, state_behind};
+pub use judge::{Judgement, LAST_MOMENT, Verdict, judge};
+pub use plan::{Goal, KernelPlan, LinkRecord, MeshNode, Scope, Step, plan, state_behind};
 pub use schedule::{PassEnd, Retry, Schedule};

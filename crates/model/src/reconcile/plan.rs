@@ -2,22 +2,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
+use crate::access::{BlockKind, Rules, State, evaluate};
 use crate::barrier::Barriers;
 use crate::helper::{Change, Connections, Fact, Listing, Path};
-use crate::nodes_file::{NodesFile, Peer, PeerStatus};
+use crate::nodes_file::{NodesFile, Peer};
 use crate::{ActualState, DesiredState, LinkKey, NodeId, Time};
 
-/// An effective policy, as far as the reconciler cares.
+/// A Link's effective record, as far as the reconciler cares.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Policy {
+pub struct LinkRecord {
     pub id: Uuid,
     pub key: LinkKey,
     pub version: u64,
     pub desired: DesiredState,
     pub actual: ActualState,
-    pub expires_at: Option<Time>,
-    pub drains_until: Option<Time>,
-    /// It replaced a policy whose end the kernel was not seen to carry out.
+    /// It replaced a record whose end the kernel was not seen to carry out.
     pub follows_unconfirmed: bool,
     /// It is `Failed` only because a repair failed, and has not closed since it was `Active`.
     pub awaits_repair: bool,
@@ -28,8 +27,6 @@ pub struct Policy {
 pub struct MeshNode {
     pub peer: Peer,
     pub removing: bool,
-    /// In quarantine, with the sources that are excepted.
-    pub quarantine: Option<BTreeSet<NodeId>>,
 }
 
 /// What is known of the kernel beforehand.
@@ -37,7 +34,7 @@ pub struct MeshNode {
 pub enum Scope<'a> {
     /// A full pass: every key in the listing is examined too.
     Listed(&'a Listing),
-    /// A requested change, which lists nothing: each policy given is sent to the helper.
+    /// A requested change, which lists nothing: each record given is sent to the helper.
     Unlisted,
 }
 
@@ -60,14 +57,14 @@ pub enum Goal {
 pub struct Step {
     pub key: LinkKey,
     /// `None` for an orphan.
-    pub policy: Option<Policy>,
+    pub record: Option<LinkRecord>,
     pub goal: Goal,
-    /// Its place in [`Plan::changes`]; `None` if the listing shows the goal met.
+    /// Its place in [`KernelPlan::changes`]; `None` if the listing shows the goal met.
     pub change: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Plan {
+pub struct KernelPlan {
     pub steps: Vec<Step>,
     pub changes: Vec<Change>,
     pub stray_elements: usize,
@@ -80,46 +77,42 @@ pub fn plan(
     nodes: &[MeshNode],
     file: &NodesFile,
     resend: &BTreeSet<NodeId>,
-    policies: Vec<Policy>,
-    barriers: &Barriers,
+    records: Vec<LinkRecord>,
+    rules: &Rules,
     scope: Scope<'_>,
     now: Time,
-) -> Plan {
+) -> KernelPlan {
     let nodes: BTreeMap<&NodeId, &MeshNode> = nodes.iter().map(|n| (&n.peer.node, n)).collect();
-    let mut plan = Plan { changes: peer_changes(&nodes, file, resend), ..Plan::default() };
+    let mut plan =
+        KernelPlan { changes: peer_changes(&nodes, file, resend), ..KernelPlan::default() };
     let mut facts: BTreeMap<&LinkKey, &Fact> = BTreeMap::new();
     if let Scope::Listed(listing) = scope {
         facts.extend(listing.links.iter().map(|fact| (&fact.key, fact)));
         plan.stray_elements = listing.stray_elements;
     }
-    for policy in policies {
-        let goal = goal(&policy, &nodes, file, barriers, now);
-        let met = match (scope, facts.remove(&policy.key)) {
+    for record in records {
+        let goal = goal(&record, &nodes, file, rules, now);
+        let met = match (scope, facts.remove(&record.key)) {
             // A Link that has waited for its node since it was made was never in the kernel.
             (Scope::Unlisted, _) => {
                 goal == Goal::Closed(ActualState::PendingActivation)
                     && matches!(
-                        policy.actual,
+                        record.actual,
                         ActualState::Connecting | ActualState::PendingActivation
                     )
             }
-            _ if matches!(goal, Goal::Open { .. }) && policy.connections() == Connections::End => {
+            _ if matches!(goal, Goal::Open { .. }) && record.connections() == Connections::End => {
                 false
             }
             (_, Some(fact)) => goal.is_met_by(fact),
             (_, None) => !matches!(goal, Goal::Open { .. }),
         };
-        plan.push(policy.key.clone(), Some(policy), goal, met);
+        plan.push(record.key.clone(), Some(record), goal, met);
     }
     for key in facts.into_keys() {
         plan.push(key.clone(), None, Goal::Closed(ActualState::Disabled), false);
     }
     plan
-}
-
-/// Whether the quarantine of `end`, if any, bars a Link from `source` that has `end` at either end.
-pub fn is_barred(source: &NodeId, end: &NodeId, quarantine: Option<&BTreeSet<NodeId>>) -> bool {
-    quarantine.is_some_and(|except| source == end || !except.contains(source))
 }
 
 /// The state of a wanted Link that a barrier keeps closed, if one does.
@@ -128,7 +121,7 @@ pub fn state_behind(barriers: &Barriers, key: &LinkKey) -> Option<ActualState> {
     barriers.is_cut(key).then_some(ActualState::Disconnecting).or(blocked)
 }
 
-impl Policy {
+impl LinkRecord {
     /// A closing and an opening can fall into one converge, and must still end the connections.
     pub fn connections(&self) -> Connections {
         match self.actual {
@@ -141,16 +134,17 @@ impl Policy {
     }
 }
 
-impl Plan {
+impl KernelPlan {
     pub fn needs_helper(&self) -> bool {
         !self.changes.is_empty() || self.stray_elements > 0
     }
 
-    fn push(&mut self, key: LinkKey, policy: Option<Policy>, goal: Goal, met: bool) {
+    fn push(&mut self, key: LinkKey, record: Option<LinkRecord>, goal: Goal, met: bool) {
         let change = (!met).then(|| {
             self.changes.push(match goal {
                 Goal::Open { deadline, .. } => {
-                    let connections = policy.as_ref().map(Policy::connections).unwrap_or_default();
+                    let connections =
+                        record.as_ref().map(LinkRecord::connections).unwrap_or_default();
                     Change::Connect { key: key.clone(), deadline, connections }
                 }
                 Goal::Drain { deadline, .. } => Change::Drain { key: key.clone(), deadline },
@@ -158,7 +152,7 @@ impl Plan {
             });
             self.changes.len() - 1
         });
-        self.steps.push(Step { key, policy, goal, change });
+        self.steps.push(Step { key, record, goal, change });
     }
 }
 
@@ -172,40 +166,31 @@ impl Goal {
     }
 }
 
+/// A Link opens only if its record agrees, so that none is open that no list shows.
 fn goal(
-    policy: &Policy,
+    record: &LinkRecord,
     nodes: &BTreeMap<&NodeId, &MeshNode>,
     file: &NodesFile,
-    barriers: &Barriers,
+    rules: &Rules,
     now: Time,
 ) -> Goal {
-    if policy.desired == DesiredState::Disabled || policy.expires_at.is_some_and(|end| end <= now) {
+    let (key, decision) = (&record.key, evaluate(rules, &record.key, now));
+    let address = |id: &NodeId| {
+        id.is_hub().then(|| file.network().hub()).or(nodes.get(id).map(|node| node.peer.address))
+    };
+    let path = address(key.source()).zip(address(key.target()));
+    let Some((from, to)) = path.filter(|_| record.desired == DesiredState::Active) else {
         return Goal::Closed(ActualState::Disabled);
-    }
-    if let Some(state) = state_behind(barriers, &policy.key) {
-        return Goal::Closed(state);
-    }
-    let (source, target) = (policy.key.source(), policy.key.target());
-    let bars = |end: &NodeId| {
-        is_barred(source, end, nodes.get(end).and_then(|node| node.quarantine.as_ref()))
     };
-    if bars(source) || bars(target) {
-        return Goal::Closed(ActualState::Suspended);
-    }
-    let address = |id: &NodeId| match nodes.get(id) {
-        _ if id.is_hub() => Ok(file.network().hub()),
-        None | Some(MeshNode { removing: true, .. }) => Err(ActualState::Failed),
-        Some(node) if node.peer.status == PeerStatus::Active => Ok(node.peer.address),
-        Some(_) => Err(ActualState::PendingActivation),
-    };
-    match (address(source), address(target)) {
-        (Ok(from), Ok(to)) => match (Path { from, to }, policy.drains_until) {
-            (path, None) => Goal::Open { path, deadline: policy.expires_at },
-            (path, Some(end)) => {
-                Goal::Drain { path, deadline: end.min(policy.expires_at.unwrap_or(end)) }
-            }
-        },
-        (Err(state), _) | (_, Err(state)) => Goal::Closed(state),
+    let (path, deadline) = (Path { from, to }, decision.deadline());
+    match decision.state {
+        State::Open => Goal::Open { path, deadline },
+        State::Draining(end) => Goal::Drain { path, deadline: end.min(deadline.unwrap_or(end)) },
+        State::Stopped(BlockKind::Cut) => Goal::Closed(ActualState::Disconnecting),
+        State::Stopped(BlockKind::Root) => Goal::Closed(ActualState::Blocked),
+        State::Stopped(_) => Goal::Closed(ActualState::Suspended),
+        State::Waiting => Goal::Closed(ActualState::PendingActivation),
+        State::Closed => Goal::Closed(ActualState::Disabled),
     }
 }
 
@@ -215,7 +200,7 @@ fn peer_changes(
     resend: &BTreeSet<NodeId>,
 ) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (id, MeshNode { peer, removing, .. }) in nodes {
+    for (id, MeshNode { peer, removing }) in nodes {
         if *removing {
             changes
                 .push(Change::RemovePeer { node: peer.node.clone(), address: Some(peer.address) });

@@ -1,4 +1,4 @@
-use smm_api::{OrderState, Steer, TaskOutcome};
+use smm_api::{Action, OrderState, Steer, TaskOutcome};
 use smm_orders::Board;
 use smm_orders::template::{Purpose, Template};
 
@@ -16,6 +16,74 @@ fn a_failed_check_undoes_each_batch_in_reverse() {
     let done = ["open db a", "check db a", "close a", "open db b", "check db b"];
     assert_eq!(play(&mut board, &["check db b"]), [&done[..], &undone].concat());
     assert_eq!(state(&board), OrderState::RolledBack);
+}
+
+#[test]
+fn an_apply_that_succeeds_without_a_node_still_closes_what_that_node_dropped() {
+    let mut order = apply(1, "ab", "layers: {db: {}}\nenable: db", 2);
+    order.head.max_failures = Some(1);
+    let mut board = board([order]);
+    let waves = play(&mut board, &["check db a"]);
+    assert_eq!(waves[waves.len() - 2..], ["close b", "close on failed nodes a"]);
+    assert_eq!(board.orders()[&1].head.note, "but not on a");
+    assert_eq!(state(&board), OrderState::Succeeded);
+}
+
+#[test]
+fn an_apply_whose_closing_is_not_confirmed_does_not_succeed() {
+    let mut order = apply(1, "ab", "layers: {db: {}}\nenable: db", 1);
+    (order.head.max_failures, order.head.rolls_back) = (Some(1), false);
+    let mut board = board([order]);
+    play(&mut board, &["close a"]);
+    assert_eq!(state(&board), OrderState::Failed);
+}
+
+#[test]
+fn an_aborted_apply_says_what_it_did_not_close() {
+    let mut board = board([apply(1, "ab", "layers: {db: {}}\nenable: db", 2)]);
+    board.steer(1, Steer::Abort, None, "op", at(0));
+    let note = &board.orders()[&1].head.note;
+    assert!(note.contains("did not close 2 Links") && note.contains("--revision 1`"), "{note}");
+}
+
+#[test]
+fn a_rollback_that_waits_gives_up_at_its_deadline_and_says_what_is_left() {
+    let template =
+        "stages: [{task: drain, timeout: 7s}, {task: stop, retries: manual}, {task: reopen}]";
+    let mut board = board([restart(1, "a", template), restart(2, "a", template)]);
+    let drain = board.claim(at(0), |_| true).remove(0);
+    board.report(&report(drain.claim, TaskOutcome::Done), at(0));
+    board.steer(1, Steer::Abort, None, "op", at(0));
+    play(&mut board, &["stop a"]);
+    board.steer(1, Steer::Rollback, None, "op", at(0));
+    assert_eq!(board.orders()[&1].head.deadline, Some(at(30)));
+    board.tick(at(30));
+    assert_eq!(state(&board), OrderState::RollingBack);
+    board.tick(at(31));
+    let head = &board.orders()[&1].head;
+    assert_eq!((head.state, head.deadline), (OrderState::Failed, None));
+    assert!(head.note.contains("left: undo drain of batch 1 on a;"), "{}", head.note);
+}
+
+#[test]
+fn an_order_that_is_paused_midway_keeps_its_nodes_and_goes_on_from_there() {
+    let template = "stages: [{task: stop}, {task: start}]";
+    let mut board =
+        board([restart(1, "a", template), restart(2, "a", "stages: [{task: restart}]")]);
+    let stop = board.claim(at(0), |_| true).remove(0);
+    assert!(board.pause(1, "why", "op", at(0)) && !board.pause(1, "why", "op", at(0)));
+    assert!(board.report(&report(stop.claim, TaskOutcome::Done), at(0)));
+    assert_eq!(board.offers(), []);
+    board.steer(1, Steer::Continue, None, "op", at(0));
+    assert_eq!(play(&mut board, &[]), ["start a", "restart a"]);
+}
+
+#[test]
+fn a_drain_takes_the_ports_that_the_template_checks_on_the_node_itself() {
+    let checks = "{task: check-port, port: 8080}, {task: check-port, target: db, port: 5432}";
+    let order = restart(1, "a", &format!("stages: [{{task: drain}}, {checks}, {{task: reopen}}]"));
+    let ports = vec!["8080".parse().unwrap()];
+    assert_eq!(order.tasks[0].action, Action::Drain { grace_seconds: 10, ports });
 }
 
 #[test]
@@ -40,7 +108,7 @@ fn a_parallel_stage_loses_only_the_node_and_a_serial_one_the_order() {
             "parallel",
             &["restart b"][..],
             &[all, "check-port a, check-port c"][..],
-            OrderState::Succeeded,
+            OrderState::Failed,
         ),
         ("", "parallel", &["restart a", "restart b", "restart c"], &[all], OrderState::Failed),
         ("max_failures: 1", "parallel", &["restart a", "restart b"], &[all], OrderState::Failed),
@@ -49,7 +117,7 @@ fn a_parallel_stage_loses_only_the_node_and_a_serial_one_the_order() {
             "parallel",
             &["restart a", "restart b"],
             &["restart a", "restart b", "restart c", "check-port c"],
-            OrderState::Succeeded,
+            OrderState::Failed,
         ),
         ("", "serial", &["restart b"], &["restart a", "restart b"], OrderState::Failed),
     ] {

@@ -49,7 +49,7 @@ pub fn apply(id: u64, sources: &str, file: &str, batches: u32) -> Order {
         let key = |port| LinkKey::from_comment(&format!("smm:{source}:z:tcp:{port}")).unwrap();
         for (port, layer) in (1..).zip(&layers) {
             steps.push(PlanStep {
-                disabled_by: None,
+                kept_by: None,
                 action: PlanAction::Open,
                 layer: layer.name.clone(),
                 link: key(port),
@@ -57,22 +57,14 @@ pub fn apply(id: u64, sources: &str, file: &str, batches: u32) -> Order {
             });
         }
         steps.push(PlanStep {
-            disabled_by: None,
+            kept_by: None,
             action: PlanAction::Close,
             layer: "old".into(),
             link: key(99),
             check: None,
         });
     }
-    let plan = Plan {
-        revision: 0,
-        digest: String::new(),
-        layers,
-        steps,
-        left: Vec::new(),
-        unchanged: 0,
-        warnings: Vec::new(),
-    };
+    let plan = Plan { layers, steps, ..Plan::default() };
     let (template, asked) = (
         Template::read(None, Purpose::Apply).unwrap(),
         Rollout { batches: Some(batches), ..Rollout::default() },
