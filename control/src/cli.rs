@@ -40,9 +40,12 @@ enum Command {
         #[arg(long)]
         scheduled: bool,
     },
-    /// Replace this hub's state with a backup's, after listing what that revives (as root)
+    /// Replace this hub's state with a backup's, but keep closed what it has closed since (as root)
     Restore {
         archive: PathBuf,
+        /// Also bring back what the hub has closed or revoked since the backup
+        #[arg(long)]
+        revive: bool,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
@@ -58,8 +61,10 @@ impl Cli {
                 init::run(&settings, endpoint, network, &forget_name)?
             }
             Command::Serve => serve::run(settings)?,
-            Command::Backup { scheduled } => backup::run(&settings, scheduled)?,
-            Command::Restore { archive, yes } => backup::restore::run(&settings, &archive, yes)?,
+            Command::Backup { scheduled } => backup::create::run(&settings, scheduled)?,
+            Command::Restore { archive, revive, yes } => {
+                backup::restore::run(&settings, &archive, revive, yes)?
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,87 +1,84 @@
-//! What an operation can fail with: a problem that the caller can be shown.
+//! What an operation can fail with: a cause, in words that the caller can be shown.
 
 use std::fmt;
 
-use axum::http::StatusCode;
-use smm_api::{Link, Problem};
+use smm_api::Link;
 use smm_model::Invalid;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-const STORE_FAILED: &str = "store-failed";
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    pub kind: Kind,
+    pub detail: String,
+    /// What to do next.
+    pub hint: Option<String>,
+    /// The Link that it is about, and then every Link of a change that named several.
+    pub links: Vec<Link>,
+}
 
-#[derive(Clone, Debug)]
-pub struct Error(pub Box<Problem>);
+/// Programs match on these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+#[rustfmt::skip]
+pub enum Kind {
+    InvalidRequest, ClockSkew, InvalidFile, PolicyTestsFailed,
+    NoIdentity, NoSession, InvalidLink, IdentityRevoked, IdentitySuspended, CertificateExpired,
+    CertificateLapsed, InvalidCode, CodeUsed, CodeExpired,
+    Forbidden, WrongHost, WrongOrigin,
+    UnknownNode, UnknownLink, UnknownPermit, UnknownDevice, UnknownRequest, UnknownGrant,
+    UnknownRevision, UnknownOrder, UnknownActor, UnknownAction, UnknownSubject, UnknownRoute,
+    WrongMethod, BodyTooSlow, BodyTooLarge, EventsGone, TooManyAttempts, TooManyRequests,
+    LinkActive, LinkNotActive, LinkSuperseded, LinkInFile, OnlyReverseOpen, TooManyLinks,
+    PlanStale, OrderUnderWay, OrderSuperseded, TooManyOrders, NoAgent, ClaimLost,
+    NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
+    DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
+    StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
+}
 
 impl Error {
-    /// `kind` is the stable name that programs match on.
-    pub fn new(status: StatusCode, kind: &str, detail: impl fmt::Display) -> Self {
-        Self(Box::new(Problem {
-            kind: format!("urn:smm:{kind}"),
-            title: status.canonical_reason().unwrap_or_default().into(),
-            status: status.as_u16(),
-            detail: detail.to_string(),
-            hint: None,
-            policy: None,
-            policies: Vec::new(),
-        }))
+    pub fn new(kind: Kind, detail: impl fmt::Display) -> Self {
+        Self { kind, detail: format!("{detail:#}"), hint: None, links: Vec::new() }
     }
 
     pub fn invalid(detail: impl fmt::Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "invalid-request", detail)
+        Self::new(Kind::InvalidRequest, detail)
     }
 
     pub fn forbidden(detail: impl fmt::Display) -> Self {
-        Self::new(StatusCode::FORBIDDEN, "forbidden", detail)
+        Self::new(Kind::Forbidden, detail)
     }
 
-    pub fn not_found(kind: &str, detail: impl fmt::Display) -> Self {
-        Self::new(StatusCode::NOT_FOUND, kind, detail)
-    }
-
-    pub fn conflict(kind: &str, detail: impl fmt::Display) -> Self {
-        Self::new(StatusCode::CONFLICT, kind, detail)
+    pub fn internal(detail: impl fmt::Display) -> Self {
+        Self::new(Kind::Internal, detail)
     }
 
     /// The change is stored, and has not been seen in the kernel.
     pub fn unconfirmed(detail: impl fmt::Display) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unconfirmed", detail)
+        Self::new(Kind::Unconfirmed, detail)
             .hint("the change is stored and will be tried again; on the hub, `sudo smm-firewall status` checks the kernel")
     }
 
     pub fn store_failed(cause: impl fmt::Display) -> Self {
-        let detail = format!("the hub's database failed: {cause}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, STORE_FAILED, detail).hint(
+        Self::new(Kind::StoreFailed, format!("the hub's database failed: {cause}")).hint(
             "`smm link disable` on the hub still cuts Links; if the database is damaged, `sudo smm-control restore FILE` replaces it",
         )
     }
 
     pub fn is_store_failure(&self) -> bool {
-        self.0.kind.strip_prefix("urn:smm:") == Some(STORE_FAILED)
+        self.kind == Kind::StoreFailed
     }
 
-    pub fn internal(detail: impl fmt::Display) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", format_args!("{detail:#}"))
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 
-    pub fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.0.hint = Some(hint.into());
-        self
-    }
-
-    pub fn policy(mut self, policy: Link) -> Self {
-        self.0.policy = Some(policy);
+    pub fn about(mut self, link: impl Into<Link>) -> Self {
+        self.links.push(link.into());
         self
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.detail)
-    }
-}
-
-impl std::error::Error for Error {}
 
 impl From<Invalid> for Error {
     fn from(invalid: Invalid) -> Self {
@@ -89,9 +86,9 @@ impl From<Invalid> for Error {
     }
 }
 
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::store_failed(error)
+impl From<smm_policy::yaml::Fault> for Error {
+    fn from(fault: smm_policy::yaml::Fault) -> Self {
+        Self::new(Kind::InvalidFile, fault)
     }
 }
 

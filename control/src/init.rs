@@ -9,13 +9,13 @@ use smm_daemon::wireguard::{Interface, PrivateKey, device, port};
 use smm_daemon::{file, service};
 use smm_model::mesh::{Endpoint, Mesh, Network, files};
 
+use crate::diagnostics::doctor::{UNITS, firewalls};
 use crate::listen::names;
 use crate::reconcile::MeshFolder;
 use crate::settings::{self, Settings};
 
 const USER: &str = "smm-control";
 const AGENT_MEMBERSHIP: &str = "/var/lib/smm/agent/membership.json";
-pub const UNITS: [&str; 3] = ["smm-firewall.service", "smm-control.service", "smm-backup.timer"];
 
 pub fn run(
     settings: &Settings,
@@ -85,7 +85,7 @@ pub fn run(
             "A DNS name is a better --endpoint: with one, nodes follow the hub to a new address."
         );
     }
-    for warning in crate::doctor::firewalls::warnings_at_init(&mesh, settings.api_port) {
+    for warning in firewalls::warnings_at_init(&mesh, settings.api_port) {
         eprintln!("warning: {warning}");
     }
     if service::start_units(&UNITS)? {

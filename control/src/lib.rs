@@ -1,27 +1,25 @@
-//! `smm-control`: holds policy in SQLite, keeps the kernel equal to it, and serves the API.
+//! `smm-control`: holds permits and blocks in SQLite, keeps the kernel equal to them, and serves the API.
+//!
+//! Imports run one way, from `api` through `commands` to `store`. `docs/architecture.md` has the map.
 
-pub mod access;
 pub mod cli;
 pub mod clock;
+pub mod commands;
 pub mod error;
-pub mod identity;
-pub mod links;
-pub mod nodes;
-pub mod policy;
+pub mod hub;
 pub mod reconcile;
 pub mod settings;
 pub mod store;
 
 mod api;
 mod backup;
-mod closing;
-mod console;
-mod doctor;
+mod counters;
+mod diagnostics;
 mod heap;
-mod hub;
+mod identity;
 mod init;
+mod link_records;
 mod listen;
-mod monitor;
-mod orders;
+mod lock;
 mod serve;
-mod sight;
+mod views;

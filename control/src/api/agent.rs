@@ -12,14 +12,14 @@ use smm_model::mesh::files;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
+use super::connection::Connection;
 use super::wire::{Body, Query};
+use crate::commands::{Ask, Patience, nodes, presence};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::identity::{Caller, Proof};
-use crate::links::Author;
-use crate::listen::Connection;
-use crate::nodes::clones::Sender;
-use crate::nodes::{self, presence};
+use crate::identity::caller::{Caller, Proof};
+use crate::identity::clones::Sender;
+use crate::views;
 
 /// When the hub's interface was made. Agents wait for that to change, as for their Links.
 #[derive(Clone)]
@@ -55,13 +55,13 @@ pub async fn view(
     let end = Instant::now() + Duration::from_secs(query.wait.unwrap_or(0).min(MAX_WAIT_SECONDS));
     loop {
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
-        let (inquiries, task) = (hub.sight.inquiries.for_node(&node), hub.orders.offer_for(&node));
+        let (inquiries, task) = (hub.inquiries.for_node(&node), hub.orders.offer_for(&node));
         let created = *tunnel.borrow_and_update();
         let view = hub
             .read(move |db| {
-                proof.check(db).and_then(|_| {
-                    nodes::view::for_agent(db, &mesh, &node, inquiries, task, created)
-                })
+                proof
+                    .check(db)
+                    .and_then(|_| views::agent_view(db, &mesh, &node, inquiries, task, created))
             })
             .await?;
         if query.version.as_ref() != Some(&view.version) || end <= Instant::now() {
@@ -92,8 +92,8 @@ pub async fn heartbeat(
     let sender =
         query.run.zip(query.number).map(|(run, number)| Sender { enrolment, run, number, address });
     let cloned = hub.run(move |hub| {
-        presence::heard(&hub.store, &hub.metrics, &node, body)?;
-        presence::identify(&hub.store, &hub.metrics, &node, &certificate, sender)
+        presence::heard(hub, &node, body)?;
+        presence::identify(hub, &node, &certificate, address, sender)
     });
     let cloned = cloned.await?;
     let tunnel_age_ms = hub.folder.tunnel_age().and_then(|age| age.as_millis().try_into().ok());
@@ -105,13 +105,12 @@ pub async fn heartbeat(
 pub async fn leave(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
 ) -> Result<Json<Value>> {
-    let node = caller.own_node()?;
-    let left = hub.try_change_node(node.clone(), true, move |_, db| {
-        caller.proof.check(db)?;
-        nodes::reset(db, Author::new(&caller.actor, None)?, &node, "node.left")
-    });
-    left.await.map(|_| Json(json!({})))
+    let (node, ask) = (caller.own_node()?, ask.waiting(Patience::UntilTried));
+    ask.run(&hub, move |_, change| nodes::reset(change, &node, "node.left"))
+        .await
+        .map(|_| Json(json!({})))
 }
 
 /// Answer an inquiry from the node's view
@@ -121,6 +120,6 @@ pub async fn findings(
     Extension(caller): Extension<Caller>,
     Body(body): Body<Findings>,
 ) -> Result<Json<Value>> {
-    hub.sight.inquiries.answer(&caller.own_node()?, body);
+    hub.inquiries.answer(&caller.own_node()?, body);
     Ok(Json(json!({})))
 }

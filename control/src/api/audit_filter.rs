@@ -5,17 +5,16 @@ use smm_api::{AuditFilter, Role};
 use smm_model::NodeId;
 use smm_model::text::{nearest, quoted};
 
-use crate::error::{Error, Result};
-use crate::identity;
+use crate::error::{Error, Kind, Result};
 use crate::store::Db;
 
 /// Those that a hub may have no record of yet. Any that it has a record of is known too.
-const ACTIONS: &str = "change.abort change.continue change.create change.retry change.rollback \
+const ACTIONS: &str = "change.abort change.continue change.create change.pause change.retry change.rollback \
     change.skip code.issue console.sign-in cut.mismatch grant.add grant.remove grant.resume grant.suspend \
     hub.block hub.restore hub.unblock identity.add identity.enroll identity.revoke link.adopt link.create link.disable \
     link.drain link.expired link.extend link.hold link.orphan-removed link.reapplied link.release \
-    link.reopen node.activate node.add node.left node.quarantine node.release node.remove \
-    node.replaced policy.apply request.approve request.create request.deny";
+    link.reopen link.shorten node.activate node.add node.drain node.left node.quarantine node.release node.remove \
+    node.reopen node.replaced permit.end policy.apply request.approve request.create request.deny";
 
 pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
     let AuditFilter { actor, action, subject, .. } = filter;
@@ -23,22 +22,27 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
         && !matches!(User::from_name(actor), Ok(Some(_)))
     {
         let mut known = db.audit_actors()?;
-        known.extend(db.devices()?.iter().map(|device| identity::actor(&device.rights)));
+        known.extend(db.devices()?.iter().map(|device| device.rights.actor()));
         let agent = Role::Agent.to_string().to_lowercase();
         known.extend(db.nodes()?.iter().map(|node| format!("{agent}:{}", node.id)));
         let bare = known.iter().filter_map(|actor| Some(actor.split_once(':')?.1));
-        require("actor", actor, known.iter().map(String::as_str).chain(bare))?;
+        require(Kind::UnknownActor, "actor", actor, known.iter().map(String::as_str).chain(bare))?;
     }
     if let Some(action) = action {
         let recorded = db.audit_actions()?;
-        require("action", action, ACTIONS.split(' ').chain(recorded.iter().map(String::as_str)))?;
+        require(
+            Kind::UnknownAction,
+            "action",
+            action,
+            ACTIONS.split(' ').chain(recorded.iter().map(String::as_str)),
+        )?;
     }
     if let Some(subject) = subject
         && !has_subject(db, subject)?
     {
         let mut known = Vec::from_iter(db.nodes()?.into_iter().map(|node| node.id));
         known.extend(db.devices()?.into_iter().map(|device| device.rights.name));
-        require("subject", subject, known.iter().map(NodeId::as_str))?;
+        require(Kind::UnknownSubject, "subject", subject, known.iter().map(NodeId::as_str))?;
     }
     Ok(())
 }
@@ -49,6 +53,7 @@ fn has_subject(db: &Db<'_>, subject: &str) -> Result<bool> {
 }
 
 fn require<'a>(
+    kind: Kind,
     what: &str,
     typed: &str,
     known: impl Iterator<Item = &'a str> + Clone,
@@ -59,6 +64,6 @@ fn require<'a>(
     let short = String::from_iter(typed.to_lowercase().chars().take(100));
     let guess = nearest(&short, known).map(|name| format!("did you mean {}? ", quoted(name)));
     let detail = format!("the audit knows no {what} {}", quoted(typed));
-    Err(Error::not_found(&format!("unknown-{what}"), detail)
+    Err(Error::new(kind, detail)
         .hint(format!("{}without this filter, all are shown", guess.unwrap_or_default())))
 }

@@ -2,12 +2,13 @@ use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
 use smm_api::{ConsoleLink, PageQuery, Pair};
+use smm_model::Time;
 
 use super::wire::{Page, Query};
-use crate::console;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
+use crate::identity::caller::Caller;
+use crate::lock::lock;
 
 /// Make a one-time link that signs a browser in to the console, as this operator
 #[utoipa::path(post, path = "/api/v1/control/console", operation_id = "consoleLink", responses((status = 200, body = ConsoleLink)))]
@@ -15,7 +16,7 @@ pub async fn link(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<ConsoleLink>> {
-    hub.run(move |hub| console::link(hub, &caller)).await.map(Json)
+    hub.run(move |hub| sign_in_link(hub, &caller)).await.map(Json)
 }
 
 /// Count the active or drifted Links, by source and target
@@ -29,4 +30,22 @@ pub async fn pairs(
     let skipped = skipped.min(u32::MAX.into());
     hub.read(move |db| page.answer(&uri, (skipped + 1..).zip(db.pairs(skipped, page.probe())?)))
         .await
+}
+
+/// Refused unless control holds the port, since whoever does would be handed the token.
+fn sign_in_link(hub: &Hub, caller: &Caller) -> Result<ConsoleLink> {
+    let Some(settings) = &hub.settings.console else {
+        return Err(Error::new(Kind::ConsoleOff, "the console is switched off")
+            .hint("set Control__Console=true in /etc/smm/control.env, and restart smm-control"));
+    };
+    if let Some(cause) = &*lock(&hub.console_failure) {
+        return Err(Error::new(
+            Kind::ConsoleUnavailable,
+            format!("the console is not being served: {cause}"),
+        )
+        .hint("see the Control__Console settings in /etc/smm/control.env"));
+    }
+    let (token, expires_at) = hub.sessions.invite(caller, Time::now())?;
+    let url = format!("{}/#token={token}", settings.origin(hub.mesh().endpoint.host()));
+    Ok(ConsoleLink { url, expires_at, tunnel: settings.tunnel() })
 }

@@ -5,9 +5,11 @@ use smm_api::{AddDevice, Device, DeviceChanged, Invitation, Mutation, NamePage, 
 use smm_model::NodeId;
 
 use super::wire::{Body, Page, Path, Query};
+use crate::commands::Ask;
+use crate::commands::devices::{self, Revoked};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::identity::{Caller, devices, enrolment};
+use crate::views;
 
 /// List operators and automations, by name
 #[utoipa::path(get, path = "/api/v1/control/devices", operation_id = "listDevices", params(NamePage), responses((status = 200, body = [Device])))]
@@ -20,7 +22,7 @@ pub async fn list(
     hub.read(move |db| {
         let rows =
             db.devices()?.into_iter().filter(|row| Some(&row.rights.name) > query.cursor.as_ref());
-        page.answer(&uri, rows.map(|row| (row.rights.name.clone(), devices::view(row, db.now))))
+        page.answer(&uri, rows.map(|row| (row.rights.name.clone(), views::device(row, db.now))))
     })
     .await
 }
@@ -29,71 +31,74 @@ pub async fn list(
 #[utoipa::path(post, path = "/api/v1/control/devices", operation_id = "addDevice", request_body = AddDevice, responses((status = 200, body = DeviceChanged)))]
 pub async fn add(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<AddDevice>,
 ) -> Result<Json<DeviceChanged>> {
-    let added = hub.write(move |hub, db| {
-        let (key, registrar) = (body.idempotency_key, hub.registrar());
-        let (changed, ticket) = caller.once(db, key, &("device.add", &body), None, |by| {
-            let (changed, rights) = devices::add(db, by, &body)?;
-            Ok((
-                changed,
-                rights
-                    .map(|rights| registrar.issue(db, by, &rights, key, body.code_seconds))
-                    .transpose()?,
-            ))
-        })?;
-        let device = devices::view(devices::require(db, &body.device_id)?, db.now);
-        Ok(DeviceChanged {
-            device,
-            changed,
-            invitation: ticket.map(|ticket| registrar.invitation(ticket)),
-        })
+    let (name, ask) = (body.device_id.clone(), ask.once("device.add", (), &body)?);
+    let added = ask.run(&hub, move |hub, change| {
+        let (changed, rights) = devices::add(change, &body)?;
+        let issue = |rights| {
+            hub.registrar().issue(
+                change,
+                &change.by,
+                &rights,
+                body.idempotency_key,
+                body.code_seconds,
+            )
+        };
+        Ok((changed, rights.map(issue).transpose()?))
     });
-    added.await.map(Json)
+    let (changed, ticket) = added.await?.value;
+    let (device, invitation) =
+        (current(&hub, name).await?, ticket.map(|it| hub.registrar().invitation(it)));
+    Ok(Json(DeviceChanged {
+        device,
+        changed,
+        invitation,
+        paused_orders: Vec::new(),
+        voided_codes: Vec::new(),
+    }))
 }
 
 /// Revoke its certificates and codes, and end its streams
 #[utoipa::path(post, path = "/api/v1/control/devices/{id}/revoke", operation_id = "revokeDevice", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = DeviceChanged)))]
 pub async fn revoke(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<DeviceChanged>> {
-    let revoked = hub.write(move |_, db| {
-        let request = ("device.revoke", &id, &body);
-        let changed =
-            caller.once(db, body.idempotency_key, &request, body.reason.as_deref(), |by| {
-                enrolment::revoke(db, by, false, &id)
-            })?;
-        Ok(DeviceChanged {
-            device: devices::view(devices::require(db, &id)?, db.now),
-            changed,
-            invitation: None,
-        })
+    let (name, ask) = (id.clone(), ask.once("device.revoke", &id, &body)?);
+    let revoked = ask.run(&hub, move |_, change| {
+        devices::require(change, &name)?;
+        devices::revoke(change, false, &name)
     });
-    revoked.await.map(Json)
+    let Revoked { changed, voided_codes, paused_orders } = revoked.await?.value;
+    Ok(Json(DeviceChanged {
+        device: current(&hub, id).await?,
+        changed,
+        invitation: None,
+        paused_orders,
+        voided_codes,
+    }))
 }
 
 /// Revoke it, and make a code for the same rights
 #[utoipa::path(post, path = "/api/v1/control/devices/{id}/reenroll", operation_id = "reenrollDevice", params(("id" = String, Path)), request_body = Reenroll, responses((status = 200, body = Invitation)))]
 pub async fn reenroll(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<NodeId>,
     Body(body): Body<Reenroll>,
 ) -> Result<Json<Invitation>> {
-    let invited = hub.write(move |hub, db| {
-        let (key, registrar) = (body.idempotency_key, hub.registrar());
-        let ticket = caller.once(
-            db,
-            key,
-            &("device.reenroll", &id, &body),
-            body.reason.as_deref(),
-            |by| registrar.issue(db, by, &devices::reenroll(db, by, &id)?, key, body.code_seconds),
-        )?;
-        Ok(registrar.invitation(ticket))
+    let invited = ask.once("device.reenroll", &id, &body)?.run(&hub, move |hub, change| {
+        let rights = devices::reenroll(change, &id)?;
+        hub.registrar().issue(change, &change.by, &rights, body.idempotency_key, body.code_seconds)
     });
-    invited.await.map(Json)
+    let ticket = invited.await?.value;
+    Ok(Json(hub.registrar().invitation(ticket)))
+}
+
+async fn current(hub: &Hub, name: NodeId) -> Result<Device> {
+    hub.read(move |db| Ok(views::device(devices::require(db, &name)?, db.now))).await
 }

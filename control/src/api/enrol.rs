@@ -12,15 +12,19 @@ use smm_api::{
 };
 use smm_model::Time;
 
+use super::connection::Connection;
+use super::problem;
 use super::wire::Body;
-use crate::error::{Error, Result};
+use crate::commands::enrol::enrol;
+use crate::commands::{Ask, Patience};
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::authority::RequestedKey;
-use crate::identity::enrolment::Application;
-use crate::identity::{Caller, Proof};
-use crate::listen::Connection;
-use crate::nodes::view;
-use crate::store::lock;
+use crate::identity::caller::{Caller, Proof};
+use crate::identity::codes::Application;
+use crate::lock::lock;
+use crate::store::Author;
+use crate::views;
 
 const MAX_BODY: usize = 16 * 1024;
 const BAD_CODES_A_MINUTE: u32 = 20;
@@ -46,12 +50,10 @@ pub async fn device(
         wireguard: None,
     };
     let application = bad.screen(&hub, &connection, application).await?;
-    let enrolled = hub.write(move |hub, db| {
-        db.once(body.idempotency_key, &("device-enroll", &body), || Ok(()))?;
-        let (role, certificate) = hub.registrar().enrol(db, &application)?;
-        Ok(DeviceEnrolled { device_id: body.device_id, role, certificate })
-    });
-    enrolled.await.map(Json)
+    let ask = stranger(&connection).once("device-enroll", (), &body)?;
+    let enrolled = ask.run(&hub, move |hub, change| enrol(change, &hub.registrar(), &application));
+    let (role, certificate) = enrolled.await?.value;
+    Ok(Json(DeviceEnrolled { device_id: body.device_id, role, certificate }))
 }
 
 /// Join a node
@@ -73,15 +75,15 @@ pub async fn agent(
     let application = bad.screen(&hub, &connection, application).await?;
     body.sent_at.map_or(Ok(()), require_same_clock)?;
     // The join stands even if the kernel has yet to confirm the peer: the reconciler sees to that.
-    let (certificate, _) = hub
-        .try_change_node(name.clone(), false, move |hub, db| {
-            Ok(hub.registrar().enrol(db, &application)?.1)
-        })
-        .await?;
+    let ask = stranger(&connection).waiting(Patience::UntilTried);
+    let enrolled = ask.run(&hub, move |hub, change| enrol(change, &hub.registrar(), &application));
+    let (_, certificate) = enrolled.await?.value;
     let mesh = hub.mesh();
     Ok(Json(AgentEnrolled {
         certificate,
-        view: hub.read(move |db| view::for_agent(db, &mesh, &name, Vec::new(), None, None)).await?,
+        view: hub
+            .read(move |db| views::agent_view(db, &mesh, &name, Vec::new(), None, None))
+            .await?,
     }))
 }
 
@@ -101,7 +103,7 @@ pub async fn renew(
             "this certificate expired at {:.0}, and could be renewed only until {last:.0}",
             presented.expires_at
         );
-        let error = Error::new(StatusCode::UNAUTHORIZED, "certificate-lapsed", detail);
+        let error = Error::new(Kind::CertificateLapsed, detail);
         return Err(error.hint(lapse_fix(&caller.own_node()?)));
     }
     let key = RequestedKey::from_request(&body.certificate_signing_request_pem)?;
@@ -125,7 +127,7 @@ impl BadCodes {
         application: Application,
     ) -> Result<Application> {
         let error = match hub.read(move |db| application.check(db).map(|_| application)).await {
-            Err(error) if error.0.status == StatusCode::UNAUTHORIZED => error,
+            Err(error) if problem::status(error.kind) == StatusCode::UNAUTHORIZED => error,
             passed => return passed,
         };
         let (minute, counts) = &mut *lock(&self.0);
@@ -141,8 +143,13 @@ impl BadCodes {
         let detail = format!(
             "over {BAD_CODES_A_MINUTE} bad codes came from this address in a minute; {error}"
         );
-        Err(Error::new(StatusCode::TOO_MANY_REQUESTS, "too-many-attempts", detail))
+        Err(Error::new(Kind::TooManyAttempts, detail))
     }
+}
+
+/// The code says who it is.
+fn stranger(connection: &Connection) -> Ask {
+    Ask::by(Author { origin: connection.origin, ..Author::named("") })
 }
 
 fn require_same_clock(theirs: Time) -> Result<()> {
@@ -153,6 +160,6 @@ fn require_same_clock(theirs: Time) -> Result<()> {
     let detail = format!(
         "this machine's clock says {theirs:.0} and the hub's {ours:.0}, over 5 minutes apart"
     );
-    Err(Error::new(StatusCode::BAD_REQUEST, "clock-skew", detail)
+    Err(Error::new(Kind::ClockSkew, detail)
         .hint("turn on NTP with `timedatectl set-ntp true`; the code is still good"))
 }

@@ -1,15 +1,15 @@
 use axum::Extension;
+use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use smm_api::{AuditFilter, AuditRecord, Event, EventQuery};
 use tokio::sync::watch;
 
 use super::audit_filter;
 use super::wire::{Page, Query};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
+use crate::identity::caller::Caller;
 use crate::store::Db;
 
 const EVENTS_PER_READ: u32 = 100;
@@ -92,6 +92,6 @@ fn require_no_gap(db: &Db<'_>, after: u64) -> Result<()> {
     }
     let detail =
         format!("cannot resume after event {after}: only after {} to {}", kept.start(), kept.end());
-    Err(Error::new(StatusCode::GONE, "events-gone", detail)
+    Err(Error::new(Kind::EventsGone, detail)
         .hint("read the current state again, then follow without `after`"))
 }

@@ -2,123 +2,98 @@ use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use serde_json::json;
 use smm_api::{
-    ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, Mutation, Reach,
-    Selection,
+    ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, LinksReleased, Mutation,
+    Reach, Selection, lifetime,
 };
 use smm_model::LinkKey;
 use uuid::Uuid;
 
+use super::answers;
 use super::wire::{Body, Page, Path, Query};
-use crate::doctor::firewalls;
-use crate::error::{Error, Result};
+use crate::commands::closing::Command;
+use crate::commands::off_switch::{self, Closed};
+use crate::commands::{Ask, Change, links};
+use crate::diagnostics::doctor::firewalls;
+use crate::diagnostics::links::{show_barriers, usage, with_grounds};
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
-use crate::nodes::view;
-use crate::{links, sight};
+use crate::identity::caller::Caller;
+use crate::views;
 
-/// List policies, newest first
+/// List Links' records, newest first
 #[utoipa::path(get, path = "/api/v1/control/links", operation_id = "listLinks", params(LinkFilter), responses((status = 200, body = [Link])))]
 pub async fn list(
     Extension(hub): Extension<Hub>,
     uri: Uri,
     Query(filter): Query<LinkFilter>,
 ) -> Result<Response> {
-    let page = Page::new(filter.limit)?;
-    let with_usage = filter.usage == Some(true);
-    let mut rows = hub
-        .read(move |db| db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }))
-        .await?;
-    hub.show_barriers(rows.iter_mut().map(|(_, link)| link));
-    if with_usage {
-        sight::add_usage(&hub, rows.iter_mut().map(|(_, link)| link).collect()).await;
-    }
-    hub.run(move |_| page.answer(&uri, rows)).await
+    let (page, with_usage) = (Page::new(filter.limit)?, filter.usage == Some(true));
+    let rows =
+        hub.read(move |db| db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }));
+    let (cursors, mut rows): (Vec<_>, Vec<_>) = rows.await?.into_iter().unzip();
+    show_barriers(&hub, &mut rows);
+    let usage = if with_usage { usage(&hub, &rows).await } else { vec![None; rows.len()] };
+    let links = rows.into_iter().zip(usage).map(|(row, usage)| Link { usage, ..row.into() });
+    hub.run(move |_| page.answer(&uri, cursors.into_iter().zip(links))).await
 }
 
-/// Show one policy
+/// Show one record
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
 pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<Uuid>) -> Result<Json<Link>> {
-    let mut link = hub.read(move |db| db.link(id)).await?;
-    hub.show_barriers([&mut link]);
-    sight::add_usage(&hub, vec![&mut link]).await;
-    Ok(Json(link))
+    let mut rows = [hub.read(move |db| db.link(id)).await?];
+    show_barriers(&hub, &mut rows);
+    let usage = usage(&hub, &rows).await[0];
+    let mut links = hub.run(move |hub| hub.store.read(|db| with_grounds(hub, db, &rows))).await?;
+    Ok(Json(Link { usage, ..links.remove(0) }))
 }
 
 /// Open one Link; 409 if it is already active
 #[utoipa::path(post, path = "/api/v1/control/links", operation_id = "createLink", request_body = CreateLink, responses((status = 201, body = Link)))]
 pub async fn create(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<CreateLink>,
 ) -> Result<Response> {
-    let key = LinkKey::new(
-        body.source_node_id.clone(),
-        body.target_node_id.clone(),
-        body.protocol,
-        body.port,
-    )?;
-    let ttl = links::lifetime(match (body.ttl_minutes, body.ttl_seconds) {
-        (Some(_), Some(_)) => {
-            return Err(Error::invalid("give ttlMinutes or ttlSeconds, not both"));
-        }
-        (minutes, seconds) => seconds
-            .or(minutes.filter(|minutes| *minutes > 0).map(|minutes| minutes.saturating_mul(60))),
-    })?;
+    let ask = ask.once("link.create", (), &body)?;
+    let key = LinkKey::new(body.source_node_id, body.target_node_id, body.protocol, body.port)?;
+    if body.ttl_minutes.is_some() && body.ttl_seconds.is_some() {
+        return Err(Error::invalid("give ttlMinutes or ttlSeconds, not both"));
+    }
+    let minutes = body.ttl_minutes.filter(|minutes| *minutes > 0);
+    let ttl = lifetime(body.ttl_seconds.or(minutes.map(|minutes| minutes.saturating_mul(60))))?;
     refuse_blocked(&hub, std::slice::from_ref(&key))?;
-    let changes = hub.change_links(move |db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("link.create", &body),
-            body.reason.as_deref(),
-            |by| {
-                if let Some(link) = links::live(db, &key)? {
-                    let error = Error::conflict("link-active", format!("{key} is already active"));
-                    return Err(error.policy(link));
-                }
-                links::open(db, by, std::slice::from_ref(&key), ttl)
-            },
-        )
-    });
-    let link = only(changes.await?)?;
-    Ok((
-        StatusCode::CREATED,
-        [(LOCATION, format!("/api/v1/control/links/{}", link.id))],
-        Json(link),
-    )
-        .into_response())
+    let link = only(permit(&hub, ask, move |change| links::create(change, &key, ttl)).await?)?;
+    let place = format!("/api/v1/control/links/{}", link.id);
+    Ok((StatusCode::CREATED, [(LOCATION, place)], Json(link)).into_response())
 }
 
 /// Disable one Link, live connections included
 #[utoipa::path(post, path = "/api/v1/control/links/{id}/disable", operation_id = "disableLink", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = Link)))]
 pub async fn disable_one(
     hub: Extension<Hub>,
-    caller: Extension<Caller>,
+    ask: Extension<Ask>,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<Link>> {
     let Mutation { reason, idempotency_key } = body;
     let body = DisableLinks { select: Selection::Id(id), reason, idempotency_key };
-    only(disable(hub, caller, Body(body)).await?.0).map(Json)
+    only(disable(hub, ask, Body(body)).await?.0).map(Json)
 }
 
-/// Open a Link for each port; those already active stay as they are
+/// Open a Link for each port; each gets the caller's permit, with this end
 #[utoipa::path(post, path = "/api/v1/control/links/open", operation_id = "openLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn open(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
-    let (keys, ttl) = (body.links.keys()?, links::lifetime(body.ttl_seconds)?);
+    let (keys, ttl) = (body.links.keys()?, lifetime(body.ttl_seconds)?);
     refuse_blocked(&hub, &keys)?;
-    let changes = hub.change_links(move |db| {
-        caller.once(db, body.idempotency_key, &("link.open", &body), body.reason.as_deref(), |by| {
-            links::open(db, by, &keys, ttl)
-        })
-    });
-    let mut changes = changes.await?;
-    changes.warnings.extend(firewalls::warnings_for(&hub, changes.links.clone()).await);
+    let ask = ask.once("link.open", (), &body)?;
+    let mut changes = permit(&hub, ask, move |change| links::open(change, &keys, ttl)).await?;
+    changes.warnings.extend(firewalls::warnings_for(&hub, body.links.keys()?).await);
     Ok(Json(changes))
 }
 
@@ -126,32 +101,43 @@ pub async fn open(
 #[utoipa::path(post, path = "/api/v1/control/links/extend", operation_id = "extendLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn extend(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
-    let keys = body.links.keys()?;
-    let ttl = links::lifetime(body.ttl_seconds)?
-        .ok_or_else(|| Error::invalid("ttlSeconds is missing"))?;
-    let changes = hub.change_links(move |db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("link.extend", &body),
-            body.reason.as_deref(),
-            |by| links::extend(db, by, &keys, ttl),
-        )
-    });
-    changes.await.map(Json)
+    let (keys, ask) = (body.links.keys()?, ask.once("link.extend", (), &body)?);
+    let ttl = lifetime(body.ttl_seconds)?.ok_or_else(|| Error::invalid("ttlSeconds is missing"))?;
+    permit(&hub, ask, move |change| links::extend(change, &keys, ttl)).await.map(Json)
 }
 
 /// Disable the selected Links, live connections included
 #[utoipa::path(post, path = "/api/v1/control/links/disable", operation_id = "disableLinks", request_body = DisableLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn disable(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<DisableLinks>,
 ) -> Result<Json<LinkChanges>> {
-    hub.disable(caller, body).await.map(Json)
+    let selection = body.select.clone();
+    let closed = off_switch::close(&hub, ask, Command::Disable(body)).await?;
+    let answer = hub.run(move |hub| match closed {
+        Closed::Stored(outcome) => Ok(answers::disabled(hub, &selection, outcome.typed()?)),
+        Closed::Waiting(cause, keys) => Ok(answers::unrecorded(hub, &cause, &keys)),
+    });
+    answer.await.map(Json)
+}
+
+/// Lift the blocks that disables have put on the file's Links, and open those that it wants
+#[utoipa::path(post, path = "/api/v1/control/links/release", operation_id = "releaseLinks", request_body = DisableLinks, responses((status = 200, body = LinksReleased)))]
+pub async fn release(
+    Extension(hub): Extension<Hub>,
+    Extension(ask): Extension<Ask>,
+    Body(body): Body<DisableLinks>,
+) -> Result<Json<LinksReleased>> {
+    let ask = ask.once("link.release", (), &body)?;
+    let mut outcome = ask.run(&hub, move |_, change| links::release(change, &body.select)).await?;
+    Ok(Json(LinksReleased {
+        released: std::mem::take(&mut outcome.value),
+        opened: answers::changes(outcome),
+    }))
 }
 
 /// List the wanted Links from this automation's node, without reasons
@@ -161,18 +147,29 @@ pub async fn of_automation(
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<Vec<Reach>>> {
     let mesh = hub.mesh();
-    hub.read(move |db| view::outbound(db, &mesh, &caller.own_node()?)).await.map(Json)
+    hub.read(move |db| views::outbound(db, &mesh, &caller.own_node()?)).await.map(Json)
+}
+
+/// For a change of the caller's own permits.
+async fn permit(
+    hub: &Hub,
+    ask: Ask,
+    work: impl FnOnce(&mut Change<'_, '_>) -> Result<()> + Send + 'static,
+) -> Result<LinkChanges> {
+    let actor = ask.by.actor.clone();
+    let outcome = ask.run(hub, |_, change| work(change).map(|()| json!({}))).await?;
+    hub.run(move |hub| answers::opened(hub, &actor, outcome)).await
 }
 
 fn refuse_blocked(hub: &Hub, keys: &[LinkKey]) -> Result<()> {
     let barriers = hub.folder.barriers();
     match keys.iter().find_map(|key| barriers.block_on(key)) {
-        Some(block) => Err(Error::conflict("blocked-by-root", block)
+        Some(block) => Err(Error::new(Kind::BlockedByRoot, block)
             .hint(format!("on the hub, `{}` lifts that", block.undo()))),
         None => Ok(()),
     }
 }
 
 fn only(changes: LinkChanges) -> Result<Link> {
-    changes.links.into_iter().next().ok_or_else(|| Error::internal("the policy has vanished"))
+    changes.links.into_iter().next().ok_or_else(|| Error::internal("the record has vanished"))
 }

@@ -12,9 +12,9 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::access::Access;
 use super::wire::{MAX_BODY, SMALL_BODY};
 use crate::error::{Error, Result};
+use crate::identity::access::Access;
 
 const FILES_AT_ONCE: usize = 1;
 const LISTS_AT_ONCE: usize = 2;
@@ -78,7 +78,7 @@ impl Queues {
             (_, "why" | "doctor") => work(&self.diagnoses),
             (_, "events" | "status") => Queue::None,
             _ if is_get => work(&self.lists),
-            (_, "disable" | "quarantine" | "revoke" | "remove" | "replace" | "deny") => {
+            (_, "disable" | "quarantine" | "revoke" | "remove" | "replace" | "deny" | "end") => {
                 Queue::Bodies(self.closings.clone())
             }
             _ => Queue::Bodies(self.operators.clone()),

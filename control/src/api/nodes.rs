@@ -1,6 +1,7 @@
 use axum::http::Uri;
 use axum::response::Response;
 use axum::{Extension, Json};
+use serde::de::DeserializeOwned;
 use smm_api::{
     AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved, PageQuery,
     Quarantine, Reenroll,
@@ -8,12 +9,14 @@ use smm_api::{
 use smm_model::NodeId;
 
 use super::wire::{Body, Page, Path, Query};
-use crate::closing::Command;
-use crate::error::Result;
+use crate::commands::Ask;
+use crate::commands::closing::Command;
+use crate::commands::nodes::{self, Quarantined, lookup};
+use crate::commands::off_switch::{self, Closed};
+use crate::diagnostics::nodes::{all, one};
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
-use crate::identity::enrolment::Ticket;
-use crate::nodes::{self, standing};
+use crate::identity::codes::Ticket;
 
 /// List nodes, by name
 #[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NamePage), responses((status = 200, body = [Node])))]
@@ -23,17 +26,15 @@ pub async fn list(
     Query(query): Query<NamePage>,
 ) -> Result<Response> {
     let page = Page::new(query.limit)?;
-    let mut nodes = hub.nodes().await?;
-    nodes.retain(|node| Some(&node.node_id) > query.cursor.as_ref());
-    let nodes = standing::assess(&hub, nodes).await?.into_iter();
+    let nodes =
+        hub.run(all).await?.into_iter().filter(|node| Some(&node.node_id) > query.cursor.as_ref());
     page.answer(&uri, nodes.map(|node| (node.node_id.clone(), node)))
 }
 
 /// Show one node
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}", operation_id = "showNode", params(("id" = String, Path)), responses((status = 200, body = Node)))]
 pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<NodeId>) -> Result<Json<Node>> {
-    let node = hub.node(id).await?;
-    Ok(Json(standing::assess(&hub, vec![node]).await?.remove(0)))
+    hub.run(move |hub| one(hub, &id)).await.map(Json)
 }
 
 /// List a node's samples, newest first
@@ -46,7 +47,7 @@ pub async fn metrics(
 ) -> Result<Response> {
     let page = Page::new(query.limit)?;
     hub.run(move |hub| {
-        hub.store.read(|db| nodes::require(db, &id))?;
+        hub.store.read(|db| lookup::require(db, &id))?;
         page.answer(&uri, hub.metrics.history(&id, query.cursor, page.probe())?)
     })
     .await
@@ -56,74 +57,77 @@ pub async fn metrics(
 #[utoipa::path(post, path = "/api/v1/control/agents", operation_id = "addNode", request_body = AddNode, responses((status = 200, body = NodeAdded)))]
 pub async fn add(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<AddNode>,
 ) -> Result<Json<NodeAdded>> {
-    let id = body.node_id.clone();
-    let change = hub.change_node(id.clone(), false, move |hub, db| {
-        let (key, registrar, id) = (body.idempotency_key, hub.registrar(), &body.node_id);
-        caller.once(db, key, &("node.add", &body), None, |by| {
-            let changed = nodes::add(db, by, &registrar.mesh, id, body.public_key)?;
-            Ok((changed, nodes::invite(db, by, &registrar, id, key, body.code_seconds)?))
-        })
+    let (id, ask) = (body.node_id.clone(), ask.once("node.add", (), &body)?);
+    let outcome = ask.run(&hub, move |hub, change| {
+        let (registrar, id) = (hub.registrar(), &body.node_id);
+        let changed = nodes::add(change, &registrar.mesh, id, body.public_key)?;
+        Ok((
+            changed,
+            nodes::invite(change, &registrar, id, body.idempotency_key, body.code_seconds)?,
+        ))
     });
-    added(&hub, id, change.await?).await
+    added(&hub, id, outcome.await?.value).await
 }
 
 /// Revoke a node's keys and make a new join code; its address and permanent Links stay
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/replace", operation_id = "replaceNode", params(("id" = String, Path)), request_body = Reenroll, responses((status = 200, body = NodeAdded)))]
 pub async fn replace(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<NodeId>,
     Body(body): Body<Reenroll>,
 ) -> Result<Json<NodeAdded>> {
-    let change = hub.close_node(caller, Command::Replace(id.clone(), body));
-    added(&hub, id, change.await?).await
+    added(&hub, id.clone(), close(&hub, ask, Command::Replace(id, body)).await?).await
 }
 
 /// Revoke a node, disable its Links, drop its peer and free its address
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/remove", operation_id = "removeNode", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NodeRemoved)))]
 pub async fn remove(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeRemoved>> {
-    hub.close_node(caller, Command::Remove(id, body)).await.map(Json)
+    close(&hub, ask, Command::Remove(id, body)).await.map(Json)
 }
 
 /// Suspend a node's Links and refuse new ones
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/quarantine", operation_id = "quarantineNode", params(("id" = String, Path)), request_body = Quarantine, responses((status = 200, body = NodeChanged)))]
 pub async fn quarantine(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<NodeId>,
     Body(body): Body<Quarantine>,
 ) -> Result<Json<NodeChanged>> {
-    let change = hub.close_node(caller, Command::Quarantine(id.clone(), body));
-    changed(&hub, id, change.await?).await
+    changed(&hub, id.clone(), close(&hub, ask, Command::Quarantine(id, body)).await?).await
 }
 
 /// End a quarantine, and bring back the Links that have not expired
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/release", operation_id = "releaseNode", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NodeChanged)))]
 pub async fn release(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeChanged>> {
-    let node = id.clone();
-    let change = hub.change_node(id.clone(), false, move |_, db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("node.release", &node, &body),
-            body.reason.as_deref(),
-            |by| nodes::quarantine::release(db, by, &node),
+    let (node, ask) = (id.clone(), ask.once("node.release", &id, &body)?);
+    changed(&hub, id, ask.run(&hub, move |_, change| nodes::release(change, &node)).await?.value)
+        .await
+}
+
+/// It fails while it is not stored, as more than the cut was asked for.
+async fn close<T: DeserializeOwned>(hub: &Hub, ask: Ask, command: Command) -> Result<T> {
+    match off_switch::close(hub, ask, command).await? {
+        Closed::Stored(outcome) => Ok(outcome.typed()?.value),
+        Closed::Waiting(cause, _) => Err(Error::new(
+            Kind::Unrecorded,
+            format!("the node's Links are cut and stay so, but {cause}"),
         )
-    });
-    changed(&hub, id, change.await?).await
+        .hint("the rest of the command is carried out once the database works")),
+    }
 }
 
 async fn added(
@@ -131,14 +135,29 @@ async fn added(
     id: NodeId,
     (changed, ticket): (bool, Option<Ticket>),
 ) -> Result<Json<NodeAdded>> {
-    let invitation = ticket.map(|ticket| hub.registrar().invitation(ticket));
-    Ok(Json(NodeAdded { node: hub.node(id).await?, changed, mesh: hub.mesh(), invitation }))
+    hub.run(move |hub| {
+        let invitation = ticket.map(|ticket| hub.registrar().invitation(ticket));
+        let suspended_grants = hub
+            .store
+            .read(|db| db.blocks(Some(&id)))?
+            .iter()
+            .filter(|it| it.grant.is_some())
+            .count();
+        Ok(Json(NodeAdded {
+            node: one(hub, &id)?,
+            changed,
+            mesh: hub.mesh(),
+            invitation,
+            suspended_grants,
+        }))
+    })
+    .await
 }
 
 async fn changed(
     hub: &Hub,
     id: NodeId,
-    (changed, links): (bool, usize),
+    Quarantined(changed, links, logins): Quarantined,
 ) -> Result<Json<NodeChanged>> {
-    Ok(Json(NodeChanged { node: hub.node(id).await?, changed, links }))
+    Ok(Json(NodeChanged { node: hub.run(move |hub| one(hub, &id)).await?, changed, links, logins }))
 }

@@ -8,10 +8,11 @@ use smm_api::{
 };
 
 use super::wire::{Body, Page, Path, Query};
+use crate::commands::orders::{agents, start, steer};
+use crate::commands::{Ask, Patience};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::identity::Caller;
-use crate::orders::{agents, operator};
+use crate::identity::caller::Caller;
 
 /// List change orders, newest first
 #[utoipa::path(get, path = "/api/v1/control/changes", operation_id = "listChanges", params(PageQuery), responses((status = 200, body = [OrderHead])))]
@@ -49,10 +50,11 @@ pub async fn log(
 #[utoipa::path(post, path = "/api/v1/control/changes/restart", operation_id = "rollRestart", request_body = RollRestart, responses((status = 201, body = OrderHead)))]
 pub async fn restart(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<RollRestart>,
 ) -> Result<(StatusCode, Json<OrderHead>)> {
-    let id = hub.run(move |hub| operator::restart(hub, &caller, &body)).await?;
+    let ask = ask.once("change.restart", (), &body)?;
+    let id = ask.run(&hub, move |_, change| start::restart(change, &body)).await?.value;
     Ok((StatusCode::CREATED, Json(hub.read(move |db| db.order_head(id)).await?)))
 }
 
@@ -60,11 +62,13 @@ pub async fn restart(
 #[utoipa::path(post, path = "/api/v1/control/changes/{id}/steer", operation_id = "steerChange", params(("id" = u64, Path)), request_body = SteerOrder, responses((status = 200, body = OrderSteered)))]
 pub async fn steer(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<u64>,
     Body(body): Body<SteerOrder>,
 ) -> Result<Json<OrderSteered>> {
-    hub.run(move |hub| operator::steer(hub, &caller, id, &body)).await.map(Json)
+    let ask = ask.once("change.steer", id, &body)?.waiting(Patience::UntilTried);
+    let changed = ask.run(&hub, move |_, change| steer::steer(change, id, &body)).await?.value;
+    Ok(Json(OrderSteered { head: hub.read(move |db| db.order_head(id)).await?, changed }))
 }
 
 /// Take the node's next task, if one is ready
@@ -72,8 +76,12 @@ pub async fn steer(
 pub async fn claim(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
 ) -> Result<Json<Option<Assignment>>> {
-    hub.run(move |hub| agents::claim(hub, &caller)).await.map(Json)
+    let claimed = ask
+        .waiting(Patience::None)
+        .run(&hub, move |_, change| agents::claim(change, &caller.own_node()?));
+    Ok(Json(claimed.await?.value))
 }
 
 /// Renew the lease on a task; 409 if it is lost
@@ -83,7 +91,11 @@ pub async fn renew(
     Extension(caller): Extension<Caller>,
     Body(claim): Body<TaskClaim>,
 ) -> Result<Json<Value>> {
-    hub.run(move |hub| agents::renew(hub, &caller, claim)).await.map(|()| Json(json!({})))
+    let node = caller.own_node()?;
+    // The board's leases are on the clock of the stored deadlines.
+    let renewed = hub
+        .run(move |hub| agents::renew(&hub.orders, &node, claim, hub.store.read(|db| Ok(db.now))?));
+    renewed.await.map(|()| Json(json!({})))
 }
 
 /// Say how a task went; 409 if the claim is lost
@@ -91,7 +103,11 @@ pub async fn renew(
 pub async fn report(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(report): Body<TaskReport>,
 ) -> Result<Json<Value>> {
-    hub.run(move |hub| agents::report(hub, &caller, report)).await.map(|()| Json(json!({})))
+    let (node, ask) = (caller.own_node()?, ask.waiting(Patience::None));
+    ask.run(&hub, move |_, change| agents::report(change, &node, report))
+        .await
+        .map(|_| Json(json!({})))
 }

@@ -1,16 +1,12 @@
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use smm_api::{
-    ApplyPlan, DisableLinks, LinksReleased, PageQuery, Plan, PlanApplied, Proposal, Revision,
-};
+use smm_api::{ApplyPlan, PageQuery, Plan, PlanApplied, Proposal, Revision};
 
 use super::wire::{Body, Page, Path, Query};
+use crate::commands::{Ask, policy_file};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::identity::Caller;
-use crate::orders::operator;
-use crate::policy::{self, holds};
 
 /// Room for the largest file, with its quotes and line ends escaped.
 pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (256 << 10);
@@ -22,8 +18,8 @@ pub async fn plan(
     Body(body): Body<Proposal, MAX_BODY>,
 ) -> Result<Response> {
     hub.run(move |hub| {
-        let file = policy::read(&body.file)?;
-        Ok(Json(hub.store.read(|db| policy::plan(db, &file, body.adopt))?).into_response())
+        let file = policy_file::read(&body.file)?;
+        Ok(Json(hub.store.read(|db| policy_file::plan(db, &file, &body))?).into_response())
     })
     .await
 }
@@ -32,34 +28,14 @@ pub async fn plan(
 #[utoipa::path(post, path = "/api/v1/control/policy/apply", operation_id = "applyPolicy", request_body = ApplyPlan, responses((status = 200, body = PlanApplied)))]
 pub async fn apply(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<ApplyPlan, MAX_BODY>,
 ) -> Result<Json<PlanApplied>> {
-    let (file, body) = hub.run(|_| Ok((policy::read(&body.proposal.file)?, body))).await?;
-    let may_be_order =
-        body.rollout.is_some() || file.links.values().any(|link| link.check.is_some());
-    let (file, body, is_order) = hub
-        .read(move |db| {
-            // A plan that is refused here is refused below, unless this is a replay.
-            let is_order = may_be_order
-                && policy::confirm(db, &file, &body)
-                    .is_ok_and(|plan| plan.needs_order(body.rollout.as_ref()));
-            Ok((file, body, is_order))
-        })
-        .await?;
-    if is_order {
-        return hub.run(move |hub| operator::apply(hub, &caller, &file, &body)).await.map(Json);
-    }
-    let applied = hub.change_links_with(move |db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("policy.apply", &body),
-            body.reason.as_deref(),
-            |by| policy::apply(db, by, &file, &body),
-        )
+    let read = hub.run(|_| {
+        Ok((policy_file::read(&body.proposal.file)?, ask.once("policy.apply", (), &body)?, body))
     });
-    Ok(Json(applied.await?.0))
+    let (file, ask, body) = read.await?;
+    Ok(Json(ask.run(&hub, move |_, change| policy_file::apply(change, &file, &body)).await?.value))
 }
 
 /// List the revisions, newest first
@@ -79,23 +55,4 @@ pub async fn revision(
     Path(number): Path<u64>,
 ) -> Result<Json<Revision>> {
     hub.read(move |db| db.revision(number)).await.map(Json)
-}
-
-/// End the hold that a disable put on the file's Links, and open those that it still wants
-#[utoipa::path(post, path = "/api/v1/control/links/release", operation_id = "releaseLinks", request_body = DisableLinks, responses((status = 200, body = LinksReleased)))]
-pub async fn release(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Body(body): Body<DisableLinks>,
-) -> Result<Json<LinksReleased>> {
-    let released = hub.change_links_with(move |db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("link.release", &body),
-            body.reason.as_deref(),
-            |by| holds::release(db, by, &body.select),
-        )
-    });
-    released.await.map(|(released, opened)| Json(LinksReleased { released, opened }))
 }

@@ -11,9 +11,9 @@ use smm_model::text::quoted;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::path::{Operation, ParameterIn};
 
+use crate::commands::nodes::lookup;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::nodes;
 
 const NODE_FILTERS: [&str; 3] = ["nodeId", "sourceNodeId", "targetNodeId"];
 
@@ -57,7 +57,7 @@ pub async fn check(
         // A node that was removed still has a history.
         hub.read(move |db| match db.node_was_removed(&node)? {
             true => Ok(()),
-            false => nodes::require_known(db, &node).map(drop),
+            false => lookup::require_known(db, &node).map(drop),
         })
         .await?;
     }

@@ -10,23 +10,25 @@ use smm_api::{
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};
-use crate::access::requests;
+use crate::commands::{Ask, Patience, requests};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::identity::Caller;
+use crate::identity::caller::Caller;
 
 /// Ask for a timed Link from this node; it opens nothing unless a grant approves it
 #[utoipa::path(post, path = "/api/v1/agent/requests", operation_id = "askAccess", request_body = AskAccess, responses((status = 200, body = AccessRequest)))]
 pub async fn ask(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<AskAccess>,
 ) -> Result<Json<AccessRequest>> {
-    let (id, patience) = (body.id, hub.settings.request_patience);
-    let asked = hub.try_change_links(move |db| {
-        Ok(((), requests::ask(db, &caller.proof.check(db)?.own_node()?, &body, patience)?))
-    });
-    asked.await?;
+    let (id, node, ask) = (body.id, caller.own_node()?, ask.because(body.reason.as_deref())?);
+    let ask = ask.waiting(Patience::UntilTried);
+    ask.run(&hub, move |hub, change| {
+        requests::ask(change, &node, &body, hub.settings.request_patience)
+    })
+    .await?;
     current(&hub, id).await.map(Json)
 }
 
@@ -35,14 +37,17 @@ pub async fn ask(
 pub async fn renew(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Body(body): Body<RenewRequests>,
 ) -> Result<Json<Renewed>> {
-    let renewed = hub.write(move |hub, db| {
-        let requests = requests::renew(db, &caller.own_node()?, &body.ids)?;
-        let requests = requests.into_iter().map(|request| addressed(hub, request)).collect();
-        Ok(Renewed { requests, lease_seconds: hub.settings.lease_life.as_secs() })
+    let renewed = ask.run(&hub, move |hub, change| {
+        let requests = requests::renew(change, &caller.own_node()?, &body.ids)?;
+        Ok(requests.into_iter().map(|request| addressed(hub, request.into())).collect())
     });
-    renewed.await.map(Json)
+    Ok(Json(Renewed {
+        requests: renewed.await?.value,
+        lease_seconds: hub.settings.lease_life.as_secs(),
+    }))
 }
 
 /// Give up one of this node's requests; its Link closes unless another holds it
@@ -50,10 +55,11 @@ pub async fn renew(
 pub async fn release(
     Extension(hub): Extension<Hub>,
     Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<Uuid>,
 ) -> Result<Json<AccessRequest>> {
-    hub.try_change_links(move |db| Ok(((), requests::release(db, &caller.own_node()?, id)?)))
-        .await?;
+    let ask = ask.waiting(Patience::UntilTried);
+    ask.run(&hub, move |_, change| requests::release(change, &caller.own_node()?, id)).await?;
     current(&hub, id).await.map(Json)
 }
 
@@ -65,30 +71,27 @@ pub async fn list(
     Query(filter): Query<RequestFilter>,
 ) -> Result<Response> {
     let page = Page::new(filter.limit)?;
-    hub.read(move |db| {
-        page.answer(&uri, db.request_page(&RequestFilter { limit: Some(page.probe()), ..filter })?)
-    })
-    .await
+    let rows =
+        hub.read(move |db| db.request_page(&RequestFilter { limit: Some(page.probe()), ..filter }));
+    page.answer(
+        &uri,
+        rows.await?.into_iter().map(|(cursor, row)| (cursor, AccessRequest::from(row))),
+    )
 }
 
 /// Approve a request, for the time asked or less
 #[utoipa::path(post, path = "/api/v1/control/requests/{id}/approve", operation_id = "approveRequest", params(("id" = Uuid, Path)), request_body = Approve, responses((status = 200, body = RequestChanged)))]
 pub async fn approve(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<Uuid>,
     Body(body): Body<Approve>,
 ) -> Result<Json<RequestChanged>> {
-    let approved = hub.change_links_with(move |db| {
-        caller.once(
-            db,
-            body.idempotency_key,
-            &("request.approve", id, &body),
-            body.reason.as_deref(),
-            |by| requests::approve(db, by, id, body.ttl_seconds),
-        )
-    });
-    let (changed, _) = approved.await?;
+    let ask = ask.once("request.approve", id, &body)?;
+    let changed = ask
+        .run(&hub, move |_, change| requests::approve(change, id, body.ttl_seconds))
+        .await?
+        .value;
     Ok(Json(RequestChanged { request: current(&hub, id).await?, changed }))
 }
 
@@ -96,25 +99,17 @@ pub async fn approve(
 #[utoipa::path(post, path = "/api/v1/control/requests/{id}/deny", operation_id = "denyRequest", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = RequestChanged)))]
 pub async fn deny(
     Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    Extension(ask): Extension<Ask>,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<RequestChanged>> {
-    let denied = hub.write(move |_, db| {
-        let changed = caller.once(
-            db,
-            body.idempotency_key,
-            &("request.deny", id, &body),
-            body.reason.as_deref(),
-            |by| requests::deny(db, by, id),
-        )?;
-        Ok(RequestChanged { request: db.request(id)?, changed })
-    });
-    denied.await.map(Json)
+    let ask = ask.once("request.deny", id, &body)?;
+    let changed = ask.run(&hub, move |_, change| requests::deny(change, id)).await?.value;
+    Ok(Json(RequestChanged { request: current(&hub, id).await?, changed }))
 }
 
 async fn current(hub: &Hub, id: Uuid) -> Result<AccessRequest> {
-    hub.run(move |hub| Ok(addressed(hub, hub.store.read(|db| db.request(id))?))).await
+    hub.run(move |hub| Ok(addressed(hub, hub.store.read(|db| db.request(id))?.into()))).await
 }
 
 /// The hub is no node, so the database does not have its address.

@@ -8,9 +8,10 @@ use smm_api::{PassReport, Status, WhoAmI};
 use smm_model::Time;
 use smm_model::check::Check;
 
+use crate::diagnostics;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::identity::Caller;
+use crate::identity::caller::Caller;
 use crate::reconcile::Work;
 
 /// The OpenAPI document, as JSON.
@@ -39,13 +40,13 @@ pub async fn health() -> Json<Value> {
 /// Summarise the hub, with no call to the helper
 #[utoipa::path(get, path = "/api/v1/control/status", responses((status = 200, body = Status)))]
 pub async fn status(Extension(hub): Extension<Hub>) -> Result<Json<Status>> {
-    hub.status().await.map(Json)
+    hub.run(diagnostics::status::status).await.map(Json)
 }
 
 /// Check the hub, and give the fix for each fault
 #[utoipa::path(get, path = "/api/v1/control/doctor", responses((status = 200, body = [Check])))]
 pub async fn doctor(Extension(hub): Extension<Hub>) -> Result<Json<Vec<Check>>> {
-    crate::doctor::checks(&hub).await.map(Json)
+    diagnostics::doctor::checks(&hub).await.map(Json)
 }
 
 /// Run one pass now; the report says whether it failed

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, LINK};
+use axum::http::Uri;
+use axum::http::header::{CONTENT_LENGTH, LINK};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smm_api::MAX_PAGE;
 use smm_model::text::without_bom;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 pub const MAX_BODY: usize = 256 * 1024;
 /// Up to this, a body costs no more than its connection does.
@@ -60,14 +60,6 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
     }
 }
 
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let status =
-            StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, [(CONTENT_TYPE, "application/problem+json")], Json(self.0)).into_response()
-    }
-}
-
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     let text = std::str::from_utf8(body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
     let mut json = serde_json::Deserializer::from_str(without_bom(text));
@@ -79,7 +71,7 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 async fn read_body(request: Request, limit: usize) -> Result<axum::body::Bytes> {
     let too_large = || {
         let detail = format!("the body broke off, or is over {} KiB", limit / 1024);
-        Error::new(StatusCode::PAYLOAD_TOO_LARGE, "body-too-large", detail)
+        Error::new(Kind::BodyTooLarge, detail)
     };
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -89,9 +81,7 @@ async fn read_body(request: Request, limit: usize) -> Result<axum::body::Bytes> 
     let bytes =
         tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(request.into_body(), limit)).await;
     let too_slow = format!("the body did not arrive in {} s", BODY_TIMEOUT.as_secs());
-    bytes
-        .map_err(|_| Error::new(StatusCode::REQUEST_TIMEOUT, "body-too-slow", too_slow))?
-        .map_err(|_| too_large())
+    bytes.map_err(|_| Error::new(Kind::BodyTooSlow, too_slow))?.map_err(|_| too_large())
 }
 
 /// One page of a list. Fetch [`Self::probe`] rows: the extra one shows whether another page follows.
@@ -117,7 +107,7 @@ impl Page {
         self,
         uri: &Uri,
         cursor: Option<u64>,
-        rows: Vec<T>,
+        rows: impl IntoIterator<Item = T>,
     ) -> Result<Response> {
         self.answer(uri, (1..).zip(rows).skip_while(|(number, _)| Some(*number) <= cursor))
     }

@@ -7,17 +7,21 @@ use smm_model::Time;
 
 use crate::store::{Store, Witness};
 
-/// Gives the restored database the records of the one that it replaces. Says what is lost, if any are.
+/// Gives the restored database the records of the one that it replaces. Says what is lost, if any are,
+/// and whether that one could be read.
 pub fn carry_over(
-    present: Result<Store>,
+    present: &Result<Store>,
     restored: &Store,
     mesh_folder: &Path,
-) -> Result<Option<String>> {
+) -> Result<(Option<String>, bool)> {
     let acknowledged = Witness::read(mesh_folder).map_or(0, |witness| witness.acknowledged());
-    let merged = present
-        .and_then(|present| Ok(present.read(|other| restored.write(|db| db.merge_audit(other)))?));
+    let merged = present.as_ref().map_err(|cause| format!("{cause:#}")).and_then(|present| {
+        present
+            .read(|other| restored.write(|db| db.merge_audit(other)))
+            .map_err(|cause| cause.detail)
+    });
     let first = restored.read(|db| db.newest_record())? + 1;
-    let (lost, last_used) = match merged {
+    let (lost, last_used) = match &merged {
         Ok(()) if acknowledged < first => (None, acknowledged),
         Ok(()) => {
             let lost = format!(
@@ -27,7 +31,7 @@ pub fn carry_over(
         }
         Err(cause) => {
             let lost = format!(
-                "any audit records since the backup are lost: the database that is replaced cannot be read ({cause:#})"
+                "any audit records since the backup are lost: the database that is replaced cannot be read ({cause})"
             );
             // On a new machine nothing says how many there were, but there were fewer than milliseconds.
             let unknown = Time::now().millis().cast_unsigned();
@@ -35,5 +39,5 @@ pub fn carry_over(
         }
     };
     restored.write(|db| db.number_records_after(last_used))?;
-    Ok(lost)
+    Ok((lost, merged.is_ok()))
 }

@@ -8,29 +8,33 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
 use serde_json::json;
-use smm_api::RequestState;
 use smm_daemon::file::{self, Draft};
 use smm_daemon::service;
 use smm_daemon::wireguard::Interface;
 use smm_model::mesh::files;
+use smm_model::text::count;
 
 use super::archive::{self, Unpacked};
-use super::revival::Access;
-use super::{Desk, add_barriers, audit, copy_from_data, copy_roots_files, roots_files};
-use crate::access::requests;
+use super::audit;
+use super::comparison::Openings;
+use super::contents::{add_barriers, copy_from_data, copy_roots_files, roots_files};
+use super::workspace::Workspace;
 use crate::clock::SystemClock;
+use crate::commands::restore::Restore;
+use crate::diagnostics::doctor::UNITS;
+use crate::diagnostics::status::dropped_links;
 use crate::identity::authority;
 use crate::settings::Settings;
-use crate::store::{self, Store};
+use crate::store::{self, Author, Store};
 use crate::{init, serve};
 
 const DAEMONS: [&str; 2] = ["smm-control.service", "smm-firewall.service"];
 const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
 
-pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
+pub fn run(settings: &Settings, path: &Path, revive: bool, yes: bool) -> Result<()> {
     ensure!(Uid::effective().is_root(), "restore must run as root; use sudo");
-    let desk = Desk::open(&settings.backup.folder)?;
-    let unpacked = desk.scratch("unpacked")?;
+    let workspace = Workspace::open(&settings.backup.folder)?;
+    let unpacked = workspace.scratch("unpacked")?;
     let refused = || format!("nothing was restored from {}", path.display());
     let Unpacked { made_at, mesh, store } =
         archive::unpack(path, &unpacked).with_context(refused)?;
@@ -41,43 +45,48 @@ pub fn run(settings: &Settings, path: &Path, yes: bool) -> Result<()> {
         .with_context(refused)?;
 
     println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
-    // Their jobs may be long over, and an operator may have denied or cut them since.
-    store.write(|db| {
-        db.resume_clock_from(made_at)?;
-        let open = db.open_requests(None)?;
-        requests::end_all(db, open, RequestState::Ended, "the hub was restored from a backup")
-    })?;
-    let present = copy_of_present(settings, &desk, "present");
-    // A database that is absent or damaged lets nothing in.
-    let now = present.and_then(|present| Ok(present.read(Access::of)?)).unwrap_or_default();
-    let then = store.read(Access::of)?;
-    list("Restoring it brings back to life", then.beyond(&now));
-    list("It does not hold, so these end", now.beyond(&then));
+    let restore = Restore { made_at, last_record: store.read(|db| db.newest_record())? };
+    let present = copy_of(&settings.data_folder, &workspace, "present").ok();
+    preview(&restore, &copy_of(&unpacked, &workspace, "preview")?, present.as_ref(), revive)?;
     ensure!(yes || is_confirmed()?, "not confirmed; nothing changed");
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
     let finish = || {
-        let present = copy_of_present(settings, &desk, "stopped");
-        let lost = audit::carry_over(present, &store, &settings.mesh_folder)?;
+        let present = copy_of(&settings.data_folder, &workspace, "stopped");
+        let (lost, is_read) = audit::carry_over(&present, &store, &settings.mesh_folder)?;
+        restore.end_what_was_under_way(&store)?;
+        if let (Ok(present), true) = (&present, is_read && !revive) {
+            restore.keep_closed(&store, present)?;
+        }
         store.write(|db| {
-            crate::orders::abort_all(db)?;
             db.begin_new_history()?;
             db.emit("hub.restored", "mesh", &json!({"madeAt": made_at}))?;
-            db.audit(&actor, "hub.restore", "mesh", &json!({"madeAt": made_at, "lost": lost}))
+            db.audit(
+                &Author::named(&actor),
+                "hub.restore",
+                "mesh",
+                json!({"madeAt": made_at, "lost": lost, "revive": revive}),
+            )
         })?;
         lost.inspect(|lost| eprintln!("warning: {lost}"));
-        let ready = desk.scratch("ready")?;
+        if let dropped @ 1.. = store.read(dropped_links)? {
+            let links = count(dropped, "Link");
+            eprintln!(
+                "warning: the policy file has dropped {links}, still open; `smm apply` closes that"
+            );
+        }
+        let ready = workspace.scratch("ready")?;
         store::snapshot(&unpacked, &ready).map(|()| ready.join(store::FILE))
     };
 
     service::stop_units(&DAEMONS)?;
-    let prepared = prepare(settings, &restored, &desk, finish);
+    let prepared = prepare(settings, &restored, &workspace, finish);
     let (locks, database) =
         prepared.with_context(refused).inspect_err(|_| drop(service::start_units(&DAEMONS)))?;
     replace(&restored, &unpacked, database).context(
         "the restore is half done, so the hub is left stopped; mend the cause and run it again",
     )?;
     drop(locks);
-    let started = service::start_units(&init::UNITS);
+    let started = service::start_units(&UNITS);
     println!("Restored. Nodes look for the hub at {}, so that must lead here.", mesh.endpoint);
     if restored.mesh_folder.join(files::DISABLED).exists() {
         println!("The mesh is disabled; `smm-firewall enable` brings it back.");
@@ -99,9 +108,36 @@ fn is_confirmed() -> Result<bool> {
     Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
 }
 
-fn copy_of_present(settings: &Settings, desk: &Desk, name: &str) -> Result<Store> {
-    let copy = desk.scratch(name)?;
-    store::snapshot(&settings.data_folder, &copy)?;
+/// Says what the restore will do, by doing it to a copy.
+fn preview(restore: &Restore, copy: &Store, present: Option<&Store>, revive: bool) -> Result<()> {
+    restore.end_what_was_under_way(copy)?;
+    let then = copy.read(Openings::of)?;
+    // A database that is absent or damaged lets nothing in.
+    let (present, now) = present.and_then(|it| Some((it, it.read(Openings::of).ok()?))).unzip();
+    let knows = |present: &Store| {
+        present.read(|db| db.newest_record()).is_ok_and(|it| it >= restore.last_record)
+    };
+    if !revive && !present.is_some_and(knows) {
+        println!(
+            "This machine cannot tell what has been closed or revoked since, so read the list with care."
+        );
+    }
+    present.filter(|_| !revive).map_or(Ok(()), |present| restore.keep_closed(copy, present))?;
+    let (after, now) = (copy.read(Openings::of)?, now.unwrap_or_default());
+    if !revive {
+        list(
+            "The hub has closed these since, and they stay closed unless you add --revive",
+            then.beyond(&after),
+        );
+    }
+    list("Restoring it brings back to life", after.beyond(&now));
+    list("It does not hold, so these end", now.beyond(&after));
+    Ok(())
+}
+
+fn copy_of(folder: &Path, workspace: &Workspace, name: &str) -> Result<Store> {
+    let copy = workspace.scratch(name)?;
+    store::snapshot(folder, &copy)?;
     Store::open(&copy, Arc::new(SystemClock))
 }
 
@@ -116,7 +152,7 @@ fn list(heading: &str, lines: Vec<String>) {
 fn prepare(
     present: &Settings,
     settings: &Settings,
-    desk: &Desk,
+    workspace: &Workspace,
     finish: impl FnOnce() -> Result<PathBuf>,
 ) -> Result<([File; 2], Draft)> {
     init::make_folders(settings)?;
@@ -128,10 +164,10 @@ fn prepare(
     no_repair.lock()?;
 
     // What cannot be made into a sound archive is kept as it is.
-    if let Ok(archive) = desk.back_up(present, "smm-replaced-") {
+    if let Ok(archive) = workspace.back_up(present, "smm-replaced-") {
         println!("What it replaces is kept in {}; restoring that undoes this.", archive.display());
     } else {
-        keep_files(settings, desk)?;
+        keep_files(settings, workspace)?;
     }
     let mut database = File::open(finish()?)?;
     let draft = file::as_owner_of(data, || {
@@ -145,15 +181,15 @@ fn prepare(
     ))
 }
 
-fn keep_files(settings: &Settings, desk: &Desk) -> Result<()> {
-    let kept = desk.scratch("kept")?;
+fn keep_files(settings: &Settings, workspace: &Workspace) -> Result<()> {
+    let kept = workspace.scratch("kept")?;
     for name in [store::FILE, JOURNALS[0], authority::FILE] {
         copy_from_data(&settings.data_folder, name, &kept)?;
     }
     copy_roots_files(settings, &kept)?;
     if fs::read_dir(&kept)?.next().is_some() {
-        let place = desk.fresh_name("replaced-", "");
-        fs::rename(kept, &place).and_then(|()| desk.lock.sync_all())?;
+        let place = workspace.fresh_name("replaced-", "");
+        fs::rename(kept, &place).and_then(|()| workspace.lock.sync_all())?;
         println!("The files that it replaces are kept in {}.", place.display());
     }
     Ok(())

@@ -15,12 +15,15 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::seats::Seats;
-use super::{ACCEPT_PAUSE, Connection, HEAD_TIMEOUT, serve, tls};
-use crate::console::{self, ConsoleSettings};
+use super::connection_limits::ConnectionLimit;
+use super::http::{ACCEPT_PAUSE, HEAD_TIMEOUT, serve};
+use super::tls;
+use crate::api::Connection;
+use crate::api::browser;
 use crate::hub::Hub;
-use crate::identity::Proof;
-use crate::store::lock;
+use crate::identity::caller::Proof;
+use crate::lock::lock;
+use crate::settings::ConsoleSettings;
 
 const CONNECTIONS: usize = 128;
 const RETRY: Duration = Duration::from_secs(5);
@@ -30,23 +33,22 @@ type Door = (TcpListener, Option<TlsAcceptor>);
 /// Returns after the first try, so that `smm console` never has to guess.
 pub async fn start(hub: Hub, api: Router) {
     let Some(settings) = hub.settings.console.clone() else { return };
-    let mut trouble = FailureLog::default();
-    let mut door = attempt(&hub, &settings, &mut trouble).await;
-    tokio::spawn(console::watch(hub.clone()));
+    let mut failures = FailureLog::default();
+    let mut door = attempt(&hub, &settings, &mut failures).await;
     tokio::spawn(async move {
         loop {
             if let Some(door) = door {
-                return accept(door, console::router(hub, settings, api)).await;
+                return accept(door, browser::router(hub, settings, api)).await;
             }
             sleep(RETRY).await;
-            door = attempt(&hub, &settings, &mut trouble).await;
+            door = attempt(&hub, &settings, &mut failures).await;
         }
     });
 }
 
-async fn attempt(hub: &Hub, settings: &ConsoleSettings, trouble: &mut FailureLog) -> Option<Door> {
-    let door = trouble.note("serve the console", open(settings).await);
-    *lock(&hub.console.trouble) = trouble.current().map(Into::into);
+async fn attempt(hub: &Hub, settings: &ConsoleSettings, failures: &mut FailureLog) -> Option<Door> {
+    let door = failures.note("serve the console", open(settings).await);
+    *lock(&hub.console_failure) = failures.current().map(Into::into);
     door
 }
 
@@ -57,7 +59,7 @@ async fn open(ConsoleSettings { address, tls, .. }: &ConsoleSettings) -> Result<
 }
 
 async fn accept((listener, acceptor): Door, router: Router) {
-    let seats = Seats::new(CONNECTIONS, CONNECTIONS);
+    let limit = ConnectionLimit::new(CONNECTIONS, CONNECTIONS);
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
             sleep(ACCEPT_PAUSE).await;
@@ -76,8 +78,8 @@ async fn accept((listener, acceptor): Door, router: Router) {
             }
             Some(())
         };
-        let mut seat = seats.take(origin);
-        tokio::spawn(async move { seat.during(Box::pin(visit)).await });
+        let mut slot = limit.take(origin);
+        tokio::spawn(async move { slot.during(Box::pin(visit)).await });
     }
 }
 

@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use axum::Router;
 use tokio::net::TcpListener;
 
-use super::seats::Seats;
-use super::{ACCEPT_PAUSE, Connection, serve};
-use crate::identity::Proof;
+use super::connection_limits::ConnectionLimit;
+use super::http::{ACCEPT_PAUSE, serve};
+use crate::api::Connection;
+use crate::identity::caller::Proof;
 
 /// Each may hold one answer in memory.
 const CONNECTIONS: usize = 8;
@@ -19,15 +20,15 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 pub async fn server(listener: TcpListener, router: Router) {
-    let seats = Seats::new(CONNECTIONS, CONNECTIONS);
+    let limit = ConnectionLimit::new(CONNECTIONS, CONNECTIONS);
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
         let connection = Connection { proof: Proof::None, origin: Some(peer.ip()), urgent: false };
-        let (mut seat, serving) =
-            (seats.take(peer.ip()), serve(stream, router.clone(), connection));
-        tokio::spawn(async move { seat.during(serving).await });
+        let (mut slot, serving) =
+            (limit.take(peer.ip()), serve(stream, router.clone(), connection));
+        tokio::spawn(async move { slot.during(serving).await });
     }
 }

@@ -1,19 +1,18 @@
 //! The Unix socket, where the caller's user is the actor.
 
-use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use nix::unistd::{Group, Uid, User, getgrouplist};
+use nix::unistd::Group;
 use tokio::net::UnixListener;
 
-use super::{ACCEPT_PAUSE, Connection, serve};
-use crate::identity::Proof;
-
-const ADMIN_GROUP: &str = "smm-admin";
+use super::http::{ACCEPT_PAUSE, serve};
+use crate::api::Connection;
+use crate::identity::caller::Proof;
+use crate::identity::local_users::{ADMIN_GROUP, name_of};
 
 /// The socket's permissions are its access control: the service's user, root, and `smm-admin`.
 pub fn bind(path: &Path) -> Result<UnixListener> {
@@ -36,25 +35,6 @@ pub fn bind(path: &Path) -> Result<UnixListener> {
         Ok(listener)
     };
     bind().with_context(|| format!("cannot listen on {}", path.display()))
-}
-
-/// Root and the service's own user need no group to reach the socket.
-pub fn is_owner(user: &str) -> bool {
-    [Uid::from_raw(0), Uid::effective()].into_iter().any(|uid| name_of(uid) == user)
-}
-
-fn name_of(uid: Uid) -> String {
-    User::from_uid(uid).ok().flatten().map_or(format!("uid={uid}"), |user| user.name)
-}
-
-/// Whether the system's databases have this user in the group now.
-pub fn is_admin(user: &str) -> bool {
-    let (Ok(Some(group)), Ok(Some(user))) = (Group::from_name(ADMIN_GROUP), User::from_name(user))
-    else {
-        return false;
-    };
-    let groups = CString::new(user.name).ok().and_then(|name| getgrouplist(&name, user.gid).ok());
-    groups.is_some_and(|groups| groups.contains(&group.gid))
 }
 
 pub async fn server(listener: UnixListener, router: Router) {

@@ -30,13 +30,15 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 use uuid::Uuid;
 
-use super::seats::{Seat, Seats};
-use super::{ACCEPT_PAUSE, Connection, HEAD_TIMEOUT, names, serve};
+use super::connection_limits::{ConnectionLimit, Slot};
+use super::http::{ACCEPT_PAUSE, HEAD_TIMEOUT, serve};
+use super::names;
+use crate::api::Connection;
 use crate::hub::Hub;
-use crate::identity::Proof;
 use crate::identity::authority::Presented;
+use crate::identity::caller::Proof;
+use crate::lock::lock;
 use crate::settings::Settings;
-use crate::store::lock;
 
 /// Connections with no identity, handshakes included: room for 1,000 agents that arrive at once,
 /// each with a report and a long poll.
@@ -51,9 +53,9 @@ struct Gate {
     router: Router,
     config: Arc<ServerConfig>,
     agents_thread: Handle,
-    strangers: Arc<Seats<IpAddr>>,
-    nodes: Arc<Seats<Uuid>>,
-    operators: Arc<Seats<Uuid>>,
+    strangers: Arc<ConnectionLimit<IpAddr>>,
+    nodes: Arc<ConnectionLimit<Uuid>>,
+    operators: Arc<ConnectionLimit<Uuid>>,
 }
 
 pub fn bind(settings: &Settings) -> Result<TcpListener> {
@@ -96,9 +98,9 @@ pub fn server(
         agents_thread,
         hub,
         router,
-        strangers: Seats::new(STRANGERS, STRANGERS),
-        nodes: Seats::new(PER_NODE, usize::MAX),
-        operators: Seats::new(PER_OPERATOR, usize::MAX),
+        strangers: ConnectionLimit::new(STRANGERS, STRANGERS),
+        nodes: ConnectionLimit::new(PER_NODE, usize::MAX),
+        operators: ConnectionLimit::new(PER_OPERATOR, usize::MAX),
     });
     Ok(async move {
         loop {
@@ -115,9 +117,9 @@ pub fn server(
 impl Gate {
     /// Reading a hello costs little beside the handshake that follows.
     async fn choose_thread(self: Arc<Self>, stream: TcpStream, origin: IpAddr) -> Option<()> {
-        let (mut seat, deadline) = (self.strangers.take(origin), Instant::now() + HEAD_TIMEOUT);
+        let (mut slot, deadline) = (self.strangers.take(origin), Instant::now() + HEAD_TIMEOUT);
         let hello = timeout_at(deadline, LazyConfigAcceptor::new(Acceptor::default(), stream));
-        let StartHandshake { accepted, io, .. } = seat.during(Box::pin(hello)).await?.ok()?.ok()?;
+        let StartHandshake { accepted, io, .. } = slot.during(Box::pin(hello)).await?.ok()?.ok()?;
         let offered = accepted.client_hello().alpn();
         let thread = match offered.into_iter().flatten().any(|name| name == OPERATOR_ALPN) {
             true => Handle::current(),
@@ -127,7 +129,7 @@ impl Gate {
         let _within = thread.enter();
         let stream = TcpStream::from_std(io.into_std().ok()?).ok()?;
         let hello = Box::new(StartHandshake::from_parts(accepted, stream));
-        thread.spawn(self.admit(hello, origin, seat, deadline));
+        thread.spawn(self.admit(hello, origin, slot, deadline));
         Some(())
     }
 
@@ -135,19 +137,19 @@ impl Gate {
         self: Arc<Self>,
         hello: Box<StartHandshake<TcpStream>>,
         origin: IpAddr,
-        mut seat: Seat<IpAddr>,
+        mut slot: Slot<IpAddr>,
         deadline: Instant,
     ) -> Option<()> {
-        // `into_stream` already signs, so it too waits until the seat is seen to be held.
+        // `into_stream` already signs, so it too waits until the slot is seen to be held.
         let handshake = async { hello.into_stream(self.config.clone()).await };
         let handshake = Box::pin(timeout_at(deadline, handshake));
-        let stream = Box::new(seat.during(handshake).await?.ok()?.ok()?);
+        let stream = Box::new(slot.during(handshake).await?.ok()?.ok()?);
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let presented = certificate.and_then(|certificate| Presented::read(certificate));
         let mut role = None;
         if let Some(Presented { enrolment, is_agent, .. }) = presented {
             let hub = if is_agent { self.hub.in_background() } else { self.hub.clone() };
-            let identity = seat.during(hub.read(move |db| db.enrolled(enrolment))).await?;
+            let identity = slot.during(hub.read(move |db| db.enrolled(enrolment))).await?;
             role = identity.ok().flatten().map(|identity| (identity.rights.role, enrolment));
         }
         let proof = presented.map_or(Proof::None, Proof::Certificate);
@@ -157,10 +159,10 @@ impl Gate {
             self.router.clone(),
             Connection { proof, origin: Some(origin), urgent },
         ));
-        let Some((_, enrolment)) = role else { return seat.during(serving).await };
-        drop(seat);
-        let seats = if urgent { &self.operators } else { &self.nodes };
-        seats.take(enrolment).during(serving).await
+        let Some((_, enrolment)) = role else { return slot.during(serving).await };
+        drop(slot);
+        let limit = if urgent { &self.operators } else { &self.nodes };
+        limit.take(enrolment).during(serving).await
     }
 }
 

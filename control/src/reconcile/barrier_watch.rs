@@ -4,7 +4,8 @@ use smm_daemon::barriers;
 use smm_model::barrier::{Barriers, RootBlock};
 use uuid::Uuid;
 
-use super::{Cuts, MeshFolder};
+use super::cuts::Cuts;
+use super::folder::MeshFolder;
 use crate::error::Result;
 use crate::store::Store;
 

@@ -1,33 +1,40 @@
-//! The one converge: plan, one `link-apply`, judge, record.
+//! The one converge: evaluate, plan, one `link-apply`, judge, record.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use smm_model::access::{Block, BlockKind, Rules, evaluate};
 use smm_model::barrier::{Barriers, Cut, RootBlock};
 use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
-use smm_model::reconcile::{Judgement, Plan, Policy, Scope, judge, plan};
-use smm_model::{ActualState, LinkKey, NodeId};
+use smm_model::reconcile::{
+    Judgement, KernelPlan, LinkRecord, MeshNode, Scope, Step, Verdict, judge, plan,
+};
+use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
 
-use super::record::record;
-use super::{Cuts, Helper, HelperError, MeshFolder};
+use super::cuts::Cuts;
+use super::folder::MeshFolder;
+use super::helper::{Helper, HelperError};
+use super::record::{ACTOR, record};
 use crate::error::{Error, Result};
-use crate::store::{Db, Store};
+use crate::link_records;
+use crate::store::{Author, Db, LinkRow, Store};
 
-pub struct Converge<'a, H> {
-    pub store: &'a Store,
-    pub folder: &'a MeshFolder,
-    pub cuts: &'a Cuts,
+pub struct Converger<H> {
+    pub store: Arc<Store>,
+    pub folder: MeshFolder,
+    pub cuts: Arc<Cuts>,
     pub network: Network,
     pub certificate_grace: Duration,
-    /// The policies whose repair has failed. After a restart their connections are ended instead.
-    pub failed_repairs: &'a mut BTreeSet<Uuid>,
-    pub helper: &'a mut H,
+    /// The records whose repair has failed. After a restart their connections are ended instead.
+    pub failed_repairs: BTreeSet<Uuid>,
+    pub helper: H,
 }
 
 pub struct Converged {
-    pub plan: Plan,
+    pub plan: KernelPlan,
     pub judgement: Judgement,
     /// How the helper call went; `None` if none was needed.
     pub call: Option<std::result::Result<(), HelperError>>,
@@ -37,42 +44,55 @@ pub struct Converged {
     pub blocks: Vec<RootBlock>,
 }
 
-impl<H: Helper> Converge<'_, H> {
+/// What the database says at one moment.
+struct Stored {
+    nodes: Vec<MeshNode>,
+    rules: Rules,
+    records: Vec<LinkRecord>,
+    /// The Links whose records no longer follow from the rules, as after an upgrade.
+    stale: BTreeSet<LinkKey>,
+    booted_at: Time,
+}
+
+impl<H: Helper> Converger<H> {
     /// Of these keys, and with a listing of every other too.
     pub fn run(
-        self,
+        &mut self,
         keys: &BTreeSet<LinkKey>,
         mut listing: Option<Listing>,
         resend: &BTreeSet<NodeId>,
     ) -> Result<Converged> {
         // In this order: a cut reaches the list, then the file, then the database.
-        let (on_disk, listed) = (self.folder.barriers(), self.cuts.all());
-        let (nodes, mut policies, recorded, booted_at) = self.store.read(|db| {
-            let mut recorded = BTreeSet::new();
-            for (cut, _) in &listed {
-                recorded.extend(db.has_done(cut.id)?.then_some(cut.id));
-            }
-            Ok((
-                db.mesh_nodes(self.certificate_grace)?,
-                policies(db, keys, listing.as_ref())?,
-                recorded,
-                db.booted_at(),
-            ))
-        })?;
-        recorded.iter().for_each(|id| self.cuts.remove(*id));
+        let on_disk = self.folder.barriers();
+        let mut stored = self.read(keys, listing.as_ref())?;
+        let refresh =
+            |db: &Db<'_>| link_records::update(db, &Author::named(ACTOR), &stored.stale).map(drop);
+        if !stored.stale.is_empty() && self.store.write(refresh).is_ok() {
+            stored = self.read(keys, listing.as_ref())?;
+        }
+        let Stored { nodes, mut rules, mut records, booted_at, .. } = stored;
         let now = || booted_at + self.store.clock().read().uptime;
         let standing = || -> Vec<Cut> { self.cuts.all().into_iter().map(|(cut, _)| cut).collect() };
-        let barriers = Barriers { blocks: on_disk.blocks, cuts: standing() };
+        let (mut blocks, cuts) = (on_disk.blocks, standing());
+        let cut = cuts
+            .iter()
+            .flat_map(|cut| cut.scope.paths())
+            .map(|it| Block::new(BlockKind::Cut, it, "", "", now()));
+        rules.add_blocks(blocks.iter().map(Block::from).chain(cut));
 
         listing.iter_mut().for_each(|listing| listing.move_to_clock(booted_at));
-        for policy in &mut policies {
-            policy.awaits_repair = self.failed_repairs.remove(&policy.id);
+        for record in &mut records {
+            record.awaits_repair = self.failed_repairs.remove(&record.id);
         }
         let scope = listing.as_ref().map_or(Scope::Unlisted, Scope::Listed);
-        let file = self.folder.nodes(self.network);
-        let mut plan = plan(&nodes, &file, resend, policies, &barriers, scope, now());
-        let is_over = |id: &Uuid| !barriers.cuts.iter().any(|cut| cut.id == *id);
-        let over = on_disk.cuts.iter().map(|cut| cut.id).filter(is_over);
+        let mut plan =
+            plan(&nodes, &self.folder.nodes(self.network), resend, records, &rules, scope, now());
+        drop(rules);
+        let over = on_disk
+            .cuts
+            .iter()
+            .map(|cut| cut.id)
+            .filter(|id| !cuts.iter().any(|cut| cut.id == *id));
         plan.changes.extend(over.map(|id| Change::ForgetCut { id }));
 
         let request = || Apply {
@@ -83,34 +103,84 @@ impl<H: Helper> Converge<'_, H> {
         let answer = plan.needs_helper().then(|| self.helper.apply(&request()));
         let call = answer.as_ref().map(|answer| answer.as_ref().map(drop).map_err(Clone::clone));
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
-        let mut blocks = barriers.blocks;
         let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
         let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, now());
 
-        let failed = plan.steps.iter().zip(&judgement.verdicts);
-        let failed = failed.filter(|(_, verdict)| verdict.state == ActualState::Failed);
-        let repairs = failed.filter_map(|(step, _)| step.policy.as_ref());
-        let repairs = repairs.filter(|policy| policy.connections() == Connections::Keep);
-        self.failed_repairs.extend(repairs.map(|policy| policy.id));
-
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
-        let unrecorded = if aborted { None } else { record(self.store, &plan, &judgement).err() };
+        let unrecorded = if aborted { None } else { record(&self.store, &plan, &judgement).err() };
         blocks.extend(barriers.blocks);
-        Ok(Converged { plan, judgement, call, unrecorded, blocks })
+        let converged = Converged { plan, judgement, call, unrecorded, blocks };
+        let failed =
+            converged.verdicts().filter(|(_, verdict)| verdict.state == ActualState::Failed);
+        let repairs = failed.filter_map(|(step, _)| step.record.as_ref());
+        self.failed_repairs
+            .extend(repairs.filter(|it| it.connections() == Connections::Keep).map(|it| it.id));
+        Ok(converged)
+    }
+
+    /// Also forgets the cuts that the database now has.
+    fn read(&self, keys: &BTreeSet<LinkKey>, listing: Option<&Listing>) -> Result<Stored> {
+        let (cuts, mut recorded) = (self.cuts.all(), Vec::new());
+        let stored = self.store.read(|db| {
+            for (cut, _) in &cuts {
+                recorded.extend(db.has_done(cut.id)?.then_some(cut.id));
+            }
+            Stored::read(db, keys, listing, self.certificate_grace)
+        })?;
+        recorded.into_iter().for_each(|id| _ = self.cuts.remove(id));
+        Ok(stored)
     }
 }
 
-fn policies(
-    db: &Db<'_>,
-    keys: &BTreeSet<LinkKey>,
-    listing: Option<&Listing>,
-) -> Result<Vec<Policy>> {
-    let mut policies = if listing.is_some() { db.open_policies()? } else { Vec::new() };
-    let known: BTreeSet<&LinkKey> = policies.iter().map(|policy| &policy.key).collect();
-    let listed = listing.iter().flat_map(|listing| &listing.links).map(|fact| &fact.key);
-    let rest: BTreeSet<&LinkKey> = listed.chain(keys).filter(|key| !known.contains(key)).collect();
-    for key in rest {
-        policies.extend(db.effective_policy(key)?);
+impl Converged {
+    pub fn verdicts(&self) -> impl Iterator<Item = (&Step, &Verdict)> {
+        self.plan.steps.iter().zip(&self.judgement.verdicts)
     }
-    Ok(policies)
+}
+
+impl Stored {
+    fn read(
+        db: &Db<'_>,
+        keys: &BTreeSet<LinkKey>,
+        listing: Option<&Listing>,
+        grace: Duration,
+    ) -> Result<Self> {
+        let mut rules = if listing.is_some() { db.all_rules()? } else { db.rules(keys)? };
+        let (mut unread, mut stale) = (rules.links(), BTreeSet::new());
+        unread.extend(
+            listing.iter().flat_map(|it| &it.links).map(|fact| &fact.key).chain(keys).cloned(),
+        );
+        let mut examine = |key: &LinkKey, row: Option<&LinkRow>| {
+            stale.extend(
+                link_records::is_stale(row, &evaluate(&rules, key, db.now), db.now)
+                    .then(|| key.clone()),
+            );
+            row.map(|&LinkRow { id, version, desired, actual, follows_unconfirmed, .. }| {
+                LinkRecord {
+                    id,
+                    key: key.clone(),
+                    version,
+                    desired,
+                    actual,
+                    follows_unconfirmed,
+                    awaits_repair: false,
+                }
+            })
+        };
+        let mut records = Vec::new();
+        if listing.is_some() {
+            records.extend(
+                db.open_links_as(|row| examine(&row.key, Some(&row)))?.into_iter().flatten(),
+            );
+            records.iter().for_each(|record| _ = unread.remove(&record.key));
+        }
+        for key in &unread {
+            records.extend(examine(key, db.effective_link(key)?.as_ref()));
+        }
+        // A node that has lapsed is as one that has yet to join.
+        for node in db.lapsed_nodes(grace)? {
+            rules.nodes.entry(node).and_modify(|has_joined| *has_joined = false);
+        }
+        Ok(Self { nodes: db.mesh_nodes(grace)?, rules, records, stale, booted_at: db.booted_at() })
+    }
 }

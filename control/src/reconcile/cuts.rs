@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use smm_model::barrier::Cut;
 use uuid::Uuid;
 
-use crate::store::lock;
+use crate::lock::lock;
 
 #[derive(Default)]
 pub struct Cuts(Mutex<Vec<(Cut, Stage)>>);
@@ -52,7 +52,17 @@ impl Cuts {
         }
     }
 
-    pub fn remove(&self, id: Uuid) {
-        lock(&self.0).retain(|(cut, _)| cut.id != id);
+    /// Those that the database has refused, and whether each is confirmed.
+    pub fn waiting(&self) -> Vec<(Cut, bool)> {
+        let waiting = |(cut, stage): &(Cut, Stage)| match stage {
+            Stage::Waiting { is_confirmed } => Some((cut.clone(), *is_confirmed)),
+            Stage::UnderWay => None,
+        };
+        lock(&self.0).iter().filter_map(waiting).collect()
+    }
+
+    /// True if it stood.
+    pub fn remove(&self, id: Uuid) -> bool {
+        lock(&self.0).extract_if(.., |(cut, _)| cut.id == id).count() > 0
     }
 }

@@ -1,6 +1,5 @@
 //! Calls `smm-policy-helper`, and judges it by exit code and stdout alone.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -8,8 +7,11 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
+use smm_model::LinkKey;
+use smm_model::barrier::Cut;
 use smm_model::helper::{
     Applied, Apply, CutDone, CutNow, EXIT_FIREWALL_UNAVAILABLE, FIREWALL_UNAVAILABLE, Listing,
+    Version,
 };
 use smm_model::text::{printable, quoted};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -17,7 +19,7 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
-use crate::monitor::counters;
+use crate::counters;
 use crate::settings::Settings;
 
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -31,10 +33,12 @@ pub trait Helper {
     fn consume_marker(&mut self, generation: Uuid) -> Result<(), HelperError>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HelperError {
+    #[error("{FIREWALL_UNAVAILABLE}")]
     FirewallUnavailable,
     /// What the kernel holds is unknown.
+    #[error("{0}")]
     Failed(String),
 }
 
@@ -61,7 +65,8 @@ impl HelperProcess {
     }
 
     /// From any task: it waits for no other call.
-    pub async fn cut(&self, request: &CutNow) -> Result<CutDone, HelperError> {
+    pub async fn cut(&self, cut: &Cut, known: Vec<LinkKey>) -> Result<CutDone, HelperError> {
+        let request = &CutNow { version: Version, cut: cut.clone(), known };
         let input = serde_json::to_vec(request).map_err(|error| failed(error.to_string()))?;
         parse("link-cut", &self.stdout(&["link-cut"], &input).await?)
     }
@@ -140,15 +145,6 @@ impl Helper for HelperProcess {
             "complete" => Ok(()),
             other => Err(failed(format!("reconcile-complete answered {}", quoted(other)))),
         }
-    }
-}
-
-impl fmt::Display for HelperError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::FirewallUnavailable => FIREWALL_UNAVAILABLE,
-            Self::Failed(cause) => cause,
-        })
     }
 }
 

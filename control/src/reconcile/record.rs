@@ -1,16 +1,16 @@
 //! Stores how a converge went: states, events, the audit of orphans, and the pass's report.
 
 use serde_json::json;
-use smm_api::{Link, PassReport};
-use smm_model::reconcile::{Judgement, Plan, Step, Verdict};
+use smm_api::PassReport;
+use smm_model::reconcile::{Judgement, KernelPlan, Step, Verdict};
 use smm_model::{ActualState, Time};
 
+use crate::counters;
 use crate::error::Result;
-use crate::links::describe;
-use crate::monitor::counters;
-use crate::store::{Db, Store};
+use crate::link_records;
+use crate::store::{Author, Db, Store, describe};
 
-const ACTOR: &str = "reconciler";
+pub const ACTOR: &str = "reconciler";
 /// Verdicts per transaction, so that a disable never waits long for the writer.
 const BATCH: usize = 500;
 
@@ -18,7 +18,7 @@ const BATCH: usize = 500;
 type Emitted = Option<&'static str>;
 
 /// Writes nothing if there is nothing new.
-pub fn record(store: &Store, plan: &Plan, judgement: &Judgement) -> Result<()> {
+pub fn record(store: &Store, plan: &KernelPlan, judgement: &Judgement) -> Result<()> {
     let news: Vec<(&Step, &Verdict)> = plan
         .steps
         .iter()
@@ -40,7 +40,7 @@ pub fn record(store: &Store, plan: &Plan, judgement: &Judgement) -> Result<()> {
     Ok(())
 }
 
-pub fn report(plan: &Plan, judgement: &Judgement, started_at: Time) -> PassReport {
+pub fn report(plan: &KernelPlan, judgement: &Judgement, started_at: Time) -> PassReport {
     let mut report = PassReport::empty(started_at);
     for (step, verdict) in plan.steps.iter().zip(&judgement.verdicts) {
         match verdict.state {
@@ -62,28 +62,36 @@ pub fn report(plan: &Plan, judgement: &Judgement, started_at: Time) -> PassRepor
 
 fn is_news(step: &Step, verdict: &Verdict) -> bool {
     verdict.changed
-        || step.policy.as_ref().is_some_and(|policy| {
-            verdict.expired || verdict.error.is_some() || policy.actual != verdict.state
+        || step.record.as_ref().is_some_and(|record| {
+            verdict.expired || verdict.error.is_some() || record.actual != verdict.state
         })
 }
 
 fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
-    let Some(policy) = &step.policy else {
+    let Some(planned) = &step.record else {
         return if verdict.error.is_none() { orphan_removed(db, step) } else { Ok(None) };
     };
-    let planned = |link: &Link| link.id == policy.id && link.version == policy.version;
-    let Some(before) = db.effective_link(&step.key)?.filter(planned) else { return Ok(None) };
-    if verdict.replaced_bytes > 0 {
-        db.carry_bytes(policy.id, verdict.replaced_bytes)?;
-    }
+    let current = db
+        .effective_link(&step.key)?
+        .filter(|it| (it.id, it.version) == (planned.id, planned.version));
+    let Some(mut link) = current else { return Ok(None) };
+    let moved = verdict.expired || link.actual != verdict.state;
+    let was_open = matches!(link.actual, ActualState::Active | ActualState::Failed);
+    let has_expired = link.disabled_by.is_none();
     if verdict.expired {
-        db.end_policy(policy.id, None)?;
+        link = link_records::ended(link, None, db.now);
     }
-    let moved = verdict.expired || before.actual_state != verdict.state;
-    if moved || before.last_error != verdict.error {
-        db.set_actual(policy, verdict.state, verdict.error.as_deref())?;
+    if moved || link.last_error != verdict.error {
+        (link.actual, link.last_error, link.updated_at) =
+            (verdict.state, verdict.error.clone(), db.now);
     }
-    let was_open = matches!(before.actual_state, ActualState::Active | ActualState::Failed);
+    link.earlier_bytes += verdict.replaced_bytes;
+    db.put_link(&link)?;
+    if link.actual == ActualState::Disabled
+        || (link.actual == ActualState::Active && planned.follows_unconfirmed)
+    {
+        db.confirm_older_links(&step.key)?;
+    }
     let kind = match verdict.state {
         ActualState::Active if was_open && verdict.changed => "link.reapplied",
         _ if !moved && verdict.changed && verdict.error.is_none() => {
@@ -91,7 +99,7 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
         }
         _ if !moved => return Ok(None),
         ActualState::Active => "link.active",
-        ActualState::Disabled if before.disabled_by.is_none() => "link.expired",
+        ActualState::Disabled if has_expired => "link.expired",
         ActualState::Disabled => "link.disabled",
         ActualState::PendingActivation => "link.pending-activation",
         ActualState::Suspended => "link.suspended",
@@ -103,18 +111,18 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
     };
     let mut payload = describe(&step.key);
     if let Some(error) = &verdict.error {
-        tracing::info!(link = %policy.id, error, "{} is {}", step.key, verdict.state);
+        tracing::info!(link = %link.id, error, "{} is {}", step.key, verdict.state);
         payload["error"] = json!(error);
     }
-    db.emit(kind, policy.id, &payload).map(|()| Some(kind))
+    db.emit(kind, link.id, &payload).map(|()| Some(kind))
 }
 
 fn orphan_removed(db: &Db<'_>, step: &Step) -> Result<Emitted> {
     let kind = "link.orphan-removed";
     db.emit(kind, subject(step), &describe(&step.key))?;
-    db.audit(ACTOR, kind, subject(step), &describe(&step.key)).map(|()| Some(kind))
+    db.audit(&Author::named(ACTOR), kind, subject(step), describe(&step.key)).map(|()| Some(kind))
 }
 
 fn subject(step: &Step) -> String {
-    step.policy.as_ref().map_or_else(|| step.key.comment(), |policy| policy.id.to_string())
+    step.record.as_ref().map_or_else(|| step.key.comment(), |record| record.id.to_string())
 }

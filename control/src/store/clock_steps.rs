@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 use smm_model::Time;
 
-use super::Db;
+use super::database::Db;
 use crate::clock::Reading;
 use crate::error::Result;
 
@@ -22,6 +22,17 @@ const JITTER: Duration = Duration::from_millis(10);
 const REBOOT_JITTER: Duration = Duration::from_secs(2);
 /// How old the stored reading may get while a Link has a deadline. A reboot is judged by it.
 const LIFE: Duration = Duration::from_secs(30);
+
+/// Each table and column of them, and the rows in which they still count.
+const DEADLINES: [(&str, &str, &str); 7] = [
+    ("permits", "ends_at", "true"),
+    ("blocks", "drains_until", "true"),
+    ("links", "expires_at", "desired = 'Active'"),
+    ("links", "drains_until", "desired = 'Active'"),
+    ("requests", "ends_at", "open"),
+    ("requests", "renewed_at", "open"),
+    ("codes", "expires_at", "used_at IS NULL"),
+];
 
 impl Db<'_> {
     /// The machine's boot, on the clock of [`Self::now`].
@@ -55,17 +66,7 @@ impl Db<'_> {
         let step = self.step_back()?;
         if !step.is_zero() {
             let millis = i64::try_from(step.as_millis()).unwrap_or(i64::MAX);
-            for sql in [
-                "UPDATE policies SET expires_at = expires_at - ?1, drains_until = drains_until - ?1
-                 WHERE desired = 'Active' AND coalesce(expires_at, drains_until) IS NOT NULL",
-                "UPDATE requests SET ends_at = ends_at - ?1, renewed_at = renewed_at - ?1 WHERE open",
-                "UPDATE codes SET expires_at = expires_at - ?1 WHERE used_at IS NULL",
-                "UPDATE order_adoptions SET link = json_set(link, '$.expiresAt',
-                     strftime('%FT%H:%M:%fZ', link ->> 'expiresAt', format('%f seconds', -?1 / 1000.0)))
-                 WHERE link ->> 'expiresAt' IS NOT NULL",
-            ] {
-                self.run(sql, [millis])?;
-            }
+            self.move_deadlines("@ - ?1", millis)?;
             self.report_step(step, false)?;
         }
         self.store_reading(self.reading)
@@ -87,19 +88,20 @@ impl Db<'_> {
         if !has_rebooted || step <= REBOOT_JITTER {
             return Ok(());
         }
-        for sql in [
-            "UPDATE policies SET expires_at = min(expires_at, ?1), drains_until = min(drains_until, ?1)
-             WHERE desired = 'Active' AND coalesce(expires_at, drains_until) IS NOT NULL",
-            "UPDATE requests SET ends_at = min(ends_at, ?1) WHERE open",
-            "UPDATE codes SET expires_at = min(expires_at, ?1) WHERE used_at IS NULL",
-            "UPDATE order_adoptions SET link = json_set(link, '$.expiresAt',
-                 strftime('%FT%TZ', ?1 / 1000, 'unixepoch'))
-             WHERE link ->> 'expiresAt' IS NOT NULL",
-        ] {
-            self.run(sql, [self.now.millis()])?;
-        }
+        self.move_deadlines("min(@, ?1)", self.now.millis())?;
         self.report_step(step, true)?;
         self.store_reading(self.reading)
+    }
+
+    /// `@` in the formula stands for the deadline.
+    fn move_deadlines(&self, formula: &str, value: i64) -> Result<()> {
+        DEADLINES.iter().try_for_each(|(table, column, rows)| {
+            let moved = formula.replace('@', column);
+            let sql = format!(
+                "UPDATE {table} SET {column} = {moved} WHERE {rows} AND {column} IS NOT NULL"
+            );
+            self.run(&sql, [value]).map(drop)
+        })
     }
 
     /// How far the wall clock is behind the least time that it can be.

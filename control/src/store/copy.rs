@@ -1,14 +1,41 @@
 //! Copies of the database, for backups.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use rusqlite::backup::{Backup, StepResult};
 use smm_daemon::file;
+use smm_model::{LinkKey, Time};
 
+use super::control_db::FILE;
+use super::database::Db;
 use super::journal::EVENT_FLOOR;
-use super::{Db, FILE, schema};
+use super::row::Columns;
+use super::schema;
 use crate::error::{Error, Result};
+
+/// What the audit shows to have been closed, shortened or revoked since some moment.
+pub struct Closings {
+    subjects: BTreeSet<String>,
+    links: BTreeSet<LinkKey>,
+    /// Some records since then are no longer kept, so anything may have been.
+    has_gap: bool,
+}
+
+impl Closings {
+    pub fn name(&self, subject: impl ToString) -> bool {
+        self.subjects.contains(&subject.to_string())
+    }
+
+    pub fn may_name(&self, subject: impl ToString) -> bool {
+        self.has_gap || self.name(subject)
+    }
+
+    pub fn may_name_link(&self, key: &LinkKey) -> bool {
+        self.has_gap || self.links.contains(key)
+    }
+}
 
 /// Copies one moment's database into another folder, and delays no writer.
 pub fn snapshot(folder: &Path, into: &Path) -> anyhow::Result<()> {
@@ -34,16 +61,30 @@ impl Db<'_> {
         }
     }
 
+    /// Since a backup that was made then and ends with that record, apart from what `actor` did.
+    pub fn closings_since(&self, record: u64, made_at: Time, actor: &str) -> Result<Closings> {
+        let sql = "SELECT details ->> 'sourceNodeId', details ->> 'targetNodeId', details ->> 'protocol', details ->> 'port', subject
+                   FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
+                       'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
+                       'identity.revoke', 'node.remove', 'node.replaced', 'node.left')";
+        let values = (record, made_at.millis(), actor);
+        let rows = self.all(sql, values, |row| Ok((row.link_key(0).ok(), row.get(4)?)))?;
+        let (links, subjects): (Vec<_>, _) = rows.into_iter().unzip::<_, String, _, _>();
+        let oldest = self.one("SELECT min(sequence) FROM audit", [], |row| row.get(0))?.flatten();
+        let has_gap = oldest.unwrap_or(self.newest_record()? + 1) > record + 1;
+        Ok(Closings { subjects, links: links.into_iter().flatten().collect(), has_gap })
+    }
+
     /// For a restored database: takes over the audit records of `other` that it lacks. Each keeps
     /// its number, unless that is taken.
     pub fn merge_audit(&self, other: &Db<'_>) -> Result<()> {
-        type Record = (u64, i64, String, String, String, String);
+        type Record = (u64, i64, String, String, String, String, Option<String>);
         let same =
             "recorded_at = ?2 AND actor = ?3 AND action = ?4 AND subject = ?5 AND details = ?6";
         let page = "SELECT * FROM audit WHERE sequence > ?1 ORDER BY sequence LIMIT 1000";
-        let keep = "INSERT OR IGNORE INTO audit VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        let keep = "INSERT OR IGNORE INTO audit VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
         let renumber = format!(
-            "INSERT INTO audit SELECT NULL, ?2, ?3, ?4, ?5, ?6
+            "INSERT INTO audit SELECT NULL, ?2, ?3, ?4, ?5, ?6, ?7
              WHERE ?1 > 0 AND NOT EXISTS (SELECT 1 FROM audit WHERE {same})"
         );
         self.number_records_after(other.newest_record()?)?;

@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
-use smm_model::Time;
+use smm_model::{LinkKey, Time};
 
-use super::{lock, schema};
+use super::schema;
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 const IDLE_READERS: usize = 4;
 
@@ -35,6 +36,7 @@ pub struct Db<'a> {
     pub(super) reading: Reading,
     /// The names that this transaction's events mention.
     pub(super) mentioned: RefCell<BTreeSet<String>>,
+    undecided: RefCell<BTreeSet<LinkKey>>,
 }
 
 impl Database {
@@ -96,19 +98,36 @@ pub(super) fn transact<T>(
     work: impl FnOnce(&mut Db<'_>) -> Result<T>,
 ) -> Result<T> {
     let (transaction, reading) = (connection.transaction_with_behavior(behavior)?, clock.read());
-    let mentioned = RefCell::default();
-    let value = work(&mut Db { connection: &transaction, now: reading.time, reading, mentioned })?;
+    let (mentioned, undecided) = Default::default();
+    let value = work(&mut Db {
+        connection: &transaction,
+        now: reading.time,
+        reading,
+        mentioned,
+        undecided,
+    })?;
     transaction.commit()?;
     Ok(value)
 }
 
 impl Db<'_> {
+    /// The Links whose permits, blocks or nodes this transaction has changed since the last call.
+    pub fn take_undecided(&self) -> BTreeSet<LinkKey> {
+        self.undecided.take()
+    }
+
+    /// Every method that changes what decides a Link calls this, so that no command can forget one.
+    pub(super) fn redecide(&self, keys: impl IntoIterator<Item = LinkKey>) -> Result<()> {
+        self.undecided.borrow_mut().extend(keys);
+        Ok(())
+    }
+
     /// Gives the number of rows changed.
-    pub(crate) fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
+    pub(super) fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(values)?)
     }
 
-    pub(crate) fn all<T>(
+    pub(super) fn all<T>(
         &self,
         sql: &str,
         values: impl Params,
@@ -118,7 +137,7 @@ impl Db<'_> {
         Ok(statement.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
-    pub(crate) fn one<T>(
+    pub(super) fn one<T>(
         &self,
         sql: &str,
         values: impl Params,
@@ -134,5 +153,11 @@ impl Db<'_> {
 
     pub fn set_counter(&self, name: &str, value: u64) -> Result<()> {
         self.run("REPLACE INTO counters VALUES (?1, ?2)", (name, value)).map(drop)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::store_failed(error)
     }
 }

@@ -1,10 +1,24 @@
-use ring::digest::{SHA256, digest};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+//! What each idempotency key was used for, and what came of it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use smm_model::NodeId;
 use uuid::Uuid;
 
-use super::Db;
-use crate::error::{Error, Result};
+use super::database::Db;
+use super::row::Columns;
+use crate::error::Result;
+
+/// The ids of the Links that a change named or changed, and of those that it changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    pub ids: Vec<Uuid>,
+    pub changed: Vec<Uuid>,
+    /// The nodes whose peers it changed.
+    #[serde(default)]
+    pub peers: BTreeSet<NodeId>,
+}
 
 impl Db<'_> {
     pub fn has_done(&self, key: Uuid) -> Result<bool> {
@@ -12,40 +26,26 @@ impl Db<'_> {
         Ok(self.one(sql, [key.to_string()], |_| Ok(()))?.is_some())
     }
 
-    /// Does `work` unless this key has been seen, and gives its result, now or as it was stored.
-    ///
-    /// `request` is all that makes two requests the same: who, which route, and the body. The result
-    /// should name objects rather than copy them, so that a replay can show them as they are now.
-    pub fn once<T: Serialize + DeserializeOwned>(
+    /// The request's fingerprint, its result as JSON, and its Links.
+    pub fn recall(&self, key: Uuid) -> Result<Option<(Vec<u8>, String, Receipt)>> {
+        let sql = "SELECT fingerprint, result, links FROM idempotency WHERE key = ?1";
+        self.one(sql, [key.to_string()], |row| Ok((row.get(0)?, row.get(1)?, row.json(2)?)))
+    }
+
+    pub fn remember(
         &self,
         key: Uuid,
-        request: &impl Serialize,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let fingerprint = digest(&SHA256, &serde_json::to_vec(request)?);
-        let sql = "SELECT fingerprint, result FROM idempotency WHERE key = ?1";
-        let seen: Option<(Vec<u8>, String)> =
-            self.one(sql, [key.to_string()], |row| row.try_into())?;
-        match seen {
-            Some((earlier, result)) if earlier == fingerprint.as_ref() => {
-                Ok(serde_json::from_str(&result)?)
-            }
-            Some(_) => Err(Error::conflict(
-                "idempotency-key-reused",
-                format!("the idempotencyKey {key} was used for another request"),
-            )
-            .hint("send a new UUID with each new request")),
-            None => {
-                let result = work()?;
-                let row = (
-                    key.to_string(),
-                    fingerprint.as_ref(),
-                    serde_json::to_string(&result)?,
-                    self.now.millis(),
-                );
-                self.run("INSERT INTO idempotency VALUES (?1, ?2, ?3, ?4)", row)?;
-                Ok(result)
-            }
-        }
+        fingerprint: &[u8],
+        result: &str,
+        links: &Receipt,
+    ) -> Result<()> {
+        let row = (
+            key.to_string(),
+            fingerprint,
+            result,
+            self.now.millis(),
+            serde_json::to_string(links)?,
+        );
+        self.run("INSERT INTO idempotency VALUES (?, ?, ?, ?, ?)", row).map(drop)
     }
 }

@@ -1,5 +1,7 @@
 //! Identities, and the codes that lead to them.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use rusqlite::{Row, params};
@@ -7,11 +9,14 @@ use smm_api::{Certificate, Role};
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
-use super::Db;
-use super::row::{Columns, damaged};
+use super::database::Db;
+use super::row::Columns;
 use crate::error::Result;
 
-const IDENTITY: &str = "SELECT name, role, read_only, source, lifetime_seconds, enrolment, revoked, expires_at, created_at FROM identities";
+const IDENTITY: &str = "SELECT name, role, read_only, source, lifetime_seconds, enrolment, revoked, expires_at, created_at,
+        enrolled_from, last_used_from, last_used_at,
+        (SELECT json_group_array(node) FROM suspended_logins s WHERE NOT is_agent AND s.name = identities.name)
+    FROM identities";
 /// The most unused codes that one name keeps.
 const MAX_CODES: u32 = 20;
 
@@ -32,6 +37,11 @@ pub struct Identity {
     pub revoked: bool,
     pub expires_at: Option<Time>,
     pub created_at: Time,
+    pub enrolled_from: Option<IpAddr>,
+    pub last_used_from: Option<IpAddr>,
+    pub last_used_at: Option<Time>,
+    /// The nodes whose quarantine suspends it.
+    pub suspended_with: BTreeSet<NodeId>,
 }
 
 pub struct StoredCode {
@@ -43,6 +53,11 @@ pub struct StoredCode {
 impl Rights {
     pub fn of_agent(name: NodeId) -> Self {
         Self { name, role: Role::Agent, read_only: false, source: None, lifetime: None }
+    }
+
+    /// Such as `operator:alice`. No Unix user's name has a colon, so the two are never confused.
+    pub fn actor(&self) -> String {
+        format!("{}:{}", self.role.to_string().to_lowercase(), self.name)
     }
 
     fn key(&self) -> (bool, &str) {
@@ -80,13 +95,14 @@ impl Db<'_> {
         let Rights { role, read_only, source, lifetime, .. } = rights;
         let ((is_agent, name), source) = (rights.key(), source.as_ref().map(NodeId::as_str));
         let (seconds, now) = (lifetime.map(|life| life.as_secs()), self.now.millis());
-        let sql = "REPLACE INTO identities VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, 0, NULL, ?7)";
+        let sql = "REPLACE INTO identities VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, 0, NULL, ?7, NULL, NULL, NULL)";
         self.run(sql, params![is_agent, name, role.to_string(), read_only, source, seconds, now])
             .map(drop)
     }
 
     pub fn revoke(&self, rights: &Rights) -> Result<()> {
         self.run("DELETE FROM codes WHERE is_agent = ?1 AND name = ?2", rights.key())?;
+        self.run("DELETE FROM suspended_logins WHERE NOT ?1 AND name = ?2", rights.key())?;
         let sql =
             "UPDATE identities SET enrolment = NULL, revoked = 1 WHERE is_agent = ?1 AND name = ?2";
         self.run(sql, rights.key()).map(drop)
@@ -97,10 +113,41 @@ impl Db<'_> {
         self.run(sql, (enrolment.to_string(), expires_at.millis())).map(drop)
     }
 
-    pub fn insert_code(&self, hash: &[u8], rights: &Rights, expires_at: Time) -> Result<()> {
+    /// The first use of an enrolment is the enrolling.
+    pub fn note_use(&self, enrolment: Uuid, origin: Option<IpAddr>) -> Result<()> {
+        let sql = "UPDATE identities SET last_used_at = ?2, last_used_from = ?3, enrolled_from = coalesce(enrolled_from, ?3)
+                   WHERE enrolment = ?1";
+        self.run(sql, (enrolment.to_string(), self.now.millis(), origin.map(|it| it.to_string())))
+            .map(drop)
+    }
+
+    pub fn suspend_login(&self, name: &NodeId, node: &NodeId) -> Result<bool> {
+        let sql = "INSERT OR IGNORE INTO suspended_logins VALUES (?1, ?2)";
+        Ok(self.run(sql, (name.as_str(), node.as_str()))? > 0)
+    }
+
+    /// Gives the names that this node's quarantine no longer suspends.
+    pub fn resume_logins(&self, node: &NodeId) -> Result<Vec<NodeId>> {
+        let sql = "DELETE FROM suspended_logins WHERE node = ?1 RETURNING name";
+        self.all(sql, [node.as_str()], |row| row.parsed(0))
+    }
+
+    /// Gives the names that they were for.
+    pub fn void_codes(&self, issuer: &str) -> Result<BTreeSet<NodeId>> {
+        let sql = "DELETE FROM codes WHERE issued_by = ?1 AND used_at IS NULL AND expires_at > ?2 RETURNING name";
+        Ok(self.all(sql, (issuer, self.now.millis()), |row| row.parsed(0))?.into_iter().collect())
+    }
+
+    pub fn insert_code(
+        &self,
+        hash: &[u8],
+        rights: &Rights,
+        expires_at: Time,
+        issuer: &str,
+    ) -> Result<()> {
         let (is_agent, name) = rights.key();
-        let sql = "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at) VALUES (?1, ?2, ?3, ?4)";
-        self.run(sql, (hash, is_agent, name, expires_at.millis()))?;
+        let sql = "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at, issued_by) VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, (hash, is_agent, name, expires_at.millis(), issuer))?;
         let sql = format!(
             "DELETE FROM codes WHERE rowid IN (SELECT rowid FROM codes WHERE is_agent = ?1 AND name = ?2
                  ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_CODES})"
@@ -111,8 +158,7 @@ impl Db<'_> {
     pub fn code(&self, hash: &[u8], is_agent: bool, name: &NodeId) -> Result<Option<StoredCode>> {
         let sql = "SELECT expires_at, used_by, answer FROM codes WHERE token_hash = ?1 AND is_agent = ?2 AND name = ?3";
         self.one(sql, (hash, is_agent, name.as_str()), |row| {
-            let answer = row.get::<_, Option<String>>(2)?.map(|text| serde_json::from_str(&text));
-            let used = row.get::<_, Option<Vec<u8>>>(1)?.zip(answer.transpose().map_err(damaged)?);
+            let used = row.get::<_, Option<Vec<u8>>>(1)?.zip(row.json(2)?);
             Ok(StoredCode { expires_at: row.time(0)?, used })
         })
     }
@@ -151,5 +197,9 @@ fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
         revoked: row.get(6)?,
         expires_at: row.optional_time(7)?,
         created_at: row.time(8)?,
+        enrolled_from: row.optional(9)?,
+        last_used_from: row.optional(10)?,
+        last_used_at: row.optional_time(11)?,
+        suspended_with: row.json(12)?,
     })
 }

@@ -2,18 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use smm_api::{AuditFilter, AuditRecord, Event};
-use smm_model::{NodeId, Time};
+use smm_model::{LinkKey, NodeId, Time};
 
-use super::Db;
+use super::database::Db;
 use super::row::{Columns, Filter};
 use crate::error::Result;
 
 /// No event up to this sequence number is kept.
 pub(super) const EVENT_FLOOR: &str = "event-floor";
+
+/// Who makes a change, why, and from where.
+#[derive(Clone, Debug)]
+pub struct Author {
+    pub actor: String,
+    pub reason: String,
+    pub origin: Option<IpAddr>,
+}
+
+impl Author {
+    pub fn named(actor: &str) -> Self {
+        Self { actor: actor.into(), reason: String::new(), origin: None }
+    }
+}
+
+/// The fields that name a Link in an event or an audit record.
+pub fn describe(key: &LinkKey) -> Value {
+    json!({"sourceNodeId": key.source(), "targetNodeId": key.target(), "protocol": key.protocol(), "port": key.port()})
+}
 
 impl Db<'_> {
     pub fn emit(&self, kind: &str, subject: impl Display, payload: &Value) -> Result<()> {
@@ -27,14 +47,17 @@ impl Db<'_> {
 
     pub fn audit(
         &self,
-        actor: &str,
+        by: &Author,
         action: &str,
         subject: impl Display,
-        details: &Value,
+        mut details: Value,
     ) -> Result<()> {
-        let sql = "INSERT INTO audit (recorded_at, actor, action, subject, details) VALUES (?1, ?2, ?3, ?4, ?5)";
-        self.run(sql, (self.now.millis(), actor, action, subject.to_string(), details.to_string()))
-            .map(drop)
+        if !by.reason.is_empty() {
+            details["reason"] = by.reason.as_str().into();
+        }
+        let (now, origin) = (self.now.millis(), by.origin.map(|origin| origin.to_string()));
+        let row = (now, &by.actor, action, subject.to_string(), details.to_string(), origin);
+        self.run("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 
     /// The sequence numbers that a stream can resume after without missing an event.
@@ -66,6 +89,11 @@ impl Db<'_> {
         Ok(self.all(sql, values, |row| Ok((row.parsed(0)?, row.time(1)?)))?.into_iter().collect())
     }
 
+    pub fn has_audit_record(&self, action: &str, subject: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM audit WHERE subject = ?2 AND action = ?1 LIMIT 1";
+        Ok(self.one(sql, (action, subject), |_| Ok(()))?.is_some())
+    }
+
     pub fn audit_actors(&self) -> Result<Vec<String>> {
         self.all("SELECT DISTINCT actor FROM audit", [], |row| row.get(0))
     }
@@ -86,7 +114,7 @@ impl Db<'_> {
             .text("subject = ? COLLATE NOCASE", query.subject.as_ref())
             .number("sequence < ?", query.cursor);
         let sql = format!(
-            "SELECT sequence, recorded_at, actor, action, subject, details FROM audit {}
+            "SELECT * FROM audit {}
              ORDER BY sequence DESC LIMIT {}",
             filter.clause(),
             query.limit.map_or(-1, i64::from)
@@ -99,6 +127,7 @@ impl Db<'_> {
                 action: row.get(3)?,
                 subject: row.get(4)?,
                 details: row.parsed(5)?,
+                from: row.optional(6)?,
             })
         })
     }

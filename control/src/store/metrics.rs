@@ -9,11 +9,11 @@ use rusqlite::{Connection, ErrorCode, params};
 use smm_api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
 use smm_model::{NodeId, Time};
 
+use super::database::Database;
 use super::row::Columns;
-use super::{Database, schema};
+use super::schema;
 use crate::clock::Clock;
 use crate::error::Result;
-use crate::nodes::clones::Clones;
 
 const FILE: &str = "metrics.db";
 const MIGRATIONS: &[&str] = &[include_str!("migrations/metrics-1.sql")];
@@ -22,8 +22,6 @@ const FASTEST_PACE: Duration = Duration::from_secs(25);
 
 pub struct Metrics {
     store: Database,
-    /// In memory alone: after a restart, the next few reports show them again.
-    pub clones: Clones,
 }
 
 /// A node's last heartbeat.
@@ -41,7 +39,7 @@ impl Metrics {
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> Self {
         let store = Database::new(folder.join(FILE), clock, open);
         let _ = store.open();
-        Self { store, clones: Clones::default() }
+        Self { store }
     }
 
     pub fn open_again(&self) -> anyhow::Result<()> {

@@ -7,11 +7,13 @@ use smm_model::nodes_file::{Peer, PeerStatus};
 use smm_model::reconcile::MeshNode;
 use smm_model::{NodeId, PublicKey, Time};
 
-use super::Db;
-use super::row::{Columns, damaged};
+use super::database::Db;
+use super::row::Columns;
 use crate::error::Result;
 
-const NODE: &str = "SELECT id, state, address, public_key, created_at, quarantine, online FROM nodes WHERE state <> 'removed'";
+const NODE: &str = "SELECT id, state, address, public_key, created_at,
+        (SELECT except_from FROM blocks WHERE source = '*' AND target = nodes.id AND kind = 'quarantine'), online
+    FROM nodes WHERE state <> 'removed'";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeRow {
@@ -20,7 +22,7 @@ pub struct NodeRow {
     pub address: Ipv4Addr,
     pub public_key: Option<PublicKey>,
     pub created_at: Time,
-    /// In quarantine, with the sources that are excepted.
+    /// In quarantine, with the sources that are excepted. It is read from that block.
     pub quarantine: Option<BTreeSet<NodeId>>,
     /// `None` without an agent.
     pub online: Option<bool>,
@@ -64,11 +66,7 @@ impl Db<'_> {
             let status = if is_member { PeerStatus::Active } else { PeerStatus::Reserved };
             let public_key = row.public_key.filter(|_| is_member);
             let peer = Peer { node: row.id, address: row.address, public_key, status };
-            MeshNode {
-                peer,
-                removing: row.state == NodeState::Removing,
-                quarantine: row.quarantine,
-            }
+            MeshNode { peer, removing: row.state == NodeState::Removing }
         };
         Ok(self.nodes()?.into_iter().map(node).collect())
     }
@@ -87,12 +85,8 @@ impl Db<'_> {
 
     pub fn set_node(&self, id: &NodeId, state: NodeState, key: Option<PublicKey>) -> Result<()> {
         let sql = "UPDATE nodes SET state = ?2, public_key = ?3, online = NULL WHERE id = ?1";
-        self.run(sql, (id.as_str(), <&str>::from(state), key.map(|key| key.to_string()))).map(drop)
-    }
-
-    pub fn set_quarantine(&self, id: &NodeId, except: Option<&BTreeSet<NodeId>>) -> Result<()> {
-        let except = except.map(serde_json::to_string).transpose()?;
-        self.run("UPDATE nodes SET quarantine = ?2 WHERE id = ?1", (id.as_str(), except)).map(drop)
+        self.run(sql, (id.as_str(), <&str>::from(state), key.map(|key| key.to_string())))?;
+        self.redecide(self.open_keys(Some(id))?)
     }
 
     pub fn set_online(&self, id: &NodeId, online: Option<bool>) -> Result<()> {
@@ -114,12 +108,7 @@ fn node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
         address: row.parsed(2)?,
         public_key: row.optional(3)?,
         created_at: row.time(4)?,
-        quarantine: row
-            .get_ref(5)?
-            .as_str_or_null()?
-            .map(serde_json::from_str)
-            .transpose()
-            .map_err(damaged)?,
+        quarantine: row.json(5)?,
         online: row.get(6)?,
     })
 }

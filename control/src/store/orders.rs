@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use rusqlite::Params;
 use serde::de::DeserializeOwned;
 use serde_json::to_string;
-use smm_api::{Link, LogLine, Order, OrderHead};
-use smm_orders::log::{Entry, Transition};
+use smm_api::{LogLine, Order, OrderHead};
+use smm_orders::log::Entry;
+use smm_orders::log::Transition::{ClosingTheRest, Created, RollingBack};
 
-use super::Db;
-use super::row::damaged;
-use crate::error::{Error, Result};
+use super::database::Db;
+use super::row::Columns;
+use crate::error::{Error, Kind, Result};
 
 impl Db<'_> {
     pub fn next_order_id(&self) -> Result<u64> {
@@ -28,10 +29,14 @@ impl Db<'_> {
         self.objects("SELECT head FROM orders WHERE open ORDER BY id", [])
     }
 
+    pub fn apply_under_way(&self) -> Result<Option<u64>> {
+        Ok(self.open_orders()?.iter().find(|order| order.revision.is_some()).map(|order| order.id))
+    }
+
     pub fn order_head(&self, id: u64) -> Result<OrderHead> {
         self.objects("SELECT head FROM orders WHERE id = ?1", [signed(id)])?.pop().ok_or_else(
             || {
-                Error::not_found("unknown-order", format!("there is no change order {id}"))
+                Error::new(Kind::UnknownOrder, format!("there is no change order {id}"))
                     .hint("`smm change list` shows them all")
             },
         )
@@ -69,7 +74,7 @@ impl Db<'_> {
                 (id, line.sequence, to_string(line)?, to_string(entry)?),
             )?;
             tasks.extend(line.task);
-            if matches!(entry.transition, Transition::Created(_) | Transition::RollingBack { .. }) {
+            if matches!(entry.transition, Created(_) | ClosingTheRest { .. } | RollingBack { .. }) {
                 stages = 0..order.stages.len();
                 tasks.extend(0..order.tasks.len());
             }
@@ -89,18 +94,8 @@ impl Db<'_> {
         Ok(())
     }
 
-    pub fn note_adoption(&self, order: u64, link: &Link) -> Result<()> {
-        self.run("INSERT INTO order_adoptions VALUES (?, ?)", (order, to_string(link)?)).map(drop)
-    }
-
-    pub fn adoptions(&self, order: u64) -> Result<Vec<Link>> {
-        self.objects("SELECT link FROM order_adoptions WHERE order_id = ?1", [order])
-    }
-
     fn objects<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {
-        self.all(sql, values, |row| {
-            serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(damaged)
-        })
+        self.all(sql, values, |row| row.json(0))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Store;
+use super::control_db::Store;
 use super::journal::EVENT_FLOOR;
 use crate::error::Result;
 use crate::settings::Retention;
@@ -10,13 +10,18 @@ use crate::settings::Retention;
 /// Rows per transaction, so that a disable never waits long for the writer.
 const BATCH: u32 = 500;
 
+/// An order is kept while a drain of its own stands, so that it can be rolled back.
+const UNUSED_ORDER: &str =
+    "NOT open AND id NOT IN (SELECT order_id FROM blocks WHERE order_id > 0) AND updated_at";
+
 impl Store {
     /// Gives the number of rows deleted.
     pub fn enforce(&self, retention: &Retention) -> Result<usize> {
         let tables = [
-            ("policies", "sequence", "NOT open AND updated_at", retention.links),
+            ("permits", "id", "ends_at", retention.idempotency),
+            ("links", "sequence", "NOT open AND updated_at", retention.links),
             ("requests", "sequence", "NOT open AND ends_at", retention.links),
-            ("orders", "id", "NOT open AND updated_at", retention.links),
+            ("orders", "id", UNUSED_ORDER, retention.links),
             ("grants", "id", "removed_at", retention.idempotency),
             ("audit", "sequence", "recorded_at", retention.audit),
             ("idempotency", "key", "recorded_at", retention.idempotency),

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use smm_model::barrier::RootBlock;
 
-use super::Db;
+use super::database::Db;
+use super::journal::Author;
 use crate::error::Result;
-
-/// A counter with this prefix and a block's operands as its name stands for that block.
-const PREFIX: &str = "block ";
 
 impl Db<'_> {
     pub fn has_recorded(&self, blocks: &[RootBlock]) -> Result<bool> {
@@ -22,21 +20,23 @@ impl Db<'_> {
         for block in blocks {
             let (operands, details) = (block.subject.operands(), json!(block));
             if !gone.remove(&operands) {
-                self.set_counter(&format!("{PREFIX}{operands}"), 1)?;
+                self.run("INSERT INTO audited_root_blocks VALUES (?1)", [&operands])?;
                 self.emit("hub.blocked", &operands, &details)?;
-                self.audit(&block.blocked_by, "hub.block", &operands, &details)?;
+                self.audit(&Author::named(&block.blocked_by), "hub.block", &operands, details)?;
             }
         }
         for operands in gone {
-            self.run("DELETE FROM counters WHERE name = ?1", [format!("{PREFIX}{operands}")])?;
+            self.run("DELETE FROM audited_root_blocks WHERE operands = ?1", [&operands])?;
             self.emit("hub.unblocked", &operands, &json!({}))?;
-            self.audit("root", "hub.unblock", &operands, &json!({}))?;
+            self.audit(&Author::named("root"), "hub.unblock", &operands, json!({}))?;
         }
         Ok(())
     }
 
     fn recorded_blocks(&self) -> Result<BTreeSet<String>> {
-        let sql = "SELECT substr(name, length(?1) + 1) FROM counters WHERE instr(name, ?1) = 1";
-        Ok(self.all(sql, [PREFIX], |row| row.get(0))?.into_iter().collect())
+        Ok(self
+            .all("SELECT operands FROM audited_root_blocks", [], |row| row.get(0))?
+            .into_iter()
+            .collect())
     }
 }

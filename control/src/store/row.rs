@@ -4,9 +4,19 @@ use std::str::FromStr;
 
 use rusqlite::types::{FromSqlError, Value};
 use rusqlite::{ParamsFromIter, Result, Row, params_from_iter};
+use serde::de::DeserializeOwned;
 use smm_model::{LinkKey, Port, Time};
 
+/// Takes [`fields`].
+pub const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
+
+pub fn fields(key: &LinkKey) -> (&str, &str, &str, u16) {
+    (key.source().as_str(), key.target().as_str(), key.protocol().as_str(), key.port().get())
+}
+
 pub trait Columns {
+    /// NULL reads as JSON's `null`.
+    fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T>;
     fn optional<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
         &self,
         column: usize,
@@ -31,6 +41,11 @@ pub trait Columns {
 }
 
 impl Columns for Row<'_> {
+    fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
+        serde_json::from_str(self.get_ref(column)?.as_str_or_null()?.unwrap_or("null"))
+            .map_err(damaged)
+    }
+
     fn optional<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
         &self,
         column: usize,
@@ -52,7 +67,7 @@ impl Columns for Row<'_> {
     }
 }
 
-pub fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
     FromSqlError::Other(Box::new(error)).into()
 }
 

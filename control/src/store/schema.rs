@@ -9,8 +9,6 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
-use super::Unfit;
-
 /// A released migration never changes; the schema's version is the number applied.
 pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1-links.sql"),
@@ -18,10 +16,16 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/3-requests.sql"),
     include_str!("migrations/4-policy-file.sql"),
     include_str!("migrations/5-orders.sql"),
+    include_str!("migrations/6-permits.sql"),
 ];
 
 /// How long another program's lock is waited for.
 const BUSY: Duration = Duration::from_secs(1);
+
+/// A database that control must not run on, however long it waits.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unfit(pub String);
 
 pub fn open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
     try_open(path, migrations).with_context(|| format!("cannot open {}", path.display()))
@@ -91,7 +95,7 @@ fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
 fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(BUSY)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
     // In KiB. There are ten connections, and the kernel caches the file already.
     connection.pragma_update(None, "cache_size", -256)?;
     Ok(connection)

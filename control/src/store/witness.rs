@@ -17,8 +17,10 @@ use smm_daemon::file;
 use smm_daemon::service::FailureLog;
 use smm_model::mesh::files;
 
-use super::{Db, Unfit, lock, schema};
+use super::database::Db;
+use super::schema::{self, Unfit};
 use crate::error::Error;
+use crate::lock::lock;
 
 const NEWEST_RECORD: &str =
     "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'audit'";
@@ -41,7 +43,7 @@ struct Seen {
     /// The main file's inode and time of change when that was read.
     main_file: Option<(u64, SystemTime)>,
     written: [u64; 2],
-    trouble: FailureLog,
+    failures: FailureLog,
 }
 
 impl Witness {
@@ -137,7 +139,7 @@ impl Witness {
         let numbers = [self.acknowledged(), seen.in_main_file];
         if numbers != seen.written {
             let written = self.write(numbers);
-            if seen.trouble.note("note how far the database has come", written).is_some() {
+            if seen.failures.note("note how far the database has come", written).is_some() {
                 seen.written = numbers;
             }
         }

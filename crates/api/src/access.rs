@@ -204,12 +204,16 @@ impl Grant {
         self.group.as_ref().map_or("root".into(), |group| format!("the group {group}"))
     }
 
+    /// Whether the user who asks may use it.
+    pub fn is_for(&self, ask: &AskAccess) -> bool {
+        ask.is_root || self.group.as_ref().is_some_and(|group| ask.local_groups.contains(group))
+    }
+
     /// Why it does not approve this request for its Link, if it does not.
     pub fn objection(&self, ask: &AskAccess) -> Option<String> {
-        let is_member = |group: &String| ask.local_groups.contains(group);
         if let Some(operator) = &self.suspended_by {
             Some(format!("the grant was suspended by {operator}"))
-        } else if !ask.is_root && !self.group.as_ref().is_some_and(is_member) {
+        } else if !self.is_for(ask) {
             Some(format!("the grant is for {}, and {} asked", self.whom(), ask.local_user))
         } else if ask.ttl_seconds > self.max_seconds {
             Some(format!(

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
@@ -5,7 +7,9 @@ use uuid::Uuid;
 use crate::Grounds;
 use smm_model::access::PermitKind;
 pub use smm_model::ports::MAX_PORTS;
-use smm_model::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
+use smm_model::{
+    ActualState, DesiredState, Invalid, LinkKey, MAX_TTL_MINUTES, NodeId, Port, Protocol, Time,
+};
 
 /// The most Links that may be active or drifted at once.
 pub const MAX_OPEN_LINKS: usize = 50_000;
@@ -163,6 +167,31 @@ pub struct LinkFilter {
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,
+}
+
+/// A lifetime in seconds, checked. Zero is refused: a client that has counted down to it means "no time".
+pub fn lifetime(seconds: Option<u64>) -> Result<Option<Duration>, Invalid> {
+    match seconds {
+        Some(0) => {
+            Err(Invalid("ttlSeconds must be 1 or more; leave it out for a Link with no end".into()))
+        }
+        Some(seconds) if seconds > u64::from(MAX_TTL_MINUTES) * 60 => {
+            Err(Invalid(format!("a lifetime is at most 365 days ({MAX_TTL_MINUTES} minutes)")))
+        }
+        _ => Ok(seconds.map(Duration::from_secs)),
+    }
+}
+
+impl Selection {
+    /// As a command takes it. `first` is the first Link that it names.
+    pub fn operands(&self, first: Option<&LinkKey>) -> String {
+        match self {
+            Self::All => "--all".into(),
+            Self::Node(node) => format!("--node {node}"),
+            Self::Links(set) => set.operands(),
+            Self::Id(id) => first.map_or(id.to_string(), LinkKey::operands),
+        }
+    }
 }
 
 impl Link {

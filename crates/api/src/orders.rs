@@ -258,6 +258,14 @@ impl TaskState {
 }
 
 impl Action {
+    /// Those that it opens or closes.
+    pub fn links(&self) -> &[LinkKey] {
+        match self {
+            Self::Open { links } | Self::Close { links } => links,
+            _ => &[],
+        }
+    }
+
     pub fn is_agents(&self) -> bool {
         matches!(self, Self::Check { .. } | Self::Unit { .. })
     }

@@ -125,6 +125,11 @@ impl LinkKey {
         self.port
     }
 
+    /// `None` for a Link to the hub, which is never a source.
+    pub fn reversed(&self) -> Option<Self> {
+        Self::new(self.target.clone(), self.source.clone(), self.protocol, self.port).ok()
+    }
+
     pub fn touches(&self, node: &NodeId) -> bool {
         self.source == *node || self.target == *node
     }
@@ -179,6 +184,8 @@ impl fmt::Display for Protocol {
 serde_as_text!(Protocol, Protocol::from_name);
 
 impl Port {
+    pub const SSH: Self = Self(NonZeroU16::new(22).expect("it is not zero"));
+
     pub fn get(self) -> u16 {
         self.0.get()
     }

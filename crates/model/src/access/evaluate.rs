@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::block::{Block, BlockKind, Stops};
 use super::paths::Paths;
-use super::permit::Permit;
+use super::permit::{Permit, PermitKind};
 use crate::{LinkKey, NodeId, Time};
 
 /// All that decides some Links. It may leave out whatever does not bear on them.
@@ -86,6 +86,11 @@ impl<'a> Decision<'a> {
     /// When it closes. Nothing else about it changes with time alone, as blocks have no end.
     pub fn deadline(&self) -> Option<Time> {
         self.deciding?.ends_at
+    }
+
+    /// Whether a permit of this kind covers it, stopped or not.
+    pub fn has(&self, kind: PermitKind) -> bool {
+        self.permits.iter().any(|permit| permit.kind == kind)
     }
 
     pub fn block(&self, kind: BlockKind) -> Option<&'a Block> {

@@ -78,6 +78,14 @@ impl Paths {
             && self.except_port != Some(key.port())
     }
 
+    /// Whether it names every port that `other` does.
+    pub fn has_ports_of(&self, other: &Self) -> bool {
+        match (self.port, other.port) {
+            (None, Some(port)) => self.except_port != Some(port),
+            _ => (self.port, self.except_port) == (other.port, other.except_port),
+        }
+    }
+
     /// The one Link that it names, if it names no other.
     pub fn link(&self) -> Option<LinkKey> {
         let (source, target, protocol, port) = self.single()?;

@@ -48,6 +48,11 @@ impl Permit {
         self.ends_at.is_none_or(|end| end > now)
     }
 
+    /// Whether it is this operator's.
+    pub fn is_own(&self, actor: &str) -> bool {
+        self.kind == PermitKind::Operator && self.owner == actor
+    }
+
     /// Whether it goes on after `end`. Nothing outlasts what has no end.
     pub fn outlasts(&self, end: Option<Time>) -> bool {
         end.is_some_and(|end| self.is_live(end))

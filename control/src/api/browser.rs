@@ -1,0 +1,154 @@
+//! What stands between a browser and the API: where a call comes from, and whose session it has.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
+use axum::http::{HeaderMap, HeaderValue};
+use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Extension, Json, Router};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::assets;
+use super::connection::Connection;
+use super::wire::Body;
+use crate::commands::Ask;
+use crate::error::{Error, Kind, Result};
+use crate::hub::Hub;
+use crate::identity::access::Access;
+use crate::identity::caller::{Proof, Session};
+use crate::identity::sessions::Keys;
+use crate::settings::ConsoleSettings;
+
+const SESSION_HEADER: &str = "x-smm-session";
+const HARDENING: [(&str, &str); 7] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+#[derive(Clone)]
+struct Site {
+    hub: Hub,
+    settings: Arc<ConsoleSettings>,
+}
+
+#[derive(Deserialize)]
+struct SignIn {
+    token: String,
+}
+
+pub fn router(hub: Hub, settings: ConsoleSettings, api: Router) -> Router {
+    let site = Site { hub, settings: Arc::new(settings) };
+    Router::new()
+        .route("/sign-in", post(sign_in))
+        .route("/sign-out", post(sign_out))
+        .with_state(site.clone())
+        .merge(assets::router())
+        .fallback_service(api.layer(from_fn_with_state(site.clone(), lend_proof)))
+        .layer(from_fn_with_state(site, check_origin))
+        .layer(map_response(harden))
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in HARDENING {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn check_origin(State(site): State<Site>, request: Request, next: Next) -> Result<Response> {
+    let headers = request.headers();
+    let origins = site.settings.origins_for(text(headers, HOST), site.hub.mesh().endpoint.host());
+    if origins.is_empty() {
+        let detail = "the console is not served under this name";
+        return Err(Error::new(Kind::WrongHost, detail)
+            .hint("use the address that `smm console` prints, or set Control__ConsoleUrl"));
+    }
+    let may_have_none = request.method().is_safe() && !headers.contains_key(ORIGIN);
+    if !may_have_none && !origins.iter().any(|own| own == text(headers, ORIGIN)) {
+        let detail = "this call does not come from the console's own pages";
+        return Err(Error::new(Kind::WrongOrigin, detail));
+    }
+    Ok(next.run(request).await)
+}
+
+/// The API's own guard then judges the session, as it does any proof.
+async fn lend_proof(
+    State(site): State<Site>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let proof = Proof::Console(site.session(request.headers())?);
+    let origin = request.extensions().get::<Connection>().and_then(|peer| peer.origin);
+    request.extensions_mut().insert(Connection { proof, origin, urgent: true });
+    Ok(next.run(request).await)
+}
+
+async fn sign_in(
+    State(site): State<Site>,
+    Extension(connection): Extension<Connection>,
+    headers: HeaderMap,
+    Body(body): Body<SignIn, 1024>,
+) -> Result<impl IntoResponse> {
+    let (link, life) = (site.hub.sessions.spend(&body.token)?, site.settings.session_life);
+    let (caller, keys) =
+        site.hub.run(move |hub| hub.store.read(|db| hub.sessions.open(db, &link, life))).await?;
+    let ask = Ask::by_caller(&caller, connection.origin, Access::Read);
+    ask.run(&site.hub, |_, change| change.did("console.sign-in", "console", json!({}))).await?;
+    // The new cookie replaces the old, so nobody could sign that session out any more.
+    if let Ok(replaced) = site.session(&headers) {
+        replaced.end();
+        site.hub.store.wake_streams();
+    }
+    let cookie = set_cookie(&headers, &keys.cookie, life.as_secs());
+    Ok(([(SET_COOKIE, cookie)], Json(json!({"secret": keys.header}))))
+}
+
+async fn sign_out(State(site): State<Site>, headers: HeaderMap) -> Result<impl IntoResponse> {
+    site.session(&headers)?.end();
+    site.hub.store.wake_streams();
+    Ok(([(SET_COOKIE, set_cookie(&headers, "", 0))], Json(json!({}))))
+}
+
+impl Site {
+    fn session(&self, headers: &HeaderMap) -> Result<Arc<Session>> {
+        let (name, header) = (cookie_name(headers), text(headers, SESSION_HEADER));
+        // Other programs' cookies on this host need not be ASCII.
+        let jar = headers.get(COOKIE).map(|jar| String::from_utf8_lossy(jar.as_bytes()));
+        let jar = jar.unwrap_or_default();
+        jar.split(';')
+            .filter_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('='))
+            .map(|cookie| Keys { cookie: cookie.into(), header: header.into() })
+            .find_map(|keys| self.hub.sessions.find(&keys))
+            .ok_or_else(Session::missing)
+    }
+}
+
+/// It has the port in it, so that tunnels to two hubs do not sign each other out.
+fn cookie_name(headers: &HeaderMap) -> String {
+    let port = text(headers, HOST).rsplit(':').next().and_then(|port| port.parse::<u16>().ok());
+    port.map_or("smm-console".into(), |port| format!("smm-console-{port}"))
+}
+
+fn set_cookie(headers: &HeaderMap, value: &str, seconds: u64) -> String {
+    let secure = if text(headers, ORIGIN).starts_with("https:") { "; Secure" } else { "" };
+    let name = cookie_name(headers);
+    format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}")
+}
+
+fn text(headers: &HeaderMap, name: impl axum::http::header::AsHeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}

@@ -1,0 +1,73 @@
+//! What a restore would let in again, and what it would forget.
+
+use std::collections::BTreeMap;
+
+use smm_api::{Grant, LinkFilter};
+use smm_model::{ActualState, Time};
+
+use crate::error::Result;
+use crate::store::{Db, Goal, NodeState};
+
+/// All that a database lets in. A key is equal only for the very same access.
+#[derive(Default)]
+pub struct Openings(BTreeMap<String, Opening>);
+
+struct Opening {
+    words: String,
+    until: Option<Time>,
+}
+
+impl Openings {
+    pub fn of(db: &Db<'_>) -> Result<Self> {
+        let mut all = BTreeMap::new();
+        let mut add = |key: String, words: String, until| all.insert(key, Opening { words, until });
+        for link in db.open_links(LinkFilter::default())? {
+            if link.is_live(db.now)
+                && link.terms.goal != Goal::Stopped
+                && link.actual != ActualState::Blocked
+            {
+                add(format!("1 {}", link.key), format!("Link {}", link.key), link.terms.expires_at);
+            }
+        }
+        for node in db.nodes()?.into_iter().filter(|node| node.state == NodeState::Active) {
+            let key = node.public_key.map(|key| key.to_string()).unwrap_or_default();
+            let state = if node.quarantine.is_some() { ", in quarantine" } else { "" };
+            let words = format!("node {} at {}{state}, with the key {key}", node.id, node.address);
+            add(format!("2 {words}"), words, None);
+        }
+        for grant in
+            db.grants()?.into_iter().map(Grant::from).filter(|grant| grant.suspended_by.is_none())
+        {
+            let whom = grant.whom();
+            let words =
+                format!("grant {} for {whom}, of up to {} s", grant.key()?, grant.max_seconds);
+            add(format!("4 {words}"), words, None);
+        }
+        for device in db.devices()?.into_iter().filter(|device| device.suspended_with.is_empty()) {
+            let until = device.rights.lifetime.and(device.expires_at);
+            if let Some(enrolment) =
+                device.enrolment.filter(|_| until.is_none_or(|end| end > db.now))
+            {
+                let name = device.rights.actor().replace(':', " ");
+                add(format!("3 {name} {enrolment}"), name, until);
+            }
+        }
+        Ok(Self(all))
+    }
+
+    /// A line for each thing that this lets in, and `other` does not or not for as long.
+    pub fn beyond(&self, other: &Self) -> Vec<String> {
+        let outlasts = |ours: &Opening, theirs: &Opening| {
+            theirs.until.is_some_and(|end| ours.until.is_none_or(|own| own > end))
+        };
+        let more = self
+            .0
+            .iter()
+            .filter(|(key, ours)| other.0.get(*key).is_none_or(|theirs| outlasts(ours, theirs)));
+        more.map(|(_, Opening { words, until })| match until {
+            Some(end) => format!("{words}, until {end:.0}"),
+            None => words.clone(),
+        })
+        .collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! The one way to store a change: check the caller, replay a key, write, and update the Links' records.
+
+use std::net::IpAddr;
+
+use ring::digest::{SHA256, digest};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smm_api::MAX_REASON;
+use smm_model::{ActualState, DesiredState};
+use uuid::Uuid;
+
+use super::change::Change;
+use crate::error::{Error, Kind, Result};
+use crate::hub::orders::Orders;
+use crate::identity::access::Access;
+use crate::identity::caller::{Caller, Proof};
+use crate::reconcile::Work;
+use crate::store::{Author, LinkRow, Receipt, Store};
+
+/// Who asks for a change, and on what terms.
+#[derive(Clone)]
+pub struct Ask {
+    pub by: Author,
+    /// What the caller has shown, and what the change needs. The hub's own changes have neither.
+    rights: Option<(Proof, Access)>,
+    /// The idempotency key, and the hash of all that makes two requests the same.
+    once: Option<(Uuid, Vec<u8>)>,
+    pub(super) patience: Patience,
+}
+
+/// A request's body that may be sent twice.
+pub trait Keyed: Serialize {
+    fn key(&self) -> Uuid;
+    fn reason(&self) -> Option<&str>;
+}
+
+/// How far a change waits for the kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    /// It fails unless the kernel shows it.
+    UntilConfirmed,
+    /// It succeeds once it is stored and converged, however that went.
+    UntilTried,
+    None,
+}
+
+pub struct Outcome<T> {
+    pub value: T,
+    /// Those that it named or changed, each as it left it.
+    pub links: Vec<LinkRow>,
+    pub changed: Vec<Uuid>,
+    /// The first that was to be open, and that another command closed before the kernel had it.
+    pub overtaken: Option<LinkRow>,
+}
+
+impl Outcome<serde_json::Value> {
+    pub fn typed<T: DeserializeOwned>(self) -> Result<Outcome<T>> {
+        let Self { value, links, changed, overtaken } = self;
+        Ok(Outcome { value: serde_json::from_value(value)?, links, changed, overtaken })
+    }
+}
+
+impl Ask {
+    pub fn by_caller(caller: &Caller, origin: Option<IpAddr>, needs: Access) -> Self {
+        let author = Author { origin, ..Author::named(&caller.actor) };
+        Self { rights: Some((caller.proof.clone(), needs)), ..Self::by(author) }
+    }
+
+    /// For the hub's own changes, and for those whose work checks the caller itself.
+    pub fn by(author: Author) -> Self {
+        Self { by: author, rights: None, once: None, patience: Patience::UntilConfirmed }
+    }
+
+    /// Does it at most once for the body's key. `subject` is what the route's path names, or `()`.
+    pub fn once(mut self, name: &str, subject: impl Serialize, body: &impl Keyed) -> Result<Self> {
+        let request = match serde_json::to_value(subject)? {
+            serde_json::Value::Null => serde_json::to_vec(&(&self.by.actor, (name, body)))?,
+            subject => serde_json::to_vec(&(&self.by.actor, (name, subject, body)))?,
+        };
+        self.once = Some((body.key(), digest(&SHA256, &request).as_ref().into()));
+        self.because(body.reason())
+    }
+
+    pub fn because(mut self, reason: Option<&str>) -> Result<Self> {
+        self.by.reason = reason.unwrap_or_default().into();
+        match self.by.reason.chars().count() {
+            ..=MAX_REASON => Ok(self),
+            length => Err(Error::invalid(format!(
+                "a reason has at most {MAX_REASON} characters, not {length}"
+            ))),
+        }
+    }
+
+    pub fn waiting(self, patience: Patience) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Checks the identity again, so that a slow body cannot carry a request past a revocation.
+    pub fn check_caller(&self, store: &Store) -> Result<()> {
+        let Some((proof, needs)) = &self.rights else { return Ok(()) };
+        needs.admit(&proof.check_in(store, false)?)
+    }
+
+    /// All of `work` is stored, or none of it. Also gives what is left for the reconciler.
+    pub fn commit<T: Serialize + DeserializeOwned>(
+        &self,
+        store: &Store,
+        orders: &Orders,
+        work: impl FnOnce(&mut Change<'_, '_>) -> Result<T>,
+    ) -> Result<(Outcome<T>, Work)> {
+        let mut board = None;
+        let stored = store.write(|db| {
+            if let Some((proof, needs)) = &self.rights {
+                needs.admit(&proof.check(db)?)?;
+            }
+            let (by, (links, changed, peers)) = (self.by.clone(), Default::default());
+            let mut change = Change { db, by, orders, board: &mut board, links, changed, peers };
+            if let Some(earlier) = self.replay(&change)? {
+                return Ok(earlier);
+            }
+            let value = work(&mut change)?;
+            change.update_links()?;
+            let (links, peers) = (Vec::from_iter(change.links.into_values()), change.peers);
+            let ids = Vec::from_iter(links.iter().map(|link| link.id));
+            let changed = ids.iter().copied().filter(|id| change.changed.contains(id)).collect();
+            let receipt = Receipt { ids, changed, peers };
+            if let Some((key, fingerprint)) = &self.once {
+                db.remember(*key, fingerprint, &serde_json::to_string(&value)?, &receipt)?;
+            }
+            Ok((value, links, receipt))
+        });
+        if let Some(board) = board {
+            orders.put_back(board, stored.is_ok(), store);
+        }
+        let (value, links, Receipt { changed, peers, .. }) = stored?;
+        let is_closing = |link: &LinkRow| {
+            link.desired == DesiredState::Disabled || link.actual == ActualState::Disconnecting
+        };
+        let keys = links.iter().map(|link| link.key.clone()).collect();
+        let work = Work { keys, peers, closes: links.iter().any(is_closing), full_pass: false };
+        Ok((Outcome { value, links, changed, overtaken: None }, work))
+    }
+
+    /// A result names objects rather than copies them, so that a replay shows them as they are now.
+    fn replay<T: DeserializeOwned>(
+        &self,
+        change: &Change<'_, '_>,
+    ) -> Result<Option<(T, Vec<LinkRow>, Receipt)>> {
+        let Some((key, fingerprint)) = &self.once else { return Ok(None) };
+        let Some((earlier, result, receipt)) = change.recall(*key)? else { return Ok(None) };
+        if earlier != *fingerprint {
+            return Err(key_reused(*key));
+        }
+        let links = receipt.ids.iter().map(|id| change.link(*id)).collect::<Result<_>>()?;
+        Ok(Some((serde_json::from_str(&result)?, links, receipt)))
+    }
+}
+
+pub(super) fn key_reused(key: Uuid) -> Error {
+    let detail = format!("the idempotencyKey {key} was used for another request");
+    Error::new(Kind::IdempotencyKeyReused, detail).hint("send a new UUID with each new request")
+}
+
+macro_rules! keyed {
+    ($($body:ident),*; $($without_reason:ident),*) => {
+        $(keyed!($body, |body| body.reason.as_deref());)*
+        $(keyed!($without_reason, |_body| None);)*
+    };
+    ($type:ident, |$body:ident| $reason:expr) => {
+        impl Keyed for smm_api::$type {
+            fn key(&self) -> Uuid {
+                self.idempotency_key
+            }
+
+            fn reason(&self) -> Option<&str> {
+                let $body = self;
+                $reason
+            }
+        }
+    };
+}
+
+keyed!(
+    AddGrant, ApplyPlan, Approve, ChangeLinks, CreateLink, DisableLinks, Mutation, Quarantine,
+    Reenroll, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
+);

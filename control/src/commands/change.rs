@@ -1,0 +1,122 @@
+//! One transaction of a command, and what it leaves for the kernel.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use serde_json::Value;
+use smm_api::MAX_OPEN_LINKS;
+use smm_model::access::{Block, BlockKind, Paths};
+use smm_model::{LinkKey, NodeId};
+use uuid::Uuid;
+
+use crate::error::{Error, Kind, Result};
+use crate::hub::orders::{Orders, TakenBoard};
+use crate::link_records;
+use crate::store::{Author, Db, LinkRow};
+
+pub struct Change<'a, 'hub> {
+    pub db: &'a Db<'a>,
+    pub by: Author,
+    pub(super) orders: &'hub Orders,
+    pub(super) board: &'a mut Option<TakenBoard<'hub>>,
+    /// The records that it named or changed, as it leaves them. The kernel must confirm each.
+    pub(super) links: BTreeMap<LinkKey, LinkRow>,
+    pub(super) changed: BTreeSet<Uuid>,
+    /// The nodes whose peers the kernel must confirm.
+    pub(super) peers: BTreeSet<NodeId>,
+}
+
+impl<'a> std::ops::Deref for Change<'a, '_> {
+    type Target = Db<'a>;
+
+    fn deref(&self) -> &Db<'a> {
+        self.db
+    }
+}
+
+impl Change<'_, '_> {
+    /// Writes the audit record of something that the author did.
+    pub fn did(&self, action: &str, subject: impl Display, details: Value) -> Result<()> {
+        self.audit(&self.by, action, subject, details)
+    }
+
+    /// Writes an event, and the audit record that goes with it.
+    pub fn announce(
+        &self,
+        event: &str,
+        action: &str,
+        subject: impl Display,
+        details: Value,
+    ) -> Result<()> {
+        self.emit(event, &subject, &details)?;
+        self.did(action, subject, details)
+    }
+
+    /// A block of the author's on every permit, made now.
+    pub fn block(&self, kind: BlockKind, paths: Paths) -> Block {
+        Block::new(kind, paths, &self.by.actor, &self.by.reason, self.now)
+    }
+
+    /// Brings the Links' records up to date with what has changed so far. Gives how many differed.
+    pub fn update_links(&mut self) -> Result<usize> {
+        let keys = self.take_undecided();
+        if keys.is_empty() {
+            return Ok(0);
+        }
+        let changed = link_records::update(self.db, &self.by, &keys)?;
+        self.changed.extend(changed.iter().map(|link| link.id));
+        let count = changed.len();
+        self.links.extend(changed.into_iter().map(|link| (link.key.clone(), link)));
+        Ok(count)
+    }
+
+    /// Has these Links confirmed even if they need no change: success must mean that the kernel
+    /// agrees now.
+    pub fn confirm_links(&mut self, keys: impl IntoIterator<Item = LinkKey>) -> Result<()> {
+        self.update_links()?;
+        for key in keys {
+            if !self.links.contains_key(&key) {
+                self.links.extend(self.db.effective_link(&key)?.map(|link| (key, link)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has its peer and all its Links confirmed.
+    pub fn confirm_node(&mut self, id: &NodeId) -> Result<()> {
+        self.peers.insert(id.clone());
+        self.confirm_links(self.open_keys(Some(id))?)
+    }
+
+    /// For a Link whose permits have changed, though its record may not show it.
+    pub fn count_as_changed(&mut self, key: &LinkKey) -> Result<Option<Uuid>> {
+        self.confirm_links([key.clone()])?;
+        let id = self.links.get(key).map(|link| link.id);
+        self.changed.extend(id);
+        Ok(id)
+    }
+
+    /// Does a part of the change in another's name.
+    pub fn as_author<T>(
+        &mut self,
+        by: Author,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.update_links()?;
+        let own = std::mem::replace(&mut self.by, by);
+        let done = work(self).and_then(|value| self.update_links().map(|_| value));
+        self.by = own;
+        done
+    }
+
+    /// Fails if the hub would hold too many Links, with `more` still to come.
+    pub fn require_room(&mut self, more: usize) -> Result<()> {
+        self.update_links()?;
+        let has_opened = self.links.values().any(|link| link.created_at == self.now);
+        if (has_opened || more > 0) && self.count_open_links()? + more > MAX_OPEN_LINKS {
+            let detail = format!("a hub holds at most {MAX_OPEN_LINKS} open Links");
+            return Err(Error::new(Kind::TooManyLinks, detail).hint("disable some first"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Operators and automations.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use smm_api::{AddDevice, DeviceStatus, Role};
+use smm_model::NodeId;
+use smm_model::text::nearest;
+
+use super::change::Change;
+use super::nodes::lookup;
+use super::orders::steer;
+use crate::error::{Error, Kind, Result};
+use crate::store::{Db, Identity, Rights};
+use crate::views::device_status;
+
+const MAX_LIFETIME_SECONDS: u64 = 3653 * 24 * 60 * 60;
+
+/// A replay gives only whether it changed anything.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Revoked {
+    pub changed: bool,
+    #[serde(skip)]
+    pub voided_codes: Vec<NodeId>,
+    #[serde(skip)]
+    pub paused_orders: Vec<u64>,
+}
+
+/// Gives whether anything changed, and the rights to issue a code for unless it is active.
+pub fn add(change: &mut Change<'_, '_>, request: &AddDevice) -> Result<(bool, Option<Rights>)> {
+    if request
+        .lifetime_seconds
+        .is_some_and(|seconds| !(1..=MAX_LIFETIME_SECONDS).contains(&seconds))
+    {
+        return Err(Error::invalid("a lifetime is from 1 second to 10 years"));
+    }
+    let source = request
+        .source_node_id
+        .as_ref()
+        .map(|id| lookup::require_present(change, id))
+        .transpose()?;
+    let rights = Rights {
+        name: request.device_id.clone(),
+        role: if source.is_some() { Role::Automation } else { Role::Operator },
+        read_only: request.read_only || source.is_some(),
+        source: source.map(|node| node.id),
+        lifetime: request.lifetime_seconds.map(Duration::from_secs),
+    };
+    let existing = change.identity(false, &rights.name)?;
+    match existing.map(|identity| (device_status(&identity, change.now), identity.rights == rights))
+    {
+        Some((DeviceStatus::Active | DeviceStatus::Suspended, true)) => Ok((false, None)),
+        Some((DeviceStatus::Invited, true)) => Ok((false, Some(rights))),
+        Some((DeviceStatus::Active | DeviceStatus::Suspended, false)) => {
+            let detail = format!("{} exists with another role or other options", rights.name);
+            Err(Error::new(Kind::DeviceExists, detail)
+                .hint("revoke it first, or choose another name"))
+        }
+        _ => invite(change, &rights).map(|()| (true, Some(rights))),
+    }
+}
+
+/// Revokes it, and makes it ready for a new code with the same rights.
+pub fn reenroll(change: &mut Change<'_, '_>, name: &NodeId) -> Result<Rights> {
+    let rights = require(change, name)?.rights;
+    rights.source.as_ref().map(|id| lookup::require_present(change, id)).transpose()?;
+    revoke(change, false, name)?;
+    invite(change, &rights).map(|()| rights)
+}
+
+/// Ends the identity's certificates and codes, voids the codes that it issued, and pauses its orders.
+pub fn revoke(change: &mut Change<'_, '_>, is_agent: bool, name: &NodeId) -> Result<Revoked> {
+    let Some(Identity { rights, revoked: false, .. }) = change.identity(is_agent, name)? else {
+        return Ok(Revoked::default());
+    };
+    change.revoke(&rights)?;
+    let (mut revoked, mut details) =
+        (Revoked { changed: true, ..Revoked::default() }, json!({"role": rights.role}));
+    if rights.role == Role::Operator {
+        revoked.voided_codes.extend(change.void_codes(&rights.actor())?);
+        revoked.paused_orders = steer::pause_those_of(change, &rights.actor())?;
+        details["voidedCodes"] = json!(revoked.voided_codes);
+    }
+    change.announce("identity.revoked", "identity.revoke", name, details).map(|()| revoked)
+}
+
+pub fn require(db: &Db<'_>, name: &NodeId) -> Result<Identity> {
+    if let Some(identity) = db.identity(false, name)? {
+        return Ok(identity);
+    }
+    let devices = db.devices()?;
+    let near = nearest(name.as_str(), devices.iter().map(|device| device.rights.name.as_str()));
+    let guess = near.map_or(String::new(), |name| format!("did you mean \"{name}\"? "));
+    let error =
+        Error::new(Kind::UnknownDevice, format!("no operator or automation named \"{name}\""));
+    Err(error.hint(format!("{guess}`smm operator list` and `smm automation list` show them all")))
+}
+
+fn invite(change: &Change<'_, '_>, rights: &Rights) -> Result<()> {
+    change.invite(rights)?;
+    let details =
+        json!({"role": rights.role, "readOnly": rights.read_only, "sourceNodeId": rights.source});
+    change.did("identity.add", &rights.name, details)
+}

@@ -1,0 +1,9 @@
+//! What an operator can do to Links.
+
+mod disable;
+mod open;
+mod release;
+
+pub use disable::{Disabled, disable, open_between, select};
+pub use open::{create, extend, open};
+pub use release::release;

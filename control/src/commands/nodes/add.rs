@@ -1,0 +1,83 @@
+//! `smm node add`
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use smm_model::mesh::Mesh;
+use smm_model::{NodeId, PublicKey};
+use uuid::Uuid;
+
+use super::lookup;
+use crate::commands::change::Change;
+use crate::error::{Error, Kind, Result};
+use crate::identity::codes::{Registrar, Ticket};
+use crate::store::{NodeState, Rights};
+
+/// Reserves an address, and with a key activates the node. True if anything changed.
+pub fn add(
+    change: &mut Change<'_, '_>,
+    mesh: &Mesh,
+    id: &NodeId,
+    key: Option<PublicKey>,
+) -> Result<bool> {
+    if id.is_hub() {
+        return Err(Error::invalid("the name \"hub\" is reserved for the hub itself"));
+    }
+    let is_new = change.node(id)?.is_none();
+    if is_new {
+        let taken = BTreeSet::from_iter(change.nodes()?.iter().map(|node| node.address));
+        let address =
+            mesh.network.node_addresses().find(|it| !taken.contains(it)).ok_or_else(|| {
+                Error::new(Kind::NetworkFull, format!("every address of {} is taken", mesh.network))
+                    .hint("`smm node remove` frees one")
+            })?;
+        change.reserve_node(id, address)?;
+        change.announce("node.added", "node.add", id, json!({"address": address}))?;
+    }
+    match (key, lookup::require_present(change, id)?.public_key) {
+        (Some(key), None) => {
+            change.revoke(&Rights::of_agent(id.clone()))?;
+            activate(change, mesh, id, key).map(|()| true)
+        }
+        (Some(key), Some(own)) if key != own => {
+            Err(Error::new(Kind::NodeHasKey, format!("{id} already has another key")).hint(
+                format!("`smm node replace {id}` revokes it, and keeps the address and Links"),
+            ))
+        }
+        _ => change.confirm_node(id).map(|()| is_new),
+    }
+}
+
+/// A join code, if the node is waiting for one.
+pub fn invite(
+    change: &Change<'_, '_>,
+    registrar: &Registrar<'_>,
+    id: &NodeId,
+    request: Uuid,
+    seconds: Option<u64>,
+) -> Result<Option<Ticket>> {
+    if lookup::require(change, id)?.state != NodeState::Reserved {
+        return Ok(None);
+    }
+    let rights = Rights::of_agent(id.clone());
+    if change.identity(true, id)?.is_none_or(|identity| identity.revoked) {
+        change.invite(&rights)?;
+    }
+    registrar.issue(change, &change.by, &rights, request, seconds).map(Some)
+}
+
+pub fn activate(
+    change: &mut Change<'_, '_>,
+    mesh: &Mesh,
+    id: &NodeId,
+    key: PublicKey,
+) -> Result<()> {
+    let holder = change.node_with_key(key)?.map(|node| node.id);
+    if let Some(holder) = holder.or((key == mesh.hub_public_key).then(NodeId::hub)) {
+        return Err(Error::new(Kind::KeyInUse, format!("{holder} already has this public key"))
+            .hint("each node needs a key of its own; `wg genkey` makes one"));
+    }
+    change.set_node(id, NodeState::Active, Some(key))?;
+    change.announce("node.activated", "node.activate", id, json!({"publicKey": key}))?;
+    change.confirm_node(id)
+}

@@ -1,0 +1,94 @@
+//! `smm node remove` and `replace`, and an agent that leaves.
+
+use serde_json::json;
+use smm_api::{NodeRemoved, RequestState};
+use smm_model::NodeId;
+use smm_model::access::{BlockKind, Permit};
+
+use super::lookup;
+use crate::commands::change::Change;
+use crate::commands::{devices, grants, permits, requests};
+use crate::error::{Error, Result};
+use crate::store::{Db, NodeState};
+
+/// Nothing that was permitted or granted to this name passes to a later node of the same name.
+pub fn remove(change: &mut Change<'_, '_>, id: &NodeId) -> Result<NodeRemoved> {
+    let mut removed = NodeRemoved {
+        node_id: id.clone(),
+        changed: needs_removing(change, id)?,
+        disabled_links: 0,
+    };
+    if removed.changed {
+        change.set_node(id, NodeState::Removing, None)?;
+        removed.disabled_links = change.update_links()?;
+        disown_machine(change, id, "its node was removed", |_| true)?;
+        change.file_keys(id)?.iter().try_for_each(|key| change.forget_file_link(key))?;
+        for grant in change.grants()?.into_iter().filter(|grant| grant.key.touches(id)) {
+            grants::remove(change, grant.id)?;
+        }
+        for device in change.devices()?.iter().filter(|it| it.rights.source.as_ref() == Some(id)) {
+            devices::revoke(change, false, &device.rights.name)?;
+        }
+        for mut block in change.wide_blocks()? {
+            let is_own = block.paths.target.node() == Some(id);
+            if (is_own || block.paths.except_from.remove(id))
+                && change.lift_block(&block)?
+                && !is_own
+            {
+                change.add_block(&block)?;
+            }
+        }
+        change.did("node.remove", id, json!({"disabledLinks": removed.disabled_links}))?;
+    }
+    change.confirm_node(id).map(|()| removed)
+}
+
+/// False if it is gone already, or on its way.
+pub fn needs_removing(db: &Db<'_>, id: &NodeId) -> Result<bool> {
+    if id.is_hub() {
+        let hint = "`sudo smm-firewall disable` takes the whole mesh down";
+        return Err(Error::invalid("the hub cannot be removed").hint(hint));
+    }
+    Ok(!db.node_was_removed(id)? && lookup::require(db, id)?.state != NodeState::Removing)
+}
+
+/// Revokes the node's keys and codes, and makes it reserved again. Its permanent Links wait for the
+/// next holder of the name; timed ones were lent to this machine, and end. True if it was active.
+pub fn reset(change: &mut Change<'_, '_>, id: &NodeId, event: &str) -> Result<bool> {
+    let was_active = lookup::require_present(change, id)?.state == NodeState::Active;
+    disown_machine(change, id, "its node was replaced, or left", |it| {
+        was_active && it.ends_at.is_some()
+    })?;
+    if was_active {
+        change.set_node(id, NodeState::Reserved, None)?;
+        for grant in change.grants()?.iter().filter(|grant| grant.key.touches(id)) {
+            grants::suspend(change, grant, BlockKind::Replace)?;
+        }
+        change.announce(event, event, id, json!({}))?;
+    }
+    change.confirm_node(id).map(|()| was_active)
+}
+
+/// Ends what belongs to the machine and not to its name.
+fn disown_machine(
+    change: &mut Change<'_, '_>,
+    id: &NodeId,
+    note: &str,
+    is_lent: impl Fn(&Permit) -> bool,
+) -> Result<()> {
+    devices::revoke(change, true, id)?;
+    for login in change.resume_logins(id)? {
+        devices::revoke(change, false, &login)?;
+    }
+    let mut open = change.open_requests(None)?;
+    open.retain(|request| request.key.touches(id));
+    open.into_iter().try_for_each(|it| requests::finish(change, it, RequestState::Ended, note))?;
+    change
+        .permits(Some(id))?
+        .iter()
+        .filter(|it| is_lent(it))
+        .try_for_each(|it| permits::end(change, it, note))?;
+    let mut drains = change.blocks(Some(id))?;
+    drains.retain(|block| block.kind == BlockKind::Drain && block.paths.target.node() == Some(id));
+    drains.iter().try_for_each(|drain| change.lift_block(drain).map(drop))
+}

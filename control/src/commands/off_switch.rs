@@ -1,0 +1,95 @@
+//! Cuts first and records afterwards, so that closing a Link waits for neither the database nor the
+//! reconciler.
+
+use serde_json::Value;
+use smm_model::barrier::{Cut, CutScope};
+use smm_model::{LinkKey, NodeId};
+
+use super::ask::{Ask, Outcome, key_reused};
+use super::closing::{Closing, Command};
+use crate::error::{Error, Kind, Result};
+use crate::hub::Hub;
+use crate::reconcile::Stage;
+
+const OPEN_LINKS: &str = "on the hub, `sudo nft list set inet ochenstarik_smm live` shows what is";
+
+pub enum Closed {
+    Stored(Box<Outcome<Value>>),
+    /// In the kernel and on disk, with the database's failure and the Links that it could name.
+    Waiting(Error, Vec<LinkKey>),
+}
+
+/// In a task of its own, so that a caller that hangs up leaves no cut half made.
+pub async fn close(hub: &Hub, ask: Ask, command: Command) -> Result<Closed> {
+    let closing = Closing { actor: ask.by.actor.clone(), origin: ask.by.origin, command };
+    tokio::spawn(cut_first(hub.clone(), closing.once(ask)?, closing))
+        .await
+        .map_err(Error::internal)?
+}
+
+async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
+    let own = (ask.clone(), closing.clone());
+    let planned = hub
+        .run(move |hub| own.0.check_caller(&hub.store).and_then(|()| plan_cut(hub, &own.1)))
+        .await?;
+    let store = async {
+        let stored = ask.run(&hub, move |hub, change| closing.carry_out(change, &hub.registrar()));
+        stored.await.map(|outcome| Closed::Stored(outcome.into()))
+    };
+    let Some((cut, keys)) = planned else { return store.await };
+    let cuts = &hub.reconciler.cuts;
+    if !cuts.set(&cut, Stage::UnderWay) {
+        return Err(key_reused(cut.id));
+    }
+    // If this fails, the converge that follows tries again.
+    let made = hub.helper().cut(&cut, keys.clone()).await;
+    let cause = match store.await {
+        Err(cause) if cause.is_store_failure() => cause,
+        stored => {
+            hub.reconciler.drop_cut(cut.id);
+            return stored;
+        }
+    };
+    cuts.set(&cut, Stage::Waiting { is_confirmed: made.is_ok() });
+    let made = made.map_err(|error| {
+        Error::unconfirmed(format!("the cut is not confirmed: {error}; and {cause}"))
+            .hint("on the hub, `sudo smm-firewall block` and `disable` work alone")
+    })?;
+    // The direction or the port may be wrong, and the Link that was meant still open.
+    if keys.is_empty() && !made.was_open {
+        let detail = format!("no such Link was open in the kernel, and {cause}");
+        return Err(Error::new(Kind::UnknownLink, detail).hint(OPEN_LINKS));
+    }
+    Ok(Closed::Waiting(cause, keys))
+}
+
+/// `None` for a request that was carried out before: its Links may have been opened since.
+fn plan_cut(hub: &Hub, closing: &Closing) -> Result<Option<(Cut, Vec<LinkKey>)>> {
+    let id = closing.idempotency_key();
+    if hub.store.read(|db| db.has_done(id)).unwrap_or(false) {
+        return Ok(None);
+    }
+    let scope = closing.scope(|id| hub.store.read(|db| Ok(db.link(id)?.key)))?;
+    let keys = match scope {
+        // Reading them all would take longer than the cut.
+        CutScope::All => Ok(Vec::new()),
+        _ => hub.store.read(|db| closing.check(db)),
+    };
+    let keys = keys.or_else(|error| match error.is_store_failure() {
+        true => require_peers(hub, &scope, closing).map(|()| Vec::new()),
+        false => Err(error),
+    })?;
+    Ok(Some((Cut { id, scope, command: serde_json::to_string(closing)? }, keys)))
+}
+
+/// With no database, `nodes.tsv` shows a mistyped name, which must not look like success.
+fn require_peers(hub: &Hub, scope: &CutScope, closing: &Closing) -> Result<()> {
+    let file = hub.folder.nodes(hub.mesh().network);
+    let is_known = |name: &&NodeId| {
+        file.names().any(|known| known == *name) || (name.is_hub() && closing.node().is_none())
+    };
+    let unknown = scope.nodes().into_iter().find(|name| !is_known(name));
+    unknown.map_or(Ok(()), |name| {
+        Err(Error::new(Kind::UnknownNode, format!("no node named \"{name}\"")))
+    })
+}

@@ -1,0 +1,70 @@
+//! An apply's revision is the newest from the order's start. A rollback makes the file before it the
+//! newest again.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use smm_api::{Action, Order, Task};
+use smm_model::ActualState;
+use smm_model::access::PermitKind;
+
+use crate::commands::change::Change;
+use crate::error::Result;
+use crate::store::{Db, Towards, describe};
+
+/// With how many Links it opens, adopts and closes.
+pub fn add(change: &Change<'_, '_>, counts: [usize; 3], file: &str) -> Result<u64> {
+    let revision = change.add_revision(counts, file, &change.by)?;
+    let details = json!({"changed": counts.iter().sum::<usize>()});
+    change.announce("policy.applied", "policy.apply", revision, details).map(|()| revision)
+}
+
+/// For an apply that has succeeded: ends the operators' permits that it was to take over.
+pub fn adopt(change: &Change<'_, '_>, revision: u64) -> Result<()> {
+    let keys = change.adopting_keys(revision)?;
+    let applied_at =
+        if keys.is_empty() { change.now } else { change.revision(revision)?.applied_at };
+    for key in keys {
+        let mut permits = change.permits_on(&key)?;
+        permits.retain(|permit| {
+            permit.kind == PermitKind::Operator && permit.created_at <= applied_at
+        });
+        permits.iter().try_for_each(|permit| change.delete_permit(permit))?;
+        if let Some(link) = change.live_link(&key)?.filter(|_| !permits.is_empty()) {
+            change.did("link.adopt", link.id, describe(&key))?;
+        }
+    }
+    Ok(())
+}
+
+/// For a task that is done or skipped. A Link that was closed at the time has not been checked.
+pub fn note_checked(db: &Db<'_>, task: &Task) -> Result<()> {
+    let Action::Check { probes, .. } = &task.action else { return Ok(()) };
+    for key in probes.iter().filter_map(|probe| probe.link_from(&task.node)) {
+        if db.live_link(&key)?.is_some_and(|link| link.actual == ActualState::Active) {
+            db.set_unchecked(&key, false)?;
+        }
+    }
+    Ok(())
+}
+
+/// For a rollback that begins. Whatever none of its tasks will move goes back at once.
+pub fn take_back(change: &Change<'_, '_>, order: &Order, revision: u64) -> Result<()> {
+    let tasks =
+        || order.tasks.iter().filter(|task| order.stages[task.stage].batch == order.head.batch);
+    if change.newest_revision()? == revision {
+        let count = |opens| -> usize {
+            let tasks = tasks().filter(|task| matches!(task.action, Action::Open { .. }) == opens);
+            tasks.map(|task| task.action.links().len()).sum()
+        };
+        let former = if revision > 1 { change.revision(revision - 1)?.file } else { None };
+        let newest = add(
+            change,
+            [count(true), 0, count(false)],
+            former.as_deref().unwrap_or("links: []\n"),
+        )?;
+        change.renumber_file_links(revision - 1, newest)?;
+    }
+    let timed = BTreeSet::from_iter(tasks().flat_map(|task| task.action.links()));
+    change.shift_file_links(Towards { revision, is_rollback: true }, |key| timed.contains(key))
+}

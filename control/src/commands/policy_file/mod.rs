@@ -1,0 +1,7 @@
+//! The policy file: its plans, and applying them.
+
+mod apply;
+mod plan;
+
+pub use apply::apply;
+pub use plan::{plan, read};

@@ -1,0 +1,32 @@
+//! `smm plan`
+
+use smm_api::{Grant, Plan, Proposal};
+use smm_policy::{Policy, Present};
+
+use crate::error::{Error, Kind, Result};
+use crate::store::Db;
+
+/// Reading takes a while, so it is done before the transaction.
+pub fn read(file: &str) -> Result<Policy> {
+    let policy = Policy::read(file)?;
+    policy
+        .failed_tests()
+        .first()
+        .map_or(Ok(policy), |fault| Err(Error::new(Kind::PolicyTestsFailed, fault)))
+}
+
+pub fn plan(db: &Db<'_>, policy: &Policy, asked: &Proposal) -> Result<Plan> {
+    let rules = db.all_rules()?;
+    policy.check_nodes(&rules.nodes.keys().cloned().collect())?;
+    let present = Present {
+        revision: db.newest_revision()?,
+        rules,
+        in_force: db.entries_in_force()?,
+        grants: db.grants()?.into_iter().map(Grant::from).collect(),
+        now: db.now,
+    };
+    smm_policy::plan(policy, asked, present).map_err(|fault| {
+        Error::new(Kind::PolicyTestsFailed, fault)
+            .hint("`smm permit end ID` ends that permit, and so does `smm apply --prune`")
+    })
+}

@@ -1,0 +1,135 @@
+//! Makes a backup's database fit to run on. Whatever the hub has closed since stays closed.
+
+use std::time::Duration;
+
+use smm_api::RequestState;
+use smm_model::Time;
+use smm_model::access::{BlockKind, PermitKind, evaluate};
+
+use super::ask::Ask;
+use super::change::Change;
+use super::orders::steer;
+use super::{devices, grants, nodes, requests};
+use crate::error::Result;
+use crate::hub::orders::Orders;
+use crate::store::{Author, Closings, Db, GrantRow, NodeState, Store};
+
+/// What a restore closes is no news to a later one, which may be undoing it.
+const ACTOR: &str = "smm:restore";
+
+/// When the backup was made, and the number of its last audit record.
+pub struct Restore {
+    pub made_at: Time,
+    pub last_record: u64,
+}
+
+impl Restore {
+    /// The backup's jobs and orders may be long over, and an operator may have denied or cut them since.
+    pub fn end_what_was_under_way(&self, backup: &Store) -> Result<()> {
+        backup.write(|db| db.resume_clock_from(self.made_at))?;
+        commit(backup, |change| {
+            for request in change.open_requests(None)? {
+                requests::finish(
+                    change,
+                    request,
+                    RequestState::Ended,
+                    "the hub was restored from a backup",
+                )?;
+            }
+            steer::abort_all(change)
+        })
+    }
+
+    /// `present` is the database that the backup replaces. Only what its audit shows to have been
+    /// closed counts, since it may be older than the backup, or a new hub's.
+    pub fn keep_closed(&self, backup: &Store, present: &Store) -> Result<()> {
+        present.read(|present| {
+            let since = present.closings_since(self.last_record, self.made_at, ACTOR)?;
+            commit(backup, |change| keep_closed(change, present, &since))
+        })
+    }
+}
+
+fn commit(store: &Store, work: impl FnOnce(&mut Change<'_, '_>) -> Result<()>) -> Result<()> {
+    Ask::by(Author::named(ACTOR)).commit(store, &Orders::new(Duration::ZERO), work).map(drop)
+}
+
+fn keep_closed(change: &mut Change<'_, '_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    for node in change.nodes()?.into_iter().filter(|node| since.may_name(&node.id)) {
+        match present.node(&node.id)?.filter(|now| now.state != NodeState::Removing) {
+            Some(now) if now.created_at == node.created_at && now.public_key == node.public_key => {
+            }
+            Some(now) if now.created_at == node.created_at => {
+                drop(nodes::reset(change, &node.id, "node.replaced")?)
+            }
+            _ => drop(nodes::remove(change, &node.id)?),
+        }
+    }
+    for login in change.devices()? {
+        let (name, now) = (&login.rights.name, present.identity(false, &login.rights.name)?);
+        match now.filter(|now| !now.revoked && now.created_at == login.created_at) {
+            Some(now) => now
+                .suspended_with
+                .iter()
+                .try_for_each(|node| change.suspend_login(name, node).map(drop))?,
+            None if since.may_name(name) => drop(devices::revoke(change, false, name)?),
+            None => {}
+        }
+    }
+    for grant in change.grants()?.into_iter().filter(|grant| since.may_name(grant.id)) {
+        match present.grants_for(&grant.key)?.iter().find(|now| now.id == grant.id) {
+            Some(now) => change.put_grant(&GrantRow {
+                max_seconds: now.max_seconds.min(grant.max_seconds),
+                ..grant
+            })?,
+            None => drop(grants::remove(change, grant.id)?),
+        }
+    }
+    keep_permits_ended(change, present, since)?;
+    keep_blocks(change, present)
+}
+
+fn keep_permits_ended(change: &Change<'_, '_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    let (rules, permits) = (present.all_rules()?, change.permits(None)?);
+    for (key, permit) in permits.iter().filter_map(|permit| Some((permit.paths.link()?, permit))) {
+        let now = evaluate(&rules, &key, present.now);
+        let own = now.permits.iter().copied().find(|own| own.id == permit.id);
+        // A permit whose Link is still wanted lasts no longer than that is.
+        let heir = own.or(now.deciding.filter(|_| !since.name(&permit.id)));
+        match (permit.kind, heir.map(|heir| heir.ends_at)) {
+            _ if !since.may_name_link(&key) && !since.name(&permit.id) => {}
+            (_, Some(None)) => {}
+            (PermitKind::File, _) => change.forget_file_link(&key)?,
+            (_, Some(Some(end))) if permit.is_live(end) => change.shorten_permit(permit, end)?,
+            (_, Some(_)) => {}
+            (_, None) => change.delete_permit(permit)?,
+        }
+    }
+    Ok(())
+}
+
+fn keep_blocks(change: &Change<'_, '_>, present: &Db<'_>) -> Result<()> {
+    let own = change.wide_blocks()?;
+    for mut block in present.blocks(None)?.into_iter().filter(|block| !own.contains(block)) {
+        let node = block.paths.target.node().map(|id| change.node(id)).transpose()?.flatten();
+        let has_subject = match (block.kind, block.grant) {
+            (_, Some(id)) => change.grant(id).is_ok_and(|grant| !grant.is_removed),
+            (BlockKind::Quarantine | BlockKind::Drain, _) => {
+                node.as_ref().is_some_and(|it| it.state != NodeState::Removing)
+            }
+            _ => true,
+        };
+        if let Some(except) =
+            node.and_then(|node| node.quarantine).filter(|_| block.kind == BlockKind::Quarantine)
+        {
+            block.paths.except_from.retain(|source| except.contains(source));
+            change.lift_block(&block)?;
+        }
+        // The backup may lack the order, and give its number to another.
+        block.order = None;
+        if has_subject {
+            change.add_block(&block)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! A change on a running hub: store it, and wait for the kernel.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::ask::{Ask, Outcome, Patience};
+use super::change::Change;
+use super::{confirm, waiting_cuts};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+
+impl Ask {
+    /// A caller that hangs up cannot come between the commit and the converge.
+    pub async fn run<T>(
+        self,
+        hub: &Hub,
+        work: impl FnOnce(&Hub, &mut Change<'_, '_>) -> Result<T> + Send + 'static,
+    ) -> Result<Outcome<T>>
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+    {
+        let patience = self.patience;
+        let stored = hub.run(move |hub| {
+            waiting_cuts::store(hub)?;
+            let (outcome, left) =
+                self.commit(&hub.store, &hub.orders, |change| work(hub, change))?;
+            let (peers, is_needed) =
+                (left.peers.clone(), !left.keys.is_empty() || !left.peers.is_empty());
+            Ok((outcome, peers, is_needed.then(|| hub.reconciler.submit(left))))
+        });
+        let (mut outcome, peers, answer) = stored.await?;
+        if let Some(answer) = answer.filter(|_| patience != Patience::None) {
+            let done = answer.await.map_err(|_| Error::unconfirmed("control is stopping"))?;
+            outcome.overtaken = confirm::take_states(&mut outcome.links, &done);
+            if patience == Patience::UntilConfirmed {
+                confirm::require(&outcome.links, &peers, &done, &hub.folder)?;
+            }
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,79 @@
+//! What the store alone does not know of a Link: root's blocks, waiting cuts, and its usage.
+
+use smm_api::{Grounds, Link, LinkUsage};
+use smm_model::access::{Block, BlockKind, Rules, evaluate};
+use smm_model::{ActualState, DesiredState, LinkKey, Time};
+
+use crate::commands::closing::{Closing, Command};
+use crate::commands::waiting_cuts;
+use crate::error::Result;
+use crate::hub::Hub;
+use crate::store::{Author, Db, LinkRow};
+
+/// Root's, and the cuts that wait for the database.
+pub fn outside_blocks(hub: &Hub) -> Vec<Block> {
+    let mut blocks = Vec::from_iter(hub.folder.barriers().blocks.iter().map(Block::from));
+    for (cut, closing, _) in waiting_cuts::all(hub) {
+        let by = closing.as_ref().map_or(Author::named("an operator"), Closing::author);
+        let block = |paths| Block::new(BlockKind::Cut, paths, &by.actor, &by.reason, Time::now());
+        blocks.extend(cut.scope.paths().into_iter().map(block));
+    }
+    blocks
+}
+
+/// All that bears on these Links, from the store and outside it.
+pub fn rules<'k>(
+    hub: &Hub,
+    db: &Db<'_>,
+    keys: impl IntoIterator<Item = &'k LinkKey>,
+) -> Result<Rules> {
+    let mut rules = db.rules(keys)?;
+    rules.add_blocks(outside_blocks(hub));
+    Ok(rules)
+}
+
+/// Each record, with its Link's permits and blocks if it is the newest.
+pub fn with_grounds(hub: &Hub, db: &Db<'_>, rows: &[LinkRow]) -> Result<Vec<Link>> {
+    let rules = rules(hub, db, rows.iter().map(|row| &row.key))?;
+    let grounds =
+        |row: &LinkRow| row.effective.then(|| Grounds::from(&evaluate(&rules, &row.key, db.now)));
+    Ok(rows.iter().map(|row| Link { grounds: grounds(row), ..row.clone().into() }).collect())
+}
+
+/// Makes records show the barriers that the database has not heard of.
+pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut LinkRow>) {
+    let (cuts, barriers) = (waiting_cuts::all(hub), hub.folder.barriers());
+    for link in links.into_iter().filter(|link| link.desired == DesiredState::Active) {
+        if let Some((_, closing, is_confirmed)) =
+            cuts.iter().find(|(cut, ..)| cut.scope.covers(&link.key))
+        {
+            link.actual = ActualState::Suspended;
+            if let Some(Closing { actor, command: Command::Disable(_), .. }) = closing {
+                (link.desired, link.actual) = (DesiredState::Disabled, ActualState::Disabled);
+                link.disabled_by = Some(actor.clone());
+            }
+            if !is_confirmed {
+                link.actual = ActualState::Partial;
+            }
+        } else if barriers.block_on(&link.key).is_some() && !link.is_drifted() {
+            link.actual = ActualState::Blocked;
+        }
+    }
+}
+
+/// For each record. One that is not open has none, nor has any if the kernel cannot be asked.
+pub async fn usage(hub: &Hub, rows: &[LinkRow]) -> Vec<Option<LinkUsage>> {
+    let is_open = |row: &LinkRow| row.effective && row.actual == ActualState::Active;
+    let activity = match rows.iter().any(is_open) {
+        true => hub.readings.activity.recent(hub.helper()).await.ok(),
+        false => None,
+    };
+    let usage = |row: &LinkRow| {
+        let counters = activity.as_ref().filter(|_| is_open(row))?.of(&row.key)?;
+        Some(LinkUsage {
+            connections: counters.connections,
+            bytes: counters.bytes + row.earlier_bytes,
+        })
+    };
+    rows.iter().map(usage).collect()
+}

@@ -1,0 +1,11 @@
+//! Questions about the hub, whose answers draw on more than the store. None changes anything.
+
+pub mod denied;
+pub mod doctor;
+pub mod gauges;
+pub mod links;
+pub mod nodes;
+pub mod status;
+pub mod why;
+
+mod address_holders;

@@ -1,0 +1,148 @@
+//! The first half of the walk: the nodes, the blocks and the permits.
+
+use smm_api::{Cause, RequestState, lapse_fix};
+use smm_model::access::{BlockKind, Decision, PermitKind, evaluate};
+use smm_model::check::Check;
+use smm_model::{DesiredState, LinkKey};
+
+use super::walk::{Step, Walk};
+use crate::commands::links::open_between;
+use crate::commands::nodes::lookup;
+use crate::commands::requests::LAST_REQUEST;
+use crate::diagnostics::links;
+use crate::error::{Error, Kind, Result};
+use crate::hub::Hub;
+use crate::store::{Db, LinkRow, NodeRow, NodeState};
+
+/// Gives the source, and the target unless it is the hub.
+pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, key: &LinkKey) -> Step<Vec<NodeRow>> {
+    let rules = links::rules(hub, db, [key])?;
+    let decision = evaluate(&rules, key, db.now);
+    (walk.grounds, walk.link) = (Some((&decision).into()), db.effective_link(key)?);
+    links::show_barriers(hub, &mut walk.link);
+    let ends = ends(walk, hub, db, key, &decision)?;
+    for block in &decision.blocks {
+        let (cause, name) = match block.kind {
+            BlockKind::Root => (Cause::BlockedByRoot, "block"),
+            BlockKind::Cut => (Cause::LinkDisabled, "link"),
+            BlockKind::Drain if decision.is_wanted() => (Cause::LinkDraining, "link"),
+            _ => continue,
+        };
+        return walk.stop(cause, name, block.to_string(), block.undo());
+    }
+    let Some(permit) = decision.deciding else {
+        let (cause, detail) = why_unwanted(db, key, walk.link.as_ref(), &decision)?;
+        return walk.stop(cause, "link", detail, way_to_open(db, key, &decision)?);
+    };
+    walk.steps.push(Check::ok("link", format!("open by {permit}")));
+    Ok(ends)
+}
+
+fn ends(
+    walk: &mut Walk,
+    hub: &Hub,
+    db: &Db<'_>,
+    key: &LinkKey,
+    decision: &Decision<'_>,
+) -> Step<Vec<NodeRow>> {
+    let lapsed = db.lapsed_nodes(hub.settings.certificate_grace)?;
+    let ends = match lookup::require_ends(db, key) {
+        Err(Error { kind: Kind::UnknownNode, detail, hint, .. }) => {
+            return walk.stop(Cause::UnknownNode, "nodes", detail, hint.unwrap_or_default());
+        }
+        ends => ends?,
+    };
+    for NodeRow { id, state, .. } in &ends {
+        let add = format!("smm node add {id}");
+        let (cause, detail, fix) = match (state, decision.block(BlockKind::Quarantine)) {
+            (NodeState::Removing, _) => (Cause::UnknownNode, format!("{id} is being removed"), add),
+            (NodeState::Reserved, _) => {
+                let fix = format!("{add}  # then, with its code, on {id}: sudo smm-agent join");
+                (Cause::NodeReserved, format!("{id} has not joined yet"), fix)
+            }
+            (_, Some(block)) => (Cause::NodeQuarantined, block.to_string(), block.undo()),
+            _ if lapsed.contains(id) => (
+                Cause::NodeReserved,
+                format!("{id} has been away too long, and must join again"),
+                lapse_fix(id),
+            ),
+            _ => continue,
+        };
+        return walk.stop(cause, "nodes", detail, fix);
+    }
+    walk.steps
+        .push(Check::ok("nodes", format!("{} and {} are in the mesh", key.source(), key.target())));
+    Ok(ends)
+}
+
+fn why_unwanted(
+    db: &Db<'_>,
+    key: &LinkKey,
+    record: Option<&LinkRow>,
+    decision: &Decision<'_>,
+) -> Result<(Cause, String)> {
+    // A disable that stops no permit says nothing of a Link that was opened after it.
+    let disable = decision.block_on_file().filter(|block| {
+        decision.has(PermitKind::File)
+            || record.is_none_or(|record| record.created_at <= block.created_at)
+    });
+    let reverse = key.reversed().map(|key| db.live_link(&key)).transpose()?.flatten();
+    Ok(match (disable, record) {
+        (Some(block), _) => (Cause::LinkDisabled, block.to_string()),
+        (_, Some(LinkRow { disabled_by: Some(who), updated_at, .. })) if who == LAST_REQUEST => (
+            Cause::LinkExpired,
+            format!("the Link closed with its last request, at {updated_at:.0}"),
+        ),
+        (
+            _,
+            Some(LinkRow {
+                disabled_by: Some(who),
+                updated_at,
+                desired: DesiredState::Disabled,
+                ..
+            }),
+        ) => {
+            (Cause::LinkDisabled, format!("{who} ended the Link's last permit at {updated_at:.0}"))
+        }
+        (_, Some(LinkRow { terms, updated_at, .. })) => (
+            Cause::LinkExpired,
+            format!("the Link expired at {:.0}", terms.expires_at.unwrap_or(*updated_at)),
+        ),
+        _ if reverse.is_some() => {
+            let detail = format!(
+                "there is a Link from {} to {}, but a Link opens one direction",
+                key.target(),
+                key.source()
+            );
+            (Cause::OnlyReverseLink, detail)
+        }
+        _ => {
+            let near =
+                open_between(db, key.source(), key.target())?.map(|near| format!("; {near}"));
+            (Cause::NoLink, format!("there is no Link {key}{}", near.unwrap_or_default()))
+        }
+    })
+}
+
+/// A request or a grant comes first: a permanent Link is more than its job needs.
+fn way_to_open(db: &Db<'_>, key: &LinkKey, decision: &Decision<'_>) -> Result<String> {
+    let (operands, source) = (key.operands(), key.source());
+    if decision.has(PermitKind::File) {
+        return Ok(format!("smm link release {operands}"));
+    }
+    let mut requests = db.open_requests(Some(source))?.into_iter();
+    let waiting = requests.rfind(|it| it.state == RequestState::Pending && it.key == *key);
+    let grant = db.grants_for(key)?.into_iter().min_by_key(|grant| grant.suspended_by.is_some());
+    let better = match (waiting, grant) {
+        (Some(request), _) => format!("smm request approve {}  # or: ", request.id),
+        (_, Some(grant)) if grant.suspended_by.is_some() => {
+            format!("smm grant resume {operands}  # or: ")
+        }
+        (_, Some(grant)) => {
+            let (wish, most) = (operands.split_once(' ').unwrap_or_default().1, grant.max_seconds);
+            format!("on {source}: smm-agent with {wish} --for {most}s -- COMMAND  # or here: ")
+        }
+        (None, None) => String::new(),
+    };
+    Ok(format!("{better}smm link add {operands}"))
+}

@@ -1,0 +1,143 @@
+//! From what a connection shows to who is calling.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use smm_api::Role;
+use smm_model::{NodeId, Time};
+
+use super::authority::Presented;
+use crate::error::{Error, Kind, Result};
+use crate::store::{Db, Store};
+
+/// What the connection itself shows.
+#[derive(Clone, Debug)]
+pub enum Proof {
+    /// A user on the Unix socket, whose permissions have admitted them as an operator.
+    Local(String),
+    Certificate(Presented),
+    /// A browser, which holds an operator's proof.
+    Console(Arc<Session>),
+    None,
+}
+
+/// A caller whose identity stood a moment ago.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    /// As the audit names it.
+    pub actor: String,
+    pub role: Role,
+    pub read_only: bool,
+    /// An agent's own node, or an automation's source.
+    pub node: Option<NodeId>,
+    pub proof: Proof,
+    /// When and from where the database last saw its certificate used.
+    pub last_use: Option<(Time, IpAddr)>,
+}
+
+/// An operator's own proof, lent to a browser for a time.
+#[derive(Debug)]
+pub struct Session {
+    pub(super) operator: Caller,
+    /// The operator is a Unix user who must stay in the admin group.
+    pub(super) by_group: bool,
+    pub(super) ends_at: Time,
+    is_ended: AtomicBool,
+}
+
+impl Proof {
+    /// Call it for each request, and again before each part of a stream.
+    pub fn check(&self, db: &Db<'_>) -> Result<Caller> {
+        self.check_with_grace(db, false)
+    }
+
+    /// Outside a transaction. A user on the socket needs no database, so that they can still cut.
+    pub fn check_in(&self, store: &Store, grace: bool) -> Result<Caller> {
+        match self {
+            Self::Local(user) => Ok(Caller::local(user)),
+            _ => store.read(|db| self.check_with_grace(db, grace)),
+        }
+    }
+
+    /// With `grace`, an agent's certificate may have expired.
+    fn check_with_grace(&self, db: &Db<'_>, grace: bool) -> Result<Caller> {
+        let presented = match self {
+            Self::Certificate(presented) => presented,
+            Self::Console(session) => {
+                return session.check(db).map(|caller| Caller { proof: self.clone(), ..caller });
+            }
+            Self::Local(user) => return Ok(Caller::local(user)),
+            Self::None => {
+                return Err(Error::new(Kind::NoIdentity, "this route needs a client certificate")
+                    .hint("`smm login` gets one"));
+            }
+        };
+        let again = match presented.is_agent {
+            true => "`smm node add` or `smm node replace` on the hub prints a code to join again",
+            false => "`smm operator reenroll` or `smm automation add` on the hub prints a new code",
+        };
+        let Some(identity) = db.enrolled(presented.enrolment)? else {
+            return Err(
+                Error::new(Kind::IdentityRevoked, "this identity has been revoked").hint(again)
+            );
+        };
+        if presented.expires_at < db.now && !(grace && presented.is_agent) {
+            let detail = format!("this certificate expired at {:.0}", presented.expires_at);
+            let error = Error::new(Kind::CertificateExpired, detail);
+            return Err(if presented.is_agent { error } else { error.hint(again) });
+        }
+        if let Some(node) = identity.suspended_with.first() {
+            let detail =
+                format!("this login is suspended: it was used from {node}, which is in quarantine");
+            return Err(Error::new(Kind::IdentitySuspended, detail)
+                .hint(format!("{again}; `smm node release {node}` there ends the quarantine")));
+        }
+        let rights = identity.rights;
+        Ok(Caller {
+            actor: rights.actor(),
+            role: rights.role,
+            read_only: rights.read_only,
+            node: if rights.role == Role::Agent { Some(rights.name) } else { rights.source },
+            proof: self.clone(),
+            last_use: identity.last_used_at.zip(identity.last_used_from),
+        })
+    }
+}
+
+impl Caller {
+    pub fn local(user: &str) -> Self {
+        let (actor, proof) = (user.into(), Proof::Local(user.into()));
+        Self { actor, role: Role::Operator, read_only: false, node: None, proof, last_use: None }
+    }
+
+    pub fn own_node(&self) -> Result<NodeId> {
+        self.node.clone().ok_or_else(|| Error::forbidden("this identity has no node"))
+    }
+}
+
+impl Session {
+    pub const AGAIN: &str = "`smm console` prints a new link";
+
+    pub(super) fn new(operator: &Caller, by_group: bool, ends_at: Time) -> Self {
+        Self { operator: operator.clone(), by_group, ends_at, is_ended: AtomicBool::new(false) }
+    }
+
+    /// The operator, as they stand now.
+    pub fn check(&self, db: &Db<'_>) -> Result<Caller> {
+        if self.is_over(db.now) { Err(Self::missing()) } else { self.operator.proof.check(db) }
+    }
+
+    pub fn missing() -> Error {
+        let detail = "this browser is not signed in, or its session has ended";
+        Error::new(Kind::NoSession, detail).hint(Self::AGAIN)
+    }
+
+    pub fn end(&self) {
+        self.is_ended.store(true, Ordering::SeqCst);
+    }
+
+    pub(super) fn is_over(&self, now: Time) -> bool {
+        self.is_ended.load(Ordering::SeqCst) || self.ends_at <= now
+    }
+}

@@ -1,0 +1,118 @@
+//! What control does by itself, apart from reconciling.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use smm_daemon::service::FailureLog;
+use smm_model::Time;
+
+use crate::commands::orders::hub_tasks;
+use crate::commands::{Ask, Patience, presence, requests, waiting_cuts};
+use crate::hub::Hub;
+use crate::store::{Author, Db};
+
+const ORDERS_TICK: Duration = Duration::from_millis(100);
+
+pub fn start(hub: &Hub) {
+    tokio::spawn(run_orders(hub.clone()));
+    tokio::spawn(recover(hub.clone()));
+    tokio::spawn(keep_house(hub.clone()));
+    tokio::spawn(watch_presence(hub.clone()));
+    tokio::spawn(watch_requests(hub.clone()));
+    tokio::spawn(watch_sessions(hub.clone()));
+}
+
+/// With no order under way it sleeps.
+async fn run_orders(hub: Hub) {
+    let mut failures = FailureLog::default();
+    loop {
+        let began = Instant::now();
+        let step = async {
+            let reports = hub.run(|hub| hub_tasks::finished(&hub.store, &hub.orders)).await?;
+            let ask = Ask::by(Author::named("smm:orders")).waiting(Patience::None);
+            Ok(ask.run(&hub, move |_, change| hub_tasks::step(change, &reports)).await?.value)
+        };
+        match failures.note("run change orders", step.await) {
+            Some(false) => hub.orders.news.notified().await,
+            _ => tokio::time::sleep(ORDERS_TICK.max(began.elapsed())).await,
+        }
+    }
+}
+
+/// Opens a database that would not open, and stores the cuts that have waited for it.
+async fn recover(hub: Hub) {
+    let [mut of_cuts, mut of_metrics] = <[FailureLog; 2]>::default();
+    loop {
+        let stored = hub.run(|hub| {
+            hub.store.open_again()?;
+            waiting_cuts::store(hub)
+        });
+        of_cuts.note("use the database", stored.await.map_err(Into::into));
+        waiting_cuts::confirm(&hub).await;
+        let opened = hub.run(|hub| Ok(hub.metrics.open_again()?));
+        of_metrics.note("open the metrics", opened.await.map_err(Into::into));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn keep_house(hub: Hub) {
+    let (retention, mut failures) = (hub.settings.retention, FailureLog::default());
+    loop {
+        let deleted = hub.run(move |hub| {
+            hub.store.enforce(&retention).and(hub.metrics.enforce(retention.metrics))
+        });
+        failures.note("delete old records", deleted.await.map_err(Into::into));
+        tokio::time::sleep(Duration::from_hours(1)).await;
+    }
+}
+
+async fn watch_presence(hub: Hub) {
+    let (patience, since, mut failures) =
+        (hub.settings.offline_after, Time::now(), FailureLog::default());
+    let (grace, mut lapsed) = (hub.settings.certificate_grace, BTreeSet::new());
+    loop {
+        tokio::time::sleep((patience / 4).min(Duration::from_secs(5))).await;
+        let swept = hub.run(move |hub| presence::sweep(hub, patience, since));
+        failures.note("tell which nodes are offline", swept.await.map_err(Into::into));
+        if let Ok(now) = hub.read(move |db| db.lapsed_nodes(grace)).await
+            && now != lapsed
+        {
+            lapsed = now;
+            hub.reconciler.ask_for_pass();
+        }
+    }
+}
+
+/// Silence counts only from the start: while control was down, no lease could be renewed.
+async fn watch_requests(hub: Hub) {
+    let (life, since, mut failures) =
+        (hub.settings.lease_life, Instant::now(), FailureLog::default());
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let silence = move |db: &Db<'_>| match since.elapsed() > life {
+            true => db.now - life,
+            false => Time::from_millis(0),
+        };
+        let swept = async {
+            if !hub.read(move |db| db.overdue_requests(silence(db))).await?.is_empty() {
+                let ask =
+                    Ask::by(Author::named(requests::LAST_REQUEST)).waiting(Patience::UntilTried);
+                ask.run(&hub, move |_, change| requests::sweep(change, silence(change))).await?;
+            }
+            Ok(())
+        };
+        failures.note("end requests that are overdue", swept.await);
+    }
+}
+
+/// Forgets the console's sessions that are over, and has their streams notice.
+async fn watch_sessions(hub: Hub) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        if !hub.sessions.is_empty()
+            && let Ok(true) = hub.run(|hub| Ok(hub.sessions.sweep(Time::now()))).await
+        {
+            hub.store.wake_streams();
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What the store holds, as the API shows it.
+
+mod agent;
+mod rows;
+
+pub use agent::{agent_view, outbound};
+pub use rows::{device, device_status, node, node_status};
