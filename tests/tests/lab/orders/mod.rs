@@ -3,4 +3,4 @@
 mod applies;
 mod crashes;
 mod restarts;
-mod scene;
+pub mod scene;

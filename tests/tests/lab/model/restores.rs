@@ -1,0 +1,84 @@
+//! What the hub has closed since a backup stays closed, unless the restore is told to revive it.
+
+use anyhow::Result;
+use smm_lab::probe::{Path, expect_closed, expect_open};
+use smm_lab::{Lab, Outcome};
+
+use super::steps::{Login, pause_an_apply};
+
+/// A hub that has closed something of every kind since its backup.
+struct Scene {
+    lab: Lab,
+    archive: String,
+    alice: Login,
+    untouched: [Path; 1],
+    /// Disabled, of a quarantined node, and of a removed one.
+    closed: [Path; 3],
+}
+
+impl Scene {
+    fn new() -> Result<Self> {
+        let (lab, [a, b, c, d]) = Lab::with_nodes(["a", "b", "c", "d"])?;
+        let (untouched, closed) = ([a.tcp(&b, 80)], [&b, &c, &d].map(|to| a.tcp(to, 22)));
+        lab.hub.allow(&untouched)?;
+        lab.hub.allow(&closed)?;
+        expect_open(&closed)?;
+        let alice = Login::new(&lab.hub, &a.host, "alice")?;
+        let archive = lab.hub.host.run("smm-control backup")?;
+        for line in [
+            "link disable a b 22",
+            "node quarantine c",
+            "node remove d --yes",
+            "operator revoke alice",
+        ] {
+            lab.hub.smm(line)?;
+        }
+        Ok(Self { lab, archive, alice, untouched, closed })
+    }
+}
+
+#[test]
+fn a_restore_keeps_closed_what_was_closed_since_the_backup() -> Result<()> {
+    let Scene { mut lab, archive, alice, untouched, closed } = Scene::new()?;
+    let said = restore(&mut lab, &archive)?.stdout;
+    untouched[0].source.reconnect(&lab.hub)?;
+    closed[..2].iter().try_for_each(|path| path.target.reconnect(&lab.hub))?;
+    expect_open(&untouched)?;
+    expect_closed(&closed)?;
+    alice.attempt("status")?.refusal("revoked")?;
+    assert_eq!(lab.hub.json("node show c")?["status"], "quarantined");
+    assert_eq!(lab.hub.list("node list")?.len(), 3);
+    for named in ["a -> b tcp/22", "alice", "node d"] {
+        assert!(said.contains(named), "{said}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_restore_with_revive_brings_it_all_back() -> Result<()> {
+    let Scene { mut lab, archive, alice, closed, .. } = Scene::new()?;
+    restore(&mut lab, &format!("{archive} --revive"))?;
+    lab.reconnect_nodes()?;
+    expect_open(&closed)?;
+    alice.attempt("status")?.success().map(drop)
+}
+
+#[test]
+fn a_restore_says_that_dropped_links_are_open() -> Result<()> {
+    let (mut lab, [_a, b, c]) = Lab::with_nodes(["a", "b", "c"])?;
+    pause_an_apply(&lab.hub)?;
+    let archive = lab.hub.host.run("smm-control backup")?;
+    let Outcome { stdout, stderr, .. } = restore(&mut lab, &archive)?;
+    lab.reconnect_nodes()?;
+    expect_open(&[b.tcp(&c, 22)])?;
+    assert!(format!("{stdout}{stderr}").contains("dropped"), "{stdout}{stderr}");
+    assert_eq!(lab.hub.json("status")?["droppedLinks"], 1);
+    Ok(())
+}
+
+fn restore(lab: &mut Lab, arguments: &str) -> Result<Outcome> {
+    lab.hub.kill_daemons();
+    let outcome = lab.hub.host.attempt(&format!("smm-control restore --yes {arguments}"))?;
+    assert!(outcome.succeeded(), "{outcome:?}");
+    lab.hub.start().map(|()| outcome)
+}
