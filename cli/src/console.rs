@@ -4,7 +4,7 @@ use smm_api::ConsoleLink;
 use smm_client::terminal::{Failure, Report};
 use smm_client::{Answer, Client};
 
-use crate::route;
+use crate::routes::route;
 
 pub async fn link(client: &Client) -> Result<Report, Failure> {
     let Answer::<ConsoleLink> { body: link, json } = client.post_empty(&route("/console")).await?;

@@ -10,7 +10,7 @@ use smm_client::{Answer, Client};
 use smm_model::{NodeId, Time};
 
 use crate::path::Path;
-use crate::route;
+use crate::routes::route;
 
 /// The exit codes of `smm why`.
 const BLOCKED: u8 = 1;

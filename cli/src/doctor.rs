@@ -5,7 +5,7 @@ use smm_client::terminal::{Failure, Report, checks};
 use smm_client::{Answer, Client, Error};
 use smm_model::check::Check;
 
-use crate::route;
+use crate::routes::route;
 
 const START: &str = "sudo systemctl restart smm-control  # on the hub; if it fails, see \
                      `journalctl -u smm-control`; without systemd: `smm-control serve`";

@@ -6,7 +6,7 @@ use smm_api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
 use smm_client::terminal::{self as terminal, Failure, Reader, Report};
 use smm_client::{Answer, Client};
 
-use crate::route;
+use crate::routes::route;
 
 const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port"];
 

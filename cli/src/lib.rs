@@ -2,7 +2,9 @@
 
 mod access;
 mod console;
+mod diagnostics;
 mod doctor;
+mod file;
 mod identity;
 mod journal;
 mod links;
@@ -10,15 +12,16 @@ mod nodes;
 mod orders;
 mod path;
 mod policy;
-mod sight;
+mod routes;
 mod status;
+mod words;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use smm_client::Client;
 use smm_client::terminal::{Failure, failure};
-use smm_client::{CONTROL, Client};
 use smm_model::mesh::CONTROL_SOCKET;
 
 use crate::identity::{Profile, Session};
@@ -44,7 +47,7 @@ pub async fn run() -> ExitCode {
     let json = cli.json;
     let is_why = matches!(cli.command, Command::Hub(HubCommand::Why(_)));
     let outcome = dispatch(cli).await.map_err(|failure| match is_why {
-        true => failure.or_exit(sight::UNKNOWN),
+        true => failure.or_exit(diagnostics::UNKNOWN),
         false => failure.explain(links::unconfirmed),
     });
     outcome.map_or_else(|failure| failure.print(json), |()| ExitCode::SUCCESS)
@@ -88,7 +91,7 @@ enum HubCommand {
     /// Walk a path, and stop at the first thing in the way; exits 1 if there is one, and 3 if it cannot tell
     Why(path::Path),
     /// List the attempts that the hub has refused in the last hour
-    Denied(sight::Denied),
+    Denied(diagnostics::Denied),
     /// List, approve and deny the nodes' requests for access
     #[command(subcommand)]
     Request(access::requests::Command),
@@ -140,7 +143,7 @@ impl HubCommand {
         let report = match self {
             Self::Node(command) => command.run(client).await?,
             Self::Link(command) => command.run(client).await?,
-            Self::Why(path) => sight::why(client, path).await?,
+            Self::Why(path) => diagnostics::why(client, path).await?,
             Self::Denied(denied) => denied.run(client).await?,
             Self::Request(command) => command.run(client).await?,
             Self::Grant(command) => command.run(client).await?,
@@ -205,10 +208,6 @@ async fn run_logged_in(
     work.await?;
     profile.renew_if_due(session, &client).await;
     Ok(())
-}
-
-fn route(path: &str) -> String {
-    format!("{CONTROL}{path}")
 }
 
 #[cfg(test)]

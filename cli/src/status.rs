@@ -6,7 +6,8 @@ use smm_client::terminal::{Failure, Report, count, fields};
 use smm_client::{Answer, Client};
 use smm_model::Time;
 
-use crate::{links, route};
+use crate::links;
+use crate::routes::route;
 
 const MOST_IDS: usize = 20;
 
@@ -57,17 +58,6 @@ pub async fn reconcile(client: &Client) -> Result<Report, Failure> {
             .hint("`smm link list` and `smm events --last 20` show the causes"),
     });
     Ok(Report { failure, ..Report::new(json, lines) })
-}
-
-/// A warning, if no Link can pass. It only adds to a report, so it never fails.
-pub async fn mesh_closed(client: &Client) -> Option<String> {
-    let Status { firewall, .. } = client.get(&route("/status"), &()).await.ok()?;
-    let next = match firewall {
-        Firewall::Disabled => "`smm-firewall enable` on the hub undoes that",
-        Firewall::Unavailable => "see `smm-firewall status` on the hub",
-        Firewall::Available | Firewall::Unknown => return None,
-    };
-    Some(format!("the firewall is {firewall}, so no Link carries traffic; {next}"))
 }
 
 fn counts(pass: &PassReport) -> String {

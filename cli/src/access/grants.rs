@@ -10,7 +10,7 @@ use smm_model::LinkKey;
 use uuid::Uuid;
 
 use crate::path::Path;
-use crate::route;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {

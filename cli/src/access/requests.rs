@@ -9,7 +9,7 @@ use smm_model::Time;
 use uuid::Uuid;
 
 use crate::links::state_name;
-use crate::route;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {

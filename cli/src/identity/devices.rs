@@ -11,8 +11,9 @@ use smm_client::{Answer, Client};
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
-use super::{Expires, hand_over};
-use crate::{links, route};
+use super::codes::{Expires, hand_over};
+use crate::links;
+use crate::routes::route;
 
 const NEXT_STEP: &str = "where it will be used, run `smm login`";
 

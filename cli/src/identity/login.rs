@@ -11,7 +11,7 @@ use smm_client::{Answer, Client, Credentials};
 use smm_model::code::Code;
 use uuid::Uuid;
 
-use super::{Profile, Session};
+use super::profile::{Profile, Session};
 
 #[derive(Args)]
 pub struct Login {

@@ -9,9 +9,10 @@ use smm_model::ports::{self, Ports};
 use smm_model::{DesiredState, Invalid, NodeId, Protocol, Time};
 use uuid::Uuid;
 
+use super::ends::{Ends, ends};
+use super::outage::mesh_closed;
 use super::words::{ending, sentences, state};
-use crate::nodes::{self, Ends};
-use crate::{route, status};
+use crate::routes::route;
 
 #[derive(Args)]
 pub struct Add {
@@ -57,7 +58,7 @@ impl Add {
         let request = self.named.request(self.lifetime, self.reason)?;
         let answer: Answer<LinkChanges> = client.post(&route("/links/open"), &request).await?;
         let advice = self.named.other_lifetime(self.lifetime, &answer.body);
-        let ends = nodes::ends(client, &answer.body.links).await;
+        let ends = ends(client, &answer.body.links).await;
         let now = Time::now();
         let mut report = report(answer, self.named.ports.is_single, |link, changed| {
             match (changed, open_state(link, &ends, now)) {
@@ -65,7 +66,7 @@ impl Add {
                 (false, state) => format!("is already {state}; nothing changed"),
             }
         });
-        report.warnings.extend(advice.into_iter().chain(status::mesh_closed(client).await));
+        report.warnings.extend(advice.into_iter().chain(mesh_closed(client).await));
         Ok(report)
     }
 }
@@ -74,7 +75,7 @@ impl Extend {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let request = self.named.request(Some(self.lifetime), self.reason)?;
         let answer: Answer<LinkChanges> = client.post(&route("/links/extend"), &request).await?;
-        let ends = nodes::ends(client, &answer.body.links).await;
+        let ends = ends(client, &answer.body.links).await;
         let now = Time::now();
         Ok(report(answer, self.named.ports.is_single, |link, changed| {
             match (changed, open_state(link, &ends, now)) {

@@ -7,9 +7,10 @@ use smm_client::{Answer, Client};
 use smm_model::{DesiredState, NodeId, Time};
 use uuid::Uuid;
 
+use super::ends::{Ends, ends};
+use super::outage::mesh_closed;
 use super::words::{ending, sentences, state};
-use crate::nodes::{self, Ends};
-use crate::{route, status};
+use crate::routes::route;
 
 #[derive(Args)]
 pub struct List {
@@ -24,7 +25,7 @@ pub struct List {
 impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (links, json) = fetch(client, self.node.clone(), self.history).await?;
-        let warnings = Vec::from_iter(status::mesh_closed(client).await);
+        let warnings = Vec::from_iter(mesh_closed(client).await);
         if links.is_empty() {
             let of = self.node.map(|node| format!(" from or to {node}")).unwrap_or_default();
             let mut lines = vec![
@@ -34,7 +35,7 @@ impl List {
             lines.extend((!self.history).then(|| "--history shows those that have ended.".into()));
             return Ok(Report { warnings, ..Report::new(json, vec![lines.join(" ")]) });
         }
-        let mut lines = table(&links, &nodes::ends(client, &links).await);
+        let mut lines = table(&links, &ends(client, &links).await);
         lines.extend([String::new(), counts(&links)]);
         let drifted = Vec::from_iter(links.into_iter().filter(Link::is_drifted));
         let cause = |link: &Link| link.last_error.clone().unwrap_or("is being applied".into());
@@ -83,7 +84,7 @@ pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
 pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     let Answer::<Link> { body: link, json } =
         client.get(&route(&format!("/links/{id}")), &()).await?;
-    let mut state = state(&link, &nodes::ends(client, std::slice::from_ref(&link)).await);
+    let mut state = state(&link, &ends(client, std::slice::from_ref(&link)).await);
     if link.effective && link.desired_state == DesiredState::Active {
         state = format!("{state}, {}", ending(&link, Time::now()));
     }

@@ -1,10 +1,13 @@
 //! `smm link`
 
 mod change;
+mod ends;
 mod list;
+mod outage;
 mod select;
 mod words;
 
+pub use ends::ends;
 pub use list::{fetch, table};
 pub use words::{state_name, unconfirmed};
 

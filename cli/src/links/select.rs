@@ -10,8 +10,9 @@ use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use super::change::{Named, open_state, report};
+use super::ends::ends;
 use super::words::sentences;
-use crate::{nodes, route};
+use crate::routes::route;
 
 #[derive(Args)]
 #[command(override_usage = usage("disable"))]
@@ -100,7 +101,7 @@ impl Release {
             DisableLinks { select, reason: self.which.reason, idempotency_key: Uuid::new_v4() };
         let Answer::<LinksReleased> { body: LinksReleased { released, opened }, json } =
             client.post(&route("/links/release"), &request).await?;
-        let (ends, now) = (nodes::ends(client, &opened.links).await, Time::now());
+        let (ends, now) = (ends(client, &opened.links).await, Time::now());
         let mut lines =
             sentences(&opened.links, |link| format!("is {}", open_state(link, &ends, now)));
         lines.push(match released.len() {

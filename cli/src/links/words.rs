@@ -6,7 +6,7 @@ use smm_api::{Link, Node, NodeStatus};
 use smm_client::terminal::lifetime::roughly;
 use smm_model::{ActualState, DesiredState, Time, ports};
 
-use crate::nodes::Ends;
+use super::ends::Ends;
 
 /// What became of each policy of a request that the kernel did not confirm in full.
 pub fn unconfirmed(policies: &[Link]) -> Vec<String> {

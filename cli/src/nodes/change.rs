@@ -6,9 +6,9 @@ use smm_model::NodeId;
 use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS};
 use uuid::Uuid;
 
-use super::names;
 use crate::identity::{Expires, hand_over};
-use crate::route;
+use crate::routes::route;
+use crate::words::names;
 
 #[derive(Args)]
 pub struct Add {

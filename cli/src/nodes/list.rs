@@ -1,15 +1,16 @@
 use std::net::Ipv4Addr;
 
 use clap::{Args, ValueEnum};
-use smm_api::{MetricPoint, Node, NodeStatus, PageQuery, Sample, Status};
-use smm_client::terminal::lifetime::roughly;
+use smm_api::{MAX_PAGE, MetricPoint, NamePage, Node, NodeStatus, PageQuery, Sample, Status};
 use smm_client::terminal::{Failure, Report, fields, table};
 use smm_client::{Answer, Client};
 use smm_model::check::Check;
 use smm_model::{NodeId, Time};
 
-use super::{ends, fetch, health, names};
-use crate::{links, route};
+use super::health;
+use crate::links;
+use crate::routes::route;
+use crate::words::{ago, names};
 
 const RECENT_SAMPLES: u32 = 10;
 
@@ -30,8 +31,10 @@ enum Format {
 
 impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let page = NamePage { limit: Some(MAX_PAGE), ..NamePage::default() };
+        let rows: Vec<Answer<Node>> = client.list(&route("/agents"), &page, None).await?;
         let (nodes, json): (Vec<_>, Vec<_>) =
-            fetch(client).await?.into_iter().map(|row| (row.body, row.json)).unzip();
+            rows.into_iter().map(|row| (row.body, row.json)).unzip();
         let lines = match self.format {
             Some(format) => {
                 let status: Status = client.get(&route("/status"), &()).await?;
@@ -70,7 +73,7 @@ pub async fn show(client: &Client, name: NodeId) -> Result<Report, Failure> {
     let (open, _) = links::fetch(client, Some(name.clone()), false).await?;
     sections.push(match open.is_empty() {
         true => vec![format!("No open Links. Open one with `smm link add SOURCE {name} PORT`.")],
-        false => links::table(&open, &ends(client, &open).await),
+        false => links::table(&open, &links::ends(client, &open).await),
     });
     sections.retain(|section| !section.is_empty());
     let clock = node.clock_skew_seconds.and_then(|skew| health::clock_warning(&name, skew));
@@ -107,8 +110,4 @@ fn overview(nodes: &[Node]) -> Vec<String> {
 
 fn advice(fault: &Check) -> String {
     format!("{}; {}", fault.detail, fault.fix.as_deref().unwrap_or_default())
-}
-
-fn ago(time: Time) -> String {
-    format!("{} ago", roughly(Time::now().since(time)))
 }

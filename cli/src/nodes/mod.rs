@@ -4,18 +4,10 @@ mod change;
 mod health;
 mod list;
 
-use std::collections::BTreeMap;
-
 use clap::Subcommand;
-use smm_api::{Link, MAX_PAGE, NamePage, Node};
+use smm_client::Client;
 use smm_client::terminal::{Failure, Report};
-use smm_client::{Answer, Client};
-use smm_model::{ActualState, NodeId};
-
-use crate::route;
-
-/// Nodes by name, to say what holds a Link up.
-pub type Ends = BTreeMap<NodeId, Node>;
+use smm_model::NodeId;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -51,23 +43,4 @@ impl Command {
             Self::Remove(remove) => remove.run(client).await,
         }
     }
-}
-
-/// The nodes that may hold these Links up. It serves the wording only, so it never fails.
-pub async fn ends(client: &Client, links: &[Link]) -> Ends {
-    use ActualState::{PendingActivation, Suspended};
-    if !links.iter().any(|link| matches!(link.actual_state, PendingActivation | Suspended)) {
-        return Ends::new();
-    }
-    let nodes = fetch(client).await.unwrap_or_default().into_iter().map(|row| row.body);
-    nodes.map(|node| (node.node_id.clone(), node)).collect()
-}
-
-async fn fetch(client: &Client) -> Result<Vec<Answer<Node>>, smm_client::Error> {
-    let page = NamePage { limit: Some(MAX_PAGE), ..NamePage::default() };
-    client.list(&route("/agents"), &page, None).await
-}
-
-fn names(nodes: &[NodeId]) -> Option<String> {
-    (!nodes.is_empty()).then(|| Vec::from_iter(nodes.iter().map(NodeId::as_str)).join(", "))
 }

@@ -6,7 +6,7 @@ use smm_api::{Action, LogLine, Order, OrderState, PageQuery, TaskState};
 use smm_client::terminal::{Failure, Report, note, print_lines};
 use smm_client::{Answer, Client, Error};
 
-use crate::route;
+use crate::routes::route;
 
 const POLL: Duration = Duration::from_millis(250);
 /// An order outlives a restart of control, and so does the wait for it.

@@ -3,8 +3,6 @@
 mod follow;
 pub mod rollout;
 
-pub use follow::to_end;
-
 use clap::{Args, Subcommand};
 use smm_api::{Order, OrderHead, OrderState, OrderSteered, PageQuery, Steer, SteerOrder};
 use smm_client::terminal::{Failure, Report, fields, table};
@@ -12,7 +10,8 @@ use smm_client::{Answer, Client};
 use smm_model::NodeId;
 use uuid::Uuid;
 
-use crate::route;
+use self::follow::to_end;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -11,8 +11,9 @@ use smm_model::{NodeId, UnitName, UrlPath};
 use smm_orders::template::{self, Purpose, Template};
 use uuid::Uuid;
 
-use crate::policy::file::File;
-use crate::route;
+use super::follow::to_end;
+use crate::file::File;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -133,6 +134,6 @@ impl Options {
         note(&format!(
             "Change order {id}. It goes on if you leave; `smm change abort {id}` stops it."
         ));
-        super::to_end(client, id, 0, OrderState::Succeeded, json).await
+        to_end(client, id, 0, OrderState::Succeeded, json).await
     }
 }

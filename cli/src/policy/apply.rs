@@ -8,10 +8,10 @@ use smm_client::{Answer, Client};
 use smm_orders::template::Purpose;
 use uuid::Uuid;
 
-use super::file::File;
-use super::words;
+use super::{revisions, words};
+use crate::file::File;
 use crate::orders::rollout::Options;
-use crate::route;
+use crate::routes::route;
 
 const DIFFERS: u8 = 2;
 const FORMAT: u32 = 1;
@@ -81,7 +81,7 @@ impl Apply {
         let file = match (&self.file, self.revision.unwrap_or_default()) {
             (Some(path), _) => File::read(path)?,
             (None, number) => {
-                let text = super::fetch(client, number).await?.body.file.unwrap_or_default();
+                let text = revisions::fetch(client, number).await?.body.file.unwrap_or_default();
                 File { name: format!("revision {number}"), text }
             }
         };

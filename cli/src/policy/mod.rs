@@ -1,7 +1,7 @@
 //! `smm policy`, `smm plan` and `smm apply`
 
 mod apply;
-pub mod file;
+mod revisions;
 mod words;
 
 pub use apply::{Apply, MakePlan};
@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use serde_json::json;
-use smm_api::{Link, LinkFilter, Revision};
-use smm_client::terminal::{Failure, Report, count, table};
+use smm_api::{Link, LinkFilter};
+use smm_client::terminal::{Failure, Report, count};
 use smm_client::{Answer, Client};
 use smm_model::DesiredState;
 use smm_policy::export;
 
-use self::file::File;
-use crate::route;
+use crate::file::File;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,9 +38,9 @@ impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
             Self::Check { file } => check(&file),
-            Self::History => history(client).await,
+            Self::History => revisions::history(client).await,
             Self::Show { revision } => {
-                let Answer { body, json } = fetch(client, revision).await?;
+                let Answer { body, json } = revisions::fetch(client, revision).await?;
                 let text = smm_model::text::without_bom(body.file.as_deref().unwrap_or_default());
                 Ok(Report::new(json, text.lines().map(|line| line.replace('\t', " ")).collect()))
             }
@@ -75,33 +75,4 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
     let warnings = policy.warnings.iter().cloned().chain(doubts).collect();
     let json = json!({"layers": policy.layers, "links": Vec::from_iter(policy.links.keys()), "tests": tests});
     Ok(Report { warnings, ..Report::new(json, lines) })
-}
-
-async fn fetch(client: &Client, revision: u64) -> Result<Answer<Revision>, Failure> {
-    Ok(client.get(&route(&format!("/policy/revisions/{revision}")), &()).await?)
-}
-
-async fn history(client: &Client) -> Result<Report, Failure> {
-    let Answer::<Vec<Revision>> { body, json } =
-        client.get(&route("/policy/revisions"), &()).await?;
-    if body.is_empty() {
-        return Ok(Report::new(
-            json,
-            vec!["No revisions. `smm apply FILE` makes the first.".into()],
-        ));
-    }
-    let row = |it: Revision| {
-        let [opened, adopted, closed] = [it.opened, it.adopted, it.closed].map(|n| n.to_string());
-        vec![
-            it.number.to_string(),
-            format!("{:.0}", it.applied_at),
-            it.applied_by,
-            opened,
-            adopted,
-            closed,
-            it.reason,
-        ]
-    };
-    let header = ["REVISION", "APPLIED", "BY", "OPENED", "ADOPTED", "CLOSED", "REASON"];
-    Ok(Report::new(json, table(&header, body.into_iter().map(row))))
 }

@@ -1,0 +1,36 @@
+//! The files that have been applied.
+
+use smm_api::Revision;
+use smm_client::terminal::{Failure, Report, table};
+use smm_client::{Answer, Client};
+
+use crate::routes::route;
+
+pub async fn fetch(client: &Client, revision: u64) -> Result<Answer<Revision>, Failure> {
+    Ok(client.get(&route(&format!("/policy/revisions/{revision}")), &()).await?)
+}
+
+pub async fn history(client: &Client) -> Result<Report, Failure> {
+    let Answer::<Vec<Revision>> { body, json } =
+        client.get(&route("/policy/revisions"), &()).await?;
+    if body.is_empty() {
+        return Ok(Report::new(
+            json,
+            vec!["No revisions. `smm apply FILE` makes the first.".into()],
+        ));
+    }
+    let row = |it: Revision| {
+        let [opened, adopted, closed] = [it.opened, it.adopted, it.closed].map(|n| n.to_string());
+        vec![
+            it.number.to_string(),
+            format!("{:.0}", it.applied_at),
+            it.applied_by,
+            opened,
+            adopted,
+            closed,
+            it.reason,
+        ]
+    };
+    let header = ["REVISION", "APPLIED", "BY", "OPENED", "ADOPTED", "CLOSED", "REASON"];
+    Ok(Report::new(json, table(&header, body.into_iter().map(row))))
+}
