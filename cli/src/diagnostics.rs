@@ -4,13 +4,14 @@ use std::net::Ipv4Addr;
 
 use clap::Args;
 use smm_api::{Cause, DeniedFilter, Why, WhyQuery};
-use smm_client::terminal::lifetime::roughly;
 use smm_client::terminal::{Failure, Report, checks, count, table};
 use smm_client::{Answer, Client};
-use smm_model::{NodeId, Time};
+use smm_model::NodeId;
 
+use crate::grounds;
 use crate::path::Path;
 use crate::routes::route;
+use crate::words::ago;
 
 /// The exit codes of `smm why`.
 const BLOCKED: u8 = 1;
@@ -40,6 +41,7 @@ pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
         _ => Failure::new(format!("{key} is blocked ({cause})")).exit(BLOCKED),
     });
     report.lines.extend(why.allowed.then(|| format!("{key} is allowed: {}", why.detail)));
+    report.lines.extend(grounds::sections(why.grounds.as_ref()));
     Ok(report)
 }
 
@@ -56,8 +58,6 @@ impl Denied {
                 vec!["The hub has refused no attempt in the last hour.".into()],
             ));
         }
-        let now = Time::now();
-        let ago = |time: Time| format!("{} ago", roughly(now.since(time)));
         let name = |node: &Option<NodeId>, address: Ipv4Addr| {
             node.as_ref().map_or(address.to_string(), NodeId::to_string)
         };

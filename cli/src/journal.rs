@@ -38,7 +38,7 @@ pub struct Audit {
     /// Only this action, as the ACTION column spells it
     #[arg(long)]
     action: Option<String>,
-    /// Only what was done to this policy id or node
+    /// Only what was done to this node, or to the Link's record with this id
     #[arg(long)]
     subject: Option<String>,
 }
@@ -74,9 +74,9 @@ impl Events {
                 return Ok(());
             }
         };
-        // A stream cannot say why it was cut, and after a revocation there is no going on.
+        // A stream cannot say why it was cut, and after a revocation or a suspension there is no going on.
         if let Err(refusal) = client.get::<Value>("/api/v1/whoami", &()).await
-            && refusal.is("identity-revoked")
+            && (refusal.is("identity-revoked") || refusal.is("identity-suspended"))
         {
             return Err(refusal.into());
         }
@@ -99,12 +99,16 @@ impl Audit {
         let has_older = records.len() == wanted as usize && records.pop().is_some();
         let row = |Answer { body: record, .. }: &Answer<AuditRecord>| {
             let (time, what) = (record.recorded_at, describe(&record.subject, &record.details));
-            vec![format!("{time:.0}"), record.actor.clone(), record.action.clone(), what]
+            let from = record.from.map_or("-".into(), |address| address.to_string());
+            vec![format!("{time:.0}"), record.actor.clone(), from, record.action.clone(), what]
         };
         let lines = match (records.is_empty(), filtered) {
             (true, true) => vec!["No record matches. Without filters, all are shown.".into()],
             (true, false) => vec!["No records yet. `smm node add` makes the first.".into()],
-            _ => terminal::table(&["TIME", "ACTOR", "ACTION", "WHAT"], records.iter().map(row)),
+            _ => terminal::table(
+                &["TIME", "ACTOR", "FROM", "ACTION", "WHAT"],
+                records.iter().map(row),
+            ),
         };
         let mut report = Report::new(Vec::from_iter(records.into_iter().map(|r| r.json)), lines);
         report

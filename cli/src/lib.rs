@@ -1,16 +1,19 @@
 //! `smm`, the operator's command.
 
 mod access;
+mod blocks;
 mod console;
 mod diagnostics;
 mod doctor;
 mod file;
+mod grounds;
 mod identity;
 mod journal;
 mod links;
 mod nodes;
 mod orders;
 mod path;
+mod permits;
 mod policy;
 mod routes;
 mod status;
@@ -88,6 +91,12 @@ enum HubCommand {
     /// Open, close, extend and list Links
     #[command(subcommand)]
     Link(links::Command),
+    /// List the reasons that Links are open, or end one
+    #[command(subcommand)]
+    Permit(permits::Command),
+    /// List the disables, quarantines and drains that keep Links closed
+    #[command(subcommand)]
+    Block(blocks::Command),
     /// Walk a path, and stop at the first thing in the way; exits 1 if there is one, and 3 if it cannot tell
     Why(path::Path),
     /// List the attempts that the hub has refused in the last hour
@@ -111,7 +120,7 @@ enum HubCommand {
     /// Watch and steer change orders
     #[command(subcommand)]
     Change(orders::Command),
-    /// Compare the kernel with the policy now, and mend what differs
+    /// Compare the kernel with what should be open now, and mend what differs
     Reconcile,
     /// Show the state of the hub
     Status,
@@ -143,6 +152,8 @@ impl HubCommand {
         let report = match self {
             Self::Node(command) => command.run(client).await?,
             Self::Link(command) => command.run(client).await?,
+            Self::Permit(command) => command.run(client).await?,
+            Self::Block(command) => command.run(client).await?,
             Self::Why(path) => diagnostics::why(client, path).await?,
             Self::Denied(denied) => denied.run(client).await?,
             Self::Request(command) => command.run(client).await?,

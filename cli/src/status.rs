@@ -24,6 +24,9 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
     let last_pass = status.last_pass.as_ref().map_or("none yet".into(), |pass| {
         format!("{} ago: {}", roughly(Time::now().since(pass.started_at)), counts(pass))
     });
+    let standing = status.standing_blocks.iter().map(|(kind, n)| (*n, kind.to_string()));
+    let standing = (!status.standing_blocks.is_empty())
+        .then(|| format!("{}; `smm block list` shows them", tally(standing, "none")));
     let network = status.mesh.network;
     let blocks = status.blocks.iter().map(|block| ("Blocked", Some(block.to_string())));
     let faults = status.faults.iter().map(|fault| ("Fault", Some(fault.clone())));
@@ -35,6 +38,7 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
         ("Firewall", Some(firewall.into())),
         ("Nodes", Some(tally(nodes, "none; add one with `smm node add`"))),
         ("Links", Some(tally(links, "none open"))),
+        ("Blocks", standing),
         ("Last pass", Some(last_pass)),
         ("Pass error", status.last_pass.and_then(|pass| pass.error)),
         ("Drift", status.reconcile_requested.then(|| "reported, and not yet mended".into())),

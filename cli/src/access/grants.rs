@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use clap::Subcommand;
-use serde_json::json;
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
 use smm_api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation};
 use smm_client::terminal::lifetime::{Lifetime, roughly};
 use smm_client::terminal::{Failure, Report, table};
@@ -30,16 +30,26 @@ pub enum Command {
     },
     /// List the grants
     List,
-    /// Resume a grant that a disable has suspended
-    Resume(Path),
-    /// Remove a grant, and end the access that it gave
-    Remove(Path),
+    /// Resume a Link's grants, which a disable or a node's replacement has suspended
+    Resume(Which),
+    /// Remove a Link's grants, and end the access that they gave
+    Remove(Which),
+}
+
+#[derive(Args)]
+pub struct Which {
+    #[command(flatten)]
+    path: Path,
+    /// Only the grant to this group [default: every grant of the Link]
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// Only the grant to root alone
+    #[arg(long, conflicts_with = "group")]
+    root: bool,
 }
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let idempotency_key = Uuid::new_v4();
-        let mutation = Mutation { reason: None, idempotency_key };
         match self {
             Self::List => list(client).await,
             Self::Add { path, max, group, reason } => {
@@ -52,50 +62,104 @@ impl Command {
                     max_seconds: max.seconds(),
                     group,
                     reason,
-                    idempotency_key,
+                    idempotency_key: Uuid::new_v4(),
                 };
-                standing(client.post(&route("/grants"), &body).await?)
+                report(vec![client.post(&route("/grants"), &body).await?], standing)
             }
-            Self::Resume(path) => {
-                let key = path.key()?;
-                let missing = || {
-                    Failure::new(format!("there is no grant for {key}"))
-                        .hint("`smm grant list` shows them all")
-                };
-                let id = find(&all(client).await?, &key).ok_or_else(missing)?;
-                standing(client.post(&route(&format!("/grants/{id}/resume")), &mutation).await?)
-            }
-            Self::Remove(path) => {
-                let key = path.key()?;
-                let grants = all(client).await?;
-                let Some(id) = find(&grants, &key) else {
-                    require_ends(client, &key).await?;
-                    let line = format!("there is no grant for {key}; nothing changed");
-                    let report = Report::new(json!({"changed": false}), vec![line]);
-                    return Ok(Report { warnings: near(&grants, &key), ..report });
-                };
-                let json: serde_json::Value =
-                    client.post(&route(&format!("/grants/{id}/remove")), &mutation).await?;
-                Ok(Report::new(
-                    json,
-                    vec![format!("the grant for {key} is removed, with the access that it gave")],
-                ))
-            }
+            Self::Resume(which) => which.resume(client).await,
+            Self::Remove(which) => which.remove(client).await,
         }
     }
 }
 
-fn standing(
-    Answer { body: GrantChanged { grant, changed }, json }: Answer<GrantChanged>,
+impl Which {
+    async fn resume(self, client: &Client) -> Result<Report, Failure> {
+        let key = self.path.key()?;
+        let (meant, _) = self.split(all(client).await?, &key);
+        if meant.is_empty() {
+            return Err(Failure::new(self.missing(&key)).hint("`smm grant list` shows them all"));
+        }
+        report(change_each(client, &meant, "resume").await?, standing)
+    }
+
+    async fn remove(self, client: &Client) -> Result<Report, Failure> {
+        let key = self.path.key()?;
+        let (meant, others) = self.split(all(client).await?, &key);
+        if meant.is_empty() {
+            require_ends(client, &key).await?;
+            let line = format!("{}; nothing changed", self.missing(&key));
+            let report = Report::new(json!({"changed": false}), vec![line]);
+            return Ok(Report { warnings: near(&others, &key), ..report });
+        }
+        report(change_each(client, &meant, "remove").await?, |report, key, answer| {
+            let whom = answer.grant.whom();
+            report.lines.push(format!(
+                "the grant for {key} to {whom} is removed, with the access that it gave"
+            ));
+        })
+    }
+
+    /// The grants that are meant, and the others.
+    fn split(&self, grants: Vec<Grant>, key: &LinkKey) -> (Vec<Grant>, Vec<Grant>) {
+        let is_any = self.group.is_none() && !self.root;
+        grants
+            .into_iter()
+            .partition(|it| it.key().as_ref() == Ok(key) && (is_any || it.group == self.group))
+    }
+
+    fn missing(&self, key: &LinkKey) -> String {
+        match &self.group {
+            Some(group) => format!("there is no grant for {key} to the group {group}"),
+            None if self.root => format!("there is no grant for {key} to root alone"),
+            None => format!("there is no grant for {key}"),
+        }
+    }
+}
+
+async fn change_each(
+    client: &Client,
+    grants: &[Grant],
+    verb: &str,
+) -> Result<Vec<Answer<GrantChanged>>, Failure> {
+    let mut answers = Vec::new();
+    for Grant { id, .. } in grants {
+        let request = Mutation { reason: None, idempotency_key: Uuid::new_v4() };
+        answers.push(client.post(&route(&format!("/grants/{id}/{verb}")), &request).await?);
+    }
+    Ok(answers)
+}
+
+/// Its JSON is an object for one grant, and an array for several.
+fn report(
+    answers: Vec<Answer<GrantChanged>>,
+    say: impl Fn(&mut Report, &LinkKey, &GrantChanged),
 ) -> Result<Report, Failure> {
-    let (key, same) = (grant.key()?, if changed { "" } else { "; nothing changed" });
-    let line =
-        format!("{key} is granted to {}, for up to {} at a time{same}", grant.whom(), most(&grant));
-    let mut report = Report::new(json, vec![line]);
-    report.warnings.extend(grant.suspended_by.map(|operator| {
+    let (mut report, mut objects) = (Report::default(), Vec::new());
+    for Answer { body, json } in answers {
+        say(&mut report, &body.grant.key()?, &body);
+        objects.push(json);
+    }
+    report.json = <[Value; 1]>::try_from(objects).map_or_else(Value::from, |[one]| one);
+    Ok(report)
+}
+
+fn standing(
+    report: &mut Report,
+    key: &LinkKey,
+    GrantChanged { grant, changed, replaced }: &GrantChanged,
+) {
+    let (whom, same) = (grant.whom(), if *changed { "" } else { "; nothing changed" });
+    report
+        .lines
+        .push(format!("{key} is granted to {whom}, for up to {} at a time{same}", most(grant)));
+    report.lines.extend(replaced.iter().map(|former| {
+        let why =
+            if former.reason.is_empty() { String::new() } else { format!(": {}", former.reason) };
+        format!("  it replaces {}'s grant of up to {}{why}", former.created_by, most(former))
+    }));
+    report.warnings.extend(grant.suspended_by.iter().map(|operator| {
         format!("{operator} suspended it, until `smm grant resume {}`", key.operands())
     }));
-    Ok(report)
 }
 
 async fn list(client: &Client) -> Result<Report, Failure> {
@@ -142,21 +206,20 @@ async fn require_ends(client: &Client, key: &LinkKey) -> Result<(), Failure> {
         limit: Some(1),
         ..LinkFilter::default()
     };
-    Ok(client.get::<serde_json::Value>(&route("/links"), &filter).await.map(drop)?)
-}
-
-fn find(grants: &[Grant], key: &LinkKey) -> Option<Uuid> {
-    grants.iter().find(|grant| grant.key().as_ref() == Ok(key)).map(|grant| grant.id)
+    Ok(client.get::<Value>(&route("/links"), &filter).await.map(drop)?)
 }
 
 /// A removal that misses by a slip must not leave the operator thinking that the access is gone.
 fn near(grants: &[Grant], missed: &LinkKey) -> Vec<String> {
-    let keys = grants.iter().filter_map(|grant| grant.key().ok());
-    let is_near = |key: &LinkKey| {
+    let keys = grants.iter().filter_map(|grant| Some((grant.key().ok()?, grant.whom())));
+    let is_near = |(key, _): &(LinkKey, String)| {
         let ends = [missed.source(), missed.target()].map(|node| key.touches(node));
         ends == [true; 2] || ends.contains(&true) && key.port() == missed.port()
     };
-    keys.filter(is_near).take(8).map(|key| format!("the grant for {key} stands")).collect()
+    keys.filter(is_near)
+        .take(8)
+        .map(|(key, whom)| format!("the grant for {key} to {whom} stands"))
+        .collect()
 }
 
 fn most(grant: &Grant) -> String {

@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::codes::{Expires, hand_over};
 use crate::links;
 use crate::routes::route;
+use crate::words::{ago, names};
 
 const NEXT_STEP: &str = "where it will be used, run `smm login`";
 
@@ -29,7 +30,7 @@ pub enum Operator {
     },
     /// List the operators
     List,
-    /// End an operator's certificates, codes and streams at once
+    /// End an operator's certificates, codes and streams at once, and pause its change orders
     Revoke(Named),
     /// Revoke an operator, and print a new code for the same rights
     Reenroll {
@@ -147,7 +148,15 @@ impl Named {
         let Answer::<DeviceChanged> { body, json } =
             client.post(&route(&format!("/devices/{}/revoke", self.name)), &request).await?;
         let state = if body.changed { "revoked" } else { "already revoked; nothing changed" };
-        Ok(Report::new(json, vec![format!("{} is {state}", title(&body.device))]))
+        let mut lines = vec![format!("{} is {state}", title(&body.device))];
+        lines.extend(
+            names(&body.voided_codes)
+                .map(|all| format!("the codes that it issued for {all} are void")),
+        );
+        lines.extend(body.paused_orders.iter().map(|id| {
+            format!("its change order {id} is paused, until `smm change continue {id}`")
+        }));
+        Ok(Report::new(json, lines))
     }
 
     async fn reenroll(self, client: &Client, expires: &Expires) -> Result<Report, Failure> {
@@ -158,6 +167,9 @@ impl Named {
             client.post(&route(&format!("/devices/{name}/reenroll")), &request).await?;
         let mut report = Report::new(json, Vec::new());
         report.notes.push(format!("the earlier certificates and codes of {name} are revoked"));
+        report.notes.push(
+            "  the unused codes that it issued are void, and its change orders are paused".into(),
+        );
         hand_over(&mut report, &body, NEXT_STEP);
         Ok(report)
     }
@@ -173,12 +185,20 @@ async fn list(client: &Client, role: Role) -> Result<Report, Failure> {
             (DeviceStatus::Active, Some(end), None) => format!("{end:.0}, unless renewed"),
             (_, Some(end), _) => format!("{end:.0}"),
         };
-        vec![device.device_id.to_string(), device.status.to_string(), rights(device), end]
+        let with =
+            names(&device.suspended_with).filter(|_| device.status == DeviceStatus::Suspended);
+        let status =
+            with.map_or(device.status.to_string(), |nodes| format!("suspended with {nodes}"));
+        let used = device.last_used_at.map_or("-".into(), ago);
+        let from = device.last_used_from.map_or("-".into(), |address| address.to_string());
+        vec![device.device_id.to_string(), status, rights(device), end, used, from]
     };
     let noun = role.to_string().to_lowercase();
     let lines = match rows.is_empty() {
         true => vec![format!("No {noun}s. Add one with `smm {noun} add NAME`.")],
-        false => table(&["NAME", "STATUS", "MAY", "ENDS"], rows.iter().map(row)),
+        false => {
+            table(&["NAME", "STATUS", "MAY", "ENDS", "LAST USED", "FROM"], rows.iter().map(row))
+        }
     };
     Ok(Report::new(Vec::from_iter(rows.into_iter().map(|row| row.json)), lines))
 }

@@ -5,20 +5,20 @@ use smm_api::{ChangeLinks, Link, LinkChanges, LinkSet};
 use smm_client::terminal::lifetime::Lifetime;
 use smm_client::terminal::{Failure, Report};
 use smm_client::{Answer, Client};
-use smm_model::ports::{self, Ports};
-use smm_model::{DesiredState, Invalid, NodeId, Protocol, Time};
+use smm_model::ports::Ports;
+use smm_model::{Invalid, NodeId, Protocol, Time};
 use uuid::Uuid;
 
-use super::ends::{Ends, ends};
+use super::ends::ends;
 use super::outage::mesh_closed;
-use super::words::{ending, sentences, state};
+use super::words::{open_state, sentences};
 use crate::routes::route;
 
 #[derive(Args)]
 pub struct Add {
     #[command(flatten)]
     named: Named,
-    /// End by itself after this long, such as 90s, 30m or 7d [default: no end]
+    /// End your permit after this long, such as 90s, 30m or 7d [default: no end]
     #[arg(long = "for", value_name = "DURATION")]
     lifetime: Option<Lifetime>,
     /// Why, for the list and the audit
@@ -57,7 +57,6 @@ impl Add {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let request = self.named.request(self.lifetime, self.reason)?;
         let answer: Answer<LinkChanges> = client.post(&route("/links/open"), &request).await?;
-        let advice = self.named.other_lifetime(self.lifetime, &answer.body);
         let ends = ends(client, &answer.body.links).await;
         let now = Time::now();
         let mut report = report(answer, self.named.ports.is_single, |link, changed| {
@@ -66,7 +65,7 @@ impl Add {
                 (false, state) => format!("is already {state}; nothing changed"),
             }
         });
-        report.warnings.extend(advice.into_iter().chain(mesh_closed(client).await));
+        report.warnings.extend(mesh_closed(client).await);
         Ok(report)
     }
 }
@@ -104,35 +103,6 @@ impl Named {
     ) -> Result<ChangeLinks, Invalid> {
         let ttl_seconds = lifetime.map(Lifetime::seconds);
         Ok(ChangeLinks { links: self.set()?, ttl_seconds, reason, idempotency_key: Uuid::new_v4() })
-    }
-
-    /// Adding leaves an open Link's end alone, so the user may not have the end that they asked for.
-    fn other_lifetime(&self, asked: Option<Lifetime>, changes: &LinkChanges) -> Option<String> {
-        let kept = changes.links.iter().filter(|link| {
-            !changes.changed_ids.contains(&link.id)
-                && (asked.is_some() || link.expires_at.is_some())
-        });
-        let ports = Some(ports::spell(kept.map(|link| link.port))).filter(|p| !p.is_empty())?;
-        let udp = if self.udp { " --udp" } else { "" };
-        let name = format!("{} {} {ports}{udp}", self.source, self.target);
-        Some(match asked {
-            Some(asked) => format!(
-                "--for {asked} was not applied, as an open Link keeps its end; \
-                 to change it: smm link extend {name} --for {asked}"
-            ),
-            None => format!(
-                "an open Link keeps its end; move it with `smm link extend {name} --for DURATION`, \
-                 or disable it and add it again for no end"
-            ),
-        })
-    }
-}
-
-pub fn open_state(link: &Link, ends: &Ends, now: Time) -> String {
-    let end = ending(link, now);
-    match link.desired_state {
-        DesiredState::Disabled => "closed again: it has expired or been disabled".into(),
-        DesiredState::Active => format!("{}, {end}", state(link, ends)),
     }
 }
 

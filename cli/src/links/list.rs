@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::ends::{Ends, ends};
 use super::outage::mesh_closed;
 use super::words::{ending, sentences, state};
+use crate::grounds;
 use crate::routes::route;
 
 #[derive(Args)]
@@ -88,8 +89,8 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     if link.effective && link.desired_state == DesiredState::Active {
         state = format!("{state}, {}", ending(&link, Time::now()));
     }
-    let history = if link.effective { "" } else { " (history: there is a newer policy)" };
-    let lines = fields([
+    let history = if link.effective { "" } else { " (history: there is a newer record)" };
+    let mut lines = fields([
         ("Link", Some(link.key()?.to_string())),
         ("Id", Some(link.id.to_string())),
         ("State", Some(state)),
@@ -106,6 +107,7 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
         ("Disabled by", link.disabled_by),
         ("Last error", link.last_error),
     ]);
+    lines.extend(grounds::sections(link.grounds.as_ref()));
     Ok(Report::new(json, lines))
 }
 

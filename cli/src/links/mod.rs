@@ -9,7 +9,7 @@ mod words;
 
 pub use ends::ends;
 pub use list::{fetch, table};
-pub use words::{state_name, unconfirmed};
+pub use words::{open_state, sentences, state_name, unconfirmed};
 
 use clap::Subcommand;
 use smm_client::Client;
@@ -24,11 +24,11 @@ pub enum Command {
     Disable(select::Disable),
     /// Make open Links end that long from now, sooner or later than before
     Extend(change::Extend),
-    /// Let the policy file open Links again that were disabled by hand
+    /// Lift the blocks that disables left, so that the policy file may open those Links
     Release(select::Release),
     /// List the Links that are active or drifted
     List(list::List),
-    /// Show one policy in full
+    /// Show one Link's record, with its permits and blocks
     Show {
         /// As `smm link list` prints it
         id: Uuid,

@@ -9,9 +9,9 @@ use smm_model::text::quoted;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
-use super::change::{Named, open_state, report};
+use super::change::{Named, report};
 use super::ends::ends;
-use super::words::sentences;
+use super::words::{open_state, sentences};
 use crate::routes::route;
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub struct Release {
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true).args(["source", "node", "all"])))]
 struct Which {
-    /// The node that connects, or alone, a policy's id
+    /// The node that connects, or alone, the id of a Link's record
     #[arg(value_name = "SOURCE|ID")]
     source: Option<String>,
     /// The node that listens, or "hub"
@@ -95,8 +95,9 @@ impl Disable {
 
 impl Release {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let (select, _) =
-            self.which.selection("release every held Link, and open those that the file wants")?;
+        let (select, _) = self.which.selection(
+            "lift every disable's block on the file's Links, and open those that it wants",
+        )?;
         let request =
             DisableLinks { select, reason: self.which.reason, idempotency_key: Uuid::new_v4() };
         let Answer::<LinksReleased> { body: LinksReleased { released, opened }, json } =
@@ -105,7 +106,7 @@ impl Release {
         let mut lines =
             sentences(&opened.links, |link| format!("is {}", open_state(link, &ends, now)));
         lines.push(match released.len() {
-            0 => "no such Link is held; nothing changed".into(),
+            0 => "no disable blocks such a Link; nothing changed".into(),
             number => format!("released {}", count(number, "Link")),
         });
         Ok(Report { warnings: opened.warnings, ..Report::new(json, lines) })
@@ -124,9 +125,11 @@ impl Which {
             }
             (None, Some(id), None) => match id.parse() {
                 Ok(id) => Ok((Selection::Id(id), true)),
-                Err(_) => Err(Failure::usage(format!("{} is not a policy's id", quoted(id))).hint(
-                    "name a Link as SOURCE TARGET PORTS, or all of a node's with --node NAME",
-                )),
+                Err(_) => Err(Failure::usage(format!(
+                    "{} is not the id of a Link's record",
+                    quoted(id)
+                ))
+                .hint("name a Link as SOURCE TARGET PORTS, or all of a node's with --node NAME")),
             },
             (None, None, _) => {
                 confirm(to_all, self.yes)?;

@@ -8,9 +8,9 @@ use smm_model::{ActualState, DesiredState, Time, ports};
 
 use super::ends::Ends;
 
-/// What became of each policy of a request that the kernel did not confirm in full.
-pub fn unconfirmed(policies: &[Link]) -> Vec<String> {
-    sentences(policies, |link| {
+/// What became of each Link of a request that the kernel did not confirm in full.
+pub fn unconfirmed(links: &[Link]) -> Vec<String> {
+    sentences(links, |link| {
         let cause = link.last_error.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
         match (link.is_drifted(), link.desired_state) {
             (false, _) => format!("is {}", state_name(link.actual_state)),
@@ -67,6 +67,14 @@ pub fn state(link: &Link, ends: &Ends) -> String {
         ActualState::Blocked => "blocked by root on the hub".into(),
         ActualState::Disabled if link.disabled_by.is_none() => "expired".into(),
         other => state_name(other),
+    }
+}
+
+pub fn open_state(link: &Link, ends: &Ends, now: Time) -> String {
+    let end = ending(link, now);
+    match link.desired_state {
+        DesiredState::Disabled => "closed again: it has expired or been disabled".into(),
+        DesiredState::Active => format!("{}, {end}", state(link, ends)),
     }
 }
 

@@ -104,6 +104,12 @@ impl Replace {
             "the earlier keys and codes of {name} are revoked; it keeps {} and its permanent Links",
             body.node.address
         ));
+        if body.suspended_grants > 0 {
+            let grants = count(body.suspended_grants, "grant");
+            report.warnings.push(format!(
+                "{grants} suspended, until `smm grant resume`; `smm grant list` shows which"
+            ));
+        }
         Ok(with_code(report, &body))
     }
 }
@@ -136,7 +142,8 @@ impl Quarantine {
             false => format!("{name} is already in quarantine{but}; nothing changed"),
         };
         let notes = vec![format!("  `smm node release {name}` ends it")];
-        Ok(Report { notes, ..Report::new(json, vec![line]) })
+        let logins = names(&body.logins).map(|all| format!("logins suspended with it: {all}"));
+        Ok(Report { notes, ..Report::new(json, [line].into_iter().chain(logins).collect()) })
     }
 }
 
@@ -148,7 +155,8 @@ pub async fn release(client: &Client, Named { name, reason }: Named) -> Result<R
         true => format!("{name} is released; {} brought back", count(body.links, "Link")),
         false => format!("{name} is not in quarantine; nothing changed"),
     };
-    Ok(Report::new(json, vec![line]))
+    let logins = names(&body.logins).map(|all| format!("logins let in again: {all}"));
+    Ok(Report::new(json, [line].into_iter().chain(logins).collect()))
 }
 
 fn with_code(mut report: Report, added: &NodeAdded) -> Report {
@@ -160,10 +168,9 @@ fn with_code(mut report: Report, added: &NodeAdded) -> Report {
 }
 
 fn wg_quick_file(NodeAdded { node, mesh, .. }: &NodeAdded) -> Vec<String> {
-    let policies = |verb: &str, action: &str| {
-        let policy =
-            |way| format!("ip xfrm policy {verb} dst {}/32 dir {way}{action}", node.address);
-        ["in", "fwd"].map(policy).join("; ")
+    let xfrm_rules = |verb: &str, action: &str| {
+        let rule = |way| format!("ip xfrm policy {verb} dst {}/32 dir {way}{action}", node.address);
+        ["in", "fwd"].map(rule).join("; ")
     };
     vec![
         "[Interface]".into(),
@@ -173,9 +180,9 @@ fn wg_quick_file(NodeAdded { node, mesh, .. }: &NodeAdded) -> Vec<String> {
         format!("MTU = {DEFAULT_MTU}"),
         "# These keep the LAN from reaching that address. Delete them on anything but Linux."
             .into(),
-        format!("PreUp = {}", policies("update", " action block")),
+        format!("PreUp = {}", xfrm_rules("update", " action block")),
         "PostUp = echo 1 >/proc/sys/net/ipv4/conf/%i/disable_policy".into(),
-        format!("PostDown = {}", policies("delete", "")),
+        format!("PostDown = {}", xfrm_rules("delete", "")),
         String::new(),
         "[Peer]".into(),
         format!("PublicKey = {}", mesh.hub_public_key),

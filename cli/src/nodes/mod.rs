@@ -21,7 +21,7 @@ pub enum Command {
         #[arg(value_parser = NodeId::from_name)]
         name: NodeId,
     },
-    /// Suspend a node's Links at once, and refuse new ones
+    /// Suspend a node's Links and the logins on it at once, and refuse new Links
     Quarantine(change::Quarantine),
     /// End a quarantine, and bring back the Links that have not expired
     Release(change::Named),

@@ -30,7 +30,7 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Start the next batch of an order that is paused
+    /// Go on with an order that is paused
     Continue(Which),
     /// Try the tasks again that wait for a manual retry
     Retry(Tasks),
@@ -87,7 +87,11 @@ impl Command {
             Steer::Skip => "; no check is under way, so nothing changed",
             _ => "; nothing changed",
         };
-        Ok(Report::new(answer.json, vec![format!("change order {id}: {}{idle}", standing(&head))]))
+        let mut lines = vec![format!("change order {id}: {}{idle}", standing(&head))];
+        if head.state.is_over() && !head.note.is_empty() {
+            lines.push(format!("  {}", head.note));
+        }
+        Ok(Report::new(answer.json, lines))
     }
 }
 
@@ -130,6 +134,7 @@ async fn show(client: &Client, id: u64) -> Result<Report, Failure> {
         ("Order", Some(format!("{id}, {}", head.title))),
         ("State", Some(standing(&head))),
         ("Note", Some(head.note.clone()).filter(|note| !note.is_empty())),
+        ("Gives up", head.deadline.map(|time| format!("{time:.0}"))),
         ("Created", Some(format!("{:.0}, by {}", head.created_at, head.created_by))),
     ]);
     let rows = tasks.into_iter().filter_map(|task| {

@@ -28,7 +28,7 @@ pub struct Restart {
     /// In the order to go through them
     #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = NodeId::from_name)]
     nodes: Vec<NodeId>,
-    /// The ports to check [default: those of each node's inbound TCP Links]
+    /// The ports to drain and check [default: drain all but 22, and check those of each node's inbound TCP Links]
     #[arg(long, value_name = "PORTS")]
     port: Option<Ports>,
     /// A path on that port that must answer, such as /healthz

@@ -23,9 +23,8 @@ pub struct MakePlan {
     /// Save the plan, for `smm apply`
     #[arg(long, value_name = "PLAN")]
     out: Option<PathBuf>,
-    /// Take over the hand-made Links that the file names
-    #[arg(long)]
-    adopt: bool,
+    #[command(flatten)]
+    others: Others,
     /// Exit 2 if an apply would change anything
     #[arg(long)]
     detailed_exitcode: bool,
@@ -40,9 +39,8 @@ pub struct Apply {
     /// The file of an earlier revision
     #[arg(long, value_name = "NUMBER")]
     revision: Option<u64>,
-    /// Take over the hand-made Links that the file names
-    #[arg(long)]
-    adopt: bool,
+    #[command(flatten)]
+    others: Others,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -51,6 +49,17 @@ pub struct Apply {
     reason: Option<String>,
     #[command(flatten)]
     options: Options,
+}
+
+/// What becomes of the permits that are not the file's.
+#[derive(Args, Clone, Copy)]
+struct Others {
+    /// End the operators' permits on the Links that the file names
+    #[arg(long)]
+    adopt: bool,
+    /// End the permits on the Links that the file does not name, and remove every grant
+    #[arg(long)]
+    prune: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,10 +73,10 @@ struct Saved {
 impl MakePlan {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (proposal, Answer { body: plan, json }) =
-            propose(client, File::read(&self.file)?, self.adopt).await?;
+            propose(client, File::read(&self.file)?, self.others).await?;
         let mut report =
             Report { warnings: plan.warnings.clone(), ..Report::new(json, words::plan(&plan)) };
-        report.status = if self.detailed_exitcode && !plan.steps.is_empty() { DIFFERS } else { 0 };
+        report.status = if self.detailed_exitcode && plan.has_changes() { DIFFERS } else { 0 };
         if let Some(out) = self.out {
             save(&out, &Saved { smm_plan: FORMAT, proposal, plan })?;
             report.notes.push(format!("`smm apply {}` carries out exactly this.", out.display()));
@@ -89,33 +98,22 @@ impl Apply {
             Some(self.options.read(Purpose::Apply)?).filter(|it| *it != Rollout::default());
         // Whoever saved a plan has seen it.
         let (proposal, plan, yes) = match saved(&file)? {
-            Some(Saved { proposal, .. }) if self.adopt && !proposal.adopt => {
-                return Err(Failure::usage("this plan was made without --adopt")
-                    .hint("make it again with that"));
-            }
             Some(Saved { proposal, plan, .. }) => {
-                let Plan { left, warnings, .. } =
-                    client.post(&route("/policy/plan"), &proposal).await?;
-                (proposal, Plan { left, warnings, ..plan }, true)
+                self.others.require_in(&proposal)?;
+                let today = client.post(&route("/policy/plan"), &proposal).await?;
+                (proposal, with_remarks_of(today, plan), true)
             }
-            None => propose(client, file, self.adopt)
+            None => propose(client, file, self.others)
                 .await
                 .map(|(it, plan)| (it, plan.body, self.yes))?,
         };
         if !json {
             print_lines(&words::plan(&plan))?;
         }
-        let closing = plan.count(PlanAction::Close);
-        let reviving = plan.steps.iter().filter(|step| step.disabled_by.is_some()).count();
-        let deeds = [
-            (closing > 0).then(|| format!("close {}", count(closing, "Link"))),
-            (reviving > 0)
-                .then(|| format!("open {} that an operator had disabled", count(reviving, "Link"))),
-        ];
-        let deeds = Vec::from_iter(deeds.into_iter().flatten());
+        let deeds = losses(&plan);
         confirm(&deeds.join(" and "), yes || deeds.is_empty())?;
-        // Of the steps that were shown, so that a plan that was edited is refused.
-        let digest = Plan::digest_of(&plan.layers, &plan.steps);
+        // Of what was shown, so that a plan that was edited is refused.
+        let digest = plan.computed_digest();
         let request = ApplyPlan {
             proposal,
             revision: plan.revision,
@@ -136,16 +134,51 @@ impl Apply {
     }
 }
 
+impl Others {
+    fn require_in(self, saved: &Proposal) -> Result<(), Failure> {
+        let lacking =
+            [("--adopt", self.adopt && !saved.adopt), ("--prune", self.prune && !saved.prune)];
+        match lacking.into_iter().find(|(_, lacks)| *lacks) {
+            Some((option, _)) => {
+                Err(Failure::usage(format!("this plan was made without {option}"))
+                    .hint("make it again with that"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// A saved plan's deeds stay as they were reviewed. What it only remarks on may have changed since.
+fn with_remarks_of(today: Plan, saved: Plan) -> Plan {
+    let Plan { left, warnings, unnamed_permits, unnamed_grants, .. } = today;
+    match saved.prune {
+        true => Plan { left, warnings, ..saved },
+        false => Plan { left, warnings, unnamed_permits, unnamed_grants, ..saved },
+    }
+}
+
+/// What the user is asked about.
+fn losses(plan: &Plan) -> Vec<String> {
+    let pruned = |number| if plan.prune { number } else { 0 };
+    let all = [
+        ("close", plan.count(PlanAction::Close), "Link"),
+        ("end", pruned(plan.unnamed_permits.len()), "permit"),
+        ("remove", pruned(plan.unnamed_grants.len()), "grant"),
+    ];
+    let some = all.into_iter().filter(|(_, number, _)| *number > 0);
+    some.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect()
+}
+
 async fn propose(
     client: &Client,
     file: File,
-    adopt: bool,
+    Others { adopt, prune }: Others,
 ) -> Result<(Proposal, Answer<Plan>), Failure> {
     if saved(&file)?.is_some() {
         return Err(Failure::new(format!("{} is a saved plan, not a policy file", file.name)));
     }
     file.policy()?;
-    let proposal = Proposal { file: file.text, adopt };
+    let proposal = Proposal { file: file.text, adopt, prune };
     let plan = client.post(&route("/policy/plan"), &proposal).await?;
     Ok((proposal, plan))
 }

@@ -1,9 +1,15 @@
 //! How a plan is put into words.
 
 use smm_api::{Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer};
-use smm_client::terminal::table;
+use smm_client::terminal::{count, table};
 use smm_model::{LinkKey, ports};
 use smm_policy::TOP_LAYER;
+
+/// Of the permits, and of the grants, that a file does not name.
+const MOST_UNNAMED: usize = 20;
+
+/// A sign, a Link and a note.
+type Row = (String, LinkKey, String);
 
 pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
     if layers.iter().all(|layer| layer.name == TOP_LAYER) {
@@ -22,41 +28,103 @@ pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
 }
 
 pub fn plan(plan: &Plan) -> Vec<String> {
-    let step = |PlanStep { action, layer, link, disabled_by, check }: &PlanStep| {
-        let sign = match action {
-            PlanAction::Open => '+',
-            PlanAction::Adopt => '~',
-            PlanAction::Check => '?',
-            PlanAction::Close => '-',
-        };
-        let mut notes = Vec::from_iter((layer != TOP_LAYER).then(|| layer.clone()));
-        notes.extend(check.iter().map(|check| format!("check {check}")));
-        notes.extend(disabled_by.iter().map(|who| format!("though {who} had disabled it")));
-        (format!("{sign} {action}"), link.clone(), notes.join(", "))
-    };
-    let left = |LeftLink { link, why, by }: &LeftLink| {
-        let by = by.as_deref().unwrap_or_default();
-        let (sign, note) = match why {
-            Left::Held => ("! held", format!("disabled by {by}, until `smm link release`")),
-            Left::Quarantined => ("! waits", "a node is in quarantine".into()),
-            Left::HandMade => ("= kept", format!("made by {by}; --adopt takes it over")),
-        };
-        (sign.to_owned(), link.clone(), note)
-    };
-    let rows: Vec<(String, LinkKey, String)> =
-        plan.steps.iter().map(step).chain(plan.left.iter().map(left)).collect();
-    let path = |key: &LinkKey| format!("{} -> {} {}", key.source(), key.target(), key.protocol());
-    let rows =
-        rows.chunk_by(|a, b| (&a.0, path(&a.1), &a.2) == (&b.0, path(&b.1), &b.2)).map(|run| {
-            let ((sign, key, note), ports) =
-                (&run[0], ports::spell(run.iter().map(|row| row.1.port())));
-            vec![sign.clone(), format!("{}/{ports}", path(key)), note.clone()]
-        });
+    let named = plan.steps.iter().map(step).chain(plan.left.iter().map(left));
     let [open, adopt, close] =
         [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
     let (revision, unchanged) = (plan.revision, plan.unchanged);
+    let reasons = match plan.new_reasons {
+        0 => String::new(),
+        number => format!(" ({number} with a new reason)"),
+    };
     let sum = format!(
-        "From revision {revision}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged."
+        "From revision {revision}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}."
     );
-    [layers(&plan.layers), table(&[], rows), vec![sum]].concat()
+    [layers(&plan.layers), table(&[], joined(named)), unnamed(plan), vec![sum]].concat()
+}
+
+fn step(PlanStep { action, layer, link, check, kept_by }: &PlanStep) -> Row {
+    let sign = match action {
+        PlanAction::Open => '+',
+        PlanAction::Adopt => '~',
+        PlanAction::Check => '?',
+        PlanAction::Close => '-',
+    };
+    let mut notes = Vec::from_iter((layer != TOP_LAYER).then(|| layer.clone()));
+    notes.extend(check.iter().map(|check| format!("check {check}")));
+    notes.extend(kept_by.iter().map(|permit| format!("stays open by {permit}")));
+    (format!("{sign} {action}"), link.clone(), notes.join(", "))
+}
+
+fn left(LeftLink { link, why, by, kept_by }: &LeftLink) -> Row {
+    let by = by.as_deref().unwrap_or_default();
+    let (sign, note) = match why {
+        Left::Held => ("! held", format!("disabled by {by}, until `smm link release`")),
+        Left::Quarantined => {
+            ("! waits", "a node is in quarantine, until `smm node release`".into())
+        }
+        Left::HandMade => ("= kept", format!("made by {by}; --adopt takes it over")),
+    };
+    let open = kept_by.as_ref().map(|permit| format!("; open by {permit}")).unwrap_or_default();
+    (sign.into(), link.clone(), note + &open)
+}
+
+fn unnamed(
+    Plan { unnamed_permits: permits, unnamed_grants: grants, prune, .. }: &Plan,
+) -> Vec<String> {
+    let sign = if *prune { "- prune" } else { "= stays" };
+    let of_permits =
+        permits.iter().filter_map(|it| Some((sign.into(), it.paths.link()?, it.to_string())));
+    let of_grants = grants.iter().filter_map(|it| {
+        Some((sign.into(), it.key().ok()?, format!("the grant to {}", it.whom())))
+    });
+    let (mut rows, mut hidden) = (Vec::new(), 0);
+    for all in [joined(of_permits), joined(of_grants)] {
+        hidden += all.len().saturating_sub(MOST_UNNAMED);
+        rows.extend(all.into_iter().take(MOST_UNNAMED));
+    }
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let fate = if *prune { "The apply ends them" } else { "--prune would end them" };
+    let (permits, grants) = (count(permits.len(), "permit"), count(grants.len(), "grant"));
+    let mut lines = vec![format!("Not in the file: {permits} and {grants}. {fate}.")];
+    lines.extend(table(&[], rows));
+    lines.extend(
+        (hidden > 0).then(|| format!("  and {hidden} more, which `smm plan --json` lists")),
+    );
+    lines
+}
+
+/// Puts neighbours together that differ in the port alone.
+fn joined(rows: impl Iterator<Item = Row>) -> Vec<Vec<String>> {
+    let path = |key: &LinkKey| format!("{} -> {} {}", key.source(), key.target(), key.protocol());
+    let cells = |run: &[Row]| {
+        let ((sign, key, note), ports) =
+            (&run[0], ports::spell(run.iter().map(|row| row.1.port())));
+        vec![sign.clone(), format!("{}/{ports}", path(key)), note.clone()]
+    };
+    let is_alike = |a: &Row, b: &Row| (&a.0, path(&a.1), &a.2) == (&b.0, path(&b.1), &b.2);
+    Vec::from_iter(rows).chunk_by(is_alike).map(cells).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_long_list_of_unnamed_permits_is_cut_short_and_counted() {
+        let permit = |number: usize| {
+            json!({
+                "id": "x", "kind": "operator", "source": format!("n{number}"), "target": "db",
+                "protocol": "tcp", "port": 22, "owner": "bob", "reason": "",
+                "createdAt": "2030-01-31T12:00:00Z", "endsAt": null,
+            })
+        };
+        let unnamed_permits = serde_json::from_value((0..500).map(permit).collect()).unwrap();
+        let lines = unnamed(&Plan { unnamed_permits, ..Plan::default() });
+        assert_eq!(lines.len(), MOST_UNNAMED + 2);
+        assert!(lines[0].contains("500 permits") && lines[MOST_UNNAMED + 1].contains("480 more"));
+    }
 }
