@@ -22,6 +22,40 @@ declare namespace Api {
     updatedAt: string;
     lastError: string | null;
     usage?: { connections: number; bytes: number };
+    /** These two are not in lists. */
+    permits?: Permit[];
+    blocks?: Block[];
+  }
+
+  interface Permit {
+    id: string;
+    kind: Link["managedBy"];
+    owner: string;
+    approvedBy?: string;
+    revision?: number;
+    reason: string;
+    createdAt: string;
+    endsAt: string | null;
+    stopped: boolean;
+  }
+
+  interface Block {
+    kind: "cut" | "root" | "quarantine" | "drain" | "disable" | "replace";
+    /** A node's name or `*`, as is `target`. */
+    source: string;
+    target: string;
+    protocol: string | null;
+    port: number | null;
+    bothWays?: boolean;
+    exceptFrom?: string[];
+    exceptPort?: number;
+    stops: "all" | "file" | "grant";
+    grant?: string;
+    order?: number;
+    owner: string;
+    reason: string;
+    createdAt: string;
+    undo: string;
   }
 
   interface LinkChanges {
@@ -113,6 +147,7 @@ declare namespace Api {
     sequence: number;
     recordedAt: string;
     actor: string;
+    from: string | null;
     action: string;
     subject: string;
     details: Record<string, unknown>;
@@ -127,6 +162,7 @@ declare namespace Api {
     batch: number;
     batches: number;
     resumesAt: string | null;
+    deadline?: string;
     createdBy: string;
     createdAt: string;
   }
@@ -167,6 +203,7 @@ declare namespace Api {
       link?: { source: string; target: string; protocol: string; port: number };
       blockedBy: string;
     }[];
+    standingBlocks: Record<string, number>;
     faults: string[];
     lastPass: {
       examined: number;

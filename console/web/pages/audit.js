@@ -38,7 +38,7 @@ export function audit(params) {
       return [
         table(rows, (record) => record.sequence, {
           When: ({ recordedAt }) => h("time", { datetime: recordedAt }, moment(recordedAt)),
-          Who: (record) => said(record.actor),
+          Who: (record) => [said(record.actor), record.from && aside(`from ${record.from}`)],
           Action: (record) => h("code", {}, record.action),
           Subject: ({ subject, details }) =>
             details.port ? path(/** @type {any} */ (details)) : subject,

@@ -47,7 +47,7 @@ function summary(order) {
   const stuck = order.tasks.some(isStuck);
   const next = order.resumesAt
     ? ["The next batch starts by itself: ", countdown(order.resumesAt), "."]
-    : "The next batch waits for an operator to continue.";
+    : "It waits for an operator to continue.";
   return h(
     "div",
     { class: "card order", "data-key": "order" },
@@ -59,9 +59,10 @@ function summary(order) {
       ago(order.createdAt),
       ` by ${order.createdBy} · ${position(order)}`,
     ),
-    order.state === "paused"
-      ? h("p", {}, next)
-      : order.note && h("p", { class: "note" }, said(order.note)),
+    order.note && !order.resumesAt && h("p", { class: "note" }, said(order.note)),
+    order.state === "paused" && h("p", {}, next),
+    order.deadline &&
+      h("p", {}, "The rollback gives up at its deadline: ", countdown(order.deadline), "."),
     stuck && h("p", {}, "A task has failed, and waits for an operator. Pick it to see its log."),
     h("div", { class: "buttons" }, orderButtons(order)),
   );

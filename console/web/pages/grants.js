@@ -61,7 +61,12 @@ async function add() {
     verb: "Grant",
     submit: async ({ port, seconds, group, ...rest }) => {
       const terms = { port: Number(port), maxSeconds: Number(seconds), group: group || null };
-      toast("good", `${pathText(await change("/grants", { ...rest, ...terms }))} is granted.`);
+      /** @type {Api.Grant & {replaced?: Api.Grant}} */
+      const { replaced, ...grant } = await change("/grants", { ...rest, ...terms });
+      toast("good", `${pathText(grant)} is granted.`);
+      if (!replaced) return;
+      const former = `${replaced.createdBy}'s grant of up to ${duration(replaced.maxSeconds)}`;
+      toast("wait", `This replaces ${former}.`);
     },
   });
 }

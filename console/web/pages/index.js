@@ -1,4 +1,5 @@
 import { audit } from "./audit.js";
+import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
 import { denied } from "./denied.js";
 import { links } from "./links.js";
@@ -17,5 +18,6 @@ export const PAGES = [
   { name: "denied", title: "Denied", open: denied },
   { name: "requests", title: "Requests", open: requests },
   { name: "changes", title: "Changes", open: changes },
+  { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", open: audit },
 ];

@@ -40,11 +40,7 @@ export function extend(link) {
   const { sourceNodeId, targetNodeId, protocol, port } = link;
   ask({
     title: `Extend ${pathText(link)}`,
-    text:
-      "The new end replaces the old one, whether that was sooner or later." +
-      (link.managedBy === "request"
-        ? " This Link belongs to a job's request. Extending takes it over: it will no longer close when the job ends."
-        : ""),
+    text: "Your permit gets this end. If that is sooner than the Link's, every other operator's and job's permit ends now.",
     fields: [lifetimeField("End this long from now", { chosen: 3600 }), reasonField()],
     verb: "Extend",
     submit: async ({ seconds, reason }) => {
@@ -59,7 +55,7 @@ export function extend(link) {
 export function disable(link) {
   ask({
     title: `Disable ${pathText(link)}`,
-    text: "Its live connections stop too. A grant for it is suspended.",
+    text: "Its live connections stop too. Its grants are suspended, and the policy file cannot open it until you lift the block.",
     fields: reasonField(),
     verb: "Disable",
     danger: true,
@@ -91,8 +87,8 @@ async function create() {
   });
 }
 
-/** @param {Api.LinkChanges} changes */
-function warn(changes) {
+/** @param {{warnings: string[]}} changes */
+export function warn(changes) {
   changes.warnings.forEach((warning) => toast("wait", prose(warning)));
 }
 

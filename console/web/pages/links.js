@@ -3,14 +3,16 @@ import { h } from "../lib/dom.js";
 import { refresh } from "../lib/live.js";
 import { Pager, action, aside, badge, empty, filter, path, said, table } from "../lib/parts.js";
 import { ago, bytes, count, countdown, tally } from "../lib/words.js";
+import { oneLink } from "./link.js";
 import { disable, extend, newLinkButton } from "./link-forms.js";
 import { longState, shortState, waitsForNode } from "./link-state.js";
 
 const USAGE_MS = 4000;
 const MANAGERS = { request: "a job's request", file: "the policy file" };
 
-/** @param {URLSearchParams} params @returns {import("../lib/parts.js").View} */
-export function links(params) {
+/** @param {URLSearchParams} params @param {string} id @returns {import("../lib/parts.js").View} */
+export function links(params, id) {
+  if (id) return oneLink(id);
   const query = () => ({ search: params.get("search"), history: params.has("history") });
   let list = new LinkList(query());
   const restart = () => void (list = new LinkList(query()));
@@ -65,6 +67,7 @@ export class LinkList {
           said(link.reason),
           aside(`opened by ${link.createdBy}`),
           link.managedBy !== "operator" && aside(`managed by ${MANAGERS[link.managedBy]}`),
+          link.effective && aside(h("a", { href: `#/links/${link.id}` }, "Permits and blocks")),
         ],
         Actions: (link) =>
           link.effective &&

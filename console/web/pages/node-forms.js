@@ -50,7 +50,7 @@ export async function invite(nodeId) {
 export function quarantine({ nodeId }) {
   ask({
     title: `Quarantine ${nodeId}`,
-    text: "Its Links are suspended and their connections stop, until you release it.",
+    text: "Until you release it, its Links are suspended and their connections stop. Logins that were enrolled or last used on it are suspended too, even yours.",
     fields: [
       field("Still reachable from (optional, with commas between)", "except"),
       reasonField(),
@@ -59,8 +59,12 @@ export function quarantine({ nodeId }) {
     danger: true,
     submit: async ({ except, reason }) => {
       const exceptFrom = except.split(/[\s,]+/).filter(Boolean);
-      const { links } = await change(`/agents/${nodeId}/quarantine`, { exceptFrom, reason });
+      const { links, logins } = await change(`/agents/${nodeId}/quarantine`, {
+        exceptFrom,
+        reason,
+      });
       toast("good", `${nodeId} is in quarantine, with ${count(links, "Link")} suspended.`);
+      if (logins.length) toast("wait", `Logins suspended with it: ${logins.join(", ")}.`);
     },
   });
 }
@@ -69,7 +73,7 @@ export function quarantine({ nodeId }) {
 export function release({ nodeId }) {
   ask({
     title: `Release ${nodeId}`,
-    text: "Its Links that have not expired open again.",
+    text: "Its Links that have not expired open again, and its logins are let in.",
     fields: reasonField(),
     verb: "Release",
     submit: async ({ reason }) => {

@@ -39,6 +39,7 @@ export function overview() {
       return [
         tiles(status),
         status.links.Draining > 0 && drained(status.links.Draining),
+        standing(status.standingBlocks),
         underWay.length > 0 &&
           h(
             "section",
@@ -69,6 +70,21 @@ function drained(links) {
     " A draining Link takes no new connection until a ",
     h("a", { href: "#/changes" }, "change order"),
     " reopens it or is rolled back.",
+  );
+}
+
+/** @param {Api.Status["standingBlocks"]} blocks */
+function standing(blocks) {
+  const kinds = Object.entries(blocks);
+  const total = kinds.reduce((sum, [, n]) => sum + n, 0);
+  return (
+    total > 0 &&
+    h(
+      "p",
+      { class: "summary", "data-key": "blocks" },
+      h("a", { href: "#/blocks" }, count(total, "standing block")),
+      `: ${kinds.map(([kind, n]) => `${n.toLocaleString("en")} ${kind}`).join(", ")}.`,
+    )
   );
 }
 

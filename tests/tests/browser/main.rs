@@ -4,5 +4,6 @@ mod changes;
 mod mishaps;
 mod packets;
 mod pages;
+mod permits;
 mod scale;
 mod tab;

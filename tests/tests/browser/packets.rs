@@ -9,7 +9,7 @@ use smm_lab::probe::{Stream, expect_closed, expect_open};
 
 use crate::tab::Tab;
 
-const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b> &amp; `x`";
+pub const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b> &amp; `x`";
 
 #[test]
 fn allow_passes_packets_and_disable_cuts_a_stream() -> Result<()> {
@@ -80,7 +80,7 @@ fn a_request_is_decided_and_its_markup_stays_text() -> Result<()> {
 
     tab.visit("Links")?;
     tab.click("tr:has-text('managed by a job') button:text-is('Extend')")?;
-    tab.see("dialog:has-text('Extending takes it over')")?;
+    tab.see("dialog:has-text('permit ends now')")?;
     tab.click("text=Cancel")?;
 
     tab.visit("Requests")?;

@@ -20,6 +20,7 @@ fn empty_pages_say_what_to_do_and_a_reader_is_shown_out_when_revoked() -> Result
         "Try the",
         "smm-agent request",
         "smm apply",
+        "makes a block",
     ];
     for (page, advice) in PAGES.into_iter().zip(advice) {
         tab.visit(page)?;

@@ -8,8 +8,8 @@ use smm_lab::Hub;
 
 const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../console/test/driver.js");
 
-pub const PAGES: [&str; 7] =
-    ["Overview", "Links", "Nodes", "Denied", "Requests", "Changes", "Audit"];
+pub const PAGES: [&str; 8] =
+    ["Overview", "Links", "Nodes", "Denied", "Requests", "Changes", "Blocks", "Audit"];
 
 /// One tab, in the hub's network, so that it can reach nothing but the lab. Selectors are Playwright's.
 pub struct Tab {
