@@ -48,7 +48,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "The kernel is not being made equal to the policy. Run: smm reconcile"
+              summary: "The kernel is not being made equal to what is permitted. Run: smm reconcile"
   - interval: 1m
     input_series:
       - {series: 'smm_drift_mended_total{kind="reapplied"}', values: 0 900x5 901 902}
@@ -105,3 +105,26 @@ tests:
           - exp_labels: {severity: critical, node: web}
             exp_annotations:
               summary: "Several machines use the identity of web. Run: smm node show web"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_dropped_links', values: 0 3x70}
+    alert_rule_test:
+      - {alertname: SmmDroppedLinksOpen, eval_time: 60m}
+      - alertname: SmmDroppedLinksOpen
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Links that the policy file has dropped are still open. Run: smm status"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_blocks{kind="quarantine"}', values: 0 1x1450}
+      - {series: 'smm_blocks{kind="disable"}', values: 0 1x1450}
+    alert_rule_test:
+      - {alertname: SmmBlockStanding, eval_time: 24h}
+      - alertname: SmmBlockStanding
+        eval_time: 24h1m
+        exp_alerts:
+          - exp_labels: {severity: info, kind: quarantine}
+            exp_annotations:
+              summary: "A quarantine block has stood for a day. Run: smm block list"

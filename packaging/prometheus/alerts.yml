@@ -25,7 +25,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The kernel is not being made equal to the policy. Run: smm reconcile"
+          summary: "The kernel is not being made equal to what is permitted. Run: smm reconcile"
       - alert: SmmDriftRecurs
         # Counts the scrapes that saw drift, since one flush or reboot puts back every Link.
         expr: changes(smm_drift_mended_total[1h]) >= 3
@@ -38,6 +38,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A change order runs long, or has left a node drained. Run: smm change list"
+      - alert: SmmDroppedLinksOpen
+        expr: smm_dropped_links > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Links that the policy file has dropped are still open. Run: smm status"
+      - alert: SmmBlockStanding
+        # Most disables are meant to last.
+        expr: smm_blocks{kind!="disable"} > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "A {{ $labels.kind }} block has stood for a day. Run: smm block list"
       - alert: SmmNodeOffline
         expr: smm_node_online == 0
         for: 5m

@@ -95,14 +95,15 @@ fn a_rollback_that_cannot_go_on_fails_at_its_deadline_and_can_be_asked_for_again
     let (hub, a) = (&scene.lab.hub, &scene.nodes[0]);
     let restart = |stage: &str, options: &str| {
         hub.host.write("/tmp/template.yaml", &format!("stages: [{stage}]"))?;
-        hub.smm(&format!(
+        scene.attempt(&format!(
             "rollout restart app --nodes a --template /tmp/template.yaml --yes {options}"
         ))
     };
-    restart("{task: stop, timeout: 2s}", "")?;
+    // The short timeout sets the deadline. The stop is undone whether or not it met that.
+    restart("{task: stop, timeout: 1s}", "")?;
     // The second order keeps the node, so the first one's rollback has to wait.
     a.host.write("/tmp/hold", "")?;
-    restart("{task: restart}", "--detach")?;
+    restart("{task: restart}", "--detach")?.success()?;
     scene.await_task(2, "restart", "a", TaskState::Running)?;
     let rollback = keyed(json!({"command": "rollback"}));
     Api::local(hub).post("/api/v1/control/changes/1/steer", &rollback)?.expect(200)?;
