@@ -151,12 +151,15 @@ restart_nftables() {
 }
 
 restore_backup() {
-    step "Restoring the backup undoes what was changed since"
+    step "Restoring the backup undoes what was opened since, and not what was closed"
     smm link disable "$source" "$home" "$port"
     add "$second"
     blocked "$home"
     open "$second"
     on_hub smm-control restore "$archive" --yes
+    eventually "the operator cannot reach control" smm link list
+    blocked "$home"
+    add "$home"
     only_home_is_open
 }
 

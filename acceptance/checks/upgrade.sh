@@ -36,7 +36,7 @@ upgrade home smm-agent smm-agent
 upgrade source smm-agent smm-agent smm-units.socket
 units_socket_answers source
 
-expect "the policies" "$links" "$(smm link list --history --json | jq -c 'map(.id)')"
+expect "the Links' records" "$links" "$(smm link list --history --json | jq -c 'map(.id)')"
 on hub grep -q ^Control__LinkReconciliationSeconds=30 /etc/smm/control.env
 blocked source "$HOME_IP" 22
 ok "the connection outlived upgrades of the hub and both its ends; its longest pause was" \

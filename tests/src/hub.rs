@@ -142,7 +142,7 @@ impl Hub {
         paths.iter().try_for_each(|path| self.smm(&format!("link disable {path}")).map(drop))
     }
 
-    /// The newest policy for the path.
+    /// The newest record for the path.
     pub fn policy(&self, path: &Path) -> Result<Value> {
         let matches = |policy: &Value| {
             policy["sourceNodeId"] == path.source.name()
@@ -151,7 +151,7 @@ impl Hub {
                 && policy["port"] == path.port
         };
         let policies = self.list("link list --history")?;
-        policies.into_iter().find(matches).with_context(|| format!("no policy for {path}"))
+        policies.into_iter().find(matches).with_context(|| format!("no record for {path}"))
     }
 
     /// Waits until `smm node show` gives this status.

@@ -134,7 +134,7 @@ fn a_backup_restores() -> Result<()> {
     scene.lab.hub.disable(&scene.open[..2])?;
 
     scene.lab.hub.kill_daemons();
-    scene.lab.hub.host.run(&format!("smm-control restore --yes {archive}"))?;
+    scene.lab.hub.host.run(&format!("smm-control restore --yes --revive {archive}"))?;
     scene.lab.hub.start()?;
     scene.expect_whole(&before)?;
     scene.lab.hub.expect_report("build")?;

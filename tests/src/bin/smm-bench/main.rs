@@ -22,7 +22,7 @@ const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH [ROW...]";
 pub struct Size {
     /// Links on the small, the medium and the large hub. Each has an agent for every ten.
     pub links: [usize; 3],
-    pub past_policies: usize,
+    pub past_records: usize,
     /// Samples of something that takes seconds, and of something quick.
     pub few: usize,
     pub many: usize,
@@ -34,7 +34,7 @@ pub struct Size {
 
 const FULL: Size = Size {
     links: [100, 1000, 10_000],
-    past_policies: 100_000,
+    past_records: 100_000,
     few: 5,
     many: 20,
     transfer_bytes: 16 << 20,
@@ -45,7 +45,7 @@ const FULL: Size = Size {
 
 const BRIEF: Size = Size {
     links: [20, 20, 40],
-    past_policies: 100,
+    past_records: 100,
     few: 1,
     many: 2,
     transfer_bytes: 1 << 16,

@@ -128,11 +128,11 @@ impl Operator {
         Ok(outcome.succeeded())
     }
 
-    /// Holds the hub's policies against the record, which settles each doubt one way or the other.
+    /// Holds the hub's Links against the record, which settles each doubt one way or the other.
     /// Gives the acknowledged changes that the hub has lost.
     pub fn audit(
         &mut self,
-        policies: &[Link],
+        stored_links: &[Link],
         listed: Instant,
         clock_behind: Duration,
     ) -> Vec<String> {
@@ -142,7 +142,7 @@ impl Operator {
                 link.desired_state == DesiredState::Active
                     && link.key().is_ok_and(|key| key.comment() == record.path.comment())
             };
-            let stored = policies.iter().find(is_it).map_or(Intent::Closed, |link| {
+            let stored = stored_links.iter().find(is_it).map_or(Intent::Closed, |link| {
                 link.expires_at.map_or(Intent::Open, |end| {
                     let (now, wall) = (Instant::now(), Time::now() - clock_behind);
                     let end = now + end.since(wall) - wall.since(end);

@@ -109,7 +109,7 @@ impl World {
         self.operator.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits until the policies are settled, every open Link carries packets sent after `lifted`,
+    /// Waits until the Links are settled, every open Link carries packets sent after `lifted`,
     /// and the kernel holds those Links and nothing else. It asks smm to mend nothing.
     pub fn await_healing(&self, lifted: Instant) -> Result<Healing> {
         let (mut healing, mut operator) = (Healing::default(), self.operator());
@@ -152,12 +152,12 @@ impl World {
 
     fn audit(&self, operator: &mut Operator, lost: &mut Vec<String>) -> Result<Option<String>> {
         let listed = self.lab.hub.host.attempt("smm link list --json")?;
-        let Ok(policies) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
+        let Ok(stored_links) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
             return Ok(Some(format!("control does not answer: {}", listed.stderr.trim())));
         };
-        lost.extend(operator.audit(&policies, Instant::now(), self.clock_behind));
-        let drifted = policies.iter().find(|policy| policy.is_drifted());
-        Ok(drifted.map(|it| format!("the policy for port {} is {}", it.port, it.actual_state)))
+        lost.extend(operator.audit(&stored_links, Instant::now(), self.clock_behind));
+        let drifted = stored_links.iter().find(|link| link.is_drifted());
+        Ok(drifted.map(|it| format!("the Link to port {} is {}", it.port, it.actual_state)))
     }
 
     fn silence(&self, operator: &Operator, since: Instant, now: Instant) -> Option<String> {

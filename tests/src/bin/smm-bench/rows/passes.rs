@@ -9,14 +9,14 @@ use crate::meshes::Mesh;
 use crate::report::{Line, Target, grouped, rounds, timed};
 
 /// Copies of the Links that are open. Half are their older versions; half had ports of their own.
-const PAST_POLICIES: &str = "
+const PAST_RECORDS: &str = "
     WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?1)
-    INSERT INTO policies (sequence, id, source, target, protocol, port, version, effective, desired,
+    INSERT INTO links (sequence, id, source, target, protocol, port, version, effective, desired,
         actual, ttl_seconds, reason, created_by, disabled_by, created_at, updated_at)
     SELECT ?3 + n, printf('00000000-0000-4000-8000-%012x', n), source, target, protocol,
         iif(n % 2, port, 10000 + n / 2), iif(n % 2, 0, 2), n % 2 = 0, 'Disabled',
         'Disabled', 0, '', created_by, created_by, ?2, ?2
-    FROM copies JOIN policies ON sequence = 1 + n / 2 % ?3";
+    FROM copies JOIN links ON sequence = 1 + n / 2 % ?3";
 
 pub fn beside_listing(bench: &Bench) -> Result<Vec<Line>> {
     let line = |links| {
@@ -55,11 +55,11 @@ pub fn beside_status_calls(bench: &Bench) -> Result<Vec<Line>> {
 
 /// On the medium hub, where the open Links would hide less of history's cost.
 pub fn over_history(bench: &Bench) -> Result<Vec<Line>> {
-    let (links, past) = (bench.size.links[1], bench.size.past_policies);
+    let (links, past) = (bench.size.links[1], bench.size.past_records);
     let (young, old) = (bench.meshes.with(links)?, Mesh::build(links)?);
     let added =
-        old.database("control.db")?.execute(PAST_POLICIES, (past, Time::now().millis(), links))?;
-    ensure!(added == past, "only {added} past policies were added");
+        old.database("control.db")?.execute(PAST_RECORDS, (past, Time::now().millis(), links))?;
+    ensure!(added == past, "only {added} past records were added");
     let list = |mesh: &Mesh| timed(|| mesh.lab.hub.smm("link list"));
     let [old_pass, young_pass, old_list, young_list] = rounds(bench.size.many, "ms", || {
         Ok([timed(|| old.pass())?, timed(|| young.pass())?, list(&old)?, list(&young)?])
@@ -67,7 +67,7 @@ pub fn over_history(bench: &Bench) -> Result<Vec<Line>> {
     old.close();
     let line = |command, measured, baseline| {
         let (links, past) = (grouped(links), grouped(past));
-        Line::new(format!("`smm {command}`, {links} Links and {past} past policies"), measured)
+        Line::new(format!("`smm {command}`, {links} Links and {past} past records"), measured)
             .beside("no history", baseline)
             .target(Target::RatioAtMost(1.5))
     };
