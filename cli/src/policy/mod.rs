@@ -72,7 +72,7 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
         count(tests, "test")
     ));
     let doubts = policy.doubtful_names().into_iter().map(|fault| file.locate(&fault));
-    let warnings = policy.warnings.iter().cloned().chain(doubts).collect();
+    let warnings = doubts.collect();
     let json = json!({"layers": policy.layers, "links": Vec::from_iter(policy.links.keys()), "tests": tests});
     Ok(Report { warnings, ..Report::new(json, lines) })
 }
