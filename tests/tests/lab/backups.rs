@@ -43,14 +43,14 @@ fn a_restore_lists_what_it_revives_and_keeps_what_it_replaces() -> Result<()> {
     lab.hub.smm("operator revoke alice")?;
     lab.hub.smm("node remove c --yes")?;
     let before = lab.hub.host.sh(STATE)?;
-    let asked = lab.hub.host.attempt(&format!("smm-control restore {archive}"))?;
+    let asked = lab.hub.host.attempt(&format!("smm-control restore {archive} --revive"))?;
     let (back, ended) = asked.stdout.split_once("so these end").unwrap();
     for named in ["22", "operator alice", "node c"] {
         assert!(back.split_once("life").unwrap().1.contains(named), "{back}");
     }
     assert_eq!((back.lines().count(), ended.trim().lines().count()), (6, 2), "{back}{ended}");
     asked.refusal("--yes")?;
-    let restore = format!("smm-control restore {archive} --yes");
+    let restore = format!("smm-control restore {archive} --revive --yes");
     lab.hub.host.attempt(&restore)?.refusal("stop smm-control")?;
     assert_eq!(lab.hub.host.sh(STATE)?, before);
 
@@ -65,7 +65,7 @@ fn a_restore_lists_what_it_revives_and_keeps_what_it_replaces() -> Result<()> {
     assert_eq!(lab.hub.count_events("hub.restored")?, 1);
 
     lab.hub.kill_daemons();
-    lab.hub.host.sh("echo junk >/var/lib/smm/control/ca.pem; smm-control restore --yes /var/backups/smm/smm-replaced-*")?;
+    lab.hub.host.sh("echo junk >/var/lib/smm/control/ca.pem; smm-control restore --revive --yes /var/backups/smm/smm-replaced-*")?;
     assert_eq!(lab.hub.host.sh("cat /var/backups/smm/replaced-*/ca.pem")?, "junk\n");
     lab.hub.start()?;
     expect_open(&lost)?;

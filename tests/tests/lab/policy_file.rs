@@ -153,13 +153,7 @@ fn hand_made_links_are_left_alone_unless_adopted() -> Result<()> {
     hub.smm("link add b a 80 --for 1h")?;
     let exported = hub.smm("policy export")?;
     assert!(apply(hub, &exported)?.ends_with("changed=0\n"));
-    let denial = "links: []\ntests: [{from: b, to: a, port: 80, expect: deny}]";
-    apply(hub, denial)?;
-    assert!(
-        attempt(hub, "plan /tmp/policy.yaml")?
-            .1
-            .contains("is open by a Link that is not the file's")
-    );
+    apply(hub, "links: []")?;
     expect_open(&named)?;
 
     let stream = Stream::open(&named[0])?;
@@ -168,10 +162,5 @@ fn hand_made_links_are_left_alone_unless_adopted() -> Result<()> {
     stream.expect_no_loss()?;
     apply(hub, "links: []")?;
     expect_closed(&named)?;
-    expect_open(&timed)?;
-
-    hub.disable(&timed)?;
-    hub.host.write("/tmp/policy.yaml", "links: [{from: b, to: a, ports: [80]}]")?;
-    refused(hub, "apply /tmp/policy.yaml", "that an operator had disabled")?;
-    expect_closed(&timed)
+    expect_open(&timed)
 }

@@ -241,8 +241,8 @@ fn no_lease_closes_an_operators_link() -> Result<()> {
     assert!(hub.policy(&path[0])?["expiresAt"].is_null());
 
     let job = scene.run("outlasting", "--for 1h")?;
-    hub.smm("link extend build staging 22 --for 1s")?;
-    eventually("the job has a Link of its own", || {
+    hub.smm("link add build staging 22 --for 1s")?;
+    eventually("only the job's permit is left", || {
         Ok(hub.policy(&path[0])?["managedBy"] == "request")
     })?;
     expect_open(&path)?;

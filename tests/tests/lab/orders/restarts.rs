@@ -14,9 +14,12 @@ fn a_drained_link_takes_no_connection_and_the_kernel_ends_the_live_ones() -> Res
     let mut scene = Scene::new(["web"])?;
     let paths = scene.peer.tcp_and_udp(&scene.nodes[0], 5000);
     scene.lab.hub.allow(&paths)?;
-    serve_http(&scene.nodes[0], 8080, 200)?;
+    let template = "stages: [{task: drain, grace: 6s}, {task: restart}, {task: reopen}]";
+    scene.lab.hub.host.write("/tmp/template.yaml", template)?;
     let streams = Stream::open_all(&paths)?;
-    scene.lab.hub.smm("rollout restart app --nodes web --port 8080 --grace 6s --yes --detach")?;
+    scene.lab.hub.smm(
+        "rollout restart app --nodes web --port 5000 --template /tmp/template.yaml --yes --detach",
+    )?;
     eventually("both drain", || Ok(scene.lab.hub.count_events("link.draining")? == 2))?;
     let end = Instant::now() + Duration::from_secs(7);
     assert_eq!(scene.lab.hub.json("reconcile")?["changed"], 0);
@@ -40,7 +43,7 @@ fn a_drained_link_takes_no_connection_and_the_kernel_ends_the_live_ones() -> Res
 fn a_node_that_fails_stays_drained_and_a_disable_outlasts_the_reopening() -> Result<()> {
     let scene = Scene::new(["a", "b"])?;
     let (hub, [a, b]) = (&scene.lab.hub, &scene.nodes);
-    let paths = [scene.peer.tcp(a, 22), scene.peer.tcp(b, 22), scene.peer.tcp(b, 23)];
+    let paths = [scene.peer.udp(a, 8080), scene.peer.udp(b, 8080), a.udp(b, 8080)];
     hub.allow(&paths)?;
     expect_open(&paths)?;
     let rollout = |words: &str| {
@@ -62,7 +65,7 @@ fn a_node_that_fails_stays_drained_and_a_disable_outlasts_the_reopening() -> Res
     scene.await_task(2, "reopen", "a", TaskState::LeftOut)?;
     hub.disable(&paths[2..])?;
     b.host.run("rm /tmp/hold")?;
-    assert_eq!(scene.await_state(2, OrderState::Succeeded)?.head.note, "but not on a");
+    assert_eq!(scene.await_state(2, OrderState::Failed)?.head.note, "it failed on a");
     expect_open(&paths[1..2])?;
     expect_closed(&[paths[0].clone(), paths[2].clone()])?;
     scene.close()
