@@ -1,24 +1,30 @@
 //! `smm`, the operator's command.
 
 mod access;
+mod blocks;
 mod console;
+mod diagnostics;
 mod doctor;
+mod file;
+mod grounds;
 mod identity;
 mod journal;
 mod links;
 mod nodes;
 mod orders;
 mod path;
+mod permits;
 mod policy;
-mod sight;
+mod routes;
 mod status;
+mod words;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use smm_client::Client;
 use smm_client::terminal::{Failure, failure};
-use smm_client::{CONTROL, Client};
 use smm_model::mesh::CONTROL_SOCKET;
 
 use crate::identity::{Profile, Session};
@@ -44,7 +50,7 @@ pub async fn run() -> ExitCode {
     let json = cli.json;
     let is_why = matches!(cli.command, Command::Hub(HubCommand::Why(_)));
     let outcome = dispatch(cli).await.map_err(|failure| match is_why {
-        true => failure.or_exit(sight::UNKNOWN),
+        true => failure.or_exit(diagnostics::UNKNOWN),
         false => failure.explain(links::unconfirmed),
     });
     outcome.map_or_else(|failure| failure.print(json), |()| ExitCode::SUCCESS)
@@ -85,10 +91,16 @@ enum HubCommand {
     /// Open, close, extend and list Links
     #[command(subcommand)]
     Link(links::Command),
+    /// List the reasons that Links are open, or end one
+    #[command(subcommand)]
+    Permit(permits::Command),
+    /// List the disables, quarantines and drains that keep Links closed
+    #[command(subcommand)]
+    Block(blocks::Command),
     /// Walk a path, and stop at the first thing in the way; exits 1 if there is one, and 3 if it cannot tell
     Why(path::Path),
     /// List the attempts that the hub has refused in the last hour
-    Denied(sight::Denied),
+    Denied(diagnostics::Denied),
     /// List, approve and deny the nodes' requests for access
     #[command(subcommand)]
     Request(access::requests::Command),
@@ -108,7 +120,7 @@ enum HubCommand {
     /// Watch and steer change orders
     #[command(subcommand)]
     Change(orders::Command),
-    /// Compare the kernel with the policy now, and mend what differs
+    /// Compare the kernel with what should be open now, and mend what differs
     Reconcile,
     /// Show the state of the hub
     Status,
@@ -140,7 +152,9 @@ impl HubCommand {
         let report = match self {
             Self::Node(command) => command.run(client).await?,
             Self::Link(command) => command.run(client).await?,
-            Self::Why(path) => sight::why(client, path).await?,
+            Self::Permit(command) => command.run(client).await?,
+            Self::Block(command) => command.run(client).await?,
+            Self::Why(path) => diagnostics::why(client, path).await?,
             Self::Denied(denied) => denied.run(client).await?,
             Self::Request(command) => command.run(client).await?,
             Self::Grant(command) => command.run(client).await?,
@@ -205,10 +219,6 @@ async fn run_logged_in(
     work.await?;
     profile.renew_if_due(session, &client).await;
     Ok(())
-}
-
-fn route(path: &str) -> String {
-    format!("{CONTROL}{path}")
 }
 
 #[cfg(test)]

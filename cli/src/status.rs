@@ -6,7 +6,8 @@ use smm_client::terminal::{Failure, Report, count, fields};
 use smm_client::{Answer, Client};
 use smm_model::Time;
 
-use crate::{links, route};
+use crate::links;
+use crate::routes::route;
 
 const MOST_IDS: usize = 20;
 
@@ -23,6 +24,9 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
     let last_pass = status.last_pass.as_ref().map_or("none yet".into(), |pass| {
         format!("{} ago: {}", roughly(Time::now().since(pass.started_at)), counts(pass))
     });
+    let standing = status.standing_blocks.iter().map(|(kind, n)| (*n, kind.to_string()));
+    let standing = (!status.standing_blocks.is_empty())
+        .then(|| format!("{}; `smm block list` shows them", tally(standing, "none")));
     let network = status.mesh.network;
     let blocks = status.blocks.iter().map(|block| ("Blocked", Some(block.to_string())));
     let faults = status.faults.iter().map(|fault| ("Fault", Some(fault.clone())));
@@ -34,6 +38,7 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
         ("Firewall", Some(firewall.into())),
         ("Nodes", Some(tally(nodes, "none; add one with `smm node add`"))),
         ("Links", Some(tally(links, "none open"))),
+        ("Blocks", standing),
         ("Last pass", Some(last_pass)),
         ("Pass error", status.last_pass.and_then(|pass| pass.error)),
         ("Drift", status.reconcile_requested.then(|| "reported, and not yet mended".into())),
@@ -57,17 +62,6 @@ pub async fn reconcile(client: &Client) -> Result<Report, Failure> {
             .hint("`smm link list` and `smm events --last 20` show the causes"),
     });
     Ok(Report { failure, ..Report::new(json, lines) })
-}
-
-/// A warning, if no Link can pass. It only adds to a report, so it never fails.
-pub async fn mesh_closed(client: &Client) -> Option<String> {
-    let Status { firewall, .. } = client.get(&route("/status"), &()).await.ok()?;
-    let next = match firewall {
-        Firewall::Disabled => "`smm-firewall enable` on the hub undoes that",
-        Firewall::Unavailable => "see `smm-firewall status` on the hub",
-        Firewall::Available | Firewall::Unknown => return None,
-    };
-    Some(format!("the firewall is {firewall}, so no Link carries traffic; {next}"))
 }
 
 fn counts(pass: &PassReport) -> String {

@@ -7,9 +7,11 @@ use smm_client::{Answer, Client};
 use smm_model::{DesiredState, NodeId, Time};
 use uuid::Uuid;
 
+use super::ends::{Ends, ends};
+use super::outage::mesh_closed;
 use super::words::{ending, sentences, state};
-use crate::nodes::{self, Ends};
-use crate::{route, status};
+use crate::grounds;
+use crate::routes::route;
 
 #[derive(Args)]
 pub struct List {
@@ -24,7 +26,7 @@ pub struct List {
 impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (links, json) = fetch(client, self.node.clone(), self.history).await?;
-        let warnings = Vec::from_iter(status::mesh_closed(client).await);
+        let warnings = Vec::from_iter(mesh_closed(client).await);
         if links.is_empty() {
             let of = self.node.map(|node| format!(" from or to {node}")).unwrap_or_default();
             let mut lines = vec![
@@ -34,7 +36,7 @@ impl List {
             lines.extend((!self.history).then(|| "--history shows those that have ended.".into()));
             return Ok(Report { warnings, ..Report::new(json, vec![lines.join(" ")]) });
         }
-        let mut lines = table(&links, &nodes::ends(client, &links).await);
+        let mut lines = table(&links, &ends(client, &links).await);
         lines.extend([String::new(), counts(&links)]);
         let drifted = Vec::from_iter(links.into_iter().filter(Link::is_drifted));
         let cause = |link: &Link| link.last_error.clone().unwrap_or("is being applied".into());
@@ -83,12 +85,12 @@ pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
 pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     let Answer::<Link> { body: link, json } =
         client.get(&route(&format!("/links/{id}")), &()).await?;
-    let mut state = state(&link, &nodes::ends(client, std::slice::from_ref(&link)).await);
+    let mut state = state(&link, &ends(client, std::slice::from_ref(&link)).await);
     if link.effective && link.desired_state == DesiredState::Active {
         state = format!("{state}, {}", ending(&link, Time::now()));
     }
-    let history = if link.effective { "" } else { " (history: there is a newer policy)" };
-    let lines = fields([
+    let history = if link.effective { "" } else { " (history: there is a newer record)" };
+    let mut lines = fields([
         ("Link", Some(link.key()?.to_string())),
         ("Id", Some(link.id.to_string())),
         ("State", Some(state)),
@@ -105,6 +107,7 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
         ("Disabled by", link.disabled_by),
         ("Last error", link.last_error),
     ]);
+    lines.extend(grounds::sections(link.grounds.as_ref()));
     Ok(Report::new(json, lines))
 }
 

@@ -3,8 +3,6 @@
 mod follow;
 pub mod rollout;
 
-pub use follow::to_end;
-
 use clap::{Args, Subcommand};
 use smm_api::{Order, OrderHead, OrderState, OrderSteered, PageQuery, Steer, SteerOrder};
 use smm_client::terminal::{Failure, Report, fields, table};
@@ -12,7 +10,8 @@ use smm_client::{Answer, Client};
 use smm_model::NodeId;
 use uuid::Uuid;
 
-use crate::route;
+use self::follow::to_end;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,7 +30,7 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Start the next batch of an order that is paused
+    /// Go on with an order that is paused
     Continue(Which),
     /// Try the tasks again that wait for a manual retry
     Retry(Tasks),
@@ -88,7 +87,11 @@ impl Command {
             Steer::Skip => "; no check is under way, so nothing changed",
             _ => "; nothing changed",
         };
-        Ok(Report::new(answer.json, vec![format!("change order {id}: {}{idle}", standing(&head))]))
+        let mut lines = vec![format!("change order {id}: {}{idle}", standing(&head))];
+        if head.state.is_over() && !head.note.is_empty() {
+            lines.push(format!("  {}", head.note));
+        }
+        Ok(Report::new(answer.json, lines))
     }
 }
 
@@ -131,6 +134,7 @@ async fn show(client: &Client, id: u64) -> Result<Report, Failure> {
         ("Order", Some(format!("{id}, {}", head.title))),
         ("State", Some(standing(&head))),
         ("Note", Some(head.note.clone()).filter(|note| !note.is_empty())),
+        ("Gives up", head.deadline.map(|time| format!("{time:.0}"))),
         ("Created", Some(format!("{:.0}, by {}", head.created_at, head.created_by))),
     ]);
     let rows = tasks.into_iter().filter_map(|task| {

@@ -11,8 +11,9 @@ use smm_model::{NodeId, UnitName, UrlPath};
 use smm_orders::template::{self, Purpose, Template};
 use uuid::Uuid;
 
-use crate::policy::file::File;
-use crate::route;
+use super::follow::to_end;
+use crate::file::File;
+use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,7 +28,7 @@ pub struct Restart {
     /// In the order to go through them
     #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = NodeId::from_name)]
     nodes: Vec<NodeId>,
-    /// The ports to check [default: those of each node's inbound TCP Links]
+    /// The ports to drain and check [default: drain all but 22, and check those of each node's inbound TCP Links]
     #[arg(long, value_name = "PORTS")]
     port: Option<Ports>,
     /// A path on that port that must answer, such as /healthz
@@ -133,6 +134,6 @@ impl Options {
         note(&format!(
             "Change order {id}. It goes on if you leave; `smm change abort {id}` stops it."
         ));
-        super::to_end(client, id, 0, OrderState::Succeeded, json).await
+        to_end(client, id, 0, OrderState::Succeeded, json).await
     }
 }
