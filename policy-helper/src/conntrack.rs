@@ -11,12 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
 use netlink_sys::protocols::NETLINK_NETFILTER;
+use smm_daemon::netlink::{self, Attributes, Mode, Netlink, found};
 use smm_model::Protocol;
 use smm_model::helper::Path;
 use smm_model::mesh::Network;
 
 use crate::firewall::guard;
-use crate::netlink::{self, Attributes, Mode, Netlink, emit, found};
 use crate::table::Flow;
 
 // The connection marks of `base.nft`.
@@ -132,7 +132,7 @@ fn tcp_info(state: Option<u8>) -> DefaultNla {
     let flags = TCP_FLAGS.map(|way| DefaultNla::new(way, vec![IGNORES_WINDOW; 2]));
     let state = state.map(|state| DefaultNla::new(TCP_STATE, vec![state]));
     let info = Vec::from_iter(flags.into_iter().chain(state));
-    netlink::nested(PROTOCOL_INFO, DefaultNla::new(TCP_INFO | NLA_F_NESTED, emit(&&info[..])))
+    netlink::nested(PROTOCOL_INFO, &[netlink::nested(TCP_INFO, &info)])
 }
 
 /// As the gate sees it: the client's address and the port that it dialled, and who answers.

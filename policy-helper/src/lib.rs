@@ -6,5 +6,4 @@ pub mod helper;
 mod conntrack;
 mod cut;
 mod folder;
-mod netlink;
 mod table;

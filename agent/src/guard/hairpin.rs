@@ -23,10 +23,8 @@ use nix::libc::{
     NFT_MSG_GETRULE, NFT_MSG_NEWCHAIN, NFT_MSG_NEWRULE, NFT_MSG_NEWTABLE,
     NFT_PAYLOAD_NETWORK_HEADER, NFT_REG_1,
 };
-use smm_daemon::wireguard::netlink::{self, Request, bytes_of};
+use smm_daemon::netlink::{self, Request, bytes_of, nested, text};
 use smm_host_firewall::AGENT_TABLE;
-
-use super::{nest, text};
 
 pub const MARK: u32 = 0x736d_6d30;
 const CHAIN: &str = "hairpin";
@@ -39,13 +37,13 @@ pub fn mend(address: Ipv4Addr) -> Result<()> {
         return Ok(());
     }
     let table = || text(1, AGENT_TABLE);
-    let hook = nest(4, &[number(1, NF_INET_LOCAL_IN), number(2, PRIORITY)]);
+    let hook = nested(4, &[number(1, NF_INET_LOCAL_IN), number(2, PRIORITY)]);
     let batch = [
         request(NFT_MSG_NEWTABLE, &[table()]),
         request(NFT_MSG_DELTABLE, &[table()]),
         request(NFT_MSG_NEWTABLE, &[table()]),
         request(NFT_MSG_NEWCHAIN, &[table(), text(3, CHAIN), hook, text(7, "filter")]),
-        request(NFT_MSG_NEWRULE, &[table(), text(2, CHAIN), nest(4, &expressions(address))]),
+        request(NFT_MSG_NEWRULE, &[table(), text(2, CHAIN), nested(4, &expressions(address))]),
     ];
     commit(batch).with_context(|| format!("cannot write the nftables table {AGENT_TABLE}"))
 }
@@ -72,8 +70,8 @@ pub fn remove() -> Result<bool> {
 
 /// The attributes' numbers are those of `linux/netfilter/nf_tables.h`.
 fn expressions(address: Ipv4Addr) -> Vec<DefaultNla> {
-    let expression = |name, data: &[DefaultNla]| nest(1, &[text(1, name), nest(2, data)]);
-    let value = |kind, bytes: [u8; 4]| nest(kind, &[DefaultNla::new(1, bytes.into())]);
+    let expression = |name, data: &[DefaultNla]| nested(1, &[text(1, name), nested(2, data)]);
+    let value = |kind, bytes: [u8; 4]| nested(kind, &[DefaultNla::new(1, bytes.into())]);
     let is_own = |offset| {
         let field = [NFT_REG_1, NFT_PAYLOAD_NETWORK_HEADER, offset, 4];
         let field: Vec<_> = (1..).zip(field).map(|(kind, it)| number(kind, it)).collect();

@@ -10,7 +10,7 @@ pub mod hairpin;
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result};
-use netlink_packet_core::{DefaultNla, NLA_F_NESTED, NLM_F_ACK, Parseable};
+use netlink_packet_core::{DefaultNla, NLM_F_ACK, Parseable};
 use netlink_packet_xfrm::policy::{DelGetMessage, ModifyMessage};
 use netlink_packet_xfrm::{
     Address, Mark, Selector, UserPolicyId, UserPolicyInfo, XFRM_MSG_DELPOLICY, XFRM_MSG_GETPOLICY,
@@ -20,7 +20,7 @@ use netlink_packet_xfrm::{
 use nix::libc::{
     AF_INET, IFLA_AF_SPEC, IFLA_IFNAME, NETLINK_ROUTE, NETLINK_XFRM, RTM_SETLINK, ifinfomsg,
 };
-use smm_daemon::wireguard::netlink::{self, Request, bytes_of};
+use smm_daemon::netlink::{self, Request, bytes_of, nested, text};
 use smm_model::mesh::INTERFACE;
 
 /// "smm" and a byte that tells the policies apart. By this they are known whatever their address.
@@ -78,8 +78,8 @@ fn is_exempt(interface: &str) -> Result<bool> {
 /// By netlink, since the unit's sandbox makes `/proc/sys` read-only.
 fn exempt_tunnel() -> std::io::Result<()> {
     let setting = DefaultNla::new(IPV4_DEVCONF_NOPOLICY, 1_u32.to_ne_bytes().into());
-    let setting = nest(AF_INET as u16, &[nest(IFLA_INET_CONF, &[setting])]);
-    let attributes = [text(IFLA_IFNAME, INTERFACE), nest(IFLA_AF_SPEC, &[setting])];
+    let setting = nested(AF_INET as u16, &[nested(IFLA_INET_CONF, &[setting])]);
+    let attributes = [text(IFLA_IFNAME, INTERFACE), nested(IFLA_AF_SPEC, &[setting])];
     let payload = [vec![0; size_of::<ifinfomsg>()], bytes_of(&&attributes[..])].concat();
     let request = Request { kind: RTM_SETLINK, flags: NLM_F_ACK, payload };
     netlink::ask(NETLINK_ROUTE as isize, &[request]).map(drop)
@@ -142,12 +142,4 @@ fn delete(policy: &ModifyMessage) -> Result<()> {
 
 fn change(kind: u16, payload: Vec<u8>) -> std::io::Result<()> {
     netlink::ask(NETLINK_XFRM as isize, &[Request { kind, flags: NLM_F_ACK, payload }]).map(drop)
-}
-
-fn nest(kind: u16, inner: &[DefaultNla]) -> DefaultNla {
-    DefaultNla::new(kind | NLA_F_NESTED, bytes_of(&inner))
-}
-
-fn text(kind: u16, value: &str) -> DefaultNla {
-    DefaultNla::new(kind, format!("{value}\0").into())
 }

@@ -1,9 +1,10 @@
-//! What every smm daemon needs from its host: settings, logs, notices to systemd, durable files and
-//! the WireGuard interface.
+//! What every smm daemon needs from its host: settings, logs, notices to systemd, durable files,
+//! netlink and the WireGuard interface.
 
 pub mod barriers;
 pub mod clock;
 pub mod file;
+pub mod netlink;
 pub mod service;
 pub mod settings;
 pub mod wireguard;

@@ -6,10 +6,10 @@ use std::io;
 use anyhow::{Context, Result};
 use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
 use netlink_sys::protocols::NETLINK_ROUTE;
+use smm_daemon::netlink::{self, Attributes, Mode, Netlink, bytes_of, found};
 use smm_model::mesh::{INTERFACE, Network};
 
 use super::guard::MARK;
-use crate::netlink::{self, Attributes, Mode, Netlink, emit, found};
 
 // From linux/rtnetlink.h, pkt_sched.h and pkt_cls.h.
 const NEW_QDISC: u16 = 36;
@@ -52,7 +52,7 @@ pub fn mend(network: Network) -> Result<bool> {
 
 fn add(index: u32, program: &[u8]) -> io::Result<()> {
     let mut netlink = Netlink::open(NETLINK_ROUTE)?;
-    let qdisc = [header(index, CLSACT_HANDLE, CLSACT, 0), emit(&netlink::text(KIND, "clsact"))];
+    let qdisc = [header(index, CLSACT_HANDLE, CLSACT, 0), bytes_of(&netlink::text(KIND, "clsact"))];
     match netlink.ask(NEW_QDISC, Mode::CreateNew, &qdisc.concat(), |_| {}) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ => {}
@@ -62,9 +62,12 @@ fn add(index: u32, program: &[u8]) -> io::Result<()> {
         DefaultNla::new(BPF_PROGRAM, program.into()),
         DefaultNla::new(BPF_FLAGS, GIVES_VERDICT.to_ne_bytes().into()),
     ];
-    let options = DefaultNla::new(OPTIONS | NLA_F_NESTED, emit(&&options[..]));
-    let filter =
-        [header(index, 1, EGRESS, PLACE), emit(&netlink::text(KIND, "bpf")), emit(&options)];
+    let options = DefaultNla::new(OPTIONS | NLA_F_NESTED, bytes_of(&&options[..]));
+    let filter = [
+        header(index, 1, EGRESS, PLACE),
+        bytes_of(&netlink::text(KIND, "bpf")),
+        bytes_of(&options),
+    ];
     netlink.ask(NEW_FILTER, Mode::Create, &filter.concat(), |_| {})
 }
 

@@ -14,10 +14,10 @@ use netlink_packet_xfrm::{
     XfrmAttrs,
 };
 use netlink_sys::protocols::NETLINK_XFRM;
+use smm_daemon::netlink::{Mode, Netlink, bytes_of};
 use smm_model::mesh::{INTERFACE, Network};
 
 use super::egress;
-use crate::netlink::{Mode, Netlink, emit};
 
 /// Set by the gate in `base.nft`.
 pub const MARK: u32 = 0x0100_0000;
@@ -65,7 +65,7 @@ pub fn renew_routes(network: Network) -> Result<()> {
 
 fn put(policy: &ModifyMessage) -> Result<()> {
     Netlink::open(NETLINK_XFRM)?
-        .ask(XFRM_MSG_UPDPOLICY, Mode::One, &emit(policy), |_| {})
+        .ask(XFRM_MSG_UPDPOLICY, Mode::One, &bytes_of(policy), |_| {})
         .context("cannot add the guard's xfrm policies")
 }
 
@@ -77,7 +77,7 @@ pub fn remove(network: Network) -> Result<()> {
         let user_policy_id = UserPolicyId { selector, direction, index: 0 };
         let removal = DelGetMessage { user_policy_id, nlas: policy.nlas };
         Netlink::open(NETLINK_XFRM)?
-            .ask(XFRM_MSG_DELPOLICY, Mode::One, &emit(&removal), |_| {})
+            .ask(XFRM_MSG_DELPOLICY, Mode::One, &bytes_of(&removal), |_| {})
             .context("cannot remove the guard's xfrm policies")?;
     }
     Ok(())

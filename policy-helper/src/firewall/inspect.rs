@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use netlink_sys::protocols::NETLINK_ROUTE;
+use smm_daemon::netlink::{self, Attributes, Mode, Netlink};
 use smm_model::check::Check;
 use smm_model::mesh::INTERFACE;
 
 use super::{Tunnel, daemon, guard, is_disabled};
 use crate::folder;
-use crate::netlink::{self, Attributes, Mode, Netlink};
 use crate::table::base;
 
 const RESTORE: &str = "sudo smm-firewall restore";
@@ -63,7 +63,7 @@ fn check(name: &str, faults: Result<Vec<String>>, well: &str, fix: &str) -> Chec
 
 /// One of `net.ipv4.conf.smm0`, by netlink, since control's sandbox hides `/proc/sys`.
 fn setting(place: usize) -> Result<u32> {
-    let request = [vec![0; LINK_HEADER], netlink::emit(&netlink::text(IFLA_IFNAME, INTERFACE))];
+    let request = [vec![0; LINK_HEADER], netlink::bytes_of(&netlink::text(IFLA_IFNAME, INTERFACE))];
     let mut found = None;
     Netlink::open(NETLINK_ROUTE)?
         .ask(RTM_GETLINK, Mode::One, &request.concat(), |link| {

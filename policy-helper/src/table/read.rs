@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use netlink_packet_core::DefaultNla;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use smm_daemon::clock::{self, Reading};
+use smm_daemon::netlink::{self, Attributes, Mode, Netlink, found};
 use smm_model::{LinkKey, Time};
 
 use super::{CHAIN, Flow, SET, Slot, TABLE, Table, Unavailable, rule_body};
-use crate::netlink::{self, Attributes, Mode, Netlink, found};
 
 pub(super) const NFTABLES: u16 = 10 << 8;
 pub(super) const FAMILY_INET: u8 = 1;
@@ -218,8 +218,8 @@ impl Reader {
     }
 
     fn element(&mut self, flow: Flow) -> Result<Option<Entry>> {
-        let key = netlink::nested(ELEMENT_KEY, DefaultNla::new(DATA_VALUE, flow.to_bytes()));
-        let list = netlink::nested(ELEMENTS, netlink::nested(1, key));
+        let key = netlink::nested(ELEMENT_KEY, &[DefaultNla::new(DATA_VALUE, flow.to_bytes())]);
+        let list = netlink::nested(ELEMENTS, &[netlink::nested(1, &[key])]);
         let (booted_at, mut found) = (self.booted_at, None);
         self.ask(GET_ELEMENTS, Mode::One, [netlink::text(IN_CONTAINER, SET), list], |list| {
             found = parse_elements(list, booted_at).next().map(|(_, entry)| entry);

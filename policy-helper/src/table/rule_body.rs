@@ -1,9 +1,8 @@
 //! Recognises the one rule body that smm writes, in the kernel's own expressions.
 
+use smm_daemon::netlink::Attributes;
 use smm_model::LinkKey;
 use smm_model::helper::Path;
-
-use crate::netlink::Attributes;
 
 const META_NFPROTO: u32 = 15;
 const META_L4PROTO: u32 = 16;

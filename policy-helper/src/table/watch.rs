@@ -10,10 +10,10 @@ use netlink_sys::protocols::NETLINK_NETFILTER;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
+use smm_daemon::netlink::{Attributes, DATAGRAM, messages};
 
 use super::read::{ELEMENTS, FAMILY_INET, IN_CONTAINER, IN_TABLE, NFTABLES, slot};
 use super::{CHAIN, SET, STAMP, TABLE};
-use crate::netlink::{Attributes, DATAGRAM, messages};
 
 const GROUP_NFTABLES: u32 = 7;
 /// Room for the notifications of a commit of some 50,000 Links.

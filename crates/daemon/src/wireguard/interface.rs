@@ -20,7 +20,7 @@ use rtnetlink::packet_core::NetlinkPayload;
 use rtnetlink::{Handle, LinkUnspec, LinkWireguard, MulticastGroup, RouteMessageBuilder};
 use smm_model::mesh::INTERFACE;
 
-use super::netlink::{self, bytes_of};
+use crate::netlink::{self, bytes_of};
 
 /// The interface's existence, state, address and route, over netlink.
 pub struct Interface(Handle);

@@ -19,7 +19,7 @@ use smm_model::PublicKey;
 use smm_model::mesh::INTERFACE;
 
 use super::device::{Device, Peer, handshake_time};
-use super::netlink::{self, Request, bytes_of};
+use crate::netlink::{self, Request, bytes_of};
 
 pub fn read() -> Result<Device> {
     let family = family()?;

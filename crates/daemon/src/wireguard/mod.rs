@@ -1,7 +1,6 @@
 //! The `smm0` interface, for the hub and the agent: in the kernel if it can be, else `wireguard-go`.
 
 pub mod device;
-pub mod netlink;
 pub mod port;
 
 mod interface;
