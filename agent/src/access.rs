@@ -14,7 +14,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::local::{Line, MAX_ANSWER, PATIENCE, Progress, Question, Wish};
+use crate::local::{Keep, Line, MAX_ANSWER, PATIENCE, Progress, Question, SEE_STATUS, Wish};
 use crate::settings::Settings;
 use crate::{hosts, job};
 
@@ -54,19 +54,22 @@ struct Follower {
 }
 
 pub async fn request(wanted: Wanted, wait: bool) -> Result<Report, Failure> {
-    let mut follower = Follower::new(wanted, false)?;
+    let mut follower = Follower::new(Wish { awaited: wait, ..wanted.into_wish()? });
     let mut request = follower.next().await?;
     if wait || !request.state.is_open() || is_usable(&request) {
         request = follower.until_open(request).await?;
     }
     let line = standing(&request)?;
+    if wait {
+        follower.keep().await?;
+    }
     Ok(Report::new(json!(request), vec![line]))
 }
 
 /// Gives the status to exit with.
 pub async fn with(wanted: Wanted, command: &[OsString]) -> Result<u8, Failure> {
     let access = async {
-        let mut follower = Follower::new(wanted, true)?;
+        let mut follower = Follower::new(Wish { lease: true, ..wanted.into_wish()? });
         let first = follower.next().await?;
         follower.until_open(first).await.map(|request| (follower, request))
     };
@@ -86,42 +89,54 @@ pub async fn with(wanted: Wanted, command: &[OsString]) -> Result<u8, Failure> {
     Ok(job::end_like(status))
 }
 
-impl Follower {
-    fn new(
-        Wanted { target, port, udp, lifetime, reason }: Wanted,
-        lease: bool,
-    ) -> Result<Self, Failure> {
+impl Wanted {
+    fn into_wish(self) -> Result<Wish, Failure> {
+        let Self { target, port, udp, lifetime, reason } = self;
         if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON) {
             return Err(Failure::usage(format!("a reason has at most {MAX_REASON} characters")));
         }
         let protocol = if udp { Protocol::Udp } else { Protocol::Tcp };
-        let wish = Wish {
+        Ok(Wish {
             id: Uuid::new_v4(),
             target,
             protocol,
             port,
             seconds: lifetime.seconds(),
             reason,
-            lease,
-        };
-        Ok(Self { wish, line: None, last: None })
+            lease: false,
+            awaited: false,
+        })
+    }
+}
+
+impl Follower {
+    fn new(wish: Wish) -> Self {
+        Self { wish, line: None, last: None }
     }
 
     /// The request, once it is not as it was.
     async fn next(&mut self) -> Result<AccessRequest, Failure> {
         loop {
+            let request = self.next_word().await?;
+            if self.last.as_ref() != Some(&request) {
+                return Ok(self.last.insert(request).clone());
+            }
+        }
+    }
+
+    /// The request, when the agent next tells of it.
+    async fn next_word(&mut self) -> Result<AccessRequest, Failure> {
+        loop {
             let trouble = match self.hear().await {
-                Ok(Progress::State(request)) if self.last.as_ref() == Some(&request) => continue,
-                Ok(Progress::State(request)) => return Ok(self.last.insert(*request).clone()),
-                Ok(Progress::Refused { detail, hint }) => {
-                    return Err(hint.into_iter().fold(Failure::new(detail), Failure::hint));
-                }
+                Ok(Progress::State(request)) => return Ok(*request),
+                Ok(Progress::Kept) => continue,
+                Ok(Progress::Refused(refusal)) => return Err(refusal.into()),
                 Ok(Progress::HubAway { detail }) => Failure::new(detail),
                 Err(error) => error.into(),
             };
             self.line = None;
             if self.last.as_ref().is_none_or(|last| last.ends_at + PATIENCE < Time::now()) {
-                return Err(trouble.hint("`smm-agent status` says what to do"));
+                return Err(trouble.hint(SEE_STATUS));
             }
             sleep(RETRY).await;
         }
@@ -154,6 +169,23 @@ impl Follower {
             sleep(Duration::from_millis(20)).await;
         }
         Ok(request)
+    }
+
+    /// Returns once the agent knows that the request is to outlive this process.
+    async fn keep(&mut self) -> Result<(), Failure> {
+        let kept = async {
+            let mut line = self.line.take()?;
+            line.send(&Keep {}).await.ok()?;
+            while !matches!(line.receive(MAX_ANSWER).await.ok()?, Progress::Kept) {}
+            Some(())
+        };
+        if kept.await.is_some() {
+            return Ok(());
+        }
+        // The line has broken. Asking again, as one who does not wait, says the same.
+        self.wish.awaited = false;
+        let request = self.next_word().await?;
+        if request.state.is_open() { Ok(()) } else { Err(Failure::new(ending(&request))) }
     }
 
     /// The command is left to run if its access ends, and is told so.

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use smm_client::terminal::{Failure, failure};
+use uuid::Uuid;
 
 use crate::access::{self, Wanted};
 use crate::settings::Settings;
 use crate::state::State;
-use crate::{daemon, doctor, hosts, membership, status};
+use crate::{daemon, doctor, hosts, membership, requests, status};
 
 /// The smm host agent. Its settings are in /etc/smm/agent.env.
 #[derive(Parser)]
@@ -50,9 +51,17 @@ enum Command {
     Request {
         #[command(flatten)]
         wanted: Wanted,
-        /// Wait until the Link is open, and fail if the request is denied or lapses
+        /// Wait until the Link is open, and fail if the request is denied or lapses. If the wait is
+        /// interrupted, the request is withdrawn
         #[arg(long)]
         wait: bool,
+    },
+    /// Show this node's pending and approved requests
+    Requests,
+    /// End one of your own requests, or as root anyone's
+    Cancel {
+        /// From `smm-agent requests`
+        id: Uuid,
     },
     /// Run a command with a Link that lasts only as long as it does, and exit with its status
     With {
@@ -95,6 +104,8 @@ impl Command {
     async fn run(self, json: bool) -> Result<ExitCode, Failure> {
         let report = match self {
             Self::Request { wanted, wait } => access::request(wanted, wait).await?,
+            Self::Requests => requests::list().await?,
+            Self::Cancel { id } => requests::cancel(id).await?,
             Self::With { wanted, command } => {
                 return access::with(wanted, &command).await.map(ExitCode::from);
             }

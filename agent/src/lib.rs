@@ -11,6 +11,7 @@ mod hosts;
 mod job;
 mod local;
 mod membership;
+mod requests;
 mod routes;
 mod settings;
 mod state;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smm_api::{AccessRequest, Reach};
+use smm_client::terminal::Failure;
 use smm_model::check::Check;
 use smm_model::{NodeId, Port, Protocol};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -17,6 +18,7 @@ pub const SOCKET: &str = "/run/smm-agent/agent.sock";
 pub const PATIENCE: Duration = Duration::from_secs(10);
 pub const MAX_QUESTION: u64 = 8 << 10;
 pub const MAX_ANSWER: u64 = 16 << 20;
+pub const SEE_STATUS: &str = "`smm-agent status` says what to do";
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "camelCase")]
@@ -27,6 +29,10 @@ pub enum Question {
     Links,
     /// Answered by a [`Progress`] whenever there is news.
     Access(Wish),
+    /// Answered by a list of the node's pending and approved requests, or by a [`Refusal`].
+    Requests,
+    /// Answered by a `RequestChanged`, or by a [`Refusal`].
+    Cancel { id: Uuid },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,13 +45,27 @@ pub struct Wish {
     pub seconds: u64,
     pub reason: Option<String>,
     pub lease: bool,
+    /// The request is withdrawn if its user hangs up without having said [`Keep`].
+    #[serde(default)]
+    pub awaited: bool,
+}
+
+/// The last word of a user whose wait is over. Answered by [`Progress::Kept`].
+#[derive(Serialize, Deserialize)]
+pub struct Keep {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Refusal {
+    pub detail: String,
+    pub hint: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Progress {
     State(Box<AccessRequest>),
-    Refused { detail: String, hint: Option<String> },
+    Kept,
+    Refused(Refusal),
     HubAway { detail: String },
 }
 
@@ -72,8 +92,35 @@ pub struct Links {
 pub struct Line(BufReader<UnixStream>);
 
 pub async fn ask<T: DeserializeOwned>(question: &Question) -> Result<T> {
+    ask_within(PATIENCE, question).await
+}
+
+pub async fn ask_within<T: DeserializeOwned>(patience: Duration, question: &Question) -> Result<T> {
     let exchange = async { Line::open(question).await?.receive(MAX_ANSWER).await };
-    tokio::time::timeout(PATIENCE, exchange).await.ok().context("smm-agent does not answer")?
+    tokio::time::timeout(patience, exchange).await.ok().context("smm-agent does not answer")?
+}
+
+impl Refusal {
+    pub fn new(detail: impl ToString, hint: &str) -> Self {
+        Self { detail: detail.to_string(), hint: Some(hint.into()) }
+    }
+
+    pub fn not_joined() -> Self {
+        Self::new("this machine has not joined a hub", SEE_STATUS)
+    }
+}
+
+impl From<smm_client::Error> for Refusal {
+    fn from(error: smm_client::Error) -> Self {
+        let hint = if error.problem().is_some() { error.hint() } else { Some(SEE_STATUS) };
+        Self { detail: error.to_string(), hint: hint.map(String::from) }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(Refusal { detail, hint }: Refusal) -> Self {
+        hint.into_iter().fold(Self::new(detail), Self::hint)
+    }
 }
 
 impl Line {
@@ -96,8 +143,8 @@ impl Line {
         Ok(self.0.shutdown().await?)
     }
 
-    /// Ends when the other side has no more to say, or says something out of turn.
-    pub async fn hangs_up(&mut self) {
+    /// Ends when the other side has hung up, or has begun to say more.
+    pub async fn stirs(&mut self) {
         let _ = self.0.fill_buf().await;
     }
 

@@ -23,6 +23,8 @@ pub const PENDING: &str = "pending.json";
 pub const VIEW: &str = "view.json";
 /// Where the hub was last found, for a start without DNS.
 pub const HUB_ADDRESS: &str = "hub-address.json";
+/// With its id after it, an empty file for each request that `request --wait` has not yet kept.
+pub const AWAITED: &str = "awaited-";
 pub const SAMPLES: &str = "samples";
 
 #[derive(Clone)]
@@ -89,6 +91,13 @@ impl State {
 
     pub fn remove(&self, name: &str) -> Result<bool> {
         self.as_owner(|| file::remove(&self.path(name)))
+    }
+
+    pub fn names(&self) -> Result<Vec<String>> {
+        self.as_owner(|| {
+            let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+            Ok(fs::read_dir(&self.0)?.map(|entry| entry.map(name)).collect::<Result<_, _>>()?)
+        })
     }
 
     /// Empties the folder, and says whether there was anything in it.

@@ -19,8 +19,10 @@ use smm_model::mesh::HANDSHAKE_LIFE;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 
-use super::Board;
+use super::board::Board;
+use super::local_user::LocalUser;
 use super::session::Session;
+use super::{access, requests};
 use crate::local::{FOLDER, Line, Links, MAX_QUESTION, PATIENCE, Question, SOCKET, Status};
 
 const MAX_CALLERS: usize = MAX_OPEN_REQUESTS + 64;
@@ -59,12 +61,16 @@ pub async fn serve(listener: UnixListener, board: Rc<RefCell<Board>>) {
         let board = board.clone();
         tokio::task::spawn_local(async move {
             let (_seat, mut line) = (seat, Line::new(stream));
-            let answer = match tokio::time::timeout(PATIENCE, line.receive(MAX_QUESTION)).await?? {
+            let question = tokio::time::timeout(PATIENCE, line.receive(MAX_QUESTION)).await??;
+            let session = board.borrow().session.clone();
+            let answer = match question {
                 Question::Status => serde_json::to_value(status(&board.borrow(), Time::now()))?,
                 Question::Links => serde_json::to_value(links(&board.borrow()))?,
-                Question::Access(wish) => {
-                    let session = board.borrow().session.clone();
-                    return super::access::attend(session, &mut line, wish).await;
+                Question::Access(wish) => return access::attend(session, &mut line, wish).await,
+                Question::Requests => serde_json::to_value(requests::list(session).await)?,
+                Question::Cancel { id } => {
+                    let user = LocalUser::of(line.stream())?;
+                    serde_json::to_value(requests::cancel(session, &user, id).await)?
                 }
             };
             line.send(&answer).await

@@ -3,13 +3,18 @@
 mod access;
 mod aim;
 mod answers;
+mod board;
 mod checks;
 mod hub;
 mod liveness;
+mod local_user;
+mod requests;
 mod session;
 mod surroundings;
 mod tasks;
 mod tunnel;
+mod turns;
+mod withdrawals;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,12 +22,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::StreamExt;
-use smm_daemon::service::{self, FailureLog};
+use smm_daemon::service;
 use smm_daemon::wireguard::Interface;
 use smm_model::Time;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
+use self::board::Board;
 use self::session::Session;
 use self::tunnel::Tunnel;
 use crate::hosts;
@@ -33,15 +39,6 @@ use crate::state::{MEMBERSHIP, State};
 const ROUND: Duration = Duration::from_secs(2);
 /// Lets the old `wireguard-go` end, and keeps one that dies at every start from spinning the loop.
 const AFTER_REMOVAL: Duration = Duration::from_millis(250);
-
-/// What the agent is doing, for those who ask.
-#[derive(Default)]
-struct Board {
-    session: Option<Rc<Session>>,
-    state: FailureLog,
-    tunnel: FailureLog,
-    names: FailureLog,
-}
 
 struct Daemon {
     settings: Settings,
@@ -142,6 +139,7 @@ impl Daemon {
         self.tasks.spawn_local(hub::measure(session.clone()));
         self.tasks.spawn_local(hub::report(session.clone()));
         self.tasks.spawn_local(access::renew(session.clone()));
+        self.tasks.spawn_local(requests::withdraw(session.clone()));
         self.tasks.spawn_local(tasks::work(session.clone()));
         self.board.borrow_mut().session = Some(session);
         Ok(())

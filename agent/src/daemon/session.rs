@@ -15,6 +15,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use uuid::Uuid;
 
 use super::liveness::Liveness;
+use super::withdrawals::Withdrawals;
 use crate::health::Buffer;
 use crate::state::{HUB_ADDRESS, MEMBERSHIP, Membership, State, VIEW};
 
@@ -40,6 +41,7 @@ pub struct Session {
     pub lookup_due: Notify,
     /// The requests that local users are waiting on or holding.
     pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
+    pub withdrawals: Withdrawals,
     pub renewal_due: Notify,
     pub task_due: Notify,
     pub turns: Semaphore,
@@ -90,6 +92,7 @@ impl Session {
             report_due: Notify::new(),
             lookup_due: Notify::new(),
             holds: RefCell::default(),
+            withdrawals: Withdrawals::load(state.clone())?,
             renewal_due: Notify::new(),
             task_due: Notify::new(),
             turns: Semaphore::new(CALLS_FOR_USERS),

@@ -3,6 +3,7 @@
 mod crowd;
 mod off_switches;
 mod signals;
+mod withdrawing;
 mod words;
 
 use std::fs::File;
