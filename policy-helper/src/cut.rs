@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use smm_model::barrier::CutScope;
+use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, NodeId};
 
 use crate::table::{Flow, LINKS_PER_COMMIT, Origin, Reader, SET, Slot, TABLE, Transaction, nft};
@@ -26,14 +27,15 @@ pub fn cut(
     origin: Origin,
     keep: impl FnOnce() -> Result<()>,
 ) -> Outcome {
+    let nodes = folder::nodes();
     // A connect in flight may undo this, and it misses Links that are not known. The sweep mends both.
-    let mut flows = strike(scope, known, origin).unwrap_or_default();
+    let mut flows = strike(scope, known, nodes.as_ref().ok(), origin).unwrap_or_default();
     let lock = folder::lock_gate();
     let kept = keep();
     let swept = sweep(|key| scope.covers(key), origin).map(|swept| flows.extend(swept));
     let kept = kept.and(lock.map(drop));
     // A Link that a flush has taken out of the gate has connections all the same.
-    let ended = folder::nodes().and_then(|nodes| {
+    let ended = nodes.and_then(|nodes| {
         let (network, peers) = (nodes.network(), nodes.peers());
         let names = peers.map(|peer| (peer.address, peer.node.clone()));
         let names: BTreeMap<_, _> = names.chain([(network.hub(), NodeId::hub())]).collect();
@@ -59,14 +61,20 @@ pub fn enforce_barriers() -> Result<()> {
 }
 
 /// Lists nothing, so that it is as quick on a large hub as on a small one.
-fn strike(scope: &CutScope, known: &[LinkKey], origin: Origin) -> Result<BTreeSet<Flow>> {
+fn strike(
+    scope: &CutScope,
+    known: &[LinkKey],
+    nodes: Option<&NodesFile>,
+    origin: Origin,
+) -> Result<BTreeSet<Flow>> {
     if *scope == CutScope::All {
         nft::load_stamped(&format!("flush set inet {TABLE} {SET}\n"))?;
         return Ok(BTreeSet::new());
     }
-    let (nodes, mut reader, mut flows) = (folder::nodes()?, Reader::open()?, BTreeSet::new());
+    let Some(nodes) = nodes else { return Ok(BTreeSet::new()) };
+    let (mut reader, mut flows) = (Reader::open()?, BTreeSet::new());
     for key in known.iter().filter(|key| scope.covers(key)) {
-        let Ok(flow) = Flow::of_nodes(key, &nodes) else { continue };
+        let Ok(flow) = Flow::of_nodes(key, nodes) else { continue };
         flows.extend(reader.holds(key, flow)?.then_some(flow));
     }
     delete(flows.iter().copied().map(Slot::Flow).collect(), origin).map(|()| flows)
