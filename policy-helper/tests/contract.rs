@@ -144,9 +144,16 @@ fn disconnect_removes_every_copy_whatever_the_nodes() {
     };
     assert_eq!(handles("link-disconnect a b tcp 22"), ["5", "6"]);
     assert_eq!(handles("link-disconnect gone b udp 53"), ["7"]);
-    assert_eq!(helper.prints("link-disconnect a b tcp 23"), "");
     assert_eq!(helper.prints("link-status a b tcp 22"), "active\n");
     assert_eq!(helper.prints("link-status b a tcp 22"), "disabled\n");
+}
+
+#[test]
+fn a_disconnect_that_finds_no_rule_names_the_comment_that_it_looked_for() {
+    for listing in ["", LISTING] {
+        let printed = Helper::new(listing).prints("link-disconnect a b tcp 23");
+        assert_eq!(printed, "# no rule has the comment \"smm:a:b:tcp:23\"\n");
+    }
 }
 
 #[test]

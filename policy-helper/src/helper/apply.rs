@@ -8,8 +8,9 @@ use smm_model::{LinkKey, Protocol};
 use uuid::Uuid;
 
 use super::batch::{Batch, Until};
+use super::failure::refusal;
 use super::host::Host;
-use super::{peers, refusal};
+use super::peers;
 use crate::table::{Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable};
 
 /// A transaction fails if somebody else deletes one of its rules first, so it is planned again.

@@ -26,6 +26,8 @@ pub trait Host {
     fn table(&mut self) -> Result<Table>;
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool>;
     fn commit(&mut self, transaction: &Transaction) -> Result<()>;
+    /// What to print so that a reader of the transactions learns this.
+    fn remark(&self, text: &str) -> String;
     /// No other barrier goes up while the lock is held.
     fn barriers(&mut self) -> Result<(Barriers, Option<File>)>;
     fn forget_cuts(&mut self, ids: &BTreeSet<Uuid>) -> Result<()>;
@@ -72,6 +74,10 @@ impl Host for Kernel {
 
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
         nft::commit(transaction)
+    }
+
+    fn remark(&self, _: &str) -> String {
+        String::new()
     }
 
     fn barriers(&mut self) -> Result<(Barriers, Option<File>)> {

@@ -4,9 +4,10 @@ mod action;
 mod apply;
 mod batch;
 mod document;
+mod failure;
 mod host;
 mod peers;
-mod rehearsal;
+mod test_mode;
 
 pub use action::Action;
 pub use document::parse_changes;
@@ -21,14 +22,14 @@ use smm_daemon::clock::Reading;
 use smm_model::LinkKey;
 use smm_model::helper::{
     Activity, Change, Connections, Counters, CutDone, CutNow, DEADLINE, EXIT_FAILURE,
-    EXIT_FIREWALL_UNAVAILABLE, EXIT_NODE_NOT_ACTIVATED, Refusal, Version,
+    EXIT_NODE_NOT_ACTIVATED, Refusal, Version,
 };
 use smm_model::nodes_file::NodeFault;
-use smm_model::text::printable;
 
+use self::failure::{diagnose, refusal};
 use self::host::{Host, Kernel};
-use self::rehearsal::Rehearsal;
-use crate::table::{Held, Origin, Reader, Unavailable, denied, nft};
+use self::test_mode::TestMode;
+use crate::table::{Held, Origin, Reader, denied, nft};
 use crate::{cut, folder};
 
 pub fn main() -> ExitCode {
@@ -77,7 +78,7 @@ fn run() -> Result<String> {
     );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");
-        return perform(&mut Rehearsal::from_environment(booted_at), action, changes);
+        return perform(&mut TestMode::from_environment(booted_at), action, changes);
     }
     let _lock = if locks { folder::lock()? } else { None };
     perform(&mut Kernel::new(booted_at), action, changes)
@@ -104,9 +105,13 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
         }
         Action::Connect(key, ttl) => {
             let deadline = ttl.map(|ttl| host.now() + ttl);
-            by_hand(host, Change::Connect { key, deadline, connections: Connections::KeepIfOpen })?
+            by_hand(host, Change::Connect { key, deadline, connections: Connections::KeepIfOpen })?;
+            String::new()
         }
-        Action::Disconnect(key) => by_hand(host, Change::Disconnect { key })?,
+        Action::Disconnect(key) => match by_hand(host, Change::Disconnect { key: key.clone() })? {
+            true => String::new(),
+            false => host.remark(&format!("no rule has the comment \"{}\"", key.comment())),
+        },
         Action::Apply => {
             line(&serde_json::to_string(&apply::apply(host, changes, Origin::Control)?)?)
         }
@@ -171,10 +176,12 @@ fn activity(host: &mut impl Host) -> Result<Activity> {
     })
 }
 
-fn by_hand(host: &mut impl Host, change: Change) -> Result<String> {
+/// Whether it changed anything.
+fn by_hand(host: &mut impl Host, change: Change) -> Result<bool> {
     let applied = apply::apply(host, vec![Ok(change)], Origin::Hand)?;
+    let changed = applied.outcomes.iter().any(|outcome| outcome.changed);
     match applied.outcomes.into_iter().find_map(|outcome| outcome.refusal) {
-        None => Ok(String::new()),
+        None => Ok(changed),
         Some(refusal) if refusal.code == EXIT_NODE_NOT_ACTIVATED => bail!(NodeFault::NotActivated),
         Some(refusal) => bail!(refusal.message),
     }
@@ -182,22 +189,6 @@ fn by_hand(host: &mut impl Host, change: Change) -> Result<String> {
 
 fn row(key: &LinkKey) -> String {
     format!("{}\t{}\t{}\t{}\n", key.source(), key.target(), key.protocol(), key.port())
-}
-
-fn refusal(error: &anyhow::Error) -> Refusal {
-    let code = if error.is::<Unavailable>() {
-        EXIT_FIREWALL_UNAVAILABLE
-    } else if error.downcast_ref() == Some(&NodeFault::NotActivated) {
-        EXIT_NODE_NOT_ACTIVATED
-    } else {
-        EXIT_FAILURE
-    };
-    Refusal { code, message: format!("{error:#}") }
-}
-
-fn diagnose(message: &str) {
-    // With stderr closed there is nobody to tell, and the exit code still speaks.
-    let _ = writeln!(std::io::stderr(), "policy helper: {}", printable(message));
 }
 
 /// Exiting kills a running nft too, and frees the lock.

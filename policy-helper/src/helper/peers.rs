@@ -11,7 +11,7 @@ use smm_model::mesh::INTERFACE;
 use smm_model::nodes_file::{NodesFile, Peer};
 use smm_model::{NodeId, PublicKey};
 
-use super::diagnose;
+use super::failure::diagnose;
 use super::host::Host;
 use crate::table::{Origin, Unavailable};
 

@@ -18,12 +18,7 @@ pub fn require() -> Result<()> {
 }
 
 pub fn commit(transaction: &Transaction) -> Result<()> {
-    run(&["--json", "--file", "-"], &transaction.to_json()?)
-}
-
-/// Loads a script in nft's text syntax, as one transaction.
-pub fn load(script: &str) -> Result<()> {
-    run(&["--file", "-"], script.as_bytes())
+    load(&transaction.to_string())
 }
 
 /// As [`load`], marked as smm's own. The script must leave the set `live` in place.
@@ -31,16 +26,17 @@ pub fn load_stamped(script: &str) -> Result<()> {
     load(&format!("{script}{}", Transaction::default().by(Origin::Control)))
 }
 
-fn run(arguments: &[&str], input: &[u8]) -> Result<()> {
+/// Loads a script in nft's text syntax, as one transaction.
+pub fn load(script: &str) -> Result<()> {
     let mut command = Command::new(NFT);
-    command.args(arguments).env_clear().current_dir("/");
+    command.args(["--file", "-"]).env_clear().current_dir("/");
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     die_with_parent(&mut command);
     let mut child = command.spawn().with_context(|| format!("cannot start {NFT}"))?;
     let mut stdin = child.stdin.take().context("nft has no standard input")?;
     let output = std::thread::scope(|scope| {
         // If nft stops reading, its own message says why.
-        scope.spawn(move || stdin.write_all(input));
+        scope.spawn(move || stdin.write_all(script.as_bytes()));
         child.wait_with_output()
     })?;
     let said = String::from_utf8_lossy(&output.stderr);

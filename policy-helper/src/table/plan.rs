@@ -10,6 +10,8 @@ use super::{NewElement, Slot, Table, Transaction};
 
 /// Rounding to a second moves a deadline by up to half of one. Anything more is replaced.
 const ROUNDING: Duration = Duration::from_millis(750);
+/// nft reads no number of seconds that has more than eight digits.
+const MAX_TIMEOUT: u64 = 99_999_999;
 
 impl Table {
     /// Whether the key has an element that can stay.
@@ -92,10 +94,10 @@ impl Transaction {
     }
 }
 
-/// The time left, to the nearest second, which is all that nft's JSON can say.
+/// The time left, to the nearest second.
 fn timeout(deadline: Time, now: Time) -> Option<NonZeroU32> {
     let left = deadline.since(now) + Duration::from_millis(500);
-    NonZeroU32::new(u32::try_from(left.as_secs()).unwrap_or(u32::MAX))
+    NonZeroU32::new(left.as_secs().min(MAX_TIMEOUT) as u32)
 }
 
 #[cfg(test)]

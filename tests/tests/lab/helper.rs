@@ -140,6 +140,29 @@ fn an_absent_table_is_79_and_a_missing_nft_is_78() -> Result<()> {
 }
 
 #[test]
+fn test_mode_prints_the_script_that_nft_gets() -> Result<()> {
+    let (lab, [a, b]) = hub_without_daemons()?;
+    let (hub, path) = (&lab.hub, [a.tcp(&b, 22)]);
+    hub.host.sh(r#"cp /usr/sbin/nft /tmp/real-nft
+        printf '#!/bin/sh\n/usr/bin/tee -a /tmp/fed | /tmp/real-nft "$@"\n' >/tmp/nft
+        chmod 755 /tmp/nft; mount --bind /tmp/nft /usr/sbin/nft"#)?;
+    let compare = |action: &str| {
+        let printed = hub.host.sh(&format!(
+            "/tmp/real-nft -a list chain {TABLE} links >/tmp/listing; : >/tmp/fed
+             SMM_POLICY_TESTING=1 SMM_POLICY_STATE_FILE={NODES_FILE} \
+             SMM_POLICY_LISTING_FILE=/tmp/listing {HELPER} {action} >/tmp/printed"
+        ));
+        printed.and_then(|_| call(hub, action)?.success())?;
+        assert_eq!(hub.host.read("/tmp/printed")?, hub.host.read("/tmp/fed")?);
+        anyhow::Ok(())
+    };
+    compare("link-connect a b tcp 22 525600")?;
+    expect_open(&path)?;
+    compare("link-disconnect a b tcp 22")?;
+    expect_closed(&path)
+}
+
+#[test]
 fn test_mode_is_refused_under_sudo() -> Result<()> {
     let (lab, []) = Lab::with_nodes([])?;
     let host = &lab.hub.host;

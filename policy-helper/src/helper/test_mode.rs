@@ -20,7 +20,7 @@ use super::host::Host;
 use crate::folder;
 use crate::table::{Flow, Rule, Slot, Table, Transaction, Unavailable};
 
-pub struct Rehearsal {
+pub struct TestMode {
     booted_at: Time,
     state_file: Option<PathBuf>,
     /// The nodes, where there is no file to keep them in.
@@ -29,7 +29,7 @@ pub struct Rehearsal {
     device: Device,
 }
 
-impl Rehearsal {
+impl TestMode {
     pub fn from_environment(booted_at: Time) -> Self {
         Self {
             booted_at,
@@ -80,7 +80,7 @@ impl Rehearsal {
     }
 }
 
-impl Host for Rehearsal {
+impl Host for TestMode {
     fn booted_at(&self) -> Time {
         self.booted_at
     }
@@ -111,6 +111,10 @@ impl Host for Rehearsal {
             table.note_element(Slot::of(&new.key, new.path), Some(new.key.clone()), end, 0);
         }
         Ok(())
+    }
+
+    fn remark(&self, text: &str) -> String {
+        format!("# {text}\n")
     }
 
     // No file stands for barriers, connections or attempts, so there are none.
