@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use ipnet::IpNet;
 use smm_api::{
     Findings, Health, Heartbeat, HeartbeatTaken, Inquiry, MAX_WAIT_SECONDS, Sample, View,
@@ -22,7 +23,10 @@ use crate::state::Membership;
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 
 /// Looks the hub's name up again and again. While that fails, the last answer stands.
 pub async fn find(session: Rc<Session>) {
@@ -50,11 +54,11 @@ pub async fn find(session: Rc<Session>) {
 
 /// Keeps a request open that the hub answers as soon as this node's Links change.
 pub async fn follow(session: Rc<Session>) {
-    let mut pause = SHORTEST_PAUSE;
+    let mut backoff = None;
     loop {
         let version = session.view.borrow().as_ref().map(|view| view.version.clone());
         // After a failure, an answer at once shows that the hub is back.
-        let wait = if pause == SHORTEST_PAUSE { MAX_WAIT_SECONDS } else { 0 };
+        let wait = if backoff.is_none() { MAX_WAIT_SECONDS } else { 0 };
         let query = ViewQuery { version, wait: Some(wait) };
         let asked = call(&session, async |client| {
             client.poll::<View>("/api/v1/agent/view", &query, Duration::from_secs(wait)).await
@@ -76,10 +80,10 @@ pub async fn follow(session: Rc<Session>) {
             if wait == 0 || has_new_tunnel {
                 session.report_due.notify_one();
             }
-            pause = SHORTEST_PAUSE;
+            backoff = None;
         } else {
-            sleep(jittered(pause)).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            let pause = backoff.get_or_insert_with(|| PAUSES.build()).next();
+            sleep(jittered(pause.unwrap_or(LONGEST_PAUSE))).await;
         }
     }
 }

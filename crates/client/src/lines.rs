@@ -1,5 +1,7 @@
 use reqwest::Response;
 use serde::de::DeserializeOwned;
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
 
 use crate::{Error, Place};
 
@@ -10,25 +12,18 @@ const MAX_LINE: usize = 16 << 20;
 pub struct Lines {
     response: Response,
     place: Place,
-    buffer: Vec<u8>,
-    /// Where the unread part of `buffer` starts.
-    start: usize,
+    buffer: BytesMut,
+    codec: LinesCodec,
 }
 
 impl Lines {
     /// The next object, or `None` once control has ended the stream. Blank lines are passed over.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Error> {
         loop {
-            while let Some(length) = self.buffer[self.start..].iter().position(|b| *b == b'\n') {
-                let line = self.buffer[self.start..][..length].trim_ascii();
-                self.start += length + 1;
-                if !line.is_empty() {
-                    return Ok(Some(serde_json::from_slice(line)?));
+            while let Some(line) = self.codec.decode(&mut self.buffer).map_err(unreadable)? {
+                if !line.trim_ascii().is_empty() {
+                    return Ok(Some(serde_json::from_str(&line)?));
                 }
-            }
-            self.buffer.drain(..std::mem::take(&mut self.start));
-            if self.buffer.len() > MAX_LINE {
-                return Err(Error::Unreadable("a line is longer than 16 MiB".into()));
             }
             match self.response.chunk().await {
                 Ok(Some(chunk)) => self.buffer.extend_from_slice(&chunk),
@@ -40,6 +35,14 @@ impl Lines {
     }
 
     pub(crate) fn new(response: Response, place: Place) -> Self {
-        Self { response, place, buffer: Vec::new(), start: 0 }
+        let codec = LinesCodec::new_with_max_length(MAX_LINE);
+        Self { response, place, buffer: BytesMut::new(), codec }
     }
+}
+
+fn unreadable(cause: LinesCodecError) -> Error {
+    Error::Unreadable(match cause {
+        LinesCodecError::MaxLineLengthExceeded => "a line is longer than 16 MiB".into(),
+        LinesCodecError::Io(cause) => cause.to_string(),
+    })
 }

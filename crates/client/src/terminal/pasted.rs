@@ -23,11 +23,8 @@ pub fn read(file: Option<&Path>, source: &str) -> Result<Option<Code>, Failure> 
 fn text_of(source: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_CODE as u64 + 1).read_to_end(&mut bytes)?;
-    // PowerShell saves UTF-16. A code is ASCII, so this is all that differs.
-    if let [0xff, 0xfe, rest @ ..] | [0xfe, 0xff, rest @ ..] = bytes.as_slice() {
-        bytes = rest.iter().copied().filter(|byte| *byte != 0).collect();
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    // A byte order mark overrides UTF-8: PowerShell saves UTF-16.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// A paste may bring line breaks, so the start of a code is followed to its end or a blank line.
@@ -40,4 +37,17 @@ fn prompt() -> io::Result<String> {
         }
     }
     Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn utf16_is_read_in_either_byte_order() {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let saved: Vec<u8> = "\u{feff}“SMM”".encode_utf16().flat_map(order).collect();
+            assert_eq!(text_of(&saved[..]).unwrap(), "“SMM”");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
+use bytesize::ByteSize;
 use comfy_table::{Table, presets};
 use serde_json::Value;
 use smm_model::text::printable;
@@ -108,11 +109,7 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -
 
 /// "512 B", "1.5 GiB".
 pub fn bytes(number: u64) -> String {
-    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
-    match units.into_iter().find(|(bits, _)| number >> bits > 0) {
-        Some((bits, unit)) => format!("{:.1} {unit}", number as f64 / (1_u64 << bits) as f64),
-        None => format!("{number} B"),
-    }
+    ByteSize(number).display().iec().to_string()
 }
 
 fn write(text: &str) -> Result<Reader, Failure> {
@@ -148,6 +145,12 @@ mod tests {
         let text = harmless_json(&json.to_string());
         assert_eq!(text, r#""é\u001b\u009b2J\u202e\u007f""#);
         assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), json);
+    }
+
+    #[test]
+    fn sizes_have_binary_units_and_one_decimal() {
+        let sizes = [0, 1023, 1024, 1 << 20, 3 << 29, 1 << 40].map(bytes);
+        assert_eq!(sizes, ["0 B", "1023 B", "1.0 KiB", "1.0 MiB", "1.5 GiB", "1.0 TiB"]);
     }
 
     #[test]
