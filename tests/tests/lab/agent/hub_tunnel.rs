@@ -66,6 +66,7 @@ fn a_taken_port_is_named_and_used_once_it_is_free() -> Result<()> {
     lab.hub.host.run("smm-control init --endpoint hub.example.test")?;
     let (remove, swap) = ("ip link delete smm0", "wg set smm0 listen-port 9");
     for (lose, then) in [(remove, "wg show"), (swap, "wg set smm0 listen-port 51820")] {
+        eventually("the tunnel is up", || ping(&a, &lab.hub.node))?;
         lab.hub.kill_firewall();
         lab.hub.host.run(lose)?;
         let holder = lab.hub.host.bind(|| UdpSocket::bind("0.0.0.0:51820"))?;

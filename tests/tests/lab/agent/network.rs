@@ -60,6 +60,7 @@ fn a_nat_that_takes_a_new_address_is_followed() -> Result<()> {
 fn a_port_that_is_stuck_on_the_way_is_given_up() -> Result<()> {
     let mut lab = Lab::named(&[])?;
     let (agent, a) = lab.add_agent_behind_nat("a")?;
+    eventually("the tunnel is up", || ping(&a, &lab.hub.node))?;
     let port = a.host.run("wg show smm0 listen-port")?;
     lab.router()?.run(&format!("nft insert rule ip router through udp sport {port} drop"))?;
     let stuck = Instant::now();
@@ -100,13 +101,14 @@ fn a_node_that_wakes_from_a_suspend_connects_anew_at_once() -> Result<()> {
 fn addresses_that_are_dead_or_have_no_route_are_passed_over() -> Result<()> {
     let mut lab = Lab::named(&[])?;
     let (mut agent, a) = lab.add_agent("a")?;
+    eventually("the tunnel is up", || ping(&a, &lab.hub.node))?;
     agent.kill();
     a.host.sh("ip link delete smm0; rm /var/lib/smm/agent/hub-address.json")?;
     // Of two on its own network, the resolver puts first the one that is more like its own address.
     resolve_hub_to(&a.host, &["2001:db8::1", "192.0.2.3", "192.0.2.1"])?;
     agent.start()?;
     assert!(!ping(&a, &lab.hub.node)?);
-    eventually("the tunnel is up", || ping(&a, &lab.hub.node))?;
+    eventually("the tunnel is back", || ping(&a, &lab.hub.node))?;
     lab.hub.expect_report("a")
 }
 

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use anyhow::Result;
-use smm_lab::probe::ping;
+use smm_lab::probe::{expect_open, ping};
 use smm_lab::{Agent, Host, Lab, Node, eventually};
 
 use super::{NODE, apply_fix, checks, expect_well, fix_for};
@@ -107,6 +107,7 @@ fn a_captive_portal_is_named() -> Result<()> {
 #[test]
 fn another_vpns_rule_is_named_and_the_fix_outranks_it() -> Result<()> {
     let (lab, _agent, a) = scene()?;
+    eventually("the tunnel is up", || ping(&a, &lab.hub.node))?;
     a.host.sh("ip link add vpn0 up type bridge; ip route add 10.0.0.0/8 dev vpn0 table 52
                ip rule add lookup 52 priority 5270")?;
     assert!(!ping(&a, &lab.hub.node)?);
@@ -123,6 +124,7 @@ fn a_docker_network_over_one_peer_is_named() -> Result<()> {
     let b = lab.join("b")?;
     lab.hub.smm("link add a b 22")?;
     eventually("a knows of it", || Ok(agent.attempt("links")?.stdout.contains("b.smm")))?;
+    expect_open(&[a.tcp(&b, 22)])?;
     a.host.sh(&format!("ip link add br-1 up type bridge; ip route add {} dev br-1", b.address))?;
     assert!(!a.tcp(&b, 22).delivers()?);
     expect_named(&a, "10.77.0.3/32 on br-1 takes the route")
@@ -141,6 +143,7 @@ fn a_missing_or_looping_route_to_the_hub_is_named() -> Result<()> {
 fn strict_rp_filter_beside_another_vpn_is_named() -> Result<()> {
     let (lab, _agent, a) = scene()?;
     a.host.tune("ipv4/conf/eth0/rp_filter", 1)?;
+    eventually("the tunnel is up", || ping(&a, &lab.hub.node))?;
     a.host.sh("ip link add vpn0 up type bridge; ip route add 192.0.2.0/24 dev vpn0 table 9
                wg set smm0 fwmark 9; ip rule add not fwmark 9 lookup 9")?;
     assert!(!ping(&a, &lab.hub.node)?);

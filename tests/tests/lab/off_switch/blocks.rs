@@ -129,6 +129,9 @@ fn a_slip_is_no_success() -> Result<()> {
 fn while_the_blocks_cannot_be_read_nothing_opens() -> Result<()> {
     let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
     let (host, paths) = (&lab.hub.host, [a.tcp(&b, 22)]);
+    lab.hub.allow(&paths)?;
+    expect_open(&paths)?;
+    lab.hub.disable(&paths)?;
     host.run("smm-firewall block b a 1")?;
     eventually("it is recorded", || Ok(lab.hub.count_events("hub.blocked")? == 1))?;
     host.sh("echo rubbish >/var/lib/smm/mesh/blocks")?;
