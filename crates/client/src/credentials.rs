@@ -12,6 +12,7 @@ use smm_api::{Certificate, OPERATOR_ALPN, Renew};
 use smm_model::Time;
 use smm_model::code::Code;
 
+use crate::error::unusable;
 use crate::{Client, Error, tls};
 
 /// All that is needed to call a hub. Store it where only its owner can read it.
@@ -100,8 +101,4 @@ impl Client {
     pub fn for_code(code: &Code) -> Result<Self, Error> {
         Self::tls(&[], &code.url, tls::config(code.authority[..].into(), None)?)
     }
-}
-
-pub(crate) fn unusable(cause: impl fmt::Display) -> Error {
-    Error::Unusable(cause.to_string())
 }

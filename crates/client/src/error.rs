@@ -1,10 +1,11 @@
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use rustls::CertificateError;
 use smm_api::Problem;
 
-use crate::{Answer, Place};
+use crate::Answer;
 
 const IMPOSTOR: &str = "something other than the hub answers there, such as a proxy that inspects TLS, a captive portal, or a host named by a wrong DNS record";
 
@@ -32,6 +33,13 @@ pub enum Error {
     Clock(&'static str),
     #[error("the key, certificate or address for the hub is unusable: {0}")]
     Unusable(String),
+}
+
+/// Where control listens, for messages.
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    Socket(PathBuf),
+    Url(String),
 }
 
 impl Error {
@@ -96,6 +104,10 @@ impl Error {
             _ => Self::Unreachable { place: path.display().to_string(), cause },
         }
     }
+}
+
+pub(crate) fn unusable(cause: impl fmt::Display) -> Error {
+    Error::Unusable(cause.to_string())
 }
 
 /// An `io::Error` does not give what it wraps as its source, and here they are nested.

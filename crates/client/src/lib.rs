@@ -14,7 +14,7 @@ pub use error::Error;
 pub use lines::Lines;
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LINK};
@@ -22,6 +22,8 @@ use reqwest::{ClientBuilder, RequestBuilder, Response, Url};
 use rustls::ClientConfig;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::error::{Place, unusable};
 
 /// What the operators' routes start with.
 pub const CONTROL: &str = "/api/v1/control";
@@ -40,13 +42,6 @@ pub struct Client {
     place: Place,
 }
 
-/// Where control listens, for messages.
-#[derive(Clone, Debug)]
-enum Place {
-    Socket(PathBuf),
-    Url(String),
-}
-
 impl Client {
     /// Talks to control on this machine. Nothing is connected until the first request.
     pub fn unix(socket: &Path) -> Result<Self, Error> {
@@ -57,7 +52,6 @@ impl Client {
 
     /// Given any addresses, it connects to those and makes no name lookup.
     fn tls(addresses: &[IpAddr], url: &str, config: ClientConfig) -> Result<Self, Error> {
-        use credentials::unusable;
         let mut builder =
             reqwest::Client::builder().https_only(true).tls_backend_preconfigured(config);
         let base = Url::parse(url).map_err(unusable)?;

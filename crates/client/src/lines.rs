@@ -3,7 +3,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
 
-use crate::{Error, Place};
+use crate::error::{Error, Place};
 
 const MAX_LINE: usize = 16 << 20;
 

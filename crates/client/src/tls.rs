@@ -5,8 +5,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::Error;
-use crate::credentials::unusable;
+use crate::error::{Error, unusable};
 
 /// Trusts this CA and no other. `identity` is a private key and its certificate, in PEM.
 pub fn config(

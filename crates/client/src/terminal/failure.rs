@@ -1,10 +1,11 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use super::print;
-use crate::Answer;
 use smm_api::{Link, Problem};
 use smm_model::Invalid;
+
+use super::output::{note, write_json};
+use crate::Answer;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
@@ -61,13 +62,13 @@ impl Failure {
     pub fn print(&self, json: bool) -> ExitCode {
         if let Some(problem) = self.problem.as_ref().filter(|_| json) {
             // The failure in hand matters more than one to print it.
-            let _ = print::print_json(&problem.json);
+            let _ = write_json(&problem.json);
         }
         if !self.detail.is_empty() {
-            print::note(&format!("error: {}", self.detail));
+            note(&format!("error: {}", self.detail));
         }
         for hint in &self.hints {
-            print::note(&format!("  {hint}"));
+            note(&format!("  {hint}"));
         }
         self.code.unwrap_or(FAILED).into()
     }
@@ -76,7 +77,7 @@ impl Failure {
 /// Prints help, the version or a usage error, which may quote an argument.
 pub fn usage(error: &clap::Error) -> ExitCode {
     if error.use_stderr() {
-        error.render().to_string().lines().for_each(print::note);
+        error.render().to_string().lines().for_each(note);
         return USAGE.into();
     }
     let _ = error.print();

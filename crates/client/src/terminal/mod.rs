@@ -5,8 +5,12 @@ pub mod failure;
 pub mod lifetime;
 pub mod pasted;
 
+mod layout;
+mod output;
 mod print;
 
 pub use failure::Failure;
+pub use layout::{bytes, fields, table};
+pub use output::note;
 pub use print::*;
 pub use smm_model::text::count;
