@@ -2,11 +2,13 @@
 //!
 //! Forwarding is opened for all of `smm0` at once: smm's own table still decides each Link.
 
+use std::collections::BTreeSet;
+
 use smm_model::mesh::INTERFACE;
 
 use crate::ruleset::{Hook, Table};
 use crate::walk::Stop;
-use crate::{Flow, Source, Way, distinct};
+use crate::{Flow, Source, Way};
 
 const KEEP_NFT: &str = "to keep it, make the same change in /etc/nftables.conf";
 const KEEP_IPTABLES: &str = "to keep it, add it to your saved rules (netfilter-persistent save)";
@@ -120,4 +122,9 @@ fn matches(
 
 fn word(name: &str) -> String {
     shlex::try_quote(name).unwrap_or_default().into_owned()
+}
+
+pub fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
 }

@@ -5,6 +5,7 @@
 //! behind them. All else here is pure.
 
 mod fix;
+mod flow;
 mod iptables;
 mod nft;
 mod packet;
@@ -15,16 +16,13 @@ mod sockets;
 mod tests;
 mod walk;
 
-use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr};
-
 use serde::{Deserialize, Serialize};
 use smm_model::check::Check;
 use smm_model::mesh::INTERFACE;
 use smm_model::text::printable;
-use smm_model::{Port, Protocol};
 
-use self::fix::Fix;
+use self::fix::{Fix, distinct};
+pub use self::flow::{Flow, Source, Way};
 pub use self::ruleset::Table;
 pub use self::sockets::Sockets;
 pub use self::walk::Obstacle;
@@ -37,32 +35,6 @@ pub struct HostFirewalls {
     pub tables: Vec<Table>,
     /// Why some tables could not be listed.
     pub unread: Vec<String>,
-}
-
-/// A connection, as one machine on its way sees it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Flow {
-    pub way: Way,
-    /// The first packet comes in by this, and if forwarded leaves by it too.
-    pub interface: String,
-    pub source: Source,
-    pub destination: IpAddr,
-    pub protocol: Protocol,
-    pub port: Port,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
-    Forwarded,
-    Delivered,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Address(IpAddr),
-    /// One that no rule names, and so on no list, of friends or of the banned.
-    Stranger,
-    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,14 +51,6 @@ pub struct Finding {
     /// A shell command, with a comment on how to make it last where that is needed.
     pub fix: String,
     pub obstacles: Vec<Obstacle>,
-}
-
-impl Flow {
-    /// A Link's connection, on the hub or on its target.
-    pub fn of_link(way: Way, from: Ipv4Addr, to: Ipv4Addr, protocol: Protocol, port: Port) -> Self {
-        let (source, destination) = (Source::Address(from.into()), to.into());
-        Self { way, interface: INTERFACE.into(), source, destination, protocol, port }
-    }
 }
 
 impl HostFirewalls {
@@ -194,9 +158,4 @@ impl HostFirewalls {
 
 fn unknown(cause: &str, fix: &str) -> Verdict {
     Verdict::CannotTell(Finding { cause: printable(cause), fix: fix.into(), obstacles: Vec::new() })
-}
-
-fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    texts.filter(|text| seen.insert(text.clone())).collect()
 }

@@ -1,6 +1,9 @@
 //! What the lab cannot set up. Its tests hold the rest against real packets.
 
+use std::net::Ipv4Addr;
+
 use serde_json::json;
+use smm_model::Protocol;
 
 use super::*;
 

@@ -1,37 +1,18 @@
 //! The interface's key, port and peers.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
+use smm_model::PublicKey;
 use smm_model::mesh::INTERFACE;
-use smm_model::{PublicKey, Time};
 use wireguard_uapi::{WgSocket, set, xplatform};
 
+pub use super::snapshot::{Device, Peer};
 use super::{PrivateKey, kernel, userspace};
 
 const USERSPACE_SOCKET: &str = "/run/wireguard/smm0.sock";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Device {
-    pub public_key: Option<PublicKey>,
-    pub listen_port: u16,
-    pub in_kernel: bool,
-    pub peers: BTreeMap<PublicKey, Peer>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Peer {
-    pub allowed: Vec<IpNet>,
-    pub endpoint: Option<SocketAddr>,
-    pub keepalive: u16,
-    pub last_handshake: Option<Time>,
-    pub received_bytes: u64,
-    pub sent_bytes: u64,
-}
 
 /// Changes to make. What is `None`, and every peer not named, stays as it is.
 #[derive(Default)]
@@ -59,14 +40,6 @@ pub fn read() -> Result<Option<Device>> {
     let device =
         UnixStream::connect(USERSPACE_SOCKET).map_or_else(|_| kernel::read(), userspace::read);
     device.map(Some).with_context(|| format!("cannot read {INTERFACE} as a WireGuard device"))
-}
-
-impl Peer {
-    /// Whether it has sent anything but requests for a handshake, as it does while it hears nothing.
-    pub fn has_answered_since(&self, before: &Self) -> bool {
-        const INITIATION_BYTES: u64 = 148;
-        !self.received_bytes.saturating_sub(before.received_bytes).is_multiple_of(INITIATION_BYTES)
-    }
 }
 
 impl Update<'_> {
@@ -127,10 +100,6 @@ impl Update<'_> {
             ..Device::from_ifname(INTERFACE)
         })?)
     }
-}
-
-pub(crate) fn handshake_time(since_1970: Duration) -> Option<Time> {
-    (!since_1970.is_zero()).then(|| Time::from_millis(0) + since_1970)
 }
 
 /// A socket file alone proves nothing: a killed `wireguard-go` leaves it behind.

@@ -18,7 +18,7 @@ use netlink_sys::protocols::NETLINK_GENERIC;
 use smm_model::PublicKey;
 use smm_model::mesh::INTERFACE;
 
-use super::device::{Device, Peer, handshake_time};
+use super::snapshot::{Device, Peer, handshake_time};
 use crate::netlink::{self, Request, bytes_of};
 
 pub fn read() -> Result<Device> {

@@ -6,6 +6,7 @@ pub mod port;
 mod interface;
 mod kernel;
 mod key;
+mod snapshot;
 mod userspace;
 
 pub use interface::{Interface, Route};

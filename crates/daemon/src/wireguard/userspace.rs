@@ -11,7 +11,7 @@ use hex::FromHex;
 use smm_model::PublicKey;
 
 use super::PrivateKey;
-use super::device::{Device, Peer, handshake_time};
+use super::snapshot::{Device, Peer, handshake_time};
 
 /// The answer is `name=value` lines: the device's, then each peer's from its key on, then `errno`.
 pub fn read(mut socket: UnixStream) -> Result<Device> {

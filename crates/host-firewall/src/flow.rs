@@ -1,0 +1,38 @@
+use std::net::{IpAddr, Ipv4Addr};
+
+use smm_model::mesh::INTERFACE;
+use smm_model::{Port, Protocol};
+
+/// A connection, as one machine on its way sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flow {
+    pub way: Way,
+    /// The first packet comes in by this, and if forwarded leaves by it too.
+    pub interface: String,
+    pub source: Source,
+    pub destination: IpAddr,
+    pub protocol: Protocol,
+    pub port: Port,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Forwarded,
+    Delivered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Address(IpAddr),
+    /// One that no rule names, and so on no list, of friends or of the banned.
+    Stranger,
+    Unknown,
+}
+
+impl Flow {
+    /// A Link's connection, on the hub or on its target.
+    pub fn of_link(way: Way, from: Ipv4Addr, to: Ipv4Addr, protocol: Protocol, port: Port) -> Self {
+        let (source, destination) = (Source::Address(from.into()), to.into());
+        Self { way, interface: INTERFACE.into(), source, destination, protocol, port }
+    }
+}
