@@ -7,7 +7,9 @@ use anyhow::{Result, ensure};
 use smm_daemon::service::{self, FailureLog};
 use smm_model::mesh::{Mesh, files};
 
-use super::{Tunnel, egress, guard, is_disabled, set_up, take_down};
+use super::switch::{is_disabled, set_up, take_down};
+use super::tunnel::Tunnel;
+use super::{egress, guard};
 use crate::table::base::{self, Links};
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};

@@ -9,7 +9,7 @@ use netlink_sys::protocols::NETLINK_ROUTE;
 use smm_daemon::netlink::{self, Attributes, Mode, Netlink, bytes_of, found};
 use smm_model::mesh::{INTERFACE, Network};
 
-use super::guard::MARK;
+use crate::table::MARK;
 
 // From linux/rtnetlink.h, pkt_sched.h and pkt_cls.h.
 const NEW_QDISC: u16 = 36;

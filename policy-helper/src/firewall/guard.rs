@@ -18,9 +18,8 @@ use smm_daemon::netlink::{Mode, Netlink, bytes_of};
 use smm_model::mesh::{INTERFACE, Network};
 
 use super::egress;
+use crate::table::MARK;
 
-/// Set by the gate in `base.nft`.
-pub const MARK: u32 = 0x0100_0000;
 const AF_INET: u16 = 2;
 
 /// The guard's policies that the kernel lacks, allows first, so that mending drops no packet.

@@ -6,7 +6,9 @@ use smm_daemon::netlink::{self, Attributes, Mode, Netlink};
 use smm_model::check::Check;
 use smm_model::mesh::INTERFACE;
 
-use super::{Tunnel, daemon, guard, is_disabled};
+use super::switch::is_disabled;
+use super::tunnel::Tunnel;
+use super::{daemon, guard};
 use crate::folder;
 use crate::table::base;
 

@@ -6,6 +6,7 @@ mod egress;
 pub(crate) mod guard;
 pub(crate) mod inspect;
 mod status;
+mod switch;
 mod tunnel;
 
 use std::fs::File;
@@ -13,12 +14,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
-use smm_model::mesh::{Mesh, files};
+use smm_model::mesh::files;
 
+use self::switch::{is_disabled, set_up, take_down};
 use self::tunnel::Tunnel;
-use crate::table::base::{self, Links};
-use crate::table::nft;
-use crate::{conntrack, cut, folder};
+use crate::{conntrack, folder};
 
 /// Keeps the hub's firewall in place. No command needs the control service.
 #[derive(Parser)]
@@ -146,29 +146,4 @@ fn teardown() -> Result<()> {
     }
     println!("The mesh is closed, and its interface and rules are removed.");
     Ok(())
-}
-
-/// Anything but a clear "no such file" counts as disabled.
-fn is_disabled() -> bool {
-    folder::path(files::DISABLED).try_exists().unwrap_or(true)
-}
-
-/// What closes the mesh comes before what carries it. Hold the lock.
-fn set_up(mesh: &Mesh, tunnel: &mut Tunnel) -> Result<()> {
-    nft::require()?;
-    // No saved ruleset holds the guard or the interface, so without them this is a cold start.
-    let warm = tunnel.exists()? && !guard::is_absent(mesh.network)?;
-    guard::mend(mesh.network)?;
-    base::load(mesh.network, if warm { Links::Keep } else { Links::Discard })?;
-    tunnel.mend(mesh)?;
-    // The mesh works without these, and `status` reports them.
-    let rest = [folder::reserve(), cut::enforce_barriers(), egress::mend(mesh.network).map(drop)];
-    rest.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error:#}"));
-    Ok(())
-}
-
-/// The guard stays: it costs nothing, and holds if somebody else makes an `smm0`. Hold the lock.
-fn take_down(tunnel: &Tunnel) -> Result<()> {
-    tunnel.remove()?;
-    base::unload()
 }

@@ -7,7 +7,9 @@ use serde::Serialize;
 use smm_model::barrier::Barriers;
 use smm_model::mesh::{INTERFACE, files};
 
-use super::{Tunnel, daemon, guard, is_disabled};
+use super::switch::is_disabled;
+use super::tunnel::Tunnel;
+use super::{daemon, guard};
 use crate::folder;
 use crate::table::{Reader, base};
 

@@ -23,6 +23,8 @@ use smm_model::{COMMENT_PREFIX, LinkKey, NodeId, Port, Protocol, Time};
 pub const TABLE: &str = "ochenstarik_smm";
 pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
+/// The gate in `base.nft` sets this on each packet that it passes, and the guard asks for it.
+pub const MARK: u32 = 0x0100_0000;
 /// The kernel takes one commit at a time, so a cut waits for at most this much of a large change.
 pub const LINKS_PER_COMMIT: usize = 1000;
 
