@@ -113,12 +113,3 @@ pub struct DeniedFilter {
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,
 }
-
-/// What has passed by a Link since it last entered the kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct LinkUsage {
-    /// First packets: for UDP, each one until the target answers.
-    pub connections: u64,
-    /// Of whole IP packets, both ways.
-    pub bytes: u64,
-}

@@ -2,7 +2,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::LinkUsage;
 pub use smm_model::ports::MAX_PORTS;
 use smm_model::{ActualState, DesiredState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
 
@@ -61,6 +60,15 @@ pub enum Manager {
     Request,
     /// It closes when an apply finds it gone from the policy file.
     File,
+}
+
+/// What has passed by a Link since it last entered the kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LinkUsage {
+    /// First packets: for UDP, each one until the target answers.
+    pub connections: u64,
+    /// Of whole IP packets, both ways.
+    pub bytes: u64,
 }
 
 // Bodies that carry a lifetime refuse unknown fields: a misspelt one must not open a Link for ever.

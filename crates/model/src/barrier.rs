@@ -6,7 +6,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::reconcile::is_barred;
 use crate::{LinkKey, NodeId, Port, Protocol, Time};
 
 /// As many as fit their file, with the longest names.
@@ -135,7 +134,8 @@ impl CutScope {
         match self {
             Self::All => true,
             Self::Node { node, except_from } => {
-                key.touches(node) && is_barred(key.source(), node, Some(except_from))
+                key.source() == node
+                    || (key.target() == node && !except_from.contains(key.source()))
             }
             Self::Links { source, target, protocol, ports } => {
                 (source, target, *protocol) == (key.source(), key.target(), key.protocol())

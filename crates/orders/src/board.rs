@@ -11,13 +11,10 @@ use smm_model::{NodeId, Time};
 
 use crate::log::{Entry, Move, Transition};
 use crate::progress::Progress;
-use crate::ready;
+use crate::ready::{self, TaskId};
 
 /// An agent keeps a task's timeout itself, and this lets its own words arrive first.
 const SLACK: Duration = Duration::from_secs(3);
-
-/// An order, and a place in its tasks.
-pub type TaskId = (u64, usize);
 
 pub struct Board {
     orders: BTreeMap<u64, Order>,

@@ -9,4 +9,5 @@ mod progress;
 mod ready;
 mod undo;
 
-pub use board::{Board, TaskId};
+pub use board::Board;
+pub use ready::TaskId;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use smm_api::{Action, Order, OrderState, Task, TaskState};
 use smm_model::NodeId;
 
-use crate::TaskId;
+/// An order, and a place in its tasks.
+pub type TaskId = (u64, usize);
 
 /// The tasks that can all be claimed now.
 pub fn offers(orders: &BTreeMap<u64, Order>) -> Vec<TaskId> {
