@@ -5,7 +5,7 @@ use strum::Display;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{Probe, UnitVerb};
+use crate::{Probe, TaskClaim, UnitVerb};
 use smm_model::{LinkKey, NodeId, Port, Time, UnitName, UrlPath};
 
 /// `GET /api/v1/control/changes/{id}`
@@ -138,6 +138,18 @@ pub enum Action {
         verb: UnitVerb,
         unit: UnitName,
     },
+}
+
+/// The answer of `POST /api/v1/agent/tasks/claim`, which is `null` if no task is ready.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub claim: TaskClaim,
+    /// The same for every claim until the node reports a failure, so that work is done once.
+    pub run: String,
+    pub action: Action,
+    pub timeout_ms: u64,
+    pub lease_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]

@@ -1,9 +1,8 @@
-//! What an agent is given to do, and how it answers. There is no way to name a command.
+//! The parts of an agent's task, and how it answers. There is no way to name a command.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Action;
 use smm_model::{LinkKey, NodeId, Port, Protocol, UrlPath};
 
 /// A TCP connection, and with a path an HTTP request.
@@ -30,18 +29,6 @@ pub struct TaskClaim {
     pub order: u64,
     pub task: usize,
     pub claim: u32,
-}
-
-/// The answer of `POST /api/v1/agent/tasks/claim`, which is `null` if no task is ready.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Assignment {
-    pub claim: TaskClaim,
-    /// The same for every claim until the node reports a failure, so that work is done once.
-    pub run: String,
-    pub action: Action,
-    pub timeout_ms: u64,
-    pub lease_ms: u64,
 }
 
 /// `POST /api/v1/agent/tasks/report`
