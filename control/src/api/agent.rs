@@ -45,8 +45,8 @@ impl TunnelCreated {
 /// Show the node its address and Links, waiting for a change if asked
 #[utoipa::path(get, path = "/api/v1/agent/view", params(ViewQuery), responses((status = 200, body = View)))]
 pub async fn view(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    hub: Hub,
+    caller: Caller,
     Extension(TunnelCreated(mut tunnel)): Extension<TunnelCreated>,
     Query(query): Query<ViewQuery>,
 ) -> Result<Json<View>> {
@@ -78,9 +78,9 @@ pub async fn view(
 /// Report that the node is alive, with its samples
 #[utoipa::path(post, path = "/api/v1/agent/heartbeat", params(HeartbeatQuery), request_body = Heartbeat, responses((status = 200, body = HeartbeatTaken)))]
 pub async fn heartbeat(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(connection): Extension<Connection>,
+    hub: Hub,
+    caller: Caller,
+    connection: Connection,
     Query(query): Query<HeartbeatQuery>,
     Body(body): Body<Heartbeat>,
 ) -> Result<Json<HeartbeatTaken>> {
@@ -102,11 +102,7 @@ pub async fn heartbeat(
 
 /// Give up the node's keys; it is reserved again
 #[utoipa::path(post, path = "/api/v1/agent/leave", responses((status = 200, body = Object)))]
-pub async fn leave(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(ask): Extension<Ask>,
-) -> Result<Json<Value>> {
+pub async fn leave(hub: Hub, caller: Caller, ask: Ask) -> Result<Json<Value>> {
     let (node, ask) = (caller.own_node()?, ask.waiting(Patience::UntilTried));
     ask.run(&hub, move |_, change| nodes::reset(change, &node, "node.left"))
         .await
@@ -115,11 +111,7 @@ pub async fn leave(
 
 /// Answer an inquiry from the node's view
 #[utoipa::path(post, path = "/api/v1/agent/findings", request_body = Findings, responses((status = 200, body = Object)))]
-pub async fn findings(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Body(body): Body<Findings>,
-) -> Result<Json<Value>> {
+pub async fn findings(hub: Hub, caller: Caller, Body(body): Body<Findings>) -> Result<Json<Value>> {
     hub.inquiries.answer(&caller.own_node()?, body);
     Ok(Json(json!({})))
 }

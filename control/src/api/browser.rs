@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -99,7 +99,7 @@ async fn lend_proof(
 
 async fn sign_in(
     State(site): State<Site>,
-    Extension(connection): Extension<Connection>,
+    connection: Connection,
     headers: HeaderMap,
     Body(body): Body<SignIn, 1024>,
 ) -> Result<impl IntoResponse> {

@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use smm_api::{ConsoleLink, PageQuery, Pair};
 use smm_model::Time;
 
@@ -12,20 +12,13 @@ use crate::lock::lock;
 
 /// Make a one-time link that signs a browser in to the console, as this operator
 #[utoipa::path(post, path = "/api/v1/control/console", operation_id = "consoleLink", responses((status = 200, body = ConsoleLink)))]
-pub async fn link(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-) -> Result<Json<ConsoleLink>> {
+pub async fn link(hub: Hub, caller: Caller) -> Result<Json<ConsoleLink>> {
     hub.run(move |hub| sign_in_link(hub, &caller)).await.map(Json)
 }
 
 /// Count the active or drifted Links, by source and target
 #[utoipa::path(get, path = "/api/v1/control/pairs", operation_id = "listPairs", params(PageQuery), responses((status = 200, body = [Pair])))]
-pub async fn pairs(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(query): Query<PageQuery>,
-) -> Result<Response> {
+pub async fn pairs(hub: Hub, uri: Uri, Query(query): Query<PageQuery>) -> Result<Response> {
     let (page, skipped) = (Page::new(query.limit)?, query.cursor.unwrap_or(0));
     let skipped = skipped.min(u32::MAX.into());
     hub.read(move |db| page.answer(&uri, (skipped + 1..).zip(db.pairs(skipped, page.probe())?)))

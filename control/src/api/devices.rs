@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use smm_api::{AddDevice, Device, DeviceChanged, Invitation, Mutation, NamePage, Reenroll};
 use smm_model::NodeId;
 
@@ -13,11 +13,7 @@ use crate::views;
 
 /// List operators and automations, by name
 #[utoipa::path(get, path = "/api/v1/control/devices", operation_id = "listDevices", params(NamePage), responses((status = 200, body = [Device])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(query): Query<NamePage>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NamePage>) -> Result<Response> {
     let page = Page::new(query.limit)?;
     hub.read(move |db| {
         let rows =
@@ -29,11 +25,7 @@ pub async fn list(
 
 /// Add an operator or an automation, and make its code
 #[utoipa::path(post, path = "/api/v1/control/devices", operation_id = "addDevice", request_body = AddDevice, responses((status = 200, body = DeviceChanged)))]
-pub async fn add(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
-    Body(body): Body<AddDevice>,
-) -> Result<Json<DeviceChanged>> {
+pub async fn add(hub: Hub, ask: Ask, Body(body): Body<AddDevice>) -> Result<Json<DeviceChanged>> {
     let (name, ask) = (body.device_id.clone(), ask.once("device.add", (), &body)?);
     let added = ask.run(&hub, move |hub, change| {
         let (changed, rights) = devices::add(change, &body)?;
@@ -63,8 +55,8 @@ pub async fn add(
 /// Revoke its certificates and codes, and end its streams
 #[utoipa::path(post, path = "/api/v1/control/devices/{id}/revoke", operation_id = "revokeDevice", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = DeviceChanged)))]
 pub async fn revoke(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<DeviceChanged>> {
@@ -86,8 +78,8 @@ pub async fn revoke(
 /// Revoke it, and make a code for the same rights
 #[utoipa::path(post, path = "/api/v1/control/devices/{id}/reenroll", operation_id = "reenrollDevice", params(("id" = String, Path)), request_body = Reenroll, responses((status = 200, body = Invitation)))]
 pub async fn reenroll(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<NodeId>,
     Body(body): Body<Reenroll>,
 ) -> Result<Json<Invitation>> {

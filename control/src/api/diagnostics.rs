@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use smm_api::{Denied, DeniedFilter, Why, WhyQuery};
 use smm_model::LinkKey;
 
@@ -11,21 +11,14 @@ use crate::hub::Hub;
 
 /// Walk one path, up to the first thing in the way
 #[utoipa::path(get, path = "/api/v1/control/why", params(WhyQuery), responses((status = 200, body = Why)))]
-pub async fn why(
-    Extension(hub): Extension<Hub>,
-    Query(query): Query<WhyQuery>,
-) -> Result<Json<Why>> {
+pub async fn why(hub: Hub, Query(query): Query<WhyQuery>) -> Result<Json<Why>> {
     let key = LinkKey::new(query.source_node_id, query.target_node_id, query.protocol, query.port)?;
     diagnostics::why::why(&hub, key).await.map(Json)
 }
 
 /// List the attempts that were refused in the last hour, the most recent first
 #[utoipa::path(get, path = "/api/v1/control/denied", params(DeniedFilter), responses((status = 200, body = [Denied])))]
-pub async fn denied(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(filter): Query<DeniedFilter>,
-) -> Result<Response> {
+pub async fn denied(hub: Hub, uri: Uri, Query(filter): Query<DeniedFilter>) -> Result<Response> {
     Page::new(filter.limit)?.answer_from(
         &uri,
         filter.cursor,

@@ -37,8 +37,8 @@ pub struct BadCodes(Mutex<(i64, BTreeMap<Option<IpAddr>, u32>)>);
 /// Enrol an operator or an automation
 #[utoipa::path(post, path = "/api/v1/device-enroll", operation_id = "enrollDevice", request_body = EnrollDevice, responses((status = 200, body = DeviceEnrolled)))]
 pub async fn device(
-    Extension(hub): Extension<Hub>,
-    Extension(connection): Extension<Connection>,
+    hub: Hub,
+    connection: Connection,
     Extension(bad): Extension<Arc<BadCodes>>,
     Body(body): Body<EnrollDevice, MAX_BODY>,
 ) -> Result<Json<DeviceEnrolled>> {
@@ -59,8 +59,8 @@ pub async fn device(
 /// Join a node
 #[utoipa::path(post, path = "/api/v1/agent-enroll", operation_id = "enrollAgent", request_body = EnrollAgent, responses((status = 200, body = AgentEnrolled)))]
 pub async fn agent(
-    Extension(hub): Extension<Hub>,
-    Extension(connection): Extension<Connection>,
+    hub: Hub,
+    connection: Connection,
     Extension(bad): Extension<Arc<BadCodes>>,
     Body(body): Body<EnrollAgent, MAX_BODY>,
 ) -> Result<Json<AgentEnrolled>> {
@@ -90,8 +90,8 @@ pub async fn agent(
 /// Get a fresh certificate; an agent's may have expired, by default up to 90 days ago
 #[utoipa::path(post, path = "/api/v1/renew", request_body = Renew, responses((status = 200, body = Certificate)))]
 pub async fn renew(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
+    hub: Hub,
+    caller: Caller,
     Body(body): Body<Renew, MAX_BODY>,
 ) -> Result<Json<Certificate>> {
     let Proof::Certificate(presented) = caller.proof.clone() else {

@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use smm_api::{AddGrant, Grant, GrantChanged, Mutation, PageQuery};
 use uuid::Uuid;
 
@@ -11,11 +11,7 @@ use crate::hub::Hub;
 
 /// List grants, by source, target and port
 #[utoipa::path(get, path = "/api/v1/control/grants", operation_id = "listGrants", params(PageQuery), responses((status = 200, body = [Grant])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(query): Query<PageQuery>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(query): Query<PageQuery>) -> Result<Response> {
     let page = Page::new(query.limit)?;
     page.answer_from(
         &uri,
@@ -26,11 +22,7 @@ pub async fn list(
 
 /// Let a node's requests for one Link be approved by themselves
 #[utoipa::path(post, path = "/api/v1/control/grants", operation_id = "addGrant", request_body = AddGrant, responses((status = 200, body = GrantChanged)))]
-pub async fn add(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
-    Body(body): Body<AddGrant>,
-) -> Result<Json<GrantChanged>> {
+pub async fn add(hub: Hub, ask: Ask, Body(body): Body<AddGrant>) -> Result<Json<GrantChanged>> {
     let added =
         ask.once("grant.add", (), &body)?.run(&hub, move |_, change| grants::add(change, &body));
     let grants::Added(id, changed, replaced) = added.await?.value;
@@ -40,8 +32,8 @@ pub async fn add(
 /// Resume a grant that is suspended
 #[utoipa::path(post, path = "/api/v1/control/grants/{id}/resume", operation_id = "resumeGrant", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = GrantChanged)))]
 pub async fn resume(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<GrantChanged>> {
@@ -53,8 +45,8 @@ pub async fn resume(
 /// Remove a grant, and end the access that it gave
 #[utoipa::path(post, path = "/api/v1/control/grants/{id}/remove", operation_id = "removeGrant", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = GrantChanged)))]
 pub async fn remove(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<GrantChanged>> {

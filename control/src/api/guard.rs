@@ -1,6 +1,7 @@
 //! Finds out who calls, before the body is read.
 
-use axum::extract::{Request, State};
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 
@@ -9,16 +10,15 @@ use crate::commands::{Ask, presence};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::access::Access;
+use crate::identity::caller::Caller;
 
-/// Handlers take the [`Hub`], the caller and its [`Ask`] from here.
 pub async fn guard(
     State((hub, access)): State<(Hub, Access)>,
+    connection: Connection,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let connection = request.extensions().get::<Connection>().cloned();
-    let Connection { proof, origin, urgent } =
-        connection.ok_or_else(|| Error::internal("the connection is unknown"))?;
+    let Connection { proof, origin, urgent } = connection;
     let hub = if urgent { hub } else { hub.in_background() };
     if access != Access::Public {
         let caller =
@@ -31,3 +31,18 @@ pub async fn guard(
     request.extensions_mut().insert(hub);
     Ok(next.run(request).await)
 }
+
+/// Lets a handler take these as arguments.
+macro_rules! from_request {
+    ($($type:ty),*) => {$(
+        impl<S: Sync> FromRequestParts<S> for $type {
+            type Rejection = Error;
+
+            async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+                parts.extensions.get().cloned().ok_or_else(|| Error::internal("the route has no guard"))
+            }
+        }
+    )*};
+}
+
+from_request!(Hub, Ask, Caller, Connection);

@@ -1,4 +1,3 @@
-use axum::Extension;
 use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -16,11 +15,7 @@ const EVENTS_PER_READ: u32 = 100;
 
 /// Stream events as NDJSON; 410 if some after `after` are no longer kept
 #[utoipa::path(get, path = "/api/v1/control/events", params(EventQuery), responses((status = 200, body = Event, content_type = "application/x-ndjson")))]
-pub async fn events(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Query(query): Query<EventQuery>,
-) -> Result<Response> {
+pub async fn events(hub: Hub, caller: Caller, Query(query): Query<EventQuery>) -> Result<Response> {
     let (news, follow) = (hub.store.events(), query.follow.unwrap_or(query.limit.is_none()));
     let start = hub.read(move |db| {
         let kept = db.resumable()?;
@@ -34,11 +29,7 @@ pub async fn events(
 
 /// List who did what, newest first
 #[utoipa::path(get, path = "/api/v1/control/audit", params(AuditFilter), responses((status = 200, body = [AuditRecord])))]
-pub async fn audit(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(filter): Query<AuditFilter>,
-) -> Result<Response> {
+pub async fn audit(hub: Hub, uri: Uri, Query(filter): Query<AuditFilter>) -> Result<Response> {
     let page = Page::new(filter.limit)?;
     let filter = AuditFilter { limit: Some(page.probe()), ..filter };
     hub.read(move |db| {

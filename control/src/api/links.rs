@@ -1,7 +1,7 @@
+use axum::Json;
 use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde_json::json;
 use smm_api::{
     ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, LinksReleased, Mutation,
@@ -24,11 +24,7 @@ use crate::views;
 
 /// List Links' records, newest first
 #[utoipa::path(get, path = "/api/v1/control/links", operation_id = "listLinks", params(LinkFilter), responses((status = 200, body = [Link])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(filter): Query<LinkFilter>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<LinkFilter>) -> Result<Response> {
     let (page, with_usage) = (Page::new(filter.limit)?, filter.usage == Some(true));
     let rows =
         hub.read(move |db| db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }));
@@ -41,7 +37,7 @@ pub async fn list(
 
 /// Show one record
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
-pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<Uuid>) -> Result<Json<Link>> {
+pub async fn show(hub: Hub, Path(id): Path<Uuid>) -> Result<Json<Link>> {
     let mut rows = [hub.read(move |db| db.link(id)).await?];
     show_barriers(&hub, &mut rows);
     let usage = usage(&hub, &rows).await[0];
@@ -51,11 +47,7 @@ pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<Uuid>) -> Resul
 
 /// Open one Link; 409 if it is already active
 #[utoipa::path(post, path = "/api/v1/control/links", operation_id = "createLink", request_body = CreateLink, responses((status = 201, body = Link)))]
-pub async fn create(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
-    Body(body): Body<CreateLink>,
-) -> Result<Response> {
+pub async fn create(hub: Hub, ask: Ask, Body(body): Body<CreateLink>) -> Result<Response> {
     let ask = ask.once("link.create", (), &body)?;
     let key = LinkKey::new(body.source_node_id, body.target_node_id, body.protocol, body.port)?;
     if body.ttl_minutes.is_some() && body.ttl_seconds.is_some() {
@@ -72,8 +64,8 @@ pub async fn create(
 /// Disable one Link, live connections included
 #[utoipa::path(post, path = "/api/v1/control/links/{id}/disable", operation_id = "disableLink", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = Link)))]
 pub async fn disable_one(
-    hub: Extension<Hub>,
-    ask: Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<Link>> {
@@ -84,11 +76,7 @@ pub async fn disable_one(
 
 /// Open a Link for each port; each gets the caller's permit, with this end
 #[utoipa::path(post, path = "/api/v1/control/links/open", operation_id = "openLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
-pub async fn open(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
-    Body(body): Body<ChangeLinks>,
-) -> Result<Json<LinkChanges>> {
+pub async fn open(hub: Hub, ask: Ask, Body(body): Body<ChangeLinks>) -> Result<Json<LinkChanges>> {
     let (keys, ttl) = (body.links.keys()?, lifetime(body.ttl_seconds)?);
     refuse_blocked(&hub, &keys)?;
     let ask = ask.once("link.open", (), &body)?;
@@ -100,8 +88,8 @@ pub async fn open(
 /// Make open Links end `ttlSeconds` from now
 #[utoipa::path(post, path = "/api/v1/control/links/extend", operation_id = "extendLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn extend(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
     let (keys, ask) = (body.links.keys()?, ask.once("link.extend", (), &body)?);
@@ -112,8 +100,8 @@ pub async fn extend(
 /// Disable the selected Links, live connections included
 #[utoipa::path(post, path = "/api/v1/control/links/disable", operation_id = "disableLinks", request_body = DisableLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn disable(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Body(body): Body<DisableLinks>,
 ) -> Result<Json<LinkChanges>> {
     let selection = body.select.clone();
@@ -128,8 +116,8 @@ pub async fn disable(
 /// Lift the blocks that disables have put on the file's Links, and open those that it wants
 #[utoipa::path(post, path = "/api/v1/control/links/release", operation_id = "releaseLinks", request_body = DisableLinks, responses((status = 200, body = LinksReleased)))]
 pub async fn release(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Body(body): Body<DisableLinks>,
 ) -> Result<Json<LinksReleased>> {
     let ask = ask.once("link.release", (), &body)?;
@@ -142,10 +130,7 @@ pub async fn release(
 
 /// List the wanted Links from this automation's node, without reasons
 #[utoipa::path(get, path = "/api/v1/automation/links", operation_id = "automationLinks", responses((status = 200, body = [Reach])))]
-pub async fn of_automation(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-) -> Result<Json<Vec<Reach>>> {
+pub async fn of_automation(hub: Hub, caller: Caller) -> Result<Json<Vec<Reach>>> {
     let mesh = hub.mesh();
     hub.read(move |db| views::outbound(db, &mesh, &caller.own_node()?)).await.map(Json)
 }
@@ -154,7 +139,7 @@ pub async fn of_automation(
 async fn permit(
     hub: &Hub,
     ask: Ask,
-    work: impl FnOnce(&mut Change<'_, '_>) -> Result<()> + Send + 'static,
+    work: impl FnOnce(&mut Change<'_>) -> Result<()> + Send + 'static,
 ) -> Result<LinkChanges> {
     let actor = ask.by.actor.clone();
     let outcome = ask.run(hub, |_, change| work(change).map(|()| json!({}))).await?;

@@ -10,7 +10,7 @@ use crate::hub::Hub;
 
 /// Give the hub's figures in Prometheus's text format, with no call to the helper
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "text/plain")))]
-pub async fn scrape(Extension(hub): Extension<Hub>) -> Result<impl IntoResponse> {
+pub async fn scrape(hub: Hub) -> Result<impl IntoResponse> {
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], hub.run(gauges::scrape).await?))
 }
 

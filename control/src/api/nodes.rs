@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use serde::de::DeserializeOwned;
 use smm_api::{
     AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved, PageQuery,
@@ -20,11 +20,7 @@ use crate::identity::codes::Ticket;
 
 /// List nodes, by name
 #[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NamePage), responses((status = 200, body = [Node])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(query): Query<NamePage>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NamePage>) -> Result<Response> {
     let page = Page::new(query.limit)?;
     let nodes =
         hub.run(all).await?.into_iter().filter(|node| Some(&node.node_id) > query.cursor.as_ref());
@@ -33,14 +29,14 @@ pub async fn list(
 
 /// Show one node
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}", operation_id = "showNode", params(("id" = String, Path)), responses((status = 200, body = Node)))]
-pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<NodeId>) -> Result<Json<Node>> {
+pub async fn show(hub: Hub, Path(id): Path<NodeId>) -> Result<Json<Node>> {
     hub.run(move |hub| one(hub, &id)).await.map(Json)
 }
 
 /// List a node's samples, newest first
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}/metrics", operation_id = "listNodeMetrics", params(("id" = String, Path), PageQuery), responses((status = 200, body = [MetricPoint])))]
 pub async fn metrics(
-    Extension(hub): Extension<Hub>,
+    hub: Hub,
     uri: Uri,
     Path(id): Path<NodeId>,
     Query(query): Query<PageQuery>,
@@ -55,11 +51,7 @@ pub async fn metrics(
 
 /// Reserve a node and make its join code, or with a public key activate a plain WireGuard peer
 #[utoipa::path(post, path = "/api/v1/control/agents", operation_id = "addNode", request_body = AddNode, responses((status = 200, body = NodeAdded)))]
-pub async fn add(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
-    Body(body): Body<AddNode>,
-) -> Result<Json<NodeAdded>> {
+pub async fn add(hub: Hub, ask: Ask, Body(body): Body<AddNode>) -> Result<Json<NodeAdded>> {
     let (id, ask) = (body.node_id.clone(), ask.once("node.add", (), &body)?);
     let outcome = ask.run(&hub, move |hub, change| {
         let (registrar, id) = (hub.registrar(), &body.node_id);
@@ -75,8 +67,8 @@ pub async fn add(
 /// Revoke a node's keys and make a new join code; its address and permanent Links stay
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/replace", operation_id = "replaceNode", params(("id" = String, Path)), request_body = Reenroll, responses((status = 200, body = NodeAdded)))]
 pub async fn replace(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<NodeId>,
     Body(body): Body<Reenroll>,
 ) -> Result<Json<NodeAdded>> {
@@ -86,8 +78,8 @@ pub async fn replace(
 /// Revoke a node, disable its Links, drop its peer and free its address
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/remove", operation_id = "removeNode", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NodeRemoved)))]
 pub async fn remove(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeRemoved>> {
@@ -97,8 +89,8 @@ pub async fn remove(
 /// Suspend a node's Links and refuse new ones
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/quarantine", operation_id = "quarantineNode", params(("id" = String, Path)), request_body = Quarantine, responses((status = 200, body = NodeChanged)))]
 pub async fn quarantine(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<NodeId>,
     Body(body): Body<Quarantine>,
 ) -> Result<Json<NodeChanged>> {
@@ -108,8 +100,8 @@ pub async fn quarantine(
 /// End a quarantine, and bring back the Links that have not expired
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/release", operation_id = "releaseNode", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NodeChanged)))]
 pub async fn release(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<NodeId>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeChanged>> {

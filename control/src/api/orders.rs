@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::{StatusCode, Uri};
 use axum::response::Response;
-use axum::{Extension, Json};
 use serde_json::{Value, json};
 use smm_api::{
     Assignment, LogLine, Order, OrderHead, OrderSteered, PageQuery, RollRestart, SteerOrder,
@@ -16,11 +16,7 @@ use crate::identity::caller::Caller;
 
 /// List change orders, newest first
 #[utoipa::path(get, path = "/api/v1/control/changes", operation_id = "listChanges", params(PageQuery), responses((status = 200, body = [OrderHead])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(query): Query<PageQuery>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(query): Query<PageQuery>) -> Result<Response> {
     let page = Page::new(query.limit)?;
     let heads = hub.read(move |db| db.order_heads(query.cursor, page.probe())).await?;
     page.answer(&uri, heads.into_iter().map(|head| (head.id, head)))
@@ -28,14 +24,14 @@ pub async fn list(
 
 /// Show a change order, with its stages and tasks
 #[utoipa::path(get, path = "/api/v1/control/changes/{id}", operation_id = "showChange", params(("id" = u64, Path)), responses((status = 200, body = Order)))]
-pub async fn show(Extension(hub): Extension<Hub>, Path(id): Path<u64>) -> Result<Json<Order>> {
+pub async fn show(hub: Hub, Path(id): Path<u64>) -> Result<Json<Order>> {
     hub.read(move |db| db.order(id)).await.map(Json)
 }
 
 /// List a change order's transitions, oldest first
 #[utoipa::path(get, path = "/api/v1/control/changes/{id}/log", operation_id = "changeLog", params(("id" = u64, Path), PageQuery), responses((status = 200, body = [LogLine])))]
 pub async fn log(
-    Extension(hub): Extension<Hub>,
+    hub: Hub,
     uri: Uri,
     Path(id): Path<u64>,
     Query(query): Query<PageQuery>,
@@ -49,8 +45,8 @@ pub async fn log(
 /// Start a rolling restart of a unit
 #[utoipa::path(post, path = "/api/v1/control/changes/restart", operation_id = "rollRestart", request_body = RollRestart, responses((status = 201, body = OrderHead)))]
 pub async fn restart(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Body(body): Body<RollRestart>,
 ) -> Result<(StatusCode, Json<OrderHead>)> {
     let ask = ask.once("change.restart", (), &body)?;
@@ -61,8 +57,8 @@ pub async fn restart(
 /// Continue, retry, skip, abort or roll back
 #[utoipa::path(post, path = "/api/v1/control/changes/{id}/steer", operation_id = "steerChange", params(("id" = u64, Path)), request_body = SteerOrder, responses((status = 200, body = OrderSteered)))]
 pub async fn steer(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<u64>,
     Body(body): Body<SteerOrder>,
 ) -> Result<Json<OrderSteered>> {
@@ -73,11 +69,7 @@ pub async fn steer(
 
 /// Take the node's next task, if one is ready
 #[utoipa::path(post, path = "/api/v1/agent/tasks/claim", operation_id = "claimTask", responses((status = 200, body = Option<Assignment>)))]
-pub async fn claim(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(ask): Extension<Ask>,
-) -> Result<Json<Option<Assignment>>> {
+pub async fn claim(hub: Hub, caller: Caller, ask: Ask) -> Result<Json<Option<Assignment>>> {
     let claimed = ask
         .waiting(Patience::None)
         .run(&hub, move |_, change| agents::claim(change, &caller.own_node()?));
@@ -86,11 +78,7 @@ pub async fn claim(
 
 /// Renew the lease on a task; 409 if it is lost
 #[utoipa::path(post, path = "/api/v1/agent/tasks/renew", operation_id = "renewTask", request_body = TaskClaim, responses((status = 200, body = Object)))]
-pub async fn renew(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Body(claim): Body<TaskClaim>,
-) -> Result<Json<Value>> {
+pub async fn renew(hub: Hub, caller: Caller, Body(claim): Body<TaskClaim>) -> Result<Json<Value>> {
     let node = caller.own_node()?;
     // The board's leases are on the clock of the stored deadlines.
     let renewed = hub
@@ -101,9 +89,9 @@ pub async fn renew(
 /// Say how a task went; 409 if the claim is lost
 #[utoipa::path(post, path = "/api/v1/agent/tasks/report", operation_id = "reportTask", request_body = TaskReport, responses((status = 200, body = Object)))]
 pub async fn report(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    caller: Caller,
+    ask: Ask,
     Body(report): Body<TaskReport>,
 ) -> Result<Json<Value>> {
     let (node, ask) = (caller.own_node()?, ask.waiting(Patience::None));

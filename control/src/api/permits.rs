@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use smm_api::{LinkChanges, ListedBlock, ListedPermit, Mutation, NodeFilter};
 use smm_model::access::{Block, Permit, evaluate};
 
@@ -13,11 +13,7 @@ use crate::hub::Hub;
 
 /// List the live permits, by source, target and port
 #[utoipa::path(get, path = "/api/v1/control/permits", operation_id = "listPermits", params(NodeFilter), responses((status = 200, body = [ListedPermit])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(filter): Query<NodeFilter>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Result<Response> {
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
         hub.store.read(|db| {
@@ -48,8 +44,8 @@ pub async fn list(
 /// End one permit; its Link closes unless it has another
 #[utoipa::path(post, path = "/api/v1/control/permits/{id}/end", operation_id = "endPermit", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = LinkChanges)))]
 pub async fn end(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<String>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<LinkChanges>> {
@@ -59,11 +55,7 @@ pub async fn end(
 
 /// List the standing blocks, oldest first
 #[utoipa::path(get, path = "/api/v1/control/blocks", operation_id = "listBlocks", params(NodeFilter), responses((status = 200, body = [ListedBlock])))]
-pub async fn blocks(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(filter): Query<NodeFilter>,
-) -> Result<Response> {
+pub async fn blocks(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Result<Response> {
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
         let node = filter.node_id.as_ref();

@@ -1,6 +1,6 @@
+use axum::Json;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use smm_api::{ApplyPlan, PageQuery, Plan, PlanApplied, Proposal, Revision};
 
 use super::wire::{Body, Page, Path, Query};
@@ -13,10 +13,7 @@ pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (256 << 10);
 
 /// Say what applying a policy file would change
 #[utoipa::path(post, path = "/api/v1/control/policy/plan", operation_id = "planPolicy", request_body = Proposal, responses((status = 200, body = Plan)))]
-pub async fn plan(
-    Extension(hub): Extension<Hub>,
-    Body(body): Body<Proposal, MAX_BODY>,
-) -> Result<Response> {
+pub async fn plan(hub: Hub, Body(body): Body<Proposal, MAX_BODY>) -> Result<Response> {
     hub.run(move |hub| {
         let file = policy_file::read(&body.file)?;
         Ok(Json(hub.store.read(|db| policy_file::plan(db, &file, &body))?).into_response())
@@ -27,8 +24,8 @@ pub async fn plan(
 /// Carry out a plan as one revision; 409 if it is no longer the same
 #[utoipa::path(post, path = "/api/v1/control/policy/apply", operation_id = "applyPolicy", request_body = ApplyPlan, responses((status = 200, body = PlanApplied)))]
 pub async fn apply(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Body(body): Body<ApplyPlan, MAX_BODY>,
 ) -> Result<Json<PlanApplied>> {
     let read = hub.run(|_| {
@@ -40,19 +37,12 @@ pub async fn apply(
 
 /// List the revisions, newest first
 #[utoipa::path(get, path = "/api/v1/control/policy/revisions", operation_id = "listRevisions", params(PageQuery), responses((status = 200, body = [Revision])))]
-pub async fn revisions(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(query): Query<PageQuery>,
-) -> Result<Response> {
+pub async fn revisions(hub: Hub, uri: Uri, Query(query): Query<PageQuery>) -> Result<Response> {
     Page::new(query.limit)?.answer_from(&uri, query.cursor, hub.read(|db| db.revisions()).await?)
 }
 
 /// Show one revision, with its file
 #[utoipa::path(get, path = "/api/v1/control/policy/revisions/{id}", operation_id = "showRevision", params(("id" = u64, Path)), responses((status = 200, body = Revision)))]
-pub async fn revision(
-    Extension(hub): Extension<Hub>,
-    Path(number): Path<u64>,
-) -> Result<Json<Revision>> {
+pub async fn revision(hub: Hub, Path(number): Path<u64>) -> Result<Json<Revision>> {
     hub.read(move |db| db.revision(number)).await.map(Json)
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -38,7 +37,7 @@ impl Parameters {
 
 pub async fn check(
     State(known): State<Parameters>,
-    Extension(hub): Extension<Hub>,
+    hub: Hub,
     request: Request,
     next: Next,
 ) -> Result<Response> {

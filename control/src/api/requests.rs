@@ -1,8 +1,8 @@
 //! Requests for access: the node's side, and the operator's.
 
+use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use axum::{Extension, Json};
 use smm_api::{
     AccessRequest, Approve, AskAccess, Mutation, RenewRequests, Renewed, RequestChanged,
     RequestFilter, RequestState,
@@ -18,9 +18,9 @@ use crate::identity::caller::Caller;
 /// Ask for a timed Link from this node; it opens nothing unless a grant approves it
 #[utoipa::path(post, path = "/api/v1/agent/requests", operation_id = "askAccess", request_body = AskAccess, responses((status = 200, body = AccessRequest)))]
 pub async fn ask(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    caller: Caller,
+    ask: Ask,
     Body(body): Body<AskAccess>,
 ) -> Result<Json<AccessRequest>> {
     let (id, node, ask) = (body.id, caller.own_node()?, ask.because(body.reason.as_deref())?);
@@ -35,9 +35,9 @@ pub async fn ask(
 /// Keep this node's leases alive, and show its requests
 #[utoipa::path(post, path = "/api/v1/agent/requests/renew", operation_id = "renewRequests", request_body = RenewRequests, responses((status = 200, body = Renewed)))]
 pub async fn renew(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    caller: Caller,
+    ask: Ask,
     Body(body): Body<RenewRequests>,
 ) -> Result<Json<Renewed>> {
     let renewed = ask.run(&hub, move |hub, change| {
@@ -53,9 +53,9 @@ pub async fn renew(
 /// Give up one of this node's requests; its Link closes unless another holds it
 #[utoipa::path(post, path = "/api/v1/agent/requests/{id}/release", operation_id = "releaseRequest", params(("id" = Uuid, Path)), responses((status = 200, body = AccessRequest)))]
 pub async fn release(
-    Extension(hub): Extension<Hub>,
-    Extension(caller): Extension<Caller>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    caller: Caller,
+    ask: Ask,
     Path(id): Path<Uuid>,
 ) -> Result<Json<AccessRequest>> {
     let ask = ask.waiting(Patience::UntilTried);
@@ -65,11 +65,7 @@ pub async fn release(
 
 /// List requests, newest first
 #[utoipa::path(get, path = "/api/v1/control/requests", operation_id = "listRequests", params(RequestFilter), responses((status = 200, body = [AccessRequest])))]
-pub async fn list(
-    Extension(hub): Extension<Hub>,
-    uri: Uri,
-    Query(filter): Query<RequestFilter>,
-) -> Result<Response> {
+pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<RequestFilter>) -> Result<Response> {
     let page = Page::new(filter.limit)?;
     let rows =
         hub.read(move |db| db.request_page(&RequestFilter { limit: Some(page.probe()), ..filter }));
@@ -82,8 +78,8 @@ pub async fn list(
 /// Approve a request, for the time asked or less
 #[utoipa::path(post, path = "/api/v1/control/requests/{id}/approve", operation_id = "approveRequest", params(("id" = Uuid, Path)), request_body = Approve, responses((status = 200, body = RequestChanged)))]
 pub async fn approve(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<Uuid>,
     Body(body): Body<Approve>,
 ) -> Result<Json<RequestChanged>> {
@@ -98,8 +94,8 @@ pub async fn approve(
 /// Deny a request; the node is told the reason
 #[utoipa::path(post, path = "/api/v1/control/requests/{id}/deny", operation_id = "denyRequest", params(("id" = Uuid, Path)), request_body = Mutation, responses((status = 200, body = RequestChanged)))]
 pub async fn deny(
-    Extension(hub): Extension<Hub>,
-    Extension(ask): Extension<Ask>,
+    hub: Hub,
+    ask: Ask,
     Path(id): Path<Uuid>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<RequestChanged>> {

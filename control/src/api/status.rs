@@ -26,7 +26,7 @@ pub async fn openapi(Extension(document): Extension<Document>) -> impl IntoRespo
 
 /// Say who the caller is taken for
 #[utoipa::path(get, path = "/api/v1/whoami", responses((status = 200, body = WhoAmI)))]
-pub async fn whoami(Extension(caller): Extension<Caller>) -> Json<WhoAmI> {
+pub async fn whoami(caller: Caller) -> Json<WhoAmI> {
     let Caller { actor, role, read_only, .. } = caller;
     Json(WhoAmI { actor, role, read_only, server_time: Time::now() })
 }
@@ -39,19 +39,19 @@ pub async fn health() -> Json<Value> {
 
 /// Summarise the hub, with no call to the helper
 #[utoipa::path(get, path = "/api/v1/control/status", responses((status = 200, body = Status)))]
-pub async fn status(Extension(hub): Extension<Hub>) -> Result<Json<Status>> {
+pub async fn status(hub: Hub) -> Result<Json<Status>> {
     hub.run(diagnostics::status::status).await.map(Json)
 }
 
 /// Check the hub, and give the fix for each fault
 #[utoipa::path(get, path = "/api/v1/control/doctor", responses((status = 200, body = [Check])))]
-pub async fn doctor(Extension(hub): Extension<Hub>) -> Result<Json<Vec<Check>>> {
+pub async fn doctor(hub: Hub) -> Result<Json<Vec<Check>>> {
     diagnostics::doctor::checks(&hub).await.map(Json)
 }
 
 /// Run one pass now; the report says whether it failed
 #[utoipa::path(post, path = "/api/v1/control/reconcile", responses((status = 200, body = PassReport)))]
-pub async fn reconcile(Extension(hub): Extension<Hub>) -> Result<Json<PassReport>> {
+pub async fn reconcile(hub: Hub) -> Result<Json<PassReport>> {
     let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await;
     Ok(Json(done.map_err(|_| Error::internal("control is stopping"))?.report.clone()))
 }

@@ -106,7 +106,7 @@ impl Ask {
         &self,
         store: &Store,
         orders: &Orders,
-        work: impl FnOnce(&mut Change<'_, '_>) -> Result<T>,
+        work: impl FnOnce(&mut Change<'_>) -> Result<T>,
     ) -> Result<(Outcome<T>, Work)> {
         let mut board = None;
         let stored = store.write(|db| {
@@ -144,7 +144,7 @@ impl Ask {
     /// A result names objects rather than copies them, so that a replay shows them as they are now.
     fn replay<T: DeserializeOwned>(
         &self,
-        change: &Change<'_, '_>,
+        change: &Change<'_>,
     ) -> Result<Option<(T, Vec<LinkRow>, Receipt)>> {
         let Some((key, fingerprint)) = &self.once else { return Ok(None) };
         let Some((earlier, result, receipt)) = change.recall(*key)? else { return Ok(None) };

@@ -14,11 +14,11 @@ use crate::hub::orders::{Orders, TakenBoard};
 use crate::link_records;
 use crate::store::{Author, Db, LinkRow};
 
-pub struct Change<'a, 'hub> {
+pub struct Change<'a> {
     pub db: &'a Db<'a>,
     pub by: Author,
-    pub(super) orders: &'hub Orders,
-    pub(super) board: &'a mut Option<TakenBoard<'hub>>,
+    pub(super) orders: &'a Orders,
+    pub(super) board: &'a mut Option<TakenBoard>,
     /// The records that it named or changed, as it leaves them. The kernel must confirm each.
     pub(super) links: BTreeMap<LinkKey, LinkRow>,
     pub(super) changed: BTreeSet<Uuid>,
@@ -26,7 +26,7 @@ pub struct Change<'a, 'hub> {
     pub(super) peers: BTreeSet<NodeId>,
 }
 
-impl<'a> std::ops::Deref for Change<'a, '_> {
+impl<'a> std::ops::Deref for Change<'a> {
     type Target = Db<'a>;
 
     fn deref(&self) -> &Db<'a> {
@@ -34,7 +34,7 @@ impl<'a> std::ops::Deref for Change<'a, '_> {
     }
 }
 
-impl Change<'_, '_> {
+impl Change<'_> {
     /// Writes the audit record of something that the author did.
     pub fn did(&self, action: &str, subject: impl Display, details: Value) -> Result<()> {
         self.audit(&self.by, action, subject, details)

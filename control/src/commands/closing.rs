@@ -104,11 +104,7 @@ impl Closing {
     }
 
     /// Gives what its route answers with.
-    pub fn carry_out(
-        &self,
-        change: &mut Change<'_, '_>,
-        registrar: &Registrar<'_>,
-    ) -> Result<Value> {
+    pub fn carry_out(&self, change: &mut Change<'_>, registrar: &Registrar<'_>) -> Result<Value> {
         Ok(match &self.command {
             Command::Disable(body) => to_value(links::disable(change, &body.select)?),
             Command::Quarantine(id, body) => {
@@ -127,7 +123,7 @@ impl Closing {
 
     /// For a cut that was acknowledged, and whose command the database now refuses: keeps closed
     /// whatever the cut covers.
-    pub fn close_scope(&self, change: &mut Change<'_, '_>, scope: &CutScope) -> Result<()> {
+    pub fn close_scope(&self, change: &mut Change<'_>, scope: &CutScope) -> Result<()> {
         let is_present = |id: &NodeId| lookup::require_present(change, id).is_ok();
         if let Command::Quarantine(id, Quarantine { except_from, .. }) = &self.command
             && is_present(id)

@@ -29,7 +29,7 @@ pub struct Revoked {
 }
 
 /// Gives whether anything changed, and the rights to issue a code for unless it is active.
-pub fn add(change: &mut Change<'_, '_>, request: &AddDevice) -> Result<(bool, Option<Rights>)> {
+pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option<Rights>)> {
     if request
         .lifetime_seconds
         .is_some_and(|seconds| !(1..=MAX_LIFETIME_SECONDS).contains(&seconds))
@@ -63,7 +63,7 @@ pub fn add(change: &mut Change<'_, '_>, request: &AddDevice) -> Result<(bool, Op
 }
 
 /// Revokes it, and makes it ready for a new code with the same rights.
-pub fn reenroll(change: &mut Change<'_, '_>, name: &NodeId) -> Result<Rights> {
+pub fn reenroll(change: &mut Change<'_>, name: &NodeId) -> Result<Rights> {
     let rights = require(change, name)?.rights;
     rights.source.as_ref().map(|id| lookup::require_present(change, id)).transpose()?;
     revoke(change, false, name)?;
@@ -71,7 +71,7 @@ pub fn reenroll(change: &mut Change<'_, '_>, name: &NodeId) -> Result<Rights> {
 }
 
 /// Ends the identity's certificates and codes, voids the codes that it issued, and pauses its orders.
-pub fn revoke(change: &mut Change<'_, '_>, is_agent: bool, name: &NodeId) -> Result<Revoked> {
+pub fn revoke(change: &mut Change<'_>, is_agent: bool, name: &NodeId) -> Result<Revoked> {
     let Some(Identity { rights, revoked: false, .. }) = change.identity(is_agent, name)? else {
         return Ok(Revoked::default());
     };
@@ -98,7 +98,7 @@ pub fn require(db: &Db<'_>, name: &NodeId) -> Result<Identity> {
     Err(error.hint(format!("{guess}`smm operator list` and `smm automation list` show them all")))
 }
 
-fn invite(change: &Change<'_, '_>, rights: &Rights) -> Result<()> {
+fn invite(change: &Change<'_>, rights: &Rights) -> Result<()> {
     change.invite(rights)?;
     let details =
         json!({"role": rights.role, "readOnly": rights.read_only, "sourceNodeId": rights.source});

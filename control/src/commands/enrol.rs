@@ -12,7 +12,7 @@ use crate::store::Author;
 
 /// Spends the code. The keys that spent it get the same certificate again; no others get any.
 pub fn enrol(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     registrar: &Registrar<'_>,
     application: &Application,
 ) -> Result<(Role, Certificate)> {

@@ -21,7 +21,7 @@ const MAX_GROUP_NAME: usize = 256;
 pub struct Added(pub Uuid, pub bool, #[serde(default)] pub Option<Grant>);
 
 /// A Link has one grant for each group. New terms for a suspended grant leave it suspended.
-pub fn add(change: &Change<'_, '_>, terms: &AddGrant) -> Result<Added> {
+pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
     let AddGrant { source_node_id, target_node_id, protocol, port, max_seconds, group, .. } =
         terms.clone();
     let key = LinkKey::new(source_node_id, target_node_id, protocol, port)?;
@@ -61,7 +61,7 @@ pub fn add(change: &Change<'_, '_>, terms: &AddGrant) -> Result<Added> {
 }
 
 /// False if it was suspended already.
-pub fn suspend(change: &Change<'_, '_>, grant: &GrantRow, kind: BlockKind) -> Result<bool> {
+pub fn suspend(change: &Change<'_>, grant: &GrantRow, kind: BlockKind) -> Result<bool> {
     if !change.add_block(&block_on(change, grant, kind))? {
         return Ok(false);
     }
@@ -69,7 +69,7 @@ pub fn suspend(change: &Change<'_, '_>, grant: &GrantRow, kind: BlockKind) -> Re
 }
 
 /// Requests that came while it was suspended still wait for a person.
-pub fn resume(change: &Change<'_, '_>, id: Uuid) -> Result<bool> {
+pub fn resume(change: &Change<'_>, id: Uuid) -> Result<bool> {
     let grant = change.grant(id)?;
     if grant.is_removed {
         return Err(Error::new(Kind::UnknownGrant, "this grant has been removed"));
@@ -81,7 +81,7 @@ pub fn resume(change: &Change<'_, '_>, id: Uuid) -> Result<bool> {
 }
 
 /// The access that it gave ends with it.
-pub fn remove(change: &mut Change<'_, '_>, id: Uuid) -> Result<bool> {
+pub fn remove(change: &mut Change<'_>, id: Uuid) -> Result<bool> {
     let grant = change.grant(id)?;
     if grant.is_removed {
         return Ok(false);
@@ -95,11 +95,11 @@ pub fn remove(change: &mut Change<'_, '_>, id: Uuid) -> Result<bool> {
     requests::end_all(change, given, RequestState::Revoked, &note).map(|()| true)
 }
 
-fn block_on(change: &Change<'_, '_>, grant: &GrantRow, kind: BlockKind) -> Block {
+fn block_on(change: &Change<'_>, grant: &GrantRow, kind: BlockKind) -> Block {
     Block { stops: Stops::Grant, grant: Some(grant.id), ..change.block(kind, (&grant.key).into()) }
 }
 
-fn announce(change: &Change<'_, '_>, grant: &GrantRow, event: &str, action: &str) -> Result<()> {
+fn announce(change: &Change<'_>, grant: &GrantRow, event: &str, action: &str) -> Result<()> {
     let mut details = describe(&grant.key);
     details["maxSeconds"] = json!(grant.max_seconds);
     details["group"] = json!(grant.group);

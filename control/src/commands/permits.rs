@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Result};
 use crate::store::describe;
 
 /// `smm permit end`. Whatever else permits its Link stays, and so does the grant that gave it.
-pub fn end_one(change: &mut Change<'_, '_>, id: &str) -> Result<()> {
+pub fn end_one(change: &mut Change<'_>, id: &str) -> Result<()> {
     let id = id.to_lowercase();
     let Some(permit) = change.find_permit(&id)? else {
         let is_request = |id: Uuid| matches!(change.find_request(id), Ok(Some(it)) if it.state != RequestState::Pending);
@@ -44,7 +44,7 @@ pub fn end_one(change: &mut Change<'_, '_>, id: &str) -> Result<()> {
 
 /// For an operator's or a job's. `deed` is what the author did, for the job to hear. The file's
 /// permits end only with their revision.
-pub fn end(change: &Change<'_, '_>, permit: &Permit, deed: &str) -> Result<()> {
+pub fn end(change: &Change<'_>, permit: &Permit, deed: &str) -> Result<()> {
     match permit.kind {
         PermitKind::Operator => change.delete_permit(permit),
         PermitKind::Request => {
@@ -61,6 +61,6 @@ pub fn end(change: &Change<'_, '_>, permit: &Permit, deed: &str) -> Result<()> {
 }
 
 /// The author's disable, as far as it stops the policy file.
-pub fn block_on_file(change: &Change<'_, '_>, key: &LinkKey) -> Block {
+pub fn block_on_file(change: &Change<'_>, key: &LinkKey) -> Block {
     Block { stops: Stops::File, ..change.block(BlockKind::Disable, key.into()) }
 }

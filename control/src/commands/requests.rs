@@ -23,7 +23,7 @@ const MAX_USER_NAME: usize = 256;
 
 /// Opens nothing, unless a grant approves it.
 pub fn ask(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     source: &NodeId,
     ask: &AskAccess,
     patience: Duration,
@@ -57,7 +57,7 @@ pub fn ask(
 }
 
 /// Its time counts from now. Gives whether it was pending.
-pub fn approve(change: &mut Change<'_, '_>, id: Uuid, seconds: Option<u64>) -> Result<bool> {
+pub fn approve(change: &mut Change<'_>, id: Uuid, seconds: Option<u64>) -> Result<bool> {
     let request = change.request(id)?;
     if request.state == RequestState::Approved {
         return change.confirm_links([request.key]).map(|()| false);
@@ -73,7 +73,7 @@ pub fn approve(change: &mut Change<'_, '_>, id: Uuid, seconds: Option<u64>) -> R
 }
 
 /// Gives whether it was pending.
-pub fn deny(change: &Change<'_, '_>, id: Uuid) -> Result<bool> {
+pub fn deny(change: &Change<'_>, id: Uuid) -> Result<bool> {
     let (request, Author { actor, reason, .. }) = (change.request(id)?, &change.by);
     if request.state == RequestState::Denied {
         return Ok(false);
@@ -98,7 +98,7 @@ pub fn renew(db: &Db<'_>, node: &NodeId, ids: &[Uuid]) -> Result<Vec<RequestRow>
     own.iter().try_for_each(|request| db.renew_request(request.id)).map(|()| own)
 }
 
-pub fn release(change: &mut Change<'_, '_>, node: &NodeId, id: Uuid) -> Result<()> {
+pub fn release(change: &mut Change<'_>, node: &NodeId, id: Uuid) -> Result<()> {
     let request = change.find_request(id)?.filter(|request| request.key.source() == node);
     let request =
         request.ok_or_else(|| Error::new(Kind::UnknownRequest, "this node has no such request"))?;
@@ -107,7 +107,7 @@ pub fn release(change: &mut Change<'_, '_>, node: &NodeId, id: Uuid) -> Result<(
 
 /// Ends those that are open.
 pub fn end_all(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     requests: impl IntoIterator<Item = RequestRow>,
     state: RequestState,
     note: &str,
@@ -119,7 +119,7 @@ pub fn end_all(
 }
 
 /// Ends the requests whose time is up, and the leases that were last renewed before `silence`.
-pub fn sweep(change: &mut Change<'_, '_>, silence: Time) -> Result<()> {
+pub fn sweep(change: &mut Change<'_>, silence: Time) -> Result<()> {
     for request in change.overdue_requests(silence)? {
         let (state, note) = match (request.ends_at <= change.now, request.state) {
             (true, RequestState::Pending) => (RequestState::Lapsed, "nobody decided in time"),
@@ -137,7 +137,7 @@ pub fn finish(db: &Db<'_>, request: RequestRow, state: RequestState, note: &str)
     db.emit(&format!("request.{state}"), request.id, &details(&request))
 }
 
-fn permit(change: &mut Change<'_, '_>, request: RequestRow, seconds: u64) -> Result<()> {
+fn permit(change: &mut Change<'_>, request: RequestRow, seconds: u64) -> Result<()> {
     let ends_at = change.now + lifetime(Some(seconds))?.unwrap_or_default();
     let (state, decided_by) = (RequestState::Approved, Some(change.by.actor.clone()));
     let request = RequestRow { state, note: None, ends_at, decided_by, ..request };

@@ -50,17 +50,17 @@ impl Restore {
     }
 }
 
-fn commit(store: &Store, work: impl FnOnce(&mut Change<'_, '_>) -> Result<()>) -> Result<()> {
+fn commit(store: &Store, work: impl FnOnce(&mut Change<'_>) -> Result<()>) -> Result<()> {
     Ask::by(Author::named(ACTOR)).commit(store, &Orders::new(Duration::ZERO), work).map(drop)
 }
 
-fn keep_closed(change: &mut Change<'_, '_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
     for node in change.nodes()?.into_iter().filter(|node| since.may_name(&node.id)) {
         match present.node(&node.id)?.filter(|now| now.state != NodeState::Removing) {
             Some(now) if now.created_at == node.created_at && now.public_key == node.public_key => {
             }
             Some(now) if now.created_at == node.created_at => {
-                drop(nodes::reset(change, &node.id, "node.replaced")?)
+                _ = nodes::reset(change, &node.id, "node.replaced")?
             }
             _ => drop(nodes::remove(change, &node.id)?),
         }
@@ -89,7 +89,7 @@ fn keep_closed(change: &mut Change<'_, '_>, present: &Db<'_>, since: &Closings) 
     keep_blocks(change, present)
 }
 
-fn keep_permits_ended(change: &Change<'_, '_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
     let (rules, permits) = (present.all_rules()?, change.permits(None)?);
     for (key, permit) in permits.iter().filter_map(|permit| Some((permit.paths.link()?, permit))) {
         let now = evaluate(&rules, &key, present.now);
@@ -108,7 +108,7 @@ fn keep_permits_ended(change: &Change<'_, '_>, present: &Db<'_>, since: &Closing
     Ok(())
 }
 
-fn keep_blocks(change: &Change<'_, '_>, present: &Db<'_>) -> Result<()> {
+fn keep_blocks(change: &Change<'_>, present: &Db<'_>) -> Result<()> {
     let own = change.wide_blocks()?;
     for mut block in present.blocks(None)?.into_iter().filter(|block| !own.contains(block)) {
         let node = block.paths.target.node().map(|id| change.node(id)).transpose()?.flatten();

@@ -14,7 +14,7 @@ impl Ask {
     pub async fn run<T>(
         self,
         hub: &Hub,
-        work: impl FnOnce(&Hub, &mut Change<'_, '_>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Hub, &mut Change<'_>) -> Result<T> + Send + 'static,
     ) -> Result<Outcome<T>>
     where
         T: Serialize + DeserializeOwned + Send + 'static,

@@ -31,7 +31,7 @@ fn run(seed: u64) {
                 let seconds = random.bool().then(|| random.u64(1..20));
                 world.open(key, seconds);
                 let end = seconds.map(|seconds| world.clock.now() + Duration::from_secs(seconds));
-                model.entry(key.clone()).or_insert(end);
+                model.insert(key.clone(), end);
             }
             3 | 4 => {
                 world.disable(key);

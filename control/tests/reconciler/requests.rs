@@ -1,12 +1,14 @@
 use std::time::Duration;
 
 use smm_api::MAX_OPEN_LINKS;
-use smm_api::{AskAccess, Manager, RequestState};
-use smm_control::access::requests;
+use smm_api::{AskAccess, RequestState};
+use smm_control::commands::requests;
+use smm_control::error::Kind;
 use smm_model::Time;
+use smm_model::access::PermitKind;
 use uuid::Uuid;
 
-use crate::world::{BY, World, key};
+use crate::world::{World, key};
 
 fn approved(world: &World, port: u16, lease: bool) -> smm_control::error::Result<Uuid> {
     let key = key(&format!("a:b:tcp:{port}"));
@@ -22,9 +24,9 @@ fn approved(world: &World, port: u16, lease: bool) -> smm_control::error::Result
         local_groups: Vec::new(),
         is_root: false,
     };
-    world.store.write(|db| {
-        requests::ask(db, key.source(), &ask, Duration::from_hours(1))?;
-        requests::approve(db, BY, ask.id, None).map(|_| ask.id)
+    world.change("test", |change| {
+        requests::ask(change, key.source(), &ask, Duration::from_hours(1))?;
+        requests::approve(change, ask.id, None).map(|_| ask.id)
     })
 }
 
@@ -37,15 +39,15 @@ fn a_full_hub_refuses_new_access_and_still_ends_leases() {
     let lease = approved(&world, 2, true).unwrap();
     world.run_for(Duration::from_secs(10));
     let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)
-        INSERT INTO policies (source, target, protocol, port, id, ttl_seconds, reason, created_by,
+        INSERT INTO links (source, target, protocol, port, id, ttl_seconds, reason, created_by,
             created_at, updated_at, effective, desired, actual, version)
         SELECT 'b', 'c', 'tcp', i, i, 0, '', '', 0, 0, 1, 'Active', 'Active', 1 FROM n";
     let database = rusqlite::Connection::open(world.folder.path().join("control.db")).unwrap();
     database.execute(fill, [MAX_OPEN_LINKS - 1]).unwrap();
 
-    assert_eq!(approved(&world, 3, true).unwrap_err().0.kind, "urn:smm:too-many-links");
+    assert_eq!(approved(&world, 3, true).unwrap_err().kind, Kind::TooManyLinks);
     let silence = |now: Time| now - Duration::from_secs(1);
-    world.store.write(|db| requests::sweep(db, silence(db.now))).unwrap();
+    world.change("test", |change| requests::sweep(change, silence(change.now))).unwrap();
     assert_eq!(world.store.read(|db| db.request(lease)).unwrap().state, RequestState::Ended);
-    assert_eq!(world.link(&shared).unwrap().managed_by, Manager::Request);
+    assert_eq!(world.link(&shared).unwrap().managed_by, PermitKind::Request);
 }

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
-use smm_api::{Health, Heartbeat, LinkFilter, Sample};
+use smm_api::{Health, Heartbeat, LinkFilter, Mutation, Sample};
 use smm_control::clock::Clock;
+use smm_control::commands::Ask;
+use smm_control::error::Kind;
 use smm_control::settings::Settings;
-use smm_control::store::{Metrics, Store};
+use smm_control::store::{Author, Metrics, Store};
 use smm_model::{ActualState, DesiredState};
 
 use crate::world::{TestClock, World, key};
@@ -54,9 +56,8 @@ fn retention_never_revives_an_older_version() {
     world.settle();
     let history =
         |world: &World| world.store.read(|db| db.link_page(&LinkFilter::default())).unwrap();
-    let seen = history(&world)
-        .into_iter()
-        .map(|(_, link)| (link.version, link.effective, link.desired_state));
+    let seen =
+        history(&world).into_iter().map(|(_, link)| (link.version, link.effective, link.desired));
     assert_eq!(
         seen.collect::<Vec<_>>(),
         [(4, true, DesiredState::Disabled), (2, false, DesiredState::Disabled)]
@@ -64,7 +65,7 @@ fn retention_never_revives_an_older_version() {
 
     world.clock.advance(DAY * 91);
     enforce(&world);
-    assert_eq!(history(&world), []);
+    assert!(history(&world).is_empty());
 }
 
 #[test]
@@ -82,10 +83,14 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
 
 #[test]
 fn a_replay_repeats_no_effect_and_another_body_is_refused() {
-    let (world, id) = (World::new(), uuid::Uuid::new_v4());
-    let once = |body: &str, result: u8| world.store.write(|db| db.once(id, &body, || Ok(result)));
+    let (world, idempotency_key) = (World::new(), uuid::Uuid::new_v4());
+    let once = |reason: &str, result: u8| {
+        let body = Mutation { reason: Some(reason.into()), idempotency_key };
+        let ask = Ask::by(Author::named("test")).once("test", (), &body)?;
+        ask.commit(&world.store, &world.orders, |_| Ok(result)).map(|(outcome, _)| outcome.value)
+    };
     assert_eq!((once("body", 1).unwrap(), once("body", 2).unwrap()), (1, 1));
-    assert_eq!(once("other", 3).unwrap_err().0.status, 409);
+    assert_eq!(once("other", 3).unwrap_err().kind, Kind::IdempotencyKeyReused);
 }
 
 #[test]

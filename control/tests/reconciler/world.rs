@@ -6,20 +6,22 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use smm_api::{Link, Selection};
 use smm_control::clock::{Clock, Reading};
-use smm_control::links::{self, Author};
-use smm_control::nodes;
+use smm_control::commands::{Ask, Change as Command, links, nodes};
+use smm_control::error::Result as Stored;
+use smm_control::hub::orders::Orders;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
 use smm_control::settings::Settings;
-use smm_control::store::{Store, Witness};
+use smm_control::store::{Author, Store, Witness};
 use smm_model::helper::{Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Refusal};
 use smm_model::mesh::{Mesh, Network};
 use smm_model::{LinkKey, PublicKey, Time};
 use uuid::Uuid;
 
 pub const INTERVAL: Duration = Duration::from_secs(300);
-pub const BY: Author<'static> = Author { actor: "test", reason: "" };
 
 pub fn key(text: &str) -> LinkKey {
     LinkKey::from_comment(&format!("smm:{text}")).unwrap()
@@ -148,7 +150,9 @@ impl Helper for FakeHelper {
                     let (from, to) = (nodes.address(key.source()), nodes.address(key.target()));
                     (key, healthy(key, Path { from: from.unwrap(), to: to.unwrap() }, *deadline))
                 }
-                Change::Disconnect { key } => (key, Fact::absent(key.clone())),
+                Change::Disconnect { key } | Change::Drain { key, .. } => {
+                    (key, Fact::absent(key.clone()))
+                }
                 _ => return Outcome::default(),
             };
             let before = kernel.facts.remove(key).unwrap_or(Fact::absent(key.clone()));
@@ -199,6 +203,7 @@ pub struct World {
     pub kernel: Rc<RefCell<Kernel>>,
     pub clock: Arc<TestClock>,
     pub store: Arc<Store>,
+    pub orders: Orders,
     pub inbox: Sender<Message>,
     pub folder: tempfile::TempDir,
     engine: Engine<FakeHelper>,
@@ -241,7 +246,15 @@ impl World {
         let mesh_folder = MeshFolder(folder.path().into());
         let settings = Settings::parse("", std::iter::empty()).unwrap();
         let engine = Engine::new(store.clone(), mesh_folder, helper, &settings, messages).unwrap();
-        Self { kernel, clock, store, inbox, folder, engine }
+        Self {
+            kernel,
+            clock,
+            store,
+            orders: Orders::new(Duration::from_secs(30)),
+            inbox,
+            folder,
+            engine,
+        }
     }
 
     pub fn run_for(&mut self, span: Duration) {
@@ -263,18 +276,24 @@ impl World {
 
     pub fn add_node(&self, name: &str, key: Option<u8>) {
         let (id, key) = (name.parse().unwrap(), key.map(|byte| PublicKey::from_bytes([byte; 32])));
-        self.store.write(|db| nodes::add(db, BY, &mesh(), &id, key)).unwrap();
-        let keys = self.store.read(|db| db.open_policies()).unwrap().into_iter().map(|p| p.key);
-        submit(
-            &self.inbox,
-            Work { keys: keys.filter(|key| key.touches(&id)).collect(), ..Work::default() },
-        );
+        self.change("test", |change| nodes::add(change, &mesh(), &id, key)).unwrap();
+    }
+
+    /// Stores a change, and queues what it leaves for the engine.
+    pub fn change<T: Serialize + DeserializeOwned>(
+        &self,
+        actor: &str,
+        work: impl FnOnce(&mut Command<'_>) -> Stored<T>,
+    ) -> Stored<T> {
+        let (outcome, work) =
+            Ask::by(Author::named(actor)).commit(&self.store, &self.orders, work)?;
+        submit(&self.inbox, work);
+        Ok(outcome.value)
     }
 
     pub fn open(&self, key: &LinkKey, seconds: Option<u64>) {
         let ttl = seconds.map(Duration::from_secs);
-        self.store.write(|db| links::open(db, BY, std::slice::from_ref(key), ttl)).unwrap();
-        submit(&self.inbox, Work { keys: [key.clone()].into(), ..Work::default() });
+        self.change("test", |change| links::open(change, std::slice::from_ref(key), ttl)).unwrap();
     }
 
     pub fn disable(&self, key: &LinkKey) {
@@ -282,7 +301,7 @@ impl World {
     }
 
     pub fn link(&self, key: &LinkKey) -> Option<Link> {
-        self.store.read(|db| db.effective_link(key)).unwrap()
+        self.store.read(|db| db.effective_link(key)).unwrap().map(Link::from)
     }
 
     pub fn mark(&self) -> String {
@@ -306,8 +325,10 @@ impl World {
 
 pub fn disable(store: &Store, inbox: &Sender<Message>, key: &LinkKey) {
     let Some(link) = store.read(|db| db.effective_link(key)).unwrap() else { return };
-    store.write(|db| links::disable(db, BY, &Selection::Id(link.id))).unwrap();
-    submit(inbox, Work { keys: [key.clone()].into(), closes: true, ..Work::default() });
+    let disable = |change: &mut Command<'_>| links::disable(change, &Selection::Id(link.id));
+    let stored =
+        Ask::by(Author::named("test")).commit(store, &Orders::new(Duration::ZERO), disable);
+    submit(inbox, stored.unwrap().1);
 }
 
 pub fn mark(folder: &std::path::Path) -> String {
@@ -322,7 +343,7 @@ pub fn submit(inbox: &Sender<Message>, work: Work) {
         .unwrap();
 }
 
-fn mesh() -> Mesh {
+pub fn mesh() -> Mesh {
     let endpoint = "hub.example".parse().unwrap();
     Mesh { network: Network::default(), endpoint, hub_public_key: PublicKey::from_bytes([99; 32]) }
 }

@@ -25,7 +25,7 @@ pub struct Disabled {
     pub first_held: Option<LinkKey>,
 }
 
-pub fn disable(change: &mut Change<'_, '_>, selection: &Selection) -> Result<Disabled> {
+pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disabled> {
     let (shown, mut disabled) = (select(change, selection)?, Disabled::default());
     let named = match selection {
         Selection::All => covered(change, None)?,

@@ -11,7 +11,7 @@ use crate::commands::permits;
 use crate::error::{Error, Kind, Result};
 use crate::link_records::timed;
 
-pub fn open(change: &mut Change<'_, '_>, keys: &[LinkKey], ttl: Option<Duration>) -> Result<()> {
+pub fn open(change: &mut Change<'_>, keys: &[LinkKey], ttl: Option<Duration>) -> Result<()> {
     for key in keys {
         lookup::require_linkable(change, key)?;
         state_end(change, key, ttl)?;
@@ -20,7 +20,7 @@ pub fn open(change: &mut Change<'_, '_>, keys: &[LinkKey], ttl: Option<Duration>
 }
 
 /// As [`open`], for a Link that nothing else wants.
-pub fn create(change: &mut Change<'_, '_>, key: &LinkKey, ttl: Option<Duration>) -> Result<()> {
+pub fn create(change: &mut Change<'_>, key: &LinkKey, ttl: Option<Duration>) -> Result<()> {
     match change.live_link(key)? {
         Some(link) => {
             Err(Error::new(Kind::LinkActive, format!("{key} is already active")).about(link))
@@ -30,7 +30,7 @@ pub fn create(change: &mut Change<'_, '_>, key: &LinkKey, ttl: Option<Duration>)
 }
 
 /// Makes each Link end `ttl` from now. Where that is sooner, no other permit may outlast it.
-pub fn extend(change: &mut Change<'_, '_>, keys: &[LinkKey], ttl: Duration) -> Result<()> {
+pub fn extend(change: &mut Change<'_>, keys: &[LinkKey], ttl: Duration) -> Result<()> {
     let rules = change.rules(keys)?;
     for key in keys {
         lookup::require_ends(change, key)?;
@@ -54,7 +54,7 @@ pub fn extend(change: &mut Change<'_, '_>, keys: &[LinkKey], ttl: Duration) -> R
     Ok(())
 }
 
-fn state_end(change: &mut Change<'_, '_>, key: &LinkKey, ttl: Option<Duration>) -> Result<()> {
+fn state_end(change: &mut Change<'_>, key: &LinkKey, ttl: Option<Duration>) -> Result<()> {
     let (end, by) = (ttl.map(|ttl| change.now + ttl), &change.by);
     let own = change.permits_on(key)?.into_iter().find(|permit| permit.is_own(&by.actor));
     if own.is_some_and(|own| own.ends_at == end && ["", &own.reason].contains(&&*by.reason)) {

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::store::describe;
 
 /// Gives the Links that were blocked. Those that the file still wants open again.
-pub fn release(change: &mut Change<'_, '_>, selection: &Selection) -> Result<Vec<LinkKey>> {
+pub fn release(change: &mut Change<'_>, selection: &Selection) -> Result<Vec<LinkKey>> {
     let mut blocks = match selection {
         Selection::All => change.blocks(None)?,
         Selection::Node(node) => change.blocks(Some(node))?,

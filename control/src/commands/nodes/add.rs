@@ -15,7 +15,7 @@ use crate::store::{NodeState, Rights};
 
 /// Reserves an address, and with a key activates the node. True if anything changed.
 pub fn add(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     mesh: &Mesh,
     id: &NodeId,
     key: Option<PublicKey>,
@@ -50,7 +50,7 @@ pub fn add(
 
 /// A join code, if the node is waiting for one.
 pub fn invite(
-    change: &Change<'_, '_>,
+    change: &Change<'_>,
     registrar: &Registrar<'_>,
     id: &NodeId,
     request: Uuid,
@@ -66,12 +66,7 @@ pub fn invite(
     registrar.issue(change, &change.by, &rights, request, seconds).map(Some)
 }
 
-pub fn activate(
-    change: &mut Change<'_, '_>,
-    mesh: &Mesh,
-    id: &NodeId,
-    key: PublicKey,
-) -> Result<()> {
+pub fn activate(change: &mut Change<'_>, mesh: &Mesh, id: &NodeId, key: PublicKey) -> Result<()> {
     let holder = change.node_with_key(key)?.map(|node| node.id);
     if let Some(holder) = holder.or((key == mesh.hub_public_key).then(NodeId::hub)) {
         return Err(Error::new(Kind::KeyInUse, format!("{holder} already has this public key"))

@@ -18,7 +18,7 @@ use crate::store::{Db, NodeRow};
 pub struct Quarantined(pub bool, pub usize, #[serde(default)] pub Vec<NodeId>);
 
 pub fn quarantine(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     id: &NodeId,
     except_from: &[NodeId],
 ) -> Result<Quarantined> {
@@ -47,7 +47,7 @@ pub fn quarantine(
     Ok(Quarantined(is_news, barred, logins))
 }
 
-pub fn release(change: &mut Change<'_, '_>, id: &NodeId) -> Result<Quarantined> {
+pub fn release(change: &mut Change<'_>, id: &NodeId) -> Result<Quarantined> {
     let node = require_present(change, id)?;
     let Some(except_from) = node.quarantine.clone() else {
         return change.confirm_node(id).map(|()| Quarantined::default());
@@ -64,12 +64,12 @@ pub fn release(change: &mut Change<'_, '_>, id: &NodeId) -> Result<Quarantined> 
     Ok(Quarantined(true, barred(change, id, &block)?, logins))
 }
 
-fn block(change: &Change<'_, '_>, id: &NodeId, except_from: BTreeSet<NodeId>) -> Block {
+fn block(change: &Change<'_>, id: &NodeId, except_from: BTreeSet<NodeId>) -> Block {
     change.block(BlockKind::Quarantine, Paths { except_from, ..Paths::touching(id) })
 }
 
 /// How many of the node's wanted Links it covers. The kernel must confirm them all.
-fn barred(change: &mut Change<'_, '_>, id: &NodeId, block: &Block) -> Result<usize> {
+fn barred(change: &mut Change<'_>, id: &NodeId, block: &Block) -> Result<usize> {
     change.confirm_node(id)?;
     Ok(change
         .links

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::store::{Db, NodeState};
 
 /// Nothing that was permitted or granted to this name passes to a later node of the same name.
-pub fn remove(change: &mut Change<'_, '_>, id: &NodeId) -> Result<NodeRemoved> {
+pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
     let mut removed = NodeRemoved {
         node_id: id.clone(),
         changed: needs_removing(change, id)?,
@@ -54,7 +54,7 @@ pub fn needs_removing(db: &Db<'_>, id: &NodeId) -> Result<bool> {
 
 /// Revokes the node's keys and codes, and makes it reserved again. Its permanent Links wait for the
 /// next holder of the name; timed ones were lent to this machine, and end. True if it was active.
-pub fn reset(change: &mut Change<'_, '_>, id: &NodeId, event: &str) -> Result<bool> {
+pub fn reset(change: &mut Change<'_>, id: &NodeId, event: &str) -> Result<bool> {
     let was_active = lookup::require_present(change, id)?.state == NodeState::Active;
     disown_machine(change, id, "its node was replaced, or left", |it| {
         was_active && it.ends_at.is_some()
@@ -71,7 +71,7 @@ pub fn reset(change: &mut Change<'_, '_>, id: &NodeId, event: &str) -> Result<bo
 
 /// Ends what belongs to the machine and not to its name.
 fn disown_machine(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     id: &NodeId,
     note: &str,
     is_lent: impl Fn(&Permit) -> bool,

@@ -8,12 +8,11 @@ use super::board::with_board;
 use crate::commands::change::Change;
 use crate::error::{Error, Kind, Result};
 use crate::hub::orders::Orders;
-use crate::lock::lock;
 use crate::store::Db;
 
 const MAX_NOTE: usize = 500;
 
-pub fn claim(change: &mut Change<'_, '_>, node: &NodeId) -> Result<Option<Assignment>> {
+pub fn claim(change: &mut Change<'_>, node: &NodeId) -> Result<Option<Assignment>> {
     with_board(change, |change, board| {
         while let Some(mut assignment) = board.claim(change.now, |task| is_for(task, node)).pop() {
             let Action::Check { probes, .. } = &mut assignment.action else {
@@ -35,7 +34,7 @@ pub fn claim(change: &mut Change<'_, '_>, node: &NodeId) -> Result<Option<Assign
 
 /// A lease is not stored, so this does not wait for the writer.
 pub fn renew(orders: &Orders, node: &NodeId, claim: TaskClaim, now: Time) -> Result<()> {
-    let mut kept = lock(&orders.board);
+    let mut kept = orders.board.blocking_lock();
     let board = kept.as_mut().ok_or_else(|| Error::internal("the orders have yet to be read"))?;
     or_lost(
         board.held(claim, now).is_some_and(|task| is_for(task, node)) && board.renew(claim, now),
@@ -43,7 +42,7 @@ pub fn renew(orders: &Orders, node: &NodeId, claim: TaskClaim, now: Time) -> Res
 }
 
 /// A node may be hostile, so what is kept of its words is short and harmless.
-pub fn report(change: &mut Change<'_, '_>, node: &NodeId, report: TaskReport) -> Result<()> {
+pub fn report(change: &mut Change<'_>, node: &NodeId, report: TaskReport) -> Result<()> {
     let report =
         TaskReport { note: printable(&report.note).chars().take(MAX_NOTE).collect(), ..report };
     with_board(change, |change, board| {

@@ -12,8 +12,8 @@ use crate::store::Author;
 
 /// One transaction holds the transitions, their log, and the permits and blocks that they change.
 pub fn with_board<T>(
-    change: &mut Change<'_, '_>,
-    work: impl FnOnce(&mut Change<'_, '_>, &mut Board) -> Result<T>,
+    change: &mut Change<'_>,
+    work: impl FnOnce(&mut Change<'_>, &mut Board) -> Result<T>,
 ) -> Result<T> {
     let mut taken = change.board.take().map_or_else(|| change.orders.take(change.db), Ok)?;
     let done = work(change, &mut taken.board)
@@ -30,7 +30,7 @@ pub fn author(board: &Board, order: u64) -> Author {
     }
 }
 
-fn flush(change: &mut Change<'_, '_>, board: &mut Board) -> Result<()> {
+fn flush(change: &mut Change<'_>, board: &mut Board) -> Result<()> {
     for log in board.take_log().chunk_by(|a, b| a.0 == b.0) {
         let order = &board.orders()[&log[0].0];
         change.save_order(order, log)?;

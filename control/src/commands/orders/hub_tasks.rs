@@ -14,7 +14,6 @@ use super::board::{author, with_board};
 use crate::commands::change::Change;
 use crate::error::Result;
 use crate::hub::orders::Orders;
-use crate::lock::lock;
 use crate::store::{Db, LinkRow, Store, Towards};
 
 /// The kernel counts whole seconds, so a grace time may end this much late.
@@ -22,7 +21,7 @@ const ROUNDING: Duration = Duration::from_secs(1);
 
 /// Asking how thousands of Links stand must hold neither the writer nor the board.
 pub fn finished(store: &Store, orders: &Orders) -> Result<Vec<TaskReport>> {
-    let running = Vec::from_iter(lock(&orders.board).iter().flat_map(|board| {
+    let running = Vec::from_iter(orders.board.blocking_lock().iter().flat_map(|board| {
         let own = board.running().into_iter().filter(|(_, task)| !task.action.is_agents());
         own.map(|(claim, task)| (claim, task.clone()))
     }));
@@ -36,7 +35,7 @@ pub fn finished(store: &Store, orders: &Orders) -> Result<Vec<TaskReport>> {
 
 /// Ends the tasks that have [`finished`], keeps time, and starts the next. True while any order is
 /// under way.
-pub fn step(change: &mut Change<'_, '_>, reports: &[TaskReport]) -> Result<bool> {
+pub fn step(change: &mut Change<'_>, reports: &[TaskReport]) -> Result<bool> {
     // A rollback that this begins must have its revision before its first task.
     with_board(change, |change, board| {
         reports.iter().for_each(|report| _ = board.report(report, change.now));
@@ -53,7 +52,7 @@ pub fn step(change: &mut Change<'_, '_>, reports: &[TaskReport]) -> Result<bool>
 }
 
 fn start(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     board: &Board,
     TaskClaim { order: id, task, .. }: TaskClaim,
 ) -> Result<()> {

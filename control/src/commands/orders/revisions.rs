@@ -13,14 +13,14 @@ use crate::error::Result;
 use crate::store::{Db, Towards, describe};
 
 /// With how many Links it opens, adopts and closes.
-pub fn add(change: &Change<'_, '_>, counts: [usize; 3], file: &str) -> Result<u64> {
+pub fn add(change: &Change<'_>, counts: [usize; 3], file: &str) -> Result<u64> {
     let revision = change.add_revision(counts, file, &change.by)?;
     let details = json!({"changed": counts.iter().sum::<usize>()});
     change.announce("policy.applied", "policy.apply", revision, details).map(|()| revision)
 }
 
 /// For an apply that has succeeded: ends the operators' permits that it was to take over.
-pub fn adopt(change: &Change<'_, '_>, revision: u64) -> Result<()> {
+pub fn adopt(change: &Change<'_>, revision: u64) -> Result<()> {
     let keys = change.adopting_keys(revision)?;
     let applied_at =
         if keys.is_empty() { change.now } else { change.revision(revision)?.applied_at };
@@ -49,7 +49,7 @@ pub fn note_checked(db: &Db<'_>, task: &Task) -> Result<()> {
 }
 
 /// For a rollback that begins. Whatever none of its tasks will move goes back at once.
-pub fn take_back(change: &Change<'_, '_>, order: &Order, revision: u64) -> Result<()> {
+pub fn take_back(change: &Change<'_>, order: &Order, revision: u64) -> Result<()> {
     let tasks =
         || order.tasks.iter().filter(|task| order.stages[task.stage].batch == order.head.batch);
     if change.newest_revision()? == revision {

@@ -17,7 +17,7 @@ use crate::store::{Db, NodeState};
 const MAX_OPEN_ORDERS: usize = 20;
 const MAX_CHECKED_PORTS: usize = 64;
 
-pub fn apply(change: &mut Change<'_, '_>, plan: &Plan, rollout: &Rollout) -> Result<u64> {
+pub fn apply(change: &mut Change<'_>, plan: &Plan, rollout: &Rollout) -> Result<u64> {
     create(
         change,
         Template::read(rollout.template.as_deref(), Purpose::Apply)?,
@@ -26,7 +26,7 @@ pub fn apply(change: &mut Change<'_, '_>, plan: &Plan, rollout: &Rollout) -> Res
     )
 }
 
-pub fn restart(change: &mut Change<'_, '_>, asked: &RollRestart) -> Result<u64> {
+pub fn restart(change: &mut Change<'_>, asked: &RollRestart) -> Result<u64> {
     let template = Template::read(asked.rollout.template.as_deref(), Purpose::Restart)?;
     let nodes = BTreeSet::from_iter(&asked.nodes).into_iter();
     let ports = nodes.map(|node| Ok((node.clone(), checked_ports(change, node, &asked.ports)?)));
@@ -35,7 +35,7 @@ pub fn restart(change: &mut Change<'_, '_>, asked: &RollRestart) -> Result<u64> 
 }
 
 fn create(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     template: Template,
     rollout: &Rollout,
     work: Work<'_>,

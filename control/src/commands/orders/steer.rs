@@ -11,7 +11,7 @@ use crate::store::Db;
 
 /// False if there was nothing to do.
 pub fn steer(
-    change: &mut Change<'_, '_>,
+    change: &mut Change<'_>,
     id: u64,
     SteerOrder { command, node, .. }: &SteerOrder,
 ) -> Result<bool> {
@@ -31,7 +31,7 @@ pub fn steer(
 }
 
 /// For an operator who is revoked. Gives those that it paused.
-pub fn pause_those_of(change: &mut Change<'_, '_>, actor: &str) -> Result<Vec<u64>> {
+pub fn pause_those_of(change: &mut Change<'_>, actor: &str) -> Result<Vec<u64>> {
     with_board(change, |change, board| {
         let own = board.orders().values().filter(|order| order.head.created_by == actor);
         let (mut ids, why) =
@@ -42,7 +42,7 @@ pub fn pause_those_of(change: &mut Change<'_, '_>, actor: &str) -> Result<Vec<u6
 }
 
 /// For a restored database, whose orders have since ended one way or another.
-pub fn abort_all(change: &mut Change<'_, '_>) -> Result<()> {
+pub fn abort_all(change: &mut Change<'_>) -> Result<()> {
     with_board(change, |change, board| {
         for head in change.open_orders()? {
             board.steer(head.id, Steer::Abort, None, "a restore", change.now);

@@ -14,11 +14,7 @@ use crate::commands::{grants, permits};
 use crate::error::{Error, Kind, Result};
 use crate::store::{Db, NodeState, Towards};
 
-pub fn apply(
-    change: &mut Change<'_, '_>,
-    policy: &Policy,
-    asked: &ApplyPlan,
-) -> Result<PlanApplied> {
+pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Result<PlanApplied> {
     let (mut plan, file) = (confirm(change, policy, asked)?, &asked.proposal.file);
     // What an earlier apply left unconfirmed must not pass for done.
     let mut unconfirmed = change.drifted_file_keys()?;
@@ -103,7 +99,7 @@ fn mark(db: &Db<'_>, policy: &Policy, plan: &mut Plan, adopts: bool) -> Result<(
 }
 
 /// Gives how many permits and grants it ended.
-fn prune(change: &mut Change<'_, '_>, plan: &Plan) -> Result<usize> {
+fn prune(change: &mut Change<'_>, plan: &Plan) -> Result<usize> {
     for permit in &plan.unnamed_permits {
         permits::end(change, permit, "pruned what the policy file does not name")?;
         change.did(
