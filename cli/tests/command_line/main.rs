@@ -69,12 +69,13 @@ fn one_port_prints_an_object_and_a_range_an_array() {
 }
 
 #[test]
-fn adding_an_open_link_tells_the_end_that_it_really_has() {
-    let hub = Hub::answering([("200 OK", json!({"links": [link(22)], "changedIds": []}))]);
-    let (code, stdout, stderr) = hub.smm("link add A b 22 --for 5m");
+fn an_add_tells_the_end_that_the_link_really_has() {
+    let answer = json!({"links": [link(22)], "changedIds": [], "warnings": ["by bob's permit"]});
+    let (code, stdout, stderr) =
+        Hub::answering([("200 OK", answer)]).smm("link add A b 22 --for 5m");
     assert_eq!(code, 0);
     assert_eq!(stdout, "a -> b tcp/22 is already open, with no end; nothing changed\n");
-    assert!(stderr.contains("smm link extend a b 22 --for 5m"), "{stderr}");
+    assert!(stderr.contains("by bob's permit"), "{stderr}");
 }
 
 #[test]

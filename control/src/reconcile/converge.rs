@@ -36,6 +36,7 @@ pub struct Converger<H> {
 pub struct Converged {
     pub plan: KernelPlan,
     pub judgement: Judgement,
+    pub judged_at: Time,
     /// How the helper call went; `None` if none was needed.
     pub call: Option<std::result::Result<(), HelperError>>,
     /// The kernel was changed, and the outcome could not be stored.
@@ -104,12 +105,14 @@ impl<H: Helper> Converger<H> {
         let call = answer.as_ref().map(|answer| answer.as_ref().map(drop).map_err(Clone::clone));
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
         let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
-        let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, now());
+        let judged_at = now();
+        let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, judged_at);
 
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
-        let unrecorded = if aborted { None } else { record(&self.store, &plan, &judgement).err() };
+        let unrecorded =
+            if aborted { None } else { record(&self.store, &plan, &judgement, judged_at).err() };
         blocks.extend(barriers.blocks);
-        let converged = Converged { plan, judgement, call, unrecorded, blocks };
+        let converged = Converged { plan, judgement, judged_at, call, unrecorded, blocks };
         let failed =
             converged.verdicts().filter(|(_, verdict)| verdict.state == ActualState::Failed);
         let repairs = failed.filter_map(|(step, _)| step.record.as_ref());

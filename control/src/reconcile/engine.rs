@@ -269,14 +269,14 @@ impl<H: Helper> Engine<H> {
         if has_newly_failed {
             self.retry.arm(self.store.clock().instant());
         }
-        let (asked, at) = (
-            converged.verdicts().filter(|(step, _)| keys.contains(&step.key)),
-            self.store.clock().now(),
-        );
+        let asked = converged.verdicts().filter(|(step, _)| keys.contains(&step.key));
         let seen = asked.filter_map(|(step, verdict)| {
             let (record, desired) = step.record.as_ref().map(|it| (it.id, it.desired))?;
             let (state, error) = (verdict.state, verdict.error.clone());
-            Some((step.key.clone(), Seen { record, desired, state, error, at }))
+            Some((
+                step.key.clone(),
+                Seen { record, desired, state, error, at: converged.judged_at },
+            ))
         });
         let seen = seen.collect();
         self.next_deadline = self.store.read(|db| db.next_deadline()).unwrap_or(self.next_deadline);

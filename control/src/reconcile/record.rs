@@ -18,7 +18,7 @@ const BATCH: usize = 500;
 type Emitted = Option<&'static str>;
 
 /// Writes nothing if there is nothing new.
-pub fn record(store: &Store, plan: &KernelPlan, judgement: &Judgement) -> Result<()> {
+pub fn record(store: &Store, plan: &KernelPlan, judgement: &Judgement, at: Time) -> Result<()> {
     let news: Vec<(&Step, &Verdict)> = plan
         .steps
         .iter()
@@ -27,7 +27,7 @@ pub fn record(store: &Store, plan: &KernelPlan, judgement: &Judgement) -> Result
         .collect();
     for batch in news.chunks(BATCH) {
         let events: Vec<Emitted> = store.write(|db| {
-            batch.iter().map(|(step, verdict)| record_one(db, step, verdict)).collect()
+            batch.iter().map(|(step, verdict)| record_one(db, step, verdict, at)).collect()
         })?;
         events.into_iter().flatten().for_each(counters::link_event);
     }
@@ -67,7 +67,7 @@ fn is_news(step: &Step, verdict: &Verdict) -> bool {
         })
 }
 
-fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
+fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict, at: Time) -> Result<Emitted> {
     let Some(planned) = &step.record else {
         return if verdict.error.is_none() { orphan_removed(db, step) } else { Ok(None) };
     };
@@ -79,11 +79,11 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict) -> Result<Emitted> {
     let was_open = matches!(link.actual, ActualState::Active | ActualState::Failed);
     let has_expired = link.disabled_by.is_none();
     if verdict.expired {
-        link = link_records::ended(link, None, db.now);
+        link = link_records::ended(link, None, at);
     }
     if moved || link.last_error != verdict.error {
         (link.actual, link.last_error, link.updated_at) =
-            (verdict.state, verdict.error.clone(), db.now);
+            (verdict.state, verdict.error.clone(), at);
     }
     link.earlier_bytes += verdict.replaced_bytes;
     db.put_link(&link)?;

@@ -31,9 +31,12 @@ impl Db<'_> {
         Ok(rows.into_iter().collect())
     }
 
-    /// Those of a node that are in force, or that an order could put in force.
-    pub fn file_keys(&self, node: &NodeId) -> Result<BTreeSet<LinkKey>> {
-        self.keys_where("source = ?1 OR target = ?1", [node.as_str()])
+    /// Those that are in force, or that an order could put in force: a node's, or all.
+    pub fn file_keys(&self, node: Option<&NodeId>) -> Result<BTreeSet<LinkKey>> {
+        match node {
+            Some(node) => self.keys_where("source = ?1 OR target = ?1", [node.as_str()]),
+            None => self.keys_where("true", []),
+        }
     }
 
     /// Those that the newest revision lacks, and that an earlier one still permits.

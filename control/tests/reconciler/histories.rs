@@ -81,9 +81,11 @@ fn check_converges(world: &mut World, model: &mut Model, keys: &[LinkKey], seed:
     model.retain(|_, end| end.is_none_or(|end| end > world.clock.now()));
     let waits = |key: &LinkKey| key.target().as_str() == "late";
     let open = model.iter().filter(|(key, _)| !waits(key));
-    let expected: BTreeMap<_, _> =
-        open.map(|(key, end)| (key.clone(), healthy(key, path(key), *end))).collect();
-    assert_eq!(world.kernel.borrow().facts, expected, "seed {seed}, step {step}");
+    let facts = world.kernel.borrow().facts.clone();
+    assert!(facts.keys().eq(open.clone().map(|(key, _)| key)), "seed {seed}, step {step}");
+    for (key, end) in open {
+        assert!(facts[key].is_healthy(path(key), *end), "seed {seed}, step {step}, {key}");
+    }
     for link in keys.iter().filter_map(|key| world.link(key)) {
         let key = link.key().unwrap();
         let expected = match model.contains_key(&key) {

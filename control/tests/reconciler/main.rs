@@ -3,6 +3,7 @@
 mod clock;
 mod histories;
 mod marker;
+mod model;
 mod priority;
 mod requests;
 mod store;

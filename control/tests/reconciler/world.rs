@@ -226,7 +226,14 @@ impl World {
     }
 
     pub fn restart(self) -> Self {
-        let Self { kernel, clock, folder, .. } = self;
+        self.restart_after(|_| {})
+    }
+
+    /// `meanwhile` gets the folder, with control stopped.
+    pub fn restart_after(self, meanwhile: impl FnOnce(&std::path::Path)) -> Self {
+        let Self { kernel, clock, folder, store, engine, .. } = self;
+        drop((store, engine));
+        meanwhile(folder.path());
         Self::start(kernel, clock, folder)
     }
 

@@ -19,8 +19,10 @@ impl Time {
     }
 
     /// Milliseconds since 1970, held within the years 1970 to 9998.
+    pub const MAX: Self = Self(253_370_764_799_000);
+
     pub fn from_millis(millis: i64) -> Self {
-        Self(millis.clamp(0, 253_370_764_799_000))
+        Self(millis.clamp(0, Self::MAX.0))
     }
 
     pub fn millis(self) -> i64 {

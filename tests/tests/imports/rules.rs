@@ -83,7 +83,10 @@ pub fn against_layers(source: &Crate, layers: &[&[&str]]) -> Vec<String> {
 pub fn http_below_api(control: &Crate) -> Vec<String> {
     let below = CONTROL_LAYERS.iter().take_while(|layer| !layer.contains(&"api"));
     let libraries = ["axum", "http", "hyper", "hyper_util", "utoipa_axum"];
-    mentions(control, &libraries, |top| below.clone().any(|layer| layer.contains(&top)))
+    // One setting is a URL.
+    mentions(control, &libraries, |top| {
+        top != "settings" && below.clone().any(|layer| layer.contains(&top))
+    })
 }
 
 pub fn sql_outside_store(control: &Crate) -> Vec<String> {

@@ -118,7 +118,11 @@ fn a_disable_holds_a_link_against_every_apply_until_it_is_released() -> Result<(
     hub.smm("link disable a b 22")?;
     for text in [file, "links: []", file] {
         let said = apply(hub, text)?;
-        assert!(said.contains("! held") && said.contains("disabled by root"), "{said}");
+        assert_eq!(
+            said.contains("! held") && said.contains("disabled by root"),
+            text == file,
+            "{said}"
+        );
         expect_closed(&paths[..1])?;
     }
     assert!(attempt(hub, "why a b 22")?.1.contains("smm link release a b 22"));

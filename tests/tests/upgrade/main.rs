@@ -2,9 +2,12 @@
 
 mod scene;
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
+use serde_json::Value;
+use smm_lab::eventually;
 use smm_lab::probe::{Connection, End, Protocol, Stream, expect_closed, expect_open};
 
 use scene::Scene;
@@ -71,6 +74,61 @@ fn all_that_was_stored_is_whole_and_can_be_used() -> Result<()> {
     scene.remote("alice", &format!("link disable {timed}"), "")?.success()?;
     expect_closed(&[timed])?;
     scene.remote("bob", "login", &scene.unused_code)?.success().map(drop)
+}
+
+#[test]
+fn each_owner_gets_a_permit_and_each_closing_a_block() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.lab.hub.smm("grant add build peer 23 --max 1h")?;
+    scene.lab.hub.smm("link disable build peer 23 --reason leak")?;
+    scene.upgrade_hub()?;
+    let listed = |what: &str, fields: [&str; 3]| -> Result<Vec<String>> {
+        let rows = scene.lab.hub.list(&format!("{what} list --node peer"))?;
+        let line =
+            |row: &Value| fields.map(|field| row[field].to_string().replace('"', "")).join(" ");
+        Ok(BTreeSet::from_iter(rows.iter().map(line)).into_iter().collect())
+    };
+    let permits = [
+        "file 7001 false",
+        "file 7002 true",
+        "operator 5000 false",
+        "operator 5001 false",
+        "operator 6000 true",
+        "request 22 false",
+    ];
+    assert_eq!(listed("permit", ["kind", "port", "stopped"])?, permits);
+    assert_eq!(
+        listed("block", ["stops", "port", "reason"])?,
+        ["file 6000 ", "file 7002 ", "grant 23 leak"]
+    );
+    Ok(())
+}
+
+#[test]
+fn an_order_that_was_paused_can_go_on_and_be_rolled_back() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let (peer, build) = (scene.peer.clone(), scene.build.clone());
+    let (old, new) = ([peer.tcp(&build, 7001)], [build.tcp(&peer, 7004), peer.tcp(&build, 7004)]);
+    let file =
+        "links: [{from: build, to: peer, ports: [7004]}, {from: peer, to: build, ports: [7004]}]";
+    let reaches = |scene: &Scene, state: &str| {
+        eventually(state, || Ok(scene.lab.hub.json("change show 2")?["state"] == state))
+    };
+    scene.lab.hub.host.write("/tmp/policy.yaml", file)?;
+    scene.lab.hub.smm("apply /tmp/policy.yaml --yes --batches 2 --pause manual --detach")?;
+    reaches(&scene, "paused")?;
+    scene.upgrade_hub()?;
+    expect_open(&[old[0].clone(), new[0].clone()])?;
+    expect_closed(&new[1..])?;
+
+    scene.lab.hub.smm("change continue 2")?;
+    reaches(&scene, "succeeded")?;
+    expect_open(&new)?;
+    expect_closed(&old)?;
+    scene.lab.hub.smm("change rollback 2")?;
+    reaches(&scene, "rolledBack")?;
+    expect_open(&old)?;
+    expect_closed(&[&new[..], &scene.closed].concat())
 }
 
 #[test]

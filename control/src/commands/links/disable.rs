@@ -105,19 +105,13 @@ fn covered(db: &Db<'_>, node: Option<&NodeId>) -> Result<BTreeSet<LinkKey>> {
     let mut keys = BTreeSet::from_iter(db.permits(node)?.iter().filter_map(|it| it.paths.link()));
     let granted = db.grants()?.into_iter().map(|grant| grant.key);
     keys.extend(granted.filter(|key| node.is_none_or(|node| key.touches(node))));
-    keys.extend(timed(db)?.into_iter().filter(|key| node.is_none_or(|node| key.touches(node))));
+    keys.extend(ordered(db, node)?);
     Ok(keys)
 }
 
-/// The Links that an apply under way opens or closes.
-fn timed(db: &Db<'_>) -> Result<BTreeSet<LinkKey>> {
-    let order = db.apply_under_way()?.map(|id| db.order(id)).transpose()?;
-    Ok(order
-        .iter()
-        .flat_map(|order| &order.tasks)
-        .flat_map(|it| it.action.links())
-        .cloned()
-        .collect())
+/// The Links that an apply under way, or its rollback, can open.
+fn ordered(db: &Db<'_>, node: Option<&NodeId>) -> Result<BTreeSet<LinkKey>> {
+    db.apply_under_way()?.map_or(Ok(BTreeSet::new()), |_| db.file_keys(node))
 }
 
 fn require_meant(db: &Db<'_>, set: &LinkSet, keys: &[LinkKey]) -> Result<()> {
@@ -136,9 +130,9 @@ fn require_meant(db: &Db<'_>, set: &LinkSet, keys: &[LinkKey]) -> Result<()> {
             reverse.or(open.filter(|open| block.is_none_or(|it| it.created_at < open.created_at)));
     }
     let (first, more) = (&keys[0], if keys.len() > 1 { ", nor on the other ports" } else { "" });
-    let timed = timed(db)?;
+    let ordered = ordered(db, Some(&set.source_node_id))?;
     match reverse {
-        _ if keys.iter().any(|key| timed.contains(key)) => Ok(()),
+        _ if keys.iter().any(|key| ordered.contains(key)) => Ok(()),
         Some(open) if is_known => {
             let detail = format!("{first} is not open{more}, but {} is", open.key);
             let hint = format!("`smm link disable {}` closes that", open.key.operands());

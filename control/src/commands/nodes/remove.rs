@@ -22,7 +22,7 @@ pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
         change.set_node(id, NodeState::Removing, None)?;
         removed.disabled_links = change.update_links()?;
         disown_machine(change, id, "its node was removed", |_| true)?;
-        change.file_keys(id)?.iter().try_for_each(|key| change.forget_file_link(key))?;
+        change.file_keys(Some(id))?.iter().try_for_each(|key| change.forget_file_link(key))?;
         for grant in change.grants()?.into_iter().filter(|grant| grant.key.touches(id)) {
             grants::remove(change, grant.id)?;
         }

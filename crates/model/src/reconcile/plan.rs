@@ -104,6 +104,12 @@ pub fn plan(
             _ if matches!(goal, Goal::Open { .. }) && record.connections() == Connections::End => {
                 false
             }
+            // A listing cannot tell a new end from a former one that is close to it.
+            _ if matches!(goal, Goal::Open { deadline: Some(_), .. })
+                && record.actual != ActualState::Active =>
+            {
+                false
+            }
             (_, Some(fact)) => goal.is_met_by(fact),
             (_, None) => !matches!(goal, Goal::Open { .. }),
         };

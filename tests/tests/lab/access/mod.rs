@@ -243,9 +243,7 @@ fn no_lease_closes_an_operators_link() -> Result<()> {
 
     let job = scene.run("outlasting", "--for 1h")?;
     hub.smm("link add build staging 22 --for 1s")?;
-    eventually("only the job's permit is left", || {
-        Ok(hub.policy(&path[0])?["managedBy"] == "request")
-    })?;
+    eventually("only the job's permit is left", || Ok(hub.list("permit list")?.len() == 1))?;
     expect_open(&path)?;
     job.finish()?;
     expect_closed(&path)

@@ -68,7 +68,10 @@ fn removing_a_grant_warns_of_a_slip_and_spares_a_persons_approval() -> Result<()
     hub.host.attempt("smm grant remove build stagin 22")?.refusal("did you mean \"staging\"")?;
     for slip in ["build staging 22 --udp", "staging build 22"] {
         let outcome = hub.host.attempt(&format!("smm grant remove {slip}"))?;
-        assert!(outcome.stderr.contains("build -> staging tcp/22 stands"), "{outcome:?}");
+        assert!(
+            outcome.stderr.contains("build -> staging tcp/22 to the group ci stands"),
+            "{outcome:?}"
+        );
     }
     let _job = scene.start("waiter", OUTSIDER, "--for 1h")?;
     let id = scene.pending()?["id"].as_str().context("no id")?.to_owned();

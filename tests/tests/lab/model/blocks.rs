@@ -112,7 +112,7 @@ fn standing_blocks_are_listed_and_counted_until_they_are_lifted() -> Result<()> 
     assert_eq!(hub.json("status")?["standingBlocks"], json!({"disable": 1, "quarantine": 1}));
     assert!(hub.smm("status")?.contains("1 quarantine, 1 disable"));
     let metrics = Api::local(hub).get("/metrics")?.body;
-    assert!(metrics.contains("smm_blocks{kind=\"quarantine\"} 1\n"), "{metrics}");
+    assert!(metrics.contains("smm_blocks{kind=\"quarantine\"} 1.0\n"), "{metrics}");
     assert_eq!(hub.list("block list --node c")?.len(), 1);
 
     for block in hub.list("block list")? {

@@ -115,7 +115,9 @@ fn a_restore_keeps_the_audit_and_uses_no_number_again() -> Result<()> {
     for _ in 0..2 {
         let (said, after) = restore(&mut lab.hub, "true")?;
         assert!(!said.contains("lost"), "{said}");
-        assert_eq!((&after[0]["action"], &after[1..]), (&"hub.restore".into(), &before[..]));
+        let (own, kept) = after.split_at(2);
+        assert!(own[0]["action"] == "hub.restore" && own[1]["actor"] == "smm:restore", "{own:?}");
+        assert_eq!(kept, before);
         before = after;
     }
 

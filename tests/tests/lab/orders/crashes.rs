@@ -30,7 +30,7 @@ fn a_restart_resumes_after_each_death_and_is_done_once() -> Result<()> {
     expect_open(&path)?;
     a.host.write("/tmp/hold", "")?;
     stall_hub(&mut scene)?;
-    scene.lab.hub.smm("rollout restart app --nodes a --port 8080 --grace 1s --yes --detach")?;
+    scene.lab.hub.smm("rollout restart app --nodes a --port 8080,22 --grace 1s --yes --detach")?;
     scene.await_task(1, "drain", "a", TaskState::Running)?;
     sleep(Duration::from_secs(2));
     assert_eq!(
