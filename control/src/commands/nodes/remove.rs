@@ -30,12 +30,10 @@ pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
             devices::revoke(change, false, &device.rights.name)?;
         }
         for mut block in change.wide_blocks()? {
-            let is_own = block.paths.target.node() == Some(id);
-            if (is_own || block.paths.except_from.remove(id))
-                && change.lift_block(&block)?
-                && !is_own
-            {
-                change.add_block(&block)?;
+            if block.paths.target.node() == Some(id) {
+                change.lift_block(&block)?;
+            } else if block.paths.except_from.remove(id) {
+                change.lift_block(&block).and_then(|_| change.add_block(&block))?;
             }
         }
         change.did("node.remove", id, json!({"disabledLinks": removed.disabled_links}))?;

@@ -25,12 +25,12 @@ fn revive_hub(scene: &mut Scene<1>) -> Result<()> {
 #[test]
 fn a_restart_resumes_after_each_death_and_is_done_once() -> Result<()> {
     let mut scene = Scene::new(["a"])?;
-    let (a, path) = (scene.nodes[0].clone(), [scene.peer.tcp(&scene.nodes[0], 22)]);
+    let (a, path) = (scene.nodes[0].clone(), [scene.peer.udp(&scene.nodes[0], 8080)]);
     scene.lab.hub.allow(&path)?;
     expect_open(&path)?;
     a.host.write("/tmp/hold", "")?;
     stall_hub(&mut scene)?;
-    scene.lab.hub.smm("rollout restart app --nodes a --port 8080,22 --grace 1s --yes --detach")?;
+    scene.lab.hub.smm("rollout restart app --nodes a --port 8080 --grace 1s --yes --detach")?;
     scene.await_task(1, "drain", "a", TaskState::Running)?;
     sleep(Duration::from_secs(2));
     assert_eq!(
