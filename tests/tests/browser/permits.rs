@@ -49,7 +49,10 @@ fn the_blocks_page_lifts_each_kind_but_roots() -> Result<()> {
     hub.allow(&paths)?;
     expect_open(&paths)?;
     hub.expect_status("web", "online")?;
-    hub.host.write("/tmp/drain.yaml", "stages: [{task: drain, grace: 1s}, {task: restart}]")?;
+    hub.host.write(
+        "/tmp/drain.yaml",
+        "stages: [{task: drain, grace: 1s}, {task: restart}, {task: reopen}]",
+    )?;
     let restart = "smm rollout restart app --nodes web --port 80 --template /tmp/drain.yaml --yes";
     hub.host.attempt(restart)?.refusal("failed")?;
     for line in ["grant add b a 443 --max 1h", "link disable b a 443", "node quarantine b"] {
