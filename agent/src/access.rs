@@ -8,32 +8,39 @@ use clap::Args;
 use serde_json::json;
 use smm_api::{AccessRequest, MAX_REASON, RequestState};
 use smm_client::terminal::lifetime::{Lifetime, roughly};
-use smm_client::terminal::{Failure, Report, note};
-use smm_model::{ActualState, NodeId, Port, Protocol, Time};
+use smm_client::terminal::{Failure, Kind, Report, note, operands};
+use smm_model::{ActualState, NodeId, Time};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::local::{Keep, Line, MAX_ANSWER, PATIENCE, Progress, Question, SEE_STATUS, Wish};
+use crate::local::{
+    Keep, Line, MAX_ANSWER, PATIENCE, Progress, Question, SEE_STATUS, Status, Wish, ask,
+};
 use crate::settings::Settings;
 use crate::{hosts, job};
 
 /// As with `env` and `timeout`, so that a job can tell these from its command's own statuses.
+const EXIT_STOPPED: u8 = 124;
 const EXIT_NO_ACCESS: u8 = 125;
 const EXIT_CANNOT_RUN: u8 = 126;
 const EXIT_NOT_FOUND: u8 = 127;
 const RETRY: Duration = Duration::from_millis(500);
+/// Enough for control to restart.
+const FIRST_ANSWER_PATIENCE: Duration = Duration::from_secs(15);
 /// A release waits its turn behind those of the other jobs that end with this one.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(45);
 const NAME_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Wanted {
-    /// A node, or `hub`
-    #[arg(value_parser = target)]
-    target: NodeId,
-    /// The port that it listens on
-    port: Port,
+    /// The node that listens, or "hub"; db:5432 gives the port too
+    target: String,
+    /// The port that it listens on: 22, 53/udp, tcp/22, or a service such as ssh
+    port: Option<String>,
+    // The last word of a Link that is given with its source.
+    #[arg(hide = true)]
+    rest: Option<String>,
     /// UDP instead of TCP
     #[arg(long)]
     udp: bool,
@@ -49,53 +56,83 @@ pub struct Wanted {
 struct Follower {
     wish: Wish,
     line: Option<Line>,
-    /// Until there has been an answer, trouble is not waited out.
     last: Option<AccessRequest>,
+    /// How long an absent hub is waited for, until there has been an answer.
+    first_answer_by: Instant,
 }
 
-pub async fn request(wanted: Wanted, wait: bool) -> Result<Report, Failure> {
-    let mut follower = Follower::new(Wish { awaited: wait, ..wanted.into_wish()? });
-    let mut request = follower.next().await?;
-    if wait || !request.state.is_open() || is_usable(&request) {
-        request = follower.until_open(request).await?;
-    }
+pub async fn request(
+    wanted: Wanted,
+    wait: bool,
+    limit: Option<Lifetime>,
+) -> Result<Report, Failure> {
+    let mut follower = Follower::new(Wish { awaited: wait, ..wanted.into_wish().await? }, limit);
+    let asked = async {
+        let request = follower.next().await?;
+        match wait || !request.state.is_open() || is_usable(&request) {
+            true => follower.until_open(request).await,
+            false => Ok(request),
+        }
+    };
+    let request = within(limit, asked).await?;
     let line = standing(&request)?;
     if wait {
         follower.keep().await?;
     }
-    Ok(Report::new(json!(request), vec![line]))
+    Ok(Report::new(json!(request), vec![line]).changed(true))
 }
 
 /// Gives the status to exit with.
-pub async fn with(wanted: Wanted, command: &[OsString]) -> Result<u8, Failure> {
+pub async fn with(
+    wanted: Wanted,
+    limit: Option<Lifetime>,
+    stop: bool,
+    command: &[OsString],
+) -> Result<u8, Failure> {
+    let wish = wanted.into_wish().await.map_err(|failure| failure.or_exit(EXIT_NO_ACCESS))?;
+    let mut follower = Follower::new(Wish { lease: true, ..wish }, limit);
     let access = async {
-        let mut follower = Follower::new(Wish { lease: true, ..wanted.into_wish()? });
         let first = follower.next().await?;
-        follower.until_open(first).await.map(|request| (follower, request))
+        follower.until_open(first).await
     };
-    let (mut follower, request) = access.await.map_err(|failure| failure.exit(EXIT_NO_ACCESS))?;
+    // The agent withdraws the request of one who hangs up.
+    let request = within(limit, access).await.map_err(|failure| failure.exit(EXIT_NO_ACCESS))?;
     let address = request.target_address.map(|address| ("SMM_TARGET_ADDRESS", address.to_string()));
     let mut process = Command::new(&command[0]);
-    let status = tokio::select! {
-        status = job::run(process.args(&command[1..]).envs(address)) => status,
-        never = follower.hold() => match never {},
+    let stop_time = async {
+        note(&format!("warning: the access has ended: {}", follower.hold().await));
+        if !stop {
+            std::future::pending().await
+        }
     };
+    let status = job::run(process.args(&command[1..]).envs(address), stop_time).await;
     follower.release().await;
     let status = status.map_err(|cause| {
         let code =
             if cause.kind() == ErrorKind::NotFound { EXIT_NOT_FOUND } else { EXIT_CANNOT_RUN };
         Failure::new(format!("cannot run {}: {cause}", command[0].display())).exit(code)
     })?;
-    Ok(job::end_like(status))
+    status.map(job::end_like).ok_or_else(|| {
+        let detail = format!("stopped {}, since its access has ended", command[0].display());
+        Failure::new(detail).exit(EXIT_STOPPED).kind(Kind::Reported)
+    })
 }
 
 impl Wanted {
-    fn into_wish(self) -> Result<Wish, Failure> {
-        let Self { target, port, udp, lifetime, reason } = self;
+    async fn into_wish(self) -> Result<Wish, Failure> {
+        let Self { target, port, rest, udp, lifetime, reason } = self;
         if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON) {
             return Err(Failure::usage(format!("a reason has at most {MAX_REASON} characters")));
         }
-        let protocol = if udp { Protocol::Udp } else { Protocol::Tcp };
+        let words = Vec::from_iter([target].into_iter().chain(port).chain(rest));
+        let (target, protocol, port) = match operands::target(&words) {
+            Ok((target, service)) => (target, service.protocol(udp)?, service.only_port()?),
+            Err(invalid) => {
+                let key = operands::link(&words, udp).map_err(|_| invalid)?;
+                require_own_name(key.source()).await?;
+                (key.target().clone(), key.protocol(), key.port())
+            }
+        };
         Ok(Wish {
             id: Uuid::new_v4(),
             target,
@@ -110,8 +147,9 @@ impl Wanted {
 }
 
 impl Follower {
-    fn new(wish: Wish) -> Self {
-        Self { wish, line: None, last: None }
+    fn new(wish: Wish, limit: Option<Lifetime>) -> Self {
+        let patience = limit.map_or(FIRST_ANSWER_PATIENCE, |it| Duration::from_secs(it.seconds()));
+        Self { wish, line: None, last: None, first_answer_by: Instant::now() + patience }
     }
 
     /// The request, once it is not as it was.
@@ -126,17 +164,25 @@ impl Follower {
 
     /// The request, when the agent next tells of it.
     async fn next_word(&mut self) -> Result<AccessRequest, Failure> {
+        let mut has_warned = false;
         loop {
-            let trouble = match self.hear().await {
+            let (trouble, is_hub_away) = match self.hear().await {
                 Ok(Progress::State(request)) => return Ok(*request),
                 Ok(Progress::Kept) => continue,
                 Ok(Progress::Refused(refusal)) => return Err(refusal.into()),
-                Ok(Progress::HubAway { detail }) => Failure::new(detail),
-                Err(error) => error.into(),
+                Ok(Progress::HubAway { detail }) => (Failure::new(detail), true),
+                Err(error) => (error.into(), false),
             };
             self.line = None;
-            if self.last.as_ref().is_none_or(|last| last.ends_at + PATIENCE < Time::now()) {
-                return Err(trouble.hint(SEE_STATUS));
+            let goes_on = match &self.last {
+                Some(last) => Time::now() <= last.ends_at + PATIENCE,
+                None => is_hub_away && Instant::now() + RETRY < self.first_answer_by,
+            };
+            if !goes_on {
+                return Err(trouble.kind(Kind::NoAnswer).hint(SEE_STATUS));
+            }
+            if self.last.is_none() && !std::mem::replace(&mut has_warned, true) {
+                note(&format!("warning: {trouble}; trying again"));
             }
             sleep(RETRY).await;
         }
@@ -188,8 +234,8 @@ impl Follower {
         if request.state.is_open() { Ok(()) } else { Err(Failure::new(ending(&request))) }
     }
 
-    /// The command is left to run if its access ends, and is told so.
-    async fn hold(&mut self) -> std::convert::Infallible {
+    /// Returns when the access has ended, with the cause.
+    async fn hold(&mut self) -> String {
         let mut was_usable = true;
         let end = loop {
             match self.next().await {
@@ -206,8 +252,7 @@ impl Follower {
             }
         };
         self.line = None;
-        note(&format!("warning: the access has ended: {end}"));
-        std::future::pending().await
+        end
     }
 
     /// Returns once the hub has let go, so that what follows the job does not find the Link open.
@@ -231,9 +276,25 @@ impl Follower {
     }
 }
 
-fn target(name: &str) -> Result<NodeId, smm_model::Invalid> {
-    let name = name.to_ascii_lowercase();
-    name.strip_suffix(".smm").unwrap_or(&name).parse()
+async fn within<T>(
+    limit: Option<Lifetime>,
+    wait: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let Some(limit) = limit else { return wait.await };
+    timeout(Duration::from_secs(limit.seconds()), wait).await.unwrap_or_else(|_| {
+        Err(Failure::new(format!("the Link was not open within {limit}; the request is withdrawn")))
+    })
+}
+
+/// A Link as smm prints it begins with its source, which can only be this node.
+async fn require_own_name(source: &NodeId) -> Result<(), Failure> {
+    let status = ask::<Status>(&Question::Status).await;
+    match status.map_err(|error| Failure::from(error).hint(SEE_STATUS))?.node_id {
+        Some(own) if own != *source => {
+            Err(Failure::usage(format!("this node is {own}, and cannot ask for {source}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_usable(request: &AccessRequest) -> bool {

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use smm_client::terminal::{Failure, failure};
+use serde_json::json;
+use smm_client::terminal::lifetime::Lifetime;
+use smm_client::terminal::{Failure, Report, arguments};
 use uuid::Uuid;
 
 use crate::access::{self, Wanted};
@@ -17,7 +19,7 @@ use crate::{daemon, doctor, hosts, membership, requests, status};
 #[derive(Parser)]
 #[command(name = "smm-agent", version)]
 pub struct Cli {
-    /// Print JSON
+    /// Print the outcome as JSON, errors too
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
@@ -55,6 +57,9 @@ enum Command {
         /// interrupted, the request is withdrawn
         #[arg(long)]
         wait: bool,
+        /// With --wait, withdraw the request and fail if the Link is not open after this long
+        #[arg(long, value_name = "DURATION", requires = "wait")]
+        timeout: Option<Lifetime>,
     },
     /// Show this node's pending and approved requests
     Requests,
@@ -67,12 +72,20 @@ enum Command {
     With {
         #[command(flatten)]
         wanted: Wanted,
+        /// Exit 125 if the Link is not open after this long [default: wait until the request lapses]
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<Lifetime>,
+        /// When the access ends, end the command and what it started (TERM, then KILL after 10s),
+        /// and exit 124
+        #[arg(long)]
+        stop: bool,
+        /// The command and its arguments
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
     /// Leave the mesh, and remove the tunnel, the names and the keys (as root)
     Leave {
-        /// Do not ask
+        /// Go ahead without asking
         #[arg(long, short)]
         yes: bool,
     },
@@ -85,9 +98,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { json, command } = match Cli::try_parse() {
+    let Cli { json, command } = match arguments::parse() {
         Ok(cli) => cli,
-        Err(error) => return failure::usage(&error),
+        Err(code) => return code,
     };
     let done = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -103,11 +116,13 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self, json: bool) -> Result<ExitCode, Failure> {
         let report = match self {
-            Self::Request { wanted, wait } => access::request(wanted, wait).await?,
+            Self::Request { wanted, wait, timeout } => {
+                access::request(wanted, wait, timeout).await?
+            }
             Self::Requests => requests::list().await?,
             Self::Cancel { id } => requests::cancel(id).await?,
-            Self::With { wanted, command } => {
-                return access::with(wanted, &command).await.map(ExitCode::from);
+            Self::With { wanted, timeout, stop, command } => {
+                return access::with(wanted, timeout, stop, &command).await.map(ExitCode::from);
             }
             Self::Join { code, .. } if !code.is_empty() => {
                 return Err(Failure::usage(
@@ -131,8 +146,8 @@ impl Command {
                 let _lock = state.lock()?;
                 let view = state.view().ok().flatten();
                 let wanted = Settings::load()?.manage_hosts;
-                hosts::update(view.as_ref().filter(|_| wanted))?;
-                return Ok(ExitCode::SUCCESS);
+                let changed = hosts::update(view.as_ref().filter(|_| wanted))?;
+                Report::new(json!({"changed": changed}), Vec::new())
             }
         };
         report.print(json).map(|()| ExitCode::SUCCESS)

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -11,6 +12,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use tokio::process::Command;
 use tokio::task::spawn_blocking;
+
+use crate::process_tree;
 
 const RELAYED: [Signal; 6] = [
     Signal::SIGHUP,
@@ -22,7 +25,12 @@ const RELAYED: [Signal; 6] = [
 ];
 
 /// Signals are blocked and read, not handled: a handler would undo `nohup` for the command.
-pub async fn run(command: &mut Command) -> io::Result<ExitStatus> {
+/// Gives `None` if `stop_time` came first, and the command was ended.
+pub async fn run(
+    command: &mut Command,
+    stop_time: impl Future<Output = ()>,
+) -> io::Result<Option<ExitStatus>> {
+    let mut stop_time = pin!(stop_time);
     let relayed = SigSet::from_iter(RELAYED);
     start_with_mask(command, relayed.thread_swap_mask(SigmaskHow::SIG_BLOCK)?);
     let signals = Arc::new(SignalFd::with_flags(&relayed, SfdFlags::SFD_CLOEXEC)?);
@@ -30,7 +38,9 @@ pub async fn run(command: &mut Command) -> io::Result<ExitStatus> {
     loop {
         let signals = signals.clone();
         let caught = tokio::select! {
-            status = child.wait() => return status,
+            biased;
+            status = child.wait() => return status.map(Some),
+            () = &mut stop_time => break,
             caught = spawn_blocking(move || signals.read_signal()) => caught?,
         };
         let Ok(Some(caught)) = caught else { continue };
@@ -42,6 +52,12 @@ pub async fn run(command: &mut Command) -> io::Result<ExitStatus> {
             let _ = kill(Pid::from_raw(id.cast_signed()), signal);
         }
     }
+    if let Some(id) = child.id() {
+        process_tree::end(id.cast_signed()).await;
+    }
+    // It has gone by now, unless /proc hides it.
+    let _ = child.kill().await;
+    Ok(None)
 }
 
 /// The status as a shell shows it. If SIGINT ended the command, this dies of it too, since only

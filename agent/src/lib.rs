@@ -11,6 +11,7 @@ mod hosts;
 mod job;
 mod local;
 mod membership;
+mod process_tree;
 mod requests;
 mod routes;
 mod settings;

@@ -2,10 +2,12 @@
 
 use clap::Subcommand;
 use smm_api::{ListedBlock, NodeFilter};
+use smm_client::Client;
 use smm_client::terminal::{Failure, Report};
-use smm_client::{Answer, Client};
-use smm_model::NodeId;
+use smm_model::access::BlockKind;
+use strum::VariantArray;
 
+use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, is_by, keep, one_of};
 use crate::grounds::block_table;
 use crate::routes::route;
 
@@ -13,21 +15,35 @@ use crate::routes::route;
 pub enum Command {
     /// List the blocks, oldest first, each with the command that lifts it
     List {
-        /// Only those that name this node
-        #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
-        node: Option<NodeId>,
+        #[command(flatten)]
+        path: ByPath,
+        /// Only the blocks of this kind
+        #[arg(long, ignore_case = true, value_parser = one_of(BlockKind::VARIANTS))]
+        kind: Option<BlockKind>,
+        /// Only those that this operator made
+        #[arg(long, value_name = "NAME")]
+        owner: Option<String>,
+        #[command(flatten)]
+        time: ByTime,
     },
 }
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Self::List { node: node_id } = self;
-        let of = node_id.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-        let filter = NodeFilter { node_id, ..NodeFilter::default() };
-        let rows: Vec<Answer<ListedBlock>> = client.list(&route("/blocks"), &filter, None).await?;
-        let (blocks, json): (Vec<_>, Vec<_>) =
-            rows.into_iter().map(|it| (it.body, it.json)).unzip();
+        let Self::List { path, kind, owner, time } = self;
+        path.require_known(client).await?;
+        let filter = NodeFilter { node_id: path.node.clone(), ..NodeFilter::default() };
+        let rows = client.list(&route("/blocks"), &filter, None).await?;
+        let has_any = !rows.is_empty();
+        let (blocks, json) = keep(rows, |ListedBlock { block, .. }| {
+            path.overlaps(&block.paths)
+                && is_any_or(kind, block.kind)
+                && is_by(owner.as_deref(), &block.owner)
+                && time.admits(block.created_at)
+        });
+        let of = path.node.map(|node| format!(" on {node}")).unwrap_or_default();
         let lines = match blocks.is_empty() {
+            true if has_any => vec![NO_MATCH.into()],
             true => vec![format!("No blocks{of}. A disable, a quarantine or a drain makes one.")],
             false => block_table(&blocks),
         };

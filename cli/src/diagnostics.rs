@@ -3,11 +3,12 @@
 use std::net::Ipv4Addr;
 
 use clap::Args;
-use smm_api::{Cause, DeniedFilter, Why, WhyQuery};
+use smm_api::{Cause, DeniedFilter, DeniedGaps, Why, WhyQuery};
 use smm_client::terminal::{Failure, Report, checks, count, table};
 use smm_client::{Answer, Client};
 use smm_model::NodeId;
 
+use crate::filters::{ByPath, ByTime, keep};
 use crate::grounds;
 use crate::path::Path;
 use crate::routes::route;
@@ -19,9 +20,10 @@ pub const UNKNOWN: u8 = 3;
 
 #[derive(Args)]
 pub struct Denied {
-    /// Only those from or to this node
-    #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
-    node: Option<NodeId>,
+    #[command(flatten)]
+    path: ByPath,
+    #[command(flatten)]
+    time: ByTime,
 }
 
 pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
@@ -47,16 +49,24 @@ pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
 
 impl Denied {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let filter = DeniedFilter { node_id: self.node, ..DeniedFilter::default() };
-        let rows: Vec<Answer<smm_api::Denied>> =
-            client.list(&route("/denied"), &filter, None).await?;
-        let (rows, json): (Vec<_>, Vec<_>) =
-            rows.into_iter().map(|row| (row.body, row.json)).unzip();
+        self.path.require_known(client).await?;
+        let filter = DeniedFilter { node_id: self.path.node.clone(), ..DeniedFilter::default() };
+        let rows = client.list(&route("/denied"), &filter, None).await?;
+        let (rows, json) = keep(rows, |row: &smm_api::Denied| {
+            self.path.admits_ends(row.source_node_id.as_ref(), row.target_node_id.as_ref())
+                && self.path.admits_port(row.protocol, row.port)
+                && self.time.overlaps(row.first_at, row.last_at)
+        });
+        // An older hub does not tell of gaps.
+        let DeniedGaps { gaps: warnings } =
+            client.get(&route("/denied/gaps"), &()).await.unwrap_or_default();
         if rows.is_empty() {
-            return Ok(Report::new(
-                json,
-                vec!["The hub has refused no attempt in the last hour.".into()],
-            ));
+            let line = match self.path.is_set() || self.time.is_set() {
+                true => "The hub has refused no attempt like that in the last hour.",
+                false if warnings.is_empty() => "The hub has refused no attempt in the last hour.",
+                false => "The hub has counted no refused attempt in the last hour.",
+            };
+            return Ok(Report { warnings, ..Report::new(json, vec![line.into()]) });
         }
         let name = |node: &Option<NodeId>, address: Ipv4Addr| {
             node.as_ref().map_or(address.to_string(), NodeId::to_string)
@@ -81,6 +91,6 @@ impl Denied {
             count(rows.len(), "path")
         );
         lines.extend([String::new(), end]);
-        Ok(Report::new(json, lines))
+        Ok(Report { warnings, ..Report::new(json, lines) })
     }
 }

@@ -1,14 +1,27 @@
 //! `smm events` and `smm audit`
 
 use clap::Args;
+use serde::Deserialize;
 use serde_json::Value;
 use smm_api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
-use smm_client::terminal::{self as terminal, Failure, Reader, Report};
+use smm_client::terminal::{self as terminal, Failure, Reader, Report, operands};
 use smm_client::{Answer, Client};
+use smm_model::{NodeId, Port, Protocol};
 
+use crate::filters::{ByPath, ByTime, NO_MATCH};
 use crate::routes::route;
 
 const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port"];
+
+/// The Link that an event is about.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct KeyFields {
+    source_node_id: NodeId,
+    target_node_id: NodeId,
+    protocol: Protocol,
+    port: Port,
+}
 
 #[derive(Args)]
 pub struct Events {
@@ -18,9 +31,16 @@ pub struct Events {
     /// Start after this sequence number
     #[arg(long, value_name = "SEQUENCE", conflicts_with = "last")]
     after: Option<u64>,
-    /// Start with the newest N [default: all that are kept]
+    /// Start with the newest N, counted before any filter [default: all that are kept]
     #[arg(long, value_name = "N")]
     last: Option<u64>,
+    /// Only this type of event, or either half of one: link.disabled, link or disabled
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    #[command(flatten)]
+    path: ByPath,
+    #[command(flatten)]
+    time: ByTime,
 }
 
 #[derive(Args)]
@@ -35,16 +55,20 @@ pub struct Audit {
     /// Only what this actor did; `bob` also finds `operator:bob`
     #[arg(long)]
     actor: Option<String>,
-    /// Only this action, as the ACTION column spells it
+    /// Only this action, or either half of one: link.disable, link or disable
     #[arg(long)]
     action: Option<String>,
-    /// Only what was done to this node, or to the Link's record with this id
-    #[arg(long)]
+    /// Only what was done to this node and its Links, grants and requests; or to this operator; or
+    /// to the Link's record with this id
+    #[arg(long, visible_alias = "node")]
     subject: Option<String>,
+    #[command(flatten)]
+    time: ByTime,
 }
 
 impl Events {
     pub async fn run(self, client: &Client, json: bool) -> Result<(), Failure> {
+        self.path.require_known(client).await?;
         let query = EventQuery {
             after: self.after,
             last: self.last,
@@ -52,20 +76,25 @@ impl Events {
             limit: None,
         };
         let mut stream = client.stream(&route("/events"), &query).await?;
-        let mut newest = None;
+        let (mut newest, mut has_shown) = (None, false);
         let cause = loop {
             let event: Answer<Event> = match stream.next().await {
                 Ok(Some(event)) => event,
                 Ok(None) if self.follow => break "smm-control ended the stream".into(),
                 Ok(None) => {
-                    if newest.is_none() && !json {
-                        terminal::note("No events. `smm events --follow` waits for the next.");
+                    if !has_shown && !json {
+                        let none = "No events. `smm events --follow` waits for the next.";
+                        terminal::note(newest.map_or(none, |_| NO_MATCH));
                     }
                     return Ok(());
                 }
                 Err(cause) => break cause.to_string(),
             };
             newest = Some(event.body.sequence);
+            if !self.admits(&event.body) {
+                continue;
+            }
+            has_shown = true;
             let reader = match json {
                 true => terminal::print_json_line(&event.json)?,
                 false => terminal::print_lines(&[event_line(&event.body)])?,
@@ -84,16 +113,33 @@ impl Events {
         let after = newest.or(self.after).map(|n| format!(" --after {n}")).unwrap_or_default();
         Err(Failure::new(cause).hint(format!("go on with `smm events{follow}{after}`")))
     }
+
+    fn admits(&self, Event { kind, subject, payload, recorded_at, .. }: &Event) -> bool {
+        let is_on_path = match KeyFields::deserialize(payload) {
+            Ok(key) => {
+                self.path.admits(&key.source_node_id, &key.target_node_id, key.protocol, key.port)
+            }
+            Err(_) => {
+                !self.path.goes_beyond_node()
+                    && self.path.node.as_ref().is_none_or(|node| node.as_str() == subject)
+            }
+        };
+        let is_kind = |wanted: &String| kind == wanted || kind.split('.').any(|it| it == wanted);
+        is_on_path && self.kind.as_ref().is_none_or(is_kind) && self.time.admits(*recorded_at)
+    }
 }
 
 impl Audit {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Self { limit, all, actor, action, subject } = self;
-        let filtered = actor.is_some() || action.is_some() || subject.is_some();
+        let Self { limit, all, actor, action, subject, time } = self;
+        let subject = subject.map(|it| operands::node(&it).map_or(it, |node| node.to_string()));
+        let filtered = actor.is_some() || action.is_some() || subject.is_some() || time.is_set();
         // One more than is shown tells whether there are older records.
         let wanted = if all { u32::MAX } else { limit.saturating_add(1) };
         let page = Some(wanted.min(MAX_PAGE));
-        let filter = AuditFilter { actor, action, subject, limit: page, cursor: None };
+        let ByTime { since, until } = time;
+        let filter =
+            AuditFilter { actor, action, subject, since, until, limit: page, cursor: None };
         let mut records: Vec<Answer<AuditRecord>> =
             client.list(&route("/audit"), &filter, Some(wanted as usize)).await?;
         let has_older = records.len() == wanted as usize && records.pop().is_some();

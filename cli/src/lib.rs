@@ -2,10 +2,13 @@
 
 mod access;
 mod blocks;
+mod completion;
+mod connection;
 mod console;
 mod diagnostics;
 mod doctor;
 mod file;
+mod filters;
 mod grounds;
 mod identity;
 mod journal;
@@ -15,26 +18,33 @@ mod orders;
 mod path;
 mod permits;
 mod policy;
+mod preview;
+mod progress;
 mod routes;
 mod status;
 mod words;
 
-use std::path::{Path, PathBuf};
+pub use completion::{COMPLETION_VARIABLE, answer_shell};
+
+use std::io::{IsTerminal, stderr};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use smm_client::Client;
-use smm_client::terminal::{Failure, failure};
-use smm_model::mesh::CONTROL_SOCKET;
+use smm_client::terminal::{Failure, arguments, note};
 
+use crate::connection::Connection;
 use crate::identity::{Profile, Session};
+use crate::preview::DryRun;
 
 const EXAMPLES: &str = "\
 Examples:
   smm node add home
   smm link add ai-agent home 22 --for 30m --reason \"deploy\"
-  smm link list
-  smm link disable ai-agent home 22";
+  smm link list --to home
+  smm link disable ai-agent home:ssh
+  smm node remove home --dry-run";
 
 /// The whole command line, for man pages and completions.
 pub fn command() -> clap::Command {
@@ -43,9 +53,9 @@ pub fn command() -> clap::Command {
 
 /// Does what the process's arguments ask.
 pub async fn run() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli: Cli = match arguments::parse() {
         Ok(cli) => cli,
-        Err(error) => return failure::usage(&error),
+        Err(code) => return code,
     };
     let json = cli.json;
     let is_why = matches!(cli.command, Command::Hub(HubCommand::Why(_)));
@@ -62,7 +72,7 @@ pub async fn run() -> ExitCode {
 #[derive(Parser)]
 #[command(name = "smm", version, after_help = EXAMPLES)]
 struct Cli {
-    /// Print the API's objects
+    /// Print the outcome as JSON, errors too
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     /// The hub's socket [default: the stored login, or else /run/smm/control.sock]
@@ -80,15 +90,15 @@ enum Command {
     /// Trade a code for a certificate, so that commands here go to that hub
     Login(identity::Login),
     /// Forget this machine's login
-    Logout,
+    Logout(DryRun),
 }
 
 #[derive(Subcommand)]
 enum HubCommand {
-    /// Add, list, quarantine, replace and remove nodes
+    /// Add, list, rename, quarantine, replace and remove nodes
     #[command(subcommand)]
     Node(nodes::Command),
-    /// Open, close, extend and list Links
+    /// Open, close, extend and list Links, and undo a closing
     #[command(subcommand)]
     Link(links::Command),
     /// List the reasons that Links are open, or end one
@@ -138,7 +148,7 @@ enum HubCommand {
     /// Add, list and revoke programs that may read one node's Links
     #[command(subcommand)]
     Automation(identity::Automation),
-    /// Show who the hub takes you for
+    /// Show which hub commands go to, and who it takes you for
     Whoami,
 }
 
@@ -183,7 +193,7 @@ async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
             return policy::check(&file)?.print(json);
         }
         Command::Hub(command) => command,
-        Command::Logout => return identity::logout()?.print(json),
+        Command::Logout(DryRun { dry_run }) => return identity::logout(dry_run)?.print(json),
         Command::Login(login) => {
             let mut report = login.run().await?;
             let unused = "commands pass over the login while --socket or SMM_SOCKET is given";
@@ -191,25 +201,27 @@ async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
             return report.print(json);
         }
     };
-    if socket.is_none()
-        && let Some((profile, session)) = Profile::chosen()?
-    {
-        return run_logged_in(command, &profile, &session, json).await;
-    }
-    let socket = socket.as_deref().unwrap_or(Path::new(CONTROL_SOCKET));
-    command.run(&Client::unix(socket)?, None, json).await
+    let Connection { client, login } = Connection::choose(socket.as_deref())?;
+    let outcome = match &login {
+        Some((profile, session)) => run_logged_in(command, &client, profile, session, json).await,
+        None => command.run(&client, None, json).await,
+    };
+    outcome.map_err(|failure| failure.at(client.whereabouts()))
 }
 
 /// Renewal waits until the command has succeeded, or goes beside one that has no end.
 async fn run_logged_in(
     command: HubCommand,
+    client: &Client,
     profile: &Profile,
     session: &Session,
     json: bool,
 ) -> Result<(), Failure> {
-    let client = session.credentials.operator_client()?;
+    if stderr().is_terminal() && !matches!(command, HubCommand::Status | HubCommand::Whoami) {
+        note(&format!("On {}.", client.whereabouts()));
+    }
     let is_endless = matches!(&command, HubCommand::Events(events) if events.follow);
-    let work = command.run(&client, Some(session), json);
+    let work = command.run(client, Some(session), json);
     if is_endless {
         return tokio::select! {
             outcome = work => outcome,
@@ -217,7 +229,7 @@ async fn run_logged_in(
         };
     }
     work.await?;
-    profile.renew_if_due(session, &client).await;
+    profile.renew_if_due(session, client).await;
     Ok(())
 }
 
@@ -226,5 +238,17 @@ mod tests {
     #[test]
     fn the_command_line_is_consistent() {
         super::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_and_argument_has_help() {
+        let mut commands = vec![super::command()];
+        while let Some(command) = commands.pop() {
+            assert!(command.get_about().is_some(), "{command}");
+            for arg in command.get_arguments().filter(|arg| !arg.is_hide_set()) {
+                assert!(arg.get_help().is_some(), "{command} {}", arg.get_id());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }

@@ -1,4 +1,11 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    smm::answer_shell(smm::command);
+    run()
+}
+
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> std::process::ExitCode {
+async fn run() -> ExitCode {
     smm::run().await
 }

@@ -1,17 +1,33 @@
+//! The operands that name Links.
+
 use clap::Args;
-use smm_model::{Invalid, LinkKey, NodeId, Port, Protocol};
+use smm_api::LinkSet;
+use smm_client::terminal::operands;
+use smm_model::{Invalid, LinkKey};
 
 /// One Link, as a command names it.
 #[derive(Args)]
 pub struct Path {
-    /// The node that connects
-    #[arg(value_parser = NodeId::from_name)]
-    source: NodeId,
-    /// The node that listens, or "hub"
-    #[arg(value_parser = NodeId::from_name)]
-    target: NodeId,
-    /// The port that it listens on
-    port: Port,
+    /// The node that connects, or a whole Link in quotes: 'web -> db tcp/5432'
+    source: String,
+    /// The node that listens, or "hub"; db:5432 gives the port too
+    target: Option<String>,
+    /// The port that it listens on: 22, 53/udp, tcp/22, or a service such as ssh
+    port: Option<String>,
+    /// UDP instead of TCP
+    #[arg(long)]
+    udp: bool,
+}
+
+/// A Link for each of several ports.
+#[derive(Args)]
+pub struct Paths {
+    /// The node that connects, or a whole Link in quotes: 'web -> db tcp/5432'
+    source: String,
+    /// The node that listens, or "hub"; db:5432 gives the ports too
+    target: Option<String>,
+    /// 22, 80,443, 8000-8009, 53/udp, or a service such as ssh: a Link each, 1024 at most
+    ports: Option<String>,
     /// UDP instead of TCP
     #[arg(long)]
     udp: bool,
@@ -19,7 +35,13 @@ pub struct Path {
 
 impl Path {
     pub fn key(&self) -> Result<LinkKey, Invalid> {
-        let protocol = if self.udp { Protocol::Udp } else { Protocol::Tcp };
-        LinkKey::new(self.source.clone(), self.target.clone(), protocol, self.port)
+        operands::link([&self.source].into_iter().chain(&self.target).chain(&self.port), self.udp)
+    }
+}
+
+impl Paths {
+    /// The Links, and whether exactly one port was written.
+    pub fn set(&self) -> Result<(LinkSet, bool), Invalid> {
+        operands::links([&self.source].into_iter().chain(&self.target).chain(&self.ports), self.udp)
     }
 }

@@ -1,24 +1,25 @@
 //! `smm permit`
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use smm_api::{Link, LinkChanges, ListedPermit, Mutation, NodeFilter};
 use smm_client::terminal::{Failure, Report};
 use smm_client::{Answer, Client};
-use smm_model::{DesiredState, Invalid, NodeId, Time};
+use smm_model::access::PermitKind;
+use smm_model::{DesiredState, Invalid, Time};
 use uuid::Uuid;
 
+use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, is_by, keep, one_of};
 use crate::grounds::permit_table;
 use crate::links::{ends, open_state, sentences};
+use crate::preview::DryRun;
 use crate::routes::route;
+
+const KINDS: [PermitKind; 3] = [PermitKind::Operator, PermitKind::File, PermitKind::Request];
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List the permits of operators, jobs and the policy file
-    List {
-        /// Only those from or to this node
-        #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
-        node: Option<NodeId>,
-    },
+    List(List),
     /// End one permit, and leave the Link to any others
     End {
         /// As `smm permit list` prints it
@@ -27,34 +28,69 @@ pub enum Command {
         /// Why, for the audit
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        #[command(flatten)]
+        preview: DryRun,
     },
+}
+
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    path: ByPath,
+    /// Only the permits of operators, of the policy file, or of nodes' requests
+    #[arg(long, ignore_case = true, value_parser = one_of(&KINDS))]
+    kind: Option<PermitKind>,
+    /// Only those of this operator, or of this user on a node
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    #[command(flatten)]
+    time: ByTime,
 }
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
-            Self::List { node } => list(client, node).await,
-            Self::End { id, reason } => end(client, &id, reason).await,
+            Self::List(list) => list.run(client).await,
+            Self::End { id, reason, preview } => end(client, &id, reason, preview).await,
         }
     }
 }
 
-async fn list(client: &Client, node_id: Option<NodeId>) -> Result<Report, Failure> {
-    let of = node_id.as_ref().map(|node| format!(" from or to {node}")).unwrap_or_default();
-    let filter = NodeFilter { node_id, ..NodeFilter::default() };
-    let rows: Vec<Answer<ListedPermit>> = client.list(&route("/permits"), &filter, None).await?;
-    let (permits, json): (Vec<_>, Vec<_>) = rows.into_iter().map(|it| (it.body, it.json)).unzip();
-    let lines = match permits.is_empty() {
-        true => vec![format!("No permits{of}. `smm link add SOURCE TARGET PORT` gives one.")],
-        false => permit_table(&permits),
-    };
-    Ok(Report::new(json, lines))
+impl List {
+    async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Self { path, kind, owner, time } = self;
+        path.require_known(client).await?;
+        let filter = NodeFilter { node_id: path.node.clone(), ..NodeFilter::default() };
+        let rows = client.list(&route("/permits"), &filter, None).await?;
+        let has_any = !rows.is_empty();
+        let (permits, json) = keep(rows, |ListedPermit { permit, .. }| {
+            path.overlaps(&permit.paths)
+                && is_any_or(kind, permit.kind)
+                && is_by(owner.as_deref(), &permit.owner)
+                && time.admits(permit.created_at)
+        });
+        let of = path.node.map(|node| format!(" from or to {node}")).unwrap_or_default();
+        let lines = match permits.is_empty() {
+            true if has_any => vec![NO_MATCH.into()],
+            true => vec![format!("No permits{of}. `smm link add SOURCE TARGET PORT` gives one.")],
+            false => permit_table(&permits),
+        };
+        Ok(Report::new(json, lines))
+    }
 }
 
-async fn end(client: &Client, id: &str, reason: Option<String>) -> Result<Report, Failure> {
+async fn end(
+    client: &Client,
+    id: &str,
+    reason: Option<String>,
+    preview: DryRun,
+) -> Result<Report, Failure> {
     let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
-    let Answer::<LinkChanges> { body, json } =
-        client.post(&route(&format!("/permits/{id}/end")), &request).await?;
+    let path = route(&format!("/permits/{id}/end"));
+    if let Some(report) = preview.report(client, &path, &request).await? {
+        return Ok(report);
+    }
+    let Answer::<LinkChanges> { body, json } = client.post(&path, &request).await?;
     let mut lines = vec![match body.changed_ids.is_empty() && body.held_links == 0 {
         true => format!("permit {id} had already ended; nothing changed"),
         false => format!("permit {id} has ended"),

@@ -6,8 +6,8 @@ use smm_client::terminal::{Failure, Report, count, fields};
 use smm_client::{Answer, Client};
 use smm_model::Time;
 
-use crate::links;
 use crate::routes::route;
+use crate::{links, progress};
 
 const MOST_IDS: usize = 20;
 
@@ -33,6 +33,7 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
     let facts = [
         ("Control", Some(status.version)),
         ("Endpoint", Some(status.mesh.endpoint.to_string())),
+        ("Speaking to", Some(client.whereabouts())),
         ("Network", Some(format!("{network}, hub at {}", network.hub()))),
         ("Hub key", Some(status.mesh.hub_public_key.to_string())),
         ("Firewall", Some(firewall.into())),
@@ -47,7 +48,9 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
 }
 
 pub async fn reconcile(client: &Client) -> Result<Report, Failure> {
-    let Answer::<PassReport> { body: pass, json } = client.post_empty(&route("/reconcile")).await?;
+    let path = route("/reconcile");
+    let Answer::<PassReport> { body: pass, json } =
+        progress::during("comparing the kernel".into(), client.post_empty(&path)).await?;
     let mut lines = vec![format!("{} ({} ms)", counts(&pass), pass.duration_ms)];
     for (label, ids) in [("deferred", &pass.deferred_ids), ("failed", &pass.failed_ids)] {
         lines.extend(ids.iter().take(MOST_IDS).map(|id| format!("  {label}: {id}")));

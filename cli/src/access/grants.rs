@@ -2,14 +2,16 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use smm_api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation};
+use smm_api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation, Preview};
 use smm_client::terminal::lifetime::{Lifetime, roughly};
 use smm_client::terminal::{Failure, Report, table};
 use smm_client::{Answer, Client};
 use smm_model::LinkKey;
 use uuid::Uuid;
 
+use crate::filters::{ByPath, NO_MATCH, keep, require_nodes};
 use crate::path::Path;
+use crate::preview::{self, DryRun};
 use crate::routes::route;
 
 #[derive(Subcommand)]
@@ -29,7 +31,16 @@ pub enum Command {
         reason: Option<String>,
     },
     /// List the grants
-    List,
+    List {
+        #[command(flatten)]
+        path: ByPath,
+        /// Only the grants to this group
+        #[arg(long, value_name = "NAME")]
+        group: Option<String>,
+        /// Only those that are suspended
+        #[arg(long)]
+        suspended: bool,
+    },
     /// Resume a Link's grants, which a disable or a node's replacement has suspended
     Resume(Which),
     /// Remove a Link's grants, and end the access that they gave
@@ -46,12 +57,14 @@ pub struct Which {
     /// Only the grant to root alone
     #[arg(long, conflicts_with = "group")]
     root: bool,
+    #[command(flatten)]
+    preview: DryRun,
 }
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
-            Self::List => list(client).await,
+            Self::List { path, group, suspended } => list(client, path, group, suspended).await,
             Self::Add { path, max, group, reason } => {
                 let key = path.key()?;
                 let body = AddGrant {
@@ -79,6 +92,9 @@ impl Which {
         if meant.is_empty() {
             return Err(Failure::new(self.missing(&key)).hint("`smm grant list` shows them all"));
         }
+        if self.preview.dry_run {
+            return preview_each(client, &meant, "resume").await;
+        }
         report(change_each(client, &meant, "resume").await?, standing)
     }
 
@@ -89,7 +105,12 @@ impl Which {
             require_ends(client, &key).await?;
             let line = format!("{}; nothing changed", self.missing(&key));
             let report = Report::new(json!({"changed": false}), vec![line]);
+            let report =
+                if self.preview.dry_run { preview::report(Preview::default()) } else { report };
             return Ok(Report { warnings: near(&others, &key), ..report });
+        }
+        if self.preview.dry_run {
+            return preview_each(client, &meant, "remove").await;
         }
         report(change_each(client, &meant, "remove").await?, |report, key, answer| {
             let whom = answer.grant.whom();
@@ -129,6 +150,18 @@ async fn change_each(
     Ok(answers)
 }
 
+async fn preview_each(client: &Client, grants: &[Grant], verb: &str) -> Result<Report, Failure> {
+    let mut all = Preview::default();
+    for Grant { id, .. } in grants {
+        let request = Mutation { reason: None, idempotency_key: Uuid::new_v4() };
+        let one = preview::fetch(client, &route(&format!("/grants/{id}/{verb}")), &request).await?;
+        all.changed |= one.changed;
+        all.effects.extend(one.effects);
+    }
+    all.effects.sort_by_key(|effect| effect.kind);
+    Ok(preview::report(all))
+}
+
 /// Its JSON is an object for one grant, and an array for several.
 fn report(
     answers: Vec<Answer<GrantChanged>>,
@@ -162,9 +195,23 @@ fn standing(
     }));
 }
 
-async fn list(client: &Client) -> Result<Report, Failure> {
+async fn list(
+    client: &Client,
+    path: ByPath,
+    group: Option<String>,
+    suspended: bool,
+) -> Result<Report, Failure> {
+    path.require_known(client).await?;
     let rows: Vec<Answer<Grant>> = client.list(&route("/grants"), &(), None).await?;
-    let (grants, json): (Vec<_>, Vec<_>) = rows.into_iter().map(|row| (row.body, row.json)).unzip();
+    let has_any = !rows.is_empty();
+    let (grants, json) = keep(rows, |it| {
+        path.admits(&it.source_node_id, &it.target_node_id, it.protocol, it.port)
+            && (group.is_none() || group == it.group)
+            && (!suspended || it.suspended_by.is_some())
+    });
+    if grants.is_empty() && has_any {
+        return Ok(Report::new(json, vec![NO_MATCH.into()]));
+    }
     if grants.is_empty() {
         let line =
             "No grants. Add one with `smm grant add SOURCE TARGET PORT --max 1h --group NAME`.";
@@ -197,16 +244,13 @@ async fn all(client: &Client) -> Result<Vec<Grant>, Failure> {
     Ok(client.list(&route("/grants"), &(), None).await?)
 }
 
-/// Control refuses a filter that names a node which it has never had.
 async fn require_ends(client: &Client, key: &LinkKey) -> Result<(), Failure> {
     let filter = LinkFilter {
         source_node_id: Some(key.source().clone()),
         target_node_id: Some(key.target().clone()),
-        history: Some(false),
-        limit: Some(1),
         ..LinkFilter::default()
     };
-    Ok(client.get::<Value>(&route("/links"), &filter).await.map(drop)?)
+    require_nodes(client, filter).await
 }
 
 /// A removal that misses by a slip must not leave the operator thinking that the access is gone.

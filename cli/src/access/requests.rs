@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
+use serde_json::json;
 use smm_api::{AccessRequest, Approve, Mutation, RequestChanged, RequestFilter, RequestState};
 use smm_client::terminal::lifetime::{Lifetime, roughly};
 use smm_client::terminal::{Failure, Report, table};
@@ -8,17 +9,20 @@ use smm_client::{Answer, Client};
 use smm_model::Time;
 use uuid::Uuid;
 
+use crate::filters::{ByPath, ByTime, NO_MATCH, is_by, keep, one_of};
 use crate::links::state_name;
+use crate::preview::DryRun;
 use crate::routes::route;
+
+const STATES: [RequestState; 6] = {
+    use RequestState::{Approved, Denied, Ended, Lapsed, Pending, Revoked};
+    [Pending, Approved, Denied, Lapsed, Ended, Revoked]
+};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List the requests that wait or are approved
-    List {
-        /// Also those that are over
-        #[arg(long)]
-        history: bool,
-    },
+    List(List),
     /// Open the Link that a request asks for
     Approve {
         /// As `smm request list` prints it
@@ -29,6 +33,8 @@ pub enum Command {
         /// Why, for the audit
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        #[command(flatten)]
+        preview: DryRun,
     },
     /// Refuse a request
     Deny {
@@ -37,32 +43,48 @@ pub enum Command {
         /// Why, for the node and the audit
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        #[command(flatten)]
+        preview: DryRun,
     },
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Also those that are over
+    #[arg(long)]
+    history: bool,
+    #[command(flatten)]
+    path: ByPath,
+    /// Only those in this state, over or not
+    #[arg(long, ignore_case = true, value_parser = one_of(&STATES))]
+    state: Option<RequestState>,
+    /// Only those of this user on a node
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    #[command(flatten)]
+    time: ByTime,
 }
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let idempotency_key = Uuid::new_v4();
+        let (path, body, preview) = match self {
+            Self::List(filters) => return list(client, filters).await,
+            Self::Approve { id, lifetime, reason, preview } => {
+                let ttl_seconds = lifetime.map(Lifetime::seconds);
+                let body = json!(Approve { ttl_seconds, reason, idempotency_key });
+                (route(&format!("/requests/{id}/approve")), body, preview)
+            }
+            Self::Deny { id, reason, preview } => {
+                let body = json!(Mutation { reason, idempotency_key });
+                (route(&format!("/requests/{id}/deny")), body, preview)
+            }
+        };
+        if let Some(report) = preview.report(client, &path, &body).await? {
+            return Ok(report);
+        }
         let Answer::<RequestChanged> { body: RequestChanged { request, changed }, json } =
-            match self {
-                Self::List { history } => return list(client, history).await,
-                Self::Approve { id, lifetime, reason } => {
-                    let body = Approve {
-                        ttl_seconds: lifetime.map(Lifetime::seconds),
-                        reason,
-                        idempotency_key,
-                    };
-                    client.post(&route(&format!("/requests/{id}/approve")), &body).await?
-                }
-                Self::Deny { id, reason } => {
-                    client
-                        .post(
-                            &route(&format!("/requests/{id}/deny")),
-                            &Mutation { reason, idempotency_key },
-                        )
-                        .await?
-                }
-            };
+            client.post(&path, &body).await?;
         let (key, who, state) = (request.key()?, &request.local_user, state(&request, Time::now()));
         let line = match changed {
             true => format!("{key}, asked for by {who}, is {state}"),
@@ -72,11 +94,21 @@ impl Command {
     }
 }
 
-async fn list(client: &Client, history: bool) -> Result<Report, Failure> {
-    let filter = RequestFilter { history: Some(history), ..RequestFilter::default() };
+async fn list(client: &Client, filters: List) -> Result<Report, Failure> {
+    let List { history, path, state: wanted, user, time } = filters;
+    path.require_known(client).await?;
+    let history = Some(history || wanted.is_some());
+    let filter = RequestFilter { history, state: wanted, ..RequestFilter::default() };
     let rows: Vec<Answer<AccessRequest>> = client.list(&route("/requests"), &filter, None).await?;
-    let (requests, json): (Vec<_>, Vec<_>) =
-        rows.into_iter().map(|row| (row.body, row.json)).unzip();
+    let is_narrowed = !rows.is_empty() || wanted.is_some();
+    let (requests, json) = keep(rows, |it| {
+        path.admits(&it.source_node_id, &it.target_node_id, it.protocol, it.port)
+            && is_by(user.as_deref(), &format!("{}@{}", it.local_user, it.source_node_id))
+            && time.admits(it.created_at)
+    });
+    if requests.is_empty() && is_narrowed {
+        return Ok(Report::new(json, vec![NO_MATCH.into()]));
+    }
     if requests.is_empty() {
         let line = "No requests. A node asks with `smm-agent request TARGET PORT --for 30m`.";
         return Ok(Report::new(json, vec![line.into()]));

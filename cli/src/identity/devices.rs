@@ -6,17 +6,23 @@ use smm_api::{
     Reach, Reenroll, Role,
 };
 use smm_client::terminal::lifetime::{IdentityLife, roughly};
-use smm_client::terminal::{Failure, Report, table};
+use smm_client::terminal::{Failure, Report, operands, table};
 use smm_client::{Answer, Client};
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use super::codes::{Expires, hand_over};
+use crate::filters::{NO_MATCH, is_any_or, one_of, past_time};
 use crate::links;
+use crate::preview::DryRun;
 use crate::routes::route;
 use crate::words::{ago, names};
 
 const NEXT_STEP: &str = "where it will be used, run `smm login`";
+const STATUSES: [DeviceStatus; 5] = {
+    use DeviceStatus::{Active, Expired, Invited, Revoked, Suspended};
+    [Invited, Active, Suspended, Expired, Revoked]
+};
 
 #[derive(Subcommand)]
 pub enum Operator {
@@ -29,7 +35,7 @@ pub enum Operator {
         read_only: bool,
     },
     /// List the operators
-    List,
+    List(Filters),
     /// End an operator's certificates, codes and streams at once, and pause its change orders
     Revoke(Named),
     /// Revoke an operator, and print a new code for the same rights
@@ -48,15 +54,15 @@ pub enum Automation {
         #[command(flatten)]
         new: New,
         /// The node whose Links it may read [default: NAME]
-        #[arg(value_parser = NodeId::from_name)]
+        #[arg(value_parser = operands::node)]
         source: Option<NodeId>,
         /// The same as SOURCE
         #[arg(long = "source", visible_alias = "node", value_name = "NODE")]
-        #[arg(value_parser = NodeId::from_name, conflicts_with = "source")]
+        #[arg(value_parser = operands::node, conflicts_with = "source")]
         node: Option<NodeId>,
     },
     /// List the automations
-    List,
+    List(Filters),
     /// End an automation's certificates and codes at once
     Revoke(Named),
     /// Logged in as an automation, list what its node may reach
@@ -66,7 +72,7 @@ pub enum Automation {
 #[derive(Args)]
 pub struct New {
     /// 1 to 56 of a-z, 0-9 and -
-    #[arg(value_parser = NodeId::from_name)]
+    #[arg(value_parser = operands::node)]
     name: NodeId,
     /// One certificate that lasts this long, up to 10y [default: it renews itself with use]
     #[arg(long, value_name = "DURATION")]
@@ -78,18 +84,30 @@ pub struct New {
 #[derive(Args)]
 pub struct Named {
     /// Its name
-    #[arg(value_parser = NodeId::from_name)]
+    #[arg(value_parser = operands::node)]
     name: NodeId,
     /// Why, for the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
+    #[command(flatten)]
+    preview: DryRun,
+}
+
+#[derive(Args)]
+pub struct Filters {
+    /// Only those with this status
+    #[arg(long, ignore_case = true, value_parser = one_of(&STATUSES))]
+    status: Option<DeviceStatus>,
+    /// Only those that were used since this time: 2h for two hours ago, or 2030-01-31T12:00 in UTC
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    used_since: Option<Time>,
 }
 
 impl Operator {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
             Self::Add { new, read_only } => new.add(client, None, read_only).await,
-            Self::List => list(client, Role::Operator).await,
+            Self::List(filters) => list(client, Role::Operator, filters).await,
             Self::Revoke(named) => named.revoke(client).await,
             Self::Reenroll { named, expires } => named.reenroll(client, &expires).await,
         }
@@ -103,7 +121,7 @@ impl Automation {
                 let source = source.or(node).unwrap_or_else(|| new.name.clone());
                 new.add(client, Some(source), false).await
             }
-            Self::List => list(client, Role::Automation).await,
+            Self::List(filters) => list(client, Role::Automation, filters).await,
             Self::Revoke(named) => named.revoke(client).await,
             Self::Links => own_links(client).await,
         }
@@ -145,8 +163,11 @@ impl New {
 impl Named {
     async fn revoke(self, client: &Client) -> Result<Report, Failure> {
         let request = Mutation { reason: self.reason, idempotency_key: Uuid::new_v4() };
-        let Answer::<DeviceChanged> { body, json } =
-            client.post(&route(&format!("/devices/{}/revoke", self.name)), &request).await?;
+        let path = route(&format!("/devices/{}/revoke", self.name));
+        if let Some(report) = self.preview.report(client, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<DeviceChanged> { body, json } = client.post(&path, &request).await?;
         let state = if body.changed { "revoked" } else { "already revoked; nothing changed" };
         let mut lines = vec![format!("{} is {state}", title(&body.device))];
         lines.extend(
@@ -160,12 +181,15 @@ impl Named {
     }
 
     async fn reenroll(self, client: &Client, expires: &Expires) -> Result<Report, Failure> {
-        let Self { name, reason } = self;
+        let Self { name, reason, preview } = self;
         let request =
             Reenroll { reason, code_seconds: expires.seconds(), idempotency_key: Uuid::new_v4() };
-        let Answer::<Invitation> { body, json } =
-            client.post(&route(&format!("/devices/{name}/reenroll")), &request).await?;
-        let mut report = Report::new(json, Vec::new());
+        let path = route(&format!("/devices/{name}/reenroll"));
+        if let Some(report) = preview.report(client, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<Invitation> { body, json } = client.post(&path, &request).await?;
+        let mut report = Report::new(json, Vec::new()).changed(true);
         report.notes.push(format!("the earlier certificates and codes of {name} are revoked"));
         report.notes.push(
             "  the unused codes that it issued are void, and its change orders are paused".into(),
@@ -175,10 +199,14 @@ impl Named {
     }
 }
 
-async fn list(client: &Client, role: Role) -> Result<Report, Failure> {
+async fn list(client: &Client, role: Role, filters: Filters) -> Result<Report, Failure> {
     let page = NamePage { limit: Some(MAX_PAGE), ..NamePage::default() };
     let mut rows: Vec<Answer<Device>> = client.list(&route("/devices"), &page, None).await?;
     rows.retain(|row| row.body.role == role);
+    let has_any = !rows.is_empty();
+    rows.retain(|Answer { body: device, .. }| {
+        is_any_or(filters.status, device.status) && device.last_used_at >= filters.used_since
+    });
     let row = |Answer { body: device, .. }: &Answer<Device>| {
         let end = match (device.status, device.expires_at, device.lifetime_seconds) {
             (DeviceStatus::Revoked, ..) | (_, None, _) => "-".into(),
@@ -195,6 +223,7 @@ async fn list(client: &Client, role: Role) -> Result<Report, Failure> {
     };
     let noun = role.to_string().to_lowercase();
     let lines = match rows.is_empty() {
+        true if has_any => vec![NO_MATCH.into()],
         true => vec![format!("No {noun}s. Add one with `smm {noun} add NAME`.")],
         false => {
             table(&["NAME", "STATUS", "MAY", "ENDS", "LAST USED", "FROM"], rows.iter().map(row))

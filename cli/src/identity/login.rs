@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use clap::Args;
 use ring::digest::{SHA256, digest};
 use serde_json::json;
-use smm_api::{DeviceEnrolled, EnrollDevice, WhoAmI};
+use smm_api::{DeviceEnrolled, Effect, EffectKind, EnrollDevice, Preview, WhoAmI};
 use smm_client::terminal::{Failure, Report, fields, pasted};
 use smm_client::{Answer, Client, Credentials};
 use smm_model::code::Code;
 use uuid::Uuid;
 
 use super::profile::{Profile, Session};
+use crate::preview;
 
 #[derive(Args)]
 pub struct Login {
@@ -76,10 +77,17 @@ impl Login {
     }
 }
 
-pub fn logout() -> Result<Report, Failure> {
+pub fn logout(dry_run: bool) -> Result<Report, Failure> {
     let profile = Profile::find()?;
     profile.require_if_named()?;
     let before = profile.session().ok().flatten();
+    if dry_run {
+        let file = profile.file();
+        let text = format!("delete the login in {}", file.display());
+        let effects =
+            Vec::from_iter(file.exists().then_some(Effect { kind: EffectKind::Login, text }));
+        return Ok(preview::report(Preview { changed: !effects.is_empty(), effects }));
+    }
     let changed = profile.clear()?;
     let line = if changed { "logged out" } else { "not logged in; nothing changed" };
     let mut report = Report::new(json!({"changed": changed}), vec![line.into()]);
@@ -90,18 +98,21 @@ pub fn logout() -> Result<Report, Failure> {
 }
 
 pub async fn whoami(client: &Client, session: Option<&Session>) -> Result<Report, Failure> {
-    let Answer::<WhoAmI> { body: me, json } = client.get("/api/v1/whoami", &()).await?;
+    let Answer::<WhoAmI> { body: me, mut json } = client.get("/api/v1/whoami", &()).await?;
     let credentials = session.map(|session| &session.credentials);
     let certificate = credentials.map(|Credentials { certificate, .. }| {
         let then = certificate.renew_after.map_or("is not renewed", |_| "renews itself with use");
         format!("ends at {:.0}, and {then}", certificate.expires_at)
     });
+    let by = credentials.map_or("this machine, by its socket", |it| &it.url);
     let lines = fields([
         ("Name", Some(me.actor)),
         ("Role", Some(format!("{}{}", me.role, if me.read_only { ", read-only" } else { "" }))),
-        ("Hub", Some(credentials.map_or("this machine, by its socket".into(), |c| c.url.clone()))),
+        ("Hub", Some(by.into())),
+        ("Endpoint", Some(me.hub).filter(|endpoint| !endpoint.is_empty())),
         ("Certificate", certificate),
     ]);
+    json["url"] = credentials.map(|it| it.url.clone()).into();
     Ok(Report::new(json, lines))
 }
 

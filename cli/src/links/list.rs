@@ -1,15 +1,17 @@
-use clap::Args;
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use clap::{Args, ValueEnum};
 use smm_api::{Link, LinkFilter, MAX_PAGE};
 use smm_client::terminal::lifetime::roughly;
 use smm_client::terminal::{self as terminal, Failure, Report, bytes, count, fields};
 use smm_client::{Answer, Client};
-use smm_model::{DesiredState, NodeId, Time};
+use smm_model::{ActualState, DesiredState, NodeId, Time};
 use uuid::Uuid;
 
 use super::ends::{Ends, ends};
 use super::outage::mesh_closed;
 use super::words::{ending, sentences, state};
+use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, keep};
 use crate::grounds;
 use crate::routes::route;
 
@@ -18,17 +20,51 @@ pub struct List {
     /// Also those that have ended
     #[arg(long)]
     history: bool,
-    /// Only those from or to this node
-    #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
-    node: Option<NodeId>,
+    #[command(flatten)]
+    path: ByPath,
+    /// Only those in this state; `ended` implies --history
+    #[arg(long, ignore_case = true)]
+    state: Option<Standing>,
+    /// Only those that match, such as 'web -> db', db:5432, or a word of the reason or the creator
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
+    #[command(flatten)]
+    time: ByTime,
+}
+
+/// The groups that a list counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Standing {
+    Open,
+    Waiting,
+    Suspended,
+    Blocked,
+    Draining,
+    Drifted,
+    Ended,
 }
 
 impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let (links, json) = fetch(client, self.node.clone(), self.history).await?;
+        let history = Some(self.history || self.state == Some(Standing::Ended));
+        let filter = LinkFilter { history, search: self.search.clone(), ..self.path.of_links() };
+        let (links, json) = keep(fetch(client, filter).await?, |link| {
+            let end = if standing(link) == Standing::Ended { link.updated_at } else { Time::MAX };
+            self.path.admits_port(link.protocol, link.port)
+                && is_any_or(self.state, standing(link))
+                && self.time.overlaps(link.created_at, end)
+        });
         let warnings = Vec::from_iter(mesh_closed(client).await);
+        let is_narrowed = self.path.goes_beyond_node()
+            || self.state.is_some()
+            || self.search.is_some()
+            || self.time.is_set();
+        if links.is_empty() && is_narrowed {
+            return Ok(Report { warnings, ..Report::new(json, vec![NO_MATCH.into()]) });
+        }
         if links.is_empty() {
-            let of = self.node.map(|node| format!(" from or to {node}")).unwrap_or_default();
+            let of = self.path.node.map(|node| format!(" from or to {node}")).unwrap_or_default();
             let mut lines = vec![
                 format!("No {}Links{of}.", if self.history { "" } else { "open " }),
                 "Open one with `smm link add SOURCE TARGET PORT`.".into(),
@@ -45,16 +81,15 @@ impl List {
     }
 }
 
-/// The Links, newest first, and each one's JSON.
-pub async fn fetch(
-    client: &Client,
-    node_id: Option<NodeId>,
-    history: bool,
-) -> Result<(Vec<Link>, Vec<Value>), Failure> {
-    let (history, limit) = (Some(history), Some(MAX_PAGE));
-    let filter = LinkFilter { node_id, history, limit, usage: Some(true), ..LinkFilter::default() };
-    let rows: Vec<Answer<Link>> = client.list(&route("/links"), &filter, None).await?;
-    Ok(rows.into_iter().map(|row| (row.body, row.json)).unzip())
+/// A node's Links that are active or drifted, newest first.
+pub async fn open_of(client: &Client, node: NodeId) -> Result<Vec<Link>, Failure> {
+    let filter = LinkFilter { node_id: Some(node), history: Some(false), ..LinkFilter::default() };
+    Ok(fetch(client, filter).await?.into_iter().map(|row| row.body).collect())
+}
+
+async fn fetch(client: &Client, filter: LinkFilter) -> Result<Vec<Answer<Link>>, Failure> {
+    let filter = LinkFilter { limit: Some(MAX_PAGE), usage: Some(true), ..filter };
+    Ok(client.list(&route("/links"), &filter, None).await?)
 }
 
 pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
@@ -111,25 +146,24 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     Ok(Report::new(json, lines))
 }
 
+fn standing(link: &Link) -> Standing {
+    match link.actual_state {
+        _ if !link.effective => Standing::Ended,
+        _ if link.is_drifted() => Standing::Drifted,
+        ActualState::Active => Standing::Open,
+        ActualState::PendingActivation => Standing::Waiting,
+        ActualState::Suspended => Standing::Suspended,
+        ActualState::Blocked => Standing::Blocked,
+        ActualState::Draining => Standing::Draining,
+        _ => Standing::Ended,
+    }
+}
+
 fn counts(links: &[Link]) -> String {
-    use smm_model::ActualState::{Active, Blocked, Draining, PendingActivation, Suspended};
-    let those = |test: fn(&Link) -> bool| links.iter().filter(|link| test(link)).count();
-    let open = those(|link| link.effective && link.actual_state == Active);
-    let waiting = those(|link| link.effective && link.actual_state == PendingActivation);
-    let suspended = those(|link| link.effective && link.actual_state == Suspended);
-    let draining = those(|link| link.effective && link.actual_state == Draining);
-    let blocked = those(|link| link.effective && link.actual_state == Blocked);
-    let drifted = those(Link::is_drifted);
-    let ended = links.len() - open - waiting - suspended - blocked - draining - drifted;
-    let parts = [
-        (open, "open"),
-        (waiting, "waiting"),
-        (suspended, "suspended"),
-        (blocked, "blocked"),
-        (draining, "draining"),
-        (drifted, "drifted"),
-        (ended, "ended"),
-    ];
-    let parts = parts.iter().filter(|part| part.0 > 0).map(|(n, name)| format!("{n} {name}"));
-    format!("{}: {}", count(links.len(), "Link"), parts.collect::<Vec<_>>().join(", "))
+    let mut counts = BTreeMap::<_, usize>::new();
+    for link in links {
+        *counts.entry(standing(link)).or_default() += 1;
+    }
+    let parts = Vec::from_iter(counts.iter().map(|(standing, n)| format!("{n} {standing}")));
+    format!("{}: {}", count(links.len(), "Link"), parts.join(", "))
 }

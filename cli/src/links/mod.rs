@@ -8,7 +8,7 @@ mod select;
 mod words;
 
 pub use ends::ends;
-pub use list::{fetch, table};
+pub use list::{open_of, table};
 pub use words::{open_state, sentences, state_name, unconfirmed};
 
 use clap::Subcommand;
@@ -22,11 +22,14 @@ pub enum Command {
     Add(change::Add),
     /// Close Links, and cut their live connections
     Disable(select::Disable),
+    /// Undo a disable: bring back its permits that have time left, its grants and the policy file's
+    /// Links; asks first
+    Undo(select::Undo),
     /// Make open Links end that long from now, sooner or later than before
     Extend(change::Extend),
     /// Lift the blocks that disables left, so that the policy file may open those Links
     Release(select::Release),
-    /// List the Links that are active or drifted
+    /// List the Links that are active or drifted; --since and --until keep those that were open then
     List(list::List),
     /// Show one Link's record, with its permits and blocks
     Show {
@@ -40,6 +43,7 @@ impl Command {
         match self {
             Self::Add(add) => add.run(client).await,
             Self::Disable(disable) => disable.run(client).await,
+            Self::Undo(undo) => undo.run(client).await,
             Self::Extend(extend) => extend.run(client).await,
             Self::Release(release) => release.run(client).await,
             Self::List(list) => list.run(client).await,

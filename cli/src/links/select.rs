@@ -1,17 +1,17 @@
 //! The commands that take Links by name, by id, by node or all at once.
 
 use clap::{ArgGroup, Args};
-use smm_api::{DisableLinks, Link, LinkChanges, LinksReleased, Selection};
-use smm_client::terminal::{Failure, Report, confirm, count};
+use smm_api::{DisableLinks, Link, LinkChanges, LinksReleased, LinksUndone, Selection};
+use smm_client::terminal::{Failure, Report, count, operands};
 use smm_client::{Answer, Client};
-use smm_model::ports::{self, Ports};
-use smm_model::text::quoted;
-use smm_model::{NodeId, Time};
+use smm_model::text::{may_be_key, quoted};
+use smm_model::{NodeId, Time, ports};
 use uuid::Uuid;
 
-use super::change::{Named, report};
+use super::change::report;
 use super::ends::ends;
 use super::words::{open_state, sentences};
+use crate::preview::Consent;
 use crate::routes::route;
 
 #[derive(Args)]
@@ -29,28 +29,34 @@ pub struct Release {
 }
 
 #[derive(Args)]
+#[command(override_usage = usage("undo"))]
+pub struct Undo {
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true).args(["source", "node", "all"])))]
 struct Which {
-    /// The node that connects, or alone, the id of a Link's record
+    /// The node that connects; or alone, the id of a Link's record, or a whole Link in quotes:
+    /// 'web -> db tcp/5432'
     #[arg(value_name = "SOURCE|ID")]
     source: Option<String>,
-    /// The node that listens, or "hub"
-    #[arg(value_parser = NodeId::from_name, requires = "ports")]
-    target: Option<NodeId>,
-    /// 22, or 80,443, or 8000-8009
-    ports: Option<Ports>,
+    /// The node that listens, or "hub"; db:5432 gives the ports too
+    target: Option<String>,
+    /// 22, 80,443, 8000-8009, 53/udp, or a service such as ssh
+    ports: Option<String>,
     /// UDP instead of TCP
-    #[arg(long, requires = "ports", conflicts_with_all = ["node", "all"])]
+    #[arg(long, conflicts_with_all = ["node", "all"])]
     udp: bool,
     /// Every Link from or to this node
-    #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
+    #[arg(long, value_name = "NAME", value_parser = operands::node)]
     node: Option<NodeId>,
     /// Every Link of the mesh; asks first
     #[arg(long)]
     all: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
     /// Why, for the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -58,16 +64,17 @@ struct Which {
 
 impl Disable {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let (select, is_single) =
-            self.which.selection("disable every Link and cut all their connections")?;
-        let none = match &select {
+        let (path, (request, is_single)) = (route("/links/disable"), self.which.request()?);
+        let action = "disable every Link and cut all their connections";
+        if let Some(report) = self.which.consent().review(client, action, &path, &request).await? {
+            return Ok(report);
+        }
+        let none = match &request.select {
             Selection::Node(node) => format!("{node} has no open Links"),
             Selection::All => "no Links are open".into(),
             _ => "no such Link is open".into(),
         };
-        let request =
-            DisableLinks { select, reason: self.which.reason, idempotency_key: Uuid::new_v4() };
-        let answer: Answer<LinkChanges> = client.post(&route("/links/disable"), &request).await?;
+        let answer: Answer<LinkChanges> = client.post(&path, &request).await?;
         if answer.body.unrecorded && answer.body.links.is_empty() {
             let lines = vec!["the Links that you named are cut".into()];
             return Ok(Report {
@@ -95,48 +102,82 @@ impl Disable {
 
 impl Release {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let (select, _) = self.which.selection(
-            "lift every disable's block on the file's Links, and open those that it wants",
-        )?;
-        let request =
-            DisableLinks { select, reason: self.which.reason, idempotency_key: Uuid::new_v4() };
+        let (path, (request, _)) = (route("/links/release"), self.which.request()?);
+        let action = "lift every disable's block on the file's Links, and open those that it wants";
+        if let Some(report) = self.which.consent().review(client, action, &path, &request).await? {
+            return Ok(report);
+        }
         let Answer::<LinksReleased> { body: LinksReleased { released, opened }, json } =
-            client.post(&route("/links/release"), &request).await?;
-        let (ends, now) = (ends(client, &opened.links).await, Time::now());
-        let mut lines =
-            sentences(&opened.links, |link| format!("is {}", open_state(link, &ends, now)));
+            client.post(&path, &request).await?;
+        let mut lines = open_sentences(client, &opened.links).await;
         lines.push(match released.len() {
             0 => "no disable blocks such a Link; nothing changed".into(),
             number => format!("released {}", count(number, "Link")),
         });
-        Ok(Report { warnings: opened.warnings, ..Report::new(json, lines) })
+        let report = Report { warnings: opened.warnings, ..Report::new(json, lines) };
+        Ok(report.changed(!released.is_empty()))
+    }
+}
+
+impl Undo {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let (path, (request, _)) = (route("/links/undo"), self.which.request()?);
+        let action = format!("undo `smm link disable {}`", request.select.operands(None));
+        if let Some(report) = self.which.consent.review(client, &action, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<LinksUndone> { body, json } = client.post(&path, &request).await?;
+        let mut lines = open_sentences(client, &body.opened.links).await;
+        lines.push(match body.opened.changed {
+            true => format!(
+                "restored {}, resumed {} and released {} of the policy file",
+                count(body.restored_permits, "permit"),
+                count(body.resumed_grants, "grant"),
+                count(body.released_links, "Link"),
+            ),
+            false => "there is no such disable to undo; nothing changed".into(),
+        });
+        Ok(Report { warnings: body.opened.warnings, ..Report::new(json, lines) })
     }
 }
 
 impl Which {
-    /// The Links meant, and whether the user named exactly one.
-    fn selection(&self, to_all: &str) -> Result<(Selection, bool), Failure> {
-        match (&self.node, &self.source, self.target.clone().zip(self.ports.clone())) {
-            (Some(node), ..) => Ok((Selection::Node(node.clone()), false)),
-            (None, Some(source), Some((target, ports))) => {
-                let source = NodeId::from_name(source)?;
-                let named = Named { source, target, ports, udp: self.udp };
-                Ok((Selection::Links(named.set()?), named.ports.is_single))
+    /// Also says whether the user named exactly one Link.
+    fn request(&self) -> Result<(DisableLinks, bool), Failure> {
+        let is_word = |text: &str| !text.contains([' ', '>', '→', ':']);
+        let (select, is_single) = match (&self.node, &self.source) {
+            (Some(node), _) => (Selection::Node(node.clone()), false),
+            (None, None) => (Selection::All, false),
+            (None, Some(id)) if self.target.is_none() && is_word(id) && !self.udp => {
+                (Selection::Id(record_id(id)?), true)
             }
-            (None, Some(id), None) => match id.parse() {
-                Ok(id) => Ok((Selection::Id(id), true)),
-                Err(_) => Err(Failure::usage(format!(
-                    "{} is not the id of a Link's record",
-                    quoted(id)
-                ))
-                .hint("name a Link as SOURCE TARGET PORTS, or all of a node's with --node NAME")),
-            },
-            (None, None, _) => {
-                confirm(to_all, self.yes)?;
-                Ok((Selection::All, false))
+            (None, Some(source)) => {
+                let words = [source].into_iter().chain(&self.target).chain(&self.ports);
+                let (set, is_single) = operands::links(words, self.udp)?;
+                (Selection::Links(set), is_single)
             }
-        }
+        };
+        let reason = self.reason.clone();
+        Ok((DisableLinks { select, reason, idempotency_key: Uuid::new_v4() }, is_single))
     }
+
+    /// Only `--all` asks.
+    fn consent(&self) -> Consent {
+        Consent { yes: self.consent.yes || !self.all, ..self.consent }
+    }
+}
+
+fn record_id(text: &str) -> Result<Uuid, Failure> {
+    text.parse().map_err(|_| {
+        let typed = if may_be_key(text) { "a key".into() } else { quoted(text) };
+        Failure::usage(format!("{typed} is not the id of a Link's record"))
+            .hint("name a Link as SOURCE TARGET PORTS, or all of a node's with --node NAME")
+    })
+}
+
+async fn open_sentences(client: &Client, links: &[Link]) -> Vec<String> {
+    let (ends, now) = (ends(client, links).await, Time::now());
+    sentences(links, |link| format!("is {}", open_state(link, &ends, now)))
 }
 
 /// Control passes over a port that has no Link, which may be a slip for one that is still open.

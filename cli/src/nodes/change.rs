@@ -1,19 +1,22 @@
 use clap::Args;
-use smm_api::{AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, Reenroll};
-use smm_client::terminal::{Failure, Report, confirm, count};
+use smm_api::{
+    AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, NodeRenamed, Reenroll,
+};
+use smm_client::terminal::{Failure, Report, count, operands};
 use smm_client::{Answer, Client};
 use smm_model::NodeId;
 use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS};
 use uuid::Uuid;
 
 use crate::identity::{Expires, hand_over};
+use crate::preview::{Consent, DryRun};
 use crate::routes::route;
 use crate::words::names;
 
 #[derive(Args)]
 pub struct Add {
     /// 1 to 56 of a-z, 0-9 and -
-    #[arg(value_parser = NodeId::from_name)]
+    #[arg(value_parser = operands::node)]
     name: NodeId,
     /// Make it a plain WireGuard peer with this key, and print its wg-quick file instead
     // Not parsed by clap, whose message would repeat what may be a private key.
@@ -29,18 +32,16 @@ pub struct Replace {
     named: Named,
     #[command(flatten)]
     expires: Expires,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 #[derive(Args)]
 pub struct Remove {
     #[command(flatten)]
     named: Named,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 #[derive(Args)]
@@ -48,14 +49,39 @@ pub struct Quarantine {
     #[command(flatten)]
     named: Named,
     /// Leave the Links from this node to it; may be repeated
-    #[arg(long, value_name = "NODE", value_parser = NodeId::from_name, value_delimiter = ',')]
+    #[arg(long, value_name = "NODE", value_parser = operands::node, value_delimiter = ',')]
     except_from: Vec<NodeId>,
+    #[command(flatten)]
+    preview: DryRun,
 }
 
 #[derive(Args)]
-pub struct Named {
+pub struct Release {
+    #[command(flatten)]
+    named: Named,
+    #[command(flatten)]
+    preview: DryRun,
+}
+
+#[derive(Args)]
+pub struct Rename {
+    /// The node's name now
+    #[arg(value_parser = operands::node)]
+    old: NodeId,
+    /// Its new name: 1 to 56 of a-z, 0-9 and -
+    #[arg(value_parser = operands::node)]
+    new: NodeId,
+    /// Why, for the audit
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    preview: DryRun,
+}
+
+#[derive(Args)]
+struct Named {
     /// The node's name
-    #[arg(value_parser = NodeId::from_name)]
+    #[arg(value_parser = operands::node)]
     name: NodeId,
     /// Why, for the audit
     #[arg(long, value_name = "TEXT")]
@@ -94,11 +120,14 @@ impl Add {
 impl Replace {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let Named { name, reason } = self.named;
-        confirm(&format!("revoke the keys of node {name} and end its timed Links"), self.yes)?;
+        let action = format!("revoke the keys of node {name} and end its timed Links");
         let code_seconds = self.expires.seconds();
         let request = Reenroll { reason, code_seconds, idempotency_key: Uuid::new_v4() };
-        let Answer::<NodeAdded> { body, json } =
-            client.post(&route(&format!("/agents/{name}/replace")), &request).await?;
+        let path = route(&format!("/agents/{name}/replace"));
+        if let Some(report) = self.consent.review(client, &action, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<NodeAdded> { body, json } = client.post(&path, &request).await?;
         let mut report = Report::new(json, Vec::new());
         report.notes.push(format!(
             "the earlier keys and codes of {name} are revoked; it keeps {} and its permanent Links",
@@ -117,10 +146,13 @@ impl Replace {
 impl Remove {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let Named { name, reason } = self.named;
-        confirm(&format!("remove node {name} and disable its Links"), self.yes)?;
+        let action = format!("remove node {name}, disable its Links and remove its grants");
         let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
-        let Answer::<NodeRemoved> { body, json } =
-            client.post(&route(&format!("/agents/{name}/remove")), &request).await?;
+        let path = route(&format!("/agents/{name}/remove"));
+        if let Some(report) = self.consent.review(client, &action, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<NodeRemoved> { body, json } = client.post(&path, &request).await?;
         let line = match body.changed {
             true => format!("{name} is removed; {} disabled", count(body.disabled_links, "Link")),
             false => format!("{name} is not in the mesh; nothing changed"),
@@ -131,10 +163,13 @@ impl Remove {
 
 impl Quarantine {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Self { named: Named { name, reason }, except_from } = self;
+        let Self { named: Named { name, reason }, except_from, preview } = self;
         let request = smm_api::Quarantine { except_from, reason, idempotency_key: Uuid::new_v4() };
-        let Answer::<NodeChanged> { body, json } =
-            client.post(&route(&format!("/agents/{name}/quarantine")), &request).await?;
+        let path = route(&format!("/agents/{name}/quarantine"));
+        if let Some(report) = preview.report(client, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<NodeChanged> { body, json } = client.post(&path, &request).await?;
         let but = names(&body.node.except_from).map(|list| format!(", except from {list}"));
         let (but, links) = (but.unwrap_or_default(), count(body.links, "Link"));
         let line = match body.changed {
@@ -147,16 +182,40 @@ impl Quarantine {
     }
 }
 
-pub async fn release(client: &Client, Named { name, reason }: Named) -> Result<Report, Failure> {
-    let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
-    let Answer::<NodeChanged> { body, json } =
-        client.post(&route(&format!("/agents/{name}/release")), &request).await?;
-    let line = match body.changed {
-        true => format!("{name} is released; {} brought back", count(body.links, "Link")),
-        false => format!("{name} is not in quarantine; nothing changed"),
-    };
-    let logins = names(&body.logins).map(|all| format!("logins let in again: {all}"));
-    Ok(Report::new(json, [line].into_iter().chain(logins).collect()))
+impl Release {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Named { name, reason } = self.named;
+        let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
+        let path = route(&format!("/agents/{name}/release"));
+        if let Some(report) = self.preview.report(client, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<NodeChanged> { body, json } = client.post(&path, &request).await?;
+        let line = match body.changed {
+            true => format!("{name} is released; {} brought back", count(body.links, "Link")),
+            false => format!("{name} is not in quarantine; nothing changed"),
+        };
+        let logins = names(&body.logins).map(|all| format!("logins let in again: {all}"));
+        Ok(Report::new(json, [line].into_iter().chain(logins).collect()))
+    }
+}
+
+impl Rename {
+    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
+        let Self { old, new, reason, preview } = self;
+        let request = smm_api::Rename { new_node_id: new, reason, idempotency_key: Uuid::new_v4() };
+        let path = route(&format!("/agents/{old}/rename"));
+        if let Some(report) = preview.report(client, &path, &request).await? {
+            return Ok(report);
+        }
+        let Answer::<NodeRenamed> { body, json } = client.post(&path, &request).await?;
+        let Node { node_id: new, address, .. } = &body.node;
+        let line = match body.changed {
+            true => format!("{old} is now {new}, still at {address}"),
+            false => format!("the node at {address} is already named {new}; nothing changed"),
+        };
+        Ok(Report { warnings: body.warnings, ..Report::new(json, vec![line]) })
+    }
 }
 
 fn with_code(mut report: Report, added: &NodeAdded) -> Report {

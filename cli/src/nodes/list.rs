@@ -6,8 +6,10 @@ use smm_client::terminal::{Failure, Report, fields, table};
 use smm_client::{Answer, Client};
 use smm_model::check::Check;
 use smm_model::{NodeId, Time};
+use strum::VariantArray;
 
 use super::health;
+use crate::filters::{NO_MATCH, keep, one_of};
 use crate::links;
 use crate::routes::route;
 use crate::words::{ago, names};
@@ -19,6 +21,12 @@ pub struct List {
     /// Print NAME.smm for every node and the hub, for a machine with no agent
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
+    /// Only the nodes with this status; may be repeated
+    #[arg(long, ignore_case = true, value_delimiter = ',', value_parser = one_of(NodeStatus::VARIANTS))]
+    status: Vec<NodeStatus>,
+    /// Only the nodes whose name has this text, or whose address this is
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -33,8 +41,8 @@ impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let page = NamePage { limit: Some(MAX_PAGE), ..NamePage::default() };
         let rows: Vec<Answer<Node>> = client.list(&route("/agents"), &page, None).await?;
-        let (nodes, json): (Vec<_>, Vec<_>) =
-            rows.into_iter().map(|row| (row.body, row.json)).unzip();
+        let has_any = !rows.is_empty();
+        let (nodes, json) = keep(rows, |node| self.admits(node));
         let lines = match self.format {
             Some(format) => {
                 let status: Status = client.get(&route("/status"), &()).await?;
@@ -43,11 +51,19 @@ impl List {
                 lines.extend(staying.flat_map(|node| format.entry(&node.node_id, node.address)));
                 lines
             }
+            None if nodes.is_empty() && has_any => vec![NO_MATCH.into()],
             None if nodes.is_empty() => vec!["No nodes. Add one with `smm node add NAME`.".into()],
             None => overview(&nodes),
         };
         let warnings = nodes.iter().flat_map(|node| &node.faults).map(advice).collect();
         Ok(Report { warnings, ..Report::new(json, lines) })
+    }
+
+    fn admits(&self, node: &Node) -> bool {
+        let search = self.search.as_deref().unwrap_or_default().to_ascii_lowercase();
+        (self.status.is_empty() || self.status.contains(&node.status))
+            && (node.node_id.as_str().contains(search.trim_end_matches(".smm"))
+                || search.parse() == Ok(node.address))
     }
 }
 
@@ -70,7 +86,7 @@ pub async fn show(client: &Client, name: NodeId) -> Result<Report, Failure> {
             client.get(&route(&format!("/agents/{name}/metrics")), &query).await?;
         sections.extend([health::summary(health), health::disks(health), health::history(&points)]);
     }
-    let (open, _) = links::fetch(client, Some(name.clone()), false).await?;
+    let open = links::open_of(client, name.clone()).await?;
     sections.push(match open.is_empty() {
         true => vec![format!("No open Links. Open one with `smm link add SOURCE {name} PORT`.")],
         false => links::table(&open, &links::ends(client, &open).await),

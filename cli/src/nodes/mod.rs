@@ -6,7 +6,7 @@ mod list;
 
 use clap::Subcommand;
 use smm_client::Client;
-use smm_client::terminal::{Failure, Report};
+use smm_client::terminal::{Failure, Report, operands};
 use smm_model::NodeId;
 
 #[derive(Subcommand)]
@@ -18,16 +18,18 @@ pub enum Command {
     /// Show a node, its health and its open Links
     Show {
         /// The node's name
-        #[arg(value_parser = NodeId::from_name)]
+        #[arg(value_parser = operands::node)]
         name: NodeId,
     },
     /// Suspend a node's Links and the logins on it at once, and refuse new Links
     Quarantine(change::Quarantine),
     /// End a quarantine, and bring back the Links that have not expired
-    Release(change::Named),
+    Release(change::Release),
+    /// Give a node another name; it keeps its address, permits, grants, history and live connections
+    Rename(change::Rename),
     /// Revoke a node's keys, and print a code for its rebuilt server; asks first
     Replace(change::Replace),
-    /// Revoke a node, disable its Links and drop it from the mesh; asks first
+    /// Revoke a node, disable its Links, remove its grants and drop it from the mesh; asks first
     Remove(change::Remove),
 }
 
@@ -38,7 +40,8 @@ impl Command {
             Self::List(list) => list.run(client).await,
             Self::Show { name } => list::show(client, name).await,
             Self::Quarantine(quarantine) => quarantine.run(client).await,
-            Self::Release(named) => change::release(client, named).await,
+            Self::Release(release) => release.run(client).await,
+            Self::Rename(rename) => rename.run(client).await,
             Self::Replace(replace) => replace.run(client).await,
             Self::Remove(remove) => remove.run(client).await,
         }

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use smm_api::{Action, LogLine, Order, OrderState, PageQuery, TaskState};
-use smm_client::terminal::{Failure, Report, note, print_lines};
+use smm_api::{Action, LogLine, Order, OrderHead, OrderState, PageQuery, TaskState};
+use smm_client::terminal::{Failure, Report, count, note, print_lines};
 use smm_client::{Answer, Client, Error};
 
+use crate::progress;
 use crate::routes::route;
 
 const POLL: Duration = Duration::from_millis(250);
+const RECOUNT: Duration = Duration::from_secs(1);
 /// An order outlives a restart of control, and so does the wait for it.
 const PATIENCE: Duration = Duration::from_mins(5);
 
@@ -26,7 +28,8 @@ pub async fn to_end(
     hoped: OrderState,
     json: bool,
 ) -> Result<Report, Failure> {
-    let mut lost_at = None;
+    let (mut lost_at, mut counted_at) = (None, None::<Instant>);
+    let progress = progress::start(format!("change order {id}"));
     loop {
         match fetch(client, id, seen).await {
             Ok(lines) => {
@@ -35,10 +38,19 @@ pub async fn to_end(
                     .iter()
                     .map(|line| &line.body)
                     .filter(|line| !json && line.event != "cancelled");
-                print_lines(&Vec::from_iter(telling.map(words)))?;
+                let telling = Vec::from_iter(telling.map(words));
+                if !telling.is_empty() {
+                    progress.suspend(|| print_lines(&telling))?;
+                }
                 seen = lines.last().map_or(seen, |line| line.body.sequence);
                 if lines.last().is_some_and(|line| line.body.order_state.is_over()) {
                     break;
+                }
+                if !progress.is_hidden() && counted_at.is_none_or(|at| at.elapsed() > RECOUNT) {
+                    if let Ok(order) = client.get(&route(&format!("/changes/{id}")), &()).await {
+                        progress.set_message(how_far(&order));
+                    }
+                    counted_at = Some(Instant::now());
                 }
                 if let Some(line) = lines.last().filter(|line| line.body.event == "error") {
                     let node = line
@@ -47,9 +59,10 @@ pub async fn to_end(
                         .as_ref()
                         .map(|node| format!(" --node {node}"))
                         .unwrap_or_default();
-                    note(&format!(
+                    let next = format!(
                         "waiting for `smm change retry {id}{node}`, or skip, abort or rollback"
-                    ));
+                    );
+                    progress.suspend(|| note(&next));
                 }
             }
             Err(error) if error.problem().is_some_and(|it| it.status < 500) => {
@@ -62,7 +75,7 @@ pub async fn to_end(
             }
             Err(error) => {
                 _ = lost_at.get_or_insert_with(|| {
-                    note(&format!("warning: {error}; trying again"));
+                    progress.suspend(|| note(&format!("warning: {error}; trying again")));
                     Instant::now()
                 })
             }
@@ -79,6 +92,14 @@ pub async fn to_end(
         report.warnings.push(format!("nodes that did not finish stay drained, until `smm change rollback {id}` or a restart that passes"));
     }
     Ok(report)
+}
+
+fn how_far(Order { head, tasks, .. }: &Order) -> String {
+    let OrderHead { id, state, batch, batches, .. } = head;
+    let over = tasks.iter().filter(|task| task.progress.state.is_over()).count();
+    let batch =
+        if batch > batches { String::new() } else { format!(", batch {batch} of {batches}") };
+    format!("change order {id}: {state}{batch}, {over} of {} over", count(tasks.len(), "task"))
 }
 
 fn is_left_drained(order: &Order) -> bool {

@@ -4,27 +4,34 @@ mod follow;
 pub mod rollout;
 
 use clap::{Args, Subcommand};
-use smm_api::{Order, OrderHead, OrderState, OrderSteered, PageQuery, Steer, SteerOrder};
-use smm_client::terminal::{Failure, Report, fields, table};
+use smm_api::{MAX_PAGE, Order, OrderHead, OrderState, OrderSteered, PageQuery, Steer, SteerOrder};
+use smm_client::terminal::{Failure, Report, fields, operands, table};
 use smm_client::{Answer, Client};
-use smm_model::NodeId;
+use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use self::follow::to_end;
+use crate::filters::{ByTime, NO_MATCH, is_any_or, is_by, keep, one_of};
+use crate::preview::DryRun;
 use crate::routes::route;
+
+const STATES: [OrderState; 7] = {
+    use OrderState::{Aborted, Failed, Paused, RolledBack, RollingBack, Running, Succeeded};
+    [Running, Paused, RollingBack, Succeeded, Failed, RolledBack, Aborted]
+};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List the change orders, newest first
-    List {
-        /// At most this many
-        #[arg(long, default_value_t = 50, value_name = "COUNT")]
-        limit: u32,
-    },
+    List(List),
     /// Show an order's batches, stages and nodes
-    Show { id: u64 },
+    Show {
+        /// As `smm change list` prints it
+        id: u64,
+    },
     /// Show what has happened in an order
     Log {
+        /// As `smm change list` prints it
         id: u64,
         /// Go on to the order's end, and exit with its status
         #[arg(long, short)]
@@ -44,25 +51,43 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Which {
+    /// As `smm change list` prints it
     id: u64,
     /// Why, for the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
+    #[command(flatten)]
+    preview: DryRun,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// At most this many
+    #[arg(long, default_value_t = 50, value_name = "COUNT")]
+    limit: u32,
+    /// Only the orders in this state
+    #[arg(long, ignore_case = true, value_parser = one_of(&STATES))]
+    state: Option<OrderState>,
+    /// Only those that this operator made
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    time: ByTime,
 }
 
 #[derive(Args)]
 pub struct Tasks {
     #[command(flatten)]
     order: Which,
-    /// This node's alone
-    #[arg(long, value_name = "NAME", value_parser = NodeId::from_name)]
+    /// Only this node's tasks
+    #[arg(long, value_name = "NAME", value_parser = operands::node)]
     node: Option<NodeId>,
 }
 
 impl Command {
     pub async fn run(self, client: &Client, json: bool) -> Result<Report, Failure> {
-        let (command, Which { id, reason }, node) = match self {
-            Self::List { limit } => return list(client, limit).await,
+        let (command, Which { id, reason, preview }, node) = match self {
+            Self::List(filters) => return list(client, filters).await,
             Self::Show { id } => return show(client, id).await,
             Self::Log { id, follow: false } => return follow::so_far(client, id).await,
             Self::Log { id, follow: true } => {
@@ -75,11 +100,15 @@ impl Command {
             Self::Skip(Tasks { order, node }) => (Steer::Skip, order, node),
         };
         let request = SteerOrder { command, node, reason, idempotency_key: Uuid::new_v4() };
-        let answer: Answer<OrderSteered> =
-            client.post(&route(&format!("/changes/{id}/steer")), &request).await?;
+        let path = route(&format!("/changes/{id}/steer"));
+        if let Some(report) = preview.report(client, &path, &request).await? {
+            return Ok(report);
+        }
+        let answer: Answer<OrderSteered> = client.post(&path, &request).await?;
         let OrderSteered { head, changed } = answer.body;
         if command == Steer::Rollback && head.state == OrderState::RollingBack {
-            return to_end(client, id, head.version - 1, OrderState::RolledBack, json).await;
+            let report = to_end(client, id, head.version - 1, OrderState::RolledBack, json).await?;
+            return Ok(report.changed(changed));
         }
         let idle = match command {
             _ if changed => "",
@@ -104,9 +133,22 @@ fn standing(head: &OrderHead) -> String {
     }
 }
 
-async fn list(client: &Client, limit: u32) -> Result<Report, Failure> {
-    let query = PageQuery { limit: Some(limit), cursor: None };
-    let Answer::<Vec<OrderHead>> { body, json } = client.get(&route("/changes"), &query).await?;
+async fn list(client: &Client, List { limit, state, by, time }: List) -> Result<Report, Failure> {
+    let is_narrowed = state.is_some() || by.is_some() || time.is_set();
+    let query = PageQuery { limit: Some(if is_narrowed { MAX_PAGE } else { limit }), cursor: None };
+    let most = (!is_narrowed).then_some(limit as usize);
+    let rows = client.list(&route("/changes"), &query, most).await?;
+    let (mut body, mut json) = keep(rows, |it: &OrderHead| {
+        let end = if it.state.is_over() { it.updated_at } else { Time::MAX };
+        is_any_or(state, it.state)
+            && is_by(by.as_deref(), &it.created_by)
+            && time.overlaps(it.created_at, end)
+    });
+    body.truncate(limit as usize);
+    json.truncate(limit as usize);
+    if body.is_empty() && is_narrowed {
+        return Ok(Report::new(json, vec![NO_MATCH.into()]));
+    }
     if body.is_empty() {
         let line = "No change orders. `smm apply --batches N` and `smm rollout restart` make them.";
         return Ok(Report::new(json, vec![line.into()]));

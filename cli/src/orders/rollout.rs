@@ -4,15 +4,17 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
 use smm_api::{OrderHead, OrderState, Pause, RollRestart, Rollout};
-use smm_client::terminal::{Failure, Report, confirm, count, note};
+use smm_client::terminal::lifetime::Span;
+use smm_client::terminal::service::Service;
+use smm_client::terminal::{Failure, Report, count, note, operands};
 use smm_client::{Answer, Client};
-use smm_model::ports::Ports;
-use smm_model::{NodeId, UnitName, UrlPath};
+use smm_model::{NodeId, Protocol, UnitName, UrlPath};
 use smm_orders::template::{self, Purpose, Template};
 use uuid::Uuid;
 
 use super::follow::to_end;
 use crate::file::File;
+use crate::preview::Consent;
 use crate::routes::route;
 
 #[derive(Subcommand)]
@@ -25,21 +27,20 @@ pub enum Command {
 pub struct Restart {
     /// A systemd unit that each node lists in Agent__Units
     unit: UnitName,
-    /// In the order to go through them
-    #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = NodeId::from_name)]
+    /// The nodes, in the order to go through them
+    #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = operands::node)]
     nodes: Vec<NodeId>,
     /// The ports to drain and check [default: drain all but 22, and check those of each node's inbound TCP Links]
     #[arg(long, value_name = "PORTS")]
-    port: Option<Ports>,
+    port: Option<Service>,
     /// A path on that port that must answer, such as /healthz
     #[arg(long, value_name = "PATH")]
     url: Option<UrlPath>,
     /// How long live connections get to finish [default: 10s]
-    #[arg(long, value_name = "DURATION", value_parser = template::seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
     grace: Option<u32>,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
     /// Why, for the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -63,12 +64,12 @@ pub struct Options {
     #[arg(long, value_name = "NODES")]
     max_failures: Option<u32>,
     /// How long each check may take to pass
-    #[arg(long, value_name = "DURATION", value_parser = template::seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
     check_timeout: Option<u32>,
     /// Leave a failed order as it is
     #[arg(long)]
     no_rollback: bool,
-    /// Your own stages
+    /// A file of your own stages, in place of the built-in ones
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
     /// Return once the order is made
@@ -78,10 +79,16 @@ pub struct Options {
 
 impl Command {
     pub async fn run(self, client: &Client, json: bool) -> Result<Report, Failure> {
-        let Self::Restart(Restart { unit, nodes, port, url, grace, yes, reason, options }) = self;
+        let Self::Restart(Restart { unit, nodes, port, url, grace, consent, reason, options }) =
+            self;
         let rollout = options.read(Purpose::Restart)?;
-        confirm(&format!("restart {unit} on {}", count(nodes.len(), "node")), yes)?;
-        let ports = port.map(|ports| ports.list).unwrap_or_default();
+        let action = format!("restart {unit} on {}", count(nodes.len(), "node"));
+        if port.as_ref().is_some_and(|port| !port.has_protocol(Protocol::Tcp)) {
+            return Err(Failure::usage(
+                "--port is checked by connecting, so it takes TCP ports only",
+            ));
+        }
+        let ports = port.map(|port| port.ports.list).unwrap_or_default();
         let request = RollRestart {
             unit,
             nodes,
@@ -92,8 +99,12 @@ impl Command {
             reason,
             idempotency_key: Uuid::new_v4(),
         };
-        let answer: Answer<OrderHead> = client.post(&route("/changes/restart"), &request).await?;
-        options.attend(client, answer.body.id, answer.json, json).await
+        let path = route("/changes/restart");
+        if let Some(report) = consent.review(client, &action, &path, &request).await? {
+            return Ok(report);
+        }
+        let answer: Answer<OrderHead> = client.post(&path, &request).await?;
+        Ok(options.attend(client, answer.body.id, answer.json, json).await?.changed(true))
     }
 }
 
@@ -136,4 +147,9 @@ impl Options {
         ));
         to_end(client, id, 0, OrderState::Succeeded, json).await
     }
+}
+
+/// As a template reads it, but with the command line's advice on a slip.
+fn seconds(text: &str) -> Result<u32, String> {
+    template::seconds(text).map_err(|rule| text.parse::<Span<1>>().err().map_or(rule, |it| it.0))
 }

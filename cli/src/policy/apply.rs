@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
 use smm_api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal, Rollout};
-use smm_client::terminal::{Failure, Report, confirm, count, print_lines};
+use smm_client::terminal::{Failure, Report, count, print_lines};
 use smm_client::{Answer, Client};
 use smm_orders::template::Purpose;
 use uuid::Uuid;
@@ -11,6 +11,8 @@ use uuid::Uuid;
 use super::{revisions, words};
 use crate::file::File;
 use crate::orders::rollout::Options;
+use crate::preview::{self, Consent};
+use crate::progress;
 use crate::routes::route;
 
 const DIFFERS: u8 = 2;
@@ -41,9 +43,8 @@ pub struct Apply {
     revision: Option<u64>,
     #[command(flatten)]
     others: Others,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
     /// Why, for the history and the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -105,13 +106,15 @@ impl Apply {
             }
             None => propose(client, file, self.others)
                 .await
-                .map(|(it, plan)| (it, plan.body, self.yes))?,
+                .map(|(it, plan)| (it, plan.body, self.consent.yes))?,
         };
-        if !json {
+        if !json && !self.consent.preview.dry_run {
             print_lines(&words::plan(&plan))?;
         }
         let deeds = losses(&plan);
-        confirm(&deeds.join(" and "), yes || deeds.is_empty())?;
+        if !yes && !deeds.is_empty() && !self.consent.preview.dry_run {
+            preview::confirm(client, &deeds.join(" and "))?;
+        }
         // Of what was shown, so that a plan that was edited is refused.
         let digest = plan.computed_digest();
         let request = ApplyPlan {
@@ -122,12 +125,18 @@ impl Apply {
             reason: self.reason,
             idempotency_key: Uuid::new_v4(),
         };
+        let path = route("/policy/apply");
+        if let Some(report) = self.consent.preview.report(client, &path, &request).await? {
+            return Ok(Report { warnings: plan.warnings, ..report });
+        }
+        let (opens, closes) = (plan.count(PlanAction::Open), plan.count(PlanAction::Close));
+        let doing = format!("applying: {} to open, {closes} to close", count(opens, "Link"));
         let Answer::<PlanApplied> { body, json: applied } =
-            client.post(&route("/policy/apply"), &request).await?;
+            progress::during(doing, client.post(&path, &request)).await?;
         if let Some(order) = body.order {
             let mut report = self.options.attend(client, order, applied, json).await?;
             report.warnings.extend(plan.warnings);
-            return Ok(report);
+            return Ok(report.changed(body.changed));
         }
         let line = format!("revision={} changed={}", body.revision, body.changed);
         Ok(Report { warnings: plan.warnings, ..Report::new(applied, vec![line]) })
@@ -179,7 +188,8 @@ async fn propose(
     }
     file.policy()?;
     let proposal = Proposal { file: file.text, adopt, prune };
-    let plan = client.post(&route("/policy/plan"), &proposal).await?;
+    let path = route("/policy/plan");
+    let plan = progress::during("planning".into(), client.post(&path, &proposal)).await?;
     Ok((proposal, plan))
 }
 

@@ -17,6 +17,7 @@ use smm_model::DesiredState;
 use smm_policy::export;
 
 use crate::file::File;
+use crate::filters::ByTime;
 use crate::routes::route;
 
 #[derive(Subcommand)]
@@ -27,9 +28,18 @@ pub enum Command {
         file: PathBuf,
     },
     /// List the revisions, newest first
-    History,
+    History {
+        /// Only those that this operator applied
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
+        #[command(flatten)]
+        time: ByTime,
+    },
     /// Print the file of a revision
-    Show { revision: u64 },
+    Show {
+        /// Its number, as `smm policy history` prints it
+        revision: u64,
+    },
     /// Print today's permanent Links as a file
     Export,
 }
@@ -38,7 +48,7 @@ impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
             Self::Check { file } => check(&file),
-            Self::History => revisions::history(client).await,
+            Self::History { by, time } => revisions::history(client, by, time).await,
             Self::Show { revision } => {
                 let Answer { body, json } = revisions::fetch(client, revision).await?;
                 let text = smm_model::text::without_bom(body.file.as_deref().unwrap_or_default());

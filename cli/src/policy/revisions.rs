@@ -4,15 +4,21 @@ use smm_api::Revision;
 use smm_client::terminal::{Failure, Report, table};
 use smm_client::{Answer, Client};
 
+use crate::filters::{ByTime, NO_MATCH, is_by, keep};
 use crate::routes::route;
 
 pub async fn fetch(client: &Client, revision: u64) -> Result<Answer<Revision>, Failure> {
     Ok(client.get(&route(&format!("/policy/revisions/{revision}")), &()).await?)
 }
 
-pub async fn history(client: &Client) -> Result<Report, Failure> {
-    let Answer::<Vec<Revision>> { body, json } =
-        client.get(&route("/policy/revisions"), &()).await?;
+pub async fn history(client: &Client, by: Option<String>, time: ByTime) -> Result<Report, Failure> {
+    let rows: Vec<Answer<Revision>> = client.list(&route("/policy/revisions"), &(), None).await?;
+    let has_any = !rows.is_empty();
+    let (body, json) =
+        keep(rows, |it| is_by(by.as_deref(), &it.applied_by) && time.admits(it.applied_at));
+    if body.is_empty() && has_any {
+        return Ok(Report::new(json, vec![NO_MATCH.into()]));
+    }
     if body.is_empty() {
         return Ok(Report::new(
             json,

@@ -40,6 +40,7 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     place: Place,
+    caller: Option<String>,
 }
 
 impl Client {
@@ -48,6 +49,20 @@ impl Client {
         let base = Url::parse("http://localhost").expect("this URL is valid");
         let builder = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]);
         Self::new(builder, base, Place::Socket(socket.into()))
+    }
+
+    /// Gives the caller a name, for messages. It proves nothing to the hub.
+    pub fn acting_as(self, caller: String) -> Self {
+        Self { caller: Some(caller), ..self }
+    }
+
+    /// Which hub this speaks to and as whom, such as "the hub at https://hub:7443, as alice".
+    pub fn whereabouts(&self) -> String {
+        let hub = match &self.place {
+            Place::Socket(path) => format!("this machine's hub at {}", path.display()),
+            Place::Url(url) => format!("the hub at {url}"),
+        };
+        self.caller.iter().fold(hub, |hub, caller| format!("{hub}, as {caller}"))
     }
 
     /// Given any addresses, it connects to those and makes no name lookup.
@@ -138,7 +153,7 @@ impl Client {
             .user_agent(concat!("smm/", env!("CARGO_PKG_VERSION")))
             .build()
             .map_err(|cause| Error::from_transport(&cause, &place))?;
-        Ok(Self { http, base, place })
+        Ok(Self { http, base, place, caller: None })
     }
 
     /// A path may come from an answer, and must not lead to another server.

@@ -34,6 +34,14 @@ impl Invalid {
     pub fn new(what: &str, found: &str, rule: &str) -> Self {
         Self(format!("invalid {what} {}: {rule}", text::quoted(found)))
     }
+
+    /// Adds what would have worked, if anything is near.
+    pub fn suggest(self, meant: Option<String>) -> Self {
+        match meant {
+            Some(meant) => Self(format!("{self}; did you mean {}?", text::quoted(&meant))),
+            None => self,
+        }
+    }
 }
 
 /// Gives a type the JSON form of its `Display`, read back by `$parse`.

@@ -30,6 +30,12 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, name)| name)
 }
 
+/// Whether it is spelt like a WireGuard key. No message repeats one, since it may be private.
+pub fn may_be_key(text: &str) -> bool {
+    let is_base64 = |b: u8| b.is_ascii_alphanumeric() || matches!(b, b'+' | b'/');
+    text.trim().strip_suffix('=').is_some_and(|key| key.len() == 43 && key.bytes().all(is_base64))
+}
+
 /// A file's text without the byte order mark that some editors put first.
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)

@@ -1,14 +1,15 @@
 use std::fmt;
 use std::process::ExitCode;
 
+use serde_json::{Value, json};
 use smm_api::{Link, Problem};
 use smm_model::Invalid;
 
-use super::output::{note, write_json};
+use super::output::{note, write_json_line};
 use crate::Answer;
 
 const FAILED: u8 = 1;
-const USAGE: u8 = 2;
+pub(super) const USAGE: u8 = 2;
 
 /// Why a command did not do its job, and what to do next.
 #[derive(Debug)]
@@ -17,21 +18,50 @@ pub struct Failure {
     hints: Vec<String>,
     problem: Option<Box<Answer<Problem>>>,
     code: Option<u8>,
+    kind: Kind,
+    /// Which hub was asked, and as whom.
+    hub: Option<String>,
+}
+
+/// What a script can tell a failure by, where control gave no problem.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Usage,
+    NotConfirmed,
+    /// Nothing was sent.
+    Unreachable,
+    /// A request was sent, and may have been carried out.
+    NoAnswer,
+    Failed,
+    /// Its JSON has been printed, or stdout is another program's.
+    Reported,
 }
 
 impl Failure {
     pub fn new(detail: impl Into<String>) -> Self {
-        Self { detail: detail.into(), hints: Vec::new(), problem: None, code: None }
+        let (detail, kind) = (detail.into(), Kind::Failed);
+        Self { detail, hints: Vec::new(), problem: None, code: None, kind, hub: None }
     }
 
     /// The command line is at fault, and control was not asked.
     pub fn usage(detail: impl Into<String>) -> Self {
-        Self::new(detail).exit(USAGE)
+        Self::new(detail).exit(USAGE).kind(Kind::Usage)
     }
 
     /// Prints nothing: the exit code is an answer.
     pub(crate) fn silent(code: u8) -> Self {
         Self::new("").exit(code)
+    }
+
+    pub fn kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Names the hub, if it refused or did not answer.
+    pub fn at(self, hub: String) -> Self {
+        let was_asked =
+            self.problem.is_some() || matches!(self.kind, Kind::Unreachable | Kind::NoAnswer);
+        Self { hub: was_asked.then_some(hub), ..self }
     }
 
     pub fn exit(self, code: u8) -> Self {
@@ -60,9 +90,8 @@ impl Failure {
     }
 
     pub fn print(&self, json: bool) -> ExitCode {
-        if let Some(problem) = self.problem.as_ref().filter(|_| json) {
-            // The failure in hand matters more than one to print it.
-            let _ = write_json(&problem.json);
+        if json {
+            self.print_json();
         }
         if !self.detail.is_empty() {
             note(&format!("error: {}", self.detail));
@@ -70,18 +99,41 @@ impl Failure {
         for hint in &self.hints {
             note(&format!("  {hint}"));
         }
+        if let Some(hub) = &self.hub {
+            note(&format!("  (on {hub})"));
+        }
         self.code.unwrap_or(FAILED).into()
     }
-}
 
-/// Prints help, the version or a usage error, which may quote an argument.
-pub fn usage(error: &clap::Error) -> ExitCode {
-    if error.use_stderr() {
-        error.render().to_string().lines().for_each(note);
-        return USAGE.into();
+    /// On one line, so that it can end a stream of events.
+    pub(super) fn print_json(&self) {
+        if let Some(json) = self.json() {
+            // The failure in hand matters more than one to print it.
+            let _ = write_json_line(&json);
+        }
     }
-    let _ = error.print();
-    ExitCode::SUCCESS
+
+    /// Control's problem, or one of the same shape with no HTTP status.
+    fn json(&self) -> Option<Value> {
+        let (name, title) = match self.kind {
+            Kind::Reported => return None,
+            _ if let Some(problem) = &self.problem => return Some(problem.json.clone()),
+            Kind::Usage => ("usage", "Wrong command line"),
+            Kind::NotConfirmed => ("not-confirmed", "Not confirmed"),
+            Kind::Unreachable => ("unreachable", "Unreachable"),
+            Kind::NoAnswer => ("no-answer", "No answer"),
+            Kind::Failed => ("failed", "Failed"),
+        };
+        let mut json =
+            json!({"type": format!("urn:smm:{name}"), "title": title, "detail": self.detail});
+        if !self.hints.is_empty() {
+            json["hint"] = self.hints.join("\n").into();
+        }
+        if matches!(self.kind, Kind::Usage | Kind::NotConfirmed) {
+            json["changed"] = false.into();
+        }
+        Some(json)
+    }
 }
 
 impl fmt::Display for Failure {
@@ -106,10 +158,14 @@ impl From<Invalid> for Failure {
 
 impl From<crate::Error> for Failure {
     fn from(error: crate::Error) -> Self {
-        let mut failure = Self::new(error.to_string());
-
+        use crate::Error::{Broken, Problem, TimedOut, Unreadable, Unusable};
+        let mut failure = Self::new(error.to_string()).kind(match error {
+            Problem(_) | Unusable(_) => Kind::Failed,
+            TimedOut | Broken(_) | Unreadable(_) => Kind::NoAnswer,
+            _ => Kind::Unreachable,
+        });
         failure.hints.extend(error.hint().map(String::from));
-        if let crate::Error::Problem(answer) = error {
+        if let Problem(answer) = error {
             failure.problem = Some(answer);
         }
         failure

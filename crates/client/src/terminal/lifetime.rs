@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use smm_model::text::nearest;
 use smm_model::{Invalid, MAX_TTL_MINUTES};
 
 /// How long a Link lasts.
@@ -48,10 +49,11 @@ impl<const DAYS: u64> FromStr for Span<DAYS> {
         }
         // To humantime `5M` is five months, which whoever meant minutes would not notice.
         if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
-            return Err(invalid("M could be minutes or months; write m for minutes, or use days"));
+            let rule = "M could be minutes or months; write m for minutes, or use days";
+            return Err(invalid(rule).suggest(repair(text)));
         }
         let span = humantime::parse_duration(&text.to_ascii_lowercase())
-            .map_err(|_| invalid("write it like 90s, 30m, 1h30m or 7d"))?;
+            .map_err(|_| invalid("write it like 90s, 30m, 1h30m or 7d").suggest(repair(text)))?;
         let longest = Duration::from_hours(DAYS * 24);
         if !(Duration::from_secs(1)..=longest).contains(&span) {
             return Err(invalid(range));
@@ -65,6 +67,20 @@ impl<const DAYS: u64> fmt::Display for Span<DAYS> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         units(self.0).try_for_each(|unit| f.write_str(&unit))
     }
+}
+
+/// What a duration that cannot be read may have meant.
+fn repair(text: &str) -> Option<String> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let units = ["seconds", "minutes", "hours", "days", "weeks", "min", "sec", "day"];
+    let unit = nearest(&text[number.len()..], units).map(|unit| &unit[..1]);
+    let repairs = [
+        Some(text.trim_start_matches(['p', 't', '+']).replace(',', ".")),
+        unit.map(|unit| format!("{}{unit}", number.trim_end())),
+        Some(format!("{}m", text.replacen(':', "h", 1))).filter(|it| it.contains('h')),
+    ];
+    repairs.into_iter().flatten().find(|it| humantime::parse_duration(it).is_ok())
 }
 
 fn units(seconds: u64) -> impl Iterator<Item = String> {
@@ -109,6 +125,20 @@ mod tests {
         ] {
             let message = typed.parse::<Lifetime>().unwrap_err().0;
             assert!(message.contains(hint), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_near_miss_is_refused_with_what_would_work() {
+        for (typed, meant) in [
+            ("1:30", "1h30m"),
+            ("1h30", "1h30m"),
+            ("2 huors", "2h"),
+            ("30mn", "30m"),
+            ("PT5M", "5m"),
+        ] {
+            let message = typed.parse::<Lifetime>().unwrap_err().0;
+            assert!(message.ends_with(&format!("did you mean \"{meant}\"?")), "{message}");
         }
     }
 

@@ -1,15 +1,19 @@
-//! How smm's commands talk to people: reports, failures, questions, pasted codes and durations.
+//! How smm's commands talk to people: reports, failures, questions, and what they type.
 
+pub mod arguments;
 pub mod checks;
-pub mod failure;
 pub mod lifetime;
+pub mod moment;
+pub mod operands;
 pub mod pasted;
+pub mod service;
 
+mod failure;
 mod layout;
 mod output;
 mod print;
 
-pub use failure::Failure;
+pub use failure::{Failure, Kind};
 pub use layout::{bytes, fields, table};
 pub use output::note;
 pub use print::*;

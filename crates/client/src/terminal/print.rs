@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use serde_json::Value;
 use smm_model::text::printable;
 
-use super::failure::Failure;
+use super::failure::{Failure, Kind};
 use super::output::{note, write_json, write_json_line, write_lines};
 
 /// What a command has to say, in both forms.
@@ -36,6 +36,14 @@ impl Report {
         Self { json: json.into(), lines, ..Self::default() }
     }
 
+    /// Says in the JSON whether anything changed, unless the hub's answer does.
+    pub fn changed(mut self, changed: impl Into<Value>) -> Self {
+        if let Some(object) = self.json.as_object_mut() {
+            object.entry("changed").or_insert(changed.into());
+        }
+        self
+    }
+
     pub fn print(self, json: bool) -> Result<(), Failure> {
         if json {
             print_json(&self.json)?;
@@ -46,7 +54,7 @@ impl Report {
         self.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
         self.failure
             .or((self.status != 0).then(|| Failure::silent(self.status)))
-            .map_or(Ok(()), Err)
+            .map_or(Ok(()), |failure| Err(failure.kind(Kind::Reported)))
     }
 }
 
@@ -62,20 +70,24 @@ pub fn print_json_line(json: &Value) -> Result<Reader, Failure> {
     reader_after(write_json_line(json))
 }
 
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal()
+}
+
 /// Asks whether to do `action`, which is written like "remove node home".
 pub fn confirm(action: &str, yes: bool) -> Result<(), Failure> {
     if yes {
         return Ok(());
     }
-    if !io::stdin().is_terminal() {
+    if !can_ask() {
         let detail = format!("this would {action}, and there is no terminal to ask on");
-        return Err(Failure::usage(detail).hint("add --yes to go ahead"));
+        return Err(Failure::usage(detail).kind(Kind::NotConfirmed).hint("add --yes to go ahead"));
     }
     let _ = write!(io::stderr(), "Really {}? [y/N] ", printable(action));
     let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     match answer.trim().to_ascii_lowercase().as_str() {
         "y" | "yes" => Ok(()),
-        _ => Err(Failure::new("not confirmed; nothing changed")),
+        _ => Err(Failure::new("not confirmed; nothing changed").kind(Kind::NotConfirmed)),
     }
 }
 
