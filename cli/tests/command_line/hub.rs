@@ -3,29 +3,36 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub struct Hub(pub TempDir);
+/// Its folder, and the first line and the body of each request that it has answered.
+pub struct Hub(pub TempDir, Arc<Mutex<Vec<(String, Value)>>>);
 
 impl Hub {
     pub fn absent() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), Arc::default())
     }
 
     /// Each answer is a status, with any headers, and a body.
     pub fn answering<const N: usize>(answers: [(&'static str, Value); N]) -> Self {
         let hub = Self::absent();
         let listener = UnixListener::bind(hub.0.path().join("sock")).unwrap();
+        let requests = hub.1.clone();
         std::thread::spawn(move || {
             for (head, body) in answers {
                 let mut stream = BufReader::new(listener.accept().unwrap().0);
+                let mut first = String::new();
+                stream.read_line(&mut first).unwrap();
                 let headers =
                     (&mut stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty());
                 let length = |line: String| line.strip_prefix("content-length: ")?.parse().ok();
                 let mut request = vec![0; headers.filter_map(length).fold(0, usize::max)];
                 stream.read_exact(&mut request).unwrap();
+                let sent = serde_json::from_slice(&request).unwrap_or_default();
+                requests.lock().unwrap().push((first, sent));
                 let answer = format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n{body}");
                 stream.get_mut().write_all(answer.as_bytes()).unwrap();
             }
@@ -34,8 +41,32 @@ impl Hub {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_smm"));
-        command.args(arguments.split(' ')).stdin(Stdio::null());
+        let mut command = self.program(env!("CARGO_BIN_EXE_smm"));
+        command.args(arguments.split(' '));
+        command
+    }
+
+    /// What a terminal shows, where `keys` are typed.
+    pub fn on_terminal(&self, arguments: &str, keys: &str) -> String {
+        let (keyboard, mut typist) = std::io::pipe().unwrap();
+        typist.write_all(keys.as_bytes()).unwrap();
+        let line = format!("'{}' {arguments}", env!("CARGO_BIN_EXE_smm"));
+        outcome(self.program("script").args(["/dev/null", "-qec", &line]).stdin(keyboard)).1
+    }
+
+    /// Such as `POST /links/disable`.
+    pub fn asked(&self) -> Vec<String> {
+        let short = |line: &str| line.replace("/api/v1/control", "").replace(" HTTP/1.1\r\n", "");
+        self.1.lock().unwrap().iter().map(|(line, _)| short(line)).collect()
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.1.lock().unwrap().iter().map(|(_, body)| body.clone()).collect()
+    }
+
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.stdin(Stdio::null());
         command.env("SMM_SOCKET", self.0.path().join("sock"));
         command.env("SMM_CONFIG_DIR", self.0.path().join("config"));
         command
@@ -76,6 +107,17 @@ pub fn link(port: u16) -> Value {
         "createdAt": "2030-01-01T00:00:00Z", "updatedAt": "2030-01-01T00:00:00Z",
         "fromALaterRelease": true,
     })
+}
+
+pub fn node(name: &str, status: &str) -> Value {
+    json!({
+        "nodeId": name, "address": "10.77.0.3", "status": status, "exceptFrom": [],
+        "createdAt": "2030-01-01T00:00:00Z",
+    })
+}
+
+pub fn problem(kind: &str, status: u16) -> Value {
+    json!({"type": format!("urn:smm:{kind}"), "title": "", "status": status, "detail": kind})
 }
 
 pub fn parsed(text: &str) -> Value {

@@ -1,8 +1,13 @@
 //! The real `smm`, against no server or one that gives set answers.
 
+mod completion;
+mod filters;
 mod hub;
+mod json;
 mod login;
 mod nodes;
+mod preview;
+mod typing;
 
 use serde_json::json;
 
@@ -23,6 +28,7 @@ fn usage_errors_exit_2_and_name_the_way_out() {
         ("link disable a b 22 --all", "cannot be used with"),
         ("link disable --node a --udp", "cannot be used with"),
         ("link disable --all", "--yes"),
+        ("link undo --node a", "--yes"),
         ("node remove home", "--yes"),
         ("node replace home", "--yes"),
         ("node add home --expires 31d", "1s to 30d"),
@@ -64,8 +70,10 @@ fn a_list_follows_its_pages_and_keeps_unknown_fields() {
 fn one_port_prints_an_object_and_a_range_an_array() {
     let answer = || ("200 OK", json!({"links": [link(22)], "changedIds": []}));
     let hub = Hub::answering([answer(), status("available"), answer()]);
-    assert_eq!(parsed(&hub.smm("link add a b 22 --json").1), link(22));
-    assert_eq!(parsed(&hub.smm("link add a b 22-22 --json").1), json!([link(22)]));
+    let mut record = link(22);
+    record["changed"] = false.into();
+    assert_eq!(parsed(&hub.smm("link add a b 22 --json").1), record);
+    assert_eq!(parsed(&hub.smm("link add a b 22-22 --json").1), json!([record]));
 }
 
 #[test]
@@ -129,5 +137,16 @@ fn a_stream_cut_by_a_revocation_says_so() {
         "type": "urn:smm:identity-revoked", "title": "", "status": 401, "detail": "revoked",
     });
     let hub = Hub::answering([("200 OK", json!(null)), ("401 Unauthorized", problem)]);
-    assert_eq!(hub.smm("events --follow"), (1, "".into(), "error: revoked\n".into()));
+    let (code, stdout, stderr) = hub.smm("events --follow");
+    assert_eq!((code, &*stdout, stderr.lines().next()), (1, "", Some("error: revoked")));
+}
+
+#[test]
+fn a_refusal_and_the_status_name_the_hub_and_the_caller() {
+    let refusal = ("404 Not Found", hub::problem("unknown-node", 404));
+    let hub = Hub::answering([refusal, status("available")]);
+    let user = hub::outcome(hub.program("id").arg("-un")).1;
+    let named = format!("hub at {}/sock, as {}", hub.0.path().display(), user.trim());
+    assert!(hub.smm("node show a").2.contains(&named));
+    assert!(hub.smm("status").1.contains(&named));
 }

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::hub::{Hub, link, mesh, status};
+use crate::hub::{Hub, link, mesh, node, status};
 
 #[test]
 fn a_join_code_is_alone_on_stdout() {
@@ -59,13 +59,6 @@ fn a_suspended_link_names_the_node_in_quarantine() {
     let (_, stdout, _) = hub.smm("link list");
     assert!(stdout.contains("suspended: b is in quarantine"), "{stdout}");
     assert!(stdout.ends_with("1 Link: 1 suspended\n"), "{stdout}");
-}
-
-fn node(name: &str, status: &str) -> Value {
-    json!({
-        "nodeId": name, "address": "10.77.0.3", "status": status, "exceptFrom": [],
-        "createdAt": "2030-01-01T00:00:00Z",
-    })
 }
 
 fn added(status: &str, changed: bool) -> Value {

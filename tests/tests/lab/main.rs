@@ -26,3 +26,4 @@ mod orphans;
 mod passes;
 mod policy_file;
 mod throwaway;
+mod typing;

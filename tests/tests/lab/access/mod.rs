@@ -1,6 +1,7 @@
 //! Access that a node asks for, judged by packets.
 
 mod crowd;
+mod limits;
 mod off_switches;
 mod signals;
 mod withdrawing;
