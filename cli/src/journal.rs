@@ -93,7 +93,7 @@ impl Audit {
         // One more than is shown tells whether there are older records.
         let wanted = if all { u32::MAX } else { limit.saturating_add(1) };
         let page = Some(wanted.min(MAX_PAGE));
-        let filter = AuditFilter { actor, action, subject, limit: page, cursor: None };
+        let filter = AuditFilter { actor, action, subject, limit: page, ..AuditFilter::default() };
         let mut records: Vec<Answer<AuditRecord>> =
             client.list(&route("/audit"), &filter, Some(wanted as usize)).await?;
         let has_older = records.len() == wanted as usize && records.pop().is_some();

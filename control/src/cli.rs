@@ -1,6 +1,6 @@
 //! The commands of `smm-control`.
 
-use std::path::PathBuf;
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 use smm_model::mesh::{Endpoint, Network};
 
 use crate::settings::Settings;
-use crate::{backup, init, serve};
+use crate::{api, backup, init, serve};
 
 /// The smm control service. Its settings are in /etc/smm/control.env.
 #[derive(Parser)]
@@ -32,6 +32,8 @@ enum Command {
         #[arg(long, value_name = "HOST")]
         forget_name: Vec<Endpoint>,
     },
+    /// Print the API's OpenAPI document
+    Openapi,
     /// Serve the API and keep the kernel equal to the policy
     Serve,
     /// Write an archive of all that a new hub needs, and print its path (as root)
@@ -41,30 +43,21 @@ enum Command {
         scheduled: bool,
     },
     /// Replace this hub's state with a backup's, but keep closed what it has closed since (as root)
-    Restore {
-        archive: PathBuf,
-        /// Also bring back what the hub has closed or revoked since the backup
-        #[arg(long)]
-        revive: bool,
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
-    },
+    Restore(backup::restore::Options),
 }
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         smm_daemon::service::start_logging();
-        let settings = Settings::load()?;
+        let settings = Settings::load;
         match self.command {
             Command::Init { endpoint, network, forget_name } => {
-                init::run(&settings, endpoint, network, &forget_name)?
+                init::run(&settings()?, endpoint, network, &forget_name)?
             }
-            Command::Serve => serve::run(settings)?,
-            Command::Backup { scheduled } => backup::create::run(&settings, scheduled)?,
-            Command::Restore { archive, revive, yes } => {
-                backup::restore::run(&settings, &archive, revive, yes)?
-            }
+            Command::Openapi => writeln!(std::io::stdout(), "{}", api::document()?)?,
+            Command::Serve => serve::run(settings()?)?,
+            Command::Backup { scheduled } => backup::create::run(&settings()?, scheduled)?,
+            Command::Restore(options) => backup::restore::run(&settings()?, &options)?,
         }
         Ok(ExitCode::SUCCESS)
     }

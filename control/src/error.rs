@@ -32,9 +32,9 @@ pub enum Kind {
     WrongMethod, BodyTooSlow, BodyTooLarge, EventsGone, TooManyAttempts, TooManyRequests,
     LinkActive, LinkNotActive, LinkSuperseded, LinkInFile, OnlyReverseOpen, TooManyLinks,
     PlanStale, OrderUnderWay, OrderSuperseded, TooManyOrders, NoAgent, ClaimLost,
-    NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
+    NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
-    StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
+    Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
 }
 
 impl Error {

@@ -140,8 +140,8 @@ async fn answer(session: &Session, view: &View) {
 /// A new endpoint is taken only once the hub answers there: it may be a slip of the operator's.
 async fn relocate(session: &Session, view: &View) -> Result<(), Error> {
     let port = session.member.borrow().api_port();
-    let Membership { mesh, address, credentials, .. } = session.member.borrow().clone();
-    if (&mesh, address) == (&view.mesh, view.address) {
+    let Membership { node_id, mesh, address, credentials, .. } = session.member.borrow().clone();
+    if (&node_id, &mesh, address) == (&view.node_id, &view.mesh, view.address) {
         return Ok(());
     }
     let url = port.map_or(credentials.url.clone(), |port| {

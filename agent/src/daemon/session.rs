@@ -126,12 +126,13 @@ impl Session {
         Ok(())
     }
 
-    /// Takes the hub's word for where it and this node are.
+    /// Takes the hub's word for where it and this node are, and for the node's name.
     pub fn relocate(&self, view: &View, url: String) -> Result<(), smm_client::Error> {
         if self.credentials().url != url {
             self.hub_addresses.take();
             self.lookup_due.notify_one();
         }
+        self.member.borrow_mut().node_id = view.node_id.clone();
         self.member.borrow_mut().mesh = view.mesh.clone();
         self.member.borrow_mut().address = view.address;
         self.set_credentials(Credentials { url, ..self.credentials() })

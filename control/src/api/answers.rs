@@ -10,13 +10,14 @@ use crate::commands::links::{Disabled, open_between};
 use crate::diagnostics::links::{show_barriers, with_grounds};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
-use crate::store::LinkRow;
+use crate::store::{Db, LinkRow};
 
 const MAX_WARNINGS: usize = 5;
 
 pub fn changes<T>(outcome: Outcome<T>) -> LinkChanges {
     LinkChanges {
         links: outcome.links.into_iter().map(Link::from).collect(),
+        changed: !outcome.changed.is_empty(),
         changed_ids: outcome.changed,
         warnings: outcome.overtaken.iter().map(overtaken).collect(),
         ..LinkChanges::default()
@@ -40,7 +41,8 @@ pub fn opened<T>(hub: &Hub, actor: &str, outcome: Outcome<T>) -> Result<LinkChan
 }
 
 pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) -> LinkChanges {
-    let Disabled { suspended_grants, held_links, ref granted, ref first_held } = outcome.value;
+    let Disabled { suspended_grants, held_links, ref granted, ref first_held, has_blocked } =
+        outcome.value;
     let resume = |key: &LinkKey| {
         format!("the grant for {key} is suspended until `smm grant resume {}`", key.operands())
     };
@@ -58,7 +60,28 @@ pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) ->
         let near = hub.store.read(|db| open_between(db, &set.source_node_id, &set.target_node_id));
         warnings.extend(near.ok().flatten());
     }
-    LinkChanges { warnings, suspended_grants, held_links, ..changes(outcome) }
+    let changed = has_blocked || suspended_grants > 0 || !outcome.changed.is_empty();
+    let undo = Some(format!(
+        "smm link undo {}",
+        selection.operands(outcome.links.first().map(|it| &it.key))
+    ));
+    LinkChanges { changed, undo, warnings, suspended_grants, held_links, ..changes(outcome) }
+}
+
+/// What a release leaves of a disable.
+pub fn left_by_release(
+    db: &Db<'_>,
+    selection: &Selection,
+    first: Option<&LinkKey>,
+) -> Result<Option<String>> {
+    let operands = selection.operands(first);
+    let links = db.keys_set_aside(&operands)?.len();
+    let grants =
+        db.blocks_of_disable(&operands)?.iter().filter(|block| block.grant.is_some()).count();
+    Ok((links + grants > 0).then(|| {
+        let (links, grants) = (count(links, "Link"), count(grants, "grant"));
+        format!("the disable also ended operators' permits on {links}, and suspended {grants}; `smm link undo {operands}` brings those back")
+    }))
 }
 
 /// For a disable that has cut, and that the database has refused.
@@ -76,6 +99,7 @@ pub fn unrecorded(hub: &Hub, cause: &Error, keys: &[LinkKey]) -> LinkChanges {
         warnings: vec![format!(
             "{cause}; the cut holds, also through a restart, and is recorded once the database works"
         )],
+        changed: true,
         unrecorded: true,
         ..LinkChanges::default()
     }

@@ -11,9 +11,9 @@ use crate::store::Db;
 /// Those that a hub may have no record of yet. Any that it has a record of is known too.
 const ACTIONS: &str = "change.abort change.continue change.create change.pause change.retry change.rollback \
     change.skip code.issue console.sign-in cut.mismatch grant.add grant.remove grant.resume grant.suspend \
-    hub.block hub.restore hub.unblock identity.add identity.enroll identity.revoke link.adopt link.create link.disable \
+    hub.block hub.disable hub.enable hub.restore hub.unblock identity.add identity.enroll identity.revoke link.adopt link.create link.disable \
     link.drain link.expired link.extend link.hold link.orphan-removed link.reapplied link.release \
-    link.reopen link.shorten node.activate node.add node.drain node.left node.quarantine node.release node.remove \
+    link.reopen link.shorten link.undo node.activate node.add node.drain node.left node.quarantine node.release node.remove node.rename \
     node.reopen node.replaced permit.end policy.apply request.approve request.create request.deny";
 
 pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
@@ -30,11 +30,12 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
     }
     if let Some(action) = action {
         let recorded = db.audit_actions()?;
+        let whole = ACTIONS.split_whitespace().chain(recorded.iter().map(String::as_str));
         require(
             Kind::UnknownAction,
             "action",
             action,
-            ACTIONS.split(' ').chain(recorded.iter().map(String::as_str)),
+            whole.clone().chain(whole.flat_map(|it| it.split('.'))),
         )?;
     }
     if let Some(subject) = subject

@@ -21,8 +21,11 @@ pub async fn link(hub: Hub, caller: Caller) -> Result<Json<ConsoleLink>> {
 pub async fn pairs(hub: Hub, uri: Uri, Query(query): Query<PageQuery>) -> Result<Response> {
     let (page, skipped) = (Page::new(query.limit)?, query.cursor.unwrap_or(0));
     let skipped = skipped.min(u32::MAX.into());
-    hub.read(move |db| page.answer(&uri, (skipped + 1..).zip(db.pairs(skipped, page.probe())?)))
-        .await
+    let mut pairs = hub.read(move |db| db.pairs(skipped, page.probe())).await?;
+    if hub.folder.is_disabled() {
+        pairs.iter_mut().for_each(|pair| (pair.open, pair.draining) = (0, 0));
+    }
+    page.answer(&uri, (skipped + 1..).zip(pairs))
 }
 
 /// Refused unless control holds the port, since whoever does would be handed the token.

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
-use smm_api::{Denied, DeniedFilter, Why, WhyQuery};
+use smm_api::{Denied, DeniedFilter, DeniedGaps, Why, WhyQuery};
 use smm_model::LinkKey;
 
 use super::wire::{Page, Query};
@@ -24,4 +24,10 @@ pub async fn denied(hub: Hub, uri: Uri, Query(filter): Query<DeniedFilter>) -> R
         filter.cursor,
         diagnostics::denied::denied(&hub, filter.node_id).await?,
     )
+}
+
+/// Say what the list of refused attempts cannot know
+#[utoipa::path(get, path = "/api/v1/control/denied/gaps", operation_id = "deniedGaps", responses((status = 200, body = DeniedGaps)))]
+pub async fn denied_gaps(hub: Hub) -> Result<Json<DeniedGaps>> {
+    Ok(Json(DeniedGaps { gaps: diagnostics::denied::gaps(&hub).await? }))
 }

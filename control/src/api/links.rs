@@ -1,11 +1,11 @@
 use axum::Json;
 use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde_json::json;
 use smm_api::{
-    ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, LinksReleased, Mutation,
-    Reach, Selection, lifetime,
+    ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, LinksReleased,
+    LinksUndone, Mutation, Reach, Selection, lifetime,
 };
 use smm_model::LinkKey;
 use uuid::Uuid;
@@ -26,13 +26,17 @@ use crate::views;
 #[utoipa::path(get, path = "/api/v1/control/links", operation_id = "listLinks", params(LinkFilter), responses((status = 200, body = [Link])))]
 pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<LinkFilter>) -> Result<Response> {
     let (page, with_usage) = (Page::new(filter.limit)?, filter.usage == Some(true));
-    let rows =
-        hub.read(move |db| db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }));
-    let (cursors, mut rows): (Vec<_>, Vec<_>) = rows.await?.into_iter().unzip();
+    let read = hub.read(move |db| {
+        let total = (filter.count == Some(true)).then(|| db.count_links(&filter)).transpose()?;
+        Ok((total, db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter })?))
+    });
+    let (total, rows) = read.await?;
+    let (cursors, mut rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     show_barriers(&hub, &mut rows);
     let usage = if with_usage { usage(&hub, &rows).await } else { vec![None; rows.len()] };
     let links = rows.into_iter().zip(usage).map(|(row, usage)| Link { usage, ..row.into() });
-    hub.run(move |_| page.answer(&uri, cursors.into_iter().zip(links))).await
+    let answer = hub.run(move |_| page.answer(&uri, cursors.into_iter().zip(links))).await?;
+    Ok((AppendHeaders(total.map(|total| ("x-total-count", total))), answer).into_response())
 }
 
 /// Show one record
@@ -121,11 +125,27 @@ pub async fn release(
     Body(body): Body<DisableLinks>,
 ) -> Result<Json<LinksReleased>> {
     let ask = ask.once("link.release", (), &body)?;
+    let selection = body.select.clone();
     let mut outcome = ask.run(&hub, move |_, change| links::release(change, &body.select)).await?;
-    Ok(Json(LinksReleased {
-        released: std::mem::take(&mut outcome.value),
-        opened: answers::changes(outcome),
-    }))
+    let released = std::mem::take(&mut outcome.value);
+    let (mut opened, first) = (answers::changes(outcome), released.first().cloned());
+    opened.changed |= first.is_some();
+    opened.warnings.extend(
+        hub.read(move |db| answers::left_by_release(db, &selection, first.as_ref())).await?,
+    );
+    Ok(Json(LinksReleased { released, opened }))
+}
+
+/// Undo a disable: bring back the permits that have time left, resume the grants and release the file's Links
+#[utoipa::path(post, path = "/api/v1/control/links/undo", operation_id = "undoDisable", request_body = DisableLinks, responses((status = 200, body = LinksUndone)))]
+pub async fn undo(hub: Hub, ask: Ask, Body(body): Body<DisableLinks>) -> Result<Json<LinksUndone>> {
+    let ask = ask.once("link.undo", (), &body)?;
+    let outcome = ask.run(&hub, move |_, change| links::undo(change, &body.select)).await?;
+    let (restored_permits, resumed_grants, released_links) =
+        (outcome.value.permits, outcome.value.grants, outcome.value.released);
+    let changed = restored_permits + resumed_grants + released_links > 0;
+    let opened = LinkChanges { changed, ..answers::changes(outcome) };
+    Ok(Json(LinksUndone { opened, restored_permits, resumed_grants, released_links }))
 }
 
 /// List the wanted Links from this automation's node, without reasons

@@ -74,7 +74,7 @@ impl Queues {
             // Their bodies are small, and strangers must not be able to fill a queue.
             (Access::Public | Access::AnyIdentity | Access::Renewal, _) => Queue::None,
             (Access::Agent | Access::Automation, _) => Queue::Bodies(self.nodes.clone()),
-            (_, "plan" | "apply" | "restart") => work(&self.files),
+            (_, "plan" | "apply" | "restart" | "preview") => work(&self.files),
             (_, "why" | "doctor") => work(&self.diagnoses),
             (_, "events" | "status") => Queue::None,
             _ if is_get => work(&self.lists),

@@ -21,6 +21,7 @@ mod nodes;
 mod orders;
 mod permits;
 mod policy;
+mod preview;
 mod problem;
 mod query;
 mod requests;
@@ -29,4 +30,4 @@ mod status;
 mod wire;
 
 pub use connection::Connection;
-pub use routes::router;
+pub use routes::{document, router};

@@ -3,10 +3,11 @@ use axum::http::Uri;
 use axum::response::Response;
 use serde::de::DeserializeOwned;
 use smm_api::{
-    AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved, PageQuery,
-    Quarantine, Reenroll,
+    AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved,
+    NodeRenamed, PageQuery, Quarantine, Reenroll, Rename,
 };
 use smm_model::NodeId;
+use smm_model::barrier::CutScope;
 
 use super::wire::{Body, Page, Path, Query};
 use crate::commands::Ask;
@@ -108,6 +109,45 @@ pub async fn release(
     let (node, ask) = (id.clone(), ask.once("node.release", &id, &body)?);
     changed(&hub, id, ask.run(&hub, move |_, change| nodes::release(change, &node)).await?.value)
         .await
+}
+
+/// Give a node another name; its address, permits, history and live connections stay
+#[utoipa::path(post, path = "/api/v1/control/agents/{id}/rename", operation_id = "renameNode", params(("id" = String, Path)), request_body = Rename, responses((status = 200, body = NodeRenamed)))]
+pub async fn rename(
+    hub: Hub,
+    ask: Ask,
+    Path(from): Path<NodeId>,
+    Body(body): Body<Rename>,
+) -> Result<Json<NodeRenamed>> {
+    let (ask, to) = (ask.once("node.rename", &from, &body)?, body.new_node_id);
+    let blocks = hub.folder.barriers().blocks;
+    if let Some(block) = blocks
+        .iter()
+        .find(|it| CutScope::from(&it.subject).nodes().iter().any(|it| [&from, &to].contains(it)))
+    {
+        return Err(Error::new(Kind::BlockedByRoot, block)
+            .hint(format!("on the hub, `{}` lifts that", block.undo())));
+    }
+    let names = (from.clone(), to.clone());
+    let changed =
+        ask.run(&hub, move |_, change| nodes::rename(change, &names.0, &names.1)).await?.value;
+    hub.run(move |hub| {
+        let mut warnings = Vec::new();
+        if changed && let Err(cause) = hub.metrics.rename(&from, &to) {
+            warnings.push(format!("its health history is lost: {cause}"));
+        }
+        if changed && !hub.store.read(|db| db.file_keys(Some(&to)))?.is_empty() {
+            warnings.push(format!(
+                "change {from} to {to} in the policy file; until then, plans read it so and warn"
+            ));
+        }
+        let node = one(hub, &to)?;
+        if changed && node.public_key.is_none() {
+            warnings.push(format!("its join codes are void; `smm node add {to}` prints a new one"));
+        }
+        Ok(Json(NodeRenamed { node, changed, warnings }))
+    })
+    .await
 }
 
 /// It fails while it is not stored, as more than the cut was asked for.

@@ -16,7 +16,10 @@ pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (256 << 10);
 pub async fn plan(hub: Hub, Body(body): Body<Proposal, MAX_BODY>) -> Result<Response> {
     hub.run(move |hub| {
         let file = policy_file::read(&body.file)?;
-        Ok(Json(hub.store.read(|db| policy_file::plan(db, &file, &body))?).into_response())
+        Ok(Json(
+            hub.store.read(|db| policy_file::plan(db, &policy_file::follow(db, file)?, &body))?,
+        )
+        .into_response())
     })
     .await
 }
@@ -32,7 +35,13 @@ pub async fn apply(
         Ok((policy_file::read(&body.proposal.file)?, ask.once("policy.apply", (), &body)?, body))
     });
     let (file, ask, body) = read.await?;
-    Ok(Json(ask.run(&hub, move |_, change| policy_file::apply(change, &file, &body)).await?.value))
+    Ok(Json(
+        ask.run(&hub, move |_, change| {
+            policy_file::apply(change, &policy_file::follow(change, file)?, &body)
+        })
+        .await?
+        .value,
+    ))
 }
 
 /// List the revisions, newest first

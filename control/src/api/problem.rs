@@ -40,13 +40,13 @@ pub fn status(kind: Kind) -> StatusCode {
         LinkActive | LinkNotActive | LinkSuperseded | LinkInFile | OnlyReverseOpen | TooManyLinks
         | PlanStale | OrderUnderWay | OrderSuperseded | TooManyOrders | NoAgent | ClaimLost | NodeHasKey
         | KeyInUse | NodeBeingRemoved | NodeQuarantined | BlockedByRoot | NetworkFull | DeviceExists
-        | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff
+        | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff | NameTaken
         | IdempotencyKeyReused => StatusCode::CONFLICT,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,
         TooManyAttempts | TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
-        StoreFailed | Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        StoreFailed | Internal | Previewed => StatusCode::INTERNAL_SERVER_ERROR,
         Unconfirmed | Unrecorded | KernelUnread | ConsoleUnavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
-use smm_api::Problem;
+use smm_api::{Preview, Problem};
 use utoipa::OpenApi;
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::{
     agent, console, devices, diagnostics, enrol, grants, guard, journal, links, memory, metrics,
-    nodes, orders, permits, policy, query, requests, status,
+    nodes, orders, permits, policy, preview, query, requests, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -21,7 +21,7 @@ use crate::identity::access::Access;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "smm", description = "The control API, on the Unix socket and over mutual TLS."),
-    components(schemas(Problem))
+    components(schemas(Preview, Problem))
 )]
 struct Document;
 
@@ -48,7 +48,6 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Read, routes!(metrics::scrape)),
         (Read, routes!(status::status)),
         (Read, routes!(status::doctor)),
-        (Write, routes!(status::reconcile)),
         (Read, routes!(links::list)),
         (Read, routes!(links::show)),
         (Write, routes!(links::create)),
@@ -57,6 +56,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(links::extend)),
         (Write, routes!(links::disable)),
         (Write, routes!(links::release)),
+        (Write, routes!(links::undo)),
         (Read, routes!(permits::list)),
         (Write, routes!(permits::end)),
         (Read, routes!(permits::blocks)),
@@ -75,10 +75,12 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(nodes::add)),
         (Write, routes!(nodes::remove)),
         (Write, routes!(nodes::replace)),
+        (Write, routes!(nodes::rename)),
         (Write, routes!(nodes::quarantine)),
         (Write, routes!(nodes::release)),
         (Read, routes!(diagnostics::why)),
         (Read, routes!(diagnostics::denied)),
+        (Read, routes!(diagnostics::denied_gaps)),
         (Read, routes!(requests::list)),
         (Write, routes!(requests::approve)),
         (Write, routes!(requests::deny)),
@@ -97,21 +99,45 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
     ]
 }
 
-pub fn router(hub: &Hub) -> anyhow::Result<Router> {
+/// Each with its preview, its tag and its problems.
+fn described() -> Vec<(Access, UtoipaMethodRouter)> {
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem = ResponseBuilder::new()
         .description("A problem")
         .content("application/problem+json", problem)
         .build();
-    let mut routes = OpenApiRouter::with_openapi(Document::openapi());
-    let queues = memory::Queues::new();
-    for (access, (schemas, mut paths, mut handler)) in table() {
-        for (path, item) in &mut paths.paths {
+    let mut all = table();
+    let changes = all.iter().filter(|(access, _)| matches!(access, Access::Write | Access::Invite));
+    all.extend(Vec::from_iter(changes.map(|(access, route)| (*access, preview::twin(route)))));
+    // A pass changes the kernel, and has no preview.
+    all.push((Access::Write, routes!(status::reconcile)));
+    for (access, (_, paths, _)) in &mut all {
+        for operation in
+            paths.paths.values_mut().flat_map(|it| [&mut it.get, &mut it.post]).flatten()
+        {
+            operation.tags = Some(vec![access.heading().into()]);
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    all
+}
+
+/// The OpenAPI document, as JSON.
+pub fn document() -> anyhow::Result<String> {
+    let routes = described().into_iter().map(|(_, route)| route);
+    Ok(routes
+        .fold(OpenApiRouter::with_openapi(Document::openapi()), OpenApiRouter::routes)
+        .into_openapi()
+        .to_json()?)
+}
+
+pub fn router(hub: &Hub) -> anyhow::Result<Router> {
+    let (mut routes, queues) = (OpenApiRouter::new(), memory::Queues::new());
+    for (access, (schemas, paths, mut handler)) in described() {
+        for (path, item) in &paths.paths {
             let queue = queues.of(access, path, item.get.is_some());
             handler = handler.route_layer(from_fn_with_state(queue, memory::admit));
-            for operation in [&mut item.get, &mut item.post].into_iter().flatten() {
-                operation.tags = Some(vec![access.heading().into()]);
-                operation.responses.responses.insert("default".into(), problem.clone().into());
+            for operation in [&item.get, &item.post].into_iter().flatten() {
                 // Agents of other releases, and scrapers, may send what this one does not know.
                 if path.starts_with("/api/v1/control/") || access == Access::Automation {
                     let known = query::Parameters::of(operation);
@@ -122,13 +148,12 @@ pub fn router(hub: &Hub) -> anyhow::Result<Router> {
         let guard = from_fn_with_state((hub.clone(), access), guard::guard);
         routes = routes.routes((schemas, paths, handler.route_layer(guard)));
     }
-    let (router, document) = routes.split_for_parts();
-    Ok(router
+    Ok(Router::from(routes)
         .fallback(async || Error::new(Kind::UnknownRoute, "there is no such route"))
         .method_not_allowed_fallback(async || {
             Error::new(Kind::WrongMethod, "this route does not take that method")
         })
-        .layer(Extension(status::Document(document.to_json()?.into())))
+        .layer(Extension(status::Document(document()?.into())))
         .layer(Extension(agent::TunnelCreated::watch(hub)?))
         .layer(Extension(Arc::new(enrol::BadCodes::default())))
         .with_state(()))

@@ -26,9 +26,15 @@ pub async fn openapi(Extension(document): Extension<Document>) -> impl IntoRespo
 
 /// Say who the caller is taken for
 #[utoipa::path(get, path = "/api/v1/whoami", responses((status = 200, body = WhoAmI)))]
-pub async fn whoami(caller: Caller) -> Json<WhoAmI> {
+pub async fn whoami(hub: Hub, caller: Caller) -> Json<WhoAmI> {
     let Caller { actor, role, read_only, .. } = caller;
-    Json(WhoAmI { actor, role, read_only, server_time: Time::now() })
+    Json(WhoAmI {
+        actor,
+        role,
+        read_only,
+        server_time: Time::now(),
+        hub: hub.mesh().endpoint.to_string(),
+    })
 }
 
 /// Say that the service answers

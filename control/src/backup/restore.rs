@@ -31,10 +31,27 @@ use crate::{init, serve};
 const DAEMONS: [&str; 2] = ["smm-control.service", "smm-firewall.service"];
 const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
 
-pub fn run(settings: &Settings, path: &Path, revive: bool, yes: bool) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file that `smm-control backup` wrote
+    archive: PathBuf,
+    /// Also bring back what the hub has closed or revoked since the backup
+    #[arg(long)]
+    revive: bool,
+    /// List what it would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub fn run(settings: &Settings, options: &Options) -> Result<()> {
+    let &Options { archive: ref path, revive, dry_run, yes } = options;
     ensure!(Uid::effective().is_root(), "restore must run as root; use sudo");
     let workspace = Workspace::open(&settings.backup.folder)?;
     let unpacked = workspace.scratch("unpacked")?;
+    show_step("Checking the archive");
     let refused = || format!("nothing was restored from {}", path.display());
     let Unpacked { made_at, mesh, store } =
         archive::unpack(path, &unpacked).with_context(refused)?;
@@ -48,6 +65,10 @@ pub fn run(settings: &Settings, path: &Path, revive: bool, yes: bool) -> Result<
     let restore = Restore { made_at, last_record: store.read(|db| db.newest_record())? };
     let present = copy_of(&settings.data_folder, &workspace, "present").ok();
     preview(&restore, &copy_of(&unpacked, &workspace, "preview")?, present.as_ref(), revive)?;
+    if dry_run {
+        println!("This was a dry run; nothing changed.");
+        return Ok(());
+    }
     ensure!(yes || is_confirmed()?, "not confirmed; nothing changed");
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
     let finish = || {
@@ -78,7 +99,9 @@ pub fn run(settings: &Settings, path: &Path, revive: bool, yes: bool) -> Result<
         store::snapshot(&unpacked, &ready).map(|()| ready.join(store::FILE))
     };
 
+    show_step("Stopping the hub");
     service::stop_units(&DAEMONS)?;
+    show_step("Saving its present state, and preparing the database");
     let prepared = prepare(settings, &restored, &workspace, finish);
     let (locks, database) =
         prepared.with_context(refused).inspect_err(|_| drop(service::start_units(&DAEMONS)))?;
@@ -86,6 +109,7 @@ pub fn run(settings: &Settings, path: &Path, revive: bool, yes: bool) -> Result<
         "the restore is half done, so the hub is left stopped; mend the cause and run it again",
     )?;
     drop(locks);
+    show_step("Starting the hub");
     let started = service::start_units(&UNITS);
     println!("Restored. Nodes look for the hub at {}, so that must lead here.", mesh.endpoint);
     if restored.mesh_folder.join(files::DISABLED).exists() {
@@ -95,6 +119,12 @@ pub fn run(settings: &Settings, path: &Path, revive: bool, yes: bool) -> Result<
         println!("Next: start `smm-firewall run` and `smm-control serve`.");
     }
     Ok(())
+}
+
+fn show_step(step: &str) {
+    if io::stderr().is_terminal() {
+        eprintln!("{step}...");
+    }
 }
 
 fn is_confirmed() -> Result<bool> {

@@ -1,21 +1,25 @@
 //! The one way to store a change: check the caller, replay a key, write, and update the Links' records.
 
 use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smm_api::MAX_REASON;
+use smm_api::{MAX_REASON, Preview, Role};
 use smm_model::{ActualState, DesiredState};
 use uuid::Uuid;
 
 use super::change::Change;
+use super::preview::preview;
 use crate::error::{Error, Kind, Result};
 use crate::hub::orders::Orders;
 use crate::identity::access::Access;
 use crate::identity::caller::{Caller, Proof};
+use crate::identity::origins;
 use crate::reconcile::Work;
-use crate::store::{Author, LinkRow, Receipt, Store};
+use crate::store::{Author, Db, LinkRow, Receipt, Store};
 
 /// Who asks for a change, and on what terms.
 #[derive(Clone)]
@@ -26,6 +30,8 @@ pub struct Ask {
     /// The idempotency key, and the hash of all that makes two requests the same.
     once: Option<(Uuid, Vec<u8>)>,
     pub(super) patience: Patience,
+    /// With this, nothing is stored: the change fails with [`Kind::Previewed`], and leaves its effects here.
+    pub preview: Option<Arc<OnceLock<Preview>>>,
 }
 
 /// A request's body that may be sent twice.
@@ -68,7 +74,13 @@ impl Ask {
 
     /// For the hub's own changes, and for those whose work checks the caller itself.
     pub fn by(author: Author) -> Self {
-        Self { by: author, rights: None, once: None, patience: Patience::UntilConfirmed }
+        Self {
+            by: author,
+            rights: None,
+            once: None,
+            patience: Patience::UntilConfirmed,
+            preview: None,
+        }
     }
 
     /// Does it at most once for the body's key. `subject` is what the route's path names, or `()`.
@@ -97,8 +109,18 @@ impl Ask {
 
     /// Checks the identity again, so that a slow body cannot carry a request past a revocation.
     pub fn check_caller(&self, store: &Store) -> Result<()> {
+        match &self.rights {
+            // A user on the socket needs no database, so that they can still cut.
+            None | Some((Proof::Local(_), _)) => Ok(()),
+            Some(_) => store.read(|db| self.admit(db)),
+        }
+    }
+
+    fn admit(&self, db: &Db<'_>) -> Result<()> {
         let Some((proof, needs)) = &self.rights else { return Ok(()) };
-        needs.admit(&proof.check_in(store, false)?)
+        let caller = proof.check(db)?;
+        needs.admit(&caller)?;
+        origins::refuse_quarantined(db, self.by.origin.filter(|_| caller.role == Role::Operator))
     }
 
     /// All of `work` is stored, or none of it. Also gives what is left for the reconciler.
@@ -108,18 +130,23 @@ impl Ask {
         orders: &Orders,
         work: impl FnOnce(&mut Change<'_>) -> Result<T>,
     ) -> Result<(Outcome<T>, Work)> {
-        let mut board = None;
+        let (mut board, scratch) =
+            (None, self.preview.as_ref().map(|_| Orders::new(Duration::ZERO)));
+        let orders = scratch.as_ref().unwrap_or(orders);
         let stored = store.write(|db| {
-            if let Some((proof, needs)) = &self.rights {
-                needs.admit(&proof.check(db)?)?;
-            }
-            let (by, (links, changed, peers)) = (self.by.clone(), Default::default());
-            let mut change = Change { db, by, orders, board: &mut board, links, changed, peers };
+            self.admit(db)?;
+            let (by, (links, changed, redecided, peers)) = (self.by.clone(), Default::default());
+            let mut change =
+                Change { db, by, orders, board: &mut board, links, changed, redecided, peers };
             if let Some(earlier) = self.replay(&change)? {
                 return Ok(earlier);
             }
             let value = work(&mut change)?;
             change.update_links()?;
+            if let Some(place) = &self.preview {
+                let _ = place.set(store.read(|before| preview(before, &change))?);
+                return Err(Error::new(Kind::Previewed, "nothing was changed"));
+            }
             let (links, peers) = (Vec::from_iter(change.links.into_values()), change.peers);
             let ids = Vec::from_iter(links.iter().map(|link| link.id));
             let changed = ids.iter().copied().filter(|id| change.changed.contains(id)).collect();
@@ -146,7 +173,7 @@ impl Ask {
         &self,
         change: &Change<'_>,
     ) -> Result<Option<(T, Vec<LinkRow>, Receipt)>> {
-        let Some((key, fingerprint)) = &self.once else { return Ok(None) };
+        let (Some((key, fingerprint)), None) = (&self.once, &self.preview) else { return Ok(None) };
         let Some((earlier, result, receipt)) = change.recall(*key)? else { return Ok(None) };
         if earlier != *fingerprint {
             return Err(key_reused(*key));
@@ -182,5 +209,5 @@ macro_rules! keyed {
 
 keyed!(
     AddGrant, ApplyPlan, Approve, ChangeLinks, CreateLink, DisableLinks, Mutation, Quarantine,
-    Reenroll, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
+    Reenroll, Rename, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
 );

@@ -22,6 +22,8 @@ pub struct Change<'a> {
     /// The records that it named or changed, as it leaves them. The kernel must confirm each.
     pub(super) links: BTreeMap<LinkKey, LinkRow>,
     pub(super) changed: BTreeSet<Uuid>,
+    /// The Links whose permits, blocks or nodes it changed.
+    pub(super) redecided: BTreeSet<LinkKey>,
     /// The nodes whose peers the kernel must confirm.
     pub(super) peers: BTreeSet<NodeId>,
 }
@@ -65,6 +67,7 @@ impl Change<'_> {
         }
         let changed = link_records::update(self.db, &self.by, &keys)?;
         self.changed.extend(changed.iter().map(|link| link.id));
+        self.redecided.extend(keys);
         let count = changed.len();
         self.links.extend(changed.into_iter().map(|link| (link.key.clone(), link)));
         Ok(count)

@@ -76,14 +76,22 @@ pub fn revoke(change: &mut Change<'_>, is_agent: bool, name: &NodeId) -> Result<
         return Ok(Revoked::default());
     };
     change.revoke(&rights)?;
-    let (mut revoked, mut details) =
-        (Revoked { changed: true, ..Revoked::default() }, json!({"role": rights.role}));
-    if rights.role == Role::Operator {
-        revoked.voided_codes.extend(change.void_codes(&rights.actor())?);
-        revoked.paused_orders = steer::pause_those_of(change, &rights.actor())?;
+    let revoked = stop_work_of(change, &rights, "revoked")?;
+    let mut details = json!({"role": rights.role});
+    if !revoked.voided_codes.is_empty() {
         details["voidedCodes"] = json!(revoked.voided_codes);
     }
     change.announce("identity.revoked", "identity.revoke", name, details).map(|()| revoked)
+}
+
+/// Voids an operator's unused codes, and pauses its orders. `fate` is what has become of it.
+pub fn stop_work_of(change: &mut Change<'_>, rights: &Rights, fate: &str) -> Result<Revoked> {
+    let (mut stopped, actor) = (Revoked { changed: true, ..Revoked::default() }, rights.actor());
+    if rights.role == Role::Operator {
+        stopped.voided_codes.extend(change.void_codes(&actor)?);
+        stopped.paused_orders = steer::pause_those_of(change, &actor, fate)?;
+    }
+    Ok(stopped)
 }
 
 pub fn require(db: &Db<'_>, name: &NodeId) -> Result<Identity> {

@@ -8,6 +8,7 @@ use super::change::Change;
 use super::nodes;
 use crate::error::Result;
 use crate::identity::codes::{Application, Registrar, invalid_code};
+use crate::identity::origins;
 use crate::store::Author;
 
 /// Spends the code. The keys that spent it get the same certificate again; no others get any.
@@ -21,6 +22,9 @@ pub fn enrol(
         change.identity(application.wireguard.is_some(), name)?.ok_or_else(invalid_code)?.rights;
     if let Some((_, certificate)) = code.used {
         return Ok((rights.role, certificate));
+    }
+    if rights.role != Role::Agent {
+        origins::refuse_quarantined(change, change.by.origin)?;
     }
     let enrolment = Uuid::new_v4();
     let certificate = registrar.certify(&rights, enrolment, &application.key, change.now)?;

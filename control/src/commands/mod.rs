@@ -21,6 +21,7 @@ pub mod waiting_cuts;
 mod ask;
 mod change;
 mod confirm;
+mod preview;
 mod run;
 
 pub use ask::{Ask, Keyed, Outcome, Patience};

@@ -32,6 +32,7 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
     let planned = hub
         .run(move |hub| own.0.check_caller(&hub.store).and_then(|()| plan_cut(hub, &own.1)))
         .await?;
+    let planned = planned.filter(|_| ask.preview.is_none());
     let store = async {
         let stored = ask.run(&hub, move |hub, change| closing.carry_out(change, &hub.registrar()));
         stored.await.map(|outcome| Closed::Stored(outcome.into()))

@@ -5,7 +5,6 @@ use smm_api::RequestState;
 use smm_model::LinkKey;
 use smm_model::access::{Block, BlockKind, Permit, PermitKind, Stops};
 use smm_model::text::quoted;
-use uuid::Uuid;
 
 use super::change::Change;
 use super::requests;
@@ -16,10 +15,13 @@ use crate::store::describe;
 pub fn end_one(change: &mut Change<'_>, id: &str) -> Result<()> {
     let id = id.to_lowercase();
     let Some(permit) = change.find_permit(&id)? else {
-        let is_request = |id: Uuid| matches!(change.find_request(id), Ok(Some(it)) if it.state != RequestState::Pending);
-        return match id.parse().is_ok_and(is_request)
-            || change.has_audit_record("permit.end", &id)?
-        {
+        let request = id.parse().ok().map(|id| change.find_request(id)).transpose()?.flatten();
+        if request.as_ref().is_some_and(|request| request.state == RequestState::Pending) {
+            let error =
+                Error::new(Kind::UnknownPermit, "this request is not approved, so it is no permit");
+            return Err(error.hint(format!("`smm request deny {id}` ends it")));
+        }
+        return match request.is_some() || change.has_audit_record("permit.end", &id)? {
             true => Ok(()),
             false => Err(Error::new(
                 Kind::UnknownPermit,

@@ -92,7 +92,12 @@ pub fn sweep(hub: &Hub, patience: Duration, listening_since: Time) -> Result<()>
     }
     let exists = |id: &NodeId| nodes.binary_search_by(|node| node.id.cmp(id)).is_ok();
     let removed = seen.iter().filter(|(id, seen_at)| !exists(id) && **seen_at < now);
-    removed.into_iter().try_for_each(|(node, _)| hub.metrics.forget(node))
+    removed.into_iter().try_for_each(|(node, _)| {
+        match hub.store.read(|db| db.former_names())?.get(node) {
+            Some(Some(present)) => hub.metrics.rename(node, present),
+            _ => hub.metrics.forget(node),
+        }
+    })
 }
 
 fn turn(db: &Db<'_>, node: &NodeId, online: bool) -> Result<()> {

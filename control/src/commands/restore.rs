@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use smm_api::RequestState;
-use smm_model::Time;
 use smm_model::access::{BlockKind, PermitKind, evaluate};
+use smm_model::{LinkKey, Time};
 
 use super::ask::Ask;
 use super::change::Change;
@@ -36,6 +36,7 @@ impl Restore {
                     "the hub was restored from a backup",
                 )?;
             }
+            change.forget_permits_set_aside(None)?;
             steer::abort_all(change)
         })
     }
@@ -55,6 +56,17 @@ fn commit(store: &Store, work: impl FnOnce(&mut Change<'_>) -> Result<()>) -> Re
 }
 
 fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    // What has been closed since is known by the present names.
+    for (from, to) in present.former_names()?.into_iter().filter_map(|(from, to)| Some((from, to?)))
+    {
+        let is_same = change
+            .node(&from)?
+            .zip(present.node(&to)?)
+            .is_some_and(|(a, b)| a.created_at == b.created_at);
+        if is_same && change.node(&to)?.is_none() {
+            change.rename_node(&from, &to)?;
+        }
+    }
     for node in change.nodes()?.into_iter().filter(|node| since.may_name(&node.id)) {
         match present.node(&node.id)?.filter(|now| now.state != NodeState::Removing) {
             Some(now) if now.created_at == node.created_at && now.public_key == node.public_key => {
@@ -68,10 +80,15 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
     for login in change.devices()? {
         let (name, now) = (&login.rights.name, present.identity(false, &login.rights.name)?);
         match now.filter(|now| !now.revoked && now.created_at == login.created_at) {
-            Some(now) => now
-                .suspended_with
-                .iter()
-                .try_for_each(|node| change.suspend_login(name, node).map(drop))?,
+            Some(now) => {
+                for node in &now.suspended_with {
+                    // Without the node there is no quarantine to end.
+                    match change.node(node)?.filter(|node| node.state != NodeState::Removing) {
+                        Some(_) => _ = change.suspend_login(name, node)?,
+                        None => _ = devices::revoke(change, false, name)?,
+                    }
+                }
+            }
             None if since.may_name(name) => drop(devices::revoke(change, false, name)?),
             None => {}
         }
@@ -86,18 +103,43 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
         }
     }
     keep_permits_ended(change, present, since)?;
-    keep_blocks(change, present)
+    keep_blocks(change, present)?;
+    keep_suspended(change, since)
+}
+
+/// An earlier restore may have taken a node or a grant away, and its block with it.
+fn keep_suspended(change: &mut Change<'_>, since: &Closings) -> Result<()> {
+    for node in change
+        .nodes()?
+        .into_iter()
+        .filter(|it| it.quarantine.is_none() && it.state != NodeState::Removing)
+    {
+        if let Some(by) = since.suspended.get(node.id.as_str()) {
+            change.as_author(by.clone(), |change| nodes::quarantine(change, &node.id, &[]))?;
+        }
+    }
+    for grant in change.grants()? {
+        if let Some(by) = since.suspended.get(&grant.id.to_string()) {
+            change.as_author(by.clone(), |change| {
+                grants::suspend(change, &grant, BlockKind::Disable)
+            })?;
+        }
+    }
+    Ok(())
 }
 
 fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
     let (rules, permits) = (present.all_rules()?, change.permits(None)?);
+    let renamed = Vec::from_iter(present.former_names()?.into_values().flatten());
+    let is_renamed =
+        |key: &LinkKey| renamed.iter().any(|node| key.touches(node) && since.name(node));
     for (key, permit) in permits.iter().filter_map(|permit| Some((permit.paths.link()?, permit))) {
         let now = evaluate(&rules, &key, present.now);
         let own = now.permits.iter().copied().find(|own| own.id == permit.id);
         // A permit whose Link is still wanted lasts no longer than that is.
         let heir = own.or(now.deciding.filter(|_| !since.name(&permit.id)));
         match (permit.kind, heir.map(|heir| heir.ends_at)) {
-            _ if !since.may_name_link(&key) && !since.name(&permit.id) => {}
+            _ if !since.may_name_link(&key) && !since.name(&permit.id) && !is_renamed(&key) => {}
             (_, Some(None)) => {}
             (PermitKind::File, _) => change.forget_file_link(&key)?,
             (_, Some(Some(end))) if permit.is_live(end) => change.shorten_permit(permit, end)?,

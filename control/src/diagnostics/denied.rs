@@ -1,15 +1,49 @@
 //! `smm denied`: the attempts that the hub has refused.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use smm_api::Denied;
 use smm_model::helper::Attempt;
-use smm_model::{ActualState, LinkKey, NodeId};
+use smm_model::{ActualState, LinkKey, NodeId, Time};
 
 use super::address_holders::Holders;
 use crate::commands::nodes::lookup;
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
+
+const KEPT: Duration = Duration::from_hours(1);
+/// How many paths the kernel lets one source add at once.
+const BURST: usize = 32;
+
+/// What [`denied`] cannot know, a sentence each.
+pub async fn gaps(hub: &Hub) -> Result<Vec<String>> {
+    if hub.folder.is_disabled() {
+        return Ok(vec!["The mesh is disabled, so the hub sees no attempts, and has forgotten the earlier ones.".into()]);
+    }
+    let (now, mut gaps, mut paths) = (Time::now(), Vec::new(), BTreeMap::<_, usize>::new());
+    if let Some(age) = hub.folder.tunnel_age().filter(|age| *age < KEPT) {
+        gaps.push(format!(
+            "The mesh came up at {:.0}, and attempts from before then may be missing.",
+            now - age
+        ));
+    }
+    if let Some(at) = hub.read(move |db| db.last_repair(now - KEPT)).await? {
+        gaps.push(format!(
+            "The firewall was mended at {at:.0}, and attempts from before then may be missing."
+        ));
+    }
+    for row in denied(hub, None).await? {
+        *paths
+            .entry(row.source_node_id.map_or(row.source_address.to_string(), |id| id.to_string()))
+            .or_default() += 1;
+    }
+    let full = paths.into_iter().filter(|(_, count)| *count >= BURST);
+    gaps.extend(full.map(|(source, _)| {
+        format!("{source} has tried {BURST} paths or more. Only one new path a minute is listed for it, so some may be missing.")
+    }));
+    Ok(gaps)
+}
 
 /// The most recent first, of one node at either end or of all.
 pub async fn denied(hub: &Hub, node: Option<NodeId>) -> Result<Vec<Denied>> {

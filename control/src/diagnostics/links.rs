@@ -1,7 +1,7 @@
 //! What the store alone does not know of a Link: root's blocks, waiting cuts, and its usage.
 
 use smm_api::{Grounds, Link, LinkUsage};
-use smm_model::access::{Block, BlockKind, Rules, evaluate};
+use smm_model::access::{Block, BlockKind, Paths, Rules, evaluate};
 use smm_model::{ActualState, DesiredState, LinkKey, Time};
 
 use crate::commands::closing::{Closing, Command};
@@ -13,6 +13,9 @@ use crate::store::{Author, Db, LinkRow};
 /// Root's, and the cuts that wait for the database.
 pub fn outside_blocks(hub: &Hub) -> Vec<Block> {
     let mut blocks = Vec::from_iter(hub.folder.barriers().blocks.iter().map(Block::from));
+    if let Some(age) = hub.folder.disabled_age() {
+        blocks.push(Block::new(BlockKind::Root, Paths::default(), "root", "", Time::now() - age));
+    }
     for (cut, closing, _) in waiting_cuts::all(hub) {
         let by = closing.as_ref().map_or(Author::named("an operator"), Closing::author);
         let block = |paths| Block::new(BlockKind::Cut, paths, &by.actor, &by.reason, Time::now());
@@ -43,6 +46,7 @@ pub fn with_grounds(hub: &Hub, db: &Db<'_>, rows: &[LinkRow]) -> Result<Vec<Link
 /// Makes records show the barriers that the database has not heard of.
 pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut LinkRow>) {
     let (cuts, barriers) = (waiting_cuts::all(hub), hub.folder.barriers());
+    let is_disabled = hub.folder.is_disabled();
     for link in links.into_iter().filter(|link| link.desired == DesiredState::Active) {
         if let Some((_, closing, is_confirmed)) =
             cuts.iter().find(|(cut, ..)| cut.scope.covers(&link.key))
@@ -55,7 +59,7 @@ pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut Link
             if !is_confirmed {
                 link.actual = ActualState::Partial;
             }
-        } else if barriers.block_on(&link.key).is_some() && !link.is_drifted() {
+        } else if (is_disabled || barriers.block_on(&link.key).is_some()) && !link.is_drifted() {
             link.actual = ActualState::Blocked;
         }
     }

@@ -87,7 +87,9 @@ pub fn faults(hub: &Hub) -> Vec<Check> {
 
 /// Those that are active or drifted.
 fn link_counts(hub: &Hub) -> Result<BTreeMap<ActualState, usize>> {
-    if hub.reconciler.cuts.waiting().is_empty() && hub.reconciler.health().store_failure.is_none() {
+    let is_behind = !hub.reconciler.cuts.waiting().is_empty()
+        || hub.reconciler.health().store_failure.is_some();
+    if !is_behind && !hub.folder.is_disabled() {
         return hub.store.read(|db| db.open_link_counts());
     }
     let mut links = hub.store.read(|db| db.open_links(LinkFilter::default()))?;

@@ -6,4 +6,5 @@ pub mod caller;
 pub mod clones;
 pub mod codes;
 pub mod local_users;
+pub mod origins;
 pub mod sessions;

@@ -15,6 +15,7 @@ pub struct BarrierWatch {
     blocks: Option<Vec<RootBlock>>,
     /// Cuts that the helper still enforces, though control has no more use for them.
     leftovers: Vec<Uuid>,
+    is_mesh_disabled: bool,
     are_blocks_recorded: bool,
     has_missed_a_change: bool,
 }
@@ -31,6 +32,8 @@ impl BarrierWatch {
         let is_news = (blocks != self.blocks && self.blocks.is_some())
             || leftovers.iter().any(|id| !self.leftovers.contains(id));
         self.are_blocks_recorded &= blocks == self.blocks;
+        let was_disabled = std::mem::replace(&mut self.is_mesh_disabled, folder.is_disabled());
+        self.are_blocks_recorded &= was_disabled == self.is_mesh_disabled;
         (self.blocks, self.leftovers) = (blocks, leftovers);
         std::mem::take(&mut self.has_missed_a_change) || is_news
     }
@@ -44,8 +47,10 @@ impl BarrierWatch {
     /// Puts what root did in the audit, once.
     pub fn record(&mut self, store: &Store) -> Result<()> {
         let Some(blocks) = &self.blocks else { return Ok(()) };
-        if !self.are_blocks_recorded && !store.read(|db| db.has_recorded(blocks))? {
-            store.write(|db| db.record_blocks(blocks))?;
+        if !self.are_blocks_recorded
+            && !store.read(|db| db.has_recorded(blocks, self.is_mesh_disabled))?
+        {
+            store.write(|db| db.record_blocks(blocks, self.is_mesh_disabled))?;
         }
         self.are_blocks_recorded = true;
         Ok(())

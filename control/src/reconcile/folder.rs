@@ -67,6 +67,10 @@ impl MeshFolder {
         self.age(files::TUNNEL_CREATED)
     }
 
+    pub fn disabled_age(&self) -> Option<Duration> {
+        self.is_disabled().then(|| self.age(files::DISABLED).unwrap_or_default())
+    }
+
     fn age(&self, name: &str) -> Option<Duration> {
         self.0.join(name).metadata().ok()?.modified().ok()?.elapsed().ok()
     }

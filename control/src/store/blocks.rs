@@ -40,7 +40,7 @@ impl Db<'_> {
     /// False if the same block stands already.
     pub fn add_block(&self, block: &Block) -> Result<bool> {
         let sql = format!(
-            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15
+            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, NULL
              WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {SAME})"
         );
         self.change_block(&sql, block, 15)
@@ -79,7 +79,7 @@ impl Db<'_> {
         Ok(has_changed)
     }
 
-    fn blocks_where(&self, condition: &str, values: impl Params) -> Result<Vec<Block>> {
+    pub(super) fn blocks_where(&self, condition: &str, values: impl Params) -> Result<Vec<Block>> {
         self.all(&format!("SELECT * FROM blocks WHERE {condition} ORDER BY rowid"), values, block)
     }
 }

@@ -1,6 +1,6 @@
 //! Copies of the database, for backups.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -10,7 +10,7 @@ use smm_model::{LinkKey, Time};
 
 use super::control_db::FILE;
 use super::database::Db;
-use super::journal::EVENT_FLOOR;
+use super::journal::{Author, EVENT_FLOOR};
 use super::row::Columns;
 use super::schema;
 use crate::error::{Error, Result};
@@ -19,6 +19,8 @@ use crate::error::{Error, Result};
 pub struct Closings {
     subjects: BTreeSet<String>,
     links: BTreeSet<LinkKey>,
+    /// The nodes that were quarantined and the grants that were suspended, and not let go again.
+    pub suspended: BTreeMap<String, Author>,
     /// Some records since then are no longer kept, so anything may have been.
     has_gap: bool,
 }
@@ -66,13 +68,26 @@ impl Db<'_> {
         let sql = "SELECT details ->> 'sourceNodeId', details ->> 'targetNodeId', details ->> 'protocol', details ->> 'port', subject
                    FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
                        'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
-                       'identity.revoke', 'node.remove', 'node.replaced', 'node.left')";
+                       'identity.revoke', 'node.remove', 'node.replaced', 'node.left', 'node.rename')";
         let values = (record, made_at.millis(), actor);
         let rows = self.all(sql, values, |row| Ok((row.link_key(0).ok(), row.get(4)?)))?;
         let (links, subjects): (Vec<_>, _) = rows.into_iter().unzip::<_, String, _, _>();
         let oldest = self.one("SELECT min(sequence) FROM audit", [], |row| row.get(0))?.flatten();
         let has_gap = oldest.unwrap_or(self.newest_record()? + 1) > record + 1;
-        Ok(Closings { subjects, links: links.into_iter().flatten().collect(), has_gap })
+        let sql = "SELECT subject, actor, coalesce(details ->> 'reason', '') FROM (
+                       SELECT *, max(sequence) FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3
+                           AND action IN ('node.quarantine', 'node.release', 'grant.suspend', 'grant.resume')
+                       GROUP BY subject
+                   ) WHERE action IN ('node.quarantine', 'grant.suspend')";
+        let suspended = self.all(sql, values, |row| {
+            Ok((row.get(0)?, Author { actor: row.get(1)?, reason: row.get(2)?, origin: None }))
+        })?;
+        Ok(Closings {
+            suspended: suspended.into_iter().collect(),
+            subjects,
+            links: links.into_iter().flatten().collect(),
+            has_gap,
+        })
     }
 
     /// For a restored database: takes over the audit records of `other` that it lacks. Each keeps

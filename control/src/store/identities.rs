@@ -132,6 +132,11 @@ impl Db<'_> {
         self.all(sql, [node.as_str()], |row| row.parsed(0))
     }
 
+    pub fn names_with_codes(&self) -> Result<BTreeSet<NodeId>> {
+        let sql = "SELECT name FROM codes WHERE used_at IS NULL AND expires_at > ?1";
+        Ok(self.all(sql, [self.now.millis()], |row| row.parsed(0))?.into_iter().collect())
+    }
+
     /// Gives the names that they were for.
     pub fn void_codes(&self, issuer: &str) -> Result<BTreeSet<NodeId>> {
         let sql = "DELETE FROM codes WHERE issued_by = ?1 AND used_at IS NULL AND expires_at > ?2 RETURNING name";

@@ -16,6 +16,10 @@ use crate::error::Result;
 /// No event up to this sequence number is kept.
 pub(super) const EVENT_FLOOR: &str = "event-floor";
 
+/// Takes a JSON array of names.
+const ABOUT: &str = "EXISTS (SELECT 1 FROM json_each(?) WHERE lower(subject) IN (value, '--node ' || value)
+    OR (instr(details, value) AND value IN (details ->> 'sourceNodeId', details ->> 'targetNodeId')))";
+
 /// Who makes a change, why, and from where.
 #[derive(Clone, Debug)]
 pub struct Author {
@@ -43,6 +47,11 @@ impl Db<'_> {
         let sql =
             "INSERT INTO events (type, subject, recorded_at, payload) VALUES (?1, ?2, ?3, ?4)";
         self.run(sql, (kind, subject.to_string(), self.now.millis(), payload.to_string())).map(drop)
+    }
+
+    /// Has these nodes' views looked at again, though no event names them.
+    pub fn mention(&self, nodes: [&NodeId; 2]) {
+        self.mentioned.borrow_mut().extend(nodes.map(NodeId::to_string));
     }
 
     pub fn audit(
@@ -89,6 +98,13 @@ impl Db<'_> {
         Ok(self.all(sql, values, |row| Ok((row.parsed(0)?, row.time(1)?)))?.into_iter().collect())
     }
 
+    /// When the firewall's table was last found gone or damaged, if that was after `since`.
+    pub fn last_repair(&self, since: Time) -> Result<Option<Time>> {
+        let sql = "SELECT max(recorded_at) FROM events
+                   WHERE recorded_at > ?1 AND type IN ('link.reapplied', 'mesh.firewall-available')";
+        Ok(self.one(sql, [since.millis()], |row| row.optional_time(0))?.flatten())
+    }
+
     pub fn has_audit_record(&self, action: &str, subject: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM audit WHERE subject = ?2 AND action = ?1 LIMIT 1";
         Ok(self.one(sql, (action, subject), |_| Ok(()))?.is_some())
@@ -104,14 +120,18 @@ impl Db<'_> {
 
     /// An actor matches with or without its role, as `operator:bob` or `bob`.
     pub fn audit_page(&self, query: &AuditFilter) -> Result<Vec<AuditRecord>> {
+        let names =
+            query.subject.as_ref().map(|it| self.names_of(&it.to_lowercase())).transpose()?;
         let mut filter = Filter::default();
         filter
             .text(
                 "lower(?) IN (lower(actor), lower(substr(actor, instr(actor, ':') + 1)))",
                 query.actor.as_ref(),
             )
-            .text("action = ? COLLATE NOCASE", query.action.as_ref())
-            .text("subject = ? COLLATE NOCASE", query.subject.as_ref())
+            .text("instr('.' || action || '.', '.' || lower(?) || '.')", query.action.as_ref())
+            .text(ABOUT, names.map(|names| json!(names)))
+            .number("recorded_at >= ?", query.since.map(Time::millis))
+            .number("recorded_at <= ?", query.until.map(Time::millis))
             .number("sequence < ?", query.cursor);
         let sql = format!(
             "SELECT * FROM audit {}

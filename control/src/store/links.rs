@@ -1,9 +1,9 @@
 //! Links' records: one for each stretch of a Link's life, from its opening to its end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rusqlite::{Row, params};
-use smm_api::{LinkFilter, MAX_SEARCH, Pair};
+use smm_api::{LinkFilter, Pair};
 use smm_model::access::PermitKind;
 use smm_model::{ActualState, DesiredState, LinkKey, NodeId, Time};
 use uuid::Uuid;
@@ -21,7 +21,6 @@ const LINK: &str = "SELECT source, target, protocol, port, id, version, effectiv
                     = (links.source, links.target, links.protocol, links.port)
                 AND NOT older.effective AND older.actual <> 'Disabled') END
     FROM links";
-const HAS_WORD: &str = "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), lower(?))";
 
 #[derive(Clone, Debug)]
 pub struct LinkRow {
@@ -138,6 +137,21 @@ impl Db<'_> {
 
     /// Newest first, each with the cursor that follows it.
     pub fn link_page(&self, query: &LinkFilter) -> Result<Vec<(u64, LinkRow)>> {
+        let ((index, filter), limit) =
+            (self.link_filter(query)?, query.limit.map_or(-1, i64::from));
+        let sql =
+            format!("{LINK} {index} {} ORDER BY sequence DESC LIMIT {limit}", filter.clause());
+        self.all(&sql, filter.values(), |row| Ok((row.get(21)?, link(row)?)))
+    }
+
+    /// Of all the pages together.
+    pub fn count_links(&self, query: &LinkFilter) -> Result<u64> {
+        let (index, filter) = self.link_filter(&LinkFilter { cursor: None, ..query.clone() })?;
+        let sql = format!("SELECT count(*) FROM links {index} {}", filter.clause());
+        Ok(self.one(&sql, filter.values(), |row| row.get(0))?.unwrap_or(0))
+    }
+
+    fn link_filter(&self, query: &LinkFilter) -> Result<(&'static str, Filter)> {
         let mut filter = Filter::default();
         let open_only = query.history == Some(false);
         if open_only {
@@ -152,13 +166,7 @@ impl Db<'_> {
             .text("desired = ?", query.desired_state)
             .text("actual = ?", query.actual_state)
             .number("sequence < ?", query.cursor);
-        let search = query.search.as_deref().unwrap_or_default();
-        if search.chars().count() > MAX_SEARCH {
-            return Err(Error::invalid(format!("a search has at most {MAX_SEARCH} characters")));
-        }
-        for word in search.split_whitespace().collect::<BTreeSet<_>>() {
-            filter.text(HAS_WORD, Some(word));
-        }
+        self.add_search(&mut filter, query.search.as_deref().unwrap_or_default())?;
         // Left to itself, SQLite would walk the whole history, which is already in this order.
         let index = match (open_only, &query.source_node_id, &query.target_node_id) {
             (false, ..) => "",
@@ -166,9 +174,7 @@ impl Db<'_> {
             (_, _, Some(_)) => "INDEXED BY policies_to",
             _ => "INDEXED BY policies_open",
         };
-        let (clause, limit) = (filter.clause(), query.limit.map_or(-1, i64::from));
-        let sql = format!("{LINK} {index} {clause} ORDER BY sequence DESC LIMIT {limit}");
-        self.all(&sql, filter.values(), |row| Ok((row.get(21)?, link(row)?)))
+        Ok((index, filter))
     }
 
     /// By source and target.
@@ -176,7 +182,7 @@ impl Db<'_> {
         // SQLite takes a bare column from the row that `min` picks.
         let sql = "SELECT source, target, count(*), sum(actual = 'Active'),
                        sum(actual IN ('Connecting', 'Disconnecting', 'Failed', 'Partial')),
-                       protocol || '/' || min(port)
+                       protocol || '/' || min(port), sum(actual = 'Draining')
                    FROM links INDEXED BY policies_open WHERE open
                    GROUP BY source, target ORDER BY source, target LIMIT ?2 OFFSET ?1";
         self.all(sql, (skipped, limit), |row| {
@@ -187,6 +193,7 @@ impl Db<'_> {
                 open: row.get(3)?,
                 drifted: row.get(4)?,
                 first_port: row.get(5)?,
+                draining: row.get(6)?,
             })
         })
     }

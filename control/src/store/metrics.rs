@@ -151,6 +151,15 @@ impl Metrics {
         })
     }
 
+    /// What was heard under the new name meanwhile gives way to the longer history.
+    pub fn rename(&self, from: &NodeId, to: &NodeId) -> Result<()> {
+        if self.last_seen()?.contains_key(from) {
+            self.forget(to)?;
+        }
+        let sql = "UPDATE OR IGNORE reporters SET node = ?2 WHERE node = ?1";
+        self.store.write(|db| db.run(sql, (from.as_str(), to.as_str())).map(drop))
+    }
+
     pub fn forget(&self, node: &NodeId) -> Result<()> {
         self.store.write(|db| {
             db.run(

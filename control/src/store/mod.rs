@@ -10,8 +10,10 @@ mod grants;
 mod idempotency;
 mod identities;
 mod journal;
+mod link_search;
 mod links;
 mod metrics;
+mod names;
 mod nodes;
 mod orders;
 mod permits;
@@ -21,6 +23,7 @@ mod revisions;
 mod root_blocks;
 mod row;
 mod schema;
+mod undo;
 mod witness;
 
 pub use control_db::{FILE, Store};

@@ -23,6 +23,7 @@ pub struct Pair {
     pub links: u64,
     /// Those that are seen open in the kernel.
     pub open: u64,
+    pub draining: u64,
     pub drifted: u64,
     /// The lowest of their ports, as in `tcp/22`.
     pub first_port: String,

@@ -115,3 +115,10 @@ pub struct DeniedFilter {
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,
 }
+
+/// The answer of `GET /api/v1/control/denied/gaps`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct DeniedGaps {
+    /// What the list of refused attempts cannot know, a sentence each.
+    pub gaps: Vec<String>,
+}

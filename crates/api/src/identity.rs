@@ -162,4 +162,7 @@ pub struct WhoAmI {
     pub role: Role,
     pub read_only: bool,
     pub server_time: Time,
+    /// The hub's endpoint.
+    #[serde(default)]
+    pub hub: String,
 }

@@ -54,8 +54,12 @@ pub struct AuditRecord {
 #[into_params(parameter_in = Query)]
 pub struct AuditFilter {
     pub actor: Option<String>,
+    /// A whole action, or either half of one: `link.disable`, `link` or `disable`.
     pub action: Option<String>,
+    /// A node's name also finds its Links, grants and requests, under its former names too.
     pub subject: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,

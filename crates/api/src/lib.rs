@@ -11,6 +11,7 @@ mod nodes;
 mod orders;
 mod permits;
 mod policy;
+mod preview;
 mod status;
 mod tasks;
 
@@ -25,6 +26,7 @@ pub use nodes::*;
 pub use orders::*;
 pub use permits::*;
 pub use policy::*;
+pub use preview::*;
 pub use status::*;
 pub use tasks::*;
 

@@ -128,6 +128,9 @@ pub struct LinkSet {
 pub struct LinkChanges {
     /// Each as this request left it.
     pub links: Vec<Link>,
+    /// Whether it changed anything, be that a Link, a permit, a block or a grant.
+    #[serde(default)]
+    pub changed: bool,
     /// Those that this request changed. The rest were already as asked.
     pub changed_ids: Vec<Uuid>,
     /// What may keep traffic from passing all the same, or keep it passing for longer.
@@ -143,6 +146,22 @@ pub struct LinkChanges {
     /// `links` is empty if it cannot be read either.
     #[serde(default)]
     pub unrecorded: bool,
+    /// After a disable: the command that undoes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<String>,
+}
+
+/// The answer of `POST /api/v1/control/links/undo`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LinksUndone {
+    #[serde(flatten)]
+    pub opened: LinkChanges,
+    /// The operators' permits that still had time left.
+    pub restored_permits: usize,
+    pub resumed_grants: usize,
+    /// The Links that the policy file may open again.
+    pub released_links: usize,
 }
 
 /// The query of `GET /api/v1/control/links`.
@@ -158,10 +177,13 @@ pub struct LinkFilter {
     pub port: Option<Port>,
     pub desired_state: Option<DesiredState>,
     pub actual_state: Option<ActualState>,
-    /// Words that must each be part of a node's name, `tcp/22`, the reason or the creator.
+    /// Such as `a -> b`, `b:22`, `from:a` or `tcp/22`. A node's whole name matches that node alone, and
+    /// any other word a part of a name, a port, the reason or the creator.
     pub search: Option<String>,
     /// `false` leaves only what is active or drifted.
     pub history: Option<bool>,
+    /// `true` adds the header `X-Total-Count`, for all the pages together.
+    pub count: Option<bool>,
     /// `true` reads the kernel's counters too.
     pub usage: Option<bool>,
     pub limit: Option<u32>,

@@ -145,3 +145,20 @@ pub fn lapse_fix(node: &NodeId) -> String {
          {node}; if the machine is gone, `smm node remove {node}`"
     )
 }
+
+/// `POST /api/v1/control/agents/{id}/rename`
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rename {
+    pub new_node_id: NodeId,
+    pub reason: Option<String>,
+    pub idempotency_key: uuid::Uuid,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NodeRenamed {
+    #[serde(flatten)]
+    pub node: Node,
+    pub changed: bool,
+    pub warnings: Vec<String>,
+}

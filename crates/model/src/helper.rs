@@ -155,6 +155,11 @@ pub enum Change {
         node: NodeId,
         address: Option<Ipv4Addr>,
     },
+    /// Gives a node's line, rules and elements another name. Its connections go on.
+    RenameNode {
+        from: NodeId,
+        to: NodeId,
+    },
     /// Drops the lines of `nodes.tsv` that name no node.
     TidyNodes {},
     /// Control has recorded this cut, so the helper need no longer keep its Links closed.

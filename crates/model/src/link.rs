@@ -130,6 +130,12 @@ impl LinkKey {
         Self::new(self.target.clone(), self.source.clone(), self.protocol, self.port).ok()
     }
 
+    /// With another name for one node. `None` if both ends would be the same.
+    pub fn renamed(&self, from: &NodeId, to: &NodeId) -> Option<Self> {
+        let name = |own: &NodeId| if own == from { to.clone() } else { own.clone() };
+        Self::new(name(&self.source), name(&self.target), self.protocol, self.port).ok()
+    }
+
     pub fn touches(&self, node: &NodeId) -> bool {
         self.source == *node || self.target == *node
     }

@@ -29,7 +29,11 @@ pub struct Policy {
     nodes: Names,
     groups: Groups,
     tests: Vec<Test>,
+    /// The names in it that no node has any more, each with that node's present name unless it is gone.
+    pub former_names: FormerNames,
 }
+
+pub type FormerNames = BTreeMap<NodeId, Option<NodeId>>;
 
 #[derive(Clone, Debug)]
 pub struct Wanted {
@@ -65,8 +69,14 @@ impl Policy {
                 "there are `layers`, and neither `enable` nor `profile`; to have none on, write `enable: []`",
             ));
         }
-        let mut policy =
-            Self { layers: Vec::new(), links: BTreeMap::new(), nodes: Names::new(), groups, tests };
+        let mut policy = Self {
+            layers: Vec::new(),
+            links: BTreeMap::new(),
+            nodes: Names::new(),
+            groups,
+            tests,
+            former_names: FormerNames::new(),
+        };
         if !top.is_empty() {
             policy.add(PlannedLayer { name: TOP_LAYER.into(), ..PlannedLayer::default() }, &top)?;
         }
@@ -100,7 +110,28 @@ impl Policy {
     /// The first path that a test says must be closed and `is_open` says is not, with that test.
     pub fn first_denied(&self, is_open: impl Fn(&LinkKey) -> bool) -> Option<(Place, LinkKey)> {
         let mut denials = self.tests.iter().filter(|test| !test.allows).map(|test| &test.paths);
-        denials.find_map(|paths| Some((paths.place, paths.keys().find(&is_open)?)))
+        denials.find_map(|paths| {
+            Some((paths.place, paths.keys().filter_map(|key| self.present(key)).find(&is_open)?))
+        })
+    }
+
+    /// Follows the nodes that were renamed, and leaves out the Links of those that were removed.
+    pub fn follow(&mut self, mut former: FormerNames) {
+        former.retain(|name, _| self.names().any(|(own, _)| own == name));
+        self.former_names = former;
+        if !self.former_names.is_empty() {
+            let links = std::mem::take(&mut self.links).into_iter();
+            self.links =
+                links.filter_map(|(key, wanted)| Some((self.present(key)?, wanted))).collect();
+        }
+    }
+
+    fn present(&self, key: LinkKey) -> Option<LinkKey> {
+        [key.source(), key.target()].into_iter().try_fold(key.clone(), |key, name| {
+            self.former_names
+                .get(name)
+                .map_or(Some(key.clone()), |now| key.renamed(name, now.as_ref()?))
+        })
     }
 
     /// Holds the names against a hub's nodes.
@@ -110,7 +141,10 @@ impl Policy {
         {
             return Err(place.fault(format!("{name} is both a group and a node; rename the group")));
         }
-        let strangers = self.names().filter(|(name, _)| !name.is_hub() && !known.contains(name));
+        let is_known = |name: &NodeId| {
+            name.is_hub() || known.contains(name) || self.former_names.contains_key(name)
+        };
+        let strangers = self.names().filter(|(name, _)| !is_known(name));
         strangers.min_by_key(|(_, place)| **place).map_or(Ok(()), |(name, place)| {
             let names = known.iter().chain(self.groups.0.keys()).map(NodeId::as_str);
             Err(place.fault(unknown("node or group", name.as_str(), names)))

@@ -11,5 +11,5 @@ mod layers;
 mod nesting;
 mod plan;
 
-pub use file::{Policy, TOP_LAYER, Wanted};
+pub use file::{FormerNames, Policy, TOP_LAYER, Wanted};
 pub use plan::{EntryInForce, Present, plan};

@@ -39,6 +39,14 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
         prune: asked.prune,
         ..Plan::default()
     };
+    plan.warnings.extend(policy.former_names.iter().map(|(name, now)| match now {
+        Some(now) => {
+            format!("{name} has been renamed, and is read as {now}; change that in the file")
+        }
+        None => {
+            format!("{name} has been removed, so its Links are left out; take it out of the file")
+        }
+    }));
     let decide = |key| evaluate(&hub.rules, key, hub.now);
     let mut named = Vec::from_iter(&policy.links);
     named.sort_by_key(|(_, wanted)| wanted.layer);

@@ -1,4 +1,4 @@
-//! Carries out a batch of changes: cut, close, change peers, open, and read it all back.
+//! Carries out a batch of changes: rename, cut, close, change peers, open, and read it all back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::batch::{Batch, Until};
 use super::failure::refusal;
 use super::host::Host;
-use super::peers;
+use super::{peers, rename};
 use crate::table::{Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable};
 
 /// A transaction fails if somebody else deletes one of its rules first, so it is planned again.
@@ -42,6 +42,12 @@ pub fn apply(
     let mut run =
         Run { host, origin, outcomes: vec![Outcome::default(); changes.len()], dirty: false };
     let batch = Batch::sort(&changes, now, |index, error| run.refuse(index, error));
+    for &(index, from, to) in &batch.renames {
+        match rename::node(run.host, from, to, origin) {
+            Ok(changed) => run.outcomes[index].changed = changed,
+            Err(error) => run.refuse(index, &error),
+        }
+    }
     if origin == Origin::Control {
         run.cut(&batch.closing);
     }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use smm_model::helper::{Change, Connections};
-use smm_model::{LinkKey, MAX_TTL_MINUTES, Time};
+use smm_model::{LinkKey, MAX_TTL_MINUTES, NodeId, Time};
 use uuid::Uuid;
 
 /// The valid changes by kind, each with its place in the document.
 #[derive(Default)]
 pub struct Batch<'a> {
+    pub renames: Vec<(usize, &'a NodeId, &'a NodeId)>,
     pub recorded_cuts: Vec<(usize, Uuid)>,
     pub closing: BTreeMap<&'a LinkKey, Vec<usize>>,
     pub peers: Vec<(usize, &'a Change)>,
@@ -36,6 +37,7 @@ impl<'a> Batch<'a> {
             match change {
                 Err(error) => refuse(index, error),
                 Ok(Change::ForgetCut { id }) => batch.recorded_cuts.push((index, *id)),
+                Ok(Change::RenameNode { from, to }) => batch.renames.push((index, from, to)),
                 Ok(Change::Disconnect { key }) => close(key),
                 Ok(Change::Drain { key, deadline }) if *deadline <= now => close(key),
                 Ok(Change::Drain { key, deadline }) => {

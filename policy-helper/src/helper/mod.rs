@@ -7,6 +7,7 @@ mod document;
 mod failure;
 mod host;
 mod peers;
+mod rename;
 mod test_mode;
 
 pub use action::Action;

@@ -89,6 +89,23 @@ impl Transaction {
         outlasts || !held.rules.is_empty()
     }
 
+    /// Puts the key's rules and elements under another key's comment, or with none removes them.
+    pub fn relabel(&mut self, table: &Table, key: &LinkKey, new: Option<LinkKey>, now: Time) {
+        self.close(table, key);
+        let (Some(new), fact) = (new, table.fact(key)) else { return };
+        self.add_rules.extend(fact.rules.iter().flatten().map(|path| (new.clone(), *path)));
+        for element in &fact.elements {
+            match (element.path, element.deadline.map(|end| timeout(end, now))) {
+                (None, _) | (_, Some(None)) => {}
+                (Some(path), left) => self.add_elements.push(NewElement {
+                    key: new.clone(),
+                    path,
+                    timeout: left.flatten(),
+                }),
+            }
+        }
+    }
+
     pub fn remove_strays(&mut self, table: &Table) {
         self.delete_elements.extend(&table.strays);
     }

@@ -22,6 +22,8 @@ pub struct Disabled {
     /// The Links of those grants.
     #[serde(default)]
     pub granted: BTreeSet<LinkKey>,
+    #[serde(default)]
+    pub has_blocked: bool,
     pub first_held: Option<LinkKey>,
 }
 
@@ -33,15 +35,26 @@ pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disable
         Selection::Links(_) | Selection::Id(_) => shown.iter().cloned().collect(),
     };
     let (rules, mut unaudited) = (change.rules(&named)?, 0);
+    let operands = selection.operands(named.first());
     for key in &named {
         let (decision, block) =
             (evaluate(&rules, key, change.now), permits::block_on_file(change, key));
-        decision.permits.iter().try_for_each(|it| permits::end(change, it, "disabled the Link"))?;
+        change.supersede_disables(key, &operands)?;
+        for permit in &decision.permits {
+            match permit.kind {
+                PermitKind::Operator => change.set_permit_aside(permit, &operands)?,
+                _ => permits::end(change, permit, "disabled the Link")?,
+            }
+        }
         // The disable that last closed the Link is the one whose reason counts.
         if decision.is_wanted() {
             change.lift_block(&block)?;
         }
         let is_new = change.add_block(&block)? && decision.block_on_file().is_none();
+        if is_new {
+            change.note_disable_of_new_block(&operands)?;
+            disabled.has_blocked = true;
+        }
         let is_held = is_new && decision.has(PermitKind::File);
         if is_held {
             disabled.held_links += 1;
@@ -50,6 +63,7 @@ pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disable
         unaudited += usize::from(is_held || (is_new && !decision.is_wanted()));
         for grant in change.grants_for(key)? {
             if grants::suspend(change, &grant, BlockKind::Disable)? {
+                change.note_disable_of_new_block(&operands)?;
                 disabled.suspended_grants += 1;
                 disabled.granted.insert(key.clone());
             }
@@ -57,7 +71,7 @@ pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disable
     }
     change.confirm_links(shown)?;
     if unaudited > 0 {
-        change.did("link.hold", selection.operands(named.first()), json!({"links": unaudited}))?;
+        change.did("link.hold", &operands, json!({"links": unaudited}))?;
     }
     Ok(disabled)
 }
@@ -100,18 +114,13 @@ pub fn open_between(db: &Db<'_>, one: &NodeId, other: &NodeId) -> Result<Option<
     Ok((!open.is_empty()).then(|| format!("open between these two: {}", open.join(", "))))
 }
 
-/// Every Link of a node, or of the hub, that a permit, a grant or an order under way covers.
+/// Every Link of a node, or of the hub, that a permit, a grant, an order or its rollback covers.
 fn covered(db: &Db<'_>, node: Option<&NodeId>) -> Result<BTreeSet<LinkKey>> {
     let mut keys = BTreeSet::from_iter(db.permits(node)?.iter().filter_map(|it| it.paths.link()));
     let granted = db.grants()?.into_iter().map(|grant| grant.key);
     keys.extend(granted.filter(|key| node.is_none_or(|node| key.touches(node))));
-    keys.extend(ordered(db, node)?);
+    keys.extend(db.file_keys(node)?);
     Ok(keys)
-}
-
-/// The Links that an apply under way, or its rollback, can open.
-fn ordered(db: &Db<'_>, node: Option<&NodeId>) -> Result<BTreeSet<LinkKey>> {
-    db.apply_under_way()?.map_or(Ok(BTreeSet::new()), |_| db.file_keys(node))
 }
 
 fn require_meant(db: &Db<'_>, set: &LinkSet, keys: &[LinkKey]) -> Result<()> {
@@ -126,13 +135,14 @@ fn require_meant(db: &Db<'_>, set: &LinkSet, keys: &[LinkKey]) -> Result<()> {
         is_known |= record.is_some() || block.is_some() || !grants.is_empty();
         let open = key.reversed().map(|key| db.live_link(&key)).transpose()?.flatten();
         // If this way was disabled while the other was open, the operator knows both, and repeats.
+        let block = block.filter(|block| record.is_none_or(|it| it.created_at <= block.created_at));
         reverse =
             reverse.or(open.filter(|open| block.is_none_or(|it| it.created_at < open.created_at)));
     }
     let (first, more) = (&keys[0], if keys.len() > 1 { ", nor on the other ports" } else { "" });
-    let ordered = ordered(db, Some(&set.source_node_id))?;
+    let ordered = db.file_keys(Some(&set.source_node_id))?;
     match reverse {
-        _ if keys.iter().any(|key| ordered.contains(key)) => Ok(()),
+        _ if !is_known && keys.iter().any(|key| ordered.contains(key)) => Ok(()),
         Some(open) if is_known => {
             let detail = format!("{first} is not open{more}, but {} is", open.key);
             let hint = format!("`smm link disable {}` closes that", open.key.operands());

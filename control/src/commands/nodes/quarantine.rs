@@ -1,7 +1,6 @@
 //! Blocking all of a node's Links at once, with the logins that are kept on it.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,8 +9,9 @@ use smm_model::access::{Block, BlockKind, Paths};
 
 use super::lookup::require_present;
 use crate::commands::change::Change;
-use crate::error::{Error, Result};
-use crate::store::{Db, NodeRow};
+use crate::commands::devices;
+use crate::error::Result;
+use crate::identity::origins::addresses;
 
 /// Whether anything changed, how many Links the quarantine bars, and the logins that it suspends.
 #[derive(Default, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub fn quarantine(
         let mut places = login.enrolled_from.iter().chain(&login.last_used_from);
         if login.suspended_with.contains(id) || places.any(|place| addresses.contains(place)) {
             is_news |= change.suspend_login(&login.rights.name, id)?;
+            devices::stop_work_of(change, &login.rights, "suspended")?;
             logins.push(login.rights.name);
         }
     }
@@ -52,12 +53,6 @@ pub fn release(change: &mut Change<'_>, id: &NodeId) -> Result<Quarantined> {
     let Some(except_from) = node.quarantine.clone() else {
         return change.confirm_node(id).map(|()| Quarantined::default());
     };
-    let addresses = addresses(change, &node)?;
-    if change.by.origin.is_some_and(|origin| !origin.is_loopback() && addresses.contains(&origin)) {
-        let detail =
-            format!("this call comes from an address of {id}, which cannot end its own quarantine");
-        return Err(Error::forbidden(detail).hint("run the command on the hub"));
-    }
     let (block, logins) = (block(change, id, except_from), change.resume_logins(id)?);
     change.lift_block(&block)?;
     change.announce("node.released", "node.release", id, json!({"resumedLogins": logins}))?;
@@ -76,11 +71,4 @@ fn barred(change: &mut Change<'_>, id: &NodeId, block: &Block) -> Result<usize> 
         .values()
         .filter(|it| it.is_live(change.now) && block.paths.covers(&it.key))
         .count())
-}
-
-/// Where the hub has seen the node call from.
-fn addresses(db: &Db<'_>, node: &NodeRow) -> Result<BTreeSet<IpAddr>> {
-    let agent = db.identity(true, &node.id)?.filter(|agent| agent.enrolment.is_some());
-    let seen = agent.into_iter().flat_map(|agent| [agent.enrolled_from, agent.last_used_from]);
-    Ok(seen.flatten().chain([node.address.into()]).collect())
 }

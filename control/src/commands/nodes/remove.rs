@@ -75,6 +75,8 @@ fn disown_machine(
     is_lent: impl Fn(&Permit) -> bool,
 ) -> Result<()> {
     devices::revoke(change, true, id)?;
+    change.forget_permits_set_aside(Some(id))?;
+    change.forget_disables_of_grants(id)?;
     for login in change.resume_logins(id)? {
         devices::revoke(change, false, &login)?;
     }

@@ -30,12 +30,12 @@ pub fn steer(
     })
 }
 
-/// For an operator who is revoked. Gives those that it paused.
-pub fn pause_those_of(change: &mut Change<'_>, actor: &str) -> Result<Vec<u64>> {
+/// For an operator who is revoked or suspended. Gives those that it paused.
+pub fn pause_those_of(change: &mut Change<'_>, actor: &str, fate: &str) -> Result<Vec<u64>> {
     with_board(change, |change, board| {
         let own = board.orders().values().filter(|order| order.head.created_by == actor);
         let (mut ids, why) =
-            (Vec::from_iter(own.map(|order| order.head.id)), format!("{actor} was revoked"));
+            (Vec::from_iter(own.map(|order| order.head.id)), format!("{actor} was {fate}"));
         ids.retain(|id| board.pause(*id, &why, &change.by.actor, change.now));
         ids.iter().try_for_each(|id| change.did("change.pause", id, json!({}))).map(|()| ids)
     })

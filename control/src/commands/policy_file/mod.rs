@@ -4,4 +4,4 @@ mod apply;
 mod plan;
 
 pub use apply::apply;
-pub use plan::{plan, read};
+pub use plan::{follow, plan, read};

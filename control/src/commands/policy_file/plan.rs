@@ -6,13 +6,19 @@ use smm_policy::{Policy, Present};
 use crate::error::{Error, Kind, Result};
 use crate::store::Db;
 
-/// Reading takes a while, so it is done before the transaction.
+/// Reading takes a while, so it is done before the transaction, in which the file must then [`follow`].
 pub fn read(file: &str) -> Result<Policy> {
     let policy = Policy::read(file)?;
     policy
         .failed_tests()
         .first()
         .map_or(Ok(policy), |fault| Err(Error::new(Kind::PolicyTestsFailed, fault)))
+}
+
+/// Keeps a file usable that names nodes which were renamed or removed since.
+pub fn follow(db: &Db<'_>, mut policy: Policy) -> Result<Policy> {
+    policy.follow(db.former_names()?);
+    Ok(policy)
 }
 
 pub fn plan(db: &Db<'_>, policy: &Policy, asked: &Proposal) -> Result<Plan> {

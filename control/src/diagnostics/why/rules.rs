@@ -23,7 +23,10 @@ pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, key: &LinkKey) -> Step<Vec
     let ends = ends(walk, hub, db, key, &decision)?;
     for block in &decision.blocks {
         let (cause, name) = match block.kind {
-            BlockKind::Root => (Cause::BlockedByRoot, "block"),
+            // The second half of the walk tells of a mesh that is disabled.
+            BlockKind::Root if block.paths.target.node().is_some() => {
+                (Cause::BlockedByRoot, "block")
+            }
             BlockKind::Cut => (Cause::LinkDisabled, "link"),
             BlockKind::Drain if decision.is_wanted() => (Cause::LinkDraining, "link"),
             _ => continue,
@@ -86,6 +89,13 @@ fn why_unwanted(
         decision.has(PermitKind::File)
             || record.is_none_or(|record| record.created_at <= block.created_at)
     });
+    let has_grant = db.grants_for(key)?.iter().any(|grant| grant.suspended_by.is_none());
+    if has_grant && disable.is_some() && !decision.has(PermitKind::File) {
+        return Ok((
+            Cause::NoLink,
+            format!("{key} has no permit now; a grant lets a job ask for one"),
+        ));
+    }
     let reverse = key.reversed().map(|key| db.live_link(&key)).transpose()?.flatten();
     Ok(match (disable, record) {
         (Some(block), _) => (Cause::LinkDisabled, block.to_string()),

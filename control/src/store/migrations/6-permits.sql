@@ -21,19 +21,21 @@ CREATE TABLE permits (
     reason     TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     ends_at    INTEGER,
+    -- The operands of the disable that ended it. It is kept only so that this can be undone.
+    disabled_with TEXT,
     PRIMARY KEY (source, target, protocol, port, owner)
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX permits_to ON permits (target);
 
 INSERT INTO permits
-    SELECT source, target, protocol, port, created_by, id, reason, created_at, expires_at
+    SELECT source, target, protocol, port, created_by, id, reason, created_at, expires_at, NULL
     FROM links WHERE effective AND desired = 'Active' AND manager = 'operator';
 
 -- An order takes a hand-made Link over only by succeeding.
 INSERT OR IGNORE INTO permits
     SELECT source, target, protocol, port, created_by, l.id, reason, created_at,
-           CAST(round(unixepoch(link ->> 'expiresAt', 'subsec') * 1000) AS INTEGER)
+           CAST(round(unixepoch(link ->> 'expiresAt', 'subsec') * 1000) AS INTEGER), NULL
     FROM order_adoptions JOIN orders o ON o.id = order_id JOIN links l ON l.id = link ->> 'id'
     WHERE o.open AND link ->> 'managedBy' = 'operator' AND desired = 'Active' AND manager = 'file';
 
@@ -53,7 +55,9 @@ CREATE TABLE blocks (
     drains_until INTEGER,
     owner        TEXT NOT NULL,
     reason       TEXT NOT NULL,
-    created_at   INTEGER NOT NULL
+    created_at   INTEGER NOT NULL,
+    -- The operands of the one disable that wants it, whose undoing lifts it.
+    disabled_with TEXT
 ) STRICT;
 
 CREATE INDEX blocks_path ON blocks (source, target, protocol, port);
@@ -129,6 +133,8 @@ CREATE TABLE file_links (
 CREATE TEMP TABLE entries AS
     SELECT f.*, number AS newest, l.manager IS 'file' AS is_open,
            l.manager IS 'operator' AND l.expires_at IS NULL AS is_kept,
+           NOT EXISTS (SELECT 1 FROM orders WHERE open) AND EXISTS (
+               SELECT 1 FROM nodes WHERE quarantine IS NOT NULL AND nodes.id IN (f.source, f.target)) AS is_waiting,
            iif(l.manager IS 'file', l.created_by, applied_by) AS owner,
            iif(l.manager IS 'file', l.reason, r.reason) AS apply_reason,
            iif(l.manager IS 'file', l.created_at, applied_at) AS created_at,
@@ -140,7 +146,7 @@ CREATE TEMP TABLE entries AS
 
 INSERT INTO file_links
     SELECT source, target, protocol, port, newest, layer, position, reason, owner, apply_reason, created_at,
-           is_open OR is_kept OR held_by IS NOT NULL, unchecked, adopts
+           is_open OR is_kept OR is_waiting OR held_by IS NOT NULL, unchecked, adopts
     FROM entries WHERE wanted;
 INSERT INTO file_links
     SELECT source, target, protocol, port, newest - 1, layer, position, reason, owner, apply_reason, created_at,
@@ -203,3 +209,6 @@ UPDATE idempotency SET links = result -> '$[1]', result = result -> '$[0]'
 CREATE TABLE audited_root_blocks (operands TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 INSERT INTO audited_root_blocks SELECT substr(name, 7) FROM counters WHERE name LIKE 'block %';
 DELETE FROM counters WHERE name LIKE 'block %';
+
+-- The names that nodes had before they were renamed.
+CREATE TABLE former_names (name TEXT PRIMARY KEY, node TEXT NOT NULL) STRICT, WITHOUT ROWID;

@@ -51,7 +51,6 @@ struct Order {
     id: u64,
     old: Keys,
     new: Keys,
-    is_under_way: bool,
     /// The Links that it names, and that a job held at its start.
     of_jobs: Keys,
 }
@@ -141,9 +140,7 @@ impl History {
                 let only = random.bool().then_some(node);
                 let selection = only.cloned().map_or(Selection::All, Selection::Node);
                 world.change(actor, |it| links::disable(it, &selection))?;
-                let ordered =
-                    self.order.iter().filter(|it| it.is_under_way).flat_map(|it| &it.old | &it.new);
-                let named = reference.covered(now).into_iter().chain(ordered);
+                let named = reference.covered(now).into_iter();
                 named
                     .filter(|key| only.is_none_or(|node| key.touches(node)))
                     .for_each(|key| reference.disable(&key));
@@ -267,8 +264,8 @@ impl History {
             reference.file = new.clone();
         }
         if applied.revision > before {
-            self.order =
-                applied.order.map(|id| Order { id, old, new, is_under_way: true, of_jobs });
+            reference.ordered = applied.order.map_or(Keys::new(), |_| &old | &new);
+            self.order = applied.order.map(|id| Order { id, old, new, of_jobs });
         }
         Ok(())
     }
@@ -305,7 +302,6 @@ impl History {
         let (world, Some(order)) = (&self.world, &mut self.order) else { return };
         let stored = world.store.read(|db| db.order(order.id)).unwrap();
         let (state, revision) = (stored.head.state, stored.head.revision.unwrap());
-        order.is_under_way = !state.is_over();
         let failed =
             Vec::from_iter(stored.tasks.iter().filter(|it| it.progress.state == TaskState::Failed));
         let injected = world.change("fault", |it| match (self.fault, state) {

@@ -21,6 +21,8 @@ pub struct Reference {
     pub nodes: BTreeMap<NodeId, bool>,
     pub permits: BTreeMap<(LinkKey, Owner), Time>,
     pub file: Keys,
+    /// The file's Links that an order, or its rollback, can still open.
+    pub ordered: Keys,
     /// Whether each approves requests.
     pub grants: BTreeMap<LinkKey, bool>,
     pub disabled: Keys,
@@ -47,10 +49,10 @@ impl Reference {
         self.permits.insert((key.clone(), owner), end);
     }
 
-    /// Every path that a permit or a grant covers.
+    /// Every path that a permit, a grant or an order covers.
     pub fn covered(&self, now: Time) -> Keys {
         let live = self.permits.iter().filter(|(_, end)| **end > now).map(|((key, _), _)| key);
-        live.chain(&self.file).chain(self.grants.keys()).cloned().collect()
+        live.chain(&self.file).chain(&self.ordered).chain(self.grants.keys()).cloned().collect()
     }
 
     pub fn disable(&mut self, key: &LinkKey) {
@@ -90,6 +92,7 @@ impl Reference {
         self.quarantined.remove(node);
         self.permits.retain(|(key, _), _| !key.touches(node));
         self.file.retain(|key| !key.touches(node));
+        self.ordered.retain(|key| !key.touches(node));
         self.grants.retain(|key, _| !key.touches(node));
     }
 }

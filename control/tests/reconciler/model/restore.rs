@@ -86,6 +86,7 @@ impl Backup {
             }
         }
         after.grants = grants.into_iter().map(|it| (it.key, it.suspended_by.is_none())).collect();
+        after.ordered = world.store.read(|db| db.file_keys(None)).unwrap();
         after.disabled = &self.then.disabled | &present.disabled;
         after.quarantined = &self.then.quarantined | &present.quarantined;
         after.quarantined.retain(|node| after.nodes.contains_key(node));

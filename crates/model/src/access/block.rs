@@ -88,6 +88,7 @@ impl Block {
         let (node, link) = (&self.paths.target, self.paths.link().map(|key| key.operands()));
         match (self.kind, self.stops, self.order, link) {
             (BlockKind::Cut, ..) => "smm doctor".into(),
+            (BlockKind::Root, ..) if node.node().is_none() => "sudo smm-firewall enable".into(),
             (BlockKind::Root, .., link) => {
                 format!("sudo smm-firewall unblock {}", link.unwrap_or(node.to_string()))
             }
@@ -106,6 +107,9 @@ impl fmt::Display for Block {
         let (owner, node) = (&self.owner, &self.paths.target);
         match self.kind {
             BlockKind::Cut => write!(f, "{owner} cut it")?,
+            BlockKind::Root if node.node().is_none() => {
+                write!(f, "{owner} disabled the whole mesh")?
+            }
             BlockKind::Root => write!(f, "{owner} blocked it on the hub")?,
             BlockKind::Quarantine => write!(f, "{owner} put {node} in quarantine")?,
             BlockKind::Drain => write!(f, "{owner} drained {node}")?,

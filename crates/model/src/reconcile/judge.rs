@@ -63,7 +63,10 @@ pub fn judge(
             (Change::RemovePeer { node, address: Some(_) }, None) => {
                 judgement.gone.push(node.clone())
             }
-            (Change::RemovePeer { node, .. }, Some(cause)) => {
+            (
+                Change::RemovePeer { node, .. } | Change::RenameNode { to: node, .. },
+                Some(cause),
+            ) => {
                 judgement.peer_errors.push((node.clone(), cause.into()));
             }
             (Change::SetPeer(peer), Some(cause)) => {

@@ -83,11 +83,13 @@ pub fn plan(
     now: Time,
 ) -> KernelPlan {
     let nodes: BTreeMap<&NodeId, &MeshNode> = nodes.iter().map(|n| (&n.peer.node, n)).collect();
-    let mut plan =
-        KernelPlan { changes: peer_changes(&nodes, file, resend), ..KernelPlan::default() };
+    let renames = renames(&nodes, file);
+    let changes = peer_changes(&nodes, file, resend, &renames);
+    let mut plan = KernelPlan { changes, ..KernelPlan::default() };
     let mut facts: BTreeMap<&LinkKey, &Fact> = BTreeMap::new();
     if let Scope::Listed(listing) = scope {
         facts.extend(listing.links.iter().map(|fact| (&fact.key, fact)));
+        facts.retain(|key, _| !renames.keys().any(|from| key.touches(from)));
         plan.stray_elements = listing.stray_elements;
     }
     for record in records {
@@ -101,6 +103,7 @@ pub fn plan(
                         ActualState::Connecting | ActualState::PendingActivation
                     )
             }
+            _ if renames.values().any(|to| record.key.touches(to)) => false,
             _ if matches!(goal, Goal::Open { .. }) && record.connections() == Connections::End => {
                 false
             }
@@ -200,12 +203,33 @@ fn goal(
     }
 }
 
+/// A line of the file whose name is gone, and whose address and key a name that it lacks now has.
+fn renames<'a>(
+    nodes: &BTreeMap<&NodeId, &'a MeshNode>,
+    file: &'a NodesFile,
+) -> BTreeMap<&'a NodeId, &'a NodeId> {
+    let heir = |old: &Peer| {
+        let mut peers = nodes.values().map(|node| &node.peer);
+        peers.find(|it| {
+            (it.address, it.public_key) == (old.address, old.public_key)
+                && file.get(&it.node).is_none()
+        })
+    };
+    let former = file.peers().filter(|old| !nodes.contains_key(&old.node));
+    former.filter_map(|old| Some((&old.node, &heir(old)?.node))).collect()
+}
+
 fn peer_changes(
     nodes: &BTreeMap<&NodeId, &MeshNode>,
     file: &NodesFile,
     resend: &BTreeSet<NodeId>,
+    renames: &BTreeMap<&NodeId, &NodeId>,
 ) -> Vec<Change> {
-    let mut changes = Vec::new();
+    let rename = |(from, to): (&&NodeId, &&NodeId)| Change::RenameNode {
+        from: (*from).clone(),
+        to: (*to).clone(),
+    };
+    let mut changes = Vec::from_iter(renames.iter().map(rename));
     for (id, MeshNode { peer, removing }) in nodes {
         if *removing {
             changes
@@ -214,7 +238,8 @@ fn peer_changes(
             changes.push(Change::SetPeer(peer.clone()));
         }
     }
-    let unknown = file.names().filter(|node| !nodes.contains_key(node));
+    let unknown =
+        file.names().filter(|node| !nodes.contains_key(node) && !renames.contains_key(node));
     changes.extend(unknown.map(|node| Change::RemovePeer { node: node.clone(), address: None }));
     changes.extend(file.has_nameless_lines().then_some(Change::TidyNodes {}));
     changes

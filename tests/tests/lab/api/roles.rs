@@ -46,6 +46,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/control/links/extend", &[Operator]),
     ("POST /api/v1/control/links/disable", &[Operator]),
     ("POST /api/v1/control/links/release", &[Operator]),
+    ("POST /api/v1/control/links/undo", &[Operator]),
     ("POST /api/v1/control/policy/plan", READERS),
     ("POST /api/v1/control/policy/apply", &[Operator]),
     ("GET /api/v1/control/policy/revisions", READERS),
@@ -63,6 +64,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/control/agents/{id}/replace", &[Operator]),
     ("POST /api/v1/control/agents/{id}/quarantine", &[Operator]),
     ("POST /api/v1/control/agents/{id}/release", &[Operator]),
+    ("POST /api/v1/control/agents/{id}/rename", &[Operator]),
     ("GET /api/v1/control/devices", READERS),
     ("POST /api/v1/control/devices", &[Operator]),
     ("POST /api/v1/control/devices/{id}/revoke", &[Operator]),
@@ -71,6 +73,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("GET /api/v1/control/pairs", READERS),
     ("GET /api/v1/control/why", READERS),
     ("GET /api/v1/control/denied", READERS),
+    ("GET /api/v1/control/denied/gaps", READERS),
     ("GET /api/v1/control/requests", READERS),
     ("POST /api/v1/control/requests/{id}/approve", &[Operator]),
     ("POST /api/v1/control/requests/{id}/deny", &[Operator]),
@@ -120,14 +123,22 @@ fn every_route_admits_just_the_roles_decided_for_it() -> Result<()> {
         let methods = methods.as_object().context("no methods")?.keys();
         served.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
     }
-    let decided: BTreeSet<String> = DECISIONS.iter().map(|(route, _)| route.to_string()).collect();
+    // A change's preview is for those who may make the change.
+    let changes = DECISIONS
+        .iter()
+        .filter(|(route, who)| *who == [Operator] && !route.ends_with("/reconcile"));
+    let previews = changes.map(|(route, who)| (format!("{route}/preview"), *who));
+    let decisions = Vec::from_iter(
+        previews.chain(DECISIONS.iter().map(|(route, who)| (route.to_string(), *who))),
+    );
+    let decided: BTreeSet<String> = decisions.iter().map(|(route, _)| route.clone()).collect();
     let unmatched: Vec<_> = served.symmetric_difference(&decided).collect();
     assert!(unmatched.is_empty(), "served without a decision, or the reverse: {unmatched:?}");
 
     eventually("the short certificates have expired", || {
         Ok(callers[1].1.get("/api/v1/whoami")?.status == 401)
     })?;
-    for (route, admitted) in DECISIONS {
+    for (route, admitted) in &decisions {
         for (who, api) in &callers {
             knock(api, *who, route, admitted.contains(who))
                 .with_context(|| format!("{who:?} on {route}"))?;

@@ -6,7 +6,7 @@ use smm_lab::api::Api;
 use smm_lab::probe::{Path, expect_closed, expect_open};
 use smm_lab::{Hub, Lab};
 
-use super::steps::{A_TO_B, Job, apply, attempt, plan, text};
+use super::steps::{A_TO_B, Job, apply, attempt, await_order, plan, post, text};
 
 #[test]
 fn a_saved_plan_does_not_open_a_hand_made_link_that_was_disabled() -> Result<()> {
@@ -130,4 +130,17 @@ fn expect_a_disable_to_outlast_a_saved_plan(hub: &Hub, path: &[Path]) -> Result<
     expect_closed(path)?;
     hub.smm("link release a b 22")?;
     expect_open(path)
+}
+
+#[test]
+fn a_rollback_after_the_orders_end_opens_nothing_of_a_node_that_was_disabled() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let (hub, path) = (&lab.hub, [a.tcp(&b, 22)]);
+    apply(hub, A_TO_B, "")?.success()?;
+    expect_open(&path)?;
+    apply(hub, "links: [{from: a, to: b, ports: [80]}]", "--batches 1")?.success()?;
+    hub.smm("link disable --node b")?;
+    post(hub, "/changes/1/steer", json!({"command": "rollback"}))?.expect(200)?;
+    await_order(hub, 1, "rolledBack")?;
+    expect_closed(&path)
 }

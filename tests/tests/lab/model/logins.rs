@@ -73,3 +73,16 @@ fn a_login_on_a_quarantined_node_cannot_release_it() -> Result<()> {
     alice.attempt("status")?.success()?;
     expect_open(&path)
 }
+
+#[test]
+fn a_quarantined_node_gets_no_new_login() -> Result<()> {
+    let (mut lab, [b]) = Lab::with_nodes(["b"])?;
+    let (_agent, a) = lab.add_agent("a")?;
+    let (hub, alice) = (&lab.hub, Login::new(&lab.hub, &a.host, "alice")?);
+    let (hers, roots) =
+        (alice.attempt("operator add spare")?.success()?, hub.smm("operator add bob")?);
+    hub.smm("node quarantine a")?;
+    Login::unenrolled(&b.host)?.enrol(&hers)?.refusal("withdrawn")?;
+    alice.enrol(&roots)?.refusal("quarantine")?;
+    Login::unenrolled(&b.host)?.enrol(&roots)?.success().map(drop)
+}

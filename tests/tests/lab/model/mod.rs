@@ -8,4 +8,4 @@ mod logins;
 mod permits;
 mod plans;
 mod restores;
-mod steps;
+pub mod steps;

@@ -76,6 +76,33 @@ fn a_restore_says_that_dropped_links_are_open() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_quarantine_outlives_a_restore_of_a_backup_that_lacks_its_node() -> Result<()> {
+    let (mut lab, [a]) = Lab::with_nodes(["a"])?;
+    let too_old = lab.hub.host.run("smm-control backup")?;
+    let [b] = lab.join_all(["b"])?;
+    let path = [b.tcp(&a, 22)];
+    lab.hub.allow(&path)?;
+    expect_open(&path)?;
+    let right = lab.hub.host.run("smm-control backup")?;
+    lab.hub.smm("node quarantine b")?;
+    restore(&mut lab, &too_old)?;
+    restore(&mut lab, &right)?;
+    lab.reconnect_nodes()?;
+    expect_closed(&path)?;
+    lab.hub.smm("node release b")?;
+    expect_open(&path)
+}
+
+#[test]
+fn a_dry_run_lists_and_restores_nothing() -> Result<()> {
+    let Scene { lab, archive, untouched, .. } = Scene::new()?;
+    let said = lab.hub.host.run(&format!("smm-control restore --dry-run --revive {archive}"))?;
+    assert!(said.contains("a -> b tcp/22") && said.contains("nothing changed"), "{said}");
+    assert_eq!(lab.hub.list("node list")?.len(), 3);
+    expect_open(&untouched)
+}
+
 fn restore(lab: &mut Lab, arguments: &str) -> Result<Outcome> {
     lab.hub.kill_daemons();
     let outcome = lab.hub.host.attempt(&format!("smm-control restore --yes {arguments}"))?;

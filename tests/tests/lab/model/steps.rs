@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use smm_lab::api::{Api, Reply, keyed};
 use smm_lab::probe::Path;
 use smm_lab::{Agent, Host, Hub, Outcome, eventually, slowed};
 
@@ -97,4 +98,9 @@ pub fn text<'a>(object: &'a Value, field: &str) -> Result<&'a str> {
 
 fn brief() -> Duration {
     slowed(Duration::from_secs(3))
+}
+
+/// Posts a change on the hub's socket. `route` is below `/api/v1/control`.
+pub fn post(hub: &Hub, route: &str, body: Value) -> Result<Reply> {
+    Api::local(hub).post(&format!("/api/v1/control{route}"), &keyed(body))
 }

@@ -1,0 +1,63 @@
+//! Reads a search for Links, in the forms in which the product prints them.
+
+use smm_api::MAX_SEARCH;
+use smm_model::{NodeId, Port, Protocol};
+
+use super::database::Db;
+use super::row::Filter;
+use crate::error::{Error, Result};
+
+const ARROW: &str = "->";
+const ANYWHERE: &str =
+    "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), ?)";
+
+/// The conditions for a node's whole name, and for any other word.
+type Place = [&'static str; 2];
+const SOURCE: Place = ["source = ?", "instr(source, ?)"];
+const TARGET: Place = ["target = ?", "instr(target, ?)"];
+const EITHER: Place = ["? IN (source, target)", ANYWHERE];
+
+impl Db<'_> {
+    pub(super) fn add_search(&self, filter: &mut Filter, search: &str) -> Result<()> {
+        if search.chars().count() > MAX_SEARCH {
+            return Err(Error::invalid(format!("a search has at most {MAX_SEARCH} characters")));
+        }
+        let search = search.to_ascii_lowercase().replace('→', ARROW).replace(ARROW, " -> ");
+        let words = Vec::from_iter(search.split_whitespace());
+        for (at, word) in words.iter().enumerate().filter(|(_, word)| **word != ARROW) {
+            let (place, word) = match word.split_once(':') {
+                Some(("from", name)) => (SOURCE, name),
+                Some(("to", name)) => (TARGET, name),
+                Some((name, port)) if add_port(filter, port) => (TARGET, name),
+                _ if word.contains('/') && add_port(filter, word) => continue,
+                _ if words.get(at + 1) == Some(&ARROW) => (SOURCE, *word),
+                _ if at > 0 && words[at - 1] == ARROW => (TARGET, *word),
+                _ => (EITHER, *word),
+            };
+            let word = word.strip_suffix(".smm").unwrap_or(word);
+            let is_node = match word.parse::<NodeId>() {
+                Ok(name) => name.is_hub() || self.node(&name)?.is_some(),
+                Err(_) => false,
+            };
+            filter.text(place[usize::from(!is_node)], Some(word));
+        }
+        Ok(())
+    }
+}
+
+/// False unless the text is like `22`, `tcp/22` or `22/tcp`.
+fn add_port(filter: &mut Filter, text: &str) -> bool {
+    let (mut protocol, mut port) = (None::<Protocol>, None::<Port>);
+    for part in text.splitn(2, '/') {
+        match (
+            Protocol::from_name(part),
+            part.parse::<u16>().map(|it| Port::try_from(i64::from(it))),
+        ) {
+            (Ok(named), _) => protocol = Some(named),
+            (_, Ok(Ok(number))) => port = Some(number),
+            _ => return false,
+        }
+    }
+    filter.text("protocol = ?", protocol).number("port = ?", port.map(Port::get));
+    true
+}

@@ -1,0 +1,73 @@
+//! Renaming a node, and the names that nodes no longer have.
+
+use smm_model::NodeId;
+use smm_policy::FormerNames;
+
+use super::database::Db;
+use super::row::Columns;
+use crate::error::Result;
+
+/// Every column that names a node, with the rows in which it does.
+const COLUMNS: [(&str, &str, &str); 5] = [
+    ("nodes", "id", "true"),
+    ("identities", "name", "is_agent"),
+    ("identities", "source", "true"),
+    ("suspended_logins", "node", "true"),
+    ("former_names", "node", "true"),
+];
+const PATHS: [&str; 6] = ["links", "permits", "file_links", "requests", "grants", "blocks"];
+
+impl Db<'_> {
+    /// No node may have the new name, but one that was removed may have had it.
+    pub fn rename_node(&self, from: &NodeId, to: &NodeId) -> Result<()> {
+        let (names, new) = ((from.as_str(), to.as_str()), [to.as_str()]);
+        self.run("DELETE FROM nodes WHERE id = ?1 AND state = 'removed'", new)?;
+        self.run("DELETE FROM identities WHERE is_agent AND name = ?1", new)?;
+        self.run("DELETE FROM former_names WHERE name = ?1", new)?;
+        self.run("DELETE FROM permits WHERE ?1 IN (source, target)", new)?;
+        self.run("UPDATE links SET effective = 0 WHERE ?1 IN (source, target)", new)?;
+        // A code holds the name, and a Link between the two names would be from a node to itself.
+        self.run("DELETE FROM codes WHERE is_agent AND name = ?1", [from.as_str()])?;
+        for table in PATHS {
+            self.run(
+                &format!("DELETE FROM {table} WHERE source IN (?1, ?2) AND target IN (?1, ?2)"),
+                names,
+            )?;
+        }
+        let ends =
+            PATHS.iter().flat_map(|table| ["source", "target"].map(|end| (*table, end, "true")));
+        for (table, column, rows) in ends.chain(COLUMNS) {
+            self.run(
+                &format!("UPDATE {table} SET {column} = ?2 WHERE {column} = ?1 AND {rows}"),
+                names,
+            )?;
+        }
+        self.run(
+            "UPDATE blocks SET except_from = replace(except_from, json_quote(?1), json_quote(?2))",
+            names,
+        )?;
+        for table in ["permits", "blocks"] {
+            let sql = format!(
+                "UPDATE {table} SET disabled_with = '--node ' || ?2 WHERE disabled_with = '--node ' || ?1"
+            );
+            self.run(&sql, names)?;
+        }
+        self.run("REPLACE INTO former_names VALUES (?1, ?2)", names)?;
+        self.redecide(self.open_keys(Some(to))?)
+    }
+
+    pub fn former_names(&self) -> Result<FormerNames> {
+        let sql = "SELECT id, NULL FROM nodes WHERE state IN ('removing', 'removed')
+                   UNION ALL
+                   SELECT name, (SELECT id FROM nodes WHERE id = node AND state IN ('reserved', 'active'))
+                   FROM former_names WHERE name NOT IN (SELECT id FROM nodes)";
+        Ok(self.all(sql, [], |row| Ok((row.parsed(0)?, row.optional(1)?)))?.into_iter().collect())
+    }
+
+    /// The name itself, and those that its node had before.
+    pub(super) fn names_of(&self, name: &str) -> Result<Vec<String>> {
+        self.all("SELECT ?1 UNION SELECT name FROM former_names WHERE node = ?1", [name], |row| {
+            row.get(0)
+        })
+    }
+}
