@@ -7,7 +7,7 @@ use smm_client::terminal::{Failure, Report};
 use smm_model::access::BlockKind;
 use strum::VariantArray;
 
-use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, is_by, keep, one_of};
+use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, is_by, keep, one_of, require_actor};
 use crate::grounds::block_table;
 use crate::routes::route;
 
@@ -41,6 +41,9 @@ impl Command {
                 && is_by(owner.as_deref(), &block.owner)
                 && time.admits(block.created_at)
         });
+        if blocks.is_empty() {
+            require_actor(client, owner.as_deref()).await?;
+        }
         let of = path.node.map(|node| format!(" on {node}")).unwrap_or_default();
         let lines = match blocks.is_empty() {
             true if has_any => vec![NO_MATCH.into()],

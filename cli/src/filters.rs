@@ -5,7 +5,7 @@ use std::fmt::Display;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::Value;
-use smm_api::LinkFilter;
+use smm_api::{AuditFilter, LinkFilter};
 use smm_client::terminal::service::Service;
 use smm_client::terminal::{Failure, moment, operands};
 use smm_client::{Answer, Client};
@@ -125,6 +125,14 @@ impl ByTime {
 pub async fn require_nodes(client: &Client, nodes: LinkFilter) -> Result<(), Failure> {
     let filter = LinkFilter { history: Some(false), limit: Some(1), ..nodes };
     Ok(client.get::<Value>(&route("/links"), &filter).await.map(drop)?)
+}
+
+/// As [`require_nodes`], for an operator's name.
+pub async fn require_actor(client: &Client, actor: Option<&str>) -> Result<(), Failure> {
+    let Some(actor) = actor else { return Ok(()) };
+    let filter =
+        AuditFilter { actor: Some(actor.into()), limit: Some(1), ..AuditFilter::default() };
+    Ok(client.get::<Value>(&route("/audit"), &filter).await.map(drop)?)
 }
 
 /// The rows that pass, and each one's JSON.

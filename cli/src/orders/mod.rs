@@ -11,7 +11,7 @@ use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use self::follow::to_end;
-use crate::filters::{ByTime, NO_MATCH, is_any_or, is_by, keep, one_of};
+use crate::filters::{ByTime, NO_MATCH, is_any_or, is_by, keep, one_of, require_actor};
 use crate::preview::DryRun;
 use crate::routes::route;
 
@@ -134,6 +134,7 @@ fn standing(head: &OrderHead) -> String {
 }
 
 async fn list(client: &Client, List { limit, state, by, time }: List) -> Result<Report, Failure> {
+    require_actor(client, by.as_deref()).await?;
     let is_narrowed = state.is_some() || by.is_some() || time.is_set();
     let query = PageQuery { limit: Some(if is_narrowed { MAX_PAGE } else { limit }), cursor: None };
     let most = (!is_narrowed).then_some(limit as usize);

@@ -4,7 +4,7 @@ use smm_api::Revision;
 use smm_client::terminal::{Failure, Report, table};
 use smm_client::{Answer, Client};
 
-use crate::filters::{ByTime, NO_MATCH, is_by, keep};
+use crate::filters::{ByTime, NO_MATCH, is_by, keep, require_actor};
 use crate::routes::route;
 
 pub async fn fetch(client: &Client, revision: u64) -> Result<Answer<Revision>, Failure> {
@@ -12,6 +12,7 @@ pub async fn fetch(client: &Client, revision: u64) -> Result<Answer<Revision>, F
 }
 
 pub async fn history(client: &Client, by: Option<String>, time: ByTime) -> Result<Report, Failure> {
+    require_actor(client, by.as_deref()).await?;
     let rows: Vec<Answer<Revision>> = client.list(&route("/policy/revisions"), &(), None).await?;
     let has_any = !rows.is_empty();
     let (body, json) =

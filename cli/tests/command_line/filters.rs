@@ -57,6 +57,15 @@ fn a_filter_that_names_no_node_is_an_error() {
     }
 }
 
+#[test]
+fn a_filter_that_names_no_operator_is_an_error() {
+    for list in ["change list", "policy history"] {
+        let hub = Hub::answering([("404 Not Found", problem("unknown-actor", 404))]);
+        assert_eq!(hub.smm(&format!("{list} --by bbo")).0, 1);
+        assert!(hub.asked()[0].starts_with("GET /audit?actor=bbo"), "{list}");
+    }
+}
+
 fn listed(hub: &Hub, command: &str) -> Value {
     parsed(&hub.smm(&format!("{command} --json")).1)
 }

@@ -60,8 +60,8 @@ fn events_are_narrowed_by_link_and_type() -> Result<()> {
 
 #[test]
 fn a_login_names_its_hub_on_a_terminal_and_not_to_a_script() -> Result<()> {
-    let (lab, [laptop]) = Lab::with_nodes(["laptop"])?;
-    let (host, smm) = (&laptop.host, "env SMM_CONFIG_DIR=/tmp/alice smm");
+    let (lab, _nodes) = Lab::with_nodes(["web"])?;
+    let (host, smm) = (&lab.hub.host, "env SMM_CONFIG_DIR=/tmp/alice smm");
     host.write("/tmp/code", &lab.hub.smm("operator add alice")?)?;
     host.run(&format!("{smm} login --code-file /tmp/code"))?;
     let screen = on_terminal(host, &format!("{smm} node list"), "")?;
@@ -79,7 +79,7 @@ fn an_order_shows_its_progress_on_a_terminal_alone() -> Result<()> {
     let (lab, _nodes) = Lab::with_nodes(["a", "b", "c"])?;
     let hub = &lab.hub;
     hub.smm("link add a b 22")?;
-    hub.smm("link add a c 22")?;
+    hub.smm("link add b c 22")?;
     hub.host.write("/tmp/policy.yaml", &hub.smm("policy export")?)?;
     hub.smm("link disable --all --yes")?;
     hub.smm("link release --all --yes")?;

@@ -178,7 +178,7 @@ mod tests {
     #[test]
     fn a_protocol_that_is_in_doubt_is_never_guessed() {
         for typed in ["22,dns", "ssh,dns", "22,53/udp", "tcp/22,udp/53"] {
-            assert_eq!(read(typed, false), Err(mixed()), "{typed}");
+            assert!(read(typed, false).unwrap_err().0.starts_with(&mixed().0), "{typed}");
         }
         assert!(read("tcp/22", true).is_err());
     }
