@@ -47,7 +47,8 @@ enum Standing {
 
 impl List {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let history = Some(self.history || self.state == Some(Standing::Ended));
+        let history =
+            Some(self.history || self.state == Some(Standing::Ended) || self.time.is_set());
         let filter = LinkFilter { history, search: self.search.clone(), ..self.path.of_links() };
         let (links, json) = keep(fetch(client, filter).await?, |link| {
             let end = if standing(link) == Standing::Ended { link.updated_at } else { Time::MAX };

@@ -29,7 +29,7 @@ pub enum Command {
     Extend(change::Extend),
     /// Lift the blocks that disables left, so that the policy file may open those Links
     Release(select::Release),
-    /// List the Links that are active or drifted; --since and --until keep those that were open then
+    /// List the Links that are active or drifted; --since and --until show those that were open then
     List(list::List),
     /// Show one Link's record, with its permits and blocks
     Show {
