@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell test test-console test-kernel test-power test-upgrade lint lab-packages
+.PHONY: bench chaos fuzz acceptance programs packages install build demo demo-shell docs test test-console test-kernel test-manual test-power test-upgrade lint lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -23,6 +23,11 @@ demo-shell: build
 test: lab-packages $(PROMTOOL)
 	cargo build --workspace --locked --all-targets
 	$(CARGO_LAB) test --workspace --locked --no-fail-fast
+
+docs:
+	@scripts/install-packages gcc libc6-dev
+	cargo build --workspace --locked --bin smm-reference
+	$(TARGET)/debug/smm-reference
 
 NODE_MODULES = console/node_modules/.package-lock.json
 
@@ -110,8 +115,14 @@ install: programs
 	$(if $(DESTDIR),,@scripts/as-root "installing smm under $(PREFIX)") \
 		env DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" packaging/install "$(PROGRAMS)" $(PARTS)
 
+BED_PACKAGES = iproute2 jq mmdebstrap openssh-client procps systemd-container
+
+test-manual: packages
+	@scripts/install-packages $(BED_PACKAGES)
+	@scripts/as-root "booting four hosts in throwaway namespaces" acceptance/bed.sh acceptance/first-half-hour.sh
+
 acceptance: packages
-	@scripts/install-packages iproute2 jq lintian mmdebstrap openssh-client procps systemd-container
+	@scripts/install-packages $(BED_PACKAGES) lintian
 	@scripts/as-root "booting four hosts in throwaway namespaces" acceptance/bed.sh acceptance/run.sh $(CHECKS)
 
 chaos: lab-packages

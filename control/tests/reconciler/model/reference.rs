@@ -1,4 +1,4 @@
-//! What should be open, by the rules of `docs/permits.md`. It shares no code with the product.
+//! What should be open, by the rules of `docs/reference/links.md`. It shares no code with the product.
 
 use std::collections::{BTreeMap, BTreeSet};
 
