@@ -8,7 +8,7 @@
 . "$(dirname "$0")/checks/common.bash"
 
 declare -A hosts=([hub]=hub [work]=source [home]=home)
-screen=$BED/screen code=
+page=$BED_REPO/docs/first-half-hour.md fence='```' screen=$BED/screen code=''
 
 # Takes out what differs from run to run: codes, ids, times and the widths of columns.
 stable() {
@@ -70,14 +70,14 @@ done
 
 steps=0 host='' command='' wanted=''
 while IFS= read -r -u 3 line; do
-    if [[ $line =~ ^([a-z]+)\$\ (.*)|^\`\`\`$ ]]; then
+    if [[ $line =~ ^([a-z]+)\$\ (.*)|^$fence$ ]]; then
         next=("${BASH_REMATCH[@]:1}")
         [ -z "$host" ] || step "$host" "$command" "$wanted"
         host=${next[0]} command=${next[1]} wanted=''
     else
         wanted+=$line$'\n'
     fi
-done 3< <(sed -n '/^```console$/,/^```$/p' "$BED_REPO/docs/first-half-hour.md")
+done 3< <(sed -n "/^${fence}console$/,/^$fence$/p" "$page")
 
-expect "commands that were run" "$(grep -cE '^[a-z]+\$ ' "$BED_REPO/docs/first-half-hour.md")" "$steps"
+expect "commands that were run" "$(grep -cE '^[a-z]+\$ ' "$page")" "$steps"
 ok "the $steps commands of the first half hour print what the page shows"
