@@ -29,4 +29,5 @@ mod policy_file;
 mod preview;
 mod rename;
 mod throwaway;
+mod typing;
 mod undo;
