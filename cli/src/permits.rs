@@ -93,6 +93,9 @@ async fn end(
     let Answer::<LinkChanges> { body, json } = client.post(&path, &request).await?;
     let mut lines = vec![match body.changed_ids.is_empty() && body.held_links == 0 {
         true => format!("permit {id} had already ended; nothing changed"),
+        false if id.starts_with("file:") => {
+            format!("permit {id} is blocked, until `smm link release`")
+        }
         false => format!("permit {id} has ended"),
     }];
     let (ends, now) = (ends(client, &body.links).await, Time::now());

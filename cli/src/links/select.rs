@@ -82,19 +82,23 @@ impl Disable {
                 ..Report::new(answer.json, lines)
             });
         }
-        let same = if answer.body.suspended_grants + answer.body.held_links == 0 {
-            "; nothing changed"
-        } else {
-            ""
-        };
-        let missed = missed_ports(&request.select, &answer.body.links);
+        let LinkChanges { suspended_grants, held_links, changed, .. } = answer.body;
+        let has_blocked = suspended_grants + held_links > 0;
+        let same = if has_blocked { "" } else { "; nothing changed" };
+        let missed = missed_ports(&request.select, &answer.body.links).filter(|_| !has_blocked);
+        let is_wide = matches!(request.select, Selection::Node(_) | Selection::All);
+        let undo = answer.body.undo.clone().filter(|_| changed && is_wide);
         let mut report = report(answer, is_single, |_, changed| match changed {
             true => "is disabled".into(),
             false => format!("is already disabled{same}"),
         });
         if report.lines.is_empty() {
-            report.lines.push(none + same);
+            report.lines.push(match suspended_grants {
+                0 => none + same,
+                grants => format!("suspended {}; {none}", count(grants, "grant")),
+            });
         }
+        report.notes.extend(undo.map(|command| format!("`{command}` undoes this")));
         report.warnings.extend(missed);
         Ok(report)
     }

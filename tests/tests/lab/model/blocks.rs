@@ -84,7 +84,7 @@ fn why_and_link_show_list_every_permit_and_block_with_its_reason() -> Result<()>
     let hub = &lab.hub;
     apply(hub, "links: [{from: a, to: b, ports: [22], reason: backups}]", "")?.success()?;
     hub.smm("link disable a b 22 --reason incident\x1b[2J")?;
-    let link = hub.json("link add a b 22 --for 1h --reason forensics")?;
+    let link = hub.json("link add a b 22 --for 90m --reason forensics")?;
     hub.smm("node quarantine b --reason malware")?;
     for command in ["why a b 22".into(), format!("link show {}", text(&link, "id")?)] {
         let said = attempt(hub, &command)?.stdout;
