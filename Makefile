@@ -89,6 +89,7 @@ lint: $(NODE_MODULES)
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	cargo clippy --workspace --locked --test browser --test upgrade -- -D warnings
 	scripts/check-shell
+	cargo build --workspace --locked --bin smm-control
 	cd console && npm run --silent lint
 
 # PROFILE=dev packs or installs the debug programs.

@@ -2,6 +2,7 @@
 // `[verb, ...operands]`, and is answered by a line of `{value}` or `{error}`.
 
 import { createInterface } from "node:readline";
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 const browser = await chromium.launch({ executablePath: process.argv[2] });
@@ -26,7 +27,43 @@ page.on("console", (message) => {
 });
 page.on("request", (request) => calls.push(request.url()));
 
+/** The rules that the page breaks, each with the places where it does. */
+async function violations() {
+  if (!(await page.evaluate("'axe' in window"))) await page.evaluate(axe.source);
+  const { violations } = await page.evaluate(
+    "axe.run({ preload: false, resultTypes: ['violations'] })",
+  );
+  return violations.map(({ id, nodes }) => [
+    id,
+    nodes.slice(0, 3).map((it) => `${it.html} ${it.failureSummary}`),
+  ]);
+}
+
 const verbs = {
+  violations,
+  back: () => page.goBack().then(() => null),
+  reload: () => page.reload().then(() => null),
+  doubleClick: (selector) => page.locator(selector).dblclick({ delay: 60 }),
+  hover: (selector) => page.locator(selector).hover(),
+  box: (selector) => page.locator(selector).boundingBox(),
+  /** Calls to these addresses are never answered. */
+  stall: (pattern) => page.route(pattern, () => {}).then(() => null),
+  /** Calls to these addresses are refused, if their body has `text`. */
+  refuse: (pattern, text, problem) =>
+    page
+      .route(pattern, (route) =>
+        route.request().postData().includes(text)
+          ? route.fulfill({ status: 409, json: problem })
+          : route.continue(),
+      )
+      .then(() => null),
+  async tabTo(selector) {
+    for (let presses = 0; presses < 60; presses++) {
+      if (await page.locator(selector).and(page.locator(":focus")).count()) return;
+      await page.keyboard.press("Tab");
+    }
+    throw new Error("Tab does not reach it");
+  },
   goto: (url) => page.goto(url).then(() => null),
   async gotoInSecondTab(url) {
     const second = await context.newPage();

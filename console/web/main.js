@@ -1,6 +1,8 @@
 // Signs in, and shows the page that the address names.
 
+import { address } from "./lib/address.js";
 import {
+  Problem,
   get,
   hasSession,
   identify,
@@ -11,18 +13,26 @@ import {
   signOut,
 } from "./lib/api.js";
 import { byId, h, patch } from "./lib/dom.js";
-import { reportUnsent, toast } from "./lib/forms.js";
+import { closeDialogs, reportUnsent } from "./lib/forms.js";
 import * as live from "./lib/live.js";
 import { noticesOf } from "./lib/notices.js";
-import { PAGE_ROWS, empty } from "./lib/parts.js";
-import { noteMoves } from "./lib/stray-taps.js";
-import { explain, prose, tick } from "./lib/words.js";
+import { PAGE_ROWS } from "./lib/paging.js";
+import { empty } from "./lib/parts.js";
+import { keepFocus, noteScroll, restoreScroll } from "./lib/place.js";
+import { dropSecondClick, noteMoves } from "./lib/stray-taps.js";
+import { toast } from "./lib/toasts.js";
+import { explain, hubProse, tick } from "./lib/words.js";
 import { PAGES } from "./pages/index.js";
 
 /** @import { Notice } from "./lib/notices.js" */
 /** @import { View } from "./lib/parts.js" */
 
-/** @type {{name: string, view: View, body: HTMLElement} | null} */
+/** A read that takes longer leaves the page in doubt. */
+const LATE_MS = 4000;
+
+/** @type {Notice[]} */
+let notices = [];
+/** @type {{name: string, view: View, body: HTMLElement, isDrawn?: boolean} | null} */
 let current = null;
 let [reads, waitingCount] = [0, 0];
 
@@ -53,18 +63,17 @@ async function arrive() {
       },
       (error) => toast("bad", explain(error)),
     );
-  const who = session.actor + (session.readOnly ? " (read-only)" : "");
+  const who = `${session.actor}${session.readOnly ? " (read-only)" : ""} on ${session.hub}`;
   patch(byId("account"), h("span", {}, who), h("button", { onclick: out }, "Sign out"));
-  live.start(read);
+  live.start({ read, doubt });
   navigate(false);
 }
 
 /** @param {boolean} moveFocus */
 function navigate(moveFocus) {
-  const [, name = "", subject = "", query] =
-    location.hash.match(/^#\/([a-z-]*)\/?([\w-]*)\??(.*)/) ?? [];
+  const { name, subject } = address();
   const page = PAGES.find((page) => page.name === name) ?? PAGES[0];
-  const view = page.open(new URLSearchParams(query), subject);
+  const view = page.open(subject);
   const title = h("h1", { tabindex: -1 }, view.title ?? page.title);
   const body = h("div", { class: "body" }, h("p", { class: "aside" }, "Loading…"));
   current = { name: page.name, view, body };
@@ -84,40 +93,56 @@ async function read() {
   const own = ++reads;
   if (!current) return;
   const { view, body } = current;
-  /** @type {Notice[]} */
-  let notices = [];
+  const late = setTimeout(() => {
+    if (own === reads) doubt(new Error("The hub is slow to answer"));
+  }, LATE_MS);
   try {
-    const pending = { state: "pending", limit: PAGE_ROWS + 1 };
-    /** @type {[Api.Status, Api.Request[]]} */
-    const [status, waiting] = await Promise.all([get("/status"), get("/requests", pending)]);
+    const [status, waiting] = await Promise.all([
+      get("/status"),
+      get("/requests", { state: "pending", limit: PAGE_ROWS + 1 }),
+    ]);
     notices = noticesOf(status);
-    const content = await view.load({ status, waiting });
+    session.isOutage = ["disabled", "unavailable"].includes(status.firewall);
+    const content = await view.load({ status, waiting }).catch(refusal);
     if (own !== reads) return;
     waitingCount = waiting.length;
     const draw = () => {
-      patch(body, content);
+      keepFocus(() => patch(body, content));
       body.dataset.state = "fresh";
-      drawBanners(notices);
+      drawBanners();
       drawPages();
     };
-    if (body.dataset.state) noteMoves(draw);
-    else draw();
+    if (current.isDrawn) return noteMoves(draw);
+    current.isDrawn = true;
+    draw();
+    restoreScroll();
   } catch (error) {
-    if (own !== reads) return;
-    if (isSignedOut(error)) return leave(error);
-    if (!body.dataset.state) patch(body);
-    noteMoves(() => {
-      body.dataset.state = "stale";
-      drawBanners(notices, error);
-    });
+    if (own === reads) doubt(error);
+  } finally {
+    clearTimeout(late);
   }
 }
 
-/** @param {Notice[]} [notices] @param {unknown} [error] */
-function drawBanners(notices = [], error) {
+/** For an address that names nothing, or that the hub cannot read. @param {unknown} error */
+function refusal(error) {
+  if (!(error instanceof Problem && [400, 404].includes(error.status))) throw error;
+  return empty("Nothing was found", "", h("p", {}, explain(error)));
+}
+
+/** Takes the colour out of what may no longer be true. @param {unknown} [cause] */
+function doubt(cause) {
+  if (isSignedOut(cause)) return leave(cause);
+  noteMoves(() => {
+    current?.body.setAttribute("data-state", "stale");
+    if (cause) drawBanners(cause);
+  });
+}
+
+/** @param {unknown} [error] */
+function drawBanners(error) {
   patch(
     byId("banners"),
-    notices.map(([tone, text]) => h("p", { class: tone }, prose(text))),
+    notices.map(([tone, text]) => h("p", { class: tone }, hubProse(text))),
     !!error && h("p", { class: "wait" }, "This page is not up to date. ", explain(error)),
   );
 }
@@ -139,7 +164,7 @@ function drawPages() {
 /** Leaves nothing of the mesh on the screen, but for the changes that failed. @param {unknown} [cause] */
 function leave(cause) {
   live.stop();
-  current = null;
+  [current, notices] = [null, []];
   reads += 1;
   reportUnsent();
   closeDialogs();
@@ -151,16 +176,18 @@ function leave(cause) {
     h(
       "div",
       { class: "signed-out" },
+      h("h1", { class: "unseen", tabindex: -1 }, "smm"),
       empty("Sign in", how, !!cause && h("p", { class: "fault" }, explain(cause))),
     ),
   );
 }
 
-function closeDialogs() {
-  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
-}
-
+byId("skip").onclick = () => document.querySelector("h1")?.focus();
+byId("clear").onclick = () => patch(byId("toasts"));
+addEventListener("click", dropSecondClick, true);
+addEventListener("click", noteScroll, true);
 addEventListener("hashchange", arrive);
+addEventListener("resize", live.hurry);
 addEventListener("storage", () => {
   if (!isReplaced()) return;
   leave(
@@ -169,7 +196,8 @@ addEventListener("storage", () => {
 });
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key !== "/" || document.activeElement?.closest("input, dialog")) return;
+  if (event.key !== "/" || document.activeElement?.closest("input:not([type=checkbox]), dialog"))
+    return;
   if (!(search instanceof HTMLElement)) return;
   event.preventDefault();
   search.focus();

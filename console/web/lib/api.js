@@ -2,9 +2,14 @@
 
 const CONTROL = "/api/v1/control";
 const SECRET = "smm-session";
+const CHECK = "Check that smm-control, and your SSH tunnel if you use one, are running.";
+const PATIENCE_MS = { pulse: 2500, preview: 10_000, read: 30_000, change: 90_000 };
 
-/** Who is signed in, and how far the hub's clock is ahead of this one, in milliseconds. */
-export const session = { actor: "", readOnly: true, skew: 0 };
+/**
+ * Who is signed in, and where. `skew` is how far the hub's clock is ahead of this one, in
+ * milliseconds. `isOutage` says that the hub's firewall lets nothing pass.
+ */
+export const session = { actor: "", hub: "", readOnly: true, skew: 0, isOutage: false };
 
 /** This tab's own copy, so that it never acts as someone whom it does not show. */
 let secret = "";
@@ -25,25 +30,65 @@ export function isSignedOut(error) {
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
-/** @param {string} path @param {Query} [query] @returns {Promise<any>} */
-export async function get(path, query) {
-  return (await send(CONTROL + path + queryString(query))).json();
+/**
+ * @template T
+ * @typedef {object} Change
+ * @property {() => Promise<T>} send
+ * @property {(signal: AbortSignal) => Promise<Api.Preview & {note?: import("./dom.js").Child}>} preview
+ */
+
+/**
+ * @template {Routes.Get} R
+ * @param {R} route @param {Routes.Query<R>} [query] Its `id` fills the route's `{id}`.
+ * @returns {Promise<Routes.Got<R>>}
+ */
+export async function get(route, query) {
+  return (await read(route, query)).json();
 }
 
 /**
- * One page of a list, and the cursor of the next.
- * @param {string} path @param {Query} query
- * @returns {Promise<{rows: any[], next: string | null}>}
+ * One page of a list, the cursor of the next, and the size of the whole if `count` asked for it.
+ * @template {Routes.List} R
+ * @param {R} route @param {Routes.Query<R>} [query]
+ * @returns {Promise<{rows: Routes.Row<R>[], next: string | null, total: number}>}
  */
-export async function list(path, query) {
-  const response = await send(CONTROL + path + queryString(query));
+export async function list(route, query) {
+  const response = await read(route, query);
   const next = response.headers.get("Link")?.match(/\?(.*)>/)?.[1];
-  return { rows: await response.json(), next: new URLSearchParams(next).get("cursor") };
+  const total = Number(response.headers.get("X-Total-Count"));
+  return { rows: await response.json(), next: new URLSearchParams(next).get("cursor"), total };
 }
 
-/** @param {string} path @param {object} body @returns {Promise<any>} */
-export async function change(path, body) {
-  return post(CONTROL + path, { ...body, idempotencyKey: crypto.randomUUID() });
+/**
+ * Every page of a list.
+ * @template {Routes.List} R
+ * @param {R} route @param {Routes.Query<R>} query
+ */
+export async function all(route, query) {
+  let { rows, next } = await list(route, query);
+  while (next) {
+    const page = await list(route, { ...query, cursor: next });
+    [rows, next] = [rows.concat(page.rows), page.next];
+  }
+  return rows;
+}
+
+/**
+ * @template {Routes.Post} R
+ * @param {R} route @param {Routes.Body<R>} body Its `id` fills the route's `{id}`.
+ * @returns {Change<Routes.Posted<R>>}
+ */
+export function change(route, body) {
+  const [url, rest] = filled(route, body);
+  const keyed = () => ({ ...rest, idempotencyKey: crypto.randomUUID() });
+  return {
+    send: () => post(url, keyed()),
+    async preview(given) {
+      const signal = AbortSignal.any([given, AbortSignal.timeout(PATIENCE_MS.preview)]);
+      const options = { method: "POST", body: JSON.stringify(keyed()), signal };
+      return (await send(`${url}/preview`, options, "You can go on without one.")).json();
+    },
+  };
 }
 
 /** The events from now on. @param {AbortSignal} signal */
@@ -75,9 +120,18 @@ export function isReplaced() {
 
 export async function identify() {
   secret = localStorage.getItem(SECRET) ?? "";
+  await pulse(PATIENCE_MS.read);
+}
+
+/** Fails unless the hub answers promptly. The hub queues this call behind no other. */
+export async function pulse(patience = PATIENCE_MS.pulse) {
+  const response = await send("/api/v1/whoami", { signal: AbortSignal.timeout(patience) });
   /** @type {Api.WhoAmI} */
-  const { actor, readOnly, serverTime } = await (await send("/api/v1/whoami")).json();
-  Object.assign(session, { actor, readOnly, skew: Date.parse(serverTime) - Date.now() });
+  const { actor, hub, readOnly, serverTime } = await response.json();
+  const skew = Date.parse(serverTime) - Date.now();
+  Object.assign(session, { actor, hub, readOnly });
+  // Less than this is the time that the answer took, and would make countdowns jitter.
+  if (Math.abs(skew - session.skew) > 1000) session.skew = skew;
 }
 
 /** With its `?`, and without what is empty. @param {Query} [query] */
@@ -87,27 +141,35 @@ export function queryString(query = {}) {
   return text && `?${text}`;
 }
 
-/** @param {string} url @param {object} body @returns {Promise<any>} */
-async function post(url, body) {
-  const signal = AbortSignal.timeout(90_000);
-  return (await send(url, { method: "POST", body: JSON.stringify(body), signal })).json();
+/** @param {string} route @param {any} given @returns {[string, any]} */
+function filled(route, { id, ...rest } = {}) {
+  return [CONTROL + route.replace("{id}", encodeURIComponent(id)), rest];
 }
 
-/** @param {string} url @param {RequestInit} [options] */
-async function send(url, options) {
+/** @param {string} route @param {unknown} query */
+function read(route, query) {
+  const [url, rest] = filled(route, query);
+  return send(url + queryString(rest), { signal: AbortSignal.timeout(PATIENCE_MS.read) });
+}
+
+/** @param {string} url @param {object} body @returns {Promise<any>} */
+async function post(url, body) {
+  const signal = AbortSignal.timeout(PATIENCE_MS.change);
+  const options = { method: "POST", body: JSON.stringify(body), signal };
+  return (await send(url, options, "The change may have been made all the same.")).json();
+}
+
+/** @param {string} url @param {RequestInit} options @param {string} hint For no answer. */
+async function send(url, options, hint = CHECK) {
+  const silence = new Problem(0, "the hub does not answer", hint);
   const response = await fetch(url, {
-    signal: AbortSignal.timeout(30_000),
     headers: { "X-Smm-Session": secret },
     // Under the page's own policy, some browsers would send `Origin: null`.
     referrerPolicy: "same-origin",
     ...options,
-  }).catch(() => {
-    const hint = options?.method
-      ? "The change may have been made all the same."
-      : "Check that smm-control, and your SSH tunnel if you use one, are running.";
-    throw new Problem(0, "the hub does not answer", hint);
-  });
+  }).catch(() => Promise.reject(silence));
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? `HTTP ${response.status}`, problem.hint);
+  const problem = await response.json().catch(() => null);
+  // Anything but a problem comes from a proxy in between.
+  throw problem?.detail ? new Problem(response.status, problem.detail, problem.hint) : silence;
 }

@@ -27,6 +27,8 @@ export function byId(id) {
 /**
  * Makes `parent` hold the like of `children`, keeping the elements that it can, and so the focus,
  * the selection and a click in progress. An element with `data-key` never turns into another.
+ * In a parent with `data-held` no child moves: one that is not wanted stays, with `data-gone`, and
+ * new ones join at the end.
  * @param {Element} parent @param {Child[]} children
  */
 export function patch(parent, ...children) {
@@ -36,7 +38,12 @@ export function patch(parent, ...children) {
     const old = spare.get(identity(node))?.shift();
     return old ? update(old, node) : node;
   });
-  [...spare.values()].flat().forEach((node) => parent.removeChild(node));
+  const unwanted = [...spare.values()].flat();
+  if (parent.hasAttribute("data-held")) {
+    unwanted.forEach((node) => node instanceof Element && node.setAttribute("data-gone", ""));
+    return parent.append(...result.filter((node) => node.parentNode !== parent));
+  }
+  unwanted.forEach((node) => parent.removeChild(node));
   result.forEach((node, index) => {
     const there = parent.childNodes[index] ?? null;
     if (there !== node) parent.insertBefore(node, there);
@@ -51,6 +58,7 @@ function update(old, fresh) {
   if (old instanceof Element && fresh instanceof Element) {
     const gone = Object.keys(given.get(old) ?? {}).map((name) => [name, null]);
     assign(old, { ...Object.fromEntries(gone), ...given.get(fresh) });
+    old.removeAttribute("data-gone");
     patch(old, [...fresh.childNodes]);
   } else if (old.nodeValue !== fresh.nodeValue) {
     old.nodeValue = fresh.nodeValue;
@@ -76,6 +84,8 @@ function assign(element, attributes) {
     if (name.startsWith("on")) Reflect.set(element, name, value);
     else if (value == null || value === false) element.removeAttribute(name);
     else if (element.getAttribute(name) !== text) element.setAttribute(name, text);
+    // A control that has been used no longer follows these attributes.
+    if (name === "checked" || name === "selected") Reflect.set(element, name, !!value);
   }
 }
 

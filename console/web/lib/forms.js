@@ -1,48 +1,80 @@
-// Dialogs that change something, and the notices of how it went.
+// Dialogs that change something.
 
-import { get, isSignedOut } from "./api.js";
-import { byId, h, patch } from "./dom.js";
+import { isSignedOut } from "./api.js";
+import { h, patch } from "./dom.js";
 import { refresh } from "./live.js";
-import { duration, explain, prose } from "./words.js";
+import { PreviewBox } from "./preview.js";
+import { holdRows } from "./table.js";
+import { toast, warn } from "./toasts.js";
+import { explain, prose } from "./words.js";
 
-/** @import { Attributes, Child } from "./dom.js" */
+/** @import { Child } from "./dom.js" */
+/** @typedef {Record<string, string>} Values */
 
 const NOT_MADE = "The change was not made.";
-const LIFETIMES = [300, 1800, 3600, 8 * 3600, 86400, 7 * 86400, 30 * 86400];
+const TYPING_MS = 300;
 
 /**
+ * Previews a change, makes it when the user confirms, and passes on the hub's warnings.
+ * @template {object} T
  * @param {object} form
  * @param {string} form.title
  * @param {string} [form.text]
  * @param {Child} form.fields
  * @param {string} form.verb
  * @param {boolean} [form.danger]
- * @param {(values: Record<string, string>) => Promise<unknown>} form.submit
+ * @param {string} [form.toType] A word that the user must type, to show that they mean it.
+ * @param {(values: Values) => import("./api.js").Change<T>} form.request
+ * @param {(answer: T, values: Values) => void} form.done
  */
-export function ask({ title, text, fields, verb, danger, submit }) {
-  const fault = h("p", { class: "fault", role: "alert" });
-  let isBusy = false;
+export function ask({ title, text, fields, verb, danger, toType, request, done }) {
+  if (document.querySelector("dialog[open]")) return;
+  const [fault, preview] = [h("p", { class: "fault", role: "alert" }), new PreviewBox()];
+  let [isBusy, timer] = [false, 0];
+  const values = () =>
+    Object.fromEntries([...new FormData(form)].map(([name, it]) => [name, String(it).trim()]));
+  const foresee = () =>
+    preview.show(form.checkValidity() ? async (signal) => request(values()).preview(signal) : null);
+  const oninput = (/** @type {{target: HTMLInputElement}} */ { target }) => {
+    if (["reason", "confirmation"].includes(target.name)) return;
+    clearTimeout(timer);
+    timer = setTimeout(foresee, TYPING_MS);
+  };
   const onsubmit = async (/** @type {Event} */ event) => {
     event.preventDefault();
     if (isBusy) return;
     form.ariaBusy = String((isBusy = true));
+    clearTimeout(timer);
+    preview.stop();
     try {
-      const entries = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
-      await submit(Object.fromEntries(entries));
+      const given = values();
+      if (toType && given.confirmation.toLowerCase() !== toType) {
+        throw new Error(`Type ${toType} to confirm`);
+      }
+      const answer = await request(given).send();
+      done(answer, given);
+      warn(answer);
       dialog.close();
     } catch (error) {
       if (isSignedOut(error)) dialog.close();
-      if (dialog.open) patch(fault, explain(error));
-      else toast("bad", [`${title}: `, failure(error)]);
+      if (!dialog.open) toast("bad", [`${title}: `, failure(error)]);
+      else {
+        patch(fault, explain(error));
+        void foresee();
+      }
     }
     form.ariaBusy = String((isBusy = false));
+    holdRows();
     void refresh();
   };
+  const confirmation = h("input", { name: "confirmation", autocomplete: "off" });
   const form = h(
     "form",
-    { onsubmit },
+    { onsubmit, oninput },
     text && h("p", {}, prose(text)),
+    toType && h("label", {}, `Type ${toType} to confirm`, confirmation),
     fields,
+    preview.element,
     fault,
     h(
       "footer",
@@ -52,10 +84,16 @@ export function ask({ title, text, fields, verb, danger, submit }) {
     ),
   );
   const dialog = show(title, form);
+  dialog.addEventListener("close", () => {
+    clearTimeout(timer);
+    preview.stop();
+  });
+  void foresee();
 }
 
-/** @param {string} title @param {Child[]} content */
+/** In place of any dialog that is open. @param {string} title @param {Child[]} content */
 export function show(title, ...content) {
+  closeDialogs();
   const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), ...content);
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
@@ -63,9 +101,14 @@ export function show(title, ...content) {
   return dialog;
 }
 
+export function closeDialogs() {
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+}
+
 /** For a click that needs no dialog. @param {() => Promise<unknown>} work */
 export async function attempt(work) {
   await work().catch((error) => toast("bad", failure(error)));
+  holdRows();
   await refresh();
 }
 
@@ -80,66 +123,4 @@ export function reportUnsent() {
 /** @param {unknown} error */
 function failure(error) {
   return [isSignedOut(error) && `${NOT_MADE} `, explain(error)];
-}
-
-/** Only good news goes away by itself. @param {"good" | "wait" | "bad"} tone @param {Child} content */
-export function toast(tone, content) {
-  const close = h("button", { "aria-label": "Dismiss" }, "×");
-  const notice = h("div", { class: `toast ${tone}` }, h("span", {}, content), close);
-  close.onclick = () => notice.remove();
-  const all = byId("toasts");
-  if (all.children.length >= 4) all.querySelector(".good")?.remove();
-  all.append(notice);
-  all.scrollTop = all.scrollHeight;
-  if (tone === "good") setTimeout(() => notice.remove(), 6000);
-}
-
-/** @param {string} label @param {string} name @param {Attributes} [attributes] */
-export function field(label, name, attributes) {
-  const plain = { autocomplete: "off", autocapitalize: "none", spellcheck: "false" };
-  return h("label", {}, label, h("input", { name, ...plain, ...attributes }));
-}
-
-export function reasonField() {
-  return field("Reason (optional)", "reason", { maxlength: 500 });
-}
-
-/** @param {string} label @param {string} name @param {string[][]} options Values and their texts. */
-export function choice(label, name, options, chosen = "") {
-  const option = (/** @type {string[]} */ [value, text = value]) =>
-    h("option", { value, selected: value === chosen }, text);
-  return h("label", {}, label, h("select", { name, required: true }, options.map(option)));
-}
-
-/**
- * A choice of `seconds`, which are "never" for no end.
- * @param {string} label @param {{chosen: number, most?: number, endless?: boolean}} terms
- */
-export function lifetimeField(label, { chosen, most = Infinity, endless }) {
-  const all = [...new Set([...LIFETIMES, chosen])].filter((n) => n <= most).sort((a, b) => a - b);
-  const options = all.map((seconds) => [String(seconds), duration(seconds, 4)]);
-  return choice(
-    label,
-    "seconds",
-    endless ? [...options, ["never", "No end"]] : options,
-    String(chosen),
-  );
-}
-
-/** The source, the target, the protocol and `port`. @param {Child} port */
-export async function pathFields(port) {
-  /** @type {Api.Node[]} */
-  const nodes = await get("/agents");
-  const names = [["", "Choose a node"], ...nodes.map((node) => [node.nodeId])];
-  return h(
-    "div",
-    { class: "two" },
-    choice("From", "sourceNodeId", names),
-    choice("To", "targetNodeId", [...names, ["hub"]]),
-    port,
-    choice("Protocol", "protocol", [
-      ["tcp", "TCP"],
-      ["udp", "UDP"],
-    ]),
-  );
 }

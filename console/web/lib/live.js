@@ -1,47 +1,61 @@
 // Decides when the page is read again: on events, by a timer, and never while it is hidden.
 
-import { events } from "./api.js";
+import { events, pulse } from "./api.js";
 
 /** Counters, samples and refused attempts make no event. */
 const POLL_MS = 5000;
 const LEAST_GAP_MS = 1000;
+const PULSE_MS = 1500;
 
-/** @type {() => Promise<void>} */
-let read = async () => {};
-let [timer, notBefore, running] = [0, 0, 0];
-let isStale = false;
+/**
+ * @typedef {object} Watcher
+ * @property {() => Promise<void>} read It must not fail.
+ * @property {(cause?: unknown) => void} doubt Told when the page may no longer be true.
+ */
+
+/** @type {Watcher | null} */
+let watcher = null;
+let [timer, notBefore, latest] = [0, 0, 0];
+let [isStale, isReading] = [false, false];
 /** @type {AbortController | null} */
 let stream = null;
+/** @type {AbortController | null} */
+let pulses = null;
 
-/** @param {() => Promise<void>} reader It must not fail. */
-export function start(reader) {
-  read = reader;
-  document.onvisibilitychange = () => (document.hidden ? rest() : refresh());
+/** @param {Watcher} given */
+export function start(given) {
+  watcher = given;
+  document.onvisibilitychange = () => {
+    if (!document.hidden) return refresh();
+    rest();
+    given.doubt();
+  };
 }
 
 export function stop() {
-  read = async () => {};
-  document.onvisibilitychange = null;
+  watcher = document.onvisibilitychange = null;
   rest();
 }
 
 /** Reads at once, for something that the user did. */
 export async function refresh() {
   clearTimeout(timer);
-  const began = performance.now();
-  isStale = false;
-  running += 1;
+  const [own, began] = [++latest, performance.now()];
+  [isStale, isReading] = [false, true];
   void follow();
-  await read();
-  running -= 1;
-  // The slower the hub answers, the longer it is left alone.
-  notBefore = performance.now() + Math.max(LEAST_GAP_MS, 3 * (performance.now() - began));
+  void takePulses();
+  await watcher?.read();
+  if (own !== latest) return;
+  isReading = false;
+  // The slower the hub answers, the longer it is left alone, but never for longer than a poll.
+  const gap = Math.max(LEAST_GAP_MS, 3 * (performance.now() - began));
+  notBefore = performance.now() + Math.min(POLL_MS, gap);
   schedule();
 }
 
 function schedule() {
   clearTimeout(timer);
-  if (running || !isWatched()) return;
+  if (isReading || !isWatched()) return;
   timer = setTimeout(refresh, Math.max(notBefore - performance.now(), isStale ? 0 : POLL_MS));
 }
 
@@ -61,6 +75,22 @@ async function follow() {
   hurry();
 }
 
+/** A hub that is frozen keeps its connections open, so only a call that goes unanswered shows it. */
+async function takePulses() {
+  if (pulses || !isWatched()) return;
+  const { signal } = (pulses = new AbortController());
+  let wasSilent = false;
+  for (;;) {
+    await new Promise((wake) => setTimeout(wake, PULSE_MS));
+    if (signal.aborted) return;
+    const failure = await pulse().catch((error) => error);
+    if (signal.aborted) return;
+    if (failure) watcher?.doubt(failure);
+    else if (wasSilent) void refresh();
+    wasSilent = !!failure;
+  }
+}
+
 /** Has the next read come as soon as it may. */
 export function hurry() {
   isStale = true;
@@ -70,9 +100,10 @@ export function hurry() {
 function rest() {
   clearTimeout(timer);
   stream?.abort();
-  stream = null;
+  pulses?.abort();
+  stream = pulses = null;
 }
 
 function isWatched() {
-  return document.onvisibilitychange !== null && !document.hidden;
+  return watcher !== null && !document.hidden;
 }

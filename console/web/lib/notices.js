@@ -15,7 +15,7 @@ const FIREWALL = {
 };
 
 /** @param {Api.Status} status @returns {Notice[]} */
-export function noticesOf({ firewall, faults, blocks }) {
+export function noticesOf({ firewall, faults = [], blocks = [] }) {
   const outage = FIREWALL[firewall];
   const sentences = faults.map((fault) => `${fault[0].toUpperCase()}${fault.slice(1)}.`);
   /** @type {Notice[]} */
@@ -23,14 +23,14 @@ export function noticesOf({ firewall, faults, blocks }) {
   return blocks.length ? [...notices, ["wait", blocked(blocks)]] : notices;
 }
 
-/** @param {Api.Status["blocks"]} blocks */
+/** @param {Api.RootBlock[]} blocks */
 function blocked(blocks) {
   const names = blocks
     .slice(0, MOST_BLOCKS)
-    .map(({ node, link }) =>
-      link
-        ? `${link.source} → ${link.target} ${link.protocol}/${link.port}`
-        : `every Link of ${node}`,
+    .map((block) =>
+      "link" in block
+        ? `${block.link.source} → ${block.link.target} ${block.link.protocol}/${block.link.port}`
+        : `every Link of ${block.node}`,
     );
   const rest = blocks.length - names.length;
   const more = rest ? `, with ${count(rest, "more block")}` : "";

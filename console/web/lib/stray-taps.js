@@ -1,7 +1,8 @@
 // A live list moves by itself, so a tap may land on a button that it was not aimed at.
 
-import { attempt, toast } from "./forms.js";
+import { attempt } from "./forms.js";
 import { action } from "./parts.js";
+import { toast } from "./toasts.js";
 
 const SETTLE_MS = 1000;
 const SLACK_PX = 4;
@@ -27,6 +28,15 @@ export function noteMoves(draw) {
     const old = before.get(button);
     if (!old || Math.hypot(x - old.x, y - old.y) > SLACK_PX) movedAt.set(button, performance.now());
   }
+}
+
+/** A double click's second half lands on whatever its first half brought up. @param {MouseEvent} event */
+export function dropSecondClick(event) {
+  const acting = "dialog button, .actions button, .top button, .facts button, .one-tap";
+  if (event.detail < 2 || !(event.target instanceof Element && event.target.closest(acting)))
+    return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function places() {

@@ -3,6 +3,13 @@
 import { session } from "./api.js";
 import { h } from "./dom.js";
 
+const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
+const NAMED_UUID = new RegExp(
+  `(?:(?:the )?\\b(request|grant|permit|Link) (?:with the id )?)?"?${UUID.source}"?`,
+  "g",
+);
+const TIMESTAMP = /\d{4}-\d\d-\d\dT[\d:.]+Z/g;
+
 /** @type {[string, number][]} */
 const UNITS = [
   ["d", 86400],
@@ -41,7 +48,7 @@ export function duration(seconds, units = 2) {
   return parts.join(" ").trim();
 }
 
-/** @param {Api.Path} path */
+/** @param {Routes.Path} path */
 export function pathText({ sourceNodeId, targetNodeId, protocol, port }) {
   return `${sourceNodeId} → ${targetNodeId} ${protocol}/${port}`;
 }
@@ -51,10 +58,50 @@ export function prose(text) {
   return text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
+/** One of the hub's sentences, with local times and no ids. @param {string} text */
+export function hubProse(text) {
+  const plain = text.replace(NAMED_UUID, (_, noun) => (noun ? `that ${noun}` : "that one"));
+  return prose(plain.replace(TIMESTAMP, moment));
+}
+
+/** @param {string} text */
+export function hasId(text) {
+  return UUID.test(text);
+}
+
 /** @param {unknown} error */
 export function explain(error) {
   const { message, hint } = /** @type {Error & {hint?: string}} */ (error);
-  return prose([message, hint].flatMap((text) => (text ? sentence(text) : [])).join(" "));
+  // A command is of no use without its id.
+  const parts = hint && !hasId(hint) ? [message, hint] : [message];
+  return hubProse(parts.map(sentence).join(" "));
+}
+
+/** As in "left out", for `leftOut`. @param {string} name */
+export function spaced(name) {
+  return name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`).trim();
+}
+
+/** The hub's own names for what it does by itself. @param {string} actor */
+export function actorName(actor) {
+  return actor === "smm:grant" ? "a grant" : actor.replace(/^smm:(.*)/, "the hub ($1)");
+}
+
+/** @param {string} at */
+export function moment(at) {
+  return new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+}
+
+/** By the hub's clock. @param {string} at */
+export function secondsUntil(at) {
+  return (Date.parse(at) - Date.now() - session.skew) / 1000;
+}
+
+/** @param {string | null | undefined} at */
+export function endText(at) {
+  if (!at) return "has no end";
+  const left = secondsUntil(at);
+  return `ends in ${duration(left < 120 ? left : Math.round(left / 60) * 60)}, on ${moment(at)}`;
 }
 
 /** A node's status, where the API's word does not explain itself. @param {string} status */
@@ -88,12 +135,12 @@ function clock(kind, at) {
 
 /** @param {string} kind @param {string} at */
 function reading(kind, at) {
-  const ahead = (Date.parse(at) - Date.now() - session.skew) / 1000;
+  const ahead = secondsUntil(at);
   return kind === "ago" ? `${duration(-ahead, 1)} ago` : `${duration(ahead)} left`;
 }
 
 /** The hub's messages may begin with a name, so their first letter stays. @param {string} text */
-function sentence(text) {
+export function sentence(text) {
   return (
     text.replace(/^(the|this|a|no|to) /, (word) => word[0].toUpperCase() + word.slice(1)) +
     (/[.?]$/.test(text) ? "" : ".")

@@ -1,48 +1,43 @@
-import { Problem } from "../lib/api.js";
+import { address, param } from "../lib/address.js";
 import { h } from "../lib/dom.js";
-import { Pager, aside, empty, filter, path, said, table } from "../lib/parts.js";
-import { duration } from "../lib/words.js";
+import { searchBox, timeBox } from "../lib/filters.js";
+import { hubPage } from "../lib/paging.js";
+import { aside, empty, noMatch, path, said } from "../lib/parts.js";
+import { table } from "../lib/table.js";
+import { duration, hasId, moment, spaced } from "../lib/words.js";
 
 /** They have a place of their own in a row. */
-const SHOWN_APART = ["sourceNodeId", "targetNodeId", "protocol", "port", "reason"];
+const SHOWN_APART = ["sourceNodeId", "targetNodeId", "protocol", "port", "link", "reason"];
 
-/** @param {URLSearchParams} params @returns {import("../lib/parts.js").View} */
-export function audit(params) {
-  const fresh = () =>
-    new Pager("/audit", { actor: params.get("actor"), action: params.get("action") });
-  let pager = fresh();
-  const restart = () => (pager = fresh());
+/** @returns {import("../lib/parts.js").View} */
+export function audit() {
   return {
     controls: [
-      filter(params, "actor", "Who, such as root", "search", restart),
-      filter(params, "action", "Action, such as link.disable", "search", restart),
+      searchBox("Node or login, such as db", "subject"),
+      searchBox("Action, such as disable", "action"),
+      searchBox("Who, such as root", "actor"),
+      timeBox("Since", "since"),
+      timeBox("Until", "until"),
     ],
     async load() {
-      /** @type {{rows: Api.AuditRecord[], buttons: import("../lib/dom.js").Child}} */
-      let page;
-      try {
-        page = await pager.read();
-      } catch (error) {
-        if (!(error instanceof Problem && error.status === 404)) throw error;
-        return empty("That name is not known", `${error.message}; ${error.hint}`);
-      }
-      const { rows, buttons } = page;
+      const { rows, buttons } = await hubPage("/audit", {
+        subject: param("subject"),
+        action: param("action"),
+        actor: param("actor"),
+        since: param("since"),
+        until: param("until"),
+      });
       if (!rows.length) {
-        return params.size
-          ? empty("No record matches", "Clear the boxes above to see all.")
-          : empty(
-              "Nothing has been done yet",
-              "Add a node or open a Link, and it is recorded here.",
-            );
+        const how = "Add a node or open a Link, and it is recorded here.";
+        return address().params.size ? noMatch("record") : empty("Nothing has been done yet", how);
       }
       return [
-        table(rows, (record) => record.sequence, {
+        table("Audit records", rows, (record) => record.sequence, {
           When: ({ recordedAt }) => h("time", { datetime: recordedAt }, moment(recordedAt)),
           Who: (record) => [said(record.actor), record.from && aside(`from ${record.from}`)],
           Action: (record) => h("code", {}, record.action),
-          Subject: ({ subject, details }) =>
-            details.port ? path(/** @type {any} */ (details)) : subject,
-          Details: ({ details }) => [said(String(details.reason ?? "")), others(details)],
+          Subject: subject,
+          Details: ({ details }) => [said(Object(details).reason), others(Object(details))],
         }),
         buttons,
       ];
@@ -50,22 +45,30 @@ export function audit(params) {
   };
 }
 
-/** @param {string} at */
-function moment(at) {
-  return new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+/** @param {Api.AuditRecord} record */
+function subject({ subject, details }) {
+  const about = Object(details);
+  if (about.port && about.sourceNodeId) return path(about);
+  return about.link?.replace("->", "→") ?? (!hasId(subject) && subject);
 }
 
-/** @param {Record<string, unknown>} details */
+/** @param {object} details */
 function others(details) {
-  const spell = (/** @type {string} */ name, /** @type {unknown} */ value) => {
-    if (name.endsWith("Seconds"))
-      return `${name.replace("Seconds", "")} ${duration(Number(value))}`;
-    if (name.endsWith("At")) return `${name.replace(/At$/, "")} ${moment(String(value))}`;
-    const text = typeof value === "string" ? value : JSON.stringify(value);
-    return `${name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)} ${text}`;
-  };
   const parts = Object.entries(details)
     .filter(([name, value]) => !SHOWN_APART.includes(name) && String(value ?? "") !== "")
-    .map(([name, value]) => spell(name, value));
+    .map(([name, value]) => spell(name, value))
+    .filter((text) => !hasId(text));
   return parts.length > 0 && aside(said(parts.join(" · ")));
+}
+
+/** @param {string} name @param {unknown} value @returns {string} */
+function spell(name, value) {
+  if (name.endsWith("Seconds")) return `${spaced(name.slice(0, -7))} ${duration(Number(value))}`;
+  if (name.endsWith("At")) return `${spaced(name.slice(0, -2))} ${moment(String(value))}`;
+  if (Array.isArray(value))
+    return `${spaced(name)} ${value.map((it) => spell("", it).trim()).join(", ")}`;
+  if (!(value instanceof Object)) return `${spaced(name)} ${value}`;
+  return `${spaced(name)} ${Object.entries(value)
+    .map((entry) => spell(...entry))
+    .join(", ")}`;
 }

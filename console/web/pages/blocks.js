@@ -1,35 +1,57 @@
 // The blocks that stand, and how each is lifted.
 
-import { change } from "../lib/api.js";
+import { param } from "../lib/address.js";
+import { all, change } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ask, reasonField, toast } from "../lib/forms.js";
-import { Pager, action, aside, badge, empty, nodeLink, said, table } from "../lib/parts.js";
-import { ago } from "../lib/words.js";
-import { warn } from "./link-forms.js";
+import { reasonField } from "../lib/fields.js";
+import { menu, searchBox } from "../lib/filters.js";
+import { ask } from "../lib/forms.js";
+import { ownPage } from "../lib/paging.js";
+import { action, aside, badge, empty, noMatch, nodeLink, said, summary } from "../lib/parts.js";
+import { found } from "../lib/search.js";
+import { table } from "../lib/table.js";
+import { toast } from "../lib/toasts.js";
+import { actorName, ago } from "../lib/words.js";
+import { undo } from "./link-closing.js";
 
+/** @type {Api.BlockKind[]} */
+const KINDS = ["disable", "quarantine", "drain", "replace", "root", "cut"];
 const STOPS = { all: "every permit", file: "the policy file's permit", grant: "a grant" };
 
 /** @returns {import("../lib/parts.js").View} */
 export function blocks() {
-  const pager = new Pager("/blocks");
+  const kinds = KINDS.map((kind) => [kind]);
   return {
+    actions: action("Undo “Disable all”", () => undo("all", "every Link")),
+    controls: [searchBox("Search by Link, owner or reason"), menu("Kind", "kind", kinds)],
     async load() {
-      const { rows, buttons } = await pager.read();
-      if (!rows.length) {
+      const standing = await all("/blocks", {});
+      if (!standing.length) {
         return empty("Nothing is blocked", "A disable, a quarantine or a drain makes a block.");
       }
-      const summary = "A block stands until somebody lifts it. The oldest is first.";
-      return [h("p", { class: "summary" }, summary), blockTable(rows), buttons];
+      const matching = found(standing, (block) => ({
+        ...block,
+        protocol: block.protocol ?? null,
+        port: block.port ?? null,
+        words: [block.kind, block.owner, block.reason],
+      })).filter(({ kind }) => kind === (param("kind") ?? kind));
+      if (!matching.length) return noMatch("block");
+      const { rows, buttons } = ownPage(matching);
+      const rule = ". A block stands until somebody lifts it. The oldest is first.";
+      return [summary(matching.length, "block", rule), blockTable(rows), buttons];
     },
   };
 }
 
-/** @param {Api.Block[]} rows */
+/** @param {Api.ListedBlock[]} rows */
 export function blockTable(rows) {
-  return table(rows, key, {
+  return table("Blocks", rows, key, {
     Link: covered,
-    Kind: (block) => [badge("wait", block.kind), aside(`stops ${STOPS[block.stops]}`)],
-    Since: (block) => [ago(block.createdAt), aside("by ", said(block.owner))],
+    Kind: (block) => [
+      badge(block.kind === "drain" ? "drain" : "wait", block.kind),
+      aside(`stops ${STOPS[block.stops]}`),
+    ],
+    Since: (block) => [ago(block.createdAt), aside("by ", said(actorName(block.owner)))],
     Reason: (block) => said(block.reason),
     Until: (block) => h("code", {}, block.undo),
     Actions(block) {
@@ -39,12 +61,12 @@ export function blockTable(rows) {
   });
 }
 
-/** @param {Api.Block} block */
+/** @param {Api.ListedBlock} block */
 function key({ kind, source, target, protocol, port, stops, grant, order }) {
   return [kind, source, target, protocol, port, stops, grant, order].join(" ");
 }
 
-/** @param {Api.Block} block */
+/** @param {Api.ListedBlock} block */
 function covered({ source, target, protocol, port, bothWays, exceptFrom, exceptPort }) {
   const end = (/** @type {string} */ name) => (name === "*" ? "any node" : nodeLink(name));
   const ports = [protocol, port].filter(Boolean).join("/");
@@ -62,53 +84,51 @@ function covered({ source, target, protocol, port, bothWays, exceptFrom, exceptP
   ];
 }
 
-/** @typedef {{text: string, route: string, body?: object}} Lifting */
+/** @typedef {{text: string, request: (reason: string) => import("../lib/api.js").Change<object>}} Lifting */
 
-/** `null` for those that only root on the hub can lift. @param {Api.Block} block @returns {Lifting | null} */
+/** `null` for those that only root on the hub can lift. @param {Api.ListedBlock} block @returns {Lifting | null} */
 function lifting({ kind, source, target, protocol, port, grant, order }) {
   if (kind === "root" || kind === "cut") return null;
   if (grant) {
-    return { text: "The grant approves requests again.", route: `/grants/${grant}/resume` };
+    return {
+      text: "The grant approves requests again.",
+      request: (reason) => change("/grants/{id}/resume", { id: grant, reason }),
+    };
   }
   if (kind === "quarantine") {
     return {
       text: `This releases ${target}. Its Links open again, and its logins are let in.`,
-      route: `/agents/${target}/release`,
+      request: (reason) => change("/agents/{id}/release", { id: target, reason }),
     };
   }
   if (order) {
     return {
       text: `This rolls back change ${order}, on every node that it has touched.`,
-      route: `/changes/${order}/steer`,
-      body: { command: "rollback" },
+      request: (reason) =>
+        change("/changes/{id}/steer", { id: order, command: "rollback", reason }),
     };
   }
-  if (source === "*") {
+  if (source === "*" || !protocol || !port) {
     return {
       text: `This also lifts each disable's block on the policy file's Links from or to ${target}.`,
-      route: "/links/release",
-      body: { select: { node: target } },
+      request: (reason) => change("/links/release", { select: { node: target }, reason }),
     };
   }
   const links = { sourceNodeId: source, targetNodeId: target, protocol, ports: [port] };
   return {
     text: "The Link opens if the policy file wants it, now or later.",
-    route: "/links/release",
-    body: { select: { links } },
+    request: (reason) => change("/links/release", { select: { links }, reason }),
   };
 }
 
-/** @param {Api.Block} block @param {Lifting} way */
-function lift({ kind, owner }, { text, route, body }) {
+/** @param {Api.ListedBlock} block @param {Lifting} way */
+function lift({ kind, owner, order }, { text, request }) {
   ask({
-    title: `Lift the ${kind} by ${owner}`,
+    title: `Lift the ${kind} by ${actorName(owner)}`,
     text,
     fields: reasonField(),
     verb: "Lift",
-    submit: async ({ reason }) => {
-      const { warnings = [], state } = await change(route, { ...body, reason });
-      warn({ warnings });
-      toast("good", state === "rollingBack" ? "The rollback has begun." : "The block is lifted.");
-    },
+    request: ({ reason }) => request(reason),
+    done: () => toast("good", order ? "The rollback has begun." : "The block is lifted."),
   });
 }

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { refresh } from "../lib/live.js";
 import { aside, badge, nodeLink, said } from "../lib/parts.js";
-import { count, tally } from "../lib/words.js";
+import { count, spaced, tally } from "../lib/words.js";
 import { taskButtons } from "./change-forms.js";
 import { TASKS, needsAttention } from "./change-state.js";
 
@@ -109,7 +109,14 @@ export function logList(lines) {
       "li",
       { "data-key": sequence },
       h("time", { datetime: at, title: when.toLocaleString() }, when.toLocaleTimeString()),
-      h("div", { class: "note" }, h("b", {}, event), by && ` by ${by}`, note && ": ", said(note)),
+      h(
+        "div",
+        { class: "note" },
+        h("b", {}, spaced(event)),
+        by && ` by ${by}`,
+        note && ": ",
+        said(note),
+      ),
     );
   };
   return h("ul", { class: "log" }, lines.map(item));

@@ -1,9 +1,11 @@
 // Steers a change order.
 
 import { change } from "../lib/api.js";
-import { ask, reasonField, toast } from "../lib/forms.js";
+import { reasonField } from "../lib/fields.js";
+import { ask } from "../lib/forms.js";
 import { action } from "../lib/parts.js";
 import { oneTap } from "../lib/stray-taps.js";
+import { toast } from "../lib/toasts.js";
 import { isStuck, isUnderWay } from "./change-state.js";
 
 const QUESTIONS = {
@@ -21,10 +23,18 @@ const QUESTIONS = {
 export function orderButtons(order) {
   const confirmed = (/** @type {keyof typeof QUESTIONS} */ command) => {
     const { verb, text } = QUESTIONS[command];
-    const form = { title: `${verb} change ${order.id}`, text, verb, danger: true };
-    const submit = (/** @type {Record<string, string>} */ { reason }) =>
-      steer(order, { command, reason: reason || null });
-    return action(verb, () => ask({ ...form, fields: reasonField(), submit }), "danger");
+    const confirm = () =>
+      ask({
+        title: `${verb} change ${order.id}`,
+        text,
+        fields: reasonField(),
+        verb,
+        danger: true,
+        request: ({ reason }) =>
+          change("/changes/{id}/steer", { id: order.id, command, reason: reason || null }),
+        done: report,
+      });
+    return action(verb, confirm, "danger");
   };
   return [
     order.state === "paused" && oneTap("Continue", () => steer(order, { command: "continue" })),
@@ -46,8 +56,12 @@ export function taskButtons(order, tasks, node) {
   ];
 }
 
-/** @param {Api.Order} order @param {object} body */
+/** @param {Api.Order} order @param {Pick<Api.SteerOrder, "command" | "node">} body */
 async function steer({ id }, body) {
-  const { changed } = await change(`/changes/${id}/steer`, body);
+  report(await change("/changes/{id}/steer", { id, ...body }).send());
+}
+
+/** @param {Api.OrderSteered} order */
+function report({ id, changed }) {
   if (!changed) toast("wait", `Change ${id} had moved on, so nothing was done.`);
 }

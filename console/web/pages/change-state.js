@@ -63,8 +63,7 @@ export class StuckOrders {
   async among(heads) {
     const working = heads.filter((head) => isUnderWay(head) && head.state !== "paused");
     const changed = working.filter(({ id, version }) => this.known.get(id)?.version !== version);
-    /** @type {Api.Order[]} */
-    const orders = await Promise.all(changed.map(({ id }) => get(`/changes/${id}`)));
+    const orders = await Promise.all(changed.map(({ id }) => get("/changes/{id}", { id })));
     for (const { id, version, tasks } of orders) {
       this.known.set(id, { version, stuck: tasks.some(isStuck) });
     }

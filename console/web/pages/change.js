@@ -23,12 +23,11 @@ export function oneChange(id) {
     async load() {
       let page;
       do {
-        page = await list(`/changes/${id}/log`, { cursor: last() });
+        page = await list("/changes/{id}/log", { id, cursor: last() });
         // Two reads can overlap.
         log.push(...page.rows.filter((line) => line.sequence > last()));
       } while (page.next);
-      if (!order || order.version < last())
-        order = /** @type {Api.Order} */ (await get(`/changes/${id}`));
+      if (!order || order.version < last()) order = await get("/changes/{id}", { id });
       // A task's progress makes no event.
       if (isUnderWay(order)) hurry();
       const own = log.filter((line) => line.task === null);

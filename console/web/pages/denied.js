@@ -1,63 +1,75 @@
+import { all, get, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { Pager, aside, badge, empty, nodeLink, route, table } from "../lib/parts.js";
+import { searchBox } from "../lib/filters.js";
+import { ownPage } from "../lib/paging.js";
+import { aside, badge, empty, noMatch, nodeLink, route, summary } from "../lib/parts.js";
+import { found } from "../lib/search.js";
 import { oneTap } from "../lib/stray-taps.js";
-import { ago } from "../lib/words.js";
+import { table } from "../lib/table.js";
+import { ago, hubProse, sentence } from "../lib/words.js";
 import { open } from "./link-forms.js";
 
 const ALLOWED_SECONDS = 30 * 60;
 
 /** @returns {import("../lib/parts.js").View} */
 export function denied() {
-  const pager = new Pager("/denied");
-  /** @type {Api.Denied[]} */
-  let shown = [];
   return {
+    controls: searchBox("Search, such as web -> db or db:5432"),
     async load() {
-      /** @type {{rows: Api.Denied[], buttons: import("../lib/dom.js").Child}} */
-      const { rows, buttons } = await pager.read();
-      if (!rows.length) {
-        return empty(
-          "Nothing was refused in the last hour",
-          "Try the connection that you need. If no Link lets it pass, it appears here, and one click allows it.",
-        );
-      }
-      shown = steadied(shown, rows);
-      return [
-        h(
-          "p",
-          { class: "summary" },
-          "Attempts that the hub refused in the last hour. New ones join at the end.",
-        ),
-        table(shown, key, {
-          Path: (row) =>
-            route(
-              end(row.sourceNodeId, row.sourceAddress),
-              end(row.targetNodeId, row.targetAddress),
-              `${row.protocol}/${row.port}`,
-            ),
-          Attempts: (row) => row.attempts.toLocaleString("en"),
-          First: (row) => ago(row.firstAt),
-          Last: (row) => ago(row.lastAt),
-          Now: (row) => (row.allowedNow ? badge("good", "allowed") : badge("quiet", "closed")),
-          Actions: allow,
-        }),
-        buttons,
-      ];
+      const [refused, { gaps }] = await Promise.all([all("/denied", {}), get("/denied/gaps")]);
+      return [gaps.length > 0 && unknown(gaps), refused.length ? attempts(refused) : none(gaps)];
     },
   };
 }
 
-/**
- * One click opens a Link, so a node must not be able to push its row under the pointer. Rows keep
- * their order, and none comes or goes while the pointer is among the buttons.
- * @param {Api.Denied[]} before @param {Api.Denied[]} now
- */
-function steadied(before, now) {
-  const fresh = new Map(now.map((row) => [key(row), row]));
-  if (matchMedia("(hover: hover)").matches && document.querySelector("td.actions:hover")) {
-    return before.map((row) => fresh.get(key(row)) ?? row);
-  }
-  return [...new Set([...before.flatMap((row) => fresh.get(key(row)) ?? []), ...now])];
+/** @param {string[]} gaps */
+function unknown(gaps) {
+  const items = gaps.map((gap) => h("li", {}, hubProse(sentence(gap))));
+  const heading = h("strong", {}, "This list may be missing attempts");
+  return h("div", { class: "card caveat wait", "data-key": "gaps" }, heading, h("ul", {}, items));
+}
+
+/** @param {string[]} gaps */
+function none(gaps) {
+  return empty(
+    gaps.length ? "No refused attempt is known" : "Nothing was refused in the last hour",
+    "Try the connection that you need. If no Link lets it pass, it appears here, and one click allows it.",
+  );
+}
+
+/** @param {Api.Denied[]} refused */
+function attempts(refused) {
+  const matching = found(refused, (row) => ({
+    source: row.sourceNodeId ?? row.sourceAddress,
+    target: row.targetNodeId ?? row.targetAddress,
+    protocol: row.protocol,
+    port: row.port,
+    words: [row.sourceAddress, row.targetAddress],
+  }));
+  if (!matching.length) return noMatch("attempt");
+  // One click opens a Link, so a node must not be able to move its row up by trying again.
+  matching.sort(
+    (a, b) => Date.parse(a.firstAt) - Date.parse(b.firstAt) || key(a).localeCompare(key(b)),
+  );
+  const { rows, buttons } = ownPage(matching);
+  return [
+    summary(matching.length, "path", " refused in the last hour. New ones join at the end."),
+    table("Refused attempts", rows, key, {
+      Path: (row) =>
+        route(
+          end(row.sourceNodeId, row.sourceAddress),
+          end(row.targetNodeId, row.targetAddress),
+          `${row.protocol}/${row.port}`,
+        ),
+      Attempts: (row) => row.attempts.toLocaleString("en"),
+      First: (row) => ago(row.firstAt),
+      Last: (row) => ago(row.lastAt),
+      Now: (row) =>
+        row.allowedNow && !session.isOutage ? badge("good", "allowed") : badge("quiet", "closed"),
+      Actions: allow,
+    }),
+    buttons,
+  ];
 }
 
 /** @param {Api.Denied} row */
@@ -72,7 +84,7 @@ function key(row) {
   ].join(" ");
 }
 
-/** @param {string | null} name @param {string} address */
+/** @param {string | null | undefined} name @param {string} address */
 function end(name, address) {
   return name ? nodeLink(name) : address;
 }

@@ -2,20 +2,19 @@
 
 import { change } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import {
-  ask,
-  attempt,
-  field,
-  lifetimeField,
-  pathFields,
-  reasonField,
-  toast,
-} from "../lib/forms.js";
-import { action, aside, badge, empty, path, said, table } from "../lib/parts.js";
+import { chosenEnds, field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
+import { ask, attempt } from "../lib/forms.js";
+import { ownPage } from "../lib/paging.js";
+import { action, aside, badge, empty, noMatch, path, said, summary } from "../lib/parts.js";
+import { found, pathFacts } from "../lib/search.js";
+import { table } from "../lib/table.js";
+import { toast } from "../lib/toasts.js";
 import { duration, pathText } from "../lib/words.js";
 
-/** @param {Api.Grant[]} rows @param {import("../lib/dom.js").Child} buttons */
-export function grantSection(rows, buttons) {
+/** @param {Api.Grant[]} grants */
+export function grantSection(grants) {
+  const matching = found(grants, (it) => pathFacts(it, it.group, it.reason, it.createdBy));
+  const { rows, buttons } = ownPage(matching, "grant-page");
   const how =
     "Add one, and a job gets its Link with no person asked: `smm-agent with TARGET PORT --for 30m -- COMMAND`.";
   return h(
@@ -27,24 +26,27 @@ export function grantSection(rows, buttons) {
       h("h2", {}, "Grants"),
       action("New grant", () => attempt(add)),
     ),
-    !rows.length
-      ? empty("No grants", how)
-      : table(rows, (grant) => grant.id, {
-          Grant: path,
-          "At most": (grant) => duration(grant.maxSeconds),
-          Who: (grant) => (grant.group ? ["group ", said(grant.group)] : "root"),
-          Reason: (grant) => [said(grant.reason), aside(`added by ${grant.createdBy}`)],
-          State: (grant) =>
-            grant.suspendedBy
-              ? [badge("wait", "suspended"), aside(`by ${grant.suspendedBy}`)]
-              : badge("good", "standing"),
-          Actions: (grant) => [
-            !!grant.suspendedBy && action("Resume", () => resume(grant)),
-            action("Remove", () => remove(grant), "danger"),
-          ],
-        }),
-    buttons,
+    rows.length > 0 && [summary(matching.length, "grant"), grantTable(rows), buttons],
+    !rows.length && (grants.length ? noMatch("grant") : empty("No grants", how)),
   );
+}
+
+/** @param {Api.Grant[]} rows */
+export function grantTable(rows) {
+  return table("Grants", rows, (grant) => grant.id, {
+    Grant: path,
+    "At most": (grant) => duration(grant.maxSeconds),
+    Who: (grant) => (grant.group ? ["group ", said(grant.group)] : "root"),
+    Reason: (grant) => [said(grant.reason), aside(`added by ${grant.createdBy}`)],
+    State: (grant) =>
+      grant.suspendedBy
+        ? [badge("wait", "suspended"), aside(`by ${grant.suspendedBy}`)]
+        : badge("good", "standing"),
+    Actions: (grant) => [
+      !!grant.suspendedBy && action("Resume", () => resume(grant)),
+      action("Remove", () => remove(grant), "danger"),
+    ],
+  });
 }
 
 async function add() {
@@ -59,11 +61,13 @@ async function add() {
       reasonField(),
     ],
     verb: "Grant",
-    submit: async ({ port, seconds, group, ...rest }) => {
+    request({ port, seconds, group, reason, ...ends }) {
       const terms = { port: Number(port), maxSeconds: Number(seconds), group: group || null };
-      /** @type {Api.Grant & {replaced?: Api.Grant}} */
-      const { replaced, ...grant } = await change("/grants", { ...rest, ...terms });
-      toast("good", `${pathText(grant)} is granted.`);
+      return change("/grants", { ...chosenEnds(ends), ...terms, reason });
+    },
+    done({ replaced, suspendedBy, ...grant }) {
+      toast("good", `${pathText(grant)} is granted, for up to ${duration(grant.maxSeconds)}.`);
+      if (suspendedBy) toast("wait", `${suspendedBy} suspended this grant. Resume it to use it.`);
       if (!replaced) return;
       const former = `${replaced.createdBy}'s grant of up to ${duration(replaced.maxSeconds)}`;
       toast("wait", `This replaces ${former}.`);
@@ -78,7 +82,8 @@ function resume(grant) {
     text: "It approves matching requests again.",
     fields: reasonField(),
     verb: "Resume",
-    submit: ({ reason }) => change(`/grants/${grant.id}/resume`, { reason }),
+    request: ({ reason }) => change("/grants/{id}/resume", { id: grant.id, reason }),
+    done: () => toast("good", `The grant ${pathText(grant)} is resumed.`),
   });
 }
 
@@ -90,6 +95,7 @@ function remove(grant) {
     fields: reasonField(),
     verb: "Remove",
     danger: true,
-    submit: ({ reason }) => change(`/grants/${grant.id}/remove`, { reason }),
+    request: ({ reason }) => change("/grants/{id}/remove", { id: grant.id, reason }),
+    done: () => toast("good", `The grant ${pathText(grant)} is removed.`),
   });
 }

@@ -9,7 +9,7 @@ import { requests } from "./requests.js";
 
 /**
  * In the order of their tabs. The address of one is `#/NAME/SUBJECT?PARAMS`.
- * @type {{name: string, title: string, open: (params: URLSearchParams, subject: string) => import("../lib/parts.js").View}[]}
+ * @type {{name: string, title: string, open: (subject: string) => import("../lib/parts.js").View}[]}
  */
 export const PAGES = [
   { name: "", title: "Overview", open: overview },

@@ -1,67 +1,44 @@
-// Opening, extending and disabling Links.
+// Opening Links, and giving them another end.
 
-import { change } from "../lib/api.js";
-import {
-  ask,
-  attempt,
-  field,
-  lifetimeField,
-  pathFields,
-  reasonField,
-  toast,
-} from "../lib/forms.js";
+import { change, get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { chosenEnds, field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
+import { ask, attempt } from "../lib/forms.js";
 import { action } from "../lib/parts.js";
-import { pathText, prose, tally } from "../lib/words.js";
+import { toast, warn } from "../lib/toasts.js";
+import { count, endText, moment, pathText, secondsUntil } from "../lib/words.js";
+import { MAX_PORTS, setOf } from "./link-closing.js";
 import { shortState } from "./link-state.js";
 
-const MAX_PORTS = 1024;
+const HOUR = 3600;
+const LONGEST = 365 * 24 * HOUR;
+const FEW = 3;
 
 export function newLinkButton() {
   return action("New Link", () => attempt(create), "primary");
 }
 
-/**
- * @param {{sourceNodeId: string, targetNodeId: string, protocol: string, ports: number[]}} links
- * @param {number | undefined} ttlSeconds @param {string} reason
- */
+/** @param {Api.LinkSet} links @param {number} ttlSeconds @param {string} reason */
 export async function open(links, ttlSeconds, reason) {
-  /** @type {Api.LinkChanges} */
-  const changes = await change("/links/open", { links, ttlSeconds, reason });
-  const [first, ...others] = changes.links;
-  const outcome = others.length
-    ? `${first.sourceNodeId} → ${first.targetNodeId}: ${tally(changes.links.map((link) => shortState(link)[1]))}.`
-    : `${pathText(first)} is ${shortState(first)[1]}.`;
-  toast("good", changes.changedIds.length ? outcome : `${outcome} Nothing changed.`);
+  const changes = await change("/links/open", { links, ttlSeconds, reason }).send();
+  report(changes);
   warn(changes);
 }
 
-/** @param {Api.Link} link */
-export function extend(link) {
-  const { sourceNodeId, targetNodeId, protocol, port } = link;
+/** @param {Api.Link} link @param {string} end Its present one. */
+export function extend(link, end) {
+  const chosen = Math.min(LONGEST, Math.ceil(secondsUntil(end) / 60) * 60 + HOUR);
   ask({
     title: `Extend ${pathText(link)}`,
-    text: "Your permit gets this end. If that is sooner than the Link's, every other operator's and job's permit ends now.",
-    fields: [lifetimeField("End this long from now", { chosen: 3600 }), reasonField()],
+    text: `It now ${endText(end)}. If you choose a sooner end, every other operator's and job's permit ends now.`,
+    fields: [lifetimeField("End this long from now", { chosen }), reasonField()],
     verb: "Extend",
-    submit: async ({ seconds, reason }) => {
-      const links = { sourceNodeId, targetNodeId, protocol, ports: [port] };
-      warn(await change("/links/extend", { links, ttlSeconds: Number(seconds), reason }));
-      toast("good", `${pathText(link)} has a new end.`);
-    },
-  });
-}
-
-/** @param {Api.Link} link */
-export function disable(link) {
-  ask({
-    title: `Disable ${pathText(link)}`,
-    text: "Its live connections stop too. Its grants are suspended, and the policy file cannot open it until you lift the block.",
-    fields: reasonField(),
-    verb: "Disable",
-    danger: true,
-    submit: async ({ reason }) => {
-      warn(await change("/links/disable", { select: { id: link.id }, reason }));
-      toast("good", `${pathText(link)} is disabled.`);
+    request: ({ seconds, reason }) =>
+      change("/links/extend", { links: setOf([link]), ttlSeconds: Number(seconds), reason }),
+    done(changes) {
+      report(changes);
+      if (Date.parse(changes.links[0].expiresAt ?? end) >= Date.parse(end)) return;
+      toast("wait", `That shortened ${pathText(link)}. Its end was ${moment(end)}.`);
     },
   });
 }
@@ -76,20 +53,55 @@ async function create() {
     text: "It opens one direction, with its replies.",
     fields: [
       await pathFields(ports),
-      lifetimeField("For", { chosen: 3600, endless: true }),
+      lifetimeField("For", { chosen: HOUR, endless: true }),
       reasonField(),
     ],
     verb: "Open",
-    submit: async ({ sourceNodeId, targetNodeId, protocol, ports, seconds, reason }) => {
-      const links = { sourceNodeId, targetNodeId, protocol, ports: parsePorts(ports) };
-      await open(links, seconds === "never" ? undefined : Number(seconds), reason);
+    request({ ports, seconds, reason, ...ends }) {
+      const links = { ...chosenEnds(ends), ports: parsePorts(ports) };
+      const ttlSeconds = seconds === "never" ? null : Number(seconds);
+      const { send, preview } = change("/links/open", { links, ttlSeconds, reason });
+      return {
+        send,
+        async preview(signal) {
+          const [foreseen, note] = await Promise.all([preview(signal), presentEnds(links)]);
+          return { ...foreseen, note };
+        },
+      };
     },
+    done: report,
   });
 }
 
-/** @param {{warnings: string[]}} changes */
-export function warn(changes) {
-  changes.warnings.forEach((warning) => toast("wait", prose(warning)));
+/** @param {Api.LinkSet} set */
+async function presentEnds({ ports, ...ends }) {
+  const present = await get("/links", { ...ends, history: false, desiredState: "Active" });
+  const own = present.filter((link) => ports.includes(link.port));
+  return own.length > 0 && h("strong", {}, sentences(own, "is already"));
+}
+
+/** It is good news only if every Link is open and the hub has no warning. @param {Api.LinkChanges} changes */
+function report({ links, changedIds, warnings }) {
+  const isPlain = !warnings?.length && links.every((link) => shortState(link)[0] === "good");
+  toast(isPlain ? "good" : "wait", [
+    sentences(links, "is"),
+    !changedIds.length && " Nothing changed.",
+  ]);
+}
+
+/** The state and the end of each Link. Those that are alike share a sentence. @param {Api.Link[]} links @param {string} verb */
+function sentences(links, verb) {
+  const state = (/** @type {Api.Link} */ link) =>
+    `${shortState(link)[1]}, and ${endText(link.expiresAt)}`;
+  const alike = [...Map.groupBy(links, state)];
+  const told = alike.slice(0, FEW).map(([words, [first, ...others]]) => {
+    const more = others.length ? ` The same goes for ${count(others.length, "more port")}.` : "";
+    return `${pathText(first)} ${verb} ${words}.${more}`;
+  });
+  const rest = alike.slice(FEW).flatMap(([, some]) => some).length;
+  return (
+    told.join(" ") + (rest ? ` The Links page has the ends of ${count(rest, "more port")}.` : "")
+  );
 }
 
 /** @param {string} text */

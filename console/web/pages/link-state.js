@@ -1,16 +1,18 @@
 // A Link's state, in words.
 
+import { session } from "../lib/api.js";
+
 /** @import { Tone } from "../lib/parts.js" */
 
-/** @type {Record<string, [Tone, string] | undefined>} */
-const STATES = {
+/** @type {Record<Api.ActualState, [Tone, string]>} */
+export const STATES = {
   Active: ["good", "open"],
   PendingActivation: ["wait", "waiting"],
   Suspended: ["wait", "suspended"],
-  Blocked: ["wait", "blocked by root"],
+  Blocked: ["bad", "closed by root"],
   Connecting: ["wait", "connecting"],
   Disconnecting: ["wait", "disconnecting"],
-  Draining: ["wait", "draining"],
+  Draining: ["drain", "draining"],
   Failed: ["bad", "failed"],
   Partial: ["bad", "not confirmed closed"],
   Disabled: ["quiet", "disabled"],
@@ -18,7 +20,8 @@ const STATES = {
 
 /** @param {string} state @returns {[Tone, string]} */
 export function stateName(state) {
-  return STATES[state] ?? ["wait", state.toLowerCase()];
+  if (state === "Active" && session.isOutage) return ["bad", "closed by the outage"];
+  return STATES[/** @type {Api.ActualState} */ (state)];
 }
 
 /** @param {Api.Link} link @returns {[Tone, string]} */

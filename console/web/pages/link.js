@@ -2,9 +2,10 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { aside, badge, path } from "../lib/parts.js";
-import { countdown } from "../lib/words.js";
+import { action, aside, badge, path } from "../lib/parts.js";
+import { countdown, pathText } from "../lib/words.js";
 import { blockTable } from "./blocks.js";
+import { disable, undo } from "./link-closing.js";
 import { shortState } from "./link-state.js";
 import { permitTable } from "./permits.js";
 
@@ -14,10 +15,21 @@ export function oneLink(id) {
     title: "Link",
     actions: h("a", { href: "#/links" }, "All Links"),
     async load() {
-      const link = await newest(await get(`/links/${id}`));
+      const link = await newest(await get("/links/{id}", { id }));
       const { permits = [], blocks = [] } = link;
       return [
-        h("h2", {}, path(link), " ", badge(...shortState(link))),
+        h(
+          "div",
+          { class: "top" },
+          h("h2", {}, path(link), " ", badge(...shortState(link))),
+          h(
+            "div",
+            { class: "buttons" },
+            blocks.some((block) => block.kind === "disable") &&
+              action("Undo disable", () => undo({ id: link.id }, pathText(link))),
+            link.desiredState === "Active" && action("Disable", () => disable(link), "danger"),
+          ),
+        ),
         link.desiredState === "Active" &&
           h("p", { class: "summary" }, link.expiresAt ? countdown(link.expiresAt) : "No end"),
         h("h2", {}, "Permits"),
@@ -34,5 +46,5 @@ async function newest(link) {
   if (link.effective) return link;
   const { sourceNodeId, targetNodeId, protocol, port } = link;
   const [found] = await get("/links", { sourceNodeId, targetNodeId, protocol, port, limit: 1 });
-  return found ? get(`/links/${found.id}`) : link;
+  return found ? get("/links/{id}", { id: found.id }) : link;
 }

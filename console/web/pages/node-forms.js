@@ -1,9 +1,11 @@
-// Adding, quarantining, releasing and removing nodes.
+// Adding, renaming, quarantining, releasing and removing nodes.
 
 import { change } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ask, field, reasonField, show, toast } from "../lib/forms.js";
+import { field, reasonField } from "../lib/fields.js";
+import { ask, show } from "../lib/forms.js";
 import { action } from "../lib/parts.js";
+import { toast } from "../lib/toasts.js";
 import { count, countdown } from "../lib/words.js";
 
 export function addNodeButton() {
@@ -11,20 +13,21 @@ export function addNodeButton() {
     ask({
       title: "Add a node",
       text: "This reserves an address, and gives a one-time code to join with.",
-      fields: field("Name (letters, digits and hyphens)", "nodeId", {
-        required: true,
-        maxlength: 56,
-      }),
+      fields: nameField("Name"),
       verb: "Add",
-      submit: ({ nodeId }) => invite(nodeId),
+      request: ({ nodeId }) => change("/agents", { nodeId }),
+      done: showCode,
     });
   return action("Add node", add, "primary");
 }
 
 /** @param {string} nodeId */
 export async function invite(nodeId) {
-  /** @type {Api.NodeAdded} */
-  const { nodeId: name, address, invitation } = await change("/agents", { nodeId });
+  showCode(await change("/agents", { nodeId }).send());
+}
+
+/** @param {Api.NodeAdded} node */
+function showCode({ nodeId: name, address, invitation }) {
   if (!invitation) {
     throw new Error(
       `${name} has already joined. For a rebuilt server, run \`smm node replace ${name}\``,
@@ -47,6 +50,22 @@ export async function invite(nodeId) {
 }
 
 /** @param {Api.Node} node */
+export function rename({ nodeId: id }) {
+  ask({
+    title: `Rename ${id}`,
+    text: "It keeps its address, its Links, its history and its live connections.",
+    fields: [nameField("New name"), reasonField()],
+    verb: "Rename",
+    request: ({ nodeId, reason }) =>
+      change("/agents/{id}/rename", { id, newNodeId: nodeId, reason }),
+    done({ nodeId, changed }) {
+      toast("good", changed ? `${id} is now ${nodeId}.` : `${id} has that name already.`);
+      location.replace(`#/nodes/${nodeId}`);
+    },
+  });
+}
+
+/** @param {Api.Node} node */
 export function quarantine({ nodeId }) {
   ask({
     title: `Quarantine ${nodeId}`,
@@ -57,12 +76,11 @@ export function quarantine({ nodeId }) {
     ],
     verb: "Quarantine",
     danger: true,
-    submit: async ({ except, reason }) => {
+    request({ except, reason }) {
       const exceptFrom = except.split(/[\s,]+/).filter(Boolean);
-      const { links, logins } = await change(`/agents/${nodeId}/quarantine`, {
-        exceptFrom,
-        reason,
-      });
+      return change("/agents/{id}/quarantine", { id: nodeId, exceptFrom, reason });
+    },
+    done({ links, logins = [] }) {
       toast("good", `${nodeId} is in quarantine, with ${count(links, "Link")} suspended.`);
       if (logins.length) toast("wait", `Logins suspended with it: ${logins.join(", ")}.`);
     },
@@ -76,9 +94,10 @@ export function release({ nodeId }) {
     text: "Its Links that have not expired open again, and its logins are let in.",
     fields: reasonField(),
     verb: "Release",
-    submit: async ({ reason }) => {
-      const { links } = await change(`/agents/${nodeId}/release`, { reason });
+    request: ({ reason }) => change("/agents/{id}/release", { id: nodeId, reason }),
+    done({ links, logins = [] }) {
       toast("good", `${nodeId} is released, with ${count(links, "Link")} brought back.`);
+      if (logins.length) toast("wait", `Logins let in again: ${logins.join(", ")}.`);
     },
   });
 }
@@ -88,15 +107,23 @@ export function remove({ nodeId }) {
   ask({
     title: `Remove ${nodeId}`,
     text: "Its keys are revoked and its Links disabled. This cannot be undone.",
-    fields: [field("Type its name to confirm", "name", { required: true }), reasonField()],
+    toType: nodeId,
+    fields: reasonField(),
     verb: "Remove",
     danger: true,
-    submit: async ({ name, reason }) => {
-      if (name.toLowerCase() !== nodeId) throw new Error(`Type ${nodeId} to remove it`);
-      const { disabledLinks } = await change(`/agents/${nodeId}/remove`, { reason });
+    request: ({ reason }) => change("/agents/{id}/remove", { id: nodeId, reason }),
+    done({ disabledLinks }) {
       toast("good", `${nodeId} is removed, with ${count(disabledLinks, "Link")} disabled.`);
       location.hash = "#/nodes";
     },
+  });
+}
+
+/** @param {string} label */
+function nameField(label) {
+  return field(`${label} (letters, digits and hyphens)`, "nodeId", {
+    required: true,
+    maxlength: 56,
   });
 }
 

@@ -1,15 +1,20 @@
 // One node: its health and its Links.
 
-import { Problem, get } from "../lib/api.js";
+import { all, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { ownPage } from "../lib/paging.js";
 import { action, aside, badge, empty } from "../lib/parts.js";
 import { oneTap } from "../lib/stray-taps.js";
-import { ago, bytes, statusName } from "../lib/words.js";
+import { ago, bytes, duration, statusName } from "../lib/words.js";
 import { chart } from "../pictures/chart.js";
+import { blockTable } from "./blocks.js";
+import { grantTable } from "./grants.js";
+import { disableNode, undo } from "./link-closing.js";
 import { newLinkButton } from "./link-forms.js";
-import { LinkList } from "./links.js";
-import { invite, quarantine, release, remove } from "./node-forms.js";
+import { LinkList } from "./link-list.js";
+import { invite, quarantine, release, remove, rename } from "./node-forms.js";
 
+const NOTABLE_SKEW_SECONDS = 60;
 const POINTS = 120;
 
 /** @type {Record<string, import("../lib/parts.js").Tone | undefined>} */
@@ -20,46 +25,68 @@ const FAULTS = { clone: "Cloned", certificate: "Must join again" };
 
 /** @param {Api.Node} node */
 export function toneOf(node) {
-  return node.faults.length ? "bad" : (TONES[node.status] ?? "quiet");
+  return node.faults?.length ? "bad" : (TONES[node.status] ?? "quiet");
 }
 
 /** @param {Api.Node} node */
 export function statusBadge(node) {
-  const faults = node.faults.map((fault) => (FAULTS[fault.name] ?? fault.name).toLowerCase());
+  const faults = (node.faults ?? []).map((fault) =>
+    (FAULTS[fault.name] ?? fault.name).toLowerCase(),
+  );
   return badge(toneOf(node), [statusName(node.status), ...faults].join(", "));
 }
 
 /** @param {string} name @returns {import("../lib/parts.js").View} */
 export function node(name) {
-  const links = new LinkList({ nodeId: name, history: false });
+  const outbound = new LinkList(`Links from ${name}`, "from-page");
+  const inbound = new LinkList(`Links to ${name}`, "to-page");
   const load = async () => {
-    /** @type {[Api.Node, Api.Point[], Node | null]} */
-    const [node, points, table] = await Promise.all([
-      get(`/agents/${name}`),
-      get(`/agents/${name}/metrics`, { limit: POINTS }),
-      links.draw(),
+    const [node, points, from, to, grants, blocks] = await Promise.all([
+      get("/agents/{id}", { id: name }),
+      get("/agents/{id}/metrics", { id: name, limit: POINTS }),
+      outbound.draw({ sourceNodeId: name, history: false }),
+      inbound.draw({ targetNodeId: name, history: false }),
+      all("/grants", {}),
+      all("/blocks", { nodeId: name }),
     ]);
+    const own = grants.filter((grant) => [grant.sourceNodeId, grant.targetNodeId].includes(name));
+    const [granted, blocked] = [ownPage(own, "grant-page"), ownPage(blocks, "block-page")];
     return [
-      facts(node),
-      node.faults.map((fault) =>
+      facts(node, blocks),
+      node.faults?.map((fault) =>
         empty(FAULTS[fault.name] ?? fault.name, `${fault.detail}. To mend it, ${fault.fix}.`),
       ),
-      h("h2", {}, "Health"),
-      points.length > 1 ? charts(points.reverse()) : noSamples(node),
-      h("h2", {}, "Links"),
-      table ?? empty("No Link is open", `Nothing passes from or to ${name}.`, newLinkButton()),
+      clockWarning(node),
+      section("It can reach", from ?? aside(`No Link leads from ${name}.`)),
+      section("It can be reached by", to ?? aside(`No Link leads to ${name}.`)),
+      own.length > 0 &&
+        section("Grants, which open Links on request", grantTable(granted.rows), granted.buttons),
+      blocks.length > 0 && section("Blocks", blockTable(blocked.rows), blocked.buttons),
+      section("Health", points.length > 1 ? charts(points.reverse()) : noSamples(node)),
     ];
   };
-  const gone = (/** @type {unknown} */ error) => {
-    if (!(error instanceof Problem && [400, 404].includes(error.status))) throw error;
-    const back = h("a", { class: "button", href: "#/nodes" }, "All nodes");
-    return empty("No such node", "It may have been removed.", back);
-  };
-  return { title: name, load: () => load().catch(gone) };
+  const controls = [
+    h("a", { href: `#/?focus=${name}` }, "In the picture"),
+    h("a", { href: `#/denied?search=${name}` }, "Refused attempts"),
+    h("a", { href: `#/audit?subject=${name}` }, "Audit records"),
+  ];
+  return { title: name, actions: newLinkButton(), controls, load };
+}
+
+/** @param {string} title @param {import("../lib/dom.js").Child[]} content */
+function section(title, ...content) {
+  return h("section", { class: "body", "data-key": title }, h("h2", {}, title), content);
 }
 
 /** @param {Api.Node} node */
-function facts(node) {
+function clockWarning({ clockSkewSeconds: skew }) {
+  if (!skew || Math.abs(skew) < NOTABLE_SKEW_SECONDS) return null;
+  const title = `Its clock is ${duration(Math.abs(skew))} ${skew > 0 ? "ahead of" : "behind"} the hub's`;
+  return empty(title, "Turn on NTP there: `timedatectl set-ntp true`.");
+}
+
+/** @param {Api.Node} node @param {Api.ListedBlock[]} blocks */
+function facts(node, blocks) {
   const fact = (/** @type {string} */ name, /** @type {import("../lib/dom.js").Child} */ value) =>
     value && h("div", {}, h("dt", {}, name), h("dd", {}, value));
   return h(
@@ -79,6 +106,10 @@ function facts(node) {
       "div",
       { class: "buttons" },
       node.status === "reserved" && oneTap("Join code", () => invite(node.nodeId)),
+      action("Rename", () => rename(node)),
+      blocks.some((block) => block.kind === "disable") &&
+        action("Undo disable", () => undo({ node: node.nodeId }, node.nodeId)),
+      action("Disable its Links", () => disableNode(node.nodeId), "danger"),
       node.status === "quarantined"
         ? action("Release", () => release(node))
         : action("Quarantine", () => quarantine(node), "danger"),
@@ -102,7 +133,7 @@ function noSamples(node) {
   );
 }
 
-/** @param {Api.Point[]} points Oldest first. */
+/** @param {Api.MetricPoint[]} points Oldest first. */
 function charts(points) {
   const times = points.map((point) => Date.parse(point.takenAt));
   const percent = (/** @type {number} */ value) => `${Math.round(value)}%`;
@@ -113,7 +144,7 @@ function charts(points) {
     chart(
       title,
       times,
-      points.map((point) => point[key]),
+      points.map((point) => point[key] ?? null),
       percent,
       100,
     );
@@ -136,7 +167,7 @@ function charts(points) {
       chart(
         "Load",
         times,
-        points.map((point) => point.load1),
+        points.map((point) => point.load1 ?? null),
         (value) => value.toFixed(2),
         1,
       ),

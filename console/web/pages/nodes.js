@@ -1,39 +1,35 @@
+import { param } from "../lib/address.js";
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { refresh } from "../lib/live.js";
-import { PAGE_ROWS, aside, empty, filter, nodeLink, pageButtons, table } from "../lib/parts.js";
-import { ago, count, tally, statusName } from "../lib/words.js";
+import { menu, searchBox } from "../lib/filters.js";
+import { ownPage } from "../lib/paging.js";
+import { aside, empty, noMatch, nodeLink, summary } from "../lib/parts.js";
+import { found } from "../lib/search.js";
+import { table } from "../lib/table.js";
+import { ago, tally, statusName } from "../lib/words.js";
 import { node, statusBadge } from "./node.js";
 import { addNodeButton } from "./node-forms.js";
 
-/** @param {URLSearchParams} params @param {string} name @returns {import("../lib/parts.js").View} */
-export function nodes(params, name) {
+/** @type {Api.NodeStatus[]} */
+const STATUSES = ["online", "offline", "quarantined", "active", "reserved", "removing"];
+
+/** @param {string} name @returns {import("../lib/parts.js").View} */
+export function nodes(name) {
   if (name) return node(name);
-  let page = 0;
-  const turn = (/** @type {number} */ to) => () => {
-    page = to;
-    void refresh();
-  };
   const load = async () => {
-    /** @type {Api.Node[]} */
     const all = await get("/agents");
     if (!all.length) return noNodes();
-    const words = (params.get("search") ?? "").toLowerCase().split(/\s+/);
-    const found = all.filter(({ nodeId, address, status }) =>
-      words.every((word) => `${nodeId} ${address} ${status} ${statusName(status)}`.includes(word)),
-    );
-    if (!found.length)
-      return empty("No node matches", "Try a part of its name, or a status such as offline.");
-    const last = Math.ceil(found.length / PAGE_ROWS) - 1;
-    page = Math.min(page, last);
+    const matching = found(all, ({ nodeId, address, status }) => ({
+      source: nodeId,
+      target: address,
+      words: [status, statusName(status)],
+    })).filter(({ status }) => status === (param("status") ?? status));
+    if (!matching.length) return noMatch("node");
+    const { rows, buttons } = ownPage(matching);
+    const statuses = tally(matching.map((node) => statusName(node.status)));
     return [
-      h(
-        "p",
-        { class: "summary" },
-        h("strong", {}, count(found.length, "node")),
-        `: ${tally(found.map((node) => statusName(node.status)))}.`,
-      ),
-      table(found.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS), (node) => node.nodeId, {
+      summary(matching.length, "node", `: ${statuses}.`),
+      table("Nodes", rows, (node) => node.nodeId, {
         Node: (node) => nodeLink(node.nodeId),
         Status: statusBadge,
         Address: (node) => node.address,
@@ -42,17 +38,12 @@ export function nodes(params, name) {
         Disk: (node) => meter(fullestDisk(node)),
         Seen: (node) => node.lastSeenAt && aside(ago(node.lastSeenAt)),
       }),
-      pageButtons(page + 1, page > 0 && turn(page - 1), page < last && turn(page + 1)),
+      buttons,
     ];
   };
-  const search = filter(
-    params,
-    "search",
-    "Search by name, address or status",
-    "search",
-    () => (page = 0),
-  );
-  return { actions: addNodeButton(), controls: search, load };
+  const statuses = STATUSES.map((status) => [status, statusName(status)]);
+  const controls = [searchBox("Search by name or address"), menu("Status", "status", statuses)];
+  return { actions: addNodeButton(), controls, load };
 }
 
 export function noNodes() {
@@ -73,7 +64,7 @@ function percent(usage) {
 
 /** @param {Api.Node} node */
 function fullestDisk(node) {
-  const shares = health(node)?.disks.flatMap((disk) => percent(disk.bytes) ?? []) ?? [];
+  const shares = health(node)?.disks?.flatMap((disk) => percent(disk.bytes) ?? []) ?? [];
   return shares.length ? Math.max(...shares) : null;
 }
 

@@ -1,10 +1,12 @@
 // The permits of one Link.
 
 import { change } from "../lib/api.js";
-import { ask, reasonField, toast } from "../lib/forms.js";
-import { action, aside, badge, said, table } from "../lib/parts.js";
-import { ago, countdown, pathText } from "../lib/words.js";
-import { warn } from "./link-forms.js";
+import { reasonField } from "../lib/fields.js";
+import { ask } from "../lib/forms.js";
+import { action, aside, badge, said } from "../lib/parts.js";
+import { table } from "../lib/table.js";
+import { toast } from "../lib/toasts.js";
+import { actorName, ago, countdown, endText, pathText } from "../lib/words.js";
 
 const ENDINGS = {
   operator: "",
@@ -12,9 +14,9 @@ const ENDINGS = {
   file: " The file's permit is blocked until you lift that block.",
 };
 
-/** @param {Api.Link} link @param {Api.Permit[]} permits */
+/** @param {Api.Link} link @param {Api.ListedPermit[]} permits */
 export function permitTable(link, permits) {
-  return table(permits, (permit) => permit.id, {
+  return table("Permits", permits, (permit) => permit.id, {
     Owner: owner,
     State: (permit) => (permit.stopped ? badge("wait", "blocked") : badge("good", "in force")),
     Since: (permit) => ago(permit.createdAt),
@@ -24,13 +26,13 @@ export function permitTable(link, permits) {
   });
 }
 
-/** @param {Api.Permit} permit */
+/** @param {Api.ListedPermit} permit */
 function owner({ kind, owner, approvedBy, revision }) {
   if (kind === "file") return ["the policy file", aside(`revision ${revision}, by `, said(owner))];
-  return [said(owner), approvedBy && aside(`approved by ${approvedBy}`)];
+  return [said(owner), approvedBy && aside(`approved by ${actorName(approvedBy)}`)];
 }
 
-/** @param {Api.Link} link @param {Api.Permit} permit */
+/** @param {Api.Link} link @param {Api.ListedPermit} permit */
 function end(link, { id, kind, owner }) {
   ask({
     title: `End the permit of ${kind === "file" ? "the policy file" : owner}`,
@@ -38,13 +40,12 @@ function end(link, { id, kind, owner }) {
     fields: reasonField(),
     verb: "End",
     danger: true,
-    submit: async ({ reason }) => {
-      /** @type {Api.LinkChanges} */
-      const changes = await change(`/permits/${id}/end`, { reason });
-      warn(changes);
-      if (changes.links.some((link) => link.desiredState === "Active")) {
-        toast("wait", `The permit has ended, and ${pathText(link)} has another.`);
-      } else toast("good", `${pathText(link)} is closed.`);
+    request: ({ reason }) => change("/permits/{id}/end", { id, reason }),
+    done({ links }) {
+      const kept = links.find((link) => link.desiredState === "Active");
+      if (!kept) return toast("good", `${pathText(link)} is closed.`);
+      const end = endText(kept.expiresAt);
+      toast("wait", `The permit has ended. Another keeps ${pathText(link)} open, and ${end}.`);
     },
   });
 }

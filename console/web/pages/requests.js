@@ -1,36 +1,49 @@
-import { change } from "../lib/api.js";
+import { param } from "../lib/address.js";
+import { all, change, list } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ask, lifetimeField, reasonField, toast } from "../lib/forms.js";
-import { Pager, action, aside, badge, empty, filter, path, said, table } from "../lib/parts.js";
-import { ago, countdown, duration, pathText } from "../lib/words.js";
+import { lifetimeField, reasonField } from "../lib/fields.js";
+import { searchBox, toggle } from "../lib/filters.js";
+import { ask } from "../lib/forms.js";
+import { ownPage } from "../lib/paging.js";
+import { action, aside, badge, empty, noMatch, path, said, summary } from "../lib/parts.js";
+import { found, pathFacts } from "../lib/search.js";
+import { table } from "../lib/table.js";
+import { toast } from "../lib/toasts.js";
+import { actorName, ago, count, countdown, duration, pathText } from "../lib/words.js";
 import { grantSection } from "./grants.js";
 
 /** @type {Record<string, import("../lib/parts.js").Tone | undefined>} */
 const TONES = { pending: "wait", approved: "good" };
 
-/** @param {URLSearchParams} params @returns {import("../lib/parts.js").View} */
-export function requests(params) {
-  const fresh = () => new Pager("/requests", { history: params.has("history") });
-  let pager = fresh();
-  const grants = new Pager("/grants");
+const NEWEST = 2000;
+
+/** @returns {import("../lib/parts.js").View} */
+export function requests() {
   const how =
     "A node asks with `smm-agent request TARGET PORT --for 30m --reason TEXT`, and you decide here.";
   return {
-    controls: filter(params, "history", "Show history", "checkbox", () => (pager = fresh())),
+    controls: [searchBox("Search by Link, user or reason"), toggle("Show history", "history")],
     async load() {
-      const [{ rows, buttons }, granted] = await Promise.all([pager.read(), grants.read()]);
+      const [asked, grants] = await Promise.all([
+        list("/requests", { history: !!param("history"), limit: NEWEST }),
+        all("/grants", {}),
+      ]);
+      const matching = found(asked.rows, (it) => pathFacts(it, it.localUser, it.reason, it.state));
+      const { rows, buttons } = ownPage(matching);
       return [
-        rows.length ? requestTable(rows) : empty("No request is waiting", how),
-        buttons,
-        grantSection(granted.rows, granted.buttons),
+        rows.length > 0 && [summary(matching.length, "request"), requestTable(rows), buttons],
+        !rows.length &&
+          (asked.rows.length ? noMatch("request") : empty("No request is waiting", how)),
+        asked.next && aside(`Only the newest ${count(NEWEST, "request")} are listed and searched.`),
+        grantSection(grants),
       ];
     },
   };
 }
 
-/** @param {Api.Request[]} rows */
+/** @param {Api.AccessRequest[]} rows */
 export function requestTable(rows) {
-  return table(rows, (request) => request.id, {
+  return table("Requests", rows, (request) => request.id, {
     Request: (request) => [
       path(request),
       aside("by ", said(request.localUser), request.lease && ", for one job"),
@@ -41,7 +54,7 @@ export function requestTable(rows) {
       badge(TONES[request.state] ?? "quiet", request.state),
       aside(
         (TONES[request.state] ? countdown : ago)(request.endsAt),
-        request.decidedBy && `, by ${request.decidedBy}`,
+        request.decidedBy && `, by ${actorName(request.decidedBy)}`,
       ),
     ],
     Actions: (request) =>
@@ -52,18 +65,16 @@ export function requestTable(rows) {
   });
 }
 
-/** @param {Api.Request} request */
+/** @param {Api.AccessRequest} request */
 function approve(request) {
   const asked = request.ttlSeconds;
   ask({
     title: `Approve ${pathText(request)}`,
     fields: [plea(request), lifetimeField("For", { chosen: asked, most: asked }), reasonField()],
     verb: "Approve",
-    submit: async ({ seconds, reason }) => {
-      const { changed } = await change(`/requests/${request.id}/approve`, {
-        ttlSeconds: Number(seconds),
-        reason,
-      });
+    request: ({ seconds, reason }) =>
+      change("/requests/{id}/approve", { id: request.id, ttlSeconds: Number(seconds), reason }),
+    done({ changed }, { seconds }) {
       if (changed)
         toast("good", `${pathText(request)} is approved for ${duration(Number(seconds))}.`);
       else toast("wait", `${pathText(request)} was approved already, so your time does not apply.`);
@@ -71,7 +82,7 @@ function approve(request) {
   });
 }
 
-/** @param {Api.Request} request */
+/** @param {Api.AccessRequest} request */
 function deny(request) {
   ask({
     title: `Deny ${pathText(request)}`,
@@ -79,14 +90,12 @@ function deny(request) {
     fields: [plea(request), reasonField()],
     verb: "Deny",
     danger: true,
-    submit: async ({ reason }) => {
-      await change(`/requests/${request.id}/deny`, { reason });
-      toast("good", `${pathText(request)} is denied.`);
-    },
+    request: ({ reason }) => change("/requests/{id}/deny", { id: request.id, reason }),
+    done: () => toast("good", `${pathText(request)} is denied.`),
   });
 }
 
-/** @param {Api.Request} request */
+/** @param {Api.AccessRequest} request */
 function plea(request) {
   return h(
     "blockquote",

@@ -1,103 +1,89 @@
-// The nodes on a ring, in order of name, and an arrow for each pair that has Links. On a ring no
-// name hides another, and nothing moves when a Link changes.
+// Nodes and groups on a ring, and an arrow for each pair that has Links. On a ring no name hides
+// another, and nothing moves when a Link changes.
 
+import { addressWith, go } from "../lib/address.js";
 import { svg } from "../lib/dom.js";
 
-/** @typedef {{name: string, tone: string, status: string}} Dot */
+/**
+ * @typedef {object} Dot
+ * @property {string} key What the address's `focus` is for it.
+ * @property {string} name
+ * @property {number} nodes
+ * @property {string} tone
+ * @property {string} status
+ * @property {boolean} isFocus
+ */
+/** @typedef {{from: Dot, to: Dot, tone: string, label: string, detail: string}} Arrow */
 /** @typedef {[number, number]} Spot */
 
 /** Up to here names lie level, and arrows carry their ports. */
 const FEW = 12;
 const MOST_LABELLED_ARROWS = 12;
-const SPACING = 18;
-const LONGEST_NAME = 18;
+const LONGEST_NAME = 22;
 const LETTER_WIDTH = 7.5;
 
 /**
- * @param {Dot[]} dots @param {Api.Pair[]} pairs Both ends of each are among the dots.
- * @param {string} chosen The node whose arrows stand out, or "".
- * @param {(name: string) => void} choose
+ * @param {Dot[]} dots @param {Arrow[]} arrows Each joins two of the dots.
  * @param {number} room The width that it may take, in pixels.
  */
-export function meshPicture(dots, pairs, chosen, choose, room) {
-  const isFew = dots.length <= FEW;
+export function meshPicture(dots, arrows, room) {
   const longest = Math.min(LONGEST_NAME, Math.max(...dots.map((dot) => dot.name.length)));
-  const margin = 26 + LETTER_WIDTH * longest;
-  const radius = isFew
-    ? Math.max(90, Math.min(175, room / 2 - margin))
-    : Math.max(170, (SPACING * dots.length) / (2 * Math.PI));
-  const size = isFew ? 9 : 4.5;
-  const angles = new Map(
-    dots.map((dot, index) => [dot.name, 2 * Math.PI * (index / dots.length - 0.25)]),
-  );
-  const spot = (/** @type {string} */ name) => polar(angles.get(name) ?? 0, radius);
+  const margin = 30 + LETTER_WIDTH * longest;
+  const isFew = dots.length <= FEW;
+  const radius = Math.max(isFew ? 90 : 4 * dots.length, Math.min(190, room / 2 - margin));
+  const size = isFew ? 9 : 6;
+  const angle = (/** @type {Dot} */ dot) => 2 * Math.PI * (dots.indexOf(dot) / dots.length - 0.25);
+  const spot = (/** @type {Dot} */ dot) => polar(angle(dot), radius);
 
-  const touches = (/** @type {Api.Pair} */ pair) =>
-    [pair.sourceNodeId, pair.targetNodeId].includes(chosen);
-  const near = new Set(
-    pairs.filter(touches).flatMap((pair) => [pair.sourceNodeId, pair.targetNodeId]),
-  );
-  const isLabelled =
-    isFew && (chosen ? pairs.filter(touches) : pairs).length <= MOST_LABELLED_ARROWS;
-  const shapes = pairs.map((pair) =>
-    arrow(spot(pair.sourceNodeId), spot(pair.targetNodeId), radius, size, isFew),
-  );
+  const isLabelled = isFew && arrows.length <= MOST_LABELLED_ARROWS;
+  const shapes = arrows.map(({ from, to }) => arrow(spot(from), spot(to), radius, size, isFew));
   /** @type {Spot[]} */
   const taken = [];
-  const arrows = pairs.map((pair, index) => {
-    const isFaded = !!chosen && !touches(pair);
-    const tone = pair.drifted ? "bad" : pair.open ? "open" : "wait";
-    const ports = pair.firstPort + (pair.links > 1 ? ` +${pair.links - 1}` : "");
+  const edges = arrows.map(({ from, to, tone, label, detail }, index) => {
     const { line, head, course } = shapes[index];
     const others = () => shapes.flatMap((shape, at) => (at === index ? [] : shape.course));
-    const place = isLabelled && !isFaded && clearest(course.slice(4, -4), [...others(), ...taken]);
+    const place = isLabelled && clearest(course.slice(4, -4), [...others(), ...taken]);
     if (place) taken.push(place, [place[0] - 30, place[1]], [place[0] + 30, place[1]]);
-    const emphasis = isFaded ? "faded" : chosen ? "strong" : "";
     return svg(
       "g",
-      {
-        class: `edge ${tone} ${emphasis}`,
-        "data-key": `${pair.sourceNodeId} ${pair.targetNodeId}`,
-      },
-      svg("title", {}, `${pair.sourceNodeId} → ${pair.targetNodeId} ${ports}`),
+      { class: `edge ${tone}`, "data-key": `${from.key} ${to.key}` },
+      svg("title", {}, `${from.name} → ${to.name} ${label}: ${detail}`),
       svg("path", { class: "line", d: line }),
       svg("path", { class: "head", d: head }),
-      place && svg("text", { x: place[0], y: place[1] }, ports),
+      place && svg("text", { x: place[0], y: place[1] }, label),
     );
   });
 
-  const marks = dots.map(({ name, tone, status }) => {
-    const [cx, cy] = spot(name);
-    const emphasis = name === chosen ? "strong" : chosen && !near.has(name) ? "faded" : "";
-    const short = name.length > LONGEST_NAME ? `${name.slice(0, 10)}…${name.slice(-7)}` : name;
+  const marks = dots.map((dot) => {
+    const { key, name, nodes, tone, status, isFocus } = dot;
+    const [x, y] = spot(dot);
+    const short = name.length > LONGEST_NAME ? `${name.slice(0, 10)}…${name.slice(-11)}` : name;
+    const onclick = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      go({ focus: key });
+    };
+    const style = `dot ${tone} ${isFocus ? "strong" : ""}`;
     return svg(
-      "g",
-      {
-        class: `dot ${tone} ${emphasis}`,
-        "data-key": name,
-        onclick: () => choose(name === chosen ? "" : name),
-      },
+      "a",
+      { class: style, "data-key": key, href: addressWith({ focus: key }), onclick },
       svg("title", {}, `${name}: ${status}`),
-      svg("circle", { cx, cy, r: size }),
-      svg("text", label(angles.get(name) ?? 0, radius + size + 7, isFew), short),
+      nodes > 1
+        ? svg("rect", { x: x - size, y: y - size, width: 2 * size, height: 2 * size, rx: 2 })
+        : svg("circle", { cx: x, cy: y, r: size }),
+      svg("text", label(angle(dot), radius + size + 7, isFew), short),
     );
   });
 
   const [x, y] = [radius + margin, radius + (isFew ? 44 : margin)];
-  const style = `mesh ${isFew ? "few" : "many"} ${pairs.length > 400 ? "dense" : ""}`;
-  const about = `${dots.length} nodes and ${pairs.length} arrows. The Links page has the same as a table.`;
-  return svg(
-    "svg",
-    {
-      class: style,
-      viewBox: `${-x} ${-y} ${2 * x} ${2 * y}`,
-      width: 2 * x,
-      role: "img",
-      "aria-label": about,
-    },
-    arrows,
-    marks,
-  );
+  const picture = {
+    class: `mesh ${isFew ? "few" : "many"} ${arrows.length > 60 ? "dense" : ""}`,
+    viewBox: `${-x} ${-y} ${2 * x} ${2 * y}`,
+    // Any smaller, and the names could not be read: the picture scrolls instead.
+    width: Math.max(Math.min(2 * x, room), 1.65 * x),
+    role: "group",
+    "aria-label": "The mesh. Pick a node or a group to see its Links alone.",
+  };
+  return svg("svg", picture, svg("g", { "aria-hidden": "true" }, edges), marks);
 }
 
 /** @param {number} angle @param {number} distance @param {boolean} isLevel */

@@ -37,3 +37,20 @@ fn continue_opens_the_next_batch_and_a_rollback_closes_it() -> Result<()> {
     tab.look("change-rolled-back")?;
     tab.close()
 }
+
+#[test]
+fn an_abort_says_what_it_touches_and_leaves_the_next_batch_closed() -> Result<()> {
+    let (lab, [a, b, db]) = Lab::with_nodes(["a", "b", "db"])?;
+    lab.hub.host.write("/tmp/policy.yaml", "links: [{from: [a, b], to: db, ports: [5432]}]")?;
+    lab.hub.smm("apply /tmp/policy.yaml --yes --batches 2 --pause manual --detach")?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.go("#/changes/1")?;
+    tab.see(".order .badge:text-is('paused')")?;
+    tab.click("button:text-is('Abort')")?;
+    tab.see(".preview li")?;
+    tab.confirm()?;
+    tab.see(".order .badge:text-is('aborted')")?;
+    expect_open(&[a.tcp(&db, 5432)])?;
+    expect_closed(&[b.tcp(&db, 5432)])?;
+    tab.close()
+}

@@ -1,9 +1,15 @@
 //! The console in headless Chromium, against the lab. `make test-console` runs these.
 
 mod changes;
+mod closing;
+mod ends;
+mod keyboard;
 mod mishaps;
 mod packets;
 mod pages;
 mod permits;
+mod place;
 mod scale;
+mod search;
+mod staleness;
 mod tab;

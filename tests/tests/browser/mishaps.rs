@@ -72,7 +72,7 @@ fn roots_block_shows_on_every_page_and_on_its_link() -> Result<()> {
     lab.hub.host.run("smm-firewall block a")?;
     tab.see("#banners :has-text('Root has blocked every Link of a')")?;
     tab.visit("Links")?;
-    tab.see("td:has-text('blocked by root')")?;
+    tab.see("td:has-text('closed by root')")?;
     expect_closed(&path)?;
     tab.close()
 }

@@ -45,9 +45,9 @@ fn allow_passes_packets_and_disable_cuts_a_stream() -> Result<()> {
     stream.expect_cut_since(Instant::now())?;
     expect_open(&[b.tcp(&a, 80)])?;
 
-    tab.see(".summary:has-text('1 Link shown: 1 open')")?;
+    tab.see(".summary:has-text('1 Link: 1 open')")?;
     tab.click("text=Show history")?;
-    tab.see(".summary:has-text('2 Links shown: 1 open, 1 disabled')")?;
+    tab.see(".summary:has-text('2 Links: 1 open, 1 disabled')")?;
     tab.close()
 }
 
@@ -75,7 +75,7 @@ fn a_request_is_decided_and_its_markup_stays_text() -> Result<()> {
     assert_eq!(lab.hub.policy(&wanted[0])?["ttlMinutes"], 5);
     tab.click("tr:has-text('tcp/23') button:text-is('Deny')")?;
     tab.confirm()?;
-    tab.miss("tr:has-text('tcp/23')")?;
+    tab.miss("tr:not([data-gone]):has-text('tcp/23')")?;
     expect_closed(&unwanted)?;
 
     tab.visit("Links")?;
@@ -92,6 +92,7 @@ fn a_request_is_decided_and_its_markup_stays_text() -> Result<()> {
     agent.attempt("request staging 23 --for 1h --reason again")?.success()?;
     expect_open(&unwanted)?;
     tab.click("button:text-is('Remove')")?;
+    tab.see(".preview:has-text('close build -> staging tcp/23')")?;
     tab.confirm()?;
     expect_closed(&unwanted)?;
 
@@ -144,7 +145,7 @@ fn a_node_is_added_linked_quarantined_and_removed() -> Result<()> {
     tab.confirm()?;
     expect_open(&path)?;
     tab.click("button:text-is('Remove')")?;
-    tab.fill("name", "home")?;
+    tab.fill("confirmation", "home")?;
     tab.confirm()?;
     expect_closed(&path)?;
     tab.see(".summary:has-text('1 node')")?;

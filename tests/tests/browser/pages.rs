@@ -33,7 +33,7 @@ fn empty_pages_say_what_to_do_and_a_reader_is_shown_out_when_revoked() -> Result
     lab.hub.host.run("smm-firewall enable")?;
     tab.miss("#banners p")?;
     tab.click("text=Sign out")?;
-    tab.see("h3:text-is('Sign in')")?;
+    tab.see("h2:text-is('Sign in')")?;
 
     let reader =
         Api::invited(&lab.add_host("desk")?, &lab.hub, "operator add monitor --read-only")?;
@@ -77,7 +77,7 @@ fn a_small_mesh_is_drawn_and_a_hidden_tab_asks_nothing() -> Result<()> {
     tab.see(".tile:has-text('without agent'):has-text('not joined')")?;
     tab.see(".legend:has-text('without agent'):has-text('not joined')")?;
     assert_eq!(tab.texts(".dot text")?, ["ai-agent", "db", "home", "laptop", "web"]);
-    assert_eq!(tab.texts(".edge.wait title")?, ["ai-agent → home tcp/22"]);
+    assert_eq!(tab.texts(".edge.wait title")?, ["ai-agent → home tcp/22: 1 closed"]);
     tab.click(".dot:has-text('db') circle")?;
     tab.see(".neighbours")?;
     assert_eq!(tab.texts(".neighbours li")?, ["db → web tcp/9100", "web → db tcp/5432"]);

@@ -30,7 +30,7 @@ fn a_links_page_ends_its_permits_one_by_one_and_lifts_the_block_that_is_left() -
     assert!(tab.texts("main img, main b")?.is_empty());
     tab.look("link")?;
     expect_open(&path)?;
-    tab.click("tr:has-text('in force') button:text-is('End')")?;
+    tab.click("tr:not([data-gone]):has-text('in force') button:text-is('End')")?;
     tab.confirm()?;
     expect_closed(&path)?;
 
@@ -66,9 +66,11 @@ fn the_blocks_page_lifts_each_kind_but_roots() -> Result<()> {
     tab.see("tr:has-text('smm-firewall unblock'):not(:has(button))")?;
     tab.look("blocks")?;
     for undo in ["node release b", "grant resume b a 443", "link release b a 443", "rollback 1"] {
-        tab.click(&format!("tr:has-text('{undo}') button:text-is('Lift') >> nth=0"))?;
+        tab.click(&format!(
+            "tr:not([data-gone]):has-text('{undo}') button:text-is('Lift') >> nth=0"
+        ))?;
         tab.confirm()?;
-        tab.miss(&format!("tr:has-text('{undo}')"))?;
+        tab.miss(&format!("tr:not([data-gone]):has-text('{undo}')"))?;
     }
     expect_open(&paths)?;
     assert!(hub.list("grant list")?[0]["suspendedBy"].is_null());

@@ -1,4 +1,6 @@
-//! A hundred nodes, and ten thousand Links.
+//! A thousand nodes, and ten thousand Links.
+
+use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
@@ -9,7 +11,9 @@ use smm_model::PublicKey;
 use crate::tab::Tab;
 
 const GROUPS: [(&str, usize); 6] =
-    [("api", 20), ("build", 10), ("cache", 8), ("db", 6), ("web", 30), ("worker-eu", 25)];
+    [("api", 200), ("build", 100), ("cache", 80), ("db", 60), ("web", 300), ("worker-eu", 259)];
+/// Each node of a group has Links to ten nodes of this group.
+const TARGETS: [usize; 6] = [3, 4, 3, 1, 0, 2];
 
 /// Whether each name's middle is covered by that name, at a size that can be read.
 const NAMES_ARE_READABLE: &str = "[...document.querySelectorAll('.dot text')].every((text) => {
@@ -20,49 +24,101 @@ const NAMES_ARE_READABLE: &str = "[...document.querySelectorAll('.dot text')].ev
     return top === text && size >= 11;
 })";
 
+/// One test, since the mesh takes long to make.
 #[test]
-fn a_large_mesh_stays_readable_and_is_paged_by_the_hub() -> Result<()> {
+fn a_large_mesh_is_drawn_searched_and_closed() -> Result<()> {
+    let lab = large_mesh()?;
+    let began = Instant::now();
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    println!("the browser started and drew the Overview in {:.1?}", began.elapsed());
+    expect_readable_picture(&mut tab)?;
+    expect_search_by_the_hub(&mut tab)?;
+    expect_many_closed(&mut tab)?;
+    tab.look_at_every_page("thousand")?;
+    tab.close()
+}
+
+fn name(group: usize, index: usize) -> String {
+    format!("{}-{:03}", GROUPS[group].0, index % GROUPS[group].1 + 1)
+}
+
+/// Nearly every Link is between another pair of nodes, which is the most for the picture to read.
+fn large_mesh() -> Result<Lab> {
     let lab = Lab::named(&[])?;
-    let (hub, api) = (&lab.hub, Api::local(&lab.hub));
-    let name = |group: &str, index: usize| format!("{group}-{:02}", index + 1);
-    let all = GROUPS.into_iter().flat_map(|(group, size)| (0..size).map(move |at| name(group, at)));
-    for (number, node) in (1..).zip(all.chain(["monitor".into()])) {
-        let key = (number % 30 != 0).then(|| PublicKey::from_bytes([number; 32]));
+    let all = (0..GROUPS.len()).flat_map(|group| (0..GROUPS[group].1).map(move |at| (group, at)));
+    let names = all.clone().map(|(group, at)| name(group, at)).chain(["monitor".into()]);
+    let api = Api::local(&lab.hub);
+    for (number, node) in (1_u16..).zip(names) {
+        let mut bytes = [9; 32];
+        bytes[1..3].copy_from_slice(&number.to_le_bytes());
+        let key = (!number.is_multiple_of(300)).then(|| PublicKey::from_bytes(bytes));
         let body = keyed(json!({"nodeId": node, "publicKey": key}));
         api.post("/api/v1/control/agents", &body)?.expect(200)?;
     }
-    for (from, to, port) in [(4, 0, 8080), (0, 3, 5432), (5, 2, 6379), (1, 4, 22)] {
-        let ((from, sources), (to, targets)) = (GROUPS[from], GROUPS[to]);
-        for at in 0..sources {
-            hub.smm(&format!("link add {} {} {port}", name(from, at), name(to, at % targets)))?;
+    let entry = |(group, at)| {
+        let to = Vec::from_iter((at..at + 10).map(|at| name(TARGETS[group], at)));
+        json!({"from": name(group, at), "to": to, "ports": [8000 + group]})
+    };
+    let file = json!({"links": Vec::from_iter(all.map(entry))});
+    lab.hub.host.write("/tmp/policy.yaml", &file.to_string())?;
+    lab.hub.smm("apply /tmp/policy.yaml --yes")?;
+    lab.hub.smm("link add monitor hub 9100 --reason 100%_needle")?;
+    lab.hub.smm("link add monitor api-003 20000-20008")?;
+    Ok(lab)
+}
+
+fn expect_readable_picture(tab: &mut Tab) -> Result<()> {
+    let groups = "api (200),build (100),cache (80),db (60),hub,monitor,web (300),worker-eu (259)";
+    assert_eq!(tab.texts(".dot text")?.join(","), groups);
+    tab.see(".edge:has-text('web (300) → api (200) 3,000 Links')")?;
+    for (pick, name) in [("api (200)", "group"), ("api-001…", "range"), ("api-003", "node")] {
+        let began = Instant::now();
+        let dot = format!(".dot:has-text('{pick}')");
+        tab.click(&format!("{dot} text"))?;
+        tab.see(&format!(".mesh:not(:has({dot}:not(.strong))):has(.strong)"))?;
+        match name {
+            "range" => tab.see(".dot:has-text('api-003')")?,
+            "node" => tab.see(".neighbours:has-text('monitor → api-003 tcp/20000 +8')")?,
+            _ => {}
         }
+        println!("the picture focused on a {name} in {:.1?}", began.elapsed());
+        assert!(tab.texts(".dot")?.len() <= 24);
+        assert_eq!(tab.evaluate(NAMES_ARE_READABLE)?, true, "{name}");
+        tab.look(&format!("thousand-{name}"))?;
     }
-    hub.smm("link add monitor hub 9100 --reason 100%_needle")?;
-    for at in 0..10 {
-        hub.smm(&format!("link add monitor {} 20000-20999", name("api", at)))?;
-    }
+    Ok(())
+}
 
-    let mut tab = Tab::signed_in(hub)?;
-    tab.look_at_every_page("hundred")?;
-    assert_eq!(tab.texts(".dot")?.len(), 101);
-    assert_eq!(tab.ask(json!(["evaluate", NAMES_ARE_READABLE]))?, true);
-    tab.ask(json!(["choose", "#chosen", "api-03"]))?;
-    tab.see(".neighbours:has-text('monitor → api-03 tcp/20000 +999')")?;
-    tab.look("hundred-chosen")?;
-
+fn expect_search_by_the_hub(tab: &mut Tab) -> Result<()> {
+    tab.calls()?;
     tab.visit("Links")?;
-    tab.see(".summary:has-text('50 Links shown')")?;
-    tab.click("text=Next")?;
-    tab.see("tbody tr:first-child:has-text('api-10 tcp/20949')")?;
-    tab.ask(json!(["press", "/"]))?;
-    tab.ask(json!(["type", "API-03 tcp/20500"]))?;
-    tab.see("main:has-text('1 Link shown') tr:has-text('monitor → api-03 tcp/20500')")?;
-    tab.fill("search", "%_")?;
-    tab.see("main:has-text('1 Link shown') tr:has-text('needle')")?;
+    tab.see(".summary:has-text('10,000 Links')")?;
+    assert_eq!(tab.texts("tbody tr")?.len(), 50);
+    for (search, found) in
+        [("web-007 -> api-010", "1 Link:"), ("tcp/8004", "3,000 Links"), ("%_", "1 Link:")]
+    {
+        let began = Instant::now();
+        tab.fill("search", search)?;
+        tab.see(&format!(".summary:has-text('{found}')"))?;
+        println!("the search for {search} took {:.1?}", began.elapsed());
+    }
     tab.fill("search", "' OR 1=1 --")?;
     tab.see(".empty:has-text('No Link matches')")?;
     let calls = tab.calls()?;
     let lists: Vec<_> = calls.iter().filter(|url| url.contains("/control/links")).collect();
     assert!(!lists.is_empty() && lists.iter().all(|url| url.contains("limit=50")), "{lists:?}");
-    tab.close()
+    Ok(())
+}
+
+fn expect_many_closed(tab: &mut Tab) -> Result<()> {
+    tab.fill("search", "-> db-020")?;
+    tab.see(".summary:has-text('50 Links')")?;
+    tab.click("text=Select all")?;
+    tab.click("text=Disable 50 selected")?;
+    tab.see(".preview:has-text('it closes 30 more Links')")?;
+    let began = Instant::now();
+    tab.click("dialog button.primary")?;
+    tab.see(".toast:has-text('50 Links disabled')")?;
+    println!("50 Links of 50 pairs were closed in {:.1?}", began.elapsed());
+    tab.see(".empty:has-text('No Link matches')")
 }

@@ -1,12 +1,16 @@
 use std::env;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use smm_lab::Hub;
 
 const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../console/test/driver.js");
+
+const OVERFLOW: &str = "Math.max(...[...document.querySelectorAll('html, #page, dialog')]
+    .map((it) => it.scrollWidth - it.clientWidth))";
 
 pub const PAGES: [&str; 8] =
     ["Overview", "Links", "Nodes", "Denied", "Requests", "Changes", "Blocks", "Audit"];
@@ -51,6 +55,19 @@ impl Tab {
         self.see(&format!("main:has(h1:text-is('{page}')) [data-state=fresh]"))
     }
 
+    /// Goes to an address, such as `#/nodes/db`.
+    pub fn go(&mut self, address: &str) -> Result<()> {
+        self.evaluate(&format!("location.hash = {}", json!(address))).map(drop)
+    }
+
+    pub fn evaluate(&mut self, expression: &str) -> Result<Value> {
+        self.ask(json!(["evaluate", expression]))
+    }
+
+    pub fn press(&mut self, key: &str) -> Result<()> {
+        self.ask(json!(["press", key])).map(drop)
+    }
+
     pub fn click(&mut self, selector: &str) -> Result<()> {
         self.ask(json!(["click", selector])).map(drop)
     }
@@ -63,8 +80,12 @@ impl Tab {
         self.ask(json!(["choose", format!("select[name={name}]"), label])).map(drop)
     }
 
-    /// Confirms the open dialog, which must succeed.
+    /// Confirms the open dialog, which must be fit to [look](Self::look) at, and must succeed.
     pub fn confirm(&mut self) -> Result<()> {
+        self.see("dialog form")?;
+        self.miss(".preview:has-text('Asking the hub')")?;
+        let title = self.texts("dialog h2")?.concat().to_lowercase();
+        self.look(&format!("dialog-{}", title.replace(|it: char| !it.is_alphanumeric(), "-")))?;
         self.click("dialog button.primary")?;
         self.miss("dialog form")
     }
@@ -87,19 +108,23 @@ impl Tab {
         Ok(serde_json::from_value(self.ask(json!(["calls"]))?)?)
     }
 
-    /// Fails if the page scrolls sideways at either width. Saves pictures in `SMM_SCREENSHOTS`.
+    /// Fails if the page scrolls sideways or breaks a rule of axe, at either width. Saves pictures
+    /// in `SMM_SCREENSHOTS`.
     pub fn look(&mut self, name: &str) -> Result<()> {
         for (form, width, height, scheme) in
             [("phone", 375, 900, "dark"), ("desk", 1280, 1000, "light")]
         {
             self.ask(json!(["resize", width, height]))?;
-            let overflow = "document.documentElement.scrollWidth - innerWidth";
-            let overflow = self.ask(json!(["evaluate", overflow]))?;
-            ensure!(overflow.as_i64() <= Some(0), "{name} is {overflow} px too wide for a {form}");
+            self.ask(json!(["scheme", scheme]))?;
             if let Ok(folder) = env::var("SMM_SCREENSHOTS") {
-                self.ask(json!(["scheme", scheme]))?;
+                // The picture of the mesh is fitted to the new width by the next read.
+                std::thread::sleep(Duration::from_millis(1200));
                 self.ask(json!(["shoot", format!("{folder}/{name}-{form}.png")]))?;
             }
+            let overflow = self.evaluate(OVERFLOW)?;
+            ensure!(overflow.as_i64() <= Some(0), "{name} is {overflow} px too wide for a {form}");
+            let violations = self.ask(json!(["violations"]))?;
+            ensure!(violations == json!([]), "{name} fails axe on a {form}: {violations:#}");
         }
         Ok(())
     }

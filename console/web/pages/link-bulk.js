@@ -1,0 +1,105 @@
+// Disabling many Links at once: one call for each source, target and protocol, a few at a time.
+
+import { Problem, change } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { reasonField } from "../lib/fields.js";
+import { ask } from "../lib/forms.js";
+import { toast } from "../lib/toasts.js";
+import { count, explain } from "../lib/words.js";
+import { DISABLING, MAX_PORTS, setOf } from "./link-closing.js";
+
+/** A browser has six connections to the hub, and the page needs some to stay up to date. */
+const AT_ONCE = 3;
+const MOST_PREVIEWS = 20;
+const NOT_TRIED = new Error("Not tried, since the hub had stopped taking calls");
+
+/** @typedef {{links: Api.Link[], error: unknown}} Failure */
+
+/** @param {Api.Link[]} links @param {(link: Api.Link) => void} closed Told of each as it closes. */
+export function disableMany(links, closed) {
+  const batches = batched(links);
+  const progress = h("progress", { max: links.length, value: 0, "aria-label": "Links disabled" });
+  const advance = (/** @type {Api.Link} */ link) => {
+    progress.value += 1;
+    closed(link);
+  };
+  ask({
+    title: `Disable ${count(links.length, "Link")}`,
+    text: DISABLING,
+    fields: [reasonField(), progress],
+    verb: "Disable",
+    danger: true,
+    request: ({ reason }) => ({
+      preview: (signal) => preview(batches, signal),
+      send: () => send(batches, reason, advance),
+    }),
+    done({ failures }) {
+      if (!failures.length) return toast("good", `${count(links.length, "Link")} disabled.`);
+      const failed = failures.flatMap((failure) => failure.links).length;
+      const headline = `${count(links.length - failed, "Link")} disabled. ${count(failed, "Link")} may still be open:`;
+      toast("bad", [headline, h("ul", {}, failures.map(failureLine))]);
+    },
+  });
+}
+
+/** @param {Api.Link[]} links */
+function batched(links) {
+  const alike = Map.groupBy(links, (it) => `${it.sourceNodeId} ${it.targetNodeId} ${it.protocol}`);
+  return [...alike.values()].flatMap((group) =>
+    Array.from({ length: Math.ceil(group.length / MAX_PORTS) }, (_, n) =>
+      group.slice(n * MAX_PORTS, (n + 1) * MAX_PORTS),
+    ),
+  );
+}
+
+/** @param {Api.Link[]} batch @param {string} [reason] */
+function request(batch, reason) {
+  return change("/links/disable", { select: { links: setOf(batch) }, reason });
+}
+
+/** One call at a time, so that the disable itself finds a free connection. @param {Api.Link[][]} batches @param {AbortSignal} signal */
+async function preview(batches, signal) {
+  const previews = [];
+  for (const batch of batches.slice(0, MOST_PREVIEWS)) {
+    previews.push(await request(batch).preview(signal));
+  }
+  const rest = batches.slice(MOST_PREVIEWS).flat().length;
+  return {
+    changed: previews.some((it) => it.changed),
+    effects: previews.flatMap((it) => it.effects),
+    note:
+      rest > 0 &&
+      `Besides what is listed here, it closes ${count(rest, "more Link")} and suspends any grants for them.`,
+  };
+}
+
+/** @param {Api.Link[][]} batches @param {string} reason @param {(link: Api.Link) => void} closed */
+async function send(batches, reason, closed) {
+  const queue = batches.values();
+  /** @type {Failure[]} */
+  const failures = [];
+  /** @type {string[]} */
+  const warnings = [];
+  let isCutOff = false;
+  const work = async () => {
+    for (const links of queue) {
+      try {
+        if (isCutOff) throw NOT_TRIED;
+        warnings.push(...((await request(links, reason).send()).warnings ?? []));
+        links.forEach(closed);
+      } catch (error) {
+        failures.push({ links, error });
+        isCutOff ||= error instanceof Problem && [0, 401].includes(error.status);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  return { failures, warnings };
+}
+
+/** @param {Failure} failure */
+function failureLine({ links, error }) {
+  const { sourceNodeId, targetNodeId, protocol, ports } = setOf(links);
+  const named = `${sourceNodeId} → ${targetNodeId} ${protocol}/${ports.sort((a, b) => a - b)}`;
+  return h("li", {}, h("strong", {}, named), ": ", explain(error));
+}
