@@ -19,7 +19,7 @@ page.on("pageerror", (error) => faults.push(error.stack));
 page.on("console", (message) => {
   // Chromium logs each refusal by the API, and the page shows those itself.
   const isRefusal =
-    /status of 4/.test(message.text()) && !/\.(js|css|svg)$/.test(message.location().url);
+    /status of (4|503)/.test(message.text()) && !/\.(js|css|svg)$/.test(message.location().url);
   // The hub breaks off the event stream of a session that has ended.
   const isCut = /CHUNKED/.test(message.text()) && /\/events/.test(message.location().url);
   if (["error", "warning"].includes(message.type()) && !isRefusal && !isCut)

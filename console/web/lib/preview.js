@@ -8,19 +8,19 @@ import { explain, hubProse } from "./words.js";
 
 const FEW = 5;
 
-/** @type {Record<Api.Effect["kind"], string>} */
+/** One of each kind, and several. @type {Record<Api.EffectKind, [string, string]>} */
 const KINDS = {
-  closes: "Links that close",
-  opens: "Links that open",
-  ends: "Links that get another end",
-  permit: "permits",
-  grant: "grants",
-  block: "blocks",
-  request: "requests",
-  login: "logins",
-  node: "nodes",
-  order: "change orders",
-  file: "effects on the policy file",
+  node: ["node", "nodes"],
+  order: ["change order", "change orders"],
+  closes: ["Link that closes", "Links that close"],
+  opens: ["Link that opens", "Links that open"],
+  ends: ["Link with a new end", "Links with a new end"],
+  grant: ["grant", "grants"],
+  login: ["login", "logins"],
+  request: ["request", "requests"],
+  file: ["effect on the policy file", "effects on the policy file"],
+  permit: ["permit", "permits"],
+  block: ["block", "blocks"],
 };
 
 export class PreviewBox {
@@ -52,8 +52,13 @@ export class PreviewBox {
 
 /** @param {Foreseen} preview */
 function effectList({ changed, effects, note }) {
-  const items = Object.entries(KINDS).flatMap(([kind, plural]) => {
-    const own = effects.filter((effect) => effect.kind === kind);
+  const kinds = Object.entries(KINDS)
+    .map(([kind, names]) => ({ names, own: effects.filter((effect) => effect.kind === kind) }))
+    .filter(({ own }) => own.length);
+  const totals = kinds.map(
+    ({ names, own }) => `${own.length.toLocaleString("en")} ${names[own.length > 1 ? 1 : 0]}`,
+  );
+  const items = kinds.map(({ names: [, plural], own }) => {
     const shown = own.length > FEW + 1 ? own.slice(0, FEW) : own;
     const rest = own.length - shown.length;
     return [
@@ -64,6 +69,8 @@ function effectList({ changed, effects, note }) {
   const none = changed ? "No Link opens or closes at once." : "This will change nothing.";
   return [
     note && h("p", {}, note),
-    effects.length ? [h("strong", {}, "This will:"), h("ul", {}, items)] : h("p", {}, none),
+    effects.length
+      ? [h("strong", {}, `It touches ${totals.join(", ")}.`), h("ul", {}, items)]
+      : h("p", {}, none),
   ];
 }

@@ -1,7 +1,7 @@
 // Tells how a change went, in a strip below the page, where it neither covers nor moves a row.
 
 import { byId, h } from "./dom.js";
-import { count, hubProse } from "./words.js";
+import { count, hubProse, sentence } from "./words.js";
 
 const GOOD_MS = 10_000;
 const MOST_WARNINGS = 3;
@@ -12,7 +12,7 @@ export function toast(tone, content) {
   const notice = h("div", { class: `toast ${tone}` }, h("div", {}, content), close);
   close.onclick = () => notice.remove();
   const all = byId("toasts");
-  all.querySelector(".good")?.remove();
+  if (tone === "good") all.querySelector(".good")?.remove();
   all.append(notice);
   notice.scrollIntoView({ block: "nearest" });
   if (tone === "good") setTimeout(() => notice.remove(), GOOD_MS);
@@ -21,10 +21,10 @@ export function toast(tone, content) {
 /** Passes on the hub's warnings. @param {object & {warnings?: string[]}} answer */
 export function warn({ warnings = [] }) {
   if (warnings.length <= MOST_WARNINGS) {
-    return warnings.forEach((warning) => toast("wait", hubProse(warning)));
+    return warnings.forEach((warning) => toast("wait", hubProse(sentence(warning))));
   }
   const [first, ...rest] = warnings;
   const more = h("summary", {}, count(rest.length, "more warning"));
-  const items = rest.map((warning) => h("li", {}, hubProse(warning)));
-  toast("wait", [hubProse(first), h("details", {}, more, h("ul", {}, items))]);
+  const items = rest.map((warning) => h("li", {}, hubProse(sentence(warning))));
+  toast("wait", [hubProse(sentence(first)), h("details", {}, more, h("ul", {}, items))]);
 }

@@ -10,6 +10,12 @@ const NAMED_UUID = new RegExp(
 );
 const TIMESTAMP = /\d{4}-\d\d-\d\dT[\d:.]+Z/g;
 
+/** The helper's, which the hub passes on. @type {Record<string, string | undefined>} */
+const CODES = {
+  "mesh.firewall-unavailable": "the firewall is unavailable",
+  "mesh.node-not-activated": "a node has not joined",
+};
+
 /** @type {[string, number][]} */
 const UNITS = [
   ["d", 86400],
@@ -58,10 +64,11 @@ export function prose(text) {
   return text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
-/** One of the hub's sentences, with local times and no ids. @param {string} text */
+/** One of the hub's sentences, with the console's arrows, local times and no ids or codes. @param {string} text */
 export function hubProse(text) {
   const plain = text.replace(NAMED_UUID, (_, noun) => (noun ? `that ${noun}` : "that one"));
-  return prose(plain.replace(TIMESTAMP, moment));
+  const worded = plain.replace(/mesh\.[a-z-]+/g, (code) => CODES[code] ?? code);
+  return prose(worded.replace(TIMESTAMP, moment).replaceAll(" -> ", " → "));
 }
 
 /** @param {string} text */

@@ -1,4 +1,4 @@
-import { all, get, session } from "../lib/api.js";
+import { Problem, all, get, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { searchBox } from "../lib/filters.js";
 import { ownPage } from "../lib/paging.js";
@@ -14,12 +14,23 @@ const ALLOWED_SECONDS = 30 * 60;
 /** @returns {import("../lib/parts.js").View} */
 export function denied() {
   return {
-    controls: searchBox("Search, such as web -> db or db:5432"),
+    controls: searchBox("Search: web -> db, or db:5432"),
     async load() {
-      const [refused, { gaps }] = await Promise.all([all("/denied", {}), get("/denied/gaps")]);
+      const [refused, gaps] = await read();
       return [gaps.length > 0 && unknown(gaps), refused.length ? attempts(refused) : none(gaps)];
     },
   };
+}
+
+/** @returns {Promise<[Api.Denied[], string[]]>} */
+async function read() {
+  try {
+    const { gaps } = await get("/denied/gaps");
+    return [session.isOutage ? [] : await all("/denied", {}), gaps];
+  } catch (error) {
+    if (!(error instanceof Problem && error.status === 503)) throw error;
+    return [[], ["The hub cannot read its firewall, which counts them. `smm doctor` says why."]];
+  }
 }
 
 /** @param {string[]} gaps */
@@ -64,8 +75,7 @@ function attempts(refused) {
       Attempts: (row) => row.attempts.toLocaleString("en"),
       First: (row) => ago(row.firstAt),
       Last: (row) => ago(row.lastAt),
-      Now: (row) =>
-        row.allowedNow && !session.isOutage ? badge("good", "allowed") : badge("quiet", "closed"),
+      Now: (row) => (row.allowedNow ? badge("good", "allowed") : badge("quiet", "closed")),
       Actions: allow,
     }),
     buttons,

@@ -17,7 +17,7 @@ export function links(id) {
   return {
     actions: [action("Disable all", disableAll, "danger"), newLinkButton()],
     controls: [
-      searchBox("Search, such as web -> db or db:5432"),
+      searchBox("Search: web -> db, or db:5432"),
       menu("State", "state", states),
       toggle("Show history", "history"),
     ],

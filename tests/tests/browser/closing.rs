@@ -20,7 +20,7 @@ fn the_selected_links_close_in_one_call_for_each_pair_and_protocol() -> Result<(
     tab.see("text=Disable 4 selected")?;
     tab.click("[aria-label='Select b → a tcp/22']")?;
     tab.click("text=Disable 3 selected")?;
-    tab.see(".preview:has-text('close a -> b tcp/80'):has-text('close a -> b udp/53')")?;
+    tab.see(".preview:has-text('close a → b tcp/80'):has-text('close a → b udp/53')")?;
     tab.confirm()?;
     tab.see(".toast:has-text('3 Links disabled')")?;
     tab.look("closed-many")?;
@@ -107,11 +107,11 @@ fn a_nodes_disable_is_undone_with_its_permits_and_grants() -> Result<()> {
     let mut tab = Tab::signed_in(&lab.hub)?;
     tab.go("#/nodes/a")?;
     tab.click("text=Disable its Links")?;
-    tab.see(".preview:has-text('close b -> a tcp/80'):has-text('tcp/443')")?;
+    tab.see(".preview:has-text('close b → a tcp/80'):has-text('tcp/443')")?;
     tab.confirm()?;
     expect_closed(&paths)?;
     tab.click("button:text-is('Undo disable')")?;
-    tab.see(".preview:has-text('open a -> b tcp/22')")?;
+    tab.see(".preview:has-text('open a → b tcp/22')")?;
     tab.confirm()?;
     tab.see(".toast:has-text('2 permits restored, 1 grant resumed')")?;
     expect_open(&paths)?;
@@ -148,7 +148,7 @@ fn removing_a_node_lists_the_grants_that_go_with_it() -> Result<()> {
     let mut tab = Tab::signed_in(&lab.hub)?;
     tab.go("#/nodes/b")?;
     tab.click(".facts button:text-is('Remove')")?;
-    tab.see(".preview:has-text('remove the grant for a -> b tcp/5432')")?;
+    tab.see(".preview:has-text('remove the grant for a → b tcp/5432')")?;
     tab.click("text=Cancel")?;
     assert_eq!(lab.hub.list("grant list")?.len(), 1);
     tab.close()

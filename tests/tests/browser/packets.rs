@@ -92,7 +92,7 @@ fn a_request_is_decided_and_its_markup_stays_text() -> Result<()> {
     agent.attempt("request staging 23 --for 1h --reason again")?.success()?;
     expect_open(&unwanted)?;
     tab.click("button:text-is('Remove')")?;
-    tab.see(".preview:has-text('close build -> staging tcp/23')")?;
+    tab.see(".preview:has-text('close build → staging tcp/23')")?;
     tab.confirm()?;
     expect_closed(&unwanted)?;
 

@@ -1,12 +1,16 @@
 //! A thousand nodes, and ten thousand Links.
 
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
-use serde_json::json;
-use smm_lab::Lab;
-use smm_lab::api::{Api, keyed};
+use serde_json::{Value, json};
+use smm_client::{CONTROL, Client};
+use smm_lab::api::keyed;
+use smm_lab::{Hub, Lab};
 use smm_model::PublicKey;
+use tokio::runtime::Builder;
+use tokio::task::JoinSet;
 
 use crate::tab::Tab;
 
@@ -47,14 +51,7 @@ fn large_mesh() -> Result<Lab> {
     let lab = Lab::named(&[])?;
     let all = (0..GROUPS.len()).flat_map(|group| (0..GROUPS[group].1).map(move |at| (group, at)));
     let names = all.clone().map(|(group, at)| name(group, at)).chain(["monitor".into()]);
-    let api = Api::local(&lab.hub);
-    for (number, node) in (1_u16..).zip(names) {
-        let mut bytes = [9; 32];
-        bytes[1..3].copy_from_slice(&number.to_le_bytes());
-        let key = (!number.is_multiple_of(300)).then(|| PublicKey::from_bytes(bytes));
-        let body = keyed(json!({"nodeId": node, "publicKey": key}));
-        api.post("/api/v1/control/agents", &body)?.expect(200)?;
-    }
+    add_nodes(&lab.hub, &Vec::from_iter(names))?;
     let entry = |(group, at)| {
         let to = Vec::from_iter((at..at + 10).map(|at| name(TARGETS[group], at)));
         json!({"from": name(group, at), "to": to, "ports": [8000 + group]})
@@ -65,6 +62,28 @@ fn large_mesh() -> Result<Lab> {
     lab.hub.smm("link add monitor hub 9100 --reason 100%_needle")?;
     lab.hub.smm("link add monitor api-003 20000-20008")?;
     Ok(lab)
+}
+
+/// A hundred at a time, so that they share the hub's passes.
+fn add_nodes(hub: &Hub, names: &[String]) -> Result<()> {
+    // The worker is born in the hub's namespaces, and stays there.
+    let runtime =
+        hub.host.enter(|| Builder::new_multi_thread().worker_threads(1).enable_all().build())?;
+    let client = Client::unix(Path::new("/run/smm/control.sock"))?;
+    for some in Vec::from_iter((1_u16..).zip(names)).chunks(100) {
+        let mut adds = JoinSet::new();
+        for (number, name) in some {
+            let mut bytes = [9; 32];
+            bytes[1..3].copy_from_slice(&number.to_le_bytes());
+            let key = (!number.is_multiple_of(300)).then(|| PublicKey::from_bytes(bytes));
+            let (client, body) = (client.clone(), keyed(json!({"nodeId": name, "publicKey": key})));
+            let add =
+                async move { client.post::<Value>(&format!("{CONTROL}/agents"), &body).await };
+            adds.spawn_on(add, runtime.handle());
+        }
+        runtime.block_on(adds.join_all()).into_iter().try_for_each(|added| added.map(drop))?;
+    }
+    Ok(())
 }
 
 fn expect_readable_picture(tab: &mut Tab) -> Result<()> {

@@ -100,3 +100,13 @@ fn a_draining_link_does_not_look_like_a_waiting_one() -> Result<()> {
     assert_eq!(tab.evaluate(&looks("td .badge", "color"))?, 2);
     tab.close()
 }
+
+#[test]
+fn denied_names_a_node_whose_list_is_full() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    expect_closed(&Vec::from_iter((8000..8040).map(|port| a.tcp(&b, port))))?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.visit("Denied")?;
+    tab.see(".caveat li:has-text('a has tried')")?;
+    tab.close()
+}
