@@ -1,6 +1,7 @@
 // Searches the lists that the hub does not, and reads the same forms as its search of Links.
 
 import { param } from "./address.js";
+import { get } from "./api.js";
 
 /**
  * What a row can be found by. A node of `*`, or a protocol or port of `null`, stands for any.
@@ -19,9 +20,11 @@ export function searchText() {
 }
 
 /** @template T @param {T[]} rows @param {(row: T) => Facts} describe */
-export function found(rows, describe) {
+export async function found(rows, describe) {
+  if (!searchText()) return rows;
   const facts = rows.map(describe);
-  const names = new Set(facts.flatMap(({ source, target }) => [source, target]));
+  const ends = facts.flatMap(({ source, target }) => [source, target]);
+  const names = new Set([...ends, ...(await get("/agents")).map((node) => node.nodeId)]);
   const tests = terms(searchText()).map((term) => test(term, names));
   const fits = (/** @type {Facts} */ row) => tests.every((passes) => passes(row));
   return rows.filter((_, at) => {

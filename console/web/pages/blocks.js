@@ -29,12 +29,13 @@ export function blocks() {
       if (!standing.length) {
         return empty("Nothing is blocked", "A disable, a quarantine or a drain makes a block.");
       }
-      const matching = found(standing, (block) => ({
+      const ofKind = standing.filter(({ kind }) => kind === (param("kind") ?? kind));
+      const matching = await found(ofKind, (block) => ({
         ...block,
         protocol: block.protocol ?? null,
         port: block.port ?? null,
         words: [block.kind, block.owner, block.reason],
-      })).filter(({ kind }) => kind === (param("kind") ?? kind));
+      }));
       if (!matching.length) return noMatch("block");
       const { rows, buttons } = ownPage(matching);
       const rule = ". A block stands until somebody lifts it. The oldest is first.";

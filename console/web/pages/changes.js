@@ -20,7 +20,7 @@ export function changes(id) {
     async load() {
       const heads = await get("/changes");
       if (!heads.length) return empty("No change orders yet", how);
-      const matching = found(heads, ({ id, title, state, createdBy, note }) => ({
+      const matching = await found(heads, ({ id, title, state, createdBy, note }) => ({
         words: [id, title, spaced(state), createdBy, note],
       }));
       if (!matching.length) return noMatch("change order");

@@ -17,7 +17,10 @@ export function denied() {
     controls: searchBox("Search: web -> db, or db:5432"),
     async load() {
       const [refused, gaps] = await read();
-      return [gaps.length > 0 && unknown(gaps), refused.length ? attempts(refused) : none(gaps)];
+      return [
+        gaps.length > 0 && unknown(gaps),
+        refused.length ? await attempts(refused) : none(gaps),
+      ];
     },
   };
 }
@@ -49,8 +52,8 @@ function none(gaps) {
 }
 
 /** @param {Api.Denied[]} refused */
-function attempts(refused) {
-  const matching = found(refused, (row) => ({
+async function attempts(refused) {
+  const matching = await found(refused, (row) => ({
     source: row.sourceNodeId ?? row.sourceAddress,
     target: row.targetNodeId ?? row.targetAddress,
     protocol: row.protocol,

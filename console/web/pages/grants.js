@@ -12,8 +12,8 @@ import { toast } from "../lib/toasts.js";
 import { duration, pathText } from "../lib/words.js";
 
 /** @param {Api.Grant[]} grants */
-export function grantSection(grants) {
-  const matching = found(grants, (it) => pathFacts(it, it.group, it.reason, it.createdBy));
+export async function grantSection(grants) {
+  const matching = await found(grants, (it) => pathFacts(it, it.group, it.reason, it.createdBy));
   const { rows, buttons } = ownPage(matching, "grant-page");
   const how =
     "Add one, and a job gets its Link with no person asked: `smm-agent with TARGET PORT --for 30m -- COMMAND`.";

@@ -13,6 +13,8 @@ import { toneOf } from "./node.js";
 /** @import { Arrow, Dot } from "../pictures/mesh.js" */
 
 const MOST_DOTS = 24;
+const MOST_IN_FOCUS = 20;
+const LEAST_AROUND = 12;
 const MOST_LINES = 100;
 /** A group has the first of these that one of its nodes has. */
 const WORST_FIRST = ["bad", "wait", "good", "quiet"];
@@ -29,8 +31,8 @@ export function map(nodes, pairs) {
     : pairs;
   const linked = new Set(shown.flatMap((pair) => [pair.sourceNodeId, pair.targetNodeId]));
   const others = names.filter((name) => !focus.length || (linked.has(name) && !inFocus.has(name)));
-  const inner = grouped(focus, MOST_DOTS / 2);
-  const groups = [...inner, ...grouped(others, MOST_DOTS - inner.length)];
+  const inner = grouped(focus, MOST_IN_FOCUS);
+  const groups = [...inner, ...grouped(others, Math.max(LEAST_AROUND, MOST_DOTS - inner.length))];
   const dots = groups.map((group) => dot(group, byName, inner.includes(group)));
   const dotOf = new Map(groups.flatMap((it, at) => it.members.map((name) => [name, dots[at]])));
   const arrows = joined(shown, dotOf);

@@ -19,11 +19,12 @@ export function nodes(name) {
   const load = async () => {
     const all = await get("/agents");
     if (!all.length) return noNodes();
-    const matching = found(all, ({ nodeId, address, status }) => ({
+    const ofStatus = all.filter(({ status }) => status === (param("status") ?? status));
+    const matching = await found(ofStatus, ({ nodeId, address, status }) => ({
       source: nodeId,
       target: address,
       words: [status, statusName(status)],
-    })).filter(({ status }) => status === (param("status") ?? status));
+    }));
     if (!matching.length) return noMatch("node");
     const { rows, buttons } = ownPage(matching);
     const statuses = tally(matching.map((node) => statusName(node.status)));

@@ -28,14 +28,16 @@ export function requests() {
         list("/requests", { history: !!param("history"), limit: NEWEST }),
         all("/grants", {}),
       ]);
-      const matching = found(asked.rows, (it) => pathFacts(it, it.localUser, it.reason, it.state));
+      const matching = await found(asked.rows, (it) =>
+        pathFacts(it, it.localUser, it.reason, it.state),
+      );
       const { rows, buttons } = ownPage(matching);
       return [
         rows.length > 0 && [summary(matching.length, "request"), requestTable(rows), buttons],
         !rows.length &&
           (asked.rows.length ? noMatch("request") : empty("No request is waiting", how)),
         asked.next && aside(`Only the newest ${count(NEWEST, "request")} are listed and searched.`),
-        grantSection(grants),
+        await grantSection(grants),
       ];
     },
   };

@@ -20,7 +20,7 @@ import { svg } from "../lib/dom.js";
 const FEW = 12;
 const MOST_LABELLED_ARROWS = 12;
 const LONGEST_NAME = 22;
-const LETTER_WIDTH = 7.5;
+const LETTER_WIDTH = 8.5;
 
 /**
  * @param {Dot[]} dots @param {Arrow[]} arrows Each joins two of the dots.

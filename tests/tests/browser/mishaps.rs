@@ -23,11 +23,9 @@ fn a_tap_on_a_row_that_has_just_moved_opens_nothing() -> Result<()> {
     tab.visit("Denied")?;
     tab.see("td.actions button")?;
     tab.ask(json!(["evaluate", TAP_AS_IT_MOVES]))?;
-    lab.hub.host.run("smm-firewall disable")?;
+    lab.hub.host.run("smm-firewall block b a 25")?;
     tab.see(".toast:has-text('nothing was done')")?;
     assert_eq!(tab.texts(".toast.wait")?.len(), 6, "no warning makes room for another");
-    lab.hub.host.run("smm-firewall enable")?;
-    lab.hub.smm("reconcile")?;
     expect_closed(&path)?;
     tab.close()
 }

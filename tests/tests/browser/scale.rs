@@ -101,7 +101,7 @@ fn expect_readable_picture(tab: &mut Tab) -> Result<()> {
             _ => {}
         }
         println!("the picture focused on a {name} in {:.1?}", began.elapsed());
-        assert!(tab.texts(".dot")?.len() <= 24);
+        assert!(tab.texts(".dot")?.len() <= 32);
         assert_eq!(tab.evaluate(NAMES_ARE_READABLE)?, true, "{name}");
         tab.look(&format!("thousand-{name}"))?;
     }
