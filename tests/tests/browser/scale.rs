@@ -131,13 +131,13 @@ fn expect_search_by_the_hub(tab: &mut Tab) -> Result<()> {
 
 fn expect_many_closed(tab: &mut Tab) -> Result<()> {
     tab.fill("search", "-> db-020")?;
-    tab.see(".summary:has-text('50 Links')")?;
-    tab.click("text=Select all")?;
-    tab.click("text=Disable 50 selected")?;
-    tab.see(".preview:has-text('it closes 30 more Links')")?;
+    tab.see(".summary:has-text('60 Links')")?;
+    tab.click("text=Select all pages")?;
+    tab.click("text=Disable 60 selected")?;
+    tab.see(".preview:has-text('it closes 40 more Links')")?;
     let began = Instant::now();
     tab.click("dialog button.primary")?;
-    tab.see(".toast:has-text('50 Links disabled')")?;
-    println!("50 Links of 50 pairs were closed in {:.1?}", began.elapsed());
+    tab.see(".toast:has-text('60 Links disabled')")?;
+    println!("60 Links of 60 pairs were closed in {:.1?}", began.elapsed());
     tab.see(".empty:has-text('No Link matches')")
 }
