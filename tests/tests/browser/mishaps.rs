@@ -23,11 +23,9 @@ fn a_tap_on_a_row_that_has_just_moved_opens_nothing() -> Result<()> {
     tab.visit("Denied")?;
     tab.see("td.actions button")?;
     tab.ask(json!(["evaluate", TAP_AS_IT_MOVES]))?;
-    lab.hub.host.run("smm-firewall disable")?;
+    lab.hub.host.run("smm-firewall block b a 25")?;
     tab.see(".toast:has-text('nothing was done')")?;
     assert_eq!(tab.texts(".toast.wait")?.len(), 6, "no warning makes room for another");
-    lab.hub.host.run("smm-firewall enable")?;
-    lab.hub.smm("reconcile")?;
     expect_closed(&path)?;
     tab.close()
 }
@@ -72,7 +70,7 @@ fn roots_block_shows_on_every_page_and_on_its_link() -> Result<()> {
     lab.hub.host.run("smm-firewall block a")?;
     tab.see("#banners :has-text('Root has blocked every Link of a')")?;
     tab.visit("Links")?;
-    tab.see("td:has-text('blocked by root')")?;
+    tab.see("td:has-text('closed by root')")?;
     expect_closed(&path)?;
     tab.close()
 }
