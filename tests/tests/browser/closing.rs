@@ -181,3 +181,20 @@ fn a_renamed_node_keeps_its_stream() -> Result<()> {
     stream.expect_flowing()?;
     tab.close()
 }
+
+#[test]
+fn a_selection_of_all_pages_closes_more_ports_than_one_call_takes() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let paths = [a.tcp(&b, 2000), a.tcp(&b, 3029)];
+    lab.hub.smm("link add a b 2000-2999")?;
+    lab.hub.smm("link add a b 3000-3029")?;
+    expect_open(&paths)?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.go("#/links")?;
+    tab.click("text=Select all pages")?;
+    tab.click("text=Disable 1,030 selected")?;
+    tab.click("dialog button.primary")?;
+    tab.see(".toast:has-text('1,030 Links disabled')")?;
+    expect_closed(&paths)?;
+    tab.close()
+}
