@@ -193,6 +193,7 @@ fn a_selection_of_all_pages_closes_more_ports_than_one_call_takes() -> Result<()
     tab.go("#/links")?;
     tab.click("text=Select all pages")?;
     tab.click("text=Disable 1,030 selected")?;
+    tab.see(".preview:has-text('1,030 Links that close')")?;
     tab.click("dialog button.primary")?;
     tab.see(".toast:has-text('1,030 Links disabled')")?;
     expect_closed(&paths)?;
