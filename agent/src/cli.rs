@@ -88,6 +88,9 @@ enum Command {
         /// Go ahead without asking
         #[arg(long, short)]
         yes: bool,
+        /// List what it would touch, and change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Remove the tunnel, its guard and the names, and keep the keys, before an uninstall (as root)
     Teardown,
@@ -131,7 +134,7 @@ impl Command {
                 .hint("run `smm-agent join` and paste it, pipe it in, or use --code-file PATH"));
             }
             Self::Join { code_file, .. } => membership::join(code_file.as_deref()).await?,
-            Self::Leave { yes } => membership::leave(yes).await?,
+            Self::Leave { yes, dry_run } => membership::leave(yes, dry_run).await?,
             Self::Teardown => membership::teardown().await?,
             Self::Status => status::show().await?,
             Self::Doctor => doctor::run().await,

@@ -7,7 +7,7 @@ use anyhow::Context;
 use nix::unistd::Uid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use smm_api::{AgentEnrolled, EnrollAgent};
+use smm_api::{AgentEnrolled, EffectKind, EnrollAgent};
 use smm_client::terminal::{Failure, Report, confirm, pasted};
 use smm_client::{Client, Credentials, Error, TlsKey};
 use smm_daemon::service;
@@ -18,7 +18,7 @@ use smm_model::code::Code;
 use smm_model::mesh::{Network, files};
 use uuid::Uuid;
 
-use crate::local::{Question, Status, ask};
+use crate::local::{Links, Question, Status, ask};
 use crate::settings::Settings;
 use crate::state::{MEMBERSHIP, Membership, PENDING, State, VIEW};
 use crate::{guard, hosts};
@@ -69,12 +69,44 @@ pub async fn join(code_file: Option<&Path>) -> Result<Report, Failure> {
     Ok(start(&enrol(&State::create()?, code).await?, true).await)
 }
 
-pub async fn leave(yes: bool) -> Result<Report, Failure> {
+/// As the hub's previews give them: a kind, and a sentence.
+async fn effects_of_leaving() -> Vec<(EffectKind, String)> {
+    let links = ask::<Option<Links>>(&Question::Links).await.ok().flatten();
+    let mut effects =
+        vec![(EffectKind::Node, "delete this node's keys, its tunnel and its .smm names".into())];
+    effects.extend(links.iter().flat_map(|it| &it.outbound).map(|link| {
+        (
+            EffectKind::Closes,
+            format!("close its Link to {} {}/{}", link.target_node_id, link.protocol, link.port),
+        )
+    }));
+    effects.push((
+        EffectKind::Closes,
+        "close every Link to it; only those with no end open again if it rejoins".into(),
+    ));
+    effects.push((EffectKind::Grant, "suspend its grants".into()));
+    effects
+}
+
+pub async fn leave(yes: bool, dry_run: bool) -> Result<Report, Failure> {
     require_node("leave")?;
     let state = State::create()?;
     let membership = state.membership();
     let mut warnings = Vec::new();
-    if !matches!(membership, Ok(None)) {
+    let effects =
+        if matches!(membership, Ok(None)) { Vec::new() } else { effects_of_leaving().await };
+    let mut lines = Vec::from_iter(effects.iter().map(|(_, text)| format!("  {text}")));
+    if dry_run {
+        lines.push("This was a dry run; nothing changed.".into());
+        let listed =
+            Vec::from_iter(effects.iter().map(|(kind, text)| json!({"kind": kind, "text": text})));
+        return Ok(Report::new(
+            json!({"dryRun": true, "changed": !listed.is_empty(), "effects": listed}),
+            lines,
+        ));
+    }
+    if !effects.is_empty() {
+        lines.iter().filter(|_| !yes).for_each(|line| smm_client::terminal::note(line));
         confirm("leave the mesh and delete this node's keys", yes)?;
     }
     if let Ok(Some(membership)) = &membership

@@ -6,10 +6,10 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::Value;
 use smm_api::{AuditFilter, LinkFilter};
-use smm_client::terminal::service::Service;
 use smm_client::terminal::{Failure, moment, operands};
 use smm_client::{Answer, Client};
 use smm_model::access::Paths;
+use smm_model::service::Service;
 use smm_model::{Invalid, NodeId, Port, Protocol, Time};
 
 use crate::routes::route;

@@ -138,8 +138,16 @@ impl Audit {
         let wanted = if all { u32::MAX } else { limit.saturating_add(1) };
         let page = Some(wanted.min(MAX_PAGE));
         let ByTime { since, until } = time;
-        let filter =
-            AuditFilter { actor, action, subject, since, until, limit: page, cursor: None };
+        let filter = AuditFilter {
+            actor,
+            action,
+            subject,
+            since,
+            until,
+            limit: page,
+            cursor: None,
+            count: None,
+        };
         let mut records: Vec<Answer<AuditRecord>> =
             client.list(&route("/audit"), &filter, Some(wanted as usize)).await?;
         let has_older = records.len() == wanted as usize && records.pop().is_some();

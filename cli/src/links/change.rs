@@ -109,6 +109,8 @@ pub fn report(
         true => records.into_iter().next().unwrap_or(json!({"changed": body.changed})),
         false => Value::from(records),
     };
-    let notes = Vec::from_iter(body.undo.map(|undo| format!("  `{undo}` undoes this")));
+    let notes = Vec::from_iter(
+        body.undo.filter(|_| body.changed).map(|undo| format!("  `{undo}` undoes this")),
+    );
     Report { notes, warnings: body.warnings, ..Report::new(json, lines) }
 }

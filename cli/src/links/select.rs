@@ -82,12 +82,10 @@ impl Disable {
                 ..Report::new(answer.json, lines)
             });
         }
-        let LinkChanges { suspended_grants, held_links, changed, .. } = answer.body;
+        let LinkChanges { suspended_grants, held_links, .. } = answer.body;
         let has_blocked = suspended_grants + held_links > 0;
         let same = if has_blocked { "" } else { "; nothing changed" };
         let missed = missed_ports(&request.select, &answer.body.links).filter(|_| !has_blocked);
-        let is_wide = matches!(request.select, Selection::Node(_) | Selection::All);
-        let undo = answer.body.undo.clone().filter(|_| changed && is_wide);
         let mut report = report(answer, is_single, |_, changed| match changed {
             true => "is disabled".into(),
             false => format!("is already disabled{same}"),
@@ -98,7 +96,6 @@ impl Disable {
                 grants => format!("suspended {}; {none}", count(grants, "grant")),
             });
         }
-        report.notes.extend(undo.map(|command| format!("`{command}` undoes this")));
         report.warnings.extend(missed);
         Ok(report)
     }
@@ -134,7 +131,7 @@ impl Undo {
         let mut lines = open_sentences(client, &body.opened.links).await;
         lines.push(match body.opened.changed {
             true => format!(
-                "restored {}, resumed {} and released {} of the policy file",
+                "restored {}, resumed {} and lifted the disable of {}",
                 count(body.restored_permits, "permit"),
                 count(body.resumed_grants, "grant"),
                 count(body.released_links, "Link"),

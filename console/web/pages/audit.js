@@ -2,7 +2,7 @@ import { address, param } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { searchBox, timeBox } from "../lib/filters.js";
 import { hubPage } from "../lib/paging.js";
-import { aside, empty, noMatch, path, said } from "../lib/parts.js";
+import { aside, empty, noMatch, path, said, summary } from "../lib/parts.js";
 import { table } from "../lib/table.js";
 import { duration, hasId, moment, spaced } from "../lib/words.js";
 
@@ -20,18 +20,20 @@ export function audit() {
       timeBox("Until", "until"),
     ],
     async load() {
-      const { rows, buttons } = await hubPage("/audit", {
+      const { rows, total, buttons } = await hubPage("/audit", {
         subject: param("subject"),
         action: param("action"),
         actor: param("actor"),
         since: param("since"),
         until: param("until"),
+        count: true,
       });
       if (!rows.length) {
         const how = "Add a node or open a Link, and it is recorded here.";
         return address().params.size ? noMatch("record") : empty("Nothing has been done yet", how);
       }
       return [
+        summary(total, "record"),
         table("Audit records", rows, (record) => record.sequence, {
           When: ({ recordedAt }) => h("time", { datetime: recordedAt }, moment(recordedAt)),
           Who: (record) => [said(record.actor), record.from && aside(`from ${record.from}`)],

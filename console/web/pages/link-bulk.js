@@ -1,4 +1,4 @@
-// Disabling many Links at once: one call for each source, target and protocol, a few at a time.
+// Disabling many Links at once: in as few calls as the hub's limits allow.
 
 import { Problem, change } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -9,8 +9,9 @@ import { count, explain } from "../lib/words.js";
 import { DISABLING, MAX_PORTS, setOf } from "./link-closing.js";
 
 /** A browser has six connections to the hub, and the page needs some to stay up to date. */
-const AT_ONCE = 3;
-const MOST_PREVIEWS = 20;
+const AT_ONCE = 2;
+const MAX_SETS = 100;
+const MOST_PREVIEWS = 5;
 const NOT_TRIED = new Error("Not tried, since the hub had stopped taking calls");
 
 /** @typedef {{links: Api.Link[], error: unknown}} Failure */
@@ -42,19 +43,29 @@ export function disableMany(links, closed) {
   });
 }
 
+/** By source, target and protocol. @param {Api.Link[]} links */
+function alike(links) {
+  return [
+    ...Map.groupBy(links, (it) => `${it.sourceNodeId} ${it.targetNodeId} ${it.protocol}`).values(),
+  ];
+}
+
 /** @param {Api.Link[]} links */
 function batched(links) {
-  const alike = Map.groupBy(links, (it) => `${it.sourceNodeId} ${it.targetNodeId} ${it.protocol}`);
-  return [...alike.values()].flatMap((group) =>
-    Array.from({ length: Math.ceil(group.length / MAX_PORTS) }, (_, n) =>
-      group.slice(n * MAX_PORTS, (n + 1) * MAX_PORTS),
-    ),
-  );
+  const batches = [];
+  let rest = links;
+  while (rest.length) {
+    const groups = alike(rest);
+    const batch = groups.slice(0, MAX_SETS).flat().slice(0, MAX_PORTS);
+    batches.push(batch);
+    rest = groups.flat().slice(batch.length);
+  }
+  return batches;
 }
 
 /** @param {Api.Link[]} batch @param {string} [reason] */
 function request(batch, reason) {
-  return change("/links/disable", { select: { links: setOf(batch) }, reason });
+  return change("/links/disable", { select: { sets: alike(batch).map(setOf) }, reason });
 }
 
 /** One call at a time, so that the disable itself finds a free connection. @param {Api.Link[][]} batches @param {AbortSignal} signal */
@@ -88,7 +99,7 @@ async function send(batches, reason, closed) {
         warnings.push(...((await request(links, reason).send()).warnings ?? []));
         links.forEach(closed);
       } catch (error) {
-        failures.push({ links, error });
+        failures.push(...alike(links).map((set) => ({ links: set, error })));
         isCutOff ||= error instanceof Problem && [0, 401].includes(error.status);
       }
     }

@@ -46,7 +46,7 @@ export function extend(link, end) {
 async function create() {
   const ports = field("Ports", "ports", {
     required: true,
-    placeholder: "22, or 80,443, or 8000-8009",
+    placeholder: "22, 80,443, 8000-8009 or 53/udp",
   });
   ask({
     title: "New Link",
@@ -58,7 +58,7 @@ async function create() {
     ],
     verb: "Open",
     request({ ports, seconds, reason, ...ends }) {
-      const links = { ...chosenEnds(ends), ports: parsePorts(ports) };
+      const links = { ...chosenEnds(ends), ...parseService(ports) };
       const ttlSeconds = seconds === "never" ? null : Number(seconds);
       const { send, preview } = change("/links/open", { links, ttlSeconds, reason });
       return {
@@ -102,6 +102,19 @@ function sentences(links, verb) {
   return (
     told.join(" ") + (rest ? ` The Links page has the ends of ${count(rest, "more port")}.` : "")
   );
+}
+
+/** A protocol that is written with the ports, as in `53/udp`, counts over the one chosen. @param {string} text */
+function parseService(text) {
+  const [, before, ports = "", after] =
+    text
+      .trim()
+      .toLowerCase()
+      .match(/^(?:(tcp|udp)\/)?(.*?)(?:\/(tcp|udp))?$/) ?? [];
+  if (after && (before || ports.includes(",")))
+    throw new Error("Put the protocol first, as in udp/53,123");
+  const protocol = /** @type {Api.Protocol | undefined} */ (before ?? after);
+  return { ports: parsePorts(ports.replace(/\bssh\b/, "22")), ...(protocol && { protocol }) };
 }
 
 /** @param {string} text */

@@ -50,6 +50,9 @@ pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) ->
     if let Some(first) = first_held {
         let (links, operands) = match held_links {
             1 => (first.to_string(), first.operands()),
+            _ if matches!(selection, Selection::Sets(_)) => {
+                (count(held_links, "Link"), "SOURCE TARGET PORTS".into())
+            }
             _ => (count(held_links, "Link"), selection.operands(Some(first))),
         };
         warnings.push(format!(
@@ -65,6 +68,8 @@ pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) ->
         "smm link undo {}",
         selection.operands(outcome.links.first().map(|it| &it.key))
     ));
+    // No one command names several sets.
+    let undo = undo.filter(|_| !matches!(selection, Selection::Sets(_)));
     LinkChanges { changed, undo, warnings, suspended_grants, held_links, ..changes(outcome) }
 }
 
@@ -75,12 +80,10 @@ pub fn left_by_release(
     first: Option<&LinkKey>,
 ) -> Result<Option<String>> {
     let operands = selection.operands(first);
-    let links = db.keys_set_aside(&operands)?.len();
-    let grants =
-        db.blocks_of_disable(&operands)?.iter().filter(|block| block.grant.is_some()).count();
-    Ok((links + grants > 0).then(|| {
-        let (links, grants) = (count(links, "Link"), count(grants, "grant"));
-        format!("the disable also ended operators' permits on {links}, and suspended {grants}; `smm link undo {operands}` brings those back")
+    let (permits, grants) = db.count_undoable(&operands)?;
+    Ok((permits + grants > 0).then(|| {
+        let (permits, grants) = (count(permits, "permit"), count(grants, "grant"));
+        format!("the disable also ended {permits} of operators and suspended {grants}; `smm link undo {operands}` brings those back")
     }))
 }
 

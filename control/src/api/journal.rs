@@ -5,7 +5,7 @@ use smm_api::{AuditFilter, AuditRecord, Event, EventQuery};
 use tokio::sync::watch;
 
 use super::audit_filter;
-use super::wire::{Page, Query};
+use super::wire::{Page, Query, with_total};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
@@ -37,7 +37,8 @@ pub async fn audit(hub: Hub, uri: Uri, Query(filter): Query<AuditFilter>) -> Res
         if rows.is_empty() {
             audit_filter::require_understood(db, &filter)?;
         }
-        page.answer(&uri, rows.into_iter().map(|row| (row.sequence, row)))
+        let total = (filter.count == Some(true)).then(|| db.count_audit(&filter)).transpose()?;
+        Ok(with_total(total, page.answer(&uri, rows.into_iter().map(|row| (row.sequence, row)))?))
     })
     .await
 }

@@ -1,17 +1,18 @@
 use axum::Json;
 use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
-use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use smm_api::{
     ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, LinksReleased,
     LinksUndone, Mutation, Reach, Selection, lifetime,
 };
 use smm_model::LinkKey;
+use smm_model::text::count;
 use uuid::Uuid;
 
 use super::answers;
-use super::wire::{Body, Page, Path, Query};
+use super::wire::{Body, Page, Path, Query, with_total};
 use crate::commands::closing::Command;
 use crate::commands::off_switch::{self, Closed};
 use crate::commands::{Ask, Change, links};
@@ -36,7 +37,7 @@ pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<LinkFilter>) -> Resul
     let usage = if with_usage { usage(&hub, &rows).await } else { vec![None; rows.len()] };
     let links = rows.into_iter().zip(usage).map(|(row, usage)| Link { usage, ..row.into() });
     let answer = hub.run(move |_| page.answer(&uri, cursors.into_iter().zip(links))).await?;
-    Ok((AppendHeaders(total.map(|total| ("x-total-count", total))), answer).into_response())
+    Ok(with_total(total, answer))
 }
 
 /// Show one record
@@ -143,8 +144,11 @@ pub async fn undo(hub: Hub, ask: Ask, Body(body): Body<DisableLinks>) -> Result<
     let outcome = ask.run(&hub, move |_, change| links::undo(change, &body.select)).await?;
     let (restored_permits, resumed_grants, released_links) =
         (outcome.value.permits, outcome.value.grants, outcome.value.released);
-    let changed = restored_permits + resumed_grants + released_links > 0;
-    let opened = LinkChanges { changed, ..answers::changes(outcome) };
+    let (changed, kept) = (outcome.value.changed, outcome.value.kept.clone());
+    let mut opened = LinkChanges { changed, ..answers::changes(outcome) };
+    opened.warnings.extend(kept.iter().take(5).map(|(operands, links)| {
+        format!("`smm link disable {operands}` still stands for {}", count(*links, "Link"))
+    }));
     Ok(Json(LinksUndone { opened, restored_permits, resumed_grants, released_links }))
 }
 

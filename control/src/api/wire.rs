@@ -129,6 +129,10 @@ impl Page {
     }
 }
 
+pub fn with_total(total: Option<u64>, page: Response) -> Response {
+    (AppendHeaders(total.map(|total| ("x-total-count", total))), page).into_response()
+}
+
 fn next_page(uri: &Uri, cursor: String) -> Result<String> {
     let mut query: Vec<(String, String)> =
         serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(Error::invalid)?;

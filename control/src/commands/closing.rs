@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
-use smm_api::{DisableLinks, Mutation, Quarantine, Reenroll, Selection};
+use smm_api::{DisableLinks, LinkSet, Mutation, Quarantine, Reenroll, Selection};
 use smm_model::barrier::CutScope;
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
@@ -71,12 +71,10 @@ impl Closing {
                 Selection::All => CutScope::All,
                 Selection::Node(node) => CutScope::node(node),
                 Selection::Id(id) => CutScope::link(&key_of(*id)?),
-                Selection::Links(set) => CutScope::Links {
-                    ports: set.keys()?.iter().map(|key| key.port()).collect(),
-                    source: set.source_node_id.clone(),
-                    target: set.target_node_id.clone(),
-                    protocol: set.protocol,
-                },
+                Selection::Links(set) => scope_of(set)?,
+                Selection::Sets(_) => {
+                    CutScope::Several(select.sets()?.iter().map(scope_of).collect::<Result<_>>()?)
+                }
             },
             Command::Quarantine(node, Quarantine { except_from, .. }) => CutScope::Node {
                 node: node.clone(),
@@ -145,4 +143,10 @@ impl Closing {
             Command::Replace(_, body) => (body.key(), body.reason()),
         }
     }
+}
+
+fn scope_of(set: &LinkSet) -> Result<CutScope> {
+    let (source, target) = (set.source_node_id.clone(), set.target_node_id.clone());
+    let ports = set.keys()?.iter().map(LinkKey::port).collect();
+    Ok(CutScope::Links { source, target, protocol: set.protocol, ports })
 }

@@ -74,7 +74,7 @@ pub fn resume(change: &Change<'_>, id: Uuid) -> Result<bool> {
     if grant.is_removed {
         return Err(Error::new(Kind::UnknownGrant, "this grant has been removed"));
     }
-    if !change.lift_block(&block_on(change, &grant, BlockKind::Disable))? {
+    if !lift(change, &grant)? {
         return Ok(false);
     }
     announce(change, &grant, "grant.resumed", "grant.resume").map(|()| true)
@@ -86,13 +86,18 @@ pub fn remove(change: &mut Change<'_>, id: Uuid) -> Result<bool> {
     if grant.is_removed {
         return Ok(false);
     }
-    change.lift_block(&block_on(change, &grant, BlockKind::Disable))?;
+    lift(change, &grant)?;
     announce(change, &grant, "grant.removed", "grant.remove")?;
     let mut given = change.open_requests(Some(grant.key.source()))?;
     given.retain(|request| request.grant == Some(id));
     change.put_grant(&GrantRow { is_removed: true, ..grant })?;
     let note = format!("{} removed the grant", change.by.actor);
     requests::end_all(change, given, RequestState::Revoked, &note).map(|()| true)
+}
+
+/// As [`resume`], with no word of it.
+pub fn lift(change: &Change<'_>, grant: &GrantRow) -> Result<bool> {
+    change.lift_block(&block_on(change, grant, BlockKind::Disable))
 }
 
 fn block_on(change: &Change<'_>, grant: &GrantRow, kind: BlockKind) -> Block {

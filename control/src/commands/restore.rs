@@ -1,5 +1,6 @@
 //! Makes a backup's database fit to run on. Whatever the hub has closed since stays closed.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_api::RequestState;
@@ -36,7 +37,7 @@ impl Restore {
                     "the hub was restored from a backup",
                 )?;
             }
-            change.forget_permits_set_aside(None)?;
+            change.forget_all_disables()?;
             steer::abort_all(change)
         })
     }
@@ -57,15 +58,19 @@ fn commit(store: &Store, work: impl FnOnce(&mut Change<'_>) -> Result<()>) -> Re
 
 fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
     // What has been closed since is known by the present names.
-    for (from, to) in present.former_names()?.into_iter().filter_map(|(from, to)| Some((from, to?)))
-    {
-        let is_same = change
-            .node(&from)?
-            .zip(present.node(&to)?)
-            .is_some_and(|(a, b)| a.created_at == b.created_at);
-        if is_same && change.node(&to)?.is_none() {
-            change.rename_node(&from, &to)?;
-        }
+    let names = BTreeMap::from_iter(
+        present.nodes()?.into_iter().map(|it| ((it.address, it.created_at), it.id)),
+    );
+    let mut renames = Vec::from_iter(change.nodes()?.into_iter().filter_map(|node| {
+        names
+            .get(&(node.address, node.created_at))
+            .filter(|name| **name != node.id)
+            .map(|name| (node.id, name))
+    }));
+    // One rename may free the name for the next.
+    while let Some(at) = renames.iter().position(|(_, to)| matches!(change.node(to), Ok(None))) {
+        let (from, to) = renames.swap_remove(at);
+        change.rename_node(&from, to)?;
     }
     for node in change.nodes()?.into_iter().filter(|node| since.may_name(&node.id)) {
         match present.node(&node.id)?.filter(|now| now.state != NodeState::Removing) {
@@ -130,9 +135,8 @@ fn keep_suspended(change: &mut Change<'_>, since: &Closings) -> Result<()> {
 
 fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
     let (rules, permits) = (present.all_rules()?, change.permits(None)?);
-    let renamed = Vec::from_iter(present.former_names()?.into_values().flatten());
-    let is_renamed =
-        |key: &LinkKey| renamed.iter().any(|node| key.touches(node) && since.name(node));
+    // A closing under a former name does not name the Link as it is now.
+    let is_renamed = |key: &LinkKey| since.name(key.source()) || since.name(key.target());
     for (key, permit) in permits.iter().filter_map(|permit| Some((permit.paths.link()?, permit))) {
         let now = evaluate(&rules, &key, present.now);
         let own = now.permits.iter().copied().find(|own| own.id == permit.id);

@@ -40,7 +40,7 @@ impl Db<'_> {
     /// False if the same block stands already.
     pub fn add_block(&self, block: &Block) -> Result<bool> {
         let sql = format!(
-            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, NULL
+            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0
              WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {SAME})"
         );
         self.change_block(&sql, block, 15)

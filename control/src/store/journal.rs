@@ -16,9 +16,11 @@ use crate::error::Result;
 /// No event up to this sequence number is kept.
 pub(super) const EVENT_FLOOR: &str = "event-floor";
 
-/// Takes a JSON array of names.
-const ABOUT: &str = "EXISTS (SELECT 1 FROM json_each(?) WHERE lower(subject) IN (value, '--node ' || value)
-    OR (instr(details, value) AND value IN (details ->> 'sourceNodeId', details ->> 'targetNodeId')))";
+/// Takes what `names_of` gives.
+const ABOUT: &str =
+    "EXISTS (SELECT 1 FROM json_each(?) WHERE coalesce(recorded_at <= value, true) AND (
+    lower(subject) IN (key, '--node ' || key)
+    OR (instr(details, key) AND key IN (details ->> 'sourceNodeId', details ->> 'targetNodeId'))))";
 
 /// Who makes a change, why, and from where.
 #[derive(Clone, Debug)]
@@ -118,8 +120,15 @@ impl Db<'_> {
         self.all("SELECT DISTINCT action FROM audit", [], |row| row.get(0))
     }
 
+    /// Of all the pages together.
+    pub fn count_audit(&self, query: &AuditFilter) -> Result<u64> {
+        let filter = self.audit_filter(&AuditFilter { cursor: None, ..query.clone() })?;
+        let sql = format!("SELECT count(*) FROM audit {}", filter.clause());
+        Ok(self.one(&sql, filter.values(), |row| row.get(0))?.unwrap_or(0))
+    }
+
     /// An actor matches with or without its role, as `operator:bob` or `bob`.
-    pub fn audit_page(&self, query: &AuditFilter) -> Result<Vec<AuditRecord>> {
+    fn audit_filter(&self, query: &AuditFilter) -> Result<Filter> {
         let names =
             query.subject.as_ref().map(|it| self.names_of(&it.to_lowercase())).transpose()?;
         let mut filter = Filter::default();
@@ -129,10 +138,15 @@ impl Db<'_> {
                 query.actor.as_ref(),
             )
             .text("instr('.' || action || '.', '.' || lower(?) || '.')", query.action.as_ref())
-            .text(ABOUT, names.map(|names| json!(names)))
+            .text(ABOUT, names.flatten())
             .number("recorded_at >= ?", query.since.map(Time::millis))
             .number("recorded_at <= ?", query.until.map(Time::millis))
             .number("sequence < ?", query.cursor);
+        Ok(filter)
+    }
+
+    pub fn audit_page(&self, query: &AuditFilter) -> Result<Vec<AuditRecord>> {
+        let filter = self.audit_filter(query)?;
         let sql = format!(
             "SELECT * FROM audit {}
              ORDER BY sequence DESC LIMIT {}",

@@ -15,7 +15,8 @@ const COLUMNS: [(&str, &str, &str); 5] = [
     ("suspended_logins", "node", "true"),
     ("former_names", "node", "true"),
 ];
-const PATHS: [&str; 6] = ["links", "permits", "file_links", "requests", "grants", "blocks"];
+const PATHS: [&str; 7] =
+    ["disables", "links", "permits", "file_links", "requests", "grants", "blocks"];
 
 impl Db<'_> {
     /// No node may have the new name, but one that was removed may have had it.
@@ -23,7 +24,7 @@ impl Db<'_> {
         let (names, new) = ((from.as_str(), to.as_str()), [to.as_str()]);
         self.run("DELETE FROM nodes WHERE id = ?1 AND state = 'removed'", new)?;
         self.run("DELETE FROM identities WHERE is_agent AND name = ?1", new)?;
-        self.run("DELETE FROM former_names WHERE name = ?1", new)?;
+        self.run("DELETE FROM disables WHERE ?1 IN (source, target)", new)?;
         self.run("DELETE FROM permits WHERE ?1 IN (source, target)", new)?;
         self.run("UPDATE links SET effective = 0 WHERE ?1 IN (source, target)", new)?;
         // A code holds the name, and a Link between the two names would be from a node to itself.
@@ -46,28 +47,31 @@ impl Db<'_> {
             "UPDATE blocks SET except_from = replace(except_from, json_quote(?1), json_quote(?2))",
             names,
         )?;
-        for table in ["permits", "blocks"] {
-            let sql = format!(
-                "UPDATE {table} SET disabled_with = '--node ' || ?2 WHERE disabled_with = '--node ' || ?1"
-            );
-            self.run(&sql, names)?;
-        }
-        self.run("REPLACE INTO former_names VALUES (?1, ?2)", names)?;
+        self.run(
+            "UPDATE disables SET operands = '--node ' || ?2 WHERE operands = '--node ' || ?1",
+            names,
+        )?;
+        self.run(
+            "INSERT INTO former_names VALUES (?, ?, ?)",
+            (names.0, names.1, self.now.millis()),
+        )?;
         self.redecide(self.open_keys(Some(to))?)
     }
 
+    /// A name that several nodes have had is left out, as nobody can tell which is meant.
     pub fn former_names(&self) -> Result<FormerNames> {
         let sql = "SELECT id, NULL FROM nodes WHERE state IN ('removing', 'removed')
                    UNION ALL
                    SELECT name, (SELECT id FROM nodes WHERE id = node AND state IN ('reserved', 'active'))
-                   FROM former_names WHERE name NOT IN (SELECT id FROM nodes)";
+                   FROM former_names WHERE name NOT IN (SELECT id FROM nodes)
+                   GROUP BY name HAVING count(DISTINCT node) = 1";
         Ok(self.all(sql, [], |row| Ok((row.parsed(0)?, row.optional(1)?)))?.into_iter().collect())
     }
 
-    /// The name itself, and those that its node had before.
-    pub(super) fn names_of(&self, name: &str) -> Result<Vec<String>> {
-        self.all("SELECT ?1 UNION SELECT name FROM former_names WHERE node = ?1", [name], |row| {
-            row.get(0)
-        })
+    /// A JSON object of the name itself and those that its node had before, each with its last moment.
+    pub(super) fn names_of(&self, name: &str) -> Result<Option<String>> {
+        let sql = "SELECT json_group_object(name, ended_at) FROM (
+                       SELECT ?1 AS name, NULL AS ended_at UNION ALL SELECT name, ended_at FROM former_names WHERE node = ?1)";
+        self.one(sql, [name], |row| row.get(0))
     }
 }

@@ -56,11 +56,11 @@ impl Db<'_> {
 
     /// Makes or restates the author's own. One that is live keeps its id, and its reason unless there is a new one.
     pub fn put_permit(&self, key: &LinkKey, by: &Author, ends_at: Option<Time>) -> Result<()> {
-        let sql = "INSERT INTO permits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE SET
-                       id = iif(ends_at <= excluded.created_at OR disabled_with IS NOT NULL, excluded.id, id),
-                       reason = iif(excluded.reason <> '' OR ends_at <= excluded.created_at OR disabled_with IS NOT NULL,
+        let sql = "INSERT INTO permits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET
+                       id = iif(ends_at <= excluded.created_at OR set_aside, excluded.id, id),
+                       reason = iif(excluded.reason <> '' OR ends_at <= excluded.created_at OR set_aside,
                            excluded.reason, reason),
-                       created_at = excluded.created_at, ends_at = excluded.ends_at, disabled_with = NULL";
+                       created_at = excluded.created_at, ends_at = excluded.ends_at, set_aside = 0";
         let ((source, target, protocol, port), id) = (fields(key), Uuid::new_v4().to_string());
         let (now, end) = (self.now.millis(), ends_at.map(Time::millis));
         self.run(sql, (source, target, protocol, port, &by.actor, id, &by.reason, now, end))?;
@@ -82,7 +82,7 @@ impl Db<'_> {
         let sql = format!(
             "SELECT * FROM (
                  SELECT source, target, protocol, port, id, 'operator', owner, NULL, NULL, reason, created_at, ends_at
-                 FROM permits WHERE disabled_with IS NULL
+                 FROM permits WHERE NOT set_aside
              UNION ALL
                  SELECT source, target, protocol, port, id, 'request', local_user || '@' || source, decided_by,
                      NULL, reason, created_at, ends_at

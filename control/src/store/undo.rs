@@ -1,66 +1,126 @@
-//! What each disable has ended and blocked, by its operands, so that it can be undone as a unit.
+//! The Links that each disable has named, and what it ended there, so that it can be undone as a unit.
 
+use rusqlite::params;
 use smm_model::access::{Block, Permit};
 use smm_model::{LinkKey, NodeId};
 
 use super::database::Db;
+use super::journal::Author;
 use super::row::{Columns, KEY, fields};
 use crate::error::Result;
 
+const OF_NODE: &str = "(?1 IS NULL OR ?1 IN (source, target))";
+
 impl Db<'_> {
+    /// False if this disable had named the Link already.
+    pub fn note_disable(&self, key: &LinkKey, operands: &str) -> Result<bool> {
+        let (source, target, protocol, port) = fields(key);
+        let row = params![source, target, protocol, port, operands, self.now.millis()];
+        let is_repeat = self
+            .run(&format!("UPDATE disables SET made_at = ?6 WHERE {KEY} AND operands = ?5"), row)?
+            > 0;
+        self.run("INSERT OR IGNORE INTO disables VALUES (?, ?, ?, ?, ?, ?)", row)
+            .map(|_| !is_repeat)
+    }
+
     /// Ends an operator's permit, and keeps it for the undo.
-    pub fn set_permit_aside(&self, permit: &Permit, operands: &str) -> Result<()> {
-        self.run("UPDATE permits SET disabled_with = ?2 WHERE id = ?1", (&permit.id, operands))?;
+    pub fn set_permit_aside(&self, permit: &Permit) -> Result<()> {
+        self.run("UPDATE permits SET set_aside = 1 WHERE id = ?1", [&permit.id])?;
         self.redecide(permit.paths.link())
     }
 
-    /// Call it before a disable of the Link. Undoing an earlier one with other operands must then
-    /// leave the Link closed.
-    pub fn supersede_disables(&self, key: &LinkKey, operands: &str) -> Result<()> {
-        let ((source, target, protocol, port), other) =
-            (fields(key), format!("{KEY} AND disabled_with <> ?5"));
-        let values = (source, target, protocol, port, operands);
-        self.run(&format!("DELETE FROM permits WHERE {other}"), values)?;
-        self.run(&format!("UPDATE blocks SET disabled_with = NULL WHERE {other}"), values).map(drop)
-    }
-
     /// For the block that was added last.
-    pub fn note_disable_of_new_block(&self, operands: &str) -> Result<()> {
+    pub fn make_new_block_undoable(&self) -> Result<()> {
+        self.run("UPDATE blocks SET undoable = 1 WHERE rowid = (SELECT max(rowid) FROM blocks)", [])
+            .map(drop)
+    }
+
+    /// Makes the block on the file's permit this author's.
+    pub fn restate_disable(&self, key: &LinkKey, by: &Author) -> Result<()> {
+        let (source, target, protocol, port) = fields(key);
+        let sql = format!(
+            "UPDATE blocks SET owner = ?5, reason = ?6, created_at = ?7 WHERE {KEY} AND stops = 'file'"
+        );
+        self.run(&sql, (source, target, protocol, port, &by.actor, &by.reason, self.now.millis()))
+            .map(drop)
+    }
+
+    /// The Links of a node, or of the hub, that an undo could open.
+    pub fn disabled_keys(&self, node: Option<&NodeId>) -> Result<Vec<LinkKey>> {
         let sql =
-            "UPDATE blocks SET disabled_with = ?1 WHERE rowid = (SELECT max(rowid) FROM blocks)";
-        self.run(sql, [operands]).map(drop)
+            format!("SELECT DISTINCT source, target, protocol, port FROM disables WHERE {OF_NODE}");
+        self.all(&sql, [node.map(NodeId::as_str)], |row| row.link_key(0))
     }
 
-    pub fn blocks_of_disable(&self, operands: &str) -> Result<Vec<Block>> {
-        self.blocks_where("disabled_with = ?1", [operands])
+    /// How many permits and grants the undoing of this disable could bring back.
+    pub fn count_undoable(&self, operands: &str) -> Result<(usize, usize)> {
+        let named = "JOIN disables USING (source, target, protocol, port) WHERE operands = ?1";
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM permits {named} AND set_aside AND coalesce(ends_at > ?2, true)),
+                    (SELECT count(*) FROM blocks {named} AND undoable AND stops = 'grant')"
+        );
+        Ok(self.one(&sql, (operands, self.now.millis()), |row| row.try_into())?.unwrap_or_default())
     }
 
-    /// The Links with permits that this disable has set aside, and that have time left.
-    pub fn keys_set_aside(&self, operands: &str) -> Result<Vec<LinkKey>> {
-        let sql = "SELECT DISTINCT source, target, protocol, port FROM permits
-                   WHERE disabled_with = ?1 AND coalesce(ends_at > ?2, true)";
-        self.all(sql, (operands, self.now.millis()), |row| row.link_key(0))
+    /// Gives the Links that it had named.
+    pub fn withdraw_disable(&self, operands: &str) -> Result<Vec<LinkKey>> {
+        let sql =
+            "DELETE FROM disables WHERE operands = ?1 RETURNING source, target, protocol, port";
+        self.all(sql, [operands], |row| row.link_key(0))
     }
 
-    /// Gives how many had time left.
+    pub fn withdraw_disables_of(&self, key: &LinkKey) -> Result<()> {
+        self.run(&format!("DELETE FROM disables WHERE {KEY}"), fields(key)).map(drop)
+    }
+
+    /// The operands of those that still name the Link.
+    pub fn disables_of(&self, key: &LinkKey) -> Result<Vec<String>> {
+        self.all(&format!("SELECT operands FROM disables WHERE {KEY}"), fields(key), |row| {
+            row.get(0)
+        })
+    }
+
+    /// Those that have time left, and were given after every disable that still names the Link.
     pub fn restore_permits(&self, key: &LinkKey) -> Result<usize> {
         let (source, target, protocol, port) = fields(key);
         let sql = format!(
-            "UPDATE permits SET disabled_with = NULL WHERE {KEY} AND disabled_with IS NOT NULL AND coalesce(ends_at > ?5, true)"
+            "UPDATE permits SET set_aside = 0 WHERE {KEY} AND set_aside AND coalesce(ends_at > ?5, true)
+                 AND created_at > (SELECT coalesce(max(made_at), -1) FROM disables WHERE {KEY})"
         );
         self.redecide([key.clone()])?;
         self.run(&sql, (source, target, protocol, port, self.now.millis()))
     }
 
-    /// For a node whose machine is gone: no undo may hand its grants to the next.
-    pub fn forget_disables_of_grants(&self, node: &NodeId) -> Result<()> {
-        let sql = "UPDATE blocks SET kind = 'replace', disabled_with = NULL WHERE stops = 'grant' AND ?1 IN (source, target)";
-        self.run(sql, [node.as_str()]).map(drop)
+    /// Those that disables made, and that none which still names the Link would have made.
+    pub fn blocks_to_undo(&self, key: &LinkKey) -> Result<Vec<Block>> {
+        let wanted = format!(
+            "SELECT 1 FROM disables WHERE {KEY} AND (stops = 'file' OR made_at >= created_at)"
+        );
+        self.blocks_where(&format!("{KEY} AND undoable AND NOT EXISTS ({wanted})"), fields(key))
     }
 
-    /// Those of a node, or all.
-    pub fn forget_permits_set_aside(&self, node: Option<&NodeId>) -> Result<()> {
-        let sql = "DELETE FROM permits WHERE disabled_with IS NOT NULL AND (?1 IS NULL OR ?1 IN (source, target))";
-        self.run(sql, [node.map(NodeId::as_str)]).map(drop)
+    /// For a Link that was released: what those disables ended stays ended.
+    pub fn forget_disables_of(&self, key: &LinkKey) -> Result<()> {
+        self.withdraw_disables_of(key).and_then(|()| self.make_final(KEY, fields(key)))
+    }
+
+    /// No undo brings back the permits and grants of this node, or of any.
+    pub fn make_disables_final(&self, node: Option<&NodeId>) -> Result<()> {
+        self.make_final(OF_NODE, [node.map(NodeId::as_str)])
+    }
+
+    fn make_final(&self, links: &str, values: impl rusqlite::Params + Copy) -> Result<()> {
+        self.run(&format!("DELETE FROM permits WHERE {links} AND set_aside"), values)?;
+        self.run(
+            &format!("UPDATE blocks SET undoable = 0 WHERE {links} AND stops = 'grant'"),
+            values,
+        )
+        .map(drop)
+    }
+
+    /// For a restored database, which may lack disables that have been made since.
+    pub fn forget_all_disables(&self) -> Result<()> {
+        self.run("DELETE FROM disables", []).and_then(|_| self.make_disables_final(None))?;
+        self.run("UPDATE blocks SET undoable = 0", []).map(drop)
     }
 }

@@ -60,6 +60,8 @@ pub struct AuditFilter {
     pub subject: Option<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
+    /// `true` adds the header `X-Total-Count`, for all the pages together.
+    pub count: Option<bool>,
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,

@@ -13,6 +13,8 @@ use smm_model::{
 
 /// The most Links that may be active or drifted at once.
 pub const MAX_OPEN_LINKS: usize = 50_000;
+/// So that several cuts at once fit the helper's file.
+const MAX_SETS: usize = 100;
 /// The most characters in a search.
 pub const MAX_SEARCH: usize = 200;
 
@@ -106,6 +108,8 @@ pub struct DisableLinks {
 #[serde(rename_all = "camelCase")]
 pub enum Selection {
     Links(LinkSet),
+    /// Up to 100, with 1,024 Links in all.
+    Sets(Vec<LinkSet>),
     Id(Uuid),
     /// Every Link from or to this node.
     Node(NodeId),
@@ -205,12 +209,36 @@ pub fn lifetime(seconds: Option<u64>) -> Result<Option<Duration>, Invalid> {
 }
 
 impl Selection {
+    /// The sets that it names, checked. A node, an id and all name none.
+    pub fn sets(&self) -> Result<&[LinkSet], Invalid> {
+        match self {
+            Self::Links(set) => Ok(std::slice::from_ref(set)),
+            Self::Sets(sets) => {
+                let links: usize = sets.iter().map(|set| set.ports.len()).sum();
+                let fits = (1..=MAX_SETS).contains(&sets.len()) && links <= MAX_PORTS;
+                let refusal = || {
+                    Invalid(format!(
+                        "give 1 to {MAX_SETS} sets, with at most {MAX_PORTS} Links in all"
+                    ))
+                };
+                fits.then_some(&sets[..]).ok_or_else(refusal)
+            }
+            Self::Id(_) | Self::Node(_) | Self::All => Ok(&[]),
+        }
+    }
+
+    /// The Links of its sets.
+    pub fn keys(&self) -> Result<Vec<LinkKey>, Invalid> {
+        Ok(self.sets()?.iter().map(LinkSet::keys).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     /// As a command takes it. `first` is the first Link that it names.
     pub fn operands(&self, first: Option<&LinkKey>) -> String {
         match self {
             Self::All => "--all".into(),
             Self::Node(node) => format!("--node {node}"),
             Self::Links(set) => set.operands(),
+            Self::Sets(sets) => Vec::from_iter(sets.iter().map(LinkSet::operands)).join("; "),
             Self::Id(id) => first.map_or(id.to_string(), LinkKey::operands),
         }
     }

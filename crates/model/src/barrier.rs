@@ -65,6 +65,7 @@ pub enum CutScope {
         protocol: Protocol,
         ports: BTreeSet<Port>,
     },
+    Several(Vec<CutScope>),
 }
 
 impl Barriers {
@@ -134,6 +135,7 @@ impl CutScope {
     pub fn covers(&self, key: &LinkKey) -> bool {
         match self {
             Self::All => true,
+            Self::Several(scopes) => scopes.iter().any(|scope| scope.covers(key)),
             Self::Node { node, except_from } => {
                 key.source() == node
                     || (key.target() == node && !except_from.contains(key.source()))
@@ -149,6 +151,7 @@ impl CutScope {
     pub fn paths(&self) -> Vec<Paths> {
         match self {
             Self::All => vec![Paths::default()],
+            Self::Several(scopes) => scopes.iter().flat_map(Self::paths).collect(),
             Self::Node { node, except_from } => {
                 vec![Paths { except_from: except_from.clone(), ..Paths::touching(node) }]
             }
@@ -164,6 +167,7 @@ impl CutScope {
     pub fn nodes(&self) -> Vec<&NodeId> {
         match self {
             Self::All => Vec::new(),
+            Self::Several(scopes) => scopes.iter().flat_map(Self::nodes).collect(),
             Self::Node { node, except_from } => [node].into_iter().chain(except_from).collect(),
             Self::Links { source, target, .. } => vec![source, target],
         }

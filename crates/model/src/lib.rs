@@ -9,8 +9,10 @@ pub mod code;
 pub mod helper;
 pub mod mesh;
 pub mod nodes_file;
+pub mod operands;
 pub mod ports;
 pub mod reconcile;
+pub mod service;
 pub mod text;
 
 mod link;

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use smm_daemon::barriers;
 use smm_model::barrier::{Blocked, CutScope, MAX_BLOCKS, RootBlock};
-use smm_model::text::{nearest, printable};
-use smm_model::{LinkKey, NodeId, Port, Protocol, Time};
+use smm_model::text::{count, nearest, printable};
+use smm_model::{NodeId, Time, operands};
 
 use crate::cut::{Outcome, cut};
 use crate::folder;
@@ -16,16 +16,29 @@ const LONGEST_USER_NAME: usize = 32;
 #[derive(Args)]
 pub struct Subject {
     /// Alone, the node whose every Link is meant; else the node that connects
-    #[arg(value_name = "NODE|SOURCE", value_parser = NodeId::from_name)]
-    node: NodeId,
-    /// The node that listens, or "hub"
-    #[arg(value_parser = NodeId::from_name, requires = "port")]
-    target: Option<NodeId>,
-    /// The Link's port
-    port: Option<Port>,
+    #[arg(value_name = "NODE|SOURCE")]
+    node: String,
+    /// The node that listens, or "hub"; db:5432 gives the port too
+    target: Option<String>,
+    /// 22, 53/udp, or a service such as ssh
+    port: Option<String>,
     /// UDP instead of TCP
-    #[arg(long, requires = "port")]
+    #[arg(long)]
     udp: bool,
+}
+
+/// Lists the Links that a block would cut, or with no subject all that are open.
+pub fn preview(subject: Option<Subject>) -> Result<()> {
+    let scope =
+        subject.map(Subject::checked).transpose()?.as_ref().map_or(CutScope::All, CutScope::from);
+    require_names(&scope)?;
+    let open = match Reader::open().and_then(|mut reader| reader.gate()) {
+        Err(error) if error.is::<Unavailable>() => Vec::new(),
+        gate => Vec::from_iter(gate?.links.into_keys().filter(|key| scope.covers(key))),
+    };
+    open.iter().for_each(|key| println!("  close {key}"));
+    println!("This was a dry run, which would cut {}; nothing changed.", count(open.len(), "Link"));
+    Ok(())
 }
 
 pub fn block(subject: Subject) -> Result<()> {
@@ -96,11 +109,13 @@ pub fn unblock(subject: Subject) -> Result<()> {
 
 impl Subject {
     fn checked(self) -> Result<Blocked> {
-        let protocol = if self.udp { Protocol::Udp } else { Protocol::Tcp };
-        Ok(match self.target.zip(self.port) {
-            Some((target, port)) => Blocked::Link(LinkKey::new(self.node, target, protocol, port)?),
-            None => Blocked::Node(self.node),
-        })
+        if self.target.is_none() && !self.udp && !self.node.contains([' ', '>', '→']) {
+            return Ok(Blocked::Node(operands::node(&self.node)?));
+        }
+        Ok(Blocked::Link(operands::link(
+            [&self.node].into_iter().chain(&self.target).chain(&self.port),
+            self.udp,
+        )?))
     }
 }
 

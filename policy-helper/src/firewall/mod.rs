@@ -40,14 +40,24 @@ enum Command {
     },
     /// Cut off one node or one Link, until `unblock`
     #[command(override_usage = usage("block"))]
-    Block(blocks::Subject),
+    Block {
+        #[command(flatten)]
+        subject: blocks::Subject,
+        /// List the Links that it would cut, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Lift a block
     #[command(override_usage = usage("unblock"))]
     Unblock(blocks::Subject),
     /// Write the guard and the base chains again, and ask control for a pass
     Restore,
     /// Take the whole mesh down, also across reboots, until `enable`
-    Disable,
+    Disable {
+        /// List the Links that it would cut, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Undo `disable`
     Enable,
     /// Close the mesh, then remove the table and the guard, before smm is uninstalled
@@ -61,10 +71,12 @@ impl Cli {
         match self.command {
             Command::Run => daemon::run()?,
             Command::Status { json } => return status::print(json),
-            Command::Block(subject) => blocks::block(subject)?,
+            Command::Block { subject, dry_run: true } => blocks::preview(Some(subject))?,
+            Command::Block { subject, .. } => blocks::block(subject)?,
             Command::Unblock(subject) => blocks::unblock(subject)?,
             Command::Restore => restore()?,
-            Command::Disable => disable()?,
+            Command::Disable { dry_run: true } => blocks::preview(None)?,
+            Command::Disable { .. } => disable()?,
             Command::Enable => enable()?,
             Command::Teardown => teardown()?,
         }

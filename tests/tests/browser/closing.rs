@@ -24,7 +24,7 @@ fn the_selected_links_close_in_one_call_for_each_pair_and_protocol() -> Result<(
     tab.confirm()?;
     tab.see(".toast:has-text('3 Links disabled')")?;
     tab.look("closed-many")?;
-    assert_eq!(tab.calls()?.iter().filter(|url| url.ends_with("/links/disable")).count(), 2);
+    assert_eq!(tab.calls()?.iter().filter(|url| url.ends_with("/links/disable")).count(), 1);
     expect_closed(&chosen)?;
     expect_open(&spared)?;
     tab.close()
@@ -43,10 +43,10 @@ fn the_links_that_did_not_close_are_named_and_stay_selected() -> Result<()> {
     tab.click("text=Select all")?;
     tab.click("text=Disable 3 selected")?;
     tab.confirm()?;
-    assert_eq!(tab.texts(".toast.bad li")?, ["b → a tcp/80,81: The hub is busy."]);
-    tab.see("text=Disable 2 selected")?;
-    expect_closed(&paths[..1])?;
-    expect_open(&paths[1..])?;
+    let named = ["b → a tcp/80,81: The hub is busy.", "a → b tcp/22: The hub is busy."];
+    assert_eq!(tab.texts(".toast.bad li")?, named);
+    tab.see("text=Disable 3 selected")?;
+    expect_open(&paths)?;
     tab.close()
 }
 

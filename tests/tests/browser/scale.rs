@@ -134,16 +134,10 @@ fn expect_many_closed(tab: &mut Tab) -> Result<()> {
     tab.see(".summary:has-text('60 Links')")?;
     tab.click("text=Select all pages")?;
     tab.click("text=Disable 60 selected")?;
-    tab.see(".preview:has-text('it closes 40 more Links')")?;
-    tab.click("text=Cancel")?;
-
-    tab.fill("search", "monitor ->")?;
-    tab.see(".summary:has-text('10 Links')")?;
-    tab.click("text=Select all")?;
-    tab.click("text=Disable 10 selected")?;
+    tab.see(".preview:has-text('60 Links that close')")?;
     let began = Instant::now();
     tab.click("dialog button.primary")?;
-    tab.see(".toast:has-text('10 Links disabled')")?;
-    println!("10 Links of 2 pairs were closed in {:.1?}", began.elapsed());
+    tab.see(".toast:has-text('60 Links disabled')")?;
+    println!("60 Links of as many pairs were closed in {:.1?}", began.elapsed());
     tab.see(".empty:has-text('No Link matches')")
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use smm_lab::probe::{Stream, expect_closed, icmp_error_arrives};
+use smm_lab::probe::{Stream, expect_closed, expect_open, icmp_error_arrives};
 use smm_lab::{Lab, eventually};
 
 #[test]
@@ -75,4 +75,28 @@ fn disabling_a_node_or_everything_cuts_just_that() -> Result<()> {
 
     lab.hub.smm("link disable --all --yes")?;
     streams[0].expect_cut_since(Instant::now())
+}
+
+#[test]
+fn one_disable_cuts_as_many_sets_as_the_limit_allows() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let (chosen, spared) = ([a.tcp(&b, 1), b.tcp(&a, 99)], [b.tcp(&a, 100)]);
+    lab.hub.smm("link add a b 1-925")?;
+    lab.hub.smm("link add b a 1-100")?;
+    expect_open(&chosen)?;
+    let set = |from, to, ports: Vec<u16>| serde_json::json!({"sourceNodeId": from, "targetNodeId": to, "protocol": "tcp", "ports": ports});
+    let disable = |wide, singles| {
+        let mut sets = vec![set("a", "b", (1..=wide).collect())];
+        sets.extend((1..=singles).map(|port| set("b", "a", vec![port])));
+        crate::model::steps::post(
+            &lab.hub,
+            "/links/disable",
+            serde_json::json!({"select": {"sets": sets}}),
+        )
+    };
+    disable(926, 99)?.problem(400, "invalid-request")?;
+    disable(1, 100)?.problem(400, "invalid-request")?;
+    disable(925, 99)?.expect(200)?;
+    expect_closed(&chosen)?;
+    expect_open(&spared)
 }

@@ -69,3 +69,17 @@ fn a_rollback_lists_what_its_tasks_will_do_and_the_order_stays() -> Result<()> {
     lab.hub.smm("change continue 1")?;
     await_order(&lab.hub, 1, "succeeded").map(drop)
 }
+
+#[test]
+fn roots_and_the_agents_dry_runs_list_their_links_and_cut_nothing() -> Result<()> {
+    let (mut lab, [b]) = Lab::with_nodes(["b"])?;
+    let (agent, a) = lab.add_agent("a")?;
+    lab.hub.smm("link add a b 22")?;
+    let stream = Stream::open(&a.tcp(&b, 22))?;
+    for words in ["disable", "block b.smm", "block a b:ssh"] {
+        let said = lab.hub.host.run(&format!("smm-firewall {words} --dry-run"))?;
+        assert!(said.contains("close a -> b tcp/22"), "{said}");
+    }
+    assert!(agent.attempt("leave --dry-run")?.success()?.contains("close its Link to b tcp/22"));
+    stream.expect_no_loss()
+}

@@ -126,3 +126,15 @@ fn a_restore_keeps_closed_what_was_disabled_under_the_new_name() -> Result<()> {
     expect_open(&paths[2..])?;
     expect_closed(&paths[..2])
 }
+
+#[test]
+fn a_name_that_two_nodes_have_had_is_refused_in_a_file() -> Result<()> {
+    let (lab, _) = Lab::with_nodes(["a", "b", "c"])?;
+    apply(&lab.hub, A_TO_B, "")?.success()?;
+    for (from, to) in [("b", "old"), ("c", "b"), ("b", "c")] {
+        rename(&lab.hub, from, to)?.expect(200)?;
+    }
+    plan(&lab.hub, A_TO_B, "")?.refusal("no node or group named \"b\"")?;
+    assert_eq!(lab.hub.list("audit --subject old --action link.create")?.len(), 1);
+    Ok(())
+}

@@ -78,3 +78,43 @@ fn a_release_says_what_it_leaves() -> Result<()> {
     assert!(released.stderr.contains("`smm link undo --node b`"), "{released:?}");
     Ok(())
 }
+
+#[test]
+fn a_link_that_two_disables_name_opens_when_both_are_undone() -> Result<()> {
+    let (lab, [a, b, c]) = Lab::with_nodes(["a", "b", "c"])?;
+    let (hub, paths) = (&lab.hub, [a.tcp(&b, 22), a.tcp(&b, 80), a.tcp(&c, 80)]);
+    apply(hub, A_TO_B, "")?.success()?;
+    hub.allow(&paths[1..])?;
+    expect_open(&paths)?;
+    hub.smm("link disable --all --yes")?;
+    hub.smm("link disable --node b")?;
+    let undone = attempt(hub, "link undo --all --yes")?;
+    assert!(undone.stderr.contains("--node b` still stands for 2 Links"), "{undone:?}");
+    expect_open(&paths[2..])?;
+    expect_closed(&paths[..2])?;
+    undo(hub, "b")?;
+    expect_open(&paths)
+}
+
+#[test]
+fn it_brings_back_nothing_of_a_disable_that_was_released_or_pruned() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let (hub, paths) = (&lab.hub, [a.tcp(&b, 23), a.tcp(&b, 80)]);
+    hub.allow(&paths[..1])?;
+    expect_open(&paths[..1])?;
+    for line in [
+        "link disable --node b",
+        "link release --node b",
+        "link add a b 80",
+        "link disable --node b",
+    ] {
+        hub.smm(line)?;
+    }
+    undo(hub, "b")?;
+    expect_open(&paths[1..])?;
+    expect_closed(&paths[..1])?;
+    hub.smm("link disable --node b")?;
+    apply(hub, A_TO_B, "--prune")?.success()?;
+    undo(hub, "b")?;
+    expect_closed(&paths)
+}

@@ -32,38 +32,38 @@ pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disable
     let named = match selection {
         Selection::All => covered(change, None)?,
         Selection::Node(node) => covered(change, Some(node))?,
-        Selection::Links(_) | Selection::Id(_) => shown.iter().cloned().collect(),
+        _ => shown.iter().cloned().collect(),
     };
     let (rules, mut unaudited) = (change.rules(&named)?, 0);
     let operands = selection.operands(named.first());
     for key in &named {
         let (decision, block) =
             (evaluate(&rules, key, change.now), permits::block_on_file(change, key));
-        change.supersede_disables(key, &operands)?;
+        let is_new = decision.block_on_file().is_none();
+        if is_new {
+            change.forget_disables_of(key)?;
+            change.add_block(&block).and_then(|_| change.make_new_block_undoable())?;
+        } else if decision.is_wanted() {
+            // The disable that last closed the Link is the one whose reason counts.
+            change.restate_disable(key, &change.by)?;
+        }
+        let is_news = change.note_disable(key, &operands)?;
+        disabled.has_blocked |= is_new;
         for permit in &decision.permits {
             match permit.kind {
-                PermitKind::Operator => change.set_permit_aside(permit, &operands)?,
+                PermitKind::Operator => change.set_permit_aside(permit)?,
                 _ => permits::end(change, permit, "disabled the Link")?,
             }
-        }
-        // The disable that last closed the Link is the one whose reason counts.
-        if decision.is_wanted() {
-            change.lift_block(&block)?;
-        }
-        let is_new = change.add_block(&block)? && decision.block_on_file().is_none();
-        if is_new {
-            change.note_disable_of_new_block(&operands)?;
-            disabled.has_blocked = true;
         }
         let is_held = is_new && decision.has(PermitKind::File);
         if is_held {
             disabled.held_links += 1;
             disabled.first_held.get_or_insert_with(|| key.clone());
         }
-        unaudited += usize::from(is_held || (is_new && !decision.is_wanted()));
+        unaudited += usize::from(is_held || (is_news && !decision.is_wanted()));
         for grant in change.grants_for(key)? {
             if grants::suspend(change, &grant, BlockKind::Disable)? {
-                change.note_disable_of_new_block(&operands)?;
+                change.make_new_block_undoable()?;
                 disabled.suspended_grants += 1;
                 disabled.granted.insert(key.clone());
             }
@@ -96,9 +96,9 @@ pub fn select(db: &Db<'_>, selection: &Selection) -> Result<Vec<LinkKey>> {
                 None => Ok(vec![key]),
             }
         }
-        Selection::Links(set) => {
-            let keys = set.keys()?;
-            require_meant(db, set, &keys).map(|()| keys)
+        Selection::Links(_) | Selection::Sets(_) => {
+            selection.sets()?.iter().try_for_each(|set| require_meant(db, set, &set.keys()?))?;
+            Ok(selection.keys()?)
         }
     }
 }
@@ -114,12 +114,12 @@ pub fn open_between(db: &Db<'_>, one: &NodeId, other: &NodeId) -> Result<Option<
     Ok((!open.is_empty()).then(|| format!("open between these two: {}", open.join(", "))))
 }
 
-/// Every Link of a node, or of the hub, that a permit, a grant, an order or its rollback covers.
+/// Every Link of a node, or of the hub, that a permit, a grant, an order, a rollback or an undo could open.
 fn covered(db: &Db<'_>, node: Option<&NodeId>) -> Result<BTreeSet<LinkKey>> {
     let mut keys = BTreeSet::from_iter(db.permits(node)?.iter().filter_map(|it| it.paths.link()));
     let granted = db.grants()?.into_iter().map(|grant| grant.key);
     keys.extend(granted.filter(|key| node.is_none_or(|node| key.touches(node))));
-    keys.extend(db.file_keys(node)?);
+    keys.extend(db.file_keys(node)?.into_iter().chain(db.disabled_keys(node)?));
     Ok(keys)
 }
 

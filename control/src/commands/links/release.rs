@@ -15,8 +15,8 @@ pub fn release(change: &mut Change<'_>, selection: &Selection) -> Result<Vec<Lin
         Selection::All => change.blocks(None)?,
         Selection::Node(node) => change.blocks(Some(node))?,
         Selection::Id(id) => change.blocks_on(&change.link(*id)?.key)?,
-        Selection::Links(set) => {
-            let each = set.keys()?.into_iter().map(|key| change.blocks_on(&key));
+        Selection::Links(_) | Selection::Sets(_) => {
+            let each = selection.keys()?.into_iter().map(|key| change.blocks_on(&key));
             each.collect::<Result<Vec<_>>>()?.concat()
         }
     };

@@ -60,6 +60,8 @@ pub fn reset(change: &mut Change<'_>, id: &NodeId, event: &str) -> Result<bool> 
     if was_active {
         change.set_node(id, NodeState::Reserved, None)?;
         for grant in change.grants()?.iter().filter(|grant| grant.key.touches(id)) {
+            // One that a disable has suspended would be resumed by undoing that.
+            grants::lift(change, grant)?;
             grants::suspend(change, grant, BlockKind::Replace)?;
         }
         change.announce(event, event, id, json!({}))?;
@@ -75,8 +77,7 @@ fn disown_machine(
     is_lent: impl Fn(&Permit) -> bool,
 ) -> Result<()> {
     devices::revoke(change, true, id)?;
-    change.forget_permits_set_aside(Some(id))?;
-    change.forget_disables_of_grants(id)?;
+    change.make_disables_final(Some(id))?;
     for login in change.resume_logins(id)? {
         devices::revoke(change, false, &login)?;
     }

@@ -16,6 +16,9 @@ use crate::store::{Db, NodeState, Towards};
 
 pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Result<PlanApplied> {
     let (mut plan, file) = (confirm(change, policy, asked)?, &asked.proposal.file);
+    if plan.prune {
+        change.make_disables_final(None)?;
+    }
     // What an earlier apply left unconfirmed must not pass for done.
     let mut unconfirmed = change.drifted_file_keys()?;
     let is_same = !plan.has_changes()

@@ -21,21 +21,21 @@ CREATE TABLE permits (
     reason     TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     ends_at    INTEGER,
-    -- The operands of the disable that ended it. It is kept only so that this can be undone.
-    disabled_with TEXT,
+    -- A disable has ended it. It is kept only so that this can be undone.
+    set_aside  INTEGER NOT NULL,
     PRIMARY KEY (source, target, protocol, port, owner)
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX permits_to ON permits (target);
 
 INSERT INTO permits
-    SELECT source, target, protocol, port, created_by, id, reason, created_at, expires_at, NULL
+    SELECT source, target, protocol, port, created_by, id, reason, created_at, expires_at, 0
     FROM links WHERE effective AND desired = 'Active' AND manager = 'operator';
 
 -- An order takes a hand-made Link over only by succeeding.
 INSERT OR IGNORE INTO permits
     SELECT source, target, protocol, port, created_by, l.id, reason, created_at,
-           CAST(round(unixepoch(link ->> 'expiresAt', 'subsec') * 1000) AS INTEGER), NULL
+           CAST(round(unixepoch(link ->> 'expiresAt', 'subsec') * 1000) AS INTEGER), 0
     FROM order_adoptions JOIN orders o ON o.id = order_id JOIN links l ON l.id = link ->> 'id'
     WHERE o.open AND link ->> 'managedBy' = 'operator' AND desired = 'Active' AND manager = 'file';
 
@@ -56,8 +56,8 @@ CREATE TABLE blocks (
     owner        TEXT NOT NULL,
     reason       TEXT NOT NULL,
     created_at   INTEGER NOT NULL,
-    -- The operands of the one disable that wants it, whose undoing lifts it.
-    disabled_with TEXT
+    -- Undoing the `disables` of its Link lifts it.
+    undoable     INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE INDEX blocks_path ON blocks (source, target, protocol, port);
@@ -210,5 +210,16 @@ CREATE TABLE audited_root_blocks (operands TEXT PRIMARY KEY) STRICT, WITHOUT ROW
 INSERT INTO audited_root_blocks SELECT substr(name, 7) FROM counters WHERE name LIKE 'block %';
 DELETE FROM counters WHERE name LIKE 'block %';
 
+-- The Links that each disable has named, while it can be undone. Its operands tell it from others.
+CREATE TABLE disables (
+    source   TEXT NOT NULL,
+    target   TEXT NOT NULL,
+    protocol TEXT NOT NULL,
+    port     INTEGER NOT NULL,
+    operands TEXT NOT NULL,
+    made_at  INTEGER NOT NULL,
+    PRIMARY KEY (source, target, protocol, port, operands)
+) STRICT, WITHOUT ROWID;
+
 -- The names that nodes had before they were renamed.
-CREATE TABLE former_names (name TEXT PRIMARY KEY, node TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE former_names (name TEXT NOT NULL, node TEXT NOT NULL, ended_at INTEGER NOT NULL) STRICT;

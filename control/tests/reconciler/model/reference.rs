@@ -26,6 +26,8 @@ pub struct Reference {
     /// Whether each approves requests.
     pub grants: BTreeMap<LinkKey, bool>,
     pub disabled: Keys,
+    /// Those that a disable has named since the last restore, and that an undo could open.
+    pub undoable: Keys,
     pub quarantined: BTreeSet<NodeId>,
 }
 
@@ -52,13 +54,19 @@ impl Reference {
     /// Every path that a permit, a grant or an order covers.
     pub fn covered(&self, now: Time) -> Keys {
         let live = self.permits.iter().filter(|(_, end)| **end > now).map(|((key, _), _)| key);
-        live.chain(&self.file).chain(&self.ordered).chain(self.grants.keys()).cloned().collect()
+        live.chain(&self.file)
+            .chain(&self.ordered)
+            .chain(&self.undoable)
+            .chain(self.grants.keys())
+            .cloned()
+            .collect()
     }
 
     pub fn disable(&mut self, key: &LinkKey) {
         self.permits.retain(|(of, _), _| of != key);
         self.grants.entry(key.clone()).and_modify(|approves| *approves = false);
         self.disabled.insert(key.clone());
+        self.undoable.insert(key.clone());
     }
 
     pub fn remove_grant(&mut self, key: &LinkKey) {

@@ -6,7 +6,6 @@ pub mod lifetime;
 pub mod moment;
 pub mod operands;
 pub mod pasted;
-pub mod service;
 
 mod failure;
 mod layout;

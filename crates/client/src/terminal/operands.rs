@@ -1,73 +1,17 @@
-//! How every command reads the nodes and the Links that it is given.
+//! The nodes and Links that a command is given, as the API takes them.
 
 use smm_api::LinkSet;
-use smm_model::{Invalid, LinkKey, NodeId};
+use smm_model::operands;
+pub use smm_model::operands::{link, node, target};
+use smm_model::{Invalid, LinkKey};
 
-use super::service::{Service, only_one};
-
-/// A node's name in any letter case, with or without the `.smm` of its host name.
-pub fn node(text: &str) -> Result<NodeId, Invalid> {
-    let host = text.strip_suffix('.').unwrap_or(text);
-    match host.rsplit_once('.') {
-        Some((name, domain)) if domain.eq_ignore_ascii_case("smm") => NodeId::from_name(name),
-        _ => NodeId::from_name(text),
-    }
-}
-
-/// Reads `a b 22`, `a b:22` or `a -> b tcp/22`, in one word or several. Also says whether exactly
-/// one port was written.
+/// As [`operands::links`].
 pub fn links<'a>(
     words: impl IntoIterator<Item = &'a String>,
     udp: bool,
 ) -> Result<(LinkSet, bool), Invalid> {
-    let text = joined(words)?;
-    let (source, rest) = text.split_once(' ').unwrap_or((&text, ""));
-    if rest.is_empty() || source.contains(':') {
-        return Err(Invalid("name a Link as <SOURCE> <TARGET> <PORTS>, like `web db 5432`".into()));
-    }
-    let source_node_id = node(source)?;
-    let (target_node_id, service) = split_target(rest)?;
-    let (protocol, ports) = (service.protocol(udp)?, service.ports);
-    let set = LinkSet { source_node_id, target_node_id, protocol, ports: ports.list };
-    set.keys().map(|_| (set, ports.is_single))
-}
-
-/// As [`links`], for a command that takes one.
-pub fn link<'a>(
-    words: impl IntoIterator<Item = &'a String>,
-    udp: bool,
-) -> Result<LinkKey, Invalid> {
-    only_one(&links(words, udp)?.0.keys()?)
-}
-
-/// Reads the far end of a Link: `b 22`, `b:22` or `b tcp/22`.
-pub fn target<'a>(
-    words: impl IntoIterator<Item = &'a String>,
-) -> Result<(NodeId, Service), Invalid> {
-    split_target(&joined(words)?)
-}
-
-fn split_target(text: &str) -> Result<(NodeId, Service), Invalid> {
-    let (name, ports) = text.split_once([' ', ':']).unwrap_or((text, ""));
-    let target = node(name)?;
-    if ports.is_empty() {
-        return Err(Invalid(format!(
-            "<PORTS> must follow the target, like `{target} 22` or `{target}:ssh`"
-        )));
-    }
-    Ok((target, ports.parse()?))
-}
-
-/// The words with one space between them, and no arrow.
-fn joined<'a>(words: impl IntoIterator<Item = &'a String>) -> Result<String, Invalid> {
-    let words = Vec::from_iter(words.into_iter().map(String::as_str));
-    if words.iter().take(2).any(|word| *word == "-") {
-        return Err(Invalid(
-            "the shell took the arrow for a redirection, and wrote a file named like the target; \
-             put the Link in quotes, like 'web -> db tcp/5432', or leave the arrow out"
-                .into(),
-        ));
-    }
-    let text = words.join(" ").replace("->", " ").replace('→', " ");
-    Ok(Vec::from_iter(text.split_whitespace()).join(" "))
+    let (keys, is_single) = operands::links(words, udp)?;
+    let (first, ports) = (&keys[0], keys.iter().map(LinkKey::port).collect());
+    let (source_node_id, target_node_id) = (first.source().clone(), first.target().clone());
+    Ok((LinkSet { source_node_id, target_node_id, protocol: first.protocol(), ports }, is_single))
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use smm_model::Protocol::{self, Tcp, Udp};
-use smm_model::ports::Ports;
-use smm_model::text::{may_be_key, nearest};
-use smm_model::{Invalid, Port};
+use crate::Protocol::{self, Tcp, Udp};
+use crate::ports::Ports;
+use crate::text::{may_be_key, nearest};
+use crate::{Invalid, Port};
 
 /// Fixed, and not read from /etc/services, so that a command means the same on every machine.
 const NAMES: [(&str, u16, Protocol); 28] = [
@@ -130,7 +130,8 @@ fn repairs(text: &str) -> Vec<String> {
     let separators: &[char] = &[':', ' ', '/', '-'];
     let mut repairs = Vec::from_iter(["tcp", "udp"].into_iter().filter_map(|protocol| {
         let ports = text.strip_prefix(protocol).or(text.strip_suffix(protocol))?;
-        Some(format!("{protocol}/{}", ports.trim_matches(separators)))
+        // In a list it may belong to one port alone.
+        (!ports.contains(',')).then(|| format!("{protocol}/{}", ports.trim_matches(separators)))
     }));
     let known = NAMES.iter().map(|(name, ..)| *name).chain(["tcp", "udp"]);
     let mend = |word| nearest(word, known.clone()).unwrap_or(word);
@@ -150,7 +151,7 @@ fn mixed() -> Invalid {
 
 #[cfg(test)]
 mod tests {
-    use smm_model::ports::spell;
+    use crate::ports::spell;
 
     use super::*;
 
