@@ -117,7 +117,7 @@ fn a_slip_is_no_success() -> Result<()> {
     let (lab, _) = Lab::with_nodes(["build", "db"])?;
     let attempt = |arguments| lab.hub.host.attempt(&format!("smm-firewall {arguments}"));
     attempt("block biuld")?.refusal("did you mean \"build\"")?;
-    attempt("block build db")?.refusal("<PORT>")?;
+    attempt("block build db")?.refusal("<PORTS>")?;
     attempt("block build db 0")?.refusal("invalid port")?;
     assert!(attempt("block build db 22")?.stderr.contains("no such Link was open"));
     assert!(attempt("block build db 22")?.stdout.contains("nothing changed"));
