@@ -166,6 +166,8 @@ fn a_disable_is_final_for_a_connection_from_before() -> Result<()> {
 #[test]
 fn a_disable_cuts_between_the_unpacking_and_the_restart() -> Result<()> {
     let mut scene = Scene::new()?;
+    // Attaching it later would cost the bystander a packet.
+    scene.lab.hub.host.run("tc qdisc add dev smm0 clsact")?;
     let (doomed, bystander) = (Stream::open(&scene.open[0])?, Stream::open(&scene.open[1])?);
     scene.unpack()?;
     scene.lab.hub.disable(&scene.open[..1])?;
