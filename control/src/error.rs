@@ -4,6 +4,7 @@ use std::fmt;
 
 use smm_api::Link;
 use smm_model::Invalid;
+use smm_model::barrier::RootBlock;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -64,6 +65,11 @@ impl Error {
         Self::new(Kind::StoreFailed, format!("the hub's database failed: {cause}")).hint(
             "`smm link disable` on the hub still cuts Links; if the database is damaged, `sudo smm-control restore FILE` replaces it",
         )
+    }
+
+    pub fn blocked_by_root(block: &RootBlock) -> Self {
+        Self::new(Kind::BlockedByRoot, block)
+            .hint(format!("on the hub, `{}` lifts that", block.undo()))
     }
 
     pub fn is_store_failure(&self) -> bool {

@@ -18,7 +18,7 @@ use crate::commands::off_switch::{self, Closed};
 use crate::commands::{Ask, Change, links};
 use crate::diagnostics::doctor::firewalls;
 use crate::diagnostics::links::{show_barriers, usage, with_grounds};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
 use crate::views;
@@ -173,8 +173,7 @@ async fn permit(
 fn refuse_blocked(hub: &Hub, keys: &[LinkKey]) -> Result<()> {
     let barriers = hub.folder.barriers();
     match keys.iter().find_map(|key| barriers.block_on(key)) {
-        Some(block) => Err(Error::new(Kind::BlockedByRoot, block)
-            .hint(format!("on the hub, `{}` lifts that", block.undo()))),
+        Some(block) => Err(Error::blocked_by_root(block)),
         None => Ok(()),
     }
 }

@@ -7,7 +7,6 @@ use smm_api::{
     NodeRenamed, PageQuery, Quarantine, Reenroll, Rename,
 };
 use smm_model::NodeId;
-use smm_model::barrier::CutScope;
 
 use super::wire::{Body, Page, Path, Query};
 use crate::commands::Ask;
@@ -121,12 +120,8 @@ pub async fn rename(
 ) -> Result<Json<NodeRenamed>> {
     let (ask, to) = (ask.once("node.rename", &from, &body)?, body.new_node_id);
     let blocks = hub.folder.barriers().blocks;
-    if let Some(block) = blocks
-        .iter()
-        .find(|it| CutScope::from(&it.subject).nodes().iter().any(|it| [&from, &to].contains(it)))
-    {
-        return Err(Error::new(Kind::BlockedByRoot, block)
-            .hint(format!("on the hub, `{}` lifts that", block.undo())));
+    if let Some(block) = blocks.iter().find(|it| it.subject.names(&from) || it.subject.names(&to)) {
+        return Err(Error::blocked_by_root(block));
     }
     let names = (from.clone(), to.clone());
     let changed =

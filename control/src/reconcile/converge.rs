@@ -8,6 +8,7 @@ use smm_model::access::{Block, BlockKind, Rules, evaluate};
 use smm_model::barrier::{Barriers, Cut, RootBlock};
 use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
+use smm_model::nodes_file::PeerStatus;
 use smm_model::reconcile::{
     Judgement, KernelPlan, LinkRecord, MeshNode, Scope, Step, Verdict, judge, plan,
 };
@@ -181,9 +182,11 @@ impl Stored {
             records.extend(examine(key, db.effective_link(key)?.as_ref()));
         }
         // A node that has lapsed is as one that has yet to join.
-        for node in db.lapsed_nodes(grace)? {
-            rules.nodes.entry(node).and_modify(|has_joined| *has_joined = false);
+        let nodes = db.mesh_nodes(grace)?;
+        for MeshNode { peer, .. } in nodes.iter().filter(|it| it.peer.status != PeerStatus::Active)
+        {
+            rules.nodes.entry(peer.node.clone()).and_modify(|has_joined| *has_joined = false);
         }
-        Ok(Self { nodes: db.mesh_nodes(grace)?, rules, records, stale, booted_at: db.booted_at() })
+        Ok(Self { nodes, rules, records, stale, booted_at: db.booted_at() })
     }
 }

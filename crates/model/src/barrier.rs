@@ -104,6 +104,13 @@ impl Blocked {
         }
     }
 
+    pub fn names(&self, node: &NodeId) -> bool {
+        match self {
+            Self::Node(own) => own == node,
+            Self::Link(key) => key.touches(node),
+        }
+    }
+
     /// As `smm-firewall block` takes it.
     pub fn operands(&self) -> String {
         match self {

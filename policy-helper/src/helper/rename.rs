@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use smm_model::NodeId;
-use smm_model::barrier::CutScope;
 use smm_model::nodes_file::Peer;
 
 use super::host::Host;
@@ -18,8 +17,7 @@ pub fn node(host: &mut impl Host, from: &NodeId, to: &NodeId, origin: Origin) ->
     // With no Link there is one empty round, for the check.
     for keys in keys.chunks(LINKS_PER_COMMIT).chain(keys.is_empty().then_some(&[][..])) {
         let (barriers, _lock) = host.barriers()?;
-        let is_blocked =
-            barriers.blocks.iter().any(|it| CutScope::from(&it.subject).nodes().contains(&from));
+        let is_blocked = barriers.blocks.iter().any(|it| it.subject.names(from));
         ensure!(!is_blocked, "root has blocked {from} by that name");
         let (mut change, now) = (Transaction::default(), host.now());
         for key in keys {

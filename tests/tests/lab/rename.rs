@@ -6,7 +6,7 @@ use smm_lab::api::Reply;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 use smm_lab::{Hub, Lab, eventually};
 
-use crate::model::steps::{A_TO_B, apply, plan, post};
+use crate::model::steps::{A_TO_B, apply, plan, post, text};
 
 fn rename(hub: &Hub, from: &str, to: &str) -> Result<Reply> {
     post(hub, &format!("/agents/{from}/rename"), json!({"newNodeId": to}))
@@ -86,6 +86,10 @@ fn it_escapes_no_block_of_roots_and_takes_no_name_that_is_in_use() -> Result<()>
 fn it_can_take_a_removed_nodes_name_and_none_of_its_links() -> Result<()> {
     let (lab, [a, b, c]) = Lab::with_nodes(["a", "b", "c"])?;
     lab.hub.allow(&[a.tcp(&b, 22), a.tcp(&b, 80), b.tcp(&c, 22), a.tcp(&c, 80)])?;
+    lab.hub.allow(&[a.tcp(&c, 22)])?;
+    expect_open(&[a.tcp(&b, 22), a.tcp(&c, 22)])?;
+    let own = lab.hub.list("permit list --from a --to c --port 22")?.remove(0);
+    lab.hub.smm(&format!("permit end {}", text(&own, "id")?))?;
     lab.hub.smm("node remove b --yes")?;
     rename(&lab.hub, "c", "b")?.expect(200)?;
     expect_open(&[a.tcp(&c, 80)])?;

@@ -19,6 +19,7 @@ fn it_brings_back_permits_with_their_ends_and_grants_and_the_files_links() -> Re
     lab.hub.allow(&paths[1..2])?;
     lab.hub.smm("link add b a 80 --for 1h")?;
     lab.hub.smm("grant add a b 443 --max 1h")?;
+    expect_open(&paths)?;
     let (permits, connection) = (lab.hub.list("permit list")?, Connection::open(&paths[1])?);
     lab.hub.smm("link disable --node b")?;
     lab.hub.smm("link disable --node b")?;

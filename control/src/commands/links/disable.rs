@@ -140,9 +140,7 @@ fn require_meant(db: &Db<'_>, set: &LinkSet, keys: &[LinkKey]) -> Result<()> {
             reverse.or(open.filter(|open| block.is_none_or(|it| it.created_at < open.created_at)));
     }
     let (first, more) = (&keys[0], if keys.len() > 1 { ", nor on the other ports" } else { "" });
-    let ordered = db.file_keys(Some(&set.source_node_id))?;
     match reverse {
-        _ if !is_known && keys.iter().any(|key| ordered.contains(key)) => Ok(()),
         Some(open) if is_known => {
             let detail = format!("{first} is not open{more}, but {} is", open.key);
             let hint = format!("`smm link disable {}` closes that", open.key.operands());
@@ -150,6 +148,10 @@ fn require_meant(db: &Db<'_>, set: &LinkSet, keys: &[LinkKey]) -> Result<()> {
         }
         _ if is_known => Ok(()),
         _ => {
+            let ordered = db.file_keys(Some(&set.source_node_id))?;
+            if keys.iter().any(|key| ordered.contains(key)) {
+                return Ok(());
+            }
             lookup::require_ends(db, first)?;
             let near = open_between(db, &set.source_node_id, &set.target_node_id)?;
             Err(Error::new(Kind::UnknownLink, format!("there is no Link {first}{more}"))
