@@ -6,6 +6,8 @@ PRODUCT = smm smm-agent smm-control smm-firewall smm-policy-helper
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 EXPORTER = target/unpacked/prometheus-node-exporter/usr/bin/prometheus-node-exporter
 PROMTOOL = target/unpacked/prometheus/usr/bin/promtool
+NODE_MODULES = console/node_modules/.package-lock.json
+OIDC_PROVIDER = tests/oidc-provider/node_modules/.package-lock.json
 LAB_PACKAGES = gcc libc6-dev curl faketime iproute2 iptables nftables openssl sudo ufw wireguard-go wireguard-tools
 
 # The lab's tests mostly wait, so more of them than cores can run at once.
@@ -20,22 +22,20 @@ demo: build
 demo-shell: build
 	@$(CARGO_LAB) run --quiet --locked --bin smm-demo -- --shell
 
-test: lab-packages $(PROMTOOL)
+test: lab-packages $(PROMTOOL) $(OIDC_PROVIDER)
 	cargo build --workspace --locked --all-targets
-	$(CARGO_LAB) test --workspace --locked --no-fail-fast
+	SMM_NODE="$$(command -v node)" $(CARGO_LAB) test --workspace --locked --no-fail-fast
 
 docs:
 	@scripts/install-packages gcc libc6-dev
 	cargo build --workspace --locked --bin smm-reference
 	$(TARGET)/debug/smm-reference
 
-NODE_MODULES = console/node_modules/.package-lock.json
-
-$(NODE_MODULES): console/package-lock.json
+%/node_modules/.package-lock.json: %/package-lock.json
 	@command -v npm >/dev/null || scripts/install-packages nodejs npm
 	@node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null || \
-		{ echo "error: the console's linters and tests need Node.js 20 or later" >&2; exit 1; }
-	cd console && npm ci --ignore-scripts
+		{ echo "error: the linters and the tests need Node.js 20 or later" >&2; exit 1; }
+	cd $* && npm ci --ignore-scripts
 
 # SMM_CHROMIUM names another browser. SMM_SCREENSHOTS names a folder for a picture of every page.
 test-console: lab-packages $(NODE_MODULES)
@@ -88,7 +88,7 @@ $(EXPORTER) $(PROMTOOL):
 	cd target/unpacked/$(PACKAGE) && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(PACKAGE) && \
 		dpkg -x $(PACKAGE)_*.deb . && rm $(PACKAGE)_*.deb
 
-lint: $(NODE_MODULES)
+lint: $(NODE_MODULES) $(OIDC_PROVIDER)
 	@scripts/install-packages gcc libc6-dev shellcheck
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
@@ -96,6 +96,7 @@ lint: $(NODE_MODULES)
 	scripts/check-shell
 	cargo build --workspace --locked --bin smm-control
 	cd console && npm run --silent lint
+	cd tests/oidc-provider && npm run --silent lint
 
 # PROFILE=dev packs or installs the debug programs.
 PROFILE = release

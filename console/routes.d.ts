@@ -27,5 +27,5 @@ declare namespace Routes {
     ? Id<R> & Omit<T, "idempotencyKey">
     : never;
 
-  type Path = Pick<Api.Link, "sourceNodeId" | "targetNodeId" | "protocol" | "port">;
+  type Path = Pick<Api.Grant, "sourceNodeId" | "targetNodeId" | "protocol" | "port">;
 }

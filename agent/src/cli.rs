@@ -1,19 +1,20 @@
 //! The commands of `smm-agent`.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::json;
 use smm_client::terminal::lifetime::Lifetime;
-use smm_client::terminal::{Failure, Report, arguments};
+use smm_client::terminal::{Failure, Report, arguments, operands};
+use smm_model::NodeId;
 use uuid::Uuid;
 
-use crate::access::{self, Wanted};
+use crate::access::{self, With};
+use crate::join::{self, Join};
 use crate::settings::Settings;
 use crate::state::State;
-use crate::{daemon, doctor, hosts, membership, requests, status};
+use crate::wanted::Wanted;
+use crate::{ci, daemon, doctor, hosts, membership, requests, status};
 
 /// The smm host agent. Its settings are in /etc/smm/agent.env.
 #[derive(Parser)]
@@ -28,15 +29,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Join a hub with the code from `smm node add` (as root; safe to repeat)
-    Join {
-        /// Read the code from this file [default: a hidden prompt, or stdin]
-        #[arg(long, value_name = "PATH")]
-        code_file: Option<PathBuf>,
-        // Taken only to be refused, since clap's refusal would repeat it.
-        #[arg(hide = true)]
-        code: Vec<String>,
-    },
+    /// Join a hub with a code from `smm node add` or a key from `smm key add` (as root; safe to repeat)
+    Join(Join),
     /// Keep the tunnel up and report health, until stopped
     Run {
         /// Leave /etc/hosts to `smm-agent sync-hosts`, and so need no root
@@ -49,7 +43,7 @@ enum Command {
     Doctor,
     /// Show what this node may reach
     Links,
-    /// Ask an operator for a timed Link from this node
+    /// Ask an operator for timed Links from this node, all of them or none
     Request {
         #[command(flatten)]
         wanted: Wanted,
@@ -68,20 +62,16 @@ enum Command {
         /// From `smm-agent requests`
         id: Uuid,
     },
-    /// Run a command with a Link that lasts only as long as it does, and exit with its status
+    /// Run a command with Links that last only as long as it does, and exit with its status
     With {
         #[command(flatten)]
-        wanted: Wanted,
-        /// Exit 125 if the Link is not open after this long [default: wait until the request lapses]
-        #[arg(long, value_name = "DURATION")]
-        timeout: Option<Lifetime>,
-        /// When the access ends, end the command and what it started (TERM, then KILL after 10s),
-        /// and exit 124
-        #[arg(long)]
-        stop: bool,
-        /// The command and its arguments
-        #[arg(last = true, required = true)]
-        command: Vec<OsString>,
+        with: With,
+        /// Join by this trust with the CI job's OIDC token, and leave after the command (as root)
+        #[arg(long, value_name = "TRUST", value_parser = operands::node)]
+        oidc: Option<NodeId>,
+        /// With --oidc, the hub's code from `smm trust add` [default: $SMM_HUB]
+        #[arg(long, value_name = "CODE", requires = "oidc")]
+        hub: Option<String>,
     },
     /// Leave the mesh, and remove the tunnel, the names and the keys (as root)
     Leave {
@@ -98,6 +88,9 @@ enum Command {
     SyncHosts,
     /// Start, stop or restart one listed unit for the agent (run by smm-units@.service)
     ServeUnit,
+    /// Be the agent of a CI job until stdin closes (run by `smm-agent with --oidc`)
+    #[command(hide = true)]
+    ServeJob,
 }
 
 pub fn main() -> ExitCode {
@@ -124,16 +117,14 @@ impl Command {
             }
             Self::Requests => requests::list().await?,
             Self::Cancel { id } => requests::cancel(id).await?,
-            Self::With { wanted, timeout, stop, command } => {
-                return access::with(wanted, timeout, stop, &command).await.map(ExitCode::from);
+            Self::With { with, oidc: None, .. } => {
+                return access::with(with).await.map(ExitCode::from);
             }
-            Self::Join { code, .. } if !code.is_empty() => {
-                return Err(Failure::usage(
-                    "a code is not taken as an argument, which others can see",
-                )
-                .hint("run `smm-agent join` and paste it, pipe it in, or use --code-file PATH"));
+            Self::With { with, oidc: Some(trust), hub } => {
+                return ci::with(with, trust, hub).await.map(ExitCode::from);
             }
-            Self::Join { code_file, .. } => membership::join(code_file.as_deref()).await?,
+            Self::ServeJob => return Ok(ci::serve().await.map(|()| ExitCode::SUCCESS)?),
+            Self::Join(join) => join::join(join).await?,
             Self::Leave { yes, dry_run } => membership::leave(yes, dry_run).await?,
             Self::Teardown => membership::teardown().await?,
             Self::Status => status::show().await?,

@@ -3,18 +3,25 @@
 pub mod cli;
 
 mod access;
+mod ci;
 mod daemon;
 mod doctor;
 mod guard;
 mod health;
 mod hosts;
 mod job;
+mod join;
+mod kernel;
 mod local;
 mod membership;
 mod process_tree;
+mod readiness;
 mod requests;
+mod resources;
+mod retry;
 mod routes;
 mod settings;
 mod state;
 mod status;
 mod units;
+mod wanted;

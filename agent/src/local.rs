@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smm_api::{AccessRequest, Reach};
 use smm_client::terminal::Failure;
 use smm_model::check::Check;
-use smm_model::{NodeId, Port, Protocol};
+use smm_model::{NodeId, PortRange, Protocol, PublicKey};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use uuid::Uuid;
@@ -41,7 +41,7 @@ pub struct Wish {
     pub id: Uuid,
     pub target: NodeId,
     pub protocol: Protocol,
-    pub port: Port,
+    pub port: PortRange,
     pub seconds: u64,
     pub reason: Option<String>,
     pub lease: bool,
@@ -87,9 +87,16 @@ pub struct Links {
     pub now: smm_model::Time,
     /// Whether the hub answered the last time that it was asked.
     pub is_current: bool,
+    /// It tells one join from the next under the same name.
+    #[serde(default)]
+    pub public_key: Option<PublicKey>,
 }
 
-pub struct Line(BufReader<UnixStream>);
+pub struct Line {
+    stream: BufReader<UnixStream>,
+    /// What has come of the next message, so that a wait for it can be given up and begun again.
+    start: Vec<u8>,
+}
 
 pub async fn ask<T: DeserializeOwned>(question: &Question) -> Result<T> {
     ask_within(PATIENCE, question).await
@@ -125,7 +132,7 @@ impl From<Refusal> for Failure {
 
 impl Line {
     pub fn new(stream: UnixStream) -> Self {
-        Self(BufReader::with_capacity(512, stream))
+        Self { stream: BufReader::with_capacity(512, stream), start: Vec::new() }
     }
 
     pub async fn open(question: &Question) -> Result<Self> {
@@ -135,28 +142,28 @@ impl Line {
     }
 
     pub fn stream(&self) -> &UnixStream {
-        self.0.get_ref()
+        self.stream.get_ref()
     }
 
     /// Says no more, and goes on listening.
     pub async fn hang_up(&mut self) -> Result<()> {
-        Ok(self.0.shutdown().await?)
+        Ok(self.stream.shutdown().await?)
     }
 
     /// Ends when the other side has hung up, or has begun to say more.
     pub async fn stirs(&mut self) {
-        let _ = self.0.fill_buf().await;
+        let _ = self.stream.fill_buf().await;
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> Result<()> {
         let mut text = serde_json::to_vec(message)?;
         text.push(b'\n');
-        Ok(tokio::time::timeout(PATIENCE, self.0.write_all(&text)).await??)
+        Ok(tokio::time::timeout(PATIENCE, self.stream.write_all(&text)).await??)
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self, most: u64) -> Result<T> {
-        let mut text = Vec::new();
-        (&mut self.0).take(most).read_until(b'\n', &mut text).await?;
+        (&mut self.stream).take(most).read_until(b'\n', &mut self.start).await?;
+        let text = std::mem::take(&mut self.start);
         ensure!(text.ends_with(b"\n"), "smm-agent closed the connection");
         Ok(serde_json::from_slice(&text)?)
     }

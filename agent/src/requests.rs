@@ -11,6 +11,7 @@ use smm_model::Time;
 use uuid::Uuid;
 
 use crate::local::{Question, Refusal, SEE_STATUS, ask_within};
+use crate::status::port_cell;
 
 /// The agent makes two calls to the hub, and each waits its turn behind those of jobs.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -21,7 +22,7 @@ pub async fn list() -> Result<Report, Failure> {
         vec![
             request.id.to_string(),
             format!("{}.smm", request.target_node_id),
-            format!("{}/{}", request.port, request.protocol),
+            port_cell(request.protocol, request.port),
             request.local_user.clone(),
             request.state.to_string(),
             roughly(request.ends_at.since(Time::now())),

@@ -1,11 +1,15 @@
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::Result;
+use ipnet::Ipv4Net;
 use smm_daemon::settings::SettingValues;
 use smm_model::UnitName;
 use smm_model::mesh::DEFAULT_MTU;
 
 pub const FILE: &str = "/etc/smm/agent.env";
+
+const NETWORKS: &str = "IPv4 networks like 10.0.5.0/24, with commas between";
 
 #[derive(Clone)]
 pub struct Settings {
@@ -15,6 +19,8 @@ pub struct Settings {
     pub report_interval: Duration,
     /// Those that a change order may start, stop or restart.
     pub units: Vec<UnitName>,
+    /// The networks in which this node serves resources.
+    pub resources: Vec<Ipv4Net>,
 }
 
 impl Settings {
@@ -28,6 +34,7 @@ impl Settings {
             units: given
                 .parsed("Units", "unit names, with commas between", units)?
                 .unwrap_or_default(),
+            resources: given.parsed("Resources", NETWORKS, networks)?.unwrap_or_default(),
         };
         given.finish().map(|()| settings)
     }
@@ -35,4 +42,13 @@ impl Settings {
 
 fn units(list: &str) -> Option<Vec<UnitName>> {
     list.split([',', ' ']).filter(|name| !name.is_empty()).map(|name| name.parse().ok()).collect()
+}
+
+/// `10.0.5.7/8` is refused: it may be a slip, and would open far more than it seems to.
+fn networks(list: &str) -> Option<Vec<Ipv4Net>> {
+    let network = |text: &str| match text.parse::<Ipv4Addr>() {
+        Ok(address) => Some(address.into()),
+        Err(_) => text.parse().ok().filter(|network: &Ipv4Net| *network == network.trunc()),
+    };
+    list.split([',', ' ']).filter(|text| !text.is_empty()).map(network).collect()
 }

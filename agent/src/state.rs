@@ -2,20 +2,25 @@
 
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use smm_api::View;
-use smm_client::Credentials;
+use smm_api::{AgentEnrolled, View};
+use smm_client::{Credentials, TlsKey};
 use smm_daemon::file;
 use smm_daemon::wireguard::PrivateKey;
 use smm_model::mesh::Mesh;
 use smm_model::{NodeId, Port};
 
 const FOLDER: &str = "/var/lib/smm/agent";
+const JOB_FOLDER: &str = "/run/smm-job";
 const USER: &str = "smm-agent";
+
+/// Takes the place of the usual folder in the agent of a CI job.
+static OWN_FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 pub const MEMBERSHIP: &str = "membership.json";
 /// The keys of a join whose answer has not come. With the same keys it is safe to repeat.
@@ -44,7 +49,21 @@ pub struct Membership {
 
 impl State {
     pub fn system() -> Self {
-        Self(FOLDER.into())
+        Self(OWN_FOLDER.get().cloned().unwrap_or_else(|| FOLDER.into()))
+    }
+
+    /// That of a CI job's node, which no reboot and no ordinary agent brings back.
+    pub fn of_job() -> Self {
+        Self(JOB_FOLDER.into())
+    }
+
+    /// Makes this the [`Self::system`] of the process.
+    pub fn adopt(&self) {
+        OWN_FOLDER.get_or_init(|| self.0.clone());
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
     }
 
     /// Needs root, unless the folder is there.
@@ -116,12 +135,28 @@ impl State {
     }
 
     #[cfg(test)]
-    pub fn at(folder: &std::path::Path) -> Self {
+    pub fn at(folder: &Path) -> Self {
         Self(folder.into())
     }
 }
 
 impl Membership {
+    /// `url` is where the hub gave this answer, and the keys are those that it was sent.
+    pub fn new(url: String, tls: TlsKey, wireguard: &PrivateKey, answer: &AgentEnrolled) -> Self {
+        let AgentEnrolled { certificate, view } = answer;
+        Self {
+            node_id: view.node_id.clone(),
+            address: view.address,
+            mesh: view.mesh.clone(),
+            wireguard_private_key: wireguard.to_base64(),
+            credentials: Credentials {
+                url,
+                private_key_pem: tls,
+                certificate: certificate.clone(),
+            },
+        }
+    }
+
     pub fn key(&self) -> Result<PrivateKey> {
         PrivateKey::from_base64(&self.wireguard_private_key)
             .with_context(|| format!("the WireGuard key in {FOLDER}/{MEMBERSHIP} is damaged"))

@@ -5,6 +5,7 @@ use smm_api::Reach;
 use smm_client::terminal::lifetime::roughly;
 use smm_client::terminal::{Failure, Report, checks, table};
 use smm_model::check::Check;
+use smm_model::{PortRange, Protocol};
 
 use crate::local::{Links, Question, Status, ask};
 
@@ -36,7 +37,10 @@ pub async fn links() -> Result<Report, Failure> {
         vec![
             format!("{}.smm", link.target_node_id),
             link.target_address.to_string(),
-            format!("{}/{}", link.port, link.protocol),
+            match link.except.is_empty() {
+                true => port_cell(link.protocol, link.port),
+                false => format!("{} except {}", port_cell(link.protocol, link.port), holes(link)),
+            },
             link.expires_at.map_or("no end".into(), |end| roughly(end.since(now))),
             match link.actual_state.as_str() {
                 "Active" => "open".into(),
@@ -55,4 +59,13 @@ pub async fn links() -> Result<Report, Failure> {
     let stale = "the hub does not answer, so this may be out of date; see `smm-agent status`";
     report.warnings.extend((!is_current).then(|| stale.into()));
     Ok(report)
+}
+
+/// Such as `22/tcp`, `30000-32767/udp` or `ping`.
+pub fn port_cell(protocol: Protocol, port: PortRange) -> String {
+    if protocol.has_ports() { format!("{port}/{protocol}") } else { protocol.to_string() }
+}
+
+fn holes(link: &Reach) -> String {
+    Vec::from_iter(link.except.iter().map(|it| port_cell(it.protocol(), it.port()))).join(",")
 }

@@ -2,8 +2,8 @@
 
 use clap::Subcommand;
 use smm_api::{ListedBlock, NodeFilter};
-use smm_client::Client;
 use smm_client::terminal::{Failure, Report};
+use smm_client::{Answer, Client};
 use smm_model::access::BlockKind;
 use strum::VariantArray;
 
@@ -30,10 +30,12 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Self::List { path, kind, owner, time } = self;
-        path.require_known(client).await?;
+        let Self::List { mut path, kind, owner, time } = self;
+        path.resolve(client).await?;
         let filter = NodeFilter { node_id: path.node.clone(), ..NodeFilter::default() };
-        let rows = client.list(&route("/blocks"), &filter, None).await?;
+        let rows: Vec<Answer<ListedBlock>> = client.list(&route("/blocks"), &filter, None).await?;
+        let ends = rows.iter().map(|row| &row.body.block.paths).map(|it| [&it.source, &it.target]);
+        path.resolve_rows(client, ends).await?;
         let has_any = !rows.is_empty();
         let (blocks, json) = keep(rows, |ListedBlock { block, .. }| {
             path.overlaps(&block.paths)

@@ -7,12 +7,13 @@ use smm_api::{Cause, DeniedFilter, DeniedGaps, Why, WhyQuery};
 use smm_client::terminal::{Failure, Report, checks, count, table};
 use smm_client::{Answer, Client};
 use smm_model::NodeId;
+use smm_model::access::Pattern;
 
 use crate::filters::{ByPath, ByTime, keep};
 use crate::grounds;
 use crate::path::Path;
 use crate::routes::route;
-use crate::words::ago;
+use crate::words::{ago, service};
 
 /// The exit codes of `smm why`.
 const BLOCKED: u8 = 1;
@@ -27,18 +28,26 @@ pub struct Denied {
 }
 
 pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
-    let key = path.key()?;
+    let asked = path.pattern()?;
     let query = WhyQuery {
-        source_node_id: key.source().clone(),
-        target_node_id: key.target().clone(),
-        protocol: key.protocol(),
-        port: key.port(),
+        source_node_id: asked.source.clone(),
+        target_node_id: asked.target.clone(),
+        protocol: asked.service.protocol(),
+        port: asked.service.port(),
     };
     let Answer::<Why> { body: why, json } = client.get(&route("/why"), &query).await?;
     let mut report = checks::report(json, &why.steps);
+    let walked = why.path.as_ref().map(Pattern::from).filter(|it| *it != asked);
+    if why.steps.iter().all(|step| step.name != "selector") {
+        report.lines.splice(..0, walked.iter().map(|it| format!("Of {asked}, this walks {it}:")));
+    }
+    let key = walked.as_ref().filter(|_| !why.allowed).unwrap_or(&asked);
     report.failure = why.cause.map(|cause| match cause {
         Cause::UnknownNode | Cause::KernelUnread => {
             Failure::new(format!("cannot tell whether {key} is blocked ({cause})")).exit(UNKNOWN)
+        }
+        _ if key.service.is_wide() => {
+            Failure::new(format!("{key} is blocked, wholly or in part ({cause})")).exit(BLOCKED)
         }
         _ => Failure::new(format!("{key} is blocked ({cause})")).exit(BLOCKED),
     });
@@ -48,13 +57,13 @@ pub async fn why(client: &Client, path: Path) -> Result<Report, Failure> {
 }
 
 impl Denied {
-    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        self.path.require_known(client).await?;
+    pub async fn run(mut self, client: &Client) -> Result<Report, Failure> {
+        self.path.resolve(client).await?;
         let filter = DeniedFilter { node_id: self.path.node.clone(), ..DeniedFilter::default() };
         let rows = client.list(&route("/denied"), &filter, None).await?;
         let (rows, json) = keep(rows, |row: &smm_api::Denied| {
             self.path.admits_ends(row.source_node_id.as_ref(), row.target_node_id.as_ref())
-                && self.path.admits_port(row.protocol, row.port)
+                && self.path.admits_port(row.protocol, row.port.into())
                 && self.time.overlaps(row.first_at, row.last_at)
         });
         // An older hub does not tell of gaps.
@@ -75,7 +84,7 @@ impl Denied {
             vec![
                 name(&row.source_node_id, row.source_address),
                 name(&row.target_node_id, row.target_address),
-                format!("{}/{}", row.protocol, row.port),
+                service(row.protocol, [row.port.into()]),
                 row.attempts.to_string(),
                 ago(row.first_at),
                 ago(row.last_at),

@@ -41,7 +41,7 @@ impl File {
     /// Fails unless its tests pass.
     pub fn policy(&self) -> Result<Policy, Failure> {
         let policy = Policy::read(&self.text).map_err(|fault| Failure::new(self.locate(&fault)))?;
-        let failed = policy.failed_tests();
+        let failed = policy.failed_tests(None);
         if failed.is_empty() {
             return Ok(policy);
         }

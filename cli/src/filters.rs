@@ -8,10 +8,11 @@ use serde_json::Value;
 use smm_api::{AuditFilter, LinkFilter};
 use smm_client::terminal::{Failure, moment, operands};
 use smm_client::{Answer, Client};
-use smm_model::access::Paths;
-use smm_model::service::Service;
-use smm_model::{Invalid, NodeId, Port, Protocol, Time};
+use smm_model::access::{Fleet, Paths, Selector};
+use smm_model::typed_service::TypedService;
+use smm_model::{Invalid, NodeId, PortRange, Protocol, Service, Time};
 
+use crate::fleet;
 use crate::routes::route;
 
 pub const NO_MATCH: &str = "Nothing matches. Without filters, all are shown.";
@@ -19,18 +20,21 @@ pub const NO_MATCH: &str = "Nothing matches. Without filters, all are shown.";
 /// By the ends and the port of a Link.
 #[derive(Args, Default)]
 pub struct ByPath {
-    /// Only those from or to this node
-    #[arg(long, value_name = "NAME", value_parser = operands::node)]
-    pub node: Option<NodeId>,
-    /// Only those from this node
-    #[arg(long, value_name = "NAME", value_parser = operands::node)]
-    pub from: Option<NodeId>,
-    /// Only those to this node
-    #[arg(long, value_name = "NAME", value_parser = operands::node)]
-    pub to: Option<NodeId>,
-    /// Only these ports, such as 22, ssh or 8000-8009; 53/udp leaves TCP out
+    /// Only those from or to this node, tag:NAME or '*'
+    #[arg(long, value_name = "NAME", value_parser = operands::selector)]
+    pub node: Option<Selector>,
+    /// Only those from this node, tag:NAME or '*'
+    #[arg(long, value_name = "NAME", value_parser = operands::selector)]
+    pub from: Option<Selector>,
+    /// Only those to this node, tag:NAME or '*'
+    #[arg(long, value_name = "NAME", value_parser = operands::selector)]
+    pub to: Option<Selector>,
+    /// Only these ports, such as 22, ssh, 8000-8009 or ping; 53/udp leaves TCP out
     #[arg(long, value_name = "PORTS")]
-    port: Option<Service>,
+    port: Option<TypedService>,
+    /// What a tag stands for.
+    #[arg(skip)]
+    pub fleet: Fleet,
 }
 
 #[derive(Args, Clone, Copy, Default)]
@@ -52,12 +56,32 @@ impl ByPath {
         self.from.is_some() || self.to.is_some() || self.port.is_some()
     }
 
-    /// A misspelt name must be an error, and not a list that is empty.
-    pub async fn require_known(&self, client: &Client) -> Result<(), Failure> {
-        match self.node.is_some() || self.from.is_some() || self.to.is_some() {
-            true => require_nodes(client, self.of_links()).await,
-            false => Ok(()),
+    pub fn has_tag(&self) -> bool {
+        self.ends().any(|end| end.tag().is_some())
+    }
+
+    /// Asks the hub about the names and tags. A misspelt name must be an error, and not a list that is empty.
+    pub async fn resolve(&mut self, client: &Client) -> Result<(), Failure> {
+        if self.ends().next().is_some() {
+            require_nodes(client, self.of_links()).await?;
         }
+        if self.has_tag() {
+            self.fleet = fleet::fetch(client).await?;
+        }
+        Ok(())
+    }
+
+    /// After [`Self::resolve`], for rows that may have tags of their own.
+    pub async fn resolve_rows<'a>(
+        &mut self,
+        client: &Client,
+        mut ends: impl Iterator<Item = [&'a Selector; 2]>,
+    ) -> Result<(), Failure> {
+        let has_tags = ends.any(|pair| pair.iter().any(|end| end.tag().is_some()));
+        if has_tags && !self.has_tag() && self.ends().next().is_some() {
+            self.fleet = fleet::fetch(client).await?;
+        }
+        Ok(())
     }
 
     /// The part of this filter that the hub can apply to Links.
@@ -70,40 +94,67 @@ impl ByPath {
         }
     }
 
-    pub fn admits(&self, source: &NodeId, target: &NodeId, protocol: Protocol, port: Port) -> bool {
+    pub fn admits(
+        &self,
+        source: &NodeId,
+        target: &NodeId,
+        protocol: Protocol,
+        port: PortRange,
+    ) -> bool {
         self.admits_ends(Some(source), Some(target)) && self.admits_port(protocol, port)
     }
 
     /// An end is `None` where it is no node.
     pub fn admits_ends(&self, source: Option<&NodeId>, target: Option<&NodeId>) -> bool {
-        let is = |wanted: &Option<NodeId>, end| wanted.is_none() || wanted.as_ref() == end;
+        let is = |wanted: &Option<Selector>, end: Option<&NodeId>| {
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| end.is_some_and(|it| self.fleet.matches(wanted, it)))
+        };
         (is(&self.node, source) || is(&self.node, target))
             && is(&self.from, source)
             && is(&self.to, target)
     }
 
-    pub fn admits_port(&self, protocol: Protocol, port: Port) -> bool {
-        self.port
-            .as_ref()
-            .is_none_or(|it| it.has_protocol(protocol) && it.ports.list.contains(&port))
+    pub fn admits_port(&self, protocol: Protocol, port: PortRange) -> bool {
+        self.admits_services(&Vec::from_iter(Service::new(protocol, port)))
+    }
+
+    /// Whether they carry any port that `--port` names. `--port all` asks for every one.
+    pub fn admits_services(&self, carried: &[Service]) -> bool {
+        let Some(typed) = &self.port else { return true };
+        if typed.protocol(false) == Ok(Protocol::All) {
+            return Service::ALL.without(carried.iter().copied()).is_empty();
+        }
+        let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Ping];
+        protocols.into_iter().filter(|it| typed.has_protocol(*it)).any(|protocol| {
+            let mut wanted = typed.ports.list.iter().flat_map(|it| Service::new(protocol, *it));
+            wanted.any(|wanted| carried.iter().any(|it| it.overlap(wanted).is_some()))
+        })
     }
 
     /// Whether `paths` names any Link that `--from`, `--to` and `--port` admit.
     pub fn overlaps(&self, paths: &Paths) -> bool {
         let Paths { source, target, .. } = paths;
         let (from, to) = (self.from.as_ref(), self.to.as_ref());
-        let forward = from.is_none_or(|it| source.matches(it) && !paths.except_from.contains(it))
-            && to.is_none_or(|it| target.matches(it));
-        let backward = paths.both_ways
-            && from.is_none_or(|it| target.matches(it))
-            && to.is_none_or(|it| source.matches(it));
-        let has_port =
-            |&port: &Port| is_any_or(paths.port, port) && paths.except_port != Some(port);
-        (forward || backward)
-            && self.port.as_ref().is_none_or(|wanted| {
-                paths.protocol.is_none_or(|protocol| wanted.has_protocol(protocol))
-                    && wanted.ports.list.iter().any(has_port)
-            })
+        let is_spared =
+            from.and_then(Selector::node).is_some_and(|it| paths.except_from.contains(it));
+        let forward = self.meets(from, source) && self.meets(to, target) && !is_spared;
+        let backward = paths.both_ways && self.meets(from, target) && self.meets(to, source);
+        (forward || backward) && self.admits_services(&Vec::from_iter(paths.services()))
+    }
+
+    /// Whether either end names a node that `--node` admits.
+    pub fn touches(&self, Paths { source, target, .. }: &Paths) -> bool {
+        [source, target].into_iter().any(|end| self.meets(self.node.as_ref(), end))
+    }
+
+    fn meets(&self, wanted: Option<&Selector>, end: &Selector) -> bool {
+        wanted.is_none_or(|wanted| !self.fleet.common(wanted, end).is_empty())
+    }
+
+    fn ends(&self) -> impl Iterator<Item = &Selector> {
+        [&self.node, &self.from, &self.to].into_iter().flatten()
     }
 }
 

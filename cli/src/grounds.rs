@@ -18,13 +18,18 @@ pub fn sections(grounds: Option<&Grounds>) -> Vec<String> {
 
 pub fn permit_table(permits: &[ListedPermit]) -> Vec<String> {
     let now = Time::now();
-    let row = |ListedPermit { permit, stopped }: &ListedPermit| {
+    let row = |ListedPermit { permit, stopped, except }: &ListedPermit| {
         vec![
             permit.paths.to_string(),
             owner(permit),
             format!("{:.0}", permit.created_at),
             permit.ends_at.map_or("never".into(), |end| format!("in {}", roughly(end.since(now)))),
-            if *stopped { "blocked" } else { "in force" }.into(),
+            match &except[..] {
+                _ if *stopped => "blocked".into(),
+                [] => "in force".into(),
+                [one] => format!("in force, except {one}"),
+                several => format!("in force, but for {} disables", several.len()),
+            },
             permit.id.clone(),
             permit.reason.clone(),
         ]
@@ -36,7 +41,7 @@ pub fn block_table(blocks: &[ListedBlock]) -> Vec<String> {
     let row = |ListedBlock { block, undo }: &ListedBlock| {
         let stops = match block.stops {
             Stops::All => "every permit",
-            Stops::File => "the file's permit",
+            Stops::File => "the file's permit, and older wider ones",
             Stops::Grant => "a grant",
         };
         vec![

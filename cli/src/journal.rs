@@ -1,26 +1,33 @@
 //! `smm events` and `smm audit`
 
+use std::time::Duration;
+
 use clap::Args;
 use serde::Deserialize;
 use serde_json::Value;
-use smm_api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE};
+use smm_api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE, Node};
 use smm_client::terminal::{self as terminal, Failure, Reader, Report, operands};
 use smm_client::{Answer, Client};
-use smm_model::{NodeId, Port, Protocol};
+use smm_model::access::{Paths, Pattern, Selector};
+use smm_model::{NodeId, PortRange, Protocol, Service, Time};
 
 use crate::filters::{ByPath, ByTime, NO_MATCH};
+use crate::fleet;
 use crate::routes::route;
 
+/// How far the hub's clock may be behind this one.
+const CLOCK_SLACK: Duration = Duration::from_mins(1);
 const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port"];
 
-/// The Link that an event is about.
+/// The Links that an event or a record is about.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct KeyFields {
-    source_node_id: NodeId,
-    target_node_id: NodeId,
+    source_node_id: Selector,
+    target_node_id: Selector,
     protocol: Protocol,
-    port: Port,
+    #[serde(default)]
+    port: PortRange,
 }
 
 #[derive(Args)]
@@ -58,8 +65,8 @@ pub struct Audit {
     /// Only this action, or either half of one: link.disable, link or disable
     #[arg(long)]
     action: Option<String>,
-    /// Only what was done to this node and its Links, grants and requests; or to this operator; or
-    /// to the Link's record with this id
+    /// Only what was done to this node or tag:NAME and its Links, grants and requests; or to this
+    /// operator, key or trust; or to the Link's record with this id
     #[arg(long, visible_alias = "node")]
     subject: Option<String>,
     #[command(flatten)]
@@ -67,8 +74,9 @@ pub struct Audit {
 }
 
 impl Events {
-    pub async fn run(self, client: &Client, json: bool) -> Result<(), Failure> {
-        self.path.require_known(client).await?;
+    pub async fn run(mut self, client: &Client, json: bool) -> Result<(), Failure> {
+        self.path.resolve(client).await?;
+        let started_at = Time::now();
         let query = EventQuery {
             after: self.after,
             last: self.last,
@@ -91,7 +99,11 @@ impl Events {
                 Err(cause) => break cause.to_string(),
             };
             newest = Some(event.body.sequence);
-            if !self.admits(&event.body) {
+            let was_admitted = self.admits(&event.body);
+            if self.path.has_tag() && started_at.since(event.body.recorded_at) < CLOCK_SLACK {
+                self.follow_tags(client, &event.body).await;
+            }
+            if !was_admitted && !self.admits(&event.body) {
                 continue;
             }
             has_shown = true;
@@ -114,14 +126,24 @@ impl Events {
         Err(Failure::new(cause).hint(format!("go on with `smm events{follow}{after}`")))
     }
 
+    /// Learns the tags of a node that is new or has changed. One that is gone keeps its last.
+    async fn follow_tags(&mut self, client: &Client, Event { kind, subject, payload, .. }: &Event) {
+        let ends = pattern(payload).into_iter().flat_map(|it| [it.source, it.target]);
+        let mut stale = Vec::from_iter(ends.filter_map(|end| end.node().cloned()));
+        stale.retain(|node| !node.is_hub() && !self.path.fleet.0.contains_key(node));
+        stale.extend(subject.parse::<NodeId>().ok().filter(|_| kind.starts_with("node.")));
+        for name in stale {
+            let node = client.get::<Node>(&route(&format!("/agents/{name}")), &()).await;
+            self.path.fleet.0.extend(node.map(fleet::member));
+        }
+    }
+
     fn admits(&self, Event { kind, subject, payload, recorded_at, .. }: &Event) -> bool {
-        let is_on_path = match KeyFields::deserialize(payload) {
-            Ok(key) => {
-                self.path.admits(&key.source_node_id, &key.target_node_id, key.protocol, key.port)
-            }
-            Err(_) => {
+        let is_on_path = match pattern(payload).map(|it| Paths::from(&it)) {
+            Some(paths) => self.path.touches(&paths) && self.path.overlaps(&paths),
+            None => {
                 !self.path.goes_beyond_node()
-                    && self.path.node.as_ref().is_none_or(|node| node.as_str() == subject)
+                    && self.path.admits_ends(subject.parse().ok().as_ref(), None)
             }
         };
         let is_kind = |wanted: &String| kind == wanted || kind.split('.').any(|it| it == wanted);
@@ -132,7 +154,8 @@ impl Events {
 impl Audit {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let Self { limit, all, actor, action, subject, time } = self;
-        let subject = subject.map(|it| operands::node(&it).map_or(it, |node| node.to_string()));
+        let subject = subject.map(|it| operands::selector(&it).map_or(it, |node| node.to_string()));
+        let subject = subject.filter(|it| it != "*");
         let filtered = actor.is_some() || action.is_some() || subject.is_some() || time.is_set();
         // One more than is shown tells whether there are older records.
         let wanted = if all { u32::MAX } else { limit.saturating_add(1) };
@@ -172,6 +195,12 @@ impl Audit {
     }
 }
 
+fn pattern(details: &Value) -> Option<Pattern> {
+    let KeyFields { source_node_id: source, target_node_id: target, protocol, port } =
+        KeyFields::deserialize(details).ok()?;
+    Some(Pattern { source, target, service: Service::new(protocol, port).ok()? })
+}
+
 fn event_line(event: &Event) -> String {
     let what = describe(&event.subject, &event.payload);
     format!("{:>5}  {:.0}  {:<23}  {what}", event.sequence, event.recorded_at, event.kind)
@@ -179,12 +208,9 @@ fn event_line(event: &Event) -> String {
 
 /// Names a Link by its key rather than its id, and follows it with whatever else is recorded.
 fn describe(subject: &str, details: &Value) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let (mut text, shown) = match KEY_FIELDS.map(|field| details.get(field).map(plain)) {
-        [Some(source), Some(target), Some(protocol), Some(port)] => {
-            (format!("{source} -> {target} {protocol}/{port}"), &KEY_FIELDS[..])
-        }
-        _ => (subject.to_owned(), &[][..]),
+    let (mut text, shown) = match pattern(details) {
+        Some(links) => (links.to_string(), &KEY_FIELDS[..]),
+        None => (subject.to_owned(), &[][..]),
     };
     for (name, value) in details.as_object().into_iter().flatten() {
         if !shown.contains(&name.as_str()) && !value.is_null() && value != "" {

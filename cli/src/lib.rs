@@ -9,9 +9,11 @@ mod diagnostics;
 mod doctor;
 mod file;
 mod filters;
+mod fleet;
 mod grounds;
 mod identity;
 mod journal;
+mod keys;
 mod links;
 mod nodes;
 mod orders;
@@ -42,6 +44,7 @@ const EXAMPLES: &str = "\
 Examples:
   smm node add home
   smm link add ai-agent home 22 --for 30m --reason \"deploy\"
+  smm link add tag:web db-1 5432
   smm link list --to home
   smm link disable ai-agent home:ssh
   smm node remove home --dry-run";
@@ -58,17 +61,18 @@ pub async fn run() -> ExitCode {
         Err(code) => return code,
     };
     let json = cli.json;
-    let is_why = matches!(cli.command, Command::Hub(HubCommand::Why(_)));
+    let is_why = matches!(&cli.command, Command::Hub(it) if matches!(**it, HubCommand::Why(_)));
     let outcome = dispatch(cli).await.map_err(|failure| match is_why {
         true => failure.or_exit(diagnostics::UNKNOWN),
         false => failure.explain(links::unconfirmed),
     });
-    outcome.map_or_else(|failure| failure.print(json), |()| ExitCode::SUCCESS)
+    outcome.map_or_else(|failure| failure.explain_star().print(json), |()| ExitCode::SUCCESS)
 }
 
 /// Opens and closes Links between the nodes of a WireGuard mesh.
 ///
-/// Nothing passes between nodes until a Link lets it: one source, one target, one port.
+/// Nothing passes between nodes until a Link lets it: one source, one target, and a port or a range.
+/// Where a command takes a node, tag:NAME stands for all with that tag, and '*' for every node.
 #[derive(Parser)]
 #[command(name = "smm", version, after_help = EXAMPLES)]
 struct Cli {
@@ -86,7 +90,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Hub(HubCommand),
+    Hub(Box<HubCommand>),
     /// Trade a code for a certificate, so that commands here go to that hub
     Login(identity::Login),
     /// Forget this machine's login
@@ -95,9 +99,15 @@ enum Command {
 
 #[derive(Subcommand)]
 enum HubCommand {
-    /// Add, list, rename, quarantine, replace and remove nodes
+    /// Add, list, tag, rename, quarantine, replace and remove nodes
     #[command(subcommand)]
     Node(nodes::Command),
+    /// Add, list and revoke keys, each of which enrols many machines
+    #[command(subcommand)]
+    Key(keys::KeyCommand),
+    /// Add, list and revoke trusts, which let CI jobs join with an OIDC token
+    #[command(subcommand)]
+    Trust(keys::TrustCommand),
     /// Open, close, extend and list Links, and undo a closing
     #[command(subcommand)]
     Link(links::Command),
@@ -161,6 +171,8 @@ impl HubCommand {
     ) -> Result<(), Failure> {
         let report = match self {
             Self::Node(command) => command.run(client).await?,
+            Self::Key(command) => command.run(client).await?,
+            Self::Trust(command) => command.run(client).await?,
             Self::Link(command) => command.run(client).await?,
             Self::Permit(command) => command.run(client).await?,
             Self::Block(command) => command.run(client).await?,
@@ -189,10 +201,12 @@ impl HubCommand {
 
 async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
     let command = match command {
-        Command::Hub(HubCommand::Policy(policy::Command::Check { file })) => {
-            return policy::check(&file)?.print(json);
-        }
-        Command::Hub(command) => command,
+        Command::Hub(command) => match *command {
+            HubCommand::Policy(policy::Command::Check { file }) => {
+                return policy::check(&file)?.print(json);
+            }
+            command => command,
+        },
         Command::Logout(DryRun { dry_run }) => return identity::logout(dry_run)?.print(json),
         Command::Login(login) => {
             let mut report = login.run().await?;

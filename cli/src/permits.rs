@@ -58,10 +58,13 @@ impl Command {
 
 impl List {
     async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Self { path, kind, owner, time } = self;
-        path.require_known(client).await?;
+        let Self { mut path, kind, owner, time } = self;
+        path.resolve(client).await?;
         let filter = NodeFilter { node_id: path.node.clone(), ..NodeFilter::default() };
-        let rows = client.list(&route("/permits"), &filter, None).await?;
+        let rows: Vec<Answer<ListedPermit>> =
+            client.list(&route("/permits"), &filter, None).await?;
+        let ends = rows.iter().map(|row| &row.body.permit.paths).map(|it| [&it.source, &it.target]);
+        path.resolve_rows(client, ends).await?;
         let has_any = !rows.is_empty();
         let (permits, json) = keep(rows, |ListedPermit { permit, .. }| {
             path.overlaps(&permit.paths)
@@ -91,13 +94,14 @@ async fn end(
         return Ok(report);
     }
     let Answer::<LinkChanges> { body, json } = client.post(&path, &request).await?;
-    let mut lines = vec![match body.changed_ids.is_empty() && body.held_links == 0 {
-        true => format!("permit {id} had already ended; nothing changed"),
-        false if id.starts_with("file:") => {
-            format!("permit {id} is blocked, until `smm link release`")
-        }
-        false => format!("permit {id} has ended"),
-    }];
+    let mut lines =
+        vec![match !body.changed && body.changed_ids.is_empty() && body.held_links == 0 {
+            true => format!("permit {id} had already ended; nothing changed"),
+            false if id.starts_with("file:") => {
+                format!("permit {id} is blocked, until `smm link release`")
+            }
+            false => format!("permit {id} has ended"),
+        }];
     let (ends, now) = (ends(client, &body.links).await, Time::now());
     lines.extend(sentences(&body.links, |link: &Link| match link.desired_state {
         DesiredState::Active => format!("is still {}", open_state(link, &ends, now)),
@@ -108,7 +112,7 @@ async fn end(
 
 /// It becomes part of an address, where other characters would change the route.
 fn permit_id(text: &str) -> Result<String, Invalid> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, ':' | '-');
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, ':' | '-' | '*');
     match !text.is_empty() && text.chars().all(is_plain) {
         true => Ok(text.to_ascii_lowercase()),
         false => Err(Invalid::new("permit id", text, "copy it from `smm permit list`")),

@@ -57,6 +57,9 @@ const verbs = {
           : route.continue(),
       )
       .then(() => null),
+  /** Calls to these addresses get this answer. */
+  answer: (pattern, json) =>
+    page.route(pattern, (route) => route.fulfill({ json })).then(() => null),
   async tabTo(selector) {
     for (let presses = 0; presses < 60; presses++) {
       if (await page.locator(selector).and(page.locator(":focus")).count()) return;

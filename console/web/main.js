@@ -103,7 +103,7 @@ async function read() {
     ]);
     notices = noticesOf(status);
     session.isOutage = ["disabled", "unavailable"].includes(status.firewall);
-    const content = await view.load({ status, waiting }).catch(refusal);
+    const content = await view.load({ status, waiting }).catch((error) => refusal(error, view));
     if (own !== reads) return;
     waitingCount = waiting.length;
     const draw = () => {
@@ -123,10 +123,10 @@ async function read() {
   }
 }
 
-/** For an address that names nothing, or that the hub cannot read. @param {unknown} error */
-function refusal(error) {
+/** For an address that names nothing, or that the hub cannot read. @param {unknown} error @param {View} view */
+function refusal(error, { missing = "" }) {
   if (!(error instanceof Problem && [400, 404].includes(error.status))) throw error;
-  return empty("Nothing was found", "", h("p", {}, explain(error)));
+  return empty("Nothing was found", missing, h("p", {}, explain(error)));
 }
 
 /** Takes the colour out of what may no longer be true. @param {unknown} [cause] */

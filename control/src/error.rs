@@ -27,15 +27,19 @@ pub enum Kind {
     InvalidRequest, ClockSkew, InvalidFile, PolicyTestsFailed,
     NoIdentity, NoSession, InvalidLink, IdentityRevoked, IdentitySuspended, CertificateExpired,
     CertificateLapsed, InvalidCode, CodeUsed, CodeExpired,
+    KeySpent, KeyExpired, KeyRevoked, KeySuspended, InvalidToken, TokenUsed,
     Forbidden, WrongHost, WrongOrigin,
     UnknownNode, UnknownLink, UnknownPermit, UnknownDevice, UnknownRequest, UnknownGrant,
     UnknownRevision, UnknownOrder, UnknownActor, UnknownAction, UnknownSubject, UnknownRoute,
+    UnknownKey, UnknownTag,
     WrongMethod, BodyTooSlow, BodyTooLarge, EventsGone, TooManyAttempts, TooManyRequests,
     LinkActive, LinkNotActive, LinkSuperseded, LinkInFile, OnlyReverseOpen, TooManyLinks,
     PlanStale, OrderUnderWay, OrderSuperseded, TooManyOrders, NoAgent, ClaimLost,
     NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
+    NameInUse, ResourceRefused, WiderPermit,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
+    IssuerUnreachable,
 }
 
 impl Error {

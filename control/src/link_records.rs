@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use smm_model::access::{BlockKind, Decision, PermitKind, State, evaluate};
+use smm_model::access::{Decision, Pattern, PermitKind, State, evaluate};
 use smm_model::reconcile::LAST_MOMENT;
 use smm_model::{ActualState, DesiredState, LinkKey, Time};
 use uuid::Uuid;
@@ -15,10 +15,10 @@ use crate::store::{Author, Db, Goal, LinkRow, Terms, describe};
 /// Gives the effective record of each Link that this changed.
 pub fn update(db: &Db<'_>, by: &Author, keys: &BTreeSet<LinkKey>) -> Result<Vec<LinkRow>> {
     let (rules, mut changed) = (db.rules(keys)?, Vec::new());
-    for key in keys {
+    for key in &rules.with_wide_links(keys) {
         let (record, decision) = (db.effective_link(key)?, evaluate(&rules, key, db.now));
-        if is_stale(record.as_ref(), &decision, db.now) {
-            changed.push(match (record, terms(&decision)) {
+        if is_stale(key, record.as_ref(), &decision, db.now) {
+            changed.push(match (record, terms(key, &decision)) {
                 (Some(record), Some(terms)) if record.is_live(db.now) => {
                     amend(db, by, record, terms)?
                 }
@@ -32,9 +32,14 @@ pub fn update(db: &Db<'_>, by: &Author, keys: &BTreeSet<LinkKey>) -> Result<Vec<
 }
 
 /// A record that has merely run out is not stale: the converge that closes its Link ends it.
-pub fn is_stale(record: Option<&LinkRow>, decision: &Decision<'_>, now: Time) -> bool {
+pub fn is_stale(
+    key: &LinkKey,
+    record: Option<&LinkRow>,
+    decision: &Decision<'_>,
+    now: Time,
+) -> bool {
     match record.filter(|record| record.is_live(now)) {
-        Some(record) => terms(decision).as_ref() != Some(&record.terms),
+        Some(record) => terms(key, decision).as_ref() != Some(&record.terms),
         // The kernel may end a Link a moment early, and it is not opened again for that moment.
         None => decision.deciding.is_some_and(|permit| permit.is_live(now + LAST_MOMENT)),
     }
@@ -54,7 +59,7 @@ pub fn ended(record: LinkRow, actor: Option<&str>, now: Time) -> LinkRow {
     }
 }
 
-fn terms(decision: &Decision<'_>) -> Option<Terms> {
+fn terms(key: &LinkKey, decision: &Decision<'_>) -> Option<Terms> {
     let goal = match decision.state {
         State::Open => Goal::Open,
         State::Draining(_) => Goal::Draining,
@@ -63,10 +68,18 @@ fn terms(decision: &Decision<'_>) -> Option<Terms> {
         State::Closed => return None,
     };
     let permit = decision.deciding?;
+    let drains = decision
+        .blocks
+        .iter()
+        .chain(&decision.partial_blocks)
+        .filter_map(|block| block.drains_until);
+
+    let passing = decision.pieces.iter().filter(|it| !it.is_draining).map(|it| it.service);
     Some(Terms {
         goal,
         expires_at: permit.ends_at,
-        drains_until: decision.block(BlockKind::Drain).and_then(|drain| drain.drains_until),
+        drains_until: drains.min(),
+        holes: if goal == Goal::Open { key.service().without(passing) } else { Vec::new() },
         manager: permit.kind,
         reason: permit.reason.clone(),
     })
@@ -130,7 +143,7 @@ fn amend(db: &Db<'_>, by: &Author, mut record: LinkRow, terms: Terms) -> Result<
         // A closing that is not confirmed must still end the connections, whatever follows it.
         (_, unconfirmed @ (Disconnecting | Partial)) => unconfirmed,
         (Goal::Open, _) if has_new_goal => Connecting,
-        (Goal::Open, Active) if has_new_end => Connecting,
+        (Goal::Open, Active) if has_new_end || terms.holes != before.holes => Connecting,
         (Goal::Draining, Draining) if has_new_end => Disconnecting,
         _ if has_new_goal => Disconnecting,
         (_, actual) => actual,
@@ -150,7 +163,7 @@ fn seconds_left(terms: &Terms, now: Time) -> u64 {
 }
 
 /// As [`describe`], with an end.
-pub fn timed(key: &LinkKey, end: Option<Time>) -> serde_json::Value {
+pub fn timed(key: impl Into<Pattern>, end: Option<Time>) -> serde_json::Value {
     let mut details = describe(key);
     details["expiresAt"] = json!(end);
     details

@@ -3,15 +3,22 @@
 //! It needs neither control nor room on the disk, and does not wait for a helper call in flight.
 //! The Links' rules pass nothing without their elements, and are left for control to tidy away.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use smm_model::access::Fleet;
 use smm_model::barrier::CutScope;
 use smm_model::nodes_file::NodesFile;
-use smm_model::{LinkKey, NodeId};
+use smm_model::{LinkKey, NodeId, Service, Time};
 
-use crate::table::{Flow, LINKS_PER_COMMIT, Origin, Reader, SET, Slot, TABLE, Transaction, nft};
+use crate::table::{
+    Coverage, DRAINING, Flow, LINKS_PER_COMMIT, Origin, Reader, SET, Slot, TABLE, Table,
+    Transaction, WIDE, nft,
+};
 use crate::{conntrack, folder};
+
+/// Trimming a range fails if somebody else changes it first.
+const ATTEMPTS: u32 = 3;
 
 /// How each half went. Neither depends on the other.
 pub struct Outcome {
@@ -28,21 +35,24 @@ pub fn cut(
     keep: impl FnOnce() -> Result<()>,
 ) -> Outcome {
     let nodes = folder::nodes();
+    let (fleet, mut closed) =
+        (nodes.as_ref().map(NodesFile::fleet).unwrap_or_default(), Coverage::default());
     // A connect in flight may undo this, and it misses Links that are not known. The sweep mends both.
-    let mut flows = strike(scope, known, nodes.as_ref().ok(), origin).unwrap_or_default();
+    let _ = strike(scope, known, nodes.as_ref().ok(), &fleet, origin, &mut closed);
     let lock = folder::lock_gate();
     let kept = keep();
-    let swept = sweep(|key| scope.covers(key), origin).map(|swept| flows.extend(swept));
+    let swept = sweep(|key| scope.holes(key, &fleet), origin, &mut closed);
     let kept = kept.and(lock.map(drop));
     // A Link that a flush has taken out of the gate has connections all the same.
     let ended = nodes.and_then(|nodes| {
         let (network, peers) = (nodes.network(), nodes.peers());
         let names = peers.map(|peer| (peer.address, peer.node.clone()));
         let names: BTreeMap<_, _> = names.chain([(network.hub(), NodeId::hub())]).collect();
-        let is_covered = |flow: Flow| flow.key(&names).is_some_and(|key| scope.covers(&key));
-        conntrack::end(network, |flow| flows.contains(&flow) || is_covered(flow))
+        let is_covered =
+            |flow: Flow| flow.key(&names).is_some_and(|key| scope.covers(&key, &fleet));
+        conntrack::end(network, |flow| closed.has(flow) || is_covered(flow))
     });
-    let was_open = *scope == CutScope::All || !flows.is_empty();
+    let was_open = *scope == CutScope::All || !closed.is_empty();
     Outcome { closed: ended.and(swept).map(|()| was_open), kept }
 }
 
@@ -53,52 +63,85 @@ pub fn enforce_barriers() -> Result<()> {
     if barriers == Default::default() {
         return Ok(());
     }
-    let flows = sweep(|key| barriers.cover(key), Origin::Control)?;
-    if flows.is_empty() {
+    let (fleet, mut closed) = (folder::fleet(), Coverage::default());
+    sweep(|key| barriers.holes(key, &fleet), Origin::Control, &mut closed)?;
+    if closed.is_empty() {
         return Ok(());
     }
-    conntrack::end(folder::mesh()?.network, |flow| flows.contains(&flow))
+    conntrack::end(folder::mesh()?.network, |flow| closed.has(flow))
 }
 
-/// Lists nothing, so that it is as quick on a large hub as on a small one.
+/// Lists only the ranges, so that it is as quick on a large hub as on a small one.
 fn strike(
     scope: &CutScope,
     known: &[LinkKey],
     nodes: Option<&NodesFile>,
+    fleet: &Fleet,
     origin: Origin,
-) -> Result<BTreeSet<Flow>> {
+    closed: &mut Coverage,
+) -> Result<()> {
     if *scope == CutScope::All {
-        nft::load_stamped(&format!("flush set inet {TABLE} {SET}\n"))?;
-        return Ok(BTreeSet::new());
+        return nft::load_stamped(
+            &[SET, WIDE, DRAINING].map(|set| format!("flush set inet {TABLE} {set}\n")).concat(),
+        );
     }
-    let Some(nodes) = nodes else { return Ok(BTreeSet::new()) };
-    let (mut reader, mut flows) = (Reader::open()?, BTreeSet::new());
-    for key in known.iter().filter(|key| scope.covers(key)) {
-        let Ok(flow) = Flow::of_nodes(key, nodes) else { continue };
-        flows.extend(reader.holds(key, flow)?.then_some(flow));
-    }
-    delete(flows.iter().copied().map(Slot::Flow).collect(), origin).map(|()| flows)
-}
-
-/// Goes by the elements' comments, and so needs no `nodes.tsv`. Gives the flows that it removed.
-fn sweep(covers: impl Fn(&LinkKey) -> bool, origin: Origin) -> Result<Vec<Flow>> {
     let mut reader = Reader::open()?;
-    let mut find = || -> Result<Vec<Slot>> {
-        let links = reader.gate()?.links.into_iter().filter(|(key, _)| covers(key));
-        Ok(links.flat_map(|(_, held)| held.elements.into_keys()).collect())
-    };
-    let slots = find()?;
-    if !slots.is_empty() {
-        delete(slots.clone(), origin)?;
-        ensure!(find()?.is_empty(), "nft reported success, but a Link is still in the gate");
+    let mut gate = reader.ranges()?;
+    for key in known.iter().filter(|key| !key.service().is_wide()) {
+        if let Some(flow) = nodes.and_then(|nodes| Flow::of_nodes(key, nodes).ok())
+            && reader.holds(key, flow)?
+        {
+            gate.note_element(Slot::Flow(flow), Some(key.clone()), None, 0);
+        }
     }
-    Ok(slots.into_iter().filter_map(Slot::flow).collect())
+    commit(removals(&gate, |key| scope.holes(key, fleet), closed), origin)
 }
 
-fn delete(slots: Vec<Slot>, origin: Origin) -> Result<()> {
-    slots.chunks(LINKS_PER_COMMIT).try_for_each(|slots| {
-        let delete_elements = slots.iter().copied().collect();
-        nft::commit(&Transaction { delete_elements, ..Transaction::default() }.by(origin))
-            .context("cannot take the Links out of the gate")
-    })
+/// Goes by the elements' comments, and so needs `nodes.tsv` for tags alone.
+fn sweep(
+    holes: impl Fn(&LinkKey) -> Vec<Service>,
+    origin: Origin,
+    closed: &mut Coverage,
+) -> Result<()> {
+    let (mut reader, mut committed) = (Reader::open()?, Ok(()));
+    for attempt in 0..=ATTEMPTS {
+        let left = removals(&reader.gate()?, &holes, closed);
+        if left.is_empty() {
+            return Ok(());
+        } else if attempt < ATTEMPTS {
+            committed = commit(left, origin);
+        }
+    }
+    committed.and_then(|()| bail!("nft reported success, but a Link is still in the gate"))
+}
+
+fn removals(
+    gate: &Table,
+    holes: impl Fn(&LinkKey) -> Vec<Service>,
+    closed: &mut Coverage,
+) -> Transaction {
+    let (mut change, now) = (Transaction::default(), Time::now());
+    for (key, held) in &gate.links {
+        let holes = holes(key);
+        let is_hit = |range: &&_| change.trim(key, range, holes.clone(), now);
+        let trimmed = Vec::from_iter(gate.ranges_of(key).filter(is_hit).map(|range| range.path));
+        let slots = held.elements.keys().filter(|_| !holes.is_empty());
+        change.delete_elements.extend(slots.clone());
+        slots
+            .filter_map(|slot| slot.path())
+            .chain(trimmed)
+            .for_each(|path| closed.add(path, holes.clone()));
+    }
+    change
+}
+
+fn commit(mut change: Transaction, origin: Origin) -> Result<()> {
+    let slots = Vec::from_iter(std::mem::take(&mut change.delete_elements));
+    let of_slots = slots.chunks(LINKS_PER_COMMIT).map(|slots| Transaction {
+        delete_elements: slots.iter().copied().collect(),
+        ..Transaction::default()
+    });
+    let each =
+        of_slots.chain([change]).filter(|it| !it.is_empty()).map(|it| nft::commit(&it.by(origin)));
+    Result::from_iter(Vec::from_iter(each)).context("cannot take the Links out of the gate")
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use smm_daemon::{barriers, file};
+use smm_model::access::Fleet;
 use smm_model::barrier::Barriers;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
@@ -86,6 +87,11 @@ pub fn lock_file(name: &str) -> Result<File> {
 
 pub fn nodes() -> Result<NodesFile> {
     read_nodes(&path(files::NODES), mesh()?.network)
+}
+
+/// With no file to read, no node has a tag.
+pub fn fleet() -> Fleet {
+    nodes().map(|nodes| nodes.fleet()).unwrap_or_default()
 }
 
 /// A missing file has no nodes.

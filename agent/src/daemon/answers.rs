@@ -92,6 +92,7 @@ fn links(board: &Board) -> Option<Links> {
         inbound: session.view.borrow().as_ref()?.inbound.clone(),
         now: session.hub_time(),
         is_current: session.troubles.borrow().hub.current().is_none(),
+        public_key: Some(session.public_key),
     })
 }
 

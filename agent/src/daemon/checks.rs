@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::StatusCode;
 use smm_api::{Probe, TaskOutcome};
-use smm_model::Protocol;
+use smm_model::{Protocol, Service};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -82,10 +82,13 @@ async fn attempt(session: &Session, probe: &Probe) -> Result<Option<StatusCode>>
 fn address(session: &Session, Probe { target, port, .. }: &Probe) -> Option<SocketAddr> {
     let view = session.view.borrow();
     let view = view.as_ref()?;
-    let link = view
-        .outbound
-        .iter()
-        .find(|it| (&it.target_node_id, it.protocol, it.port) == (target, Protocol::Tcp, *port));
+    let wanted = Service::new(Protocol::Tcp, *port).ok()?;
+    let link = view.outbound.iter().find(|it| {
+        let covers = |service: &Service| service.contains(wanted);
+        it.target_node_id == *target
+            && it.service().iter().any(covers)
+            && !it.except.iter().any(covers)
+    });
     let address = if *target == view.node_id { view.address } else { link?.target_address };
     view.mesh.network.net().contains(&address).then_some((address, port.get()).into())
 }

@@ -19,9 +19,12 @@ use tokio::time::{sleep, timeout};
 
 use super::session::Session;
 use crate::health::Gauge;
+use crate::resources::Standing;
 use crate::state::Membership;
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
+/// Changes that come together go into one sample.
+const GATHERING: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(500))
@@ -59,7 +62,7 @@ pub async fn follow(session: Rc<Session>) {
         let version = session.view.borrow().as_ref().map(|view| view.version.clone());
         // After a failure, an answer at once shows that the hub is back.
         let wait = if backoff.is_none() { MAX_WAIT_SECONDS } else { 0 };
-        let query = ViewQuery { version, wait: Some(wait) };
+        let query = ViewQuery { version, wait: Some(wait), wide: Some(true) };
         let asked = call(&session, async |client| {
             client.poll::<View>("/api/v1/agent/view", &query, Duration::from_secs(wait)).await
         });
@@ -95,13 +98,16 @@ pub async fn measure(session: Rc<Session>) {
         let (health, taken_at) = (gauge.read().await, Time::now());
         let handshake_age = session.liveness.borrow().handshake_age(Instant::now());
         let handshake_age_seconds = handshake_age.map(|age| age.as_secs());
+        let resources = session.resources.borrow().iter().map(Standing::health).collect();
         session.save_samples();
-        session
-            .buffer
-            .borrow_mut()
-            .push(Sample { taken_at, health: Health { handshake_age_seconds, ..health } });
+        session.buffer.borrow_mut().push(Sample {
+            taken_at,
+            health: Health { handshake_age_seconds, resources, ..health },
+        });
         session.report_due.notify_one();
-        sleep(jittered(session.report_interval)).await;
+        if timeout(jittered(session.report_interval), session.sample_due.notified()).await.is_ok() {
+            sleep(GATHERING).await;
+        }
     }
 }
 
@@ -129,12 +135,16 @@ async fn answer(session: &Session, view: &View) {
             firewall: firewalls.check(&flow),
             listener: Sockets::check_now(&firewalls, &flow),
         };
-        let sent = call(session, async |client| {
-            client.post::<serde_json::Value>("/api/v1/agent/findings", &findings).await
-        });
-        // The operator is told if no answer came.
-        let _ = timeout(REPORT_PATIENCE, sent).await;
+        tell_findings(session, &findings).await;
     }
+}
+
+pub async fn tell_findings(session: &Session, findings: &Findings) {
+    let sent = call(session, async |client| {
+        client.post::<serde_json::Value>("/api/v1/agent/findings", findings).await
+    });
+    // The operator is told if no answer came.
+    let _ = timeout(REPORT_PATIENCE, sent).await;
 }
 
 /// A new endpoint is taken only once the hub answers there: it may be a slip of the operator's.

@@ -9,6 +9,8 @@ mod hub;
 mod liveness;
 mod local_user;
 mod requests;
+mod resource_inquiries;
+mod resources;
 mod session;
 mod surroundings;
 mod tasks;
@@ -29,6 +31,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use self::board::Board;
+use self::resources::Resources;
 use self::session::Session;
 use self::tunnel::Tunnel;
 use crate::hosts;
@@ -45,6 +48,7 @@ struct Daemon {
     keeps_hosts: bool,
     state: State,
     tunnel: Tunnel,
+    resources: Option<Resources>,
     board: Rc<RefCell<Board>>,
     /// The session's conversations with the hub, which end with it.
     tasks: JoinSet<()>,
@@ -62,6 +66,7 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
         keeps_hosts,
         state,
         tunnel,
+        resources: None,
         board: Rc::default(),
         tasks: JoinSet::new(),
     };
@@ -99,6 +104,9 @@ impl Daemon {
         self.board.borrow_mut().state.note("read the node's keys", followed);
         if let Some(session) = self.session() {
             let mended = self.tunnel.mend(&session).await;
+            if let Some(resources) = &mut self.resources {
+                resources.mend(self.tunnel.interface()).await;
+            }
             let mut board = self.board.borrow_mut();
             board.tunnel.note("mend the tunnel", mended);
             if self.keeps_hosts {
@@ -128,7 +136,7 @@ impl Daemon {
                 tracing::info!(node = %stored.node_id, address = %stored.address, "in the mesh")
             }
         }
-        self.tasks = JoinSet::new();
+        (self.tasks, self.resources) = (JoinSet::new(), None);
         session.inspect(|ended| drop(ended.holds.take()));
         *self.board.borrow_mut() = Board::default();
         let Some(member) = stored else { return Ok(()) };
@@ -141,6 +149,9 @@ impl Daemon {
         self.tasks.spawn_local(access::renew(session.clone()));
         self.tasks.spawn_local(requests::withdraw(session.clone()));
         self.tasks.spawn_local(tasks::work(session.clone()));
+        let networks = self.settings.resources.clone();
+        self.tasks.spawn_local(resource_inquiries::attend(session.clone(), networks));
+        self.resources = Some(Resources::new(session.clone(), self.settings.clone()));
         self.board.borrow_mut().session = Some(session);
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use ipnet::Ipv4Net;
 use smm_api::{AccessRequest, View};
 use smm_client::{Client, Credentials};
 use smm_daemon::service::FailureLog;
@@ -17,6 +18,7 @@ use uuid::Uuid;
 use super::liveness::Liveness;
 use super::withdrawals::Withdrawals;
 use crate::health::Buffer;
+use crate::resources::{Bounds, Standing};
 use crate::state::{HUB_ADDRESS, MEMBERSHIP, Membership, State, VIEW};
 
 /// How many calls for local users are under way at once. Each takes a connection, and the hub
@@ -34,11 +36,16 @@ pub struct Session {
     pub client: watch::Sender<Client>,
     pub buffer: RefCell<Buffer>,
     pub report_interval: Duration,
-    /// Wakes the round that mends the tunnel and the names.
+    /// Wakes the round that mends the tunnel, the resources and the names.
     pub news: Notify,
     /// Wakes the reporter.
     pub report_due: Notify,
     pub lookup_due: Notify,
+    /// Has a sample taken ahead of its time.
+    pub sample_due: Notify,
+    pub inquiry_due: Notify,
+    /// How serving each resource goes.
+    pub resources: RefCell<Vec<Standing>>,
     /// The requests that local users are waiting on or holding.
     pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
     pub withdrawals: Withdrawals,
@@ -91,6 +98,9 @@ impl Session {
             news: Notify::new(),
             report_due: Notify::new(),
             lookup_due: Notify::new(),
+            sample_due: Notify::new(),
+            inquiry_due: Notify::new(),
+            resources: RefCell::default(),
             holds: RefCell::default(),
             withdrawals: Withdrawals::load(state.clone())?,
             renewal_due: Notify::new(),
@@ -113,6 +123,10 @@ impl Session {
 
     pub fn hub_time(&self) -> Time {
         Time::from_millis(Time::now().millis() + self.skew.get())
+    }
+
+    pub fn bounds(&self, networks: &[Ipv4Net]) -> Bounds {
+        Bounds { networks: networks.into(), mesh: self.member.borrow().mesh.network.net() }
     }
 
     pub fn credentials(&self) -> Credentials {
@@ -143,6 +157,7 @@ impl Session {
             self.view.replace(Some(view));
             self.changed(VIEW);
             self.task_due.notify_one();
+            self.inquiry_due.notify_one();
         }
     }
 

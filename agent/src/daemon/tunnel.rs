@@ -52,6 +52,10 @@ impl Tunnel {
         })
     }
 
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
     /// Whether [`Self::mend`] should be called again after [`QUICK_RETRY`].
     pub fn awaits_handshake(&self) -> bool {
         self.quick_retries > 0
@@ -142,10 +146,14 @@ impl Tunnel {
 
         if is_wrong || must_speak || endpoint.is_some() || !update.is_empty() {
             // Switching the keepalive on makes the node speak at once, so the hub learns where it is.
-            let peer = |allowed, keepalive| PeerUpdate { key, allowed, endpoint, keepalive };
-            update.peers.push(peer((hub.allowed != allowed).then_some(allowed[0]), Some(0)));
+            let peer = |found, keepalive| PeerUpdate {
+                endpoint,
+                keepalive,
+                ..PeerUpdate::routing(key, found, allowed.into())
+            };
+            update.peers.push(peer(&hub.allowed, Some(0)));
             update.apply()?;
-            Update { peers: vec![peer(None, Some(self.keepalive))], ..Update::default() }
+            Update { peers: vec![peer(&allowed, Some(self.keepalive))], ..Update::default() }
                 .apply()?;
         }
         Ok(is_wrong)

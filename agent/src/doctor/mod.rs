@@ -5,6 +5,7 @@ mod echo;
 mod guard;
 mod mtu;
 mod network;
+mod resources;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -15,6 +16,7 @@ use smm_api::Reach;
 use smm_client::terminal::{Report, checks, count};
 use smm_host_firewall::{Flow, HostFirewalls, Sockets, Way};
 use smm_model::check::{Check, Verdict};
+use smm_model::{Port, Protocol};
 
 use crate::local::{Links, Question, ask};
 use crate::state::{Membership, State};
@@ -40,6 +42,7 @@ pub async fn run() -> Report {
                 status.checks.extend(firewall(&firewalls, &inbound));
             }
             status.checks.extend(listeners(&firewalls, &inbound));
+            status.checks.extend(resources::checks(is_root.then_some(&firewalls)));
         }
         _ if status.node_id.is_some() => {
             let detail = "the agent does not say which Links lead here, so none is checked";
@@ -76,49 +79,74 @@ fn unchecked(name: &str, error: &anyhow::Error) -> Check {
     Check::warning(name, format!("not checked: {error:#}"), "mend the faults above first")
 }
 
-/// An inbound Link, as this node's firewall sees it.
-pub fn flow(link: &Reach) -> Flow {
-    Flow::of_link(
-        Way::Delivered,
-        link.source_address,
-        link.target_address,
-        link.protocol,
-        link.port,
-    )
+/// One port of an inbound Link, as this node's firewall sees it.
+fn flow(link: &Reach, (protocol, port): (Protocol, Port)) -> Flow {
+    Flow::of_link(Way::Delivered, link.source_address, link.target_address, protocol, port)
+}
+
+/// `None` for a wide Link and for ping.
+fn only_flow(link: &Reach) -> Option<Flow> {
+    Some(flow(link, link.service()?.single()?))
 }
 
 /// A port that Docker publishes is forwarded past the input chains, and needs no listener.
-fn stays_here(firewalls: &HostFirewalls, link: &Reach) -> bool {
-    firewalls.redirect(&flow(link)).is_none()
+fn is_sent_on(firewalls: &HostFirewalls, link: &Reach) -> bool {
+    only_flow(link).is_some_and(|flow| firewalls.redirect(&flow).is_some())
+}
+
+/// A wide Link is judged by those of its ports on which something listens.
+fn flows(firewalls: &HostFirewalls, sockets: Option<&Sockets>, link: &Reach) -> Vec<Flow> {
+    match (only_flow(link), sockets.zip(link.service())) {
+        (Some(flow), _) => vec![flow],
+        (None, Some((sockets, service))) => {
+            let ports = service.without(link.except.clone()).into_iter();
+            let ports = ports.flat_map(|part| sockets.within(part, link.target_address));
+            ports
+                .map(|port| flow(link, port))
+                .filter(|it| firewalls.redirect(it).is_none())
+                .collect()
+        }
+        (None, None) => Vec::new(),
+    }
 }
 
 fn firewall(firewalls: &HostFirewalls, inbound: &[Reach]) -> Vec<Check> {
-    let (here, sent_on): (Vec<_>, Vec<_>) = inbound.iter().partition(|l| stays_here(firewalls, l));
-    let flows = here.iter().map(|link| {
-        (format!("{}/{} from {}", link.port, link.protocol, link.source_node_id), flow(link))
-    });
-    let mut checks = firewalls.checks("firewall", flows);
+    let (sent_on, here): (Vec<_>, Vec<_>) = inbound.iter().partition(|l| is_sent_on(firewalls, l));
+    let (sockets, mut named, mut unjudged) = (Sockets::read().ok(), Vec::new(), 0);
+    for link in &here {
+        let flows = flows(firewalls, sockets.as_ref(), link);
+        unjudged += usize::from(flows.is_empty());
+        named.extend(flows.into_iter().map(|flow| {
+            (format!("{}/{} from {}", flow.port, flow.protocol, link.source_node_id), flow)
+        }));
+    }
+    let mut checks = firewalls.checks("firewall", named);
     if checks.is_empty() {
-        let mut detail = format!("lets in {}", count(here.len(), "inbound Link"));
+        let mut detail = format!("lets in {}", count(here.len() - unjudged, "inbound Link"));
         if !sent_on.is_empty() {
             detail += &format!("; {} more go on by NAT, and are not followed", sent_on.len());
+        }
+        if unjudged > 0 {
+            detail += &format!("; {unjudged} more, for ping or idle ports, are not judged");
         }
         checks.push(Check::ok("firewall", detail));
     }
     checks
 }
 
+/// Nothing need listen behind a wide Link or a ping.
 fn listeners(firewalls: &HostFirewalls, inbound: &[Reach]) -> Vec<Check> {
     let sockets = match Sockets::read() {
         Ok(sockets) => sockets,
         Err(error) => return vec![Check::warning("listener", format!("{error:#}"), "ss -lntu")],
     };
-    let mut ports: Vec<_> = inbound.iter().filter(|link| stays_here(firewalls, link)).collect();
-    ports.sort_by_key(|link| (link.port, link.protocol));
-    ports.dedup_by_key(|link| (link.port, link.protocol));
-    let fault = |link: &&Reach| {
-        let check = Some(sockets.check(firewalls, &flow(link)))
-            .filter(|check| check.verdict != Verdict::Ok)?;
+    let here = inbound.iter().filter(|link| !is_sent_on(firewalls, link));
+    let mut ports = Vec::from_iter(here.filter_map(|link| Some((link, only_flow(link)?))));
+    ports.sort_by_key(|(link, _)| (link.port, link.protocol));
+    ports.dedup_by_key(|(link, _)| (link.port, link.protocol));
+    let fault = |(link, flow): &(&Reach, Flow)| {
+        let check =
+            Some(sockets.check(firewalls, flow)).filter(|check| check.verdict != Verdict::Ok)?;
         Some(Check { detail: format!("{}, for {}", check.detail, link.source_node_id), ..check })
     };
     let faults: Vec<Check> = ports.iter().filter_map(fault).collect();

@@ -22,6 +22,7 @@ impl Gauge {
         let memory = Meminfo::current().ok();
         let usage = |total: u64, free: u64| Usage { used: total.saturating_sub(free), total };
         Health {
+            resources: Vec::new(),
             cpu_percent: self.cpu(),
             load: LoadAverage::current().ok().map(|load| [load.one, load.five, load.fifteen]),
             memory: memory.as_ref().and_then(|m| Some(usage(m.mem_total, m.mem_available?))),

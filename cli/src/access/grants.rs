@@ -6,13 +6,14 @@ use smm_api::{AddGrant, Grant, GrantChanged, LinkFilter, Mutation, Preview};
 use smm_client::terminal::lifetime::{Lifetime, roughly};
 use smm_client::terminal::{Failure, Report, table};
 use smm_client::{Answer, Client};
-use smm_model::LinkKey;
+use smm_model::access::{Paths, Pattern, Selector};
 use uuid::Uuid;
 
 use crate::filters::{ByPath, NO_MATCH, keep, require_nodes};
 use crate::path::Path;
 use crate::preview::{self, DryRun};
 use crate::routes::route;
+use crate::words::{listed, service};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -37,7 +38,7 @@ pub enum Command {
         /// Only the grants to this group
         #[arg(long, value_name = "NAME")]
         group: Option<String>,
-        /// Only those that are suspended
+        /// Only those that are suspended, wholly or in part
         #[arg(long)]
         suspended: bool,
     },
@@ -66,12 +67,12 @@ impl Command {
         match self {
             Self::List { path, group, suspended } => list(client, path, group, suspended).await,
             Self::Add { path, max, group, reason } => {
-                let key = path.key()?;
+                let Pattern { source, target, service } = path.pattern()?;
                 let body = AddGrant {
-                    source_node_id: key.source().clone(),
-                    target_node_id: key.target().clone(),
-                    protocol: key.protocol(),
-                    port: key.port(),
+                    source_node_id: source,
+                    target_node_id: target,
+                    protocol: service.protocol(),
+                    port: service.port(),
                     max_seconds: max.seconds(),
                     group,
                     reason,
@@ -87,10 +88,16 @@ impl Command {
 
 impl Which {
     async fn resume(self, client: &Client) -> Result<Report, Failure> {
-        let key = self.path.key()?;
-        let (meant, _) = self.split(all(client).await?, &key);
+        let key = self.path.pattern()?;
+        let (meant, others) = self.split(all(client).await?, &key);
         if meant.is_empty() {
-            return Err(Failure::new(self.missing(&key)).hint("`smm grant list` shows them all"));
+            let wider =
+                others.iter().filter(|it| it.except.contains(&key)).flat_map(Grant::pattern);
+            let hints = wider.map(|it| {
+format!("it is a stopped part of a wider grant; `smm grant resume {}` resumes every part", it.operands())
+});
+            let failure = hints.fold(Failure::new(self.missing(&key)), Failure::hint);
+            return Err(failure.hint("`smm grant list` shows them all"));
         }
         if self.preview.dry_run {
             return preview_each(client, &meant, "resume").await;
@@ -99,7 +106,7 @@ impl Which {
     }
 
     async fn remove(self, client: &Client) -> Result<Report, Failure> {
-        let key = self.path.key()?;
+        let key = self.path.pattern()?;
         let (meant, others) = self.split(all(client).await?, &key);
         if meant.is_empty() {
             require_ends(client, &key).await?;
@@ -121,14 +128,14 @@ impl Which {
     }
 
     /// The grants that are meant, and the others.
-    fn split(&self, grants: Vec<Grant>, key: &LinkKey) -> (Vec<Grant>, Vec<Grant>) {
+    fn split(&self, grants: Vec<Grant>, key: &Pattern) -> (Vec<Grant>, Vec<Grant>) {
         let is_any = self.group.is_none() && !self.root;
         grants
             .into_iter()
-            .partition(|it| it.key().as_ref() == Ok(key) && (is_any || it.group == self.group))
+            .partition(|it| it.pattern().as_ref() == Ok(key) && (is_any || it.group == self.group))
     }
 
-    fn missing(&self, key: &LinkKey) -> String {
+    fn missing(&self, key: &Pattern) -> String {
         match &self.group {
             Some(group) => format!("there is no grant for {key} to the group {group}"),
             None if self.root => format!("there is no grant for {key} to root alone"),
@@ -165,11 +172,11 @@ async fn preview_each(client: &Client, grants: &[Grant], verb: &str) -> Result<R
 /// Its JSON is an object for one grant, and an array for several.
 fn report(
     answers: Vec<Answer<GrantChanged>>,
-    say: impl Fn(&mut Report, &LinkKey, &GrantChanged),
+    say: impl Fn(&mut Report, &Pattern, &GrantChanged),
 ) -> Result<Report, Failure> {
     let (mut report, mut objects) = (Report::default(), Vec::new());
     for Answer { body, json } in answers {
-        say(&mut report, &body.grant.key()?, &body);
+        say(&mut report, &body.grant.pattern()?, &body);
         objects.push(json);
     }
     report.json = <[Value; 1]>::try_from(objects).map_or_else(Value::from, |[one]| one);
@@ -178,7 +185,7 @@ fn report(
 
 fn standing(
     report: &mut Report,
-    key: &LinkKey,
+    key: &Pattern,
     GrantChanged { grant, changed, replaced }: &GrantChanged,
 ) {
     let (whom, same) = (grant.whom(), if *changed { "" } else { "; nothing changed" });
@@ -193,21 +200,28 @@ fn standing(
     report.warnings.extend(grant.suspended_by.iter().map(|operator| {
         format!("{operator} suspended it, until `smm grant resume {}`", key.operands())
     }));
+    report.warnings.extend(listed(&grant.except).map(|parts| {
+        format!("it approves nothing for {parts}, until `smm grant resume {}`", key.operands())
+    }));
 }
 
 async fn list(
     client: &Client,
-    path: ByPath,
+    mut path: ByPath,
     group: Option<String>,
     suspended: bool,
 ) -> Result<Report, Failure> {
-    path.require_known(client).await?;
+    path.resolve(client).await?;
     let rows: Vec<Answer<Grant>> = client.list(&route("/grants"), &(), None).await?;
+    let ends = rows.iter().map(|row| [&row.body.source_node_id, &row.body.target_node_id]);
+    path.resolve_rows(client, ends).await?;
     let has_any = !rows.is_empty();
     let (grants, json) = keep(rows, |it| {
-        path.admits(&it.source_node_id, &it.target_node_id, it.protocol, it.port)
+        it.pattern()
+            .map(|it| Paths::from(&it))
+            .is_ok_and(|it| path.touches(&it) && path.overlaps(&it))
             && (group.is_none() || group == it.group)
-            && (!suspended || it.suspended_by.is_some())
+            && (!suspended || it.suspended_by.is_some() || !it.except.is_empty())
     });
     if grants.is_empty() && has_any {
         return Ok(Report::new(json, vec![NO_MATCH.into()]));
@@ -221,13 +235,10 @@ async fn list(
         vec![
             grant.source_node_id.to_string(),
             grant.target_node_id.to_string(),
-            format!("{}/{}", grant.protocol, grant.port),
+            service(grant.protocol, [grant.port]),
             grant.whom(),
             most(grant),
-            grant
-                .suspended_by
-                .as_ref()
-                .map_or("active".into(), |operator| format!("suspended by {operator}")),
+            state(grant),
             grant.reason.clone(),
         ]
     };
@@ -244,26 +255,41 @@ async fn all(client: &Client) -> Result<Vec<Grant>, Failure> {
     Ok(client.list(&route("/grants"), &(), None).await?)
 }
 
-async fn require_ends(client: &Client, key: &LinkKey) -> Result<(), Failure> {
+async fn require_ends(client: &Client, key: &Pattern) -> Result<(), Failure> {
     let filter = LinkFilter {
-        source_node_id: Some(key.source().clone()),
-        target_node_id: Some(key.target().clone()),
+        source_node_id: Some(key.source.clone()),
+        target_node_id: Some(key.target.clone()),
         ..LinkFilter::default()
     };
     require_nodes(client, filter).await
 }
 
 /// A removal that misses by a slip must not leave the operator thinking that the access is gone.
-fn near(grants: &[Grant], missed: &LinkKey) -> Vec<String> {
-    let keys = grants.iter().filter_map(|grant| Some((grant.key().ok()?, grant.whom())));
-    let is_near = |(key, _): &(LinkKey, String)| {
-        let ends = [missed.source(), missed.target()].map(|node| key.touches(node));
-        ends == [true; 2] || ends.contains(&true) && key.port() == missed.port()
+fn near(grants: &[Grant], missed: &Pattern) -> Vec<String> {
+    let keys = grants.iter().filter_map(|grant| Some((grant.pattern().ok()?, grant.whom())));
+    let is_near = |(key, _): &(Pattern, String)| {
+        let ends =
+            [&missed.source, &missed.target].map(|end| [&key.source, &key.target].contains(&end));
+        let may_meet =
+            |a: &Selector, b: &Selector| a == b || a.node().is_none() || b.node().is_none();
+        let may_cover =
+            may_meet(&key.source, &missed.source) && may_meet(&key.target, &missed.target);
+        let has_port = key.service.port() == missed.service.port()
+            || key.service.overlap(missed.service).is_some();
+        ends == [true; 2] || (ends.contains(&true) || may_cover) && has_port
     };
     keys.filter(is_near)
         .take(8)
         .map(|(key, whom)| format!("the grant for {key} to {whom} stands"))
         .collect()
+}
+
+fn state(grant: &Grant) -> String {
+    match (&grant.suspended_by, listed(&grant.except)) {
+        (Some(operator), _) => format!("suspended by {operator}"),
+        (None, Some(parts)) => format!("active, except {parts}"),
+        (None, None) => "active".into(),
+    }
 }
 
 fn most(grant: &Grant) -> String {

@@ -13,6 +13,7 @@ use crate::filters::{ByPath, ByTime, NO_MATCH, is_by, keep, one_of};
 use crate::links::state_name;
 use crate::preview::DryRun;
 use crate::routes::route;
+use crate::words::service;
 
 const STATES: [RequestState; 6] = {
     use RequestState::{Approved, Denied, Ended, Lapsed, Pending, Revoked};
@@ -95,8 +96,8 @@ impl Command {
 }
 
 async fn list(client: &Client, filters: List) -> Result<Report, Failure> {
-    let List { history, path, state: wanted, user, time } = filters;
-    path.require_known(client).await?;
+    let List { history, mut path, state: wanted, user, time } = filters;
+    path.resolve(client).await?;
     let history = Some(history || wanted.is_some());
     let filter = RequestFilter { history, state: wanted, ..RequestFilter::default() };
     let rows: Vec<Answer<AccessRequest>> = client.list(&route("/requests"), &filter, None).await?;
@@ -120,7 +121,7 @@ async fn list(client: &Client, filters: List) -> Result<Report, Failure> {
             request.id.to_string(),
             format!("{}@{}", request.local_user, request.source_node_id),
             request.target_node_id.to_string(),
-            format!("{}/{}", request.protocol, request.port),
+            service(request.protocol, [request.port]),
             format!("{}{job}", roughly(Duration::from_secs(request.ttl_seconds))),
             state(request, now),
             request.reason.clone(),

@@ -16,7 +16,7 @@ use crate::filters::{NO_MATCH, is_any_or, one_of, past_time};
 use crate::links;
 use crate::preview::DryRun;
 use crate::routes::route;
-use crate::words::{ago, names};
+use crate::words::{ago, names, service};
 
 const NEXT_STEP: &str = "where it will be used, run `smm login`";
 const STATUSES: [DeviceStatus; 5] = {
@@ -240,7 +240,7 @@ async fn own_links(client: &Client) -> Result<Report, Failure> {
             link.source_node_id.to_string(),
             link.target_node_id.to_string(),
             link.target_address.to_string(),
-            format!("{}/{}", link.protocol, link.port),
+            service(link.protocol, [link.port]),
             link.actual_state.parse().map_or_else(|_| link.actual_state.clone(), links::state_name),
             link.expires_at.map_or("never".into(), |end| format!("in {}", roughly(end.since(now)))),
         ]

@@ -8,7 +8,7 @@ use serde_json::json;
 use smm_api::{DeviceEnrolled, Effect, EffectKind, EnrollDevice, Preview, WhoAmI};
 use smm_client::terminal::{Failure, Report, fields, pasted};
 use smm_client::{Answer, Client, Credentials};
-use smm_model::code::Code;
+use smm_model::code::{Code, CodeKind};
 use uuid::Uuid;
 
 use super::profile::{Profile, Session};
@@ -67,13 +67,17 @@ impl Login {
         let source = "`smm operator add NAME` on the hub prints a code";
         let code = pasted::read(self.code_file.as_deref(), source)?;
         let code = code.ok_or_else(|| Failure::new("no code was given").hint(source))?;
-        if code.network.is_some() {
-            let name = code.name;
-            return Err(Failure::new(format!("this is the join code of the node {name}"))
-                .hint(format!("it is still good: run `sudo smm-agent join` on {name}"))
-                .hint("`smm operator add NAME` on the hub prints a code to log in with"));
-        }
-        Ok(code)
+        let name = &code.name;
+        let refusal = match code.kind {
+            CodeKind::Device => return Ok(code),
+            CodeKind::Node => Failure::new(format!("this is the join code of the node {name}"))
+                .hint(format!("it is still good: run `sudo smm-agent join` on {name}")),
+            CodeKind::Key => Failure::new(format!("this is the key {name}, which enrols machines"))
+                .hint("it is still good: run `sudo smm-agent join` on each of them"),
+            CodeKind::Hub => Failure::new("this is the hub's public code, which lets nobody in")
+                .hint("a CI job takes it as SMM_HUB, for `smm-agent with --oidc`"),
+        };
+        Err(refusal.hint("`smm operator add NAME` on the hub prints a code to log in with"))
     }
 }
 

@@ -4,14 +4,14 @@ use clap::Args;
 use serde_json::{Value, json};
 use smm_api::{ChangeLinks, Link, LinkChanges, LinkSet};
 use smm_client::terminal::lifetime::Lifetime;
-use smm_client::terminal::{Failure, Report};
+use smm_client::terminal::{Failure, Report, count};
 use smm_client::{Answer, Client};
 use smm_model::Time;
 use uuid::Uuid;
 
 use super::ends::ends;
 use super::outage::mesh_closed;
-use super::words::{open_state, sentences};
+use super::words::{has_selector, named, open_state, sentences};
 use crate::path::Paths;
 use crate::preview::DryRun;
 use crate::routes::route;
@@ -53,13 +53,14 @@ impl Add {
         }
         let answer: Answer<LinkChanges> = client.post(&path, &request).await?;
         let ends = ends(client, &answer.body.links).await;
-        let now = Time::now();
+        let (now, summary) = (Time::now(), summary(&request.links, &answer.body));
         let mut report = report(answer, is_single, |link, changed| {
             match (changed, open_state(link, &ends, now)) {
                 (true, state) => format!("is {state}"),
                 (false, state) => format!("is already {state}; nothing changed"),
             }
         });
+        report.lines.extend(summary);
         report.warnings.extend(mesh_closed(client).await);
         Ok(report)
     }
@@ -75,14 +76,27 @@ impl Extend {
         }
         let answer: Answer<LinkChanges> = client.post(&path, &request).await?;
         let ends = ends(client, &answer.body.links).await;
-        let now = Time::now();
-        Ok(report(answer, is_single, |link, changed| {
+        let (now, summary) = (Time::now(), summary(&request.links, &answer.body));
+        let mut report = report(answer, is_single, |link, changed| {
             match (changed, open_state(link, &ends, now)) {
                 (true, state) => format!("is now {state}"),
                 (false, state) => format!("is {state}; nothing changed"),
             }
-        }))
+        });
+        report.lines.extend(summary);
+        Ok(report)
     }
+}
+
+/// What became of a permit with a tag or `*`, which its Links alone do not tell.
+fn summary(set: &LinkSet, LinkChanges { links, changed, .. }: &LinkChanges) -> Option<String> {
+    let (already, same) = if *changed { ("", "") } else { ("already ", "; nothing changed") };
+    let effect = match links.len() {
+        0 => "opens nothing yet: its Links open as nodes come to match it".into(),
+        number => format!("follows the nodes as they come and go: {} now", count(number, "Link")),
+    };
+    has_selector(set)
+        .then(|| format!("the permit for {} is {already}stored, and {effect}{same}", named(set)))
 }
 
 fn request(links: LinkSet, lifetime: Option<Lifetime>, reason: Option<String>) -> ChangeLinks {
@@ -106,7 +120,13 @@ pub fn report(
         record["changed"] = has_changed(&link.id).into();
     }
     let json = match is_single {
-        true => records.into_iter().next().unwrap_or(json!({"changed": body.changed})),
+        true => {
+            // A wide Link that has lost the port may come with the port's own.
+            let width = |link: &Link| (link.protocol, link.port.count());
+            let narrowest =
+                records.into_iter().zip(&body.links).min_by_key(|(_, link)| width(link));
+            narrowest.map_or(json!({"changed": body.changed}), |(record, _)| record)
+        }
         false => Value::from(records),
     };
     let notes = Vec::from_iter(

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use smm_api::{Link, MAX_PAGE, NamePage, Node};
+use smm_api::{Link, Node};
 use smm_client::Client;
 use smm_model::{ActualState, NodeId};
 
-use crate::routes::route;
+use crate::fleet;
 
 pub type Ends = BTreeMap<NodeId, Node>;
 
@@ -16,7 +16,6 @@ pub async fn ends(client: &Client, links: &[Link]) -> Ends {
     if !links.iter().any(|link| matches!(link.actual_state, PendingActivation | Suspended)) {
         return Ends::new();
     }
-    let page = NamePage { limit: Some(MAX_PAGE), ..NamePage::default() };
-    let nodes: Vec<Node> = client.list(&route("/agents"), &page, None).await.unwrap_or_default();
+    let nodes = fleet::nodes(client).await.unwrap_or_default();
     nodes.into_iter().map(|node| (node.node_id.clone(), node)).collect()
 }

@@ -5,12 +5,12 @@ use smm_api::{Link, LinkFilter, MAX_PAGE};
 use smm_client::terminal::lifetime::roughly;
 use smm_client::terminal::{self as terminal, Failure, Report, bytes, count, fields};
 use smm_client::{Answer, Client};
-use smm_model::{ActualState, DesiredState, NodeId, Time};
+use smm_model::{ActualState, DesiredState, NodeId, Service, Time};
 use uuid::Uuid;
 
 use super::ends::{Ends, ends};
 use super::outage::mesh_closed;
-use super::words::{ending, sentences, state};
+use super::words::{carried, ending, sentences, state};
 use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, keep};
 use crate::grounds;
 use crate::routes::route;
@@ -52,7 +52,7 @@ impl List {
         let filter = LinkFilter { history, search: self.search.clone(), ..self.path.of_links() };
         let (links, json) = keep(fetch(client, filter).await?, |link| {
             let end = if standing(link) == Standing::Ended { link.updated_at } else { Time::MAX };
-            self.path.admits_port(link.protocol, link.port)
+            self.path.admits_services(&passing(link))
                 && is_any_or(self.state, standing(link))
                 && self.time.overlaps(link.created_at, end)
         });
@@ -84,7 +84,8 @@ impl List {
 
 /// A node's Links that are active or drifted, newest first.
 pub async fn open_of(client: &Client, node: NodeId) -> Result<Vec<Link>, Failure> {
-    let filter = LinkFilter { node_id: Some(node), history: Some(false), ..LinkFilter::default() };
+    let filter =
+        LinkFilter { node_id: Some(node.into()), history: Some(false), ..LinkFilter::default() };
     Ok(fetch(client, filter).await?.into_iter().map(|row| row.body).collect())
 }
 
@@ -104,7 +105,7 @@ pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
         vec![
             link.source_node_id.to_string(),
             link.target_node_id.to_string(),
-            format!("{}/{}", link.protocol, link.port),
+            carried(link),
             state(link, ends),
             end,
             link.usage.map_or("-".into(), |usage| usage.connections.to_string()),
@@ -127,7 +128,10 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     }
     let history = if link.effective { "" } else { " (history: there is a newer record)" };
     let mut lines = fields([
-        ("Link", Some(link.key()?.to_string())),
+        (
+            "Link",
+            Some(format!("{} -> {} {}", link.source_node_id, link.target_node_id, carried(&link))),
+        ),
         ("Id", Some(link.id.to_string())),
         ("State", Some(state)),
         ("Managed by", Some(link.managed_by.to_string())),
@@ -145,6 +149,11 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
     ]);
     lines.extend(grounds::sections(link.grounds.as_ref()));
     Ok(Report::new(json, lines))
+}
+
+fn passing(link: &Link) -> Vec<Service> {
+    let whole = Service::new(link.protocol, link.port);
+    whole.map(|it| it.without(link.except.iter().copied())).unwrap_or_default()
 }
 
 fn standing(link: &Link) -> Standing {

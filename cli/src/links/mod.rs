@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Let one node reach ports of another
+    /// Let nodes reach ports of others
     Add(change::Add),
     /// Close Links, and cut their live connections
     Disable(select::Disable),

@@ -1,18 +1,22 @@
 //! The commands that take Links by name, by id, by node or all at once.
 
+use std::collections::BTreeSet;
+
 use clap::{ArgGroup, Args};
 use smm_api::{DisableLinks, Link, LinkChanges, LinksReleased, LinksUndone, Selection};
 use smm_client::terminal::{Failure, Report, count, operands};
 use smm_client::{Answer, Client};
+use smm_model::access::{Pattern, Selector};
 use smm_model::text::{may_be_key, quoted};
-use smm_model::{NodeId, Time, ports};
+use smm_model::{DesiredState, Protocol, Service, Time};
 use uuid::Uuid;
 
 use super::change::report;
 use super::ends::ends;
-use super::words::{open_state, sentences};
+use super::words::{named, open_state, sentences};
 use crate::preview::Consent;
 use crate::routes::route;
+use crate::words::service;
 
 #[derive(Args)]
 #[command(override_usage = usage("disable"))]
@@ -38,20 +42,20 @@ pub struct Undo {
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true).args(["source", "node", "all"])))]
 struct Which {
-    /// The node that connects; or alone, the id of a Link's record, or a whole Link in quotes:
-    /// 'web -> db tcp/5432'
+    /// The node that connects, tag:NAME or '*'; or alone, the id of a Link's record, or a whole Link
+    /// in quotes: 'web -> db tcp/5432'
     #[arg(value_name = "SOURCE|ID")]
     source: Option<String>,
-    /// The node that listens, or "hub"; db:5432 gives the ports too
+    /// The node that listens, tag:NAME, '*' or "hub"; db:5432 gives the ports too
     target: Option<String>,
-    /// 22, 80,443, 8000-8009, 53/udp, or a service such as ssh
+    /// 22, 80,443, 8000-8009, 53/udp, a service such as ssh, ping or all
     ports: Option<String>,
     /// UDP instead of TCP
     #[arg(long, conflicts_with_all = ["node", "all"])]
     udp: bool,
-    /// Every Link from or to this node
-    #[arg(long, value_name = "NAME", value_parser = operands::node)]
-    node: Option<NodeId>,
+    /// Every Link from or to this node, tag:NAME or '*'
+    #[arg(long, value_name = "NAME", value_parser = operands::selector)]
+    node: Option<Selector>,
     /// Every Link of the mesh; asks first
     #[arg(long)]
     all: bool,
@@ -66,7 +70,9 @@ impl Disable {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (path, (request, is_single)) = (route("/links/disable"), self.which.request()?);
         let action = "disable every Link and cut all their connections";
-        if let Some(report) = self.which.consent().review(client, action, &path, &request).await? {
+        if let Some(report) =
+            self.which.consent(&request.select).review(client, action, &path, &request).await?
+        {
             return Ok(report);
         }
         let none = match &request.select {
@@ -82,16 +88,34 @@ impl Disable {
                 ..Report::new(answer.json, lines)
             });
         }
-        let LinkChanges { suspended_grants, held_links, .. } = answer.body;
-        let has_blocked = suspended_grants + held_links > 0;
+        let LinkChanges { suspended_grants, held_links, changed, .. } = answer.body;
+        let has_blocked =
+            suspended_grants + held_links > 0 || (changed && answer.body.changed_ids.is_empty());
+        let is_partial =
+            answer.body.links.iter().any(|it| it.desired_state == DesiredState::Active);
         let same = if has_blocked { "" } else { "; nothing changed" };
         let missed = missed_ports(&request.select, &answer.body.links).filter(|_| !has_blocked);
-        let mut report = report(answer, is_single, |_, changed| match changed {
-            true => "is disabled".into(),
-            false => format!("is already disabled{same}"),
-        });
+        let (ends, now) = (ends(client, &answer.body.links).await, Time::now());
+        let mut report =
+            report(answer, is_single, |link, changed| match (link.desired_state, changed) {
+                (DesiredState::Active, _) => format!("is still {}", open_state(link, &ends, now)),
+                (DesiredState::Disabled, true) => "is disabled".into(),
+                (DesiredState::Disabled, false) => format!("is already disabled{same}"),
+            });
+        if let Selection::Links(set) = &request.select
+            && is_partial
+        {
+            let state = if changed { "disabled" } else { "already disabled; nothing changed" };
+            report.lines.insert(0, format!("{} is {state}", named(set)));
+        }
         if report.lines.is_empty() {
             report.lines.push(match suspended_grants {
+                0 if changed
+                    && held_links == 0
+                    && let Selection::Links(set) = &request.select =>
+                {
+                    format!("{} is disabled; it had no open Link", named(set))
+                }
                 0 => none + same,
                 grants => format!("suspended {}; {none}", count(grants, "grant")),
             });
@@ -105,7 +129,9 @@ impl Release {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (path, (request, _)) = (route("/links/release"), self.which.request()?);
         let action = "lift every disable's block on the file's Links, and open those that it wants";
-        if let Some(report) = self.which.consent().review(client, action, &path, &request).await? {
+        if let Some(report) =
+            self.which.consent(&request.select).review(client, action, &path, &request).await?
+        {
             return Ok(report);
         }
         let Answer::<LinksReleased> { body: LinksReleased { released, opened }, json } =
@@ -155,16 +181,26 @@ impl Which {
             (None, Some(source)) => {
                 let words = [source].into_iter().chain(&self.target).chain(&self.ports);
                 let (set, is_single) = operands::links(words, self.udp)?;
-                (Selection::Links(set), is_single)
+                // A range or `all` takes in every Link within it.
+                let is_wide = set.patterns()?.iter().any(|it| it.service.is_wide());
+                (Selection::Links(set), is_single && !is_wide)
             }
         };
         let reason = self.reason.clone();
         Ok((DisableLinks { select, reason, idempotency_key: Uuid::new_v4() }, is_single))
     }
 
-    /// Only `--all` asks.
-    fn consent(&self) -> Consent {
-        Consent { yes: self.consent.yes || !self.all, ..self.consent }
+    /// Only `--all` asks, and the other ways to write it.
+    fn consent(&self, select: &Selection) -> Consent {
+        let is_all = match select {
+            Selection::All | Selection::Node(Selector::Any) => true,
+            Selection::Links(set) => {
+                set.protocol == Protocol::All
+                    && [&set.source_node_id, &set.target_node_id] == [&Selector::Any; 2]
+            }
+            _ => false,
+        };
+        Consent { yes: self.consent.yes || !is_all, ..self.consent }
     }
 }
 
@@ -184,10 +220,12 @@ async fn open_sentences(client: &Client, links: &[Link]) -> Vec<String> {
 /// Control passes over a port that has no Link, which may be a slip for one that is still open.
 fn missed_ports(selection: &Selection, found: &[Link]) -> Option<String> {
     let Selection::Links(set) = selection else { return None };
-    let missed = set.ports.iter().filter(|port| !found.iter().any(|link| link.port == **port));
-    let (ports, protocol) = (ports::spell(missed.copied()), set.protocol);
-    (!ports.is_empty()).then(|| {
-        format!("there was no Link on {protocol}/{ports}; `smm link list` shows what is open")
+    let found = BTreeSet::from_iter(found.iter().flat_map(|it| Service::new(it.protocol, it.port)));
+    let is_missed = |it: &Pattern| found.iter().all(|link| link.overlap(it.service).is_none());
+    let missed = Vec::from_iter(set.patterns().ok()?.into_iter().filter(is_missed));
+    (!missed.is_empty()).then(|| {
+        let ports = service(set.protocol, missed.iter().map(|it| it.service.port()));
+        format!("there was no Link on {ports}; `smm link list` shows what is open")
     })
 }
 

@@ -1,17 +1,16 @@
 use clap::Args;
-use smm_api::{
-    AddNode, Mutation, Node, NodeAdded, NodeChanged, NodeRemoved, NodeRenamed, Reenroll,
-};
+use smm_api::{AddNode, Mutation, Node, NodeAdded, NodeRemoved, NodeRenamed, Reenroll, Resource};
 use smm_client::terminal::{Failure, Report, count, operands};
 use smm_client::{Answer, Client};
 use smm_model::NodeId;
+use smm_model::access::Tag;
 use smm_model::mesh::{DEFAULT_MTU, INTERFACE, KEEPALIVE_SECONDS};
 use uuid::Uuid;
 
 use crate::identity::{Expires, hand_over};
 use crate::preview::{Consent, DryRun};
 use crate::routes::route;
-use crate::words::names;
+use crate::words::{listed, names};
 
 #[derive(Args)]
 pub struct Add {
@@ -22,6 +21,15 @@ pub struct Add {
     // Not parsed by clap, whose message would repeat what may be a private key.
     #[arg(long, value_name = "KEY", conflicts_with = "expires")]
     public_key: Option<String>,
+    /// Give it these tags too; may be repeated
+    #[arg(long = "tag", value_name = "TAGS", value_delimiter = ',')]
+    tags: Vec<Tag>,
+    /// Make it a resource: a machine that runs nothing of ours, at this DNS name or IPv4 address
+    #[arg(long, value_name = "HOST", requires = "via", conflicts_with_all = ["public_key", "expires"])]
+    address: Option<String>,
+    /// The node that serves the resource, and lists its network in Agent__Resources
+    #[arg(long, value_name = "NODE", requires = "address", value_parser = operands::node)]
+    via: Option<NodeId>,
     #[command(flatten)]
     expires: Expires,
 }
@@ -42,25 +50,6 @@ pub struct Remove {
     named: Named,
     #[command(flatten)]
     consent: Consent,
-}
-
-#[derive(Args)]
-pub struct Quarantine {
-    #[command(flatten)]
-    named: Named,
-    /// Leave the Links from this node to it; may be repeated
-    #[arg(long, value_name = "NODE", value_parser = operands::node, value_delimiter = ',')]
-    except_from: Vec<NodeId>,
-    #[command(flatten)]
-    preview: DryRun,
-}
-
-#[derive(Args)]
-pub struct Release {
-    #[command(flatten)]
-    named: Named,
-    #[command(flatten)]
-    preview: DryRun,
 }
 
 #[derive(Args)]
@@ -94,15 +83,26 @@ impl Add {
         let request = AddNode {
             node_id: self.name,
             public_key,
+            tags: self.tags.into_iter().collect(),
+            resource: self.address.zip(self.via).map(|(host, via)| Resource { host, via }),
             code_seconds: self.expires.seconds(),
             idempotency_key: Uuid::new_v4(),
         };
         let Answer::<NodeAdded> { body, json } = client.post(&route("/agents"), &request).await?;
-        let Node { node_id: name, address, status, .. } = &body.node;
+        let Node { node_id: name, address, status, tags, resource, .. } = &body.node;
+        let tagged = listed(tags).map(|tags| format!(", tagged {tags}")).unwrap_or_default();
         let mut report = Report::new(json, Vec::new());
+        if let Some(Resource { host, via }) = resource {
+            let same = if body.changed { "" } else { "; nothing changed" };
+            report.lines.push(format!(
+                "{name} is a resource at {address}{tagged}: {host}, through {via}{same}"
+            ));
+            report.notes.push(format!("  `smm link add SOURCE {name} PORT` lets a node reach it"));
+            return Ok(report);
+        }
         report.notes.push(match body.changed || body.invitation.is_some() {
-            true => format!("{name} is {status}, at {address}"),
-            false => format!("{name} has already joined, at {address}; nothing changed"),
+            true => format!("{name} is {status}, at {address}{tagged}"),
+            false => format!("{name} has already joined, at {address}{tagged}; nothing changed"),
         });
         if public_key.is_some() {
             report.lines = wg_quick_file(&body);
@@ -157,46 +157,9 @@ impl Remove {
             true => format!("{name} is removed; {} disabled", count(body.disabled_links, "Link")),
             false => format!("{name} is not in the mesh; nothing changed"),
         };
-        Ok(Report::new(json, vec![line]))
-    }
-}
-
-impl Quarantine {
-    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Self { named: Named { name, reason }, except_from, preview } = self;
-        let request = smm_api::Quarantine { except_from, reason, idempotency_key: Uuid::new_v4() };
-        let path = route(&format!("/agents/{name}/quarantine"));
-        if let Some(report) = preview.report(client, &path, &request).await? {
-            return Ok(report);
-        }
-        let Answer::<NodeChanged> { body, json } = client.post(&path, &request).await?;
-        let but = names(&body.node.except_from).map(|list| format!(", except from {list}"));
-        let (but, links) = (but.unwrap_or_default(), count(body.links, "Link"));
-        let line = match body.changed {
-            true => format!("{name} is in quarantine{but}; {links} suspended"),
-            false => format!("{name} is already in quarantine{but}; nothing changed"),
-        };
-        let notes = vec![format!("  `smm node release {name}` ends it")];
-        let logins = names(&body.logins).map(|all| format!("logins suspended with it: {all}"));
-        Ok(Report { notes, ..Report::new(json, [line].into_iter().chain(logins).collect()) })
-    }
-}
-
-impl Release {
-    pub async fn run(self, client: &Client) -> Result<Report, Failure> {
-        let Named { name, reason } = self.named;
-        let request = Mutation { reason, idempotency_key: Uuid::new_v4() };
-        let path = route(&format!("/agents/{name}/release"));
-        if let Some(report) = self.preview.report(client, &path, &request).await? {
-            return Ok(report);
-        }
-        let Answer::<NodeChanged> { body, json } = client.post(&path, &request).await?;
-        let line = match body.changed {
-            true => format!("{name} is released; {} brought back", count(body.links, "Link")),
-            false => format!("{name} is not in quarantine; nothing changed"),
-        };
-        let logins = names(&body.logins).map(|all| format!("logins let in again: {all}"));
-        Ok(Report::new(json, [line].into_iter().chain(logins).collect()))
+        let served = names(&body.resources)
+            .map(|all| format!("the resources that it served are removed too: {all}"));
+        Ok(Report::new(json, [line].into_iter().chain(served).collect()))
     }
 }
 

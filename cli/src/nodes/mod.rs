@@ -3,6 +3,9 @@
 mod change;
 mod health;
 mod list;
+mod quarantine;
+mod selected;
+mod tags;
 
 use clap::Subcommand;
 use smm_client::Client;
@@ -11,7 +14,7 @@ use smm_model::NodeId;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Give a node an address, and print the code for `smm-agent join`
+    /// Give a node an address, and print the code for `smm-agent join`; or add a resource
     Add(change::Add),
     /// List the nodes and their health
     List(list::List),
@@ -21,15 +24,19 @@ pub enum Command {
         #[arg(value_parser = operands::node)]
         name: NodeId,
     },
-    /// Suspend a node's Links and the logins on it at once, and refuse new Links
-    Quarantine(change::Quarantine),
+    /// Give nodes tags, and open the Links that the tags have
+    Tag(tags::Change),
+    /// Take tags from nodes, and cut the Links that they had by them
+    Untag(tags::Change),
+    /// Suspend a node's Links, the logins on it and its key at once, and refuse new Links
+    Quarantine(quarantine::Quarantine),
     /// End a quarantine, and bring back the Links that have not expired
-    Release(change::Release),
+    Release(quarantine::Release),
     /// Give a node another name; it keeps its address, permits, grants, history and live connections
     Rename(change::Rename),
     /// Revoke a node's keys, and print a code for its rebuilt server; asks first
     Replace(change::Replace),
-    /// Revoke a node, disable its Links, remove its grants and drop it from the mesh; asks first
+    /// Revoke a node, disable its Links, remove its grants and resources, and drop it from the mesh; asks first
     Remove(change::Remove),
 }
 
@@ -39,6 +46,8 @@ impl Command {
             Self::Add(add) => add.run(client).await,
             Self::List(list) => list.run(client).await,
             Self::Show { name } => list::show(client, name).await,
+            Self::Tag(change) => change.tag(client).await,
+            Self::Untag(change) => change.untag(client).await,
             Self::Quarantine(quarantine) => quarantine.run(client).await,
             Self::Release(release) => release.run(client).await,
             Self::Rename(rename) => rename.run(client).await,

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
-use smm_api::{OrderHead, OrderState, Pause, RollRestart, Rollout};
+use smm_api::{MAX_PORTS, OrderHead, OrderState, Pause, RollRestart, Rollout};
 use smm_client::terminal::lifetime::Span;
 use smm_client::terminal::{Failure, Report, count, note, operands};
 use smm_client::{Answer, Client};
-use smm_model::service::Service;
-use smm_model::{NodeId, Protocol, UnitName, UrlPath};
+use smm_model::access::Selector;
+use smm_model::typed_service::TypedService;
+use smm_model::{Protocol, UnitName, UrlPath};
 use smm_orders::template::{self, Purpose, Template};
 use uuid::Uuid;
 
@@ -16,6 +17,7 @@ use super::follow::to_end;
 use crate::file::File;
 use crate::preview::Consent;
 use crate::routes::route;
+use crate::words::listed;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,12 +29,12 @@ pub enum Command {
 pub struct Restart {
     /// A systemd unit that each node lists in Agent__Units
     unit: UnitName,
-    /// The nodes, in the order to go through them
-    #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = operands::node)]
-    nodes: Vec<NodeId>,
+    /// The nodes, tag:NAME or '*', in the order to go through them
+    #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = operands::selector)]
+    nodes: Vec<Selector>,
     /// The ports to drain and check [default: drain all but 22, and check those of each node's inbound TCP Links]
     #[arg(long, value_name = "PORTS")]
-    port: Option<Service>,
+    port: Option<TypedService>,
     /// A path on that port that must answer, such as /healthz
     #[arg(long, value_name = "PATH")]
     url: Option<UrlPath>,
@@ -82,13 +84,20 @@ impl Command {
         let Self::Restart(Restart { unit, nodes, port, url, grace, consent, reason, options }) =
             self;
         let rollout = options.read(Purpose::Restart)?;
-        let action = format!("restart {unit} on {}", count(nodes.len(), "node"));
+        let which = match nodes.iter().all(|it| it.node().is_some()) {
+            true => count(nodes.len(), "node"),
+            false => listed(&nodes).unwrap_or_default(),
+        };
+        let action = format!("restart {unit} on {which}");
         if port.as_ref().is_some_and(|port| !port.has_protocol(Protocol::Tcp)) {
             return Err(Failure::usage(
                 "--port is checked by connecting, so it takes TCP ports only",
             ));
         }
-        let ports = port.map(|port| port.ports.list).unwrap_or_default();
+        let ranges = port.into_iter().flat_map(|port| port.ports.list);
+        let ports = ranges.map(|it| it.single()).collect::<Option<_>>().ok_or_else(|| {
+            Failure::usage(format!("--port checks each port, so it takes at most {MAX_PORTS}"))
+        })?;
         let request = RollRestart {
             unit,
             nodes,

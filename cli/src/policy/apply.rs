@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use smm_api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal, Rollout};
 use smm_client::terminal::{Failure, Report, count, print_lines};
 use smm_client::{Answer, Client};
+use smm_model::access::Fleet;
 use smm_orders::template::Purpose;
 use uuid::Uuid;
 
@@ -12,8 +13,8 @@ use super::{revisions, words};
 use crate::file::File;
 use crate::orders::rollout::Options;
 use crate::preview::{self, Consent};
-use crate::progress;
 use crate::routes::route;
+use crate::{fleet, progress};
 
 const DIFFERS: u8 = 2;
 const FORMAT: u32 = 1;
@@ -75,8 +76,10 @@ impl MakePlan {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (proposal, Answer { body: plan, json }) =
             propose(client, File::read(&self.file)?, self.others).await?;
-        let mut report =
-            Report { warnings: plan.warnings.clone(), ..Report::new(json, words::plan(&plan)) };
+        let mut report = Report {
+            warnings: plan.warnings.clone(),
+            ..Report::new(json, describe(client, &plan).await)
+        };
         report.status = if self.detailed_exitcode && plan.has_changes() { DIFFERS } else { 0 };
         if let Some(out) = self.out {
             save(&out, &Saved { smm_plan: FORMAT, proposal, plan })?;
@@ -109,7 +112,7 @@ impl Apply {
                 .map(|(it, plan)| (it, plan.body, self.consent.yes))?,
         };
         if !json && !self.consent.preview.dry_run {
-            print_lines(&words::plan(&plan))?;
+            print_lines(&describe(client, &plan).await)?;
         }
         let deeds = losses(&plan);
         if !yes && !deeds.is_empty() && !self.consent.preview.dry_run {
@@ -166,6 +169,15 @@ fn with_remarks_of(today: Plan, saved: Plan) -> Plan {
     }
 }
 
+/// The nodes' tags serve only to shorten it.
+async fn describe(client: &Client, plan: &Plan) -> Vec<String> {
+    let fleet = match plan.selectors.is_empty() {
+        true => Fleet::default(),
+        false => fleet::fetch(client).await.unwrap_or_default(),
+    };
+    words::plan(plan, &fleet)
+}
+
 /// What the user is asked about.
 fn losses(plan: &Plan) -> Vec<String> {
     let pruned = |number| if plan.prune { number } else { 0 };
@@ -175,7 +187,11 @@ fn losses(plan: &Plan) -> Vec<String> {
         ("remove", pruned(plan.unnamed_grants.len()), "grant"),
     ];
     let some = all.into_iter().filter(|(_, number, _)| *number > 0);
-    some.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect()
+    let dropped = plan.selectors.iter().filter(|it| it.action == PlanAction::Close).count();
+    let dropped = (dropped > 0).then(|| format!("drop {} with a tag or *", count(dropped, "path")));
+    some.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun)))
+        .chain(dropped)
+        .collect()
 }
 
 async fn propose(

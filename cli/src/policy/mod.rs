@@ -1,6 +1,7 @@
 //! `smm policy`, `smm plan` and `smm apply`
 
 mod apply;
+mod export;
 mod revisions;
 mod words;
 
@@ -10,15 +11,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use serde_json::json;
-use smm_api::{Link, LinkFilter};
+
 use smm_client::terminal::{Failure, Report, count};
 use smm_client::{Answer, Client};
-use smm_model::DesiredState;
-use smm_policy::export;
 
 use crate::file::File;
 use crate::filters::ByTime;
-use crate::routes::route;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -40,7 +38,7 @@ pub enum Command {
         /// Its number, as `smm policy history` prints it
         revision: u64,
     },
-    /// Print today's permanent Links as a file
+    /// Print today's permanent permits as a file, less what has been disabled
     Export,
 }
 
@@ -54,18 +52,7 @@ impl Command {
                 let text = smm_model::text::without_bom(body.file.as_deref().unwrap_or_default());
                 Ok(Report::new(json, text.lines().map(|line| line.replace('\t', " ")).collect()))
             }
-            Self::Export => {
-                let filter = LinkFilter {
-                    history: Some(false),
-                    desired_state: Some(DesiredState::Active),
-                    ..LinkFilter::default()
-                };
-                let links: Vec<Link> = client.list(&route("/links"), &filter, None).await?;
-                let permanent = links.into_iter().filter(|link| link.expires_at.is_none());
-                let links = permanent.map(|link| link.key().map(|key| (key, link.reason)));
-                let lines = export::lines(&links.collect::<Result<Vec<_>, _>>()?);
-                Ok(Report::new(json!({"file": lines.join("\n") + "\n"}), lines))
-            }
+            Self::Export => export::run(client).await,
         }
     }
 }
@@ -75,14 +62,24 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
     let policy = file.policy()?;
     let (links, tests) = (policy.links.len(), policy.count_tests());
     let mut lines = words::layers(&policy.layers);
+    let selected = match policy.patterns.len() {
+        0 => String::new(),
+        number => format!(" and {} with a tag or *", count(number, "path")),
+    };
     lines.push(format!(
-        "{} is valid: {}, {} passed",
+        "{} is valid: {}{selected}, {} passed",
         file.name,
         count(links, "Link"),
         count(tests, "test")
     ));
     let doubts = policy.doubtful_names().into_iter().map(|fault| file.locate(&fault));
     let warnings = doubts.collect();
-    let json = json!({"layers": policy.layers, "links": Vec::from_iter(policy.links.keys()), "tests": tests});
-    Ok(Report { warnings, ..Report::new(json, lines) })
+    let later =
+        "Tests that depend on which nodes have a tag are judged by `smm plan`, which asks the hub.";
+    let notes = Vec::from_iter(policy.tests_need_fleet().then(|| later.into()));
+    let json = json!({
+        "layers": policy.layers, "links": Vec::from_iter(policy.links.keys()),
+        "selectors": Vec::from_iter(policy.patterns.keys()), "tests": tests,
+    });
+    Ok(Report { notes, warnings, ..Report::new(json, lines) })
 }

@@ -1,15 +1,20 @@
 //! How a plan is put into words.
 
-use smm_api::{Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer};
+use smm_api::{Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer, SelectorStep};
 use smm_client::terminal::{count, table};
-use smm_model::{LinkKey, ports};
+use smm_model::access::{Fleet, Pattern};
 use smm_policy::TOP_LAYER;
+
+use crate::words::service;
 
 /// Of the permits, and of the grants, that a file does not name.
 const MOST_UNNAMED: usize = 20;
 
-/// A sign, a Link and a note.
-type Row = (String, LinkKey, String);
+/// An entry with a tag or `*` that has more Links than this stands for them.
+const MOST_SELECTED: usize = 20;
+
+/// A sign, Links and a note.
+type Row = (String, Pattern, String);
 
 pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
     if layers.iter().all(|layer| layer.name == TOP_LAYER) {
@@ -27,8 +32,11 @@ pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
     [vec!["Layers, in order:".into()], table(&[], (1..).zip(layers).map(row))].concat()
 }
 
-pub fn plan(plan: &Plan) -> Vec<String> {
-    let named = plan.steps.iter().map(step).chain(plan.left.iter().map(left));
+pub fn plan(plan: &Plan, fleet: &Fleet) -> Vec<String> {
+    let mut steps = Vec::from_iter(&plan.steps);
+    let selectors = Vec::from_iter(plan.selectors.iter().map(|it| selector(it, &mut steps, fleet)));
+    let named =
+        selectors.into_iter().chain(steps.into_iter().map(step)).chain(plan.left.iter().map(left));
     let [open, adopt, close] =
         [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
     let (revision, unchanged) = (plan.revision, plan.unchanged);
@@ -36,23 +44,52 @@ pub fn plan(plan: &Plan) -> Vec<String> {
         0 => String::new(),
         number => format!(" ({number} with a new reason)"),
     };
+    let selected = match plan.selectors.len() {
+        0 => String::new(),
+        number => format!("; {} with a tag or * to change", count(number, "path")),
+    };
     let sum = format!(
-        "From revision {revision}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}."
+        "From revision {revision}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}{selected}."
     );
     [layers(&plan.layers), table(&[], joined(named)), unnamed(plan), vec![sum]].concat()
 }
 
-fn step(PlanStep { action, layer, link, check, kept_by }: &PlanStep) -> Row {
+/// It takes its Links out of `steps`, if they are too many to read.
+fn selector(
+    SelectorStep { action, link }: &SelectorStep,
+    steps: &mut Vec<&PlanStep>,
+    fleet: &Fleet,
+) -> Row {
+    let is_own = |it: &PlanStep| {
+        it.action == *action
+            && it.kept_by.is_none()
+            && link.service == it.link.service()
+            && fleet.holds(link, &(&it.link).into())
+    };
+    let mut note = String::from("also for nodes that come later");
+    let number = steps.iter().filter(|it| is_own(it)).count();
+    if number > MOST_SELECTED {
+        steps.retain(|it| !is_own(it));
+        note = format!("{number} Links now, which `smm plan --json` lists; {note}");
+    }
+    (sign(*action), link.clone(), note)
+}
+
+fn sign(action: PlanAction) -> String {
     let sign = match action {
         PlanAction::Open => '+',
         PlanAction::Adopt => '~',
         PlanAction::Check => '?',
         PlanAction::Close => '-',
     };
+    format!("{sign} {action}")
+}
+
+fn step(PlanStep { action, layer, link, check, kept_by }: &PlanStep) -> Row {
     let mut notes = Vec::from_iter((layer != TOP_LAYER).then(|| layer.clone()));
     notes.extend(check.iter().map(|check| format!("check {check}")));
     notes.extend(kept_by.iter().map(|permit| format!("stays open by {permit}")));
-    (format!("{sign} {action}"), link.clone(), notes.join(", "))
+    (sign(*action), link.into(), notes.join(", "))
 }
 
 fn left(LeftLink { link, why, by, kept_by }: &LeftLink) -> Row {
@@ -65,7 +102,7 @@ fn left(LeftLink { link, why, by, kept_by }: &LeftLink) -> Row {
         Left::HandMade => ("= kept", format!("made by {by}; --adopt takes it over")),
     };
     let open = kept_by.as_ref().map(|permit| format!("; open by {permit}")).unwrap_or_default();
-    (sign.into(), link.clone(), note + &open)
+    (sign.into(), link.into(), note + &open)
 }
 
 fn unnamed(
@@ -73,9 +110,9 @@ fn unnamed(
 ) -> Vec<String> {
     let sign = if *prune { "- prune" } else { "= stays" };
     let of_permits =
-        permits.iter().filter_map(|it| Some((sign.into(), it.paths.link()?, it.to_string())));
+        permits.iter().filter_map(|it| Some((sign.into(), it.paths.pattern()?, it.to_string())));
     let of_grants = grants.iter().filter_map(|it| {
-        Some((sign.into(), it.key().ok()?, format!("the grant to {}", it.whom())))
+        Some((sign.into(), it.pattern().ok()?, format!("the grant to {}", it.whom())))
     });
     let (mut rows, mut hidden) = (Vec::new(), 0);
     for all in [joined(of_permits), joined(of_grants)] {
@@ -97,11 +134,12 @@ fn unnamed(
 
 /// Puts neighbours together that differ in the port alone.
 fn joined(rows: impl Iterator<Item = Row>) -> Vec<Vec<String>> {
-    let path = |key: &LinkKey| format!("{} -> {} {}", key.source(), key.target(), key.protocol());
+    let path = |it: &Pattern| (format!("{} -> {}", it.source, it.target), it.service.protocol());
     let cells = |run: &[Row]| {
-        let ((sign, key, note), ports) =
-            (&run[0], ports::spell(run.iter().map(|row| row.1.port())));
-        vec![sign.clone(), format!("{}/{ports}", path(key)), note.clone()]
+        let (sign, first, note) = &run[0];
+        let (ends, protocol) = path(first);
+        let ports = service(protocol, run.iter().map(|row| row.1.service.port()));
+        vec![sign.clone(), format!("{ends} {ports}"), note.clone()]
     };
     let is_alike = |a: &Row, b: &Row| (&a.0, path(&a.1), &a.2) == (&b.0, path(&b.1), &b.2);
     Vec::from_iter(rows).chunk_by(is_alike).map(cells).collect()

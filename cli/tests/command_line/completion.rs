@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::hub::{Hub, node, outcome};
+use crate::hub::{Hub, key, node, ok, outcome, tagged};
 
 /// Registers the completer, and calls it as a Tab after the arguments would.
 const TAB: &str = r#"
@@ -31,6 +31,32 @@ fn node_names_are_completed_wherever_a_node_is_named() {
         let hub =
             Hub::answering([("200 OK", json!([node("db", "online"), node("home", "online")]))]);
         assert_eq!(tab(&hub, line), (0, format!("{offered}\n"), String::new()), "{line}");
+    }
+}
+
+#[test]
+fn tags_are_completed_although_bash_splits_a_word_at_its_colon() {
+    for (line, offered) in [
+        ("link add t", "tag:data tag:web"),
+        ("link add tag : w", "web"),
+        ("link add tag ", "data web"),
+        ("link add tag : web h", "home hub"),
+        ("node tag h", "home"),
+        ("node tag home w", "web"),
+        ("key add k --tag d", "data"),
+        ("node show t", ""),
+    ] {
+        let hub = Hub::answering([ok(json!([tagged("db", "data"), tagged("home", "web")]))]);
+        assert_eq!(tab(&hub, line).1, format!("{offered}\n"), "{line}");
+    }
+}
+
+#[test]
+fn keys_and_trusts_are_completed_from_their_own_lists() {
+    for kind in ["key", "trust"] {
+        let hub = Hub::answering([ok(json!([key("web"), key("ci")]))]);
+        assert_eq!(tab(&hub, &format!("{kind} revoke w")).1, "web\n");
+        assert_eq!(hub.asked(), [format!("GET /{kind}s")]);
     }
 }
 

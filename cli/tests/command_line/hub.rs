@@ -123,3 +123,40 @@ pub fn problem(kind: &str, status: u16) -> Value {
 pub fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
+
+pub fn ok(body: Value) -> (&'static str, Value) {
+    ("200 OK", body)
+}
+
+/// `body`, with these fields in place of its own.
+pub fn with(mut body: Value, fields: Value) -> Value {
+    let Value::Object(fields) = fields else { panic!("{fields} is no object") };
+    body.as_object_mut().unwrap().extend(fields);
+    body
+}
+
+pub fn tagged(name: &str, tag: &str) -> Value {
+    with(node(name, "online"), json!({"tags": [tag]}))
+}
+
+/// An operator's, with no end.
+pub fn permit(source: &str, target: &str, protocol: &str, port: impl Into<Value>) -> Value {
+    json!({
+        "id": "x", "kind": "operator", "source": source, "target": target, "protocol": protocol,
+        "port": port.into(), "owner": "bob", "reason": "", "createdAt": "2030-01-01T00:00:00Z",
+        "stopped": false,
+    })
+}
+
+pub fn key(name: &str) -> Value {
+    json!({
+        "name": name, "status": "active", "tags": ["web"], "ephemeral": true, "uses": 2, "nodes": 2,
+        "suspendedWith": [], "reason": "", "createdBy": "bob", "createdAt": "2030-01-01T00:00:00Z",
+    })
+}
+
+/// `a -> b all`, less one port.
+pub fn link_with_hole(port: u16) -> Value {
+    let hole = json!({"protocol": "tcp", "port": port});
+    with(link(1), json!({"protocol": "all", "port": null, "except": [hole]}))
+}

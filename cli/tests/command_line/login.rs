@@ -4,18 +4,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use serde_json::json;
-use smm_model::code::Code;
+use smm_model::code::{Code, CodeKind};
 use smm_model::mesh::Network;
 
 use crate::hub::{Hub, outcome, parsed, status};
 
 #[test]
 fn what_is_no_login_code_is_named_and_never_repeated() {
-    let (whole, of_node) = (code(None), code(Some(Network::default())));
+    let (whole, of_node) = (code(CodeKind::Device), code(CodeKind::Node));
     let utf16 = format!("\u{feff}{of_node}\r\n");
     for (pasted, said) in [
         (Vec::new(), "no code was given"),
         (b"SECRET".into(), "starts with"),
+        (code(CodeKind::Key).into(), "the key alice, which enrols machines"),
+        (code(CodeKind::Hub).into(), "SMM_HUB"),
         (whole[..200].into(), "cut short"),
         (whole.repeat(100).into(), "over 16 KiB"),
         (format!(" '{}\r\n{}'\n", &of_node[..70], &of_node[70..]).into(), "smm-agent join"),
@@ -39,7 +41,7 @@ fn what_is_no_login_code_is_named_and_never_repeated() {
 fn a_login_with_no_answer_keeps_one_private_key_until_logout() {
     let hub = Hub::absent();
     let file = hub.0.path().join("code");
-    fs::write(&file, code(None)).unwrap();
+    fs::write(&file, code(CodeKind::Device)).unwrap();
     let try_login = || {
         let (exit, _, stderr) = outcome(hub.command("login --code-file").arg(&file));
         assert!(exit == 1 && stderr.contains("cannot reach"), "{stderr}");
@@ -67,13 +69,14 @@ fn a_damaged_login_is_named_passed_over_by_a_socket_and_removed_by_logout() {
 }
 
 /// A code for a hub that hangs up on every caller.
-fn code(network: Option<Network>) -> String {
+fn code(kind: CodeKind) -> String {
+    let network = (kind != CodeKind::Device).then(Network::default);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || listener.incoming().for_each(drop));
     let issued = rcgen::generate_simple_self_signed(["hub.example.com".into()]).unwrap();
     let (name, authority) = ("alice".parse().unwrap(), issued.cert.der().to_vec());
-    Code { name, token: "SECRET".into(), url, authority, network }.encode()
+    Code { kind, name, token: "SECRET".into(), url, authority, network }.encode()
 }
 
 fn stored(hub: &Hub) -> Vec<PathBuf> {

@@ -1,13 +1,18 @@
 //! The real `smm`, against no server or one that gives set answers.
 
 mod completion;
+mod export;
 mod filters;
 mod hub;
 mod json;
+mod keys;
 mod login;
 mod nodes;
+mod plan;
 mod preview;
+mod selectors;
 mod typing;
+mod wide;
 
 use serde_json::json;
 
@@ -17,7 +22,7 @@ use crate::hub::{Hub, link, parsed, status};
 fn usage_errors_exit_2_and_name_the_way_out() {
     for (arguments, hint) in [
         ("link add a b 22 --for 30", "30m"),
-        ("link add a b 1-2000", "at most 1024"),
+        ("link add a b 1-1000,2001-3000", "at most 1024"),
         ("link add a A 22", "must differ"),
         ("link add hub a 22", "cannot be a source"),
         ("link add a_b c 22", "a-z, 0-9"),
@@ -33,6 +38,19 @@ fn usage_errors_exit_2_and_name_the_way_out() {
         ("node replace home", "--yes"),
         ("node add home --expires 31d", "1s to 30d"),
         ("node add home --expires 10", "10m"),
+        ("node add rds --address db.internal", "--via"),
+        ("node add rds --via db", "--address"),
+        ("node tag home", "<TAGS>"),
+        ("node tag home a_b", "invalid tag"),
+        ("link disable --node *", "--yes"),
+        ("link disable * * all", "--yes"),
+        ("link add a b ping --udp", "says ping"),
+        ("rollout restart web --nodes a --port 1-2000", "at most 1024"),
+        ("key add web --uses 0", "--uses"),
+        ("key revoke web --nodes", "--yes"),
+        ("key revoke SMMKEY1-secret", "smm key list"),
+        ("trust add ci --issuer https://x --audience smm", "--claim"),
+        ("trust add ci --issuer https://x --audience smm --claim ref", "NAME=VALUE"),
         ("node list --format csv", "ssh-config"),
         ("operator add ci --lifetime 11y", "1s to 3653d"),
         ("login SMMDEV1-secret", "--code-file"),

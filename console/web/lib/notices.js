@@ -1,5 +1,6 @@
 // What every page says of the hub, above its own content.
 
+import { serviceText } from "./services.js";
 import { count } from "./words.js";
 
 /** @typedef {[import("./parts.js").Tone, string]} Notice */
@@ -29,7 +30,7 @@ function blocked(blocks) {
     .slice(0, MOST_BLOCKS)
     .map((block) =>
       "link" in block
-        ? `${block.link.source} → ${block.link.target} ${block.link.protocol}/${block.link.port}`
+        ? `${block.link.source} → ${block.link.target} ${serviceText(block.link)}`
         : `every Link of ${block.node}`,
     );
   const rest = blocks.length - names.length;

@@ -2,6 +2,8 @@
 
 import { session } from "./api.js";
 import { h } from "./dom.js";
+import { isName } from "./selectors.js";
+import { serviceText } from "./services.js";
 import { count, prose } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
@@ -12,6 +14,7 @@ import { count, prose } from "./words.js";
  * @property {string} [title] In place of the page's name.
  * @property {Child} [actions] Drawn once, as are the controls.
  * @property {Child} [controls]
+ * @property {string} [missing] Why its subject may be gone.
  * @property {(shared: {status: Api.Status, waiting: Api.AccessRequest[]}) => Promise<Child>} load
  */
 
@@ -47,9 +50,29 @@ export function said(text) {
   return !!text && h("bdi", { class: "said" }, text);
 }
 
-/** @param {string} name */
+/** @param {string} name Or `tag:NAME`, or `*`. */
 export function nodeLink(name) {
-  return name === "hub" ? h("span", {}, name) : h("a", { href: `#/nodes/${name}` }, name);
+  if (name === "hub" || name === "*") return h("span", {}, name);
+  const href = isName(name) ? `#/nodes/${name}` : `#/nodes?${name.replace(":", "=")}`;
+  return h("a", { href }, name);
+}
+
+/** Each leads to the nodes that have it. @param {string[]} [tags] */
+export function tagList(tags = []) {
+  const item = (/** @type {string} */ tag) =>
+    h("a", { class: "badge busy", href: `#/nodes?tag=${tag}` }, tag);
+  return tags.length > 0 && h("span", { class: "tag-list" }, tags.map(item));
+}
+
+/** @param {string} text @param {string} label */
+export function copyable(text, label) {
+  const button = h("button", {}, label);
+  button.onclick = () =>
+    navigator.clipboard.writeText(text).then(
+      () => (button.textContent = "Copied"),
+      () => (button.textContent = "Select it to copy"),
+    );
+  return h("div", { class: "copyable" }, h("pre", { tabindex: 0 }, text), button);
 }
 
 /** @param {Child} source @param {Child} target @param {string} port */
@@ -60,7 +83,7 @@ export function route(source, target, port) {
 
 /** @param {Routes.Path} path */
 export function path({ sourceNodeId, targetNodeId, protocol, port }) {
-  return route(nodeLink(sourceNodeId), nodeLink(targetNodeId), `${protocol}/${port}`);
+  return route(nodeLink(sourceNodeId), nodeLink(targetNodeId), serviceText({ protocol, port }));
 }
 
 /** How many rows a list has, on all its pages. @param {number} total @param {string} noun @param {Child[]} more */

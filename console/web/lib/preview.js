@@ -17,6 +17,7 @@ const KINDS = {
   ends: ["Link with a new end", "Links with a new end"],
   grant: ["grant", "grants"],
   login: ["login", "logins"],
+  key: ["key or trust", "keys and trusts"],
   request: ["request", "requests"],
   file: ["effect on the policy file", "effects on the policy file"],
   permit: ["permit", "permits"],

@@ -2,6 +2,7 @@
 
 import { session } from "./api.js";
 import { h } from "./dom.js";
+import { serviceText } from "./services.js";
 
 const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
 const NAMED_UUID = new RegExp(
@@ -55,8 +56,13 @@ export function duration(seconds, units = 2) {
 }
 
 /** @param {Routes.Path} path */
-export function pathText({ sourceNodeId, targetNodeId, protocol, port }) {
-  return `${sourceNodeId} → ${targetNodeId} ${protocol}/${port}`;
+export function pathText(path) {
+  return `${path.sourceNodeId} → ${path.targetNodeId} ${serviceText(path)}`;
+}
+
+/** As in "key web". @param {Api.KeyName} key */
+export function keyText({ kind, name }) {
+  return `${kind} ${name}`;
 }
 
 /** Shows what stands in backticks as code. @param {string} text */

@@ -13,7 +13,7 @@ const SHOWN_APART = ["sourceNodeId", "targetNodeId", "protocol", "port", "link",
 export function audit() {
   return {
     controls: [
-      searchBox("Node or login, such as db", "subject"),
+      searchBox("Node, tag:NAME, key or login", "subject"),
       searchBox("Action, such as disable", "action"),
       searchBox("Who, such as root", "actor"),
       timeBox("Since", "since"),
@@ -50,7 +50,7 @@ export function audit() {
 /** @param {Api.AuditRecord} record */
 function subject({ subject, details }) {
   const about = Object(details);
-  if (about.port && about.sourceNodeId) return path(about);
+  if (about.protocol && about.sourceNodeId) return path(about);
   return about.link?.replace("->", "→") ?? (!hasId(subject) && subject);
 }
 
@@ -71,6 +71,7 @@ function spell(name, value) {
     return `${spaced(name)} ${value.map((it) => spell("", it).trim()).join(", ")}`;
   if (!(value instanceof Object)) return `${spaced(name)} ${value}`;
   return `${spaced(name)} ${Object.entries(value)
+    .filter(([, it]) => it !== null)
     .map((entry) => spell(...entry))
     .join(", ")}`;
 }

@@ -9,6 +9,7 @@ import { ask } from "../lib/forms.js";
 import { ownPage } from "../lib/paging.js";
 import { action, aside, badge, empty, noMatch, nodeLink, said, summary } from "../lib/parts.js";
 import { found } from "../lib/search.js";
+import { serviceText } from "../lib/services.js";
 import { table } from "../lib/table.js";
 import { toast } from "../lib/toasts.js";
 import { actorName, ago } from "../lib/words.js";
@@ -16,7 +17,11 @@ import { undo } from "./link-closing.js";
 
 /** @type {Api.BlockKind[]} */
 const KINDS = ["disable", "quarantine", "drain", "replace", "root", "cut"];
-const STOPS = { all: "every permit", file: "the policy file's permit", grant: "a grant" };
+const STOPS = {
+  all: "every permit",
+  file: "the policy file's permit, and older, wider ones",
+  grant: "a grant",
+};
 
 /** @returns {import("../lib/parts.js").View} */
 export function blocks() {
@@ -70,7 +75,7 @@ function key({ kind, source, target, protocol, port, stops, grant, order }) {
 /** @param {Api.ListedBlock} block */
 function covered({ source, target, protocol, port, bothWays, exceptFrom, exceptPort }) {
   const end = (/** @type {string} */ name) => (name === "*" ? "any node" : nodeLink(name));
-  const ports = [protocol, port].filter(Boolean).join("/");
+  const ports = serviceText({ protocol, port });
   return [
     h(
       "span",
@@ -98,7 +103,7 @@ function lifting({ kind, source, target, protocol, port, grant, order }) {
   }
   if (kind === "quarantine") {
     return {
-      text: `This releases ${target}. Its Links open again, and its logins are let in.`,
+      text: `This releases ${target}. Its Links open again, its logins are let in, and a key that was suspended with it works again.`,
       request: (reason) => change("/agents/{id}/release", { id: target, reason }),
     };
   }
@@ -109,15 +114,15 @@ function lifting({ kind, source, target, protocol, port, grant, order }) {
         change("/changes/{id}/steer", { id: order, command: "rollback", reason }),
     };
   }
-  if (source === "*" || !protocol || !port) {
+  if (!protocol) {
     return {
       text: `This also lifts each disable's block on the policy file's Links from or to ${target}.`,
       request: (reason) => change("/links/release", { select: { node: target }, reason }),
     };
   }
-  const links = { sourceNodeId: source, targetNodeId: target, protocol, ports: [port] };
+  const links = { sourceNodeId: source, targetNodeId: target, protocol, ports: port ? [port] : [] };
   return {
-    text: "The Link opens if the policy file wants it, now or later.",
+    text: "It opens if the policy file or a wider permit wants it, now or later.",
     request: (reason) => change("/links/release", { select: { links }, reason }),
   };
 }

@@ -2,11 +2,12 @@
 
 import { change } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { chosenEnds, field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
+import { field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
 import { ask, attempt } from "../lib/forms.js";
 import { ownPage } from "../lib/paging.js";
 import { action, aside, badge, empty, noMatch, path, said, summary } from "../lib/parts.js";
 import { found, pathFacts } from "../lib/search.js";
+import { chosenService, serviceText } from "../lib/services.js";
 import { table } from "../lib/table.js";
 import { toast } from "../lib/toasts.js";
 import { duration, pathText } from "../lib/words.js";
@@ -41,29 +42,36 @@ export function grantTable(rows) {
     State: (grant) =>
       grant.suspendedBy
         ? [badge("wait", "suspended"), aside(`by ${grant.suspendedBy}`)]
-        : badge("good", "standing"),
+        : [
+            badge("good", "standing"),
+            grant.except?.map((it) =>
+              aside(`except ${it.source} → ${it.target} ${serviceText(it)}`),
+            ),
+          ],
     Actions: (grant) => [
-      !!grant.suspendedBy && action("Resume", () => resume(grant)),
+      !!(grant.suspendedBy || grant.except?.length) && action("Resume", () => resume(grant)),
       action("Remove", () => remove(grant), "danger"),
     ],
   });
 }
 
 async function add() {
-  const port = field("Port", "port", { type: "number", min: 1, max: 65535, required: true });
   ask({
     title: "New grant",
     text: "It approves matching requests by itself.",
     fields: [
-      await pathFields(port),
+      await pathFields("Port", "22 or 30000-32767"),
       lifetimeField("At most", { chosen: 3600 }),
       field("Group on the source (without one, root alone)", "group"),
       reasonField(),
     ],
     verb: "Grant",
-    request({ port, seconds, group, reason, ...ends }) {
-      const terms = { port: Number(port), maxSeconds: Number(seconds), group: group || null };
-      return change("/grants", { ...chosenEnds(ends), ...terms, reason });
+    request({ sourceNodeId, targetNodeId, seconds, group, reason, ...service }) {
+      const { protocol, ports } = chosenService(service);
+      if (ports.length > 1) throw new Error("A grant has one port, or one range");
+      const link = { sourceNodeId, targetNodeId, protocol, port: ports[0] ?? null };
+      const terms = { maxSeconds: Number(seconds), group: group || null };
+      return change("/grants", { ...link, ...terms, reason });
     },
     done({ replaced, suspendedBy, ...grant }) {
       toast("good", `${pathText(grant)} is granted, for up to ${duration(grant.maxSeconds)}.`);

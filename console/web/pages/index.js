@@ -2,6 +2,7 @@ import { audit } from "./audit.js";
 import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
 import { denied } from "./denied.js";
+import { keys } from "./keys.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
 import { overview } from "./overview.js";
@@ -15,6 +16,7 @@ export const PAGES = [
   { name: "", title: "Overview", open: overview },
   { name: "links", title: "Links", open: links },
   { name: "nodes", title: "Nodes", open: nodes },
+  { name: "keys", title: "Keys", open: keys },
   { name: "denied", title: "Denied", open: denied },
   { name: "requests", title: "Requests", open: requests },
   { name: "changes", title: "Changes", open: changes },

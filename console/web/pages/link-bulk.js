@@ -6,7 +6,7 @@ import { reasonField } from "../lib/fields.js";
 import { ask } from "../lib/forms.js";
 import { toast } from "../lib/toasts.js";
 import { count, explain } from "../lib/words.js";
-import { DISABLING, MAX_PORTS, setOf } from "./link-closing.js";
+import { DISABLING, MAX_PORTS, setOf, setText } from "./link-closing.js";
 
 /** A browser has six connections to the hub, and the page needs some to stay up to date. */
 const AT_ONCE = 2;
@@ -110,7 +110,7 @@ async function send(batches, reason, closed) {
 
 /** @param {Failure} failure */
 function failureLine({ links, error }) {
-  const { sourceNodeId, targetNodeId, protocol, ports } = setOf(links);
-  const named = `${sourceNodeId} → ${targetNodeId} ${protocol}/${ports.sort((a, b) => a - b)}`;
+  const first = (/** @type {Api.Link} */ link) => parseInt(String(link.port));
+  const named = setText(setOf(links.toSorted((a, b) => first(a) - first(b))));
   return h("li", {}, h("strong", {}, named), ": ", explain(error));
 }

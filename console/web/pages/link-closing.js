@@ -1,8 +1,9 @@
 // Disabling a Link, a node's Links or all of them, and undoing that.
 
 import { change } from "../lib/api.js";
-import { reasonField } from "../lib/fields.js";
+import { reasonField, serviceFields } from "../lib/fields.js";
 import { ask } from "../lib/forms.js";
+import { carries, chosenService, serviceText } from "../lib/services.js";
 import { toast } from "../lib/toasts.js";
 import { count, pathText } from "../lib/words.js";
 
@@ -15,7 +16,17 @@ export const DISABLING =
 /** @param {Routes.Path[]} links They differ only in their ports. @returns {Api.LinkSet} */
 export function setOf(links) {
   const { sourceNodeId, targetNodeId, protocol } = links[0];
-  return { sourceNodeId, targetNodeId, protocol, ports: links.map((link) => link.port) };
+  return { sourceNodeId, targetNodeId, protocol, ports: links.flatMap((link) => link.port ?? []) };
+}
+
+/** As in `a → b tcp/80,443`. @param {Api.LinkSet} set */
+export function setText({ ports = [], ...rest }) {
+  return pathText({ ...rest, port: ports.join() });
+}
+
+/** One service for each port or range. @param {Pick<Api.LinkSet, "protocol" | "ports">} set */
+export function parts({ protocol, ports = [] }) {
+  return (ports.length ? ports : [null]).map((port) => ({ protocol, port }));
 }
 
 /** @param {Api.Link} link */
@@ -32,7 +43,31 @@ export function disable(link) {
   });
 }
 
-/** @param {string} node */
+/** @param {Api.Link} link A wide one. */
+export function disablePart(link) {
+  const { sourceNodeId, targetNodeId, protocol } = link;
+  ask({
+    title: `Disable a port of ${pathText(link)}`,
+    text: "The rest of the Link stays open. Live connections to the port stop, whichever Link they use.",
+    fields: [
+      serviceFields("Ports", "3306", protocol === "all" ? ["tcp", "udp", "ping"] : [protocol]),
+      reasonField(),
+    ],
+    verb: "Disable",
+    danger: true,
+    request(values) {
+      const service = chosenService(values);
+      const stray = parts(service).find((part) => !carries(link, part));
+      if (stray) throw new Error(`${serviceText(stray)} is no part of this Link`);
+      const links = { sourceNodeId, targetNodeId, ...service };
+      return change("/links/disable", { select: { links }, reason: values.reason });
+    },
+    done: (_, values) =>
+      toast("good", `${setText({ ...link, ...chosenService(values) })} is disabled.`),
+  });
+}
+
+/** @param {string} node Or a tag. */
 export function disableNode(node) {
   ask({
     title: `Disable every Link of ${node}`,

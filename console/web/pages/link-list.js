@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { hurry } from "../lib/live.js";
 import { hubPage } from "../lib/paging.js";
 import { action, aside, badge, path, said, summary } from "../lib/parts.js";
+import { isWide } from "../lib/services.js";
 import { table } from "../lib/table.js";
 import {
   actorName,
@@ -16,7 +17,7 @@ import {
   secondsUntil,
   tally,
 } from "../lib/words.js";
-import { disable } from "./link-closing.js";
+import { disable, disablePart } from "./link-closing.js";
 import { extend } from "./link-forms.js";
 import { LinkSelection, canClose } from "./link-selection.js";
 import { longState, shortState, waitsForNode } from "./link-state.js";
@@ -44,7 +45,7 @@ export class LinkList {
     if (!rows.length) return null;
     const nodes = rows.some(waitsForNode) ? await get("/agents") : [];
     if (rows.some((link) => link.actualState === "Active")) void this.readUsage(page.query);
-    const states = tally(rows.map((link) => shortState(link)[1]));
+    const states = tally(rows.map(tallied));
     return h(
       "div",
       { class: "body" },
@@ -83,6 +84,12 @@ export class LinkList {
 }
 
 /** @param {Api.Link} link */
+function tallied(link) {
+  const [tone, word] = shortState(link);
+  return tone === "good" && link.except?.length ? "partly closed" : word;
+}
+
+/** @param {Api.Link} link */
 function reason({ id, reason, createdBy, managedBy = "operator", effective }) {
   return [
     said(reason),
@@ -98,6 +105,7 @@ function actions(link) {
   return (
     canClose(link) && [
       end && action("Extend", () => extend(link, end)),
+      isWide(link) && action("Disable a port", () => disablePart(link), "danger"),
       action("Disable", () => disable(link), "danger"),
     ]
   );

@@ -8,18 +8,21 @@ import { disableAll } from "./link-closing.js";
 import { newLinkButton } from "./link-forms.js";
 import { LinkList } from "./link-list.js";
 import { STATES } from "./link-state.js";
+import { permits } from "./permits.js";
 
 /** @param {string} id @returns {import("../lib/parts.js").View} */
 export function links(id) {
+  if (id === "permits") return permits();
   if (id) return oneLink(id);
   const list = new LinkList("Links");
   const states = Object.entries(STATES).map(([state, [, name]]) => [state, name]);
   return {
     actions: [action("Disable all", disableAll, "danger"), newLinkButton()],
     controls: [
-      searchBox("Search: web -> db, or db:5432"),
+      searchBox("Search: tag:web -> db, or db:5432"),
       menu("State", "state", states),
       toggle("Show history", "history"),
+      h("a", { href: "#/links/permits" }, "All permits"),
     ],
     async load({ status }) {
       const actualState = /** @type {Api.ActualState | null} */ (param("state"));

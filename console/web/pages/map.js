@@ -80,17 +80,19 @@ function joined(pairs, dotOf) {
 
 /** @param {Api.Pair[]} pairs */
 function appearance(pairs) {
-  const sum = (/** @type {"links" | "open" | "draining" | "drifted"} */ field) =>
+  const sum = (/** @type {"links" | "open" | "draining" | "drifted" | "partial"} */ field) =>
     pairs.reduce((total, pair) => total + (pair[field] ?? 0), 0);
   const [links, draining, drifted] = [sum("links"), sum("draining"), sum("drifted")];
   const open = session.isOutage ? 0 : sum("open");
   const ports = pairs[0].firstPort + (links > 1 ? ` +${links - 1}` : "");
   const counts = { open, draining, drifted, closed: links - open - draining - drifted };
   const parts = Object.entries(counts).flatMap(([word, n]) => (n ? `${n} ${word}` : []));
+  const partial = open && sum("partial");
+
   const passing = drifted ? "bad" : draining ? "drain" : open ? "open" : "wait";
   return {
     tone: session.isOutage ? "quiet" : passing,
-    label: pairs.length > 1 ? count(links, "Link") : ports,
+    label: (pairs.length > 1 ? count(links, "Link") : ports) + (partial ? ", partly closed" : ""),
     detail: parts.join(", "),
   };
 }

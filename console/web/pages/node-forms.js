@@ -1,24 +1,54 @@
-// Adding, renaming, quarantining, releasing and removing nodes.
+// Adding, renaming and removing nodes and resources.
 
-import { change } from "../lib/api.js";
+import { change, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, reasonField } from "../lib/fields.js";
-import { ask, show } from "../lib/forms.js";
-import { action } from "../lib/parts.js";
+import { choice, field, listed, reasonField } from "../lib/fields.js";
+import { ask, attempt, show } from "../lib/forms.js";
+import { action, copyable } from "../lib/parts.js";
 import { toast } from "../lib/toasts.js";
 import { count, countdown } from "../lib/words.js";
+
+const SERVING =
+  "A node beside it passes its traffic on, if that node's `Agent__Resources` allows the address.";
 
 export function addNodeButton() {
   const add = () =>
     ask({
       title: "Add a node",
       text: "This reserves an address, and gives a one-time code to join with.",
-      fields: nameField("Name"),
+      fields: [nameField("Name"), tagsField()],
       verb: "Add",
-      request: ({ nodeId }) => change("/agents", { nodeId }),
+      request: ({ nodeId, tags }) => change("/agents", { nodeId, tags: listed(tags) }),
       done: showCode,
     });
   return action("Add node", add, "primary");
+}
+
+export function addResourceButton() {
+  const add = async () =>
+    ask({
+      title: "Add a resource",
+      text: `A resource runs nothing of ours, as a managed database does. ${SERVING}`,
+      fields: [nameField("Name"), await resourceFields(), tagsField()],
+      verb: "Add",
+      request: ({ nodeId, host, via, tags }) =>
+        change("/agents", { nodeId, resource: { host, via }, tags: listed(tags) }),
+      done: ({ nodeId, address }, { via }) =>
+        toast("good", `${nodeId} has the address ${address}, and ${via} serves it.`),
+    });
+  return action("Add resource", () => attempt(add));
+}
+
+/** @param {string} nodeId @param {Api.Resource} resource */
+export async function move(nodeId, resource) {
+  ask({
+    title: `Move ${nodeId}`,
+    text: `It keeps its name, its address and its Links. ${SERVING}`,
+    fields: await resourceFields(resource),
+    verb: "Move",
+    request: ({ host, via }) => change("/agents", { nodeId, resource: { host, via } }),
+    done: (_, { host, via }) => toast("good", `${nodeId} is ${host}, and ${via} serves it.`),
+  });
 }
 
 /** @param {string} nodeId */
@@ -65,55 +95,23 @@ export function rename({ nodeId: id }) {
   });
 }
 
-/** @param {Api.Node} node */
-export function quarantine({ nodeId }) {
-  ask({
-    title: `Quarantine ${nodeId}`,
-    text: "Until you release it, its Links are suspended and their connections stop. Logins that were enrolled or last used on it are suspended too, even yours.",
-    fields: [
-      field("Still reachable from (optional, with commas between)", "except"),
-      reasonField(),
-    ],
-    verb: "Quarantine",
-    danger: true,
-    request({ except, reason }) {
-      const exceptFrom = except.split(/[\s,]+/).filter(Boolean);
-      return change("/agents/{id}/quarantine", { id: nodeId, exceptFrom, reason });
-    },
-    done({ links, logins = [] }) {
-      toast("good", `${nodeId} is in quarantine, with ${count(links, "Link")} suspended.`);
-      if (logins.length) toast("wait", `Logins suspended with it: ${logins.join(", ")}.`);
-    },
-  });
-}
-
-/** @param {Api.Node} node */
-export function release({ nodeId }) {
-  ask({
-    title: `Release ${nodeId}`,
-    text: "Its Links that have not expired open again, and its logins are let in.",
-    fields: reasonField(),
-    verb: "Release",
-    request: ({ reason }) => change("/agents/{id}/release", { id: nodeId, reason }),
-    done({ links, logins = [] }) {
-      toast("good", `${nodeId} is released, with ${count(links, "Link")} brought back.`);
-      if (logins.length) toast("wait", `Logins let in again: ${logins.join(", ")}.`);
-    },
-  });
-}
-
-/** @param {Api.Node} node */
-export function remove({ nodeId }) {
+/** @param {Api.Node} node @param {string[]} served Its resources. */
+export function remove({ nodeId, resource }, served) {
+  const what = resource
+    ? "Its Links are disabled."
+    : "Its keys are revoked and its Links disabled.";
+  const also = served.length ? ` The resources that it serves go too: ${served.join(", ")}.` : "";
   ask({
     title: `Remove ${nodeId}`,
-    text: "Its keys are revoked and its Links disabled. This cannot be undone.",
+    text: `${what}${also} This cannot be undone.`,
     toType: nodeId,
     fields: reasonField(),
     verb: "Remove",
     danger: true,
     request: ({ reason }) => change("/agents/{id}/remove", { id: nodeId, reason }),
-    done({ disabledLinks }) {
+    done({ disabledLinks, resources = [] }) {
       toast("good", `${nodeId} is removed, with ${count(disabledLinks, "Link")} disabled.`);
+      if (resources.length) toast("wait", `Resources removed with it: ${resources.join(", ")}.`);
       location.hash = "#/nodes";
     },
   });
@@ -127,13 +125,18 @@ function nameField(label) {
   });
 }
 
-/** @param {string} text @param {string} label */
-function copyable(text, label) {
-  const button = h("button", {}, label);
-  button.onclick = () =>
-    navigator.clipboard.writeText(text).then(
-      () => (button.textContent = "Copied"),
-      () => (button.textContent = "Select it to copy"),
-    );
-  return h("div", { class: "copyable" }, h("pre", { tabindex: 0 }, text), button);
+function tagsField() {
+  return field("Tags (optional, with commas between)", "tags");
+}
+
+/** @param {Api.Resource} [present] */
+async function resourceFields(present) {
+  const agents = (await get("/agents")).filter((node) => node.agentVersion && !node.resource);
+  const names = [["", "Choose a node"], ...agents.map((node) => [node.nodeId])];
+  return h(
+    "div",
+    { class: "two" },
+    field("Host or IPv4 address", "host", { required: true, value: present?.host }),
+    choice("Via", "via", names, present?.via),
+  );
 }

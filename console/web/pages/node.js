@@ -2,17 +2,21 @@
 
 import { all, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { attempt } from "../lib/forms.js";
 import { ownPage } from "../lib/paging.js";
-import { action, aside, badge, empty } from "../lib/parts.js";
+import { action, aside, badge, empty, nodeLink, said, tagList } from "../lib/parts.js";
+import { matches } from "../lib/selectors.js";
 import { oneTap } from "../lib/stray-taps.js";
-import { ago, bytes, duration, statusName } from "../lib/words.js";
+import { ago, bytes, duration, keyText, statusName } from "../lib/words.js";
 import { chart } from "../pictures/chart.js";
 import { blockTable } from "./blocks.js";
 import { grantTable } from "./grants.js";
 import { disableNode, undo } from "./link-closing.js";
 import { newLinkButton } from "./link-forms.js";
 import { LinkList } from "./link-list.js";
-import { invite, quarantine, release, remove, rename } from "./node-forms.js";
+import { invite, move, remove, rename } from "./node-forms.js";
+import { quarantine, release } from "./node-quarantine.js";
+import { addTags, removeTag } from "./node-tags.js";
 
 const NOTABLE_SKEW_SECONDS = 60;
 const POINTS = 120;
@@ -21,7 +25,7 @@ const POINTS = 120;
 const TONES = { online: "good", active: "good", offline: "bad", quarantined: "wait" };
 
 /** @type {Record<string, string | undefined>} */
-const FAULTS = { clone: "Cloned", certificate: "Must join again" };
+const FAULTS = { clone: "Cloned", certificate: "Must join again", resource: "Serving fault" };
 
 /** @param {Api.Node} node */
 export function toneOf(node) {
@@ -41,28 +45,37 @@ export function node(name) {
   const outbound = new LinkList(`Links from ${name}`, "from-page");
   const inbound = new LinkList(`Links to ${name}`, "to-page");
   const load = async () => {
-    const [node, points, from, to, grants, blocks] = await Promise.all([
-      get("/agents/{id}", { id: name }),
-      get("/agents/{id}/metrics", { id: name, limit: POINTS }),
+    const node = await get("/agents/{id}", { id: name });
+    const [points, nodes, from, to, grants, blocks] = await Promise.all([
+      node.resource ? [] : get("/agents/{id}/metrics", { id: name, limit: POINTS }),
+      node.agentVersion && !node.resource ? get("/agents") : [],
       outbound.draw({ sourceNodeId: name, history: false }),
       inbound.draw({ targetNodeId: name, history: false }),
       all("/grants", {}),
       all("/blocks", { nodeId: name }),
     ]);
-    const own = grants.filter((grant) => [grant.sourceNodeId, grant.targetNodeId].includes(name));
+    const own = grants.filter(
+      ({ sourceNodeId, targetNodeId }) =>
+        (!node.resource && matches(sourceNodeId, node)) || matches(targetNodeId, node),
+    );
+    const served = nodes.filter((it) => it.resource?.via === name).map((it) => it.nodeId);
     const [granted, blocked] = [ownPage(own, "grant-page"), ownPage(blocks, "block-page")];
     return [
-      facts(node, blocks),
+      facts(node, blocks, served),
       node.faults?.map((fault) =>
-        empty(FAULTS[fault.name] ?? fault.name, `${fault.detail}. To mend it, ${fault.fix}.`),
+        empty(
+          FAULTS[fault.name] ?? fault.name,
+          `${fault.detail}.${fault.fix ? ` To mend it, ${fault.fix}.` : ""}`,
+        ),
       ),
       clockWarning(node),
-      section("It can reach", from ?? aside(`No Link leads from ${name}.`)),
+      !node.resource && section("It can reach", from ?? aside(`No Link leads from ${name}.`)),
       section("It can be reached by", to ?? aside(`No Link leads to ${name}.`)),
       own.length > 0 &&
         section("Grants, which open Links on request", grantTable(granted.rows), granted.buttons),
       blocks.length > 0 && section("Blocks", blockTable(blocked.rows), blocked.buttons),
-      section("Health", points.length > 1 ? charts(points.reverse()) : noSamples(node)),
+      !node.resource &&
+        section("Health", points.length > 1 ? charts(points.reverse()) : noSamples(node)),
     ];
   };
   const controls = [
@@ -70,7 +83,9 @@ export function node(name) {
     h("a", { href: `#/denied?search=${name}` }, "Refused attempts"),
     h("a", { href: `#/audit?subject=${name}` }, "Audit records"),
   ];
-  return { title: name, actions: newLinkButton(), controls, load };
+  const missing =
+    "An ephemeral node is removed when it leaves or falls silent. The audit keeps its history.";
+  return { title: name, actions: newLinkButton(), controls, missing, load };
 }
 
 /** @param {string} title @param {import("../lib/dom.js").Child[]} content */
@@ -85,8 +100,13 @@ function clockWarning({ clockSkewSeconds: skew }) {
   return empty(title, "Turn on NTP there: `timedatectl set-ntp true`.");
 }
 
-/** @param {Api.Node} node @param {Api.ListedBlock[]} blocks */
-function facts(node, blocks) {
+/** @param {Api.Node} node @param {Api.ListedBlock[]} blocks @param {string[]} served */
+function facts(node, blocks, served) {
+  const { nodeId, resource, enrolledBy, job } = node;
+  // A resource shows the status of the node that serves it.
+  const isQuarantined = resource
+    ? blocks.some((block) => block.kind === "quarantine" && block.target === nodeId)
+    : node.status === "quarantined";
   const fact = (/** @type {string} */ name, /** @type {import("../lib/dom.js").Child} */ value) =>
     value && h("div", {}, h("dt", {}, name), h("dd", {}, value));
   return h(
@@ -97,6 +117,24 @@ function facts(node, blocks) {
       {},
       fact("Status", statusBadge(node)),
       fact("Address", node.address),
+      fact("Tags", tagList(node.tags)),
+      resource && [
+        fact("Host", said(resource.host)),
+        fact("Resolves to", node.resolved ?? "not known yet"),
+        fact("Via", nodeLink(resource.via)),
+      ],
+      fact("Serves", served.length > 0 && served.map((it, at) => [at > 0 && ", ", nodeLink(it)])),
+      fact("Ephemeral", node.ephemeral && "removed when it leaves or falls silent"),
+      fact(
+        "Enrolled by",
+        enrolledBy && h("a", { href: `#/keys?search=${enrolledBy.name}` }, keyText(enrolledBy)),
+      ),
+      job && [
+        fact("Repository", said(job.repository)),
+        fact("Ref", said(job.ref)),
+        fact("Run", said(job.run)),
+        fact("Token's subject", said(job.subject)),
+      ],
       fact("Agent", node.agentVersion),
       fact("Seen", node.lastSeenAt && ago(node.lastSeenAt)),
       fact("Still reachable from", node.exceptFrom.join(", ")),
@@ -105,15 +143,18 @@ function facts(node, blocks) {
     h(
       "div",
       { class: "buttons" },
-      node.status === "reserved" && oneTap("Join code", () => invite(node.nodeId)),
+      !resource && node.status === "reserved" && oneTap("Join code", () => invite(node.nodeId)),
+      action("Add tags", () => addTags(node)),
+      !!node.tags?.length && action("Remove tag", () => removeTag(node)),
+      resource && action("Move", () => attempt(() => move(nodeId, resource))),
       action("Rename", () => rename(node)),
       blocks.some((block) => block.kind === "disable") &&
         action("Undo disable", () => undo({ node: node.nodeId }, node.nodeId)),
       action("Disable its Links", () => disableNode(node.nodeId), "danger"),
-      node.status === "quarantined"
-        ? action("Release", () => release(node))
-        : action("Quarantine", () => quarantine(node), "danger"),
-      action("Remove", () => remove(node), "danger"),
+      isQuarantined
+        ? action("Release", () => release(nodeId))
+        : action("Quarantine", () => quarantine(nodeId, [node]), "danger"),
+      action("Remove", () => remove(node, served), "danger"),
     ),
   );
 }

@@ -3,12 +3,15 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { menu, searchBox } from "../lib/filters.js";
 import { ownPage } from "../lib/paging.js";
-import { aside, empty, noMatch, nodeLink, summary } from "../lib/parts.js";
+import { action, aside, empty, noMatch, nodeLink, said, summary, tagList } from "../lib/parts.js";
 import { found } from "../lib/search.js";
+import { tagsOf } from "../lib/selectors.js";
 import { table } from "../lib/table.js";
-import { ago, tally, statusName } from "../lib/words.js";
+import { ago, keyText, tally, statusName } from "../lib/words.js";
+import { disableNode } from "./link-closing.js";
 import { node, statusBadge } from "./node.js";
-import { addNodeButton } from "./node-forms.js";
+import { addNodeButton, addResourceButton } from "./node-forms.js";
+import { quarantine, release } from "./node-quarantine.js";
 
 /** @type {Api.NodeStatus[]} */
 const STATUSES = ["online", "offline", "quarantined", "active", "reserved", "removing"];
@@ -19,20 +22,29 @@ export function nodes(name) {
   const load = async () => {
     const all = await get("/agents");
     if (!all.length) return noNodes();
-    const ofStatus = all.filter(({ status }) => status === (param("status") ?? status));
-    const matching = await found(ofStatus, ({ nodeId, address, status }) => ({
-      source: nodeId,
-      target: address,
-      words: [status, statusName(status)],
+    const matching = await found(all.filter(isChosen), (node) => ({
+      source: node.nodeId,
+      target: node.address,
+      words: [
+        node.status,
+        statusName(node.status),
+        ...(node.tags ?? []),
+        origin(node),
+        node.resolved,
+        node.job?.ref,
+        node.job?.run,
+      ],
     }));
-    if (!matching.length) return noMatch("node");
+    if (!matching.length) return [groups(all), noMatch("node")];
     const { rows, buttons } = ownPage(matching);
     const statuses = tally(matching.map((node) => statusName(node.status)));
     return [
+      groups(all),
       summary(matching.length, "node", `: ${statuses}.`),
       table("Nodes", rows, (node) => node.nodeId, {
-        Node: (node) => nodeLink(node.nodeId),
+        Node: (node) => [nodeLink(node.nodeId), origin(node) && aside(said(origin(node)))],
         Status: statusBadge,
+        ...(tagsOf(all).length > 0 && { Tags: (node) => tagList(node.tags) }),
         Address: (node) => node.address,
         CPU: (node) => meter(health(node)?.cpuPercent),
         Memory: (node) => meter(percent(health(node)?.memory)),
@@ -43,14 +55,78 @@ export function nodes(name) {
     ];
   };
   const statuses = STATUSES.map((status) => [status, statusName(status)]);
-  const controls = [searchBox("Search by name or address"), menu("Status", "status", statuses)];
-  return { actions: addNodeButton(), controls, load };
+  const controls = [
+    searchBox("Search by name, address or tag"),
+    menu("Status", "status", statuses),
+  ];
+  return { actions: [addResourceButton(), addNodeButton()], controls, load };
 }
 
 export function noNodes() {
   const how =
     "Add your first server, here or with `smm node add NAME`. It needs only outbound access.";
   return empty("No nodes yet", how, addNodeButton());
+}
+
+/** @param {Api.Node} node */
+function isChosen({ status, tags = [], enrolledBy }) {
+  const [tag, key] = [param("tag"), param("by")];
+  return (
+    status === (param("status") ?? status) &&
+    (!tag || tags.includes(tag)) &&
+    (!key || (!!enrolledBy && keyText(enrolledBy) === key))
+  );
+}
+
+/** The filters whose choices come from the nodes, and what can be done to a whole tag. @param {Api.Node[]} all */
+function groups(all) {
+  const [tag, key] = [param("tag"), param("by")];
+  const filter = (
+    /** @type {string} */ label,
+    /** @type {string} */ name,
+    /** @type {(string | null | undefined)[]} */ values,
+  ) => {
+    const options = [...new Set(values.flatMap((value) => value ?? []))].sort();
+    return (
+      options.length > 0 &&
+      h(
+        "div",
+        { "data-key": name },
+        menu(
+          label,
+          name,
+          options.map((it) => [it]),
+        ),
+      )
+    );
+  };
+  const filters = [
+    filter("Tag", "tag", [...tagsOf(all), tag]),
+    filter("Enrolled by", "by", [...all.map((it) => it.enrolledBy && keyText(it.enrolledBy)), key]),
+  ];
+  const [selector, tagged] = [`tag:${tag}`, all.filter((node) => tag && node.tags?.includes(tag))];
+  const buttons = tagged.length > 0 && [
+    action("Disable their Links", () => disableNode(selector), "danger"),
+    tagged.some((node) => node.status === "quarantined") &&
+      action("Release them", () => release(selector)),
+    action("Quarantine them", () => quarantine(selector, tagged), "danger"),
+  ];
+  return (
+    filters.some(Boolean) &&
+    h(
+      "div",
+      { class: "top", "data-key": "groups" },
+      h("div", { class: "controls" }, filters),
+      h("div", { class: "buttons" }, buttons),
+    )
+  );
+}
+
+/** What sets it apart from a server that was added by hand. @param {Api.Node} node */
+function origin({ resource, ephemeral, enrolledBy, job }) {
+  if (resource) return `resource: ${resource.host} via ${resource.via}`;
+  const words = [ephemeral && "ephemeral", enrolledBy && keyText(enrolledBy), job?.repository];
+  return words.filter(Boolean).join(", ");
 }
 
 /** An offline node's last figures would pass for today's. @param {Api.Node} node */

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::caller::{Caller, Proof};
 use crate::identity::clones::Sender;
-use crate::views;
+use crate::views::{self, Extras};
 
 /// When the hub's interface was made. Agents wait for that to change, as for their Links.
 #[derive(Clone)]
@@ -56,12 +56,12 @@ pub async fn view(
     loop {
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
         let (inquiries, task) = (hub.inquiries.for_node(&node), hub.orders.offer_for(&node));
-        let created = *tunnel.borrow_and_update();
+        let tunnel_created_at = *tunnel.borrow_and_update();
+        let extras =
+            Extras { inquiries, task, tunnel_created_at, reads_wide: query.wide == Some(true) };
         let view = hub
             .read(move |db| {
-                proof
-                    .check(db)
-                    .and_then(|_| views::agent_view(db, &mesh, &node, inquiries, task, created))
+                proof.check(db).and_then(|_| views::agent_view(db, &mesh, &node, extras))
             })
             .await?;
         if query.version.as_ref() != Some(&view.version) || end <= Instant::now() {
@@ -100,13 +100,11 @@ pub async fn heartbeat(
     Ok(Json(HeartbeatTaken { server_time: Time::now(), tunnel_age_ms, cloned }))
 }
 
-/// Give up the node's keys; it is reserved again
+/// Give up the node's keys; it is reserved again, or removed if it is ephemeral
 #[utoipa::path(post, path = "/api/v1/agent/leave", responses((status = 200, body = Object)))]
 pub async fn leave(hub: Hub, caller: Caller, ask: Ask) -> Result<Json<Value>> {
     let (node, ask) = (caller.own_node()?, ask.waiting(Patience::UntilTried));
-    ask.run(&hub, move |_, change| nodes::reset(change, &node, "node.left"))
-        .await
-        .map(|_| Json(json!({})))
+    ask.run(&hub, move |_, change| nodes::leave(change, &node)).await.map(|_| Json(json!({})))
 }
 
 /// Answer an inquiry from the node's view

@@ -1,7 +1,8 @@
 //! The answers to changes of Links. Their warnings are worded here, from how things stand.
 
+use serde_json::Value;
 use smm_api::{Link, LinkChanges, Selection};
-use smm_model::access::Stops;
+use smm_model::access::{Pattern, Selector, Stops, evaluate};
 use smm_model::text::count;
 use smm_model::{DesiredState, LinkKey};
 
@@ -25,26 +26,48 @@ pub fn changes<T>(outcome: Outcome<T>) -> LinkChanges {
 }
 
 /// For an add or an extend by `actor`, which fails if another command has closed one of its Links.
-pub fn opened<T>(hub: &Hub, actor: &str, outcome: Outcome<T>) -> Result<LinkChanges> {
+pub fn opened(
+    hub: &Hub,
+    actor: &str,
+    asked: &[Pattern],
+    outcome: Outcome<Value>,
+) -> Result<LinkChanges> {
     if let Some(link) = outcome.overtaken {
         return Err(Error::new(Kind::LinkSuperseded, overtaken(&link))
             .hint("`smm audit` shows by whom")
             .about(link));
     }
     // The change is made, so its answer stands even without the permits and blocks.
-    let Ok(links) = hub.store.read(|db| with_grounds(hub, db, &outcome.links)) else {
-        return Ok(changes(outcome));
+    let changed = outcome.value["changed"] == true || !outcome.changed.is_empty();
+    let read = hub.store.read(|db| {
+        Ok((
+            with_grounds(hub, db, &outcome.links)?,
+            [idle_tags(db, asked)?, wider_links(db, asked)?].concat(),
+        ))
+    });
+    let Ok((links, warnings)) = read else {
+        return Ok(LinkChanges { changed, ..changes(outcome) });
     };
-    let warnings =
+    let surprises =
         outcome.links.iter().zip(&links).flat_map(|(row, link)| surprises(&row.key, link, actor));
-    Ok(LinkChanges { warnings: warnings.take(MAX_WARNINGS).collect(), links, ..changes(outcome) })
+    let warnings = warnings.into_iter().chain(surprises).take(MAX_WARNINGS).collect();
+    Ok(LinkChanges { warnings, links, changed, ..changes(outcome) })
 }
 
 pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) -> LinkChanges {
     let Disabled { suspended_grants, held_links, ref granted, ref first_held, has_blocked } =
         outcome.value;
-    let resume = |key: &LinkKey| {
-        format!("the grant for {key} is suspended until `smm grant resume {}`", key.operands())
+    let is_named = |it: &Pattern| {
+        !it.is_broad()
+            || selection.patterns().is_ok_and(|all| all.contains(it))
+            || matches!(selection, Selection::All)
+    };
+    let resume = |key: &Pattern| {
+        let part = if is_named(key) { "" } else { " on these paths" };
+        format!(
+            "the grant for {key} is suspended{part} until `smm grant resume {}`",
+            key.operands()
+        )
     };
     let mut warnings = Vec::from_iter(granted.iter().map(resume));
     if let Some(first) = first_held {
@@ -53,20 +76,30 @@ pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) ->
             _ if matches!(selection, Selection::Sets(_)) => {
                 (count(held_links, "Link"), "SOURCE TARGET PORTS".into())
             }
-            _ => (count(held_links, "Link"), selection.operands(Some(first))),
+            _ => (count(held_links, "Link"), selection.operands(first.link().as_ref())),
         };
         warnings.push(format!(
             "the policy file cannot open {links} until `smm link release {operands}`"
         ));
     }
-    if let (Selection::Links(set), true) = (selection, outcome.changed.is_empty()) {
-        let near = hub.store.read(|db| open_between(db, &set.source_node_id, &set.target_node_id));
+    if let Selection::Links(set) = selection
+        && outcome.changed.is_empty()
+        && let Some((source, target)) = set.source_node_id.node().zip(set.target_node_id.node())
+    {
+        let near = hub.store.read(|db| open_between(db, source, target));
         warnings.extend(near.ok().flatten());
     }
     let changed = has_blocked || suspended_grants > 0 || !outcome.changed.is_empty();
     let undo = Some(format!(
         "smm link undo {}",
-        selection.operands(outcome.links.first().map(|it| &it.key))
+        selection.operands(
+            outcome
+                .links
+                .iter()
+                .find(|it| matches!(selection, Selection::Id(id) if *id == it.id))
+                .or(outcome.links.first())
+                .map(|it| &it.key)
+        )
     ));
     // No one command names several sets.
     let undo = undo.filter(|_| !matches!(selection, Selection::Sets(_)));
@@ -85,6 +118,59 @@ pub fn left_by_release(
         let (permits, grants) = (count(permits, "permit"), count(grants, "grant"));
         format!("the disable also ended {permits} of operators and suspended {grants}; `smm link undo {operands}` brings those back")
     }))
+}
+
+/// The disables that a release or an undo has left, as they name more than it did.
+pub fn wider_disables(db: &Db<'_>, selection: &Selection) -> Result<Vec<String>> {
+    let (fleet, asked) = (db.fleet()?, selection.patterns()?);
+    let blocks = if asked.is_empty() { Vec::new() } else { db.blocks(None)? };
+    let standing = blocks
+        .iter()
+        .filter(|it| it.stops == Stops::File)
+        .filter_map(|it| Some((it.paths.pattern()?, it)));
+    let wider =
+        standing.filter(|(own, _)| own.is_broad() && asked.iter().any(|it| fleet.meet(own, it)));
+    Ok(wider
+        .take(MAX_WARNINGS)
+        .map(|(own, block)| {
+            format!("the disable of {own} still stands; `{}` lifts that", block.undo())
+        })
+        .collect())
+}
+
+/// A tag that nothing gives is more likely a slip than a plan.
+fn idle_tags(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
+    let tags = Vec::from_iter(
+        asked.iter().take(1).flat_map(|it| [&it.source, &it.target]).filter_map(Selector::tag),
+    );
+    let known = if tags.is_empty() { Default::default() } else { db.known_tags()? };
+    Ok(tags
+        .into_iter()
+        .filter(|tag| !known.contains(tag))
+        .map(|tag| format!("no node has the tag {tag}, and no key gives it"))
+        .collect())
+}
+
+/// The wide Links that go on passing some of these ports after the Links themselves have ended.
+fn wider_links(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
+    let keys = Vec::from_iter(asked.iter().filter_map(Pattern::link));
+    let rules = db.rules(&keys)?;
+    let outlasts = |wide: &LinkKey, key: &LinkKey| {
+        let (end, pieces) =
+            (evaluate(&rules, key, db.now).deadline(), evaluate(&rules, wide, db.now).pieces);
+        end.is_some()
+            && pieces.iter().any(|it| {
+                it.service.overlap(key.service()).is_some()
+                    && it.deadline.is_none_or(|own| Some(own) > end)
+            })
+    };
+    let wide = rules.with_wide_links(&keys).into_iter().filter(|it| it.service().is_wide());
+    let found = wide.filter_map(|wide| Some((keys.iter().find(|key| outlasts(&wide, key))?, wide)));
+    Ok(found
+        .map(|(key, wide)| {
+            format!("{key} stays open after your permit has ended, as a part of {wide}")
+        })
+        .collect())
 }
 
 /// For a disable that has cut, and that the database has refused.

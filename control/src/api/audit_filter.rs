@@ -3,15 +3,18 @@
 use nix::unistd::User;
 use smm_api::{AuditFilter, Role};
 use smm_model::NodeId;
+use smm_model::access::Selector;
 use smm_model::text::{nearest, quoted};
 
+use crate::commands::nodes::lookup;
 use crate::error::{Error, Kind, Result};
 use crate::store::Db;
 
 /// Those that a hub may have no record of yet. Any that it has a record of is known too.
 const ACTIONS: &str = "change.abort change.continue change.create change.pause change.retry change.rollback \
     change.skip code.issue console.sign-in cut.mismatch grant.add grant.remove grant.resume grant.suspend \
-    hub.block hub.disable hub.enable hub.restore hub.unblock identity.add identity.enroll identity.revoke link.adopt link.create link.disable \
+    hub.block hub.disable hub.enable hub.restore hub.unblock identity.add identity.enroll identity.revoke \
+    key.add key.resume key.revoke key.suspend node.move node.tag node.untag permit.add link.adopt link.create link.disable \
     link.drain link.expired link.extend link.hold link.orphan-removed link.reapplied link.release \
     link.reopen link.shorten link.undo node.activate node.add node.drain node.left node.quarantine node.release node.remove node.rename \
     node.reopen node.replaced permit.end policy.apply request.approve request.create request.deny";
@@ -50,6 +53,9 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
 
 fn has_subject(db: &Db<'_>, subject: &str) -> Result<bool> {
     let alone = AuditFilter { subject: Some(subject.into()), limit: Some(1), ..Default::default() };
+    if let Ok(tag @ Selector::Tag(_)) = subject.parse() {
+        return lookup::require_selector(db, &tag).map(|()| true);
+    }
     Ok(subject.parse().is_ok_and(|id| db.link(id).is_ok()) || !db.audit_page(&alone)?.is_empty())
 }
 

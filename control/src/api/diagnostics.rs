@@ -2,7 +2,8 @@ use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
 use smm_api::{Denied, DeniedFilter, DeniedGaps, Why, WhyQuery};
-use smm_model::LinkKey;
+use smm_model::Service;
+use smm_model::access::Pattern;
 
 use super::wire::{Page, Query};
 use crate::diagnostics;
@@ -12,7 +13,11 @@ use crate::hub::Hub;
 /// Walk one path, up to the first thing in the way
 #[utoipa::path(get, path = "/api/v1/control/why", params(WhyQuery), responses((status = 200, body = Why)))]
 pub async fn why(hub: Hub, Query(query): Query<WhyQuery>) -> Result<Json<Why>> {
-    let key = LinkKey::new(query.source_node_id, query.target_node_id, query.protocol, query.port)?;
+    let key = Pattern::new(
+        query.source_node_id,
+        query.target_node_id,
+        Service::new(query.protocol, query.port)?,
+    )?;
     diagnostics::why::why(&hub, key).await.map(Json)
 }
 

@@ -1,4 +1,4 @@
-//! Trading a code, or an older certificate, for a certificate.
+//! Trading a code, a key, a token or an older certificate, for a certificate.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -7,24 +7,25 @@ use std::sync::{Arc, Mutex};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use smm_api::{
-    AgentEnrolled, Certificate, DeviceEnrolled, EnrollAgent, EnrollDevice, MAX_CLOCK_SKEW, Renew,
-    lapse_fix,
+    AgentEnrolled, Certificate, DeviceEnrolled, EnrollAgent, EnrollDevice, EnrollJob, KeyKind,
+    KeyName, MAX_CLOCK_SKEW, Renew, TrustAudience, lapse_fix,
 };
-use smm_model::Time;
+use smm_model::{NodeId, Time};
 
 use super::connection::Connection;
 use super::problem;
-use super::wire::Body;
-use crate::commands::enrol::enrol;
-use crate::commands::{Ask, Patience};
+use super::wire::{Body, Path};
+use crate::commands::enrol::{self, enrol};
+use crate::commands::{Ask, Patience, keys};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::authority::RequestedKey;
 use crate::identity::caller::{Caller, Proof};
 use crate::identity::codes::Application;
+use crate::identity::job_tokens::{self, Proven};
 use crate::lock::lock;
-use crate::store::Author;
-use crate::views;
+use crate::store::{Author, KeyRow};
+use crate::views::{self, Extras};
 
 const MAX_BODY: usize = 16 * 1024;
 const BAD_CODES_A_MINUTE: u32 = 20;
@@ -49,7 +50,10 @@ pub async fn device(
         key,
         wireguard: None,
     };
-    let application = bad.screen(&hub, &connection, application).await?;
+    let application = bad.screen(
+        &connection,
+        hub.read(move |db| application.check(db).map(|_| application)).await,
+    )?;
     let ask = stranger(&connection).once("device-enroll", (), &body)?;
     let enrolled = ask.run(&hub, move |hub, change| enrol(change, &hub.registrar(), &application));
     let (role, certificate) = enrolled.await?.value;
@@ -64,27 +68,60 @@ pub async fn agent(
     Extension(bad): Extension<Arc<BadCodes>>,
     Body(body): Body<EnrollAgent, MAX_BODY>,
 ) -> Result<Json<AgentEnrolled>> {
-    let (name, key) =
-        (body.node_id, RequestedKey::from_request(&body.certificate_signing_request_pem)?);
+    let (name, secret) = (body.node_id, body.token);
+    let reusable = body.key.map(|name| KeyName { kind: KeyKind::Key, name });
     let application = Application {
         name: name.clone(),
-        token: body.token,
-        key,
+        token: if reusable.is_some() { format!("{secret} {name}") } else { secret.clone() },
+        key: RequestedKey::from_request(&body.certificate_signing_request_pem)?,
         wireguard: Some(body.wireguard_public_key),
     };
-    let application = bad.screen(&hub, &connection, application).await?;
+    let checked = hub.read(move |db| {
+        match &reusable {
+            Some(id) => drop(enrol::check_key(db, id, &secret, &application)?),
+            None => drop(application.check(db)?),
+        }
+        Ok((reusable, secret, application))
+    });
+    let (reusable, secret, application) = bad.screen(&connection, checked.await)?;
     body.sent_at.map_or(Ok(()), require_same_clock)?;
-    // The join stands even if the kernel has yet to confirm the peer: the reconciler sees to that.
-    let ask = stranger(&connection).waiting(Patience::UntilTried);
-    let enrolled = ask.run(&hub, move |hub, change| enrol(change, &hub.registrar(), &application));
-    let (_, certificate) = enrolled.await?.value;
-    let mesh = hub.mesh();
-    Ok(Json(AgentEnrolled {
-        certificate,
-        view: hub
-            .read(move |db| views::agent_view(db, &mesh, &name, Vec::new(), None, None))
-            .await?,
-    }))
+    let enrolled = joining(&connection).run(&hub, move |hub, change| match &reusable {
+        Some(id) => enrol::by_key(change, &hub.registrar(), id, &secret, &application),
+        None => Ok(enrol(change, &hub.registrar(), &application)?.1),
+    });
+    joined(&hub, name, enrolled.await?.value, body.wide).await
+}
+
+/// Join a CI job's machine, by its OIDC token
+#[utoipa::path(post, path = "/api/v1/job-enroll", operation_id = "enrollJob", request_body = EnrollJob, responses((status = 200, body = AgentEnrolled)))]
+pub async fn job(
+    hub: Hub,
+    connection: Connection,
+    Extension(bad): Extension<Arc<BadCodes>>,
+    Body(body): Body<EnrollJob, MAX_BODY>,
+) -> Result<Json<AgentEnrolled>> {
+    let (key, trust) = (
+        RequestedKey::from_request(&body.certificate_signing_request_pem)?,
+        trust(&hub, body.trust).await?,
+    );
+    let terms = trust.trust.ok_or_else(|| keys::unknown(&trust.id))?;
+    let proven =
+        bad.screen(&connection, job_tokens::prove(&hub.issuers, terms, body.token.trim()).await)?;
+    body.sent_at.map_or(Ok(()), require_same_clock)?;
+    let (name, token) = (job_name(&trust.id.name, &proven)?, hex::encode(proven.hash));
+    let application =
+        Application { name: name.clone(), token, key, wireguard: Some(body.wireguard_public_key) };
+    let enrolled = joining(&connection).run(&hub, move |hub, change| {
+        enrol::by_token(change, &hub.registrar(), &trust.id, proven, &application)
+    });
+    joined(&hub, name, enrolled.await?.value, true).await
+}
+
+/// Say which audience a trust's tokens must have
+#[utoipa::path(get, path = "/api/v1/trusts/{id}", operation_id = "showTrustAudience", params(("id" = String, Path)), responses((status = 200, body = TrustAudience)))]
+pub async fn audience(hub: Hub, Path(name): Path<NodeId>) -> Result<Json<TrustAudience>> {
+    let audience = trust(&hub, name).await?.trust.map(|it| it.audience).unwrap_or_default();
+    Ok(Json(TrustAudience { audience }))
 }
 
 /// Get a fresh certificate; an agent's may have expired, by default up to 90 days ago
@@ -120,13 +157,8 @@ pub async fn renew(
 
 impl BadCodes {
     /// A good code always passes: tokens are too long to guess, and a flood may share a NAT with a node.
-    async fn screen(
-        &self,
-        hub: &Hub,
-        connection: &Connection,
-        application: Application,
-    ) -> Result<Application> {
-        let error = match hub.read(move |db| application.check(db).map(|_| application)).await {
+    fn screen<T>(&self, connection: &Connection, checked: Result<T>) -> Result<T> {
+        let error = match checked {
             Err(error) if problem::status(error.kind) == StatusCode::UNAUTHORIZED => error,
             passed => return passed,
         };
@@ -150,6 +182,34 @@ impl BadCodes {
 /// The code says who it is.
 fn stranger(connection: &Connection) -> Ask {
     Ask::by(Author { origin: connection.origin, ..Author::named("") })
+}
+
+/// The join stands even if the kernel has yet to confirm the peer: the reconciler sees to that.
+fn joining(connection: &Connection) -> Ask {
+    stranger(connection).waiting(Patience::UntilTried)
+}
+
+async fn joined(
+    hub: &Hub,
+    name: NodeId,
+    certificate: Certificate,
+    reads_wide: bool,
+) -> Result<Json<AgentEnrolled>> {
+    hub.silence.heard(&name);
+    let (mesh, extras) = (hub.mesh(), Extras { reads_wide, ..Extras::default() });
+    let view = hub.read(move |db| views::agent_view(db, &mesh, &name, extras)).await?;
+    Ok(Json(AgentEnrolled { certificate, view }))
+}
+
+async fn trust(hub: &Hub, name: NodeId) -> Result<KeyRow> {
+    let id = KeyName { kind: KeyKind::Trust, name };
+    hub.read(move |db| keys::require_usable(db, db.key(&id)?.ok_or_else(|| keys::unknown(&id))?))
+        .await
+}
+
+/// Such as `github-1f0c39e2ab`. It follows from the token, so that asking again finds the same node.
+fn job_name(trust: &NodeId, proven: &Proven) -> Result<NodeId> {
+    Ok(format!("{trust:.40}-{:.10}", hex::encode(proven.hash)).parse()?)
 }
 
 fn require_same_clock(theirs: Time) -> Result<()> {

@@ -8,6 +8,7 @@ use smm_api::{
     LinksUndone, Mutation, Reach, Selection, lifetime,
 };
 use smm_model::LinkKey;
+use smm_model::access::Pattern;
 use smm_model::text::count;
 use uuid::Uuid;
 
@@ -60,8 +61,16 @@ pub async fn create(hub: Hub, ask: Ask, Body(body): Body<CreateLink>) -> Result<
     }
     let minutes = body.ttl_minutes.filter(|minutes| *minutes > 0);
     let ttl = lifetime(body.ttl_seconds.or(minutes.map(|minutes| minutes.saturating_mul(60))))?;
-    refuse_blocked(&hub, std::slice::from_ref(&key))?;
-    let link = only(permit(&hub, ask, move |change| links::create(change, &key, ttl)).await?)?;
+    let patterns = vec![Pattern::from(&key)];
+    refuse_blocked(&hub, &patterns)?;
+    let service = key.service();
+    let made =
+        permit(&hub, ask, patterns, move |change, _| links::create(change, &key, ttl)).await?;
+    let link = only(
+        made.links
+            .into_iter()
+            .find(|it| (it.protocol, it.port) == (service.protocol(), service.port())),
+    )?;
     let place = format!("/api/v1/control/links/{}", link.id);
     Ok((StatusCode::CREATED, [(LOCATION, place)], Json(link)).into_response())
 }
@@ -76,17 +85,25 @@ pub async fn disable_one(
 ) -> Result<Json<Link>> {
     let Mutation { reason, idempotency_key } = body;
     let body = DisableLinks { select: Selection::Id(id), reason, idempotency_key };
-    only(disable(hub, ask, Body(body)).await?.0).map(Json)
+    let links = disable(hub, ask, Body(body)).await?.0.links;
+    only(links.iter().find(|it| it.id == id).or(links.first()).cloned()).map(Json)
 }
 
 /// Open a Link for each port; each gets the caller's permit, with this end
 #[utoipa::path(post, path = "/api/v1/control/links/open", operation_id = "openLinks", request_body = ChangeLinks, responses((status = 200, body = LinkChanges)))]
 pub async fn open(hub: Hub, ask: Ask, Body(body): Body<ChangeLinks>) -> Result<Json<LinkChanges>> {
-    let (keys, ttl) = (body.links.keys()?, lifetime(body.ttl_seconds)?);
+    let (keys, ttl) = (body.links.patterns()?, lifetime(body.ttl_seconds)?);
     refuse_blocked(&hub, &keys)?;
     let ask = ask.once("link.open", (), &body)?;
-    let mut changes = permit(&hub, ask, move |change| links::open(change, &keys, ttl)).await?;
-    changes.warnings.extend(firewalls::warnings_for(&hub, body.links.keys()?).await);
+    let mut changes =
+        permit(&hub, ask, keys, move |change, all| links::open(change, all, ttl)).await?;
+    changes.warnings.extend(
+        firewalls::warnings_for(
+            &hub,
+            changes.links.iter().filter_map(|it| it.key().ok()).collect(),
+        )
+        .await,
+    );
     Ok(Json(changes))
 }
 
@@ -97,9 +114,9 @@ pub async fn extend(
     ask: Ask,
     Body(body): Body<ChangeLinks>,
 ) -> Result<Json<LinkChanges>> {
-    let (keys, ask) = (body.links.keys()?, ask.once("link.extend", (), &body)?);
+    let (keys, ask) = (body.links.patterns()?, ask.once("link.extend", (), &body)?);
     let ttl = lifetime(body.ttl_seconds)?.ok_or_else(|| Error::invalid("ttlSeconds is missing"))?;
-    permit(&hub, ask, move |change| links::extend(change, &keys, ttl)).await.map(Json)
+    permit(&hub, ask, keys, move |change, all| links::extend(change, all, ttl)).await.map(Json)
 }
 
 /// Disable the selected Links, live connections included
@@ -129,10 +146,17 @@ pub async fn release(
     let selection = body.select.clone();
     let mut outcome = ask.run(&hub, move |_, change| links::release(change, &body.select)).await?;
     let released = std::mem::take(&mut outcome.value);
-    let (mut opened, first) = (answers::changes(outcome), released.first().cloned());
-    opened.changed |= first.is_some();
+    let (mut opened, first) = (answers::changes(outcome), released.first().and_then(Pattern::link));
+    opened.changed |= !released.is_empty();
     opened.warnings.extend(
-        hub.read(move |db| answers::left_by_release(db, &selection, first.as_ref())).await?,
+        hub.read(move |db| {
+            Ok([
+                Vec::from_iter(answers::left_by_release(db, &selection, first.as_ref())?),
+                answers::wider_disables(db, &selection)?,
+            ]
+            .concat())
+        })
+        .await?,
     );
     Ok(Json(LinksReleased { released, opened }))
 }
@@ -141,6 +165,7 @@ pub async fn release(
 #[utoipa::path(post, path = "/api/v1/control/links/undo", operation_id = "undoDisable", request_body = DisableLinks, responses((status = 200, body = LinksUndone)))]
 pub async fn undo(hub: Hub, ask: Ask, Body(body): Body<DisableLinks>) -> Result<Json<LinksUndone>> {
     let ask = ask.once("link.undo", (), &body)?;
+    let selection = body.select.clone();
     let outcome = ask.run(&hub, move |_, change| links::undo(change, &body.select)).await?;
     let (restored_permits, resumed_grants, released_links) =
         (outcome.value.permits, outcome.value.grants, outcome.value.released);
@@ -149,6 +174,7 @@ pub async fn undo(hub: Hub, ask: Ask, Body(body): Body<DisableLinks>) -> Result<
     opened.warnings.extend(kept.iter().take(5).map(|(operands, links)| {
         format!("`smm link disable {operands}` still stands for {}", count(*links, "Link"))
     }));
+    opened.warnings.extend(hub.read(move |db| answers::wider_disables(db, &selection)).await?);
     Ok(Json(LinksUndone { opened, restored_permits, resumed_grants, released_links }))
 }
 
@@ -163,21 +189,23 @@ pub async fn of_automation(hub: Hub, caller: Caller) -> Result<Json<Vec<Reach>>>
 async fn permit(
     hub: &Hub,
     ask: Ask,
-    work: impl FnOnce(&mut Change<'_>) -> Result<()> + Send + 'static,
+    patterns: Vec<Pattern>,
+    work: impl FnOnce(&mut Change<'_>, &[Pattern]) -> Result<bool> + Send + 'static,
 ) -> Result<LinkChanges> {
-    let actor = ask.by.actor.clone();
-    let outcome = ask.run(hub, |_, change| work(change).map(|()| json!({}))).await?;
-    hub.run(move |hub| answers::opened(hub, &actor, outcome)).await
+    let (actor, own) = (ask.by.actor.clone(), patterns.clone());
+    let outcome =
+        ask.run(hub, move |_, change| Ok(json!({"changed": work(change, &own)?}))).await?;
+    hub.run(move |hub| answers::opened(hub, &actor, &patterns, outcome)).await
 }
 
-fn refuse_blocked(hub: &Hub, keys: &[LinkKey]) -> Result<()> {
+fn refuse_blocked(hub: &Hub, patterns: &[Pattern]) -> Result<()> {
     let barriers = hub.folder.barriers();
-    match keys.iter().find_map(|key| barriers.block_on(key)) {
+    match patterns.iter().find_map(|it| barriers.block_on(&it.link()?, &Default::default())) {
         Some(block) => Err(Error::blocked_by_root(block)),
         None => Ok(()),
     }
 }
 
-fn only(changes: LinkChanges) -> Result<Link> {
-    changes.links.into_iter().next().ok_or_else(|| Error::internal("the record has vanished"))
+fn only(link: Option<Link>) -> Result<Link> {
+    link.ok_or_else(|| Error::internal("the record has vanished"))
 }

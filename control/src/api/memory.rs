@@ -78,9 +78,11 @@ impl Queues {
             (_, "why" | "doctor") => work(&self.diagnoses),
             (_, "events" | "status") => Queue::None,
             _ if is_get => work(&self.lists),
-            (_, "disable" | "quarantine" | "revoke" | "remove" | "replace" | "deny" | "end") => {
-                Queue::Bodies(self.closings.clone())
-            }
+            (
+                _,
+                "disable" | "quarantine" | "untag" | "revoke" | "remove" | "replace" | "deny"
+                | "end",
+            ) => Queue::Bodies(self.closings.clone()),
             _ => Queue::Bodies(self.operators.clone()),
         }
     }

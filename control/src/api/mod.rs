@@ -15,6 +15,7 @@ mod enrol;
 mod grants;
 mod guard;
 mod journal;
+mod keys;
 mod links;
 mod memory;
 mod nodes;

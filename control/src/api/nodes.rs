@@ -3,27 +3,35 @@ use axum::http::Uri;
 use axum::response::Response;
 use serde::de::DeserializeOwned;
 use smm_api::{
-    AddNode, MetricPoint, Mutation, NamePage, Node, NodeAdded, NodeChanged, NodeRemoved,
-    NodeRenamed, PageQuery, Quarantine, Reenroll, Rename,
+    AddNode, ChangeTags, MetricPoint, Mutation, Node, NodeAdded, NodeChanged, NodePage,
+    NodeRemoved, NodeRenamed, PageQuery, Quarantine, Reenroll, Rename, Resource, ResourceInquiry,
 };
 use smm_model::NodeId;
+use smm_model::access::Selector;
+use smm_model::check::Verdict;
 
 use super::wire::{Body, Page, Path, Query};
 use crate::commands::Ask;
 use crate::commands::closing::Command;
-use crate::commands::nodes::{self, Quarantined, lookup};
+use crate::commands::nodes::{self, NodesChanged, lookup};
 use crate::commands::off_switch::{self, Closed};
 use crate::diagnostics::nodes::{all, one};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
+use crate::hub::inquiries::Question;
 use crate::identity::codes::Ticket;
 
 /// List nodes, by name
-#[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NamePage), responses((status = 200, body = [Node])))]
-pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NamePage>) -> Result<Response> {
+#[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NodePage), responses((status = 200, body = [Node])))]
+pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NodePage>) -> Result<Response> {
     let page = Page::new(query.limit)?;
     let nodes =
         hub.run(all).await?.into_iter().filter(|node| Some(&node.node_id) > query.cursor.as_ref());
+    let nodes = nodes.filter(|node| match &query.node_id {
+        None | Some(Selector::Any) => true,
+        Some(Selector::Tag(tag)) => node.tags.contains(tag),
+        Some(Selector::Node(id)) => node.node_id == *id,
+    });
     page.answer(&uri, nodes.map(|node| (node.node_id.clone(), node)))
 }
 
@@ -49,13 +57,25 @@ pub async fn metrics(
     .await
 }
 
-/// Reserve a node and make its join code, or with a public key activate a plain WireGuard peer
+/// Reserve a node and make its join code, or add a plain WireGuard peer or a resource
 #[utoipa::path(post, path = "/api/v1/control/agents", operation_id = "addNode", request_body = AddNode, responses((status = 200, body = NodeAdded)))]
-pub async fn add(hub: Hub, ask: Ask, Body(body): Body<AddNode>) -> Result<Json<NodeAdded>> {
+pub async fn add(hub: Hub, ask: Ask, Body(mut body): Body<AddNode>) -> Result<Json<NodeAdded>> {
     let (id, ask) = (body.node_id.clone(), ask.once("node.add", (), &body)?);
+    if let Some(resource) = &mut body.resource {
+        if body.public_key.is_some() {
+            return Err(Error::invalid("a resource has no public key"));
+        }
+        resource.host = resource.host.trim().trim_end_matches('.').to_ascii_lowercase();
+        require_served(&hub, id.clone(), resource.clone()).await?;
+    }
     let outcome = ask.run(&hub, move |hub, change| {
         let (registrar, id) = (hub.registrar(), &body.node_id);
-        let changed = nodes::add(change, &registrar.mesh, id, body.public_key)?;
+        let mut changed = match &body.resource {
+            Some(resource) => nodes::add_resource(change, &registrar.mesh, id, resource)?,
+            None => nodes::add(change, &registrar.mesh, id, body.public_key)?,
+        };
+        changed |= nodes::give_tags(change, vec![lookup::require(change, id)?], &body.tags)?;
+        change.require_room(0)?;
         Ok((
             changed,
             nodes::invite(change, &registrar, id, body.idempotency_key, body.code_seconds)?,
@@ -86,12 +106,49 @@ pub async fn remove(
     close(&hub, ask, Command::Remove(id, body)).await.map(Json)
 }
 
+/// Give nodes tags, and open the Links that follow
+#[utoipa::path(post, path = "/api/v1/control/agents/{id}/tag", operation_id = "tagNodes", params(("id" = String, Path)), request_body = ChangeTags, responses((status = 200, body = NodeChanged)))]
+pub async fn tag(
+    hub: Hub,
+    ask: Ask,
+    Path(id): Path<Selector>,
+    Body(body): Body<ChangeTags>,
+) -> Result<Json<NodeChanged>> {
+    let (own, ask) = (id.clone(), ask.once("node.tag", &id, &body)?);
+    changed(
+        &hub,
+        id,
+        ask.run(&hub, move |_, change| nodes::tag(change, &own, &body.tags)).await?.value,
+    )
+    .await
+}
+
+/// Take tags from nodes, and cut the Links that followed from them
+#[utoipa::path(post, path = "/api/v1/control/agents/{id}/untag", operation_id = "untagNodes", params(("id" = String, Path)), request_body = ChangeTags, responses((status = 200, body = NodeChanged)))]
+pub async fn untag(
+    hub: Hub,
+    ask: Ask,
+    Path(id): Path<Selector>,
+    Body(body): Body<ChangeTags>,
+) -> Result<Json<NodeChanged>> {
+    let tags = body.tags.clone();
+    let mut answer =
+        changed(&hub, id.clone(), close(&hub, ask, Command::Untag(id, body)).await?).await?;
+    if !answer.changed {
+        let had = answer.node.iter().flat_map(|it| &it.tags).map(|tag| tag.as_str());
+        let near = tags.iter().find_map(|tag| smm_model::text::nearest(tag.as_str(), had.clone()));
+        let guess = near.map(|near| format!("; did you mean \"{near}\"?")).unwrap_or_default();
+        answer.warnings.push(format!("no such tag was there, so nothing was cut{guess}"));
+    }
+    Ok(answer)
+}
+
 /// Suspend a node's Links and refuse new ones
 #[utoipa::path(post, path = "/api/v1/control/agents/{id}/quarantine", operation_id = "quarantineNode", params(("id" = String, Path)), request_body = Quarantine, responses((status = 200, body = NodeChanged)))]
 pub async fn quarantine(
     hub: Hub,
     ask: Ask,
-    Path(id): Path<NodeId>,
+    Path(id): Path<Selector>,
     Body(body): Body<Quarantine>,
 ) -> Result<Json<NodeChanged>> {
     changed(&hub, id.clone(), close(&hub, ask, Command::Quarantine(id, body)).await?).await
@@ -102,7 +159,7 @@ pub async fn quarantine(
 pub async fn release(
     hub: Hub,
     ask: Ask,
-    Path(id): Path<NodeId>,
+    Path(id): Path<Selector>,
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeChanged>> {
     let (node, ask) = (id.clone(), ask.once("node.release", &id, &body)?);
@@ -131,13 +188,13 @@ pub async fn rename(
         if changed && let Err(cause) = hub.metrics.rename(&from, &to) {
             warnings.push(format!("its health history is lost: {cause}"));
         }
-        if changed && !hub.store.read(|db| db.file_keys(Some(&to)))?.is_empty() {
+        if changed && hub.store.read(|db| db.file_names(&from))? {
             warnings.push(format!(
                 "change {from} to {to} in the policy file; until then, plans read it so and warn"
             ));
         }
         let node = one(hub, &to)?;
-        if changed && node.public_key.is_none() {
+        if changed && node.public_key.is_none() && node.resource.is_none() {
             warnings.push(format!("its join codes are void; `smm node add {to}` prints a new one"));
         }
         Ok(Json(NodeRenamed { node, changed, warnings }))
@@ -146,7 +203,7 @@ pub async fn rename(
 }
 
 /// It fails while it is not stored, as more than the cut was asked for.
-async fn close<T: DeserializeOwned>(hub: &Hub, ask: Ask, command: Command) -> Result<T> {
+pub(super) async fn close<T: DeserializeOwned>(hub: &Hub, ask: Ask, command: Command) -> Result<T> {
     match off_switch::close(hub, ask, command).await? {
         Closed::Stored(outcome) => Ok(outcome.typed()?.value),
         Closed::Waiting(cause, _) => Err(Error::new(
@@ -181,10 +238,45 @@ async fn added(
     .await
 }
 
-async fn changed(
-    hub: &Hub,
-    id: NodeId,
-    Quarantined(changed, links, logins): Quarantined,
-) -> Result<Json<NodeChanged>> {
-    Ok(Json(NodeChanged { node: hub.run(move |hub| one(hub, &id)).await?, changed, links, logins }))
+async fn changed(hub: &Hub, id: Selector, done: NodesChanged) -> Result<Json<NodeChanged>> {
+    let NodesChanged { changed, links, logins, nodes, keys } = done;
+    let node = hub.run(move |hub| id.node().map(|id| one(hub, id)).transpose()).await?;
+    Ok(Json(NodeChanged {
+        node,
+        nodes,
+        changed,
+        links,
+        logins,
+        keys: keys.into_iter().collect(),
+        warnings: Vec::new(),
+    }))
+}
+
+/// Root on that node decides which networks it serves, so its agent is asked before anything is stored.
+async fn require_served(hub: &Hub, id: NodeId, resource: Resource) -> Result<()> {
+    let Resource { host, via } = resource.clone();
+    if !hub.read(move |db| nodes::check_resource(db, &id, &resource)).await? {
+        return Ok(());
+    }
+    let inquiry = ResourceInquiry { id: uuid::Uuid::new_v4(), host: host.clone(), port: None };
+    let findings =
+        hub.inquiries.ask(&hub.store, &via, Question::Resource(inquiry)).await.ok_or_else(
+            || {
+                Error::new(
+                    Kind::NoAgent,
+                    format!("the agent of {via} does not say whether it would serve {host}"),
+                )
+                .hint("it must be running, and of this release; `smm-agent status` there tells")
+            },
+        )?;
+    match findings.firewall {
+        check if check.verdict == Verdict::Fault => {
+            let error = Error::new(
+                Kind::ResourceRefused,
+                format!("{via} will not serve {host}: {}", check.detail),
+            );
+            Err(Error { hint: check.fix.map(|fix| format!("on {via}: {fix}")), ..error })
+        }
+        _ => Ok(()),
+    }
 }

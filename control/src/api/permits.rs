@@ -1,8 +1,10 @@
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
 use smm_api::{LinkChanges, ListedBlock, ListedPermit, Mutation, NodeFilter};
-use smm_model::access::{Block, Permit, evaluate};
+use smm_model::access::{Block, Fleet, Paths, Permit, Selector, Stops, evaluate};
 
 use super::answers;
 use super::wire::{Body, Page, Path, Query};
@@ -17,7 +19,8 @@ pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Resul
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
         hub.store.read(|db| {
-            let mut all = db.permits(filter.node_id.as_ref())?;
+            let (mut all, fleet) = (db.written_permits()?, db.fleet()?);
+            all.retain(|it| bears_on(&fleet, &it.paths, filter.node_id.as_ref()));
             all.sort_by(|a, b| {
                 (&a.paths, a.created_at, &a.id).cmp(&(&b.paths, b.created_at, &b.id))
             });
@@ -28,10 +31,29 @@ pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Resul
                 db,
                 &Vec::from_iter(shown.iter().filter_map(|(_, it)| it.paths.link())),
             )?;
+            let is_broad = |permit: &Permit| permit.paths.pattern().is_some_and(|it| it.is_broad());
+            let disables = if shown.iter().any(|(_, it)| is_broad(it)) {
+                db.blocks(None)?
+            } else {
+                Vec::new()
+            };
             let listed = |permit: Permit| {
-                let blocks = permit.paths.link().map(|key| evaluate(&rules, &key, db.now).blocks);
+                let (own, blocks) = (
+                    permit.paths.pattern(),
+                    permit.paths.link().map(|key| evaluate(&rules, &key, db.now).blocks),
+                );
+                let stopping = disables
+                    .iter()
+                    .filter(|it| is_broad(&permit) && it.stops == Stops::File && it.stops(&permit));
+                let met = stopping
+                    .filter_map(|it| it.paths.pattern())
+                    .filter(|it| own.as_ref().is_some_and(|own| fleet.meet(it, own)));
+                let (whole, except): (Vec<_>, _) =
+                    met.partition(|it| own.as_ref().is_some_and(|own| fleet.holds(it, own)));
                 ListedPermit {
-                    stopped: blocks.iter().flatten().any(|block| block.stops(&permit)),
+                    stopped: !whole.is_empty()
+                        || blocks.iter().flatten().any(|block| block.stops(&permit)),
+                    except,
                     permit,
                 }
             };
@@ -50,7 +72,8 @@ pub async fn end(
     Body(body): Body<Mutation>,
 ) -> Result<Json<LinkChanges>> {
     let ask = ask.once("permit.end", &id, &body)?;
-    Ok(Json(answers::changes(ask.run(&hub, move |_, change| permits::end_one(change, &id)).await?)))
+    let outcome = ask.run(&hub, move |_, change| permits::end_one(change, &id)).await?;
+    Ok(Json(LinkChanges { changed: outcome.value, ..answers::changes(outcome) }))
 }
 
 /// List the standing blocks, oldest first
@@ -58,14 +81,32 @@ pub async fn end(
 pub async fn blocks(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Result<Response> {
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
-        let node = filter.node_id.as_ref();
-        let names = |it: &Block| {
-            node.is_none() || [it.paths.source.node(), it.paths.target.node()].contains(&node)
-        };
-        let mut blocks = hub.store.read(|db| db.blocks(node))?;
-        blocks.extend(outside_blocks(hub).into_iter().filter(names));
+        let (mut blocks, fleet): (Vec<Block>, _) =
+            hub.store.read(|db| Ok((db.blocks(None)?, db.fleet()?)))?;
+        blocks.extend(outside_blocks(hub));
+        blocks.retain(|it| bears_on(&fleet, &it.paths, filter.node_id.as_ref()));
         blocks.sort_by_key(|block| block.created_at);
-        page.answer_from(&uri, filter.cursor, blocks.into_iter().map(ListedBlock::from))
+        let grants = BTreeMap::from_iter(
+            hub.store.read(|db| db.grants())?.into_iter().map(|it| (it.id, it.pattern)),
+        );
+        // A block may stop a part of a grant, which is resumed as a whole.
+        let listed = |block: Block| match block.grant.and_then(|id| grants.get(&id)) {
+            Some(whole) => {
+                ListedBlock { undo: Block { paths: whole.into(), ..block.clone() }.undo(), block }
+            }
+            None => block.into(),
+        };
+        page.answer_from(&uri, filter.cursor, blocks.into_iter().map(listed))
     })
     .await
+}
+
+/// The `*` of a quarantine or a drain stands for no node in particular.
+fn bears_on(fleet: &Fleet, paths: &Paths, nodes: Option<&Selector>) -> bool {
+    let ends = [&paths.source, &paths.target]
+        .into_iter()
+        .filter(|end| **end != Selector::Any || paths.protocol.is_some());
+    nodes.is_none_or(|nodes| {
+        *nodes == Selector::Any || ends.into_iter().any(|end| !fleet.common(end, nodes).is_empty())
+    })
 }

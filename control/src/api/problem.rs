@@ -30,23 +30,25 @@ pub fn status(kind: Kind) -> StatusCode {
     match kind {
         InvalidRequest | ClockSkew => StatusCode::BAD_REQUEST,
         NoIdentity | NoSession | InvalidLink | IdentityRevoked | IdentitySuspended | CertificateExpired
-        | CertificateLapsed | InvalidCode | CodeUsed | CodeExpired => StatusCode::UNAUTHORIZED,
+        | CertificateLapsed | InvalidCode | CodeUsed | CodeExpired | KeySpent | KeyExpired | KeyRevoked
+        | KeySuspended | InvalidToken | TokenUsed => StatusCode::UNAUTHORIZED,
         Forbidden | WrongHost | WrongOrigin => StatusCode::FORBIDDEN,
         UnknownNode | UnknownLink | UnknownPermit | UnknownDevice | UnknownRequest | UnknownGrant
         | UnknownRevision | UnknownOrder | UnknownActor | UnknownAction | UnknownSubject
-        | UnknownRoute => StatusCode::NOT_FOUND,
+        | UnknownRoute | UnknownKey | UnknownTag => StatusCode::NOT_FOUND,
         WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
         BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
         LinkActive | LinkNotActive | LinkSuperseded | LinkInFile | OnlyReverseOpen | TooManyLinks
         | PlanStale | OrderUnderWay | OrderSuperseded | TooManyOrders | NoAgent | ClaimLost | NodeHasKey
         | KeyInUse | NodeBeingRemoved | NodeQuarantined | BlockedByRoot | NetworkFull | DeviceExists
         | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff | NameTaken
-        | IdempotencyKeyReused => StatusCode::CONFLICT,
+        | IdempotencyKeyReused | NameInUse | ResourceRefused | WiderPermit => StatusCode::CONFLICT,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,
         TooManyAttempts | TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
         StoreFailed | Internal | Previewed => StatusCode::INTERNAL_SERVER_ERROR,
-        Unconfirmed | Unrecorded | KernelUnread | ConsoleUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Unconfirmed | Unrecorded | KernelUnread | ConsoleUnavailable
+        | IssuerUnreachable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_model::NodeId;
+use smm_model::access::Selector;
 use smm_model::text::quoted;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::path::{Operation, ParameterIn};
@@ -52,11 +52,11 @@ pub async fn check(
     // Only a list answers with nothing. `why` has a cause for an unknown node.
     let is_list = known.has("limit");
     let filters = given.iter().filter(|(name, _)| is_list && NODE_FILTERS.contains(&name.as_str()));
-    for node in filters.filter_map(|(_, value)| NodeId::from_name(value).ok()) {
+    for node in filters.filter_map(|(_, value)| value.parse::<Selector>().ok()) {
         // A node that was removed still has a history.
-        hub.read(move |db| match db.node_was_removed(&node)? {
-            true => Ok(()),
-            false => lookup::require_known(db, &node).map(drop),
+        hub.read(move |db| match node.node() {
+            Some(id) if db.node_was_removed(id)? => Ok(()),
+            _ => lookup::require_selector(db, &node),
         })
         .await?;
     }

@@ -11,8 +11,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    agent, console, devices, diagnostics, enrol, grants, guard, journal, links, memory, metrics,
-    nodes, orders, permits, policy, preview, query, requests, status,
+    agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, memory,
+    metrics, nodes, orders, permits, policy, preview, query, requests, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -32,6 +32,8 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Public, routes!(status::openapi)),
         (Public, routes!(enrol::device)),
         (Public, routes!(enrol::agent)),
+        (Public, routes!(enrol::job)),
+        (Public, routes!(enrol::audience)),
         (Renewal, routes!(enrol::renew)),
         (AnyIdentity, routes!(status::whoami)),
         (Agent, routes!(agent::view)),
@@ -78,6 +80,16 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Write, routes!(nodes::rename)),
         (Write, routes!(nodes::quarantine)),
         (Write, routes!(nodes::release)),
+        (Write, routes!(nodes::tag)),
+        (Write, routes!(nodes::untag)),
+        (Read, routes!(keys::list_keys)),
+        (Invite, routes!(keys::add_key)),
+        (Write, routes!(keys::revoke_key)),
+        (Write, routes!(keys::resume_key)),
+        (Read, routes!(keys::list_trusts)),
+        (Invite, routes!(keys::add_trust)),
+        (Write, routes!(keys::revoke_trust)),
+        (Write, routes!(keys::resume_trust)),
         (Read, routes!(diagnostics::why)),
         (Read, routes!(diagnostics::denied)),
         (Read, routes!(diagnostics::denied_gaps)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smm_api::{Grant, LinkFilter};
+use smm_api::{Grant, KeyStatus, LinkFilter};
 use smm_model::{ActualState, Time};
 
 use crate::error::Result;
@@ -26,13 +26,27 @@ impl Openings {
                 && link.terms.goal != Goal::Stopped
                 && link.actual != ActualState::Blocked
             {
-                add(format!("1 {}", link.key), format!("Link {}", link.key), link.terms.expires_at);
+                let holes =
+                    Vec::from_iter(link.terms.holes.iter().map(|it| format!(", except {it}")))
+                        .concat();
+                add(
+                    format!("1 {}{holes}", link.key),
+                    format!("Link {}{holes}", link.key),
+                    link.terms.expires_at,
+                );
             }
         }
         for node in db.nodes()?.into_iter().filter(|node| node.state == NodeState::Active) {
             let key = node.public_key.map(|key| key.to_string()).unwrap_or_default();
             let state = if node.quarantine.is_some() { ", in quarantine" } else { "" };
-            let words = format!("node {} at {}{state}, with the key {key}", node.id, node.address);
+            let words = match node.resource {
+                Some(it) => format!("resource {} at {} via {}{state}", node.id, it.host, it.via),
+                None => format!("node {} at {}{state}, with the key {key}", node.id, node.address),
+            };
+            node.tags
+                .iter()
+                .map(|tag| format!("tag {tag} on {}", node.id))
+                .for_each(|words| _ = add(format!("5 {words}"), words, None));
             add(format!("2 {words}"), words, None);
         }
         for grant in
@@ -40,7 +54,7 @@ impl Openings {
         {
             let whom = grant.whom();
             let words =
-                format!("grant {} for {whom}, of up to {} s", grant.key()?, grant.max_seconds);
+                format!("grant {} for {whom}, of up to {} s", grant.pattern()?, grant.max_seconds);
             add(format!("4 {words}"), words, None);
         }
         for device in db.devices()?.into_iter().filter(|device| device.suspended_with.is_empty()) {
@@ -51,6 +65,15 @@ impl Openings {
                 let name = device.rights.actor().replace(':', " ");
                 add(format!("3 {name} {enrolment}"), name, until);
             }
+        }
+        for permit in db.selecting_permits()? {
+            add(format!("6 {}", permit.paths), format!("permit {}", permit.paths), permit.ends_at);
+        }
+        for pattern in db.patterns_in_force()?.into_keys() {
+            add(format!("7 {pattern}"), format!("the policy file's entry {pattern}"), None);
+        }
+        for key in db.keys()?.into_iter().filter(|key| key.status(db.now) == KeyStatus::Active) {
+            add(format!("8 {} {}", key.id, key.created_at), key.id.to_string(), key.expires_at);
         }
         Ok(Self(all))
     }

@@ -178,7 +178,11 @@ impl Ask {
         if earlier != *fingerprint {
             return Err(key_reused(*key));
         }
-        let links = receipt.ids.iter().map(|id| change.link(*id)).collect::<Result<_>>()?;
+        // An ephemeral node takes its records with it.
+        let links = receipt.ids.iter().map(|id| change.link(*id));
+        let links = links
+            .filter(|it| !it.as_ref().is_err_and(|it| it.kind == Kind::UnknownLink))
+            .collect::<Result<_>>()?;
         Ok(Some((serde_json::from_str(&result)?, links, receipt)))
     }
 }
@@ -208,6 +212,6 @@ macro_rules! keyed {
 }
 
 keyed!(
-    AddGrant, ApplyPlan, Approve, ChangeLinks, CreateLink, DisableLinks, Mutation, Quarantine,
-    Reenroll, Rename, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
+    AddGrant, AddKey, AddTrust, ApplyPlan, Approve, ChangeLinks, ChangeTags, CreateLink,
+    DisableLinks, Mutation, Quarantine, Reenroll, Rename, RevokeKey, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
 );

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 use smm_api::MAX_OPEN_LINKS;
-use smm_model::access::{Block, BlockKind, Paths};
+use smm_model::access::{Block, BlockKind, Fleet, Paths, Pattern};
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
 
@@ -61,15 +61,19 @@ impl Change<'_> {
 
     /// Brings the Links' records up to date with what has changed so far. Gives how many differed.
     pub fn update_links(&mut self) -> Result<usize> {
-        let keys = self.take_undecided();
+        let keys = self.take_undecided()?;
         if keys.is_empty() {
             return Ok(0);
         }
         let changed = link_records::update(self.db, &self.by, &keys)?;
         self.changed.extend(changed.iter().map(|link| link.id));
-        self.redecided.extend(keys);
         let count = changed.len();
         self.links.extend(changed.into_iter().map(|link| (link.key.clone(), link)));
+        // The record of a wide Link does not hold the end of each of its parts.
+        for key in keys.iter().filter(|key| key.service().is_wide()) {
+            self.links.extend(self.db.live_link(key)?.map(|link| (key.clone(), link)));
+        }
+        self.redecided.extend(keys);
         Ok(count)
     }
 
@@ -88,7 +92,12 @@ impl Change<'_> {
     /// Has its peer and all its Links confirmed.
     pub fn confirm_node(&mut self, id: &NodeId) -> Result<()> {
         self.peers.insert(id.clone());
-        self.confirm_links(self.open_keys(Some(id))?)
+        self.confirm_links(self.links_on(&[Paths::touching(id)].into(), false)?)
+    }
+
+    /// Has its line in `nodes.tsv` confirmed, and those of its Links that have changed.
+    pub fn confirm_peer(&mut self, id: &NodeId) {
+        self.peers.insert(id.clone());
     }
 
     /// For a Link whose permits have changed, though its record may not show it.
@@ -117,9 +126,29 @@ impl Change<'_> {
         self.update_links()?;
         let has_opened = self.links.values().any(|link| link.created_at == self.now);
         if (has_opened || more > 0) && self.count_open_links()? + more > MAX_OPEN_LINKS {
-            let detail = format!("a hub holds at most {MAX_OPEN_LINKS} open Links");
-            return Err(Error::new(Kind::TooManyLinks, detail).hint("disable some first"));
+            return Err(too_many_links());
         }
         Ok(())
     }
+}
+
+/// Refuses before any Link is made, as selectors can stand for millions.
+pub fn require_few<'p>(
+    fleet: &Fleet,
+    patterns: impl IntoIterator<Item = &'p Pattern>,
+    most: usize,
+) -> Result<()> {
+    let mut counts = BTreeMap::new();
+    let each = patterns
+        .into_iter()
+        .map(|it| *counts.entry((&it.source, &it.target)).or_insert_with(|| fleet.count(it)));
+    match each.sum::<usize>() {
+ count if count > most => Err(too_many_links().hint(format!("that would be {count}; name fewer nodes, or a range of over 1024 ports, which is one Link"))),
+ _ => Ok(()),
+ }
+}
+
+fn too_many_links() -> Error {
+    Error::new(Kind::TooManyLinks, format!("a hub holds at most {MAX_OPEN_LINKS} open Links"))
+        .hint("disable some first")
 }

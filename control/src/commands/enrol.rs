@@ -1,15 +1,20 @@
-//! Trading a code for a certificate.
+//! Trading a code, a key or a token for a certificate.
+
+use std::time::Duration;
 
 use serde_json::json;
-use smm_api::{Certificate, Role};
+use smm_api::{Certificate, KeyName, Role};
+use smm_model::Time;
 use uuid::Uuid;
 
 use super::change::Change;
-use super::nodes;
-use crate::error::Result;
-use crate::identity::codes::{Application, Registrar, invalid_code};
+use super::keys;
+use super::nodes::{self, lookup};
+use crate::error::{Error, Kind, Result};
+use crate::identity::codes::{Application, Registrar, hash, invalid_code};
+use crate::identity::job_tokens::Proven;
 use crate::identity::origins;
-use crate::store::Author;
+use crate::store::{Author, Db, KeyRow, NodeState, Origin, Rights};
 
 /// Spends the code. The keys that spent it get the same certificate again; no others get any.
 pub fn enrol(
@@ -38,4 +43,109 @@ pub fn enrol(
     }
     change.announce("identity.enrolled", "identity.enroll", name, json!({"role": rights.role}))?;
     Ok((rights.role, certificate))
+}
+
+/// For a machine with a reusable key.
+pub fn by_key(
+    change: &mut Change<'_>,
+    registrar: &Registrar<'_>,
+    id: &KeyName,
+    secret: &str,
+    application: &Application,
+) -> Result<Certificate> {
+    match check_key(change, id, secret, application)? {
+        Some(key) => {
+            let origin =
+                Origin { key: Some(id.clone()), is_ephemeral: key.ephemeral, ..Origin::default() };
+            admit(change, registrar, key, &origin, application)
+        }
+        None => Ok(enrol(change, registrar, application)?.1),
+    }
+}
+
+/// For a CI job, whose token is good once.
+pub fn by_token(
+    change: &mut Change<'_>,
+    registrar: &Registrar<'_>,
+    id: &KeyName,
+    proven: Proven,
+    application: &Application,
+) -> Result<Certificate> {
+    if is_repeat(change, application)? {
+        return Ok(enrol(change, registrar, application)?.1);
+    }
+    let trust = change.key(id)?.filter(|it| it.trust.as_ref() == Some(&proven.trust));
+    let trust = keys::require_usable(change, trust.ok_or_else(|| keys::unknown(id))?)?;
+    if change.is_token_used(proven.hash.as_ref(), proven.issued_at)? {
+        let error = Error::new(
+            Kind::TokenUsed,
+            "this token has been used already, or is from before the hub was restored",
+        );
+        return Err(error.hint("each join needs a token of its own"));
+    }
+    change.use_token(proven.hash.as_ref(), proven.expires_at)?;
+    let ends_at = Some(change.now + Duration::from_secs(proven.trust.max_seconds));
+    let origin =
+        Origin { key: Some(id.clone()), job: Some(proven.job), is_ephemeral: true, ends_at };
+    admit(change, registrar, trust, &origin, application)
+}
+
+/// Only reads, so that bad keys never hold up a writer. `None` if this machine has joined by it already.
+pub fn check_key(
+    db: &Db<'_>,
+    id: &KeyName,
+    secret: &str,
+    application: &Application,
+) -> Result<Option<KeyRow>> {
+    let key = db.key(id)?.filter(|key| key.token_hash.as_deref() == Some(hash(secret).as_ref()));
+    let unknown = || {
+        Error::new(Kind::InvalidCode, "this key is not known here")
+            .hint("`smm key add` on the hub prints one")
+    };
+    let key = key.ok_or_else(unknown)?;
+    (!is_repeat(db, application)?).then(|| keys::require_usable(db, key)).transpose()
+}
+
+/// Each join leaves a spent code, by which a machine whose answer was lost can ask again.
+fn is_repeat(db: &Db<'_>, application: &Application) -> Result<bool> {
+    match application.check(db) {
+        Err(error) if error.is_store_failure() => Err(error),
+        checked => Ok(checked.is_ok()),
+    }
+}
+
+fn admit(
+    change: &mut Change<'_>,
+    registrar: &Registrar<'_>,
+    key: KeyRow,
+    origin: &Origin,
+    application: &Application,
+) -> Result<Certificate> {
+    let (name, rights) = (&application.name, Rights::of_agent(application.name.clone()));
+    if change.is_name_taken(name)? {
+        let leaves = change
+            .node(name)?
+            .is_some_and(|it| it.origin.is_ephemeral || it.state == NodeState::Removing);
+        let error = match leaves {
+            true => Error::new(
+                Kind::NameInUse,
+                format!("the name {name} is taken, by a node that goes once it is silent"),
+            ),
+            false => Error::new(
+                Kind::NameTaken,
+                format!(
+                    "the name {name} is taken: a node has it, or a permit, a grant or the policy file names it"
+                ),
+            ),
+        };
+        return Err(error.hint("join with another --name; the key is still good"));
+    }
+    change.by.actor = format!("{}:{}", key.id.kind, key.id.name);
+    nodes::reserve(change, &registrar.mesh, name, origin, None)?;
+    nodes::give_tags(change, vec![lookup::require(change, name)?], &key.tags)?;
+    change.put_key(&KeyRow { uses: key.uses + 1, ..key })?;
+    change.invite(&rights)?;
+    change.insert_code(application.hashes().0.as_ref(), &rights, Time::MAX, &change.by.actor)?;
+    let (_, certificate) = enrol(change, registrar, application)?;
+    change.require_room(0).map(|()| certificate)
 }

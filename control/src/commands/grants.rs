@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use smm_api::{AddGrant, Grant, RequestState};
-use smm_model::LinkKey;
-use smm_model::access::{Block, BlockKind, Stops};
+use smm_model::Service;
+use smm_model::access::{Block, BlockKind, Pattern, Stops};
 use smm_model::text::quoted;
 use uuid::Uuid;
 
@@ -24,7 +24,7 @@ pub struct Added(pub Uuid, pub bool, #[serde(default)] pub Option<Grant>);
 pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
     let AddGrant { source_node_id, target_node_id, protocol, port, max_seconds, group, .. } =
         terms.clone();
-    let key = LinkKey::new(source_node_id, target_node_id, protocol, port)?;
+    let key = Pattern::new(source_node_id, target_node_id, Service::new(protocol, port)?)?;
     lookup::require_linkable(change, &key)?;
     smm_api::lifetime(Some(max_seconds))?;
     if let Some(name) = group.as_deref().filter(|name| !is_group_name(name)) {
@@ -33,7 +33,7 @@ pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
             "{name} is no name of a group; name one group, as `id -Gn` prints it"
         )));
     }
-    let before = change.grants_for(&key)?.into_iter().find(|grant| grant.group == group);
+    let before = change.grants_on(&key)?.into_iter().find(|grant| grant.group == group);
     match &before {
         Some(same) if same.max_seconds == max_seconds => return Ok(Added(same.id, false, None)),
         None if change.grants()?.len() >= MAX_GRANTS => {
@@ -46,7 +46,8 @@ pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
     }
     let grant = GrantRow {
         id: before.as_ref().map_or_else(Uuid::new_v4, |grant| grant.id),
-        key,
+        pattern: key,
+        except: Vec::new(),
         max_seconds,
         group,
         reason: change.by.reason.clone(),
@@ -60,12 +61,31 @@ pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
     Ok(Added(grant.id, true, before.map(Grant::from)))
 }
 
-/// False if it was suspended already.
-pub fn suspend(change: &Change<'_>, grant: &GrantRow, kind: BlockKind) -> Result<bool> {
-    if !change.add_block(&block_on(change, grant, kind))? {
-        return Ok(false);
+/// All of it, or for a disable a part. False if that was suspended already.
+pub fn suspend(
+    change: &Change<'_>,
+    grant: &GrantRow,
+    part: &Pattern,
+    kind: BlockKind,
+    is_undoable: bool,
+) -> Result<bool> {
+    let block =
+        Block { stops: Stops::Grant, grant: Some(grant.id), ..change.block(kind, part.into()) };
+    let is_new =
+        if is_undoable { change.add_undoable_block(&block)? } else { change.add_block(&block)? };
+    if is_new && *part == grant.pattern {
+        announce(change, grant, "grant.suspended", "grant.suspend")?;
     }
-    announce(change, grant, "grant.suspended", "grant.suspend").map(|()| true)
+    Ok(is_new)
+}
+
+/// Lifts one block of a grant, and leaves any others.
+pub fn undo_block(change: &Change<'_>, block: &Block, id: Uuid) -> Result<bool> {
+    let was_standing = change.lift_block(block)?;
+    if was_standing {
+        announce(change, &change.grant(id)?, "grant.resumed", "grant.resume")?;
+    }
+    Ok(was_standing)
 }
 
 /// Requests that came while it was suspended still wait for a person.
@@ -88,7 +108,7 @@ pub fn remove(change: &mut Change<'_>, id: Uuid) -> Result<bool> {
     }
     lift(change, &grant)?;
     announce(change, &grant, "grant.removed", "grant.remove")?;
-    let mut given = change.open_requests(Some(grant.key.source()))?;
+    let mut given = change.open_requests(grant.pattern.source.node())?;
     given.retain(|request| request.grant == Some(id));
     change.put_grant(&GrantRow { is_removed: true, ..grant })?;
     let note = format!("{} removed the grant", change.by.actor);
@@ -97,15 +117,15 @@ pub fn remove(change: &mut Change<'_>, id: Uuid) -> Result<bool> {
 
 /// As [`resume`], with no word of it.
 pub fn lift(change: &Change<'_>, grant: &GrantRow) -> Result<bool> {
-    change.lift_block(&block_on(change, grant, BlockKind::Disable))
-}
-
-fn block_on(change: &Change<'_>, grant: &GrantRow, kind: BlockKind) -> Block {
-    Block { stops: Stops::Grant, grant: Some(grant.id), ..change.block(kind, (&grant.key).into()) }
+    let blocks = change.blocks_of_grant(grant.id)?;
+    blocks
+        .iter()
+        .try_for_each(|block| change.lift_block(block).map(drop))
+        .map(|()| !blocks.is_empty())
 }
 
 fn announce(change: &Change<'_>, grant: &GrantRow, event: &str, action: &str) -> Result<()> {
-    let mut details = describe(&grant.key);
+    let mut details = describe(&grant.pattern);
     details["maxSeconds"] = json!(grant.max_seconds);
     details["group"] = json!(grant.group);
     change.announce(event, action, grant.id, details)

@@ -7,6 +7,7 @@ pub mod closing;
 pub mod devices;
 pub mod enrol;
 pub mod grants;
+pub mod keys;
 pub mod links;
 pub mod nodes;
 pub mod off_switch;

@@ -64,22 +64,27 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
     Ok(Closed::Waiting(cause, keys))
 }
 
-/// `None` for a request that was carried out before: its Links may have been opened since.
+/// `None` if it closes nothing, or was carried out before: its Links may have been opened since.
 fn plan_cut(hub: &Hub, closing: &Closing) -> Result<Option<(Cut, Vec<LinkKey>)>> {
     let id = closing.idempotency_key();
     if hub.store.read(|db| db.has_done(id)).unwrap_or(false) {
         return Ok(None);
     }
-    let scope = closing.scope(|id| hub.store.read(|db| Ok(db.link(id)?.key)))?;
-    let keys = match scope {
+    let blind = closing.blind_scope()?;
+    let checked = match blind {
         // Reading them all would take longer than the cut.
-        CutScope::All => Ok(Vec::new()),
+        Some(CutScope::All) => Ok((None, Vec::new())),
         _ => hub.store.read(|db| closing.check(db)),
     };
-    let keys = keys.or_else(|error| match error.is_store_failure() {
-        true => require_peers(hub, &scope, closing).map(|()| Vec::new()),
-        false => Err(error),
+    let (scope, keys) = checked.or_else(|error| match &blind {
+        Some(scope) if error.is_store_failure() => {
+            require_peers(hub, scope, closing).map(|()| (None, Vec::new()))
+        }
+        _ => Err(error),
     })?;
+    let Some(scope) = scope.or(blind).filter(|it| *it != CutScope::Several(Vec::new())) else {
+        return Ok(None);
+    };
     Ok(Some((Cut { id, scope, command: serde_json::to_string(closing)? }, keys)))
 }
 
@@ -87,7 +92,8 @@ fn plan_cut(hub: &Hub, closing: &Closing) -> Result<Option<(Cut, Vec<LinkKey>)>>
 fn require_peers(hub: &Hub, scope: &CutScope, closing: &Closing) -> Result<()> {
     let file = hub.folder.nodes(hub.mesh().network);
     let is_known = |name: &&NodeId| {
-        file.names().any(|known| known == *name) || (name.is_hub() && closing.node().is_none())
+        file.names().any(|known| known == *name)
+            || (name.is_hub() && matches!(closing.command, Command::Disable(_)))
     };
     let unknown = scope.nodes().into_iter().find(|name| !is_known(name));
     unknown.map_or(Ok(()), |name| {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use smm_api::{Heartbeat, MAX_SAMPLE_ITEMS, MAX_SAMPLES, clone_fault};
+use smm_api::{Heartbeat, MAX_RESOURCES, MAX_SAMPLE_ITEMS, MAX_SAMPLES, clone_fault};
 use smm_model::text::printable;
 use smm_model::{NodeId, Time};
 
@@ -13,7 +13,7 @@ use crate::hub::Hub;
 use crate::identity::authority::Presented;
 use crate::identity::caller::{Caller, Proof};
 use crate::identity::clones::Sender;
-use crate::store::Db;
+use crate::store::{Db, NodeState};
 
 const MAX_TEXT: usize = 200;
 /// A login's last use is stored this exactly.
@@ -38,6 +38,7 @@ pub fn heard(hub: &Hub, node: &NodeId, mut heartbeat: Heartbeat) -> Result<()> {
     if heartbeat.samples.len() > MAX_SAMPLES {
         return Err(Error::invalid(format!("a heartbeat has at most {MAX_SAMPLES} samples")));
     }
+    hub.silence.heard(node);
     tame(&mut heartbeat);
     hub.metrics.record(node, &heartbeat)?;
     if hub.store.read(|db| db.node(node))?.is_some_and(|row| row.online == Some(false)) {
@@ -81,6 +82,7 @@ pub fn sweep(hub: &Hub, patience: Duration, listening_since: Time) -> Result<()>
     for node in hub.clones.sweep(patience, Instant::now()) {
         hub.store.write(|db| db.emit("node.clone-ended", &node, &json!({})))?;
     }
+    hub.store.tidy_news();
     let (nodes, now) = hub.store.read(|db| Ok((db.nodes()?, db.now)))?;
     let seen = hub.metrics.last_seen()?;
     let silent =
@@ -100,6 +102,20 @@ pub fn sweep(hub: &Hub, patience: Duration, listening_since: Time) -> Result<()>
     })
 }
 
+/// The ephemeral nodes that are to be removed. One in quarantine stays for an operator to look at.
+pub fn overdue_nodes(hub: &Hub) -> Result<Vec<NodeId>> {
+    let (mut nodes, now) = hub.store.read(|db| Ok((db.nodes()?, db.now)))?;
+    nodes.retain(|it| {
+        it.origin.is_ephemeral && it.state != NodeState::Removing && it.quarantine.is_none()
+    });
+    let silent =
+        hub.silence.overdue(nodes.iter().map(|node| &node.id), hub.settings.ephemeral_life);
+    nodes.retain(|it| {
+        silent.binary_search(&it.id).is_ok() || it.origin.ends_at.is_some_and(|end| end <= now)
+    });
+    Ok(nodes.into_iter().map(|node| node.id).collect())
+}
+
 fn turn(db: &Db<'_>, node: &NodeId, online: bool) -> Result<()> {
     if db.node(node)?.is_some_and(|row| row.online == Some(!online)) {
         db.set_online(node, Some(online))?;
@@ -112,6 +128,8 @@ fn turn(db: &Db<'_>, node: &NodeId, online: bool) -> Result<()> {
 fn tame(heartbeat: &mut Heartbeat) {
     let mut texts = vec![&mut heartbeat.agent_version];
     if let Some(health) = heartbeat.samples.last_mut().map(|sample| &mut sample.health) {
+        health.resources.truncate(MAX_RESOURCES);
+        texts.extend(health.resources.iter_mut().filter_map(|it| it.fault.as_mut()));
         health.disks.truncate(MAX_SAMPLE_ITEMS);
         health.interfaces.truncate(MAX_SAMPLE_ITEMS);
         health.failed_units.iter_mut().for_each(|units| units.truncate(MAX_SAMPLE_ITEMS));

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use smm_api::{Action, DeviceStatus, Effect, EffectKind, Grant, OrderState, Preview, TaskState};
-use smm_model::access::{PermitKind, Stops, evaluate};
+use smm_api::{
+    Action, DeviceStatus, Effect, EffectKind, Grant, KeyStatus, OrderState, Preview, TaskState,
+};
+use smm_model::access::{PermitKind, Stops, Tag, evaluate};
 use smm_model::text::count;
 
 use super::change::Change;
@@ -24,7 +26,8 @@ pub fn preview(before: &Db<'_>, after: &Change<'_>) -> Result<Preview> {
         .and(it.links())
         .and(it.permits())
         .and(it.grants())
-        .and(it.logins())?;
+        .and(it.logins())
+        .and(it.keys())?;
     it.effects.sort_by_key(|effect| effect.kind);
     let changed = !it.effects.is_empty() || after.newest_record()? > before.newest_record()?;
     Ok(Preview { changed, effects: it.effects })
@@ -54,12 +57,36 @@ impl Comparison<'_> {
                 NodeState::Reserved if old.state == NodeState::Active => {
                     (format!("revoke the keys of {id}"), None)
                 }
+                _ if new.tags != old.tags => {
+                    let (verb, tags) = if new.tags.is_superset(&old.tags) {
+                        ("tag", &new.tags - &old.tags)
+                    } else {
+                        ("untag", &old.tags - &new.tags)
+                    };
+                    (
+                        format!(
+                            "{verb} {id}: {}",
+                            Vec::from_iter(tags.iter().map(Tag::as_str)).join(", ")
+                        ),
+                        None,
+                    )
+                }
+                _ if new.resource != old.resource => {
+                    (format!("send the traffic of {id} elsewhere"), None)
+                }
                 _ if new.quarantine == old.quarantine => continue,
                 _ if new.quarantine.is_some() => (format!("put {id} in quarantine"), None),
                 _ => (format!("end the quarantine of {id}"), None),
             };
             self.add(EffectKind::Node, deed);
-            if let (Some(plans), named @ 1..) = (in_file, self.before.file_keys(Some(id))?.len()) {
+            if let (Some(plans), named @ 1..) = (
+                in_file,
+                if in_file.is_some() && self.before.file_names(id)? {
+                    self.before.file_keys(Some(id))?.len()
+                } else {
+                    0
+                },
+            ) {
                 let links = count(named, "Link");
                 self.add(EffectKind::File, format!("leave {id} in {links} of your policy file; plans {plans}, and warn until you change it"));
             }
@@ -119,6 +146,18 @@ impl Comparison<'_> {
                 new.terms.expires_at.map_or("with no end".into(), |end| format!("until {end:.0}"));
             match (old.as_ref().is_some_and(is_open), is_open(new)) {
                 _ if !new.is_live(now) => self.add(EffectKind::Closes, format!("close {key}")),
+                (true, true)
+                    if old.as_ref().is_some_and(|old| old.terms.holes != new.terms.holes) =>
+                {
+                    let (was, is) =
+                        (old.map(|it| it.terms.holes).unwrap_or_default(), &new.terms.holes);
+                    for part in is.iter().flat_map(|it| it.without(was.clone())) {
+                        self.add(EffectKind::Closes, format!("close {part} of {key}"));
+                    }
+                    for part in was.iter().flat_map(|it| it.without(is.clone())) {
+                        self.add(EffectKind::Opens, format!("open {part} of {key}, {end}"));
+                    }
+                }
                 (true, false) => self.add(EffectKind::Closes, format!("suspend {key}")),
                 (false, true) => self.add(EffectKind::Opens, format!("open {key}, {end}")),
                 _ if old.is_some_and(|old| old.terms.expires_at == new.terms.expires_at) => {}
@@ -133,8 +172,11 @@ impl Comparison<'_> {
         let rules = [self.before.rules(keys)?, self.after.rules(keys)?];
         for key in keys {
             let (old, new) = (evaluate(&rules[0], key, now), evaluate(&rules[1], key, now));
-            for permit in
-                old.permits.iter().filter(|it| !new.permits.iter().any(|own| own.id == it.id))
+            for permit in old
+                .permits
+                .iter()
+                .filter(|it| it.paths.link().is_some())
+                .filter(|it| !new.permits.iter().any(|own| own.id == it.id))
             {
                 let kind = if permit.kind == PermitKind::Request {
                     EffectKind::Request
@@ -153,6 +195,13 @@ impl Comparison<'_> {
                 (true, false) => self.add(EffectKind::Block, format!("lift the disable of {key}")),
                 _ => {}
             }
+        }
+        let (was, is) = (self.before.selecting_permits()?, self.after.selecting_permits()?);
+        for permit in was.iter().filter(|it| !is.iter().any(|own| own.id == it.id)) {
+            self.add(EffectKind::Permit, format!("end {permit}"));
+        }
+        for permit in is.iter().filter(|it| !was.contains(it)) {
+            self.add(EffectKind::Permit, format!("store {permit}"));
         }
         for old in self.before.open_requests(None)?.iter().filter(|it| it.decided_by.is_none()) {
             let state = self.after.request(old.id)?.state;
@@ -173,6 +222,8 @@ impl Comparison<'_> {
             let verb = match after.get(&old.id) {
                 None => "remove",
                 Some(new) if new.max_seconds != old.max_seconds => "change",
+                Some(new) if new.except.len() > old.except.len() => "suspend a part of",
+                Some(new) if new.except.len() < old.except.len() => "resume a part of",
                 Some(new) if new.suspended_by.is_some() == old.suspended_by.is_some() => continue,
                 Some(new) => {
                     if new.suspended_by.is_some() {
@@ -182,11 +233,26 @@ impl Comparison<'_> {
                     }
                 }
             };
-            let key = old.key.clone();
+            let key = old.pattern.clone();
             self.add(
                 EffectKind::Grant,
                 format!("{verb} the grant for {key} to {}", Grant::from(old).whom()),
             );
+        }
+        Ok(())
+    }
+
+    fn keys(&mut self) -> Result<()> {
+        for new in self.after.keys()? {
+            let old = self.before.key(&new.id)?.filter(|it| it.created_at == new.created_at);
+            let verb = match (old.map(|it| it.status(self.after.now)), new.status(self.after.now)) {
+                (None, _) => "add",
+                (Some(was), is) if was == is => continue,
+                (_, KeyStatus::Suspended) => "suspend",
+                (_, KeyStatus::Active) => "resume",
+                _ => "revoke",
+            };
+            self.add(EffectKind::Key, format!("{verb} the {}", new.id));
         }
         Ok(())
     }

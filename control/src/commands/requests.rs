@@ -48,7 +48,11 @@ pub fn ask(
     require_room(change, source, grant.is_some())?;
     change.insert_request(&key, ask, objection.as_deref(), change.now + patience)?;
     let request = RequestRow { grant, ..change.request(ask.id)? };
-    change.did("request.create", ask.id, details(&request))?;
+    let mut told = details(&request);
+    if let Some(job) = change.node(source)?.and_then(|node| node.origin.job) {
+        told["job"] = json!(job);
+    }
+    change.did("request.create", ask.id, told)?;
     match grant {
         Some(_) => change
             .as_author(Author::named(BY_GRANT), |change| permit(change, request, ask.ttl_seconds)),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_api::RequestState;
-use smm_model::access::{BlockKind, PermitKind, evaluate};
+use smm_model::access::{BlockKind, Pattern, PermitKind, Stops, evaluate};
 use smm_model::{LinkKey, Time};
 
 use super::ask::Ask;
@@ -13,7 +13,7 @@ use super::orders::steer;
 use super::{devices, grants, nodes, requests};
 use crate::error::Result;
 use crate::hub::orders::Orders;
-use crate::store::{Author, Closings, Db, GrantRow, NodeState, Store};
+use crate::store::{Author, Closings, Db, GrantRow, KeyRow, NodeState, Store};
 
 /// What a restore closes is no news to a later one, which may be undoing it.
 const ACTOR: &str = "smm:restore";
@@ -75,9 +75,24 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
     for node in change.nodes()?.into_iter().filter(|node| since.may_name(&node.id)) {
         match present.node(&node.id)?.filter(|now| now.state != NodeState::Removing) {
             Some(now) if now.created_at == node.created_at && now.public_key == node.public_key => {
+                let (id, lost) = ((&node.id).into(), &node.tags - &now.tags);
+                if !lost.is_empty() {
+                    nodes::untag(change, &id, &lost)?;
+                }
+                match now.resource.filter(|it| Some(it) != node.resource.as_ref()) {
+                    Some(moved) if change.node(&moved.via)?.is_some() => {
+                        change.move_resource(&node.id, &moved)?
+                    }
+                    Some(_) => _ = nodes::remove(change, &node.id)?,
+                    None => {}
+                }
             }
             Some(now) if now.created_at == node.created_at => {
-                _ = nodes::reset(change, &node.id, "node.replaced")?
+                let lost = &node.tags - &now.tags;
+                if !lost.is_empty() {
+                    nodes::untag(change, &(&node.id).into(), &lost)?;
+                }
+                nodes::reset(change, &node.id, "node.replaced")?;
             }
             _ => drop(nodes::remove(change, &node.id)?),
         }
@@ -99,7 +114,7 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
         }
     }
     for grant in change.grants()?.into_iter().filter(|grant| since.may_name(grant.id)) {
-        match present.grants_for(&grant.key)?.iter().find(|now| now.id == grant.id) {
+        match present.grants_on(&grant.pattern)?.iter().find(|now| now.id == grant.id) {
             Some(now) => change.put_grant(&GrantRow {
                 max_seconds: now.max_seconds.min(grant.max_seconds),
                 ..grant
@@ -107,6 +122,8 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
             None => drop(grants::remove(change, grant.id)?),
         }
     }
+    keep_keys_ended(change, present, since)?;
+    keep_selectors_ended(change, present, since)?;
     keep_permits_ended(change, present, since)?;
     keep_blocks(change, present)?;
     keep_suspended(change, since)
@@ -120,17 +137,60 @@ fn keep_suspended(change: &mut Change<'_>, since: &Closings) -> Result<()> {
         .filter(|it| it.quarantine.is_none() && it.state != NodeState::Removing)
     {
         if let Some(by) = since.suspended.get(node.id.as_str()) {
-            change.as_author(by.clone(), |change| nodes::quarantine(change, &node.id, &[]))?;
+            change.as_author(by.clone(), |change| {
+                nodes::quarantine(change, &(&node.id).into(), &[], false)
+            })?;
         }
     }
     for grant in change.grants()? {
         if let Some(by) = since.suspended.get(&grant.id.to_string()) {
             change.as_author(by.clone(), |change| {
-                grants::suspend(change, &grant, BlockKind::Disable)
+                grants::suspend(change, &grant, &grant.pattern, BlockKind::Disable, false)
             })?;
         }
     }
     Ok(())
+}
+
+/// A key gets back no use that it has had since.
+fn keep_keys_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    for key in change.keys()? {
+        match present.key(&key.id)?.filter(|now| now.created_at == key.created_at) {
+            Some(now) => {
+                now.suspended_with
+                    .iter()
+                    .try_for_each(|node| change.suspend_key(&key.id, node).map(drop))?;
+                change.put_key(&KeyRow {
+                    uses: key.uses.max(now.uses),
+                    is_revoked: key.is_revoked || now.is_revoked,
+                    ..key
+                })?;
+            }
+            None if since.may_name(&key.id.name) => {
+                change.put_key(&KeyRow { is_revoked: true, ..key })?
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// For the permits and the file's entries that have a tag or `*`, and so could open Links that nobody has closed yet.
+fn keep_selectors_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    for permit in change.selecting_permits()?.iter().filter(|it| since.may_name(&it.id)) {
+        match present.find_permit(&permit.id)?.map(|now| now.ends_at) {
+            Some(Some(end)) if permit.is_live(end) => change.shorten_permit(permit, end)?,
+            Some(_) => {}
+            None => change.delete_permit(permit)?,
+        }
+    }
+    let kept = present.patterns_in_force()?;
+    let is_dropped = |pattern: &Pattern| since.may_have_applied() && !kept.contains_key(pattern);
+    change
+        .patterns_in_force()?
+        .into_keys()
+        .filter(is_dropped)
+        .try_for_each(|it| change.retire_file_pattern(&it))
 }
 
 fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
@@ -156,6 +216,7 @@ fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -
 
 fn keep_blocks(change: &Change<'_>, present: &Db<'_>) -> Result<()> {
     let own = change.wide_blocks()?;
+    let serial = change.next_serial()?;
     for mut block in present.blocks(None)?.into_iter().filter(|block| !own.contains(block)) {
         let node = block.paths.target.node().map(|id| change.node(id)).transpose()?.flatten();
         let has_subject = match (block.kind, block.grant) {
@@ -173,6 +234,15 @@ fn keep_blocks(change: &Change<'_>, present: &Db<'_>) -> Result<()> {
         }
         // The backup may lack the order, and give its number to another.
         block.order = None;
+        // Its serial may be from another history, so a disable that the backup lacks stops all of the backup's permits.
+        let is_known = |key: Pattern| change.blocks_on(key).map(|all| all.contains(&block));
+        if block.stops == Stops::File
+            && block.serial > 0
+            && block.paths.pattern().map(is_known).transpose()? == Some(false)
+        {
+            block.serial = serial;
+            change.raise_block(&block)?;
+        }
         if has_subject {
             change.add_block(&block)?;
         }

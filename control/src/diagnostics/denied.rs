@@ -1,9 +1,10 @@
 //! `smm denied`: the attempts that the hub has refused.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_api::Denied;
+use smm_model::access::Selector;
 use smm_model::helper::Attempt;
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 
@@ -46,18 +47,29 @@ pub async fn gaps(hub: &Hub) -> Result<Vec<String>> {
 }
 
 /// The most recent first, of one node at either end or of all.
-pub async fn denied(hub: &Hub, node: Option<NodeId>) -> Result<Vec<Denied>> {
+pub async fn denied(hub: &Hub, node: Option<Selector>) -> Result<Vec<Denied>> {
     let seen = hub.readings.attempts.recent(hub.helper()).await.map_err(|cause| {
         Error::new(Kind::KernelUnread, format!("cannot read the kernel: {cause}"))
             .hint("`smm doctor` says why")
     })?;
     let mesh = hub.mesh();
     hub.read(move |db| {
-        node.iter().try_for_each(|node| lookup::require_known(db, node).map(drop))?;
+        node.iter().try_for_each(|node| lookup::require_selector(db, node))?;
+        let fleet = db.fleet()?;
         let holders = Holders::read(db, &mesh)?;
-        let open =
-            db.open_links_as(|link| (link.actual == ActualState::Active).then_some(link.key))?;
-        let open = BTreeSet::from_iter(open.into_iter().flatten());
+        let mut open = BTreeMap::<_, Vec<_>>::new();
+        let active = db.open_links_as(|link| {
+            (link.actual == ActualState::Active).then_some((link.key, link.terms.holes))
+        })?;
+        for (key, holes) in active.into_iter().flatten() {
+            open.entry((key.source().clone(), key.target().clone()))
+                .or_default()
+                .extend(key.service().without(holes));
+        }
+        let is_open = |key: LinkKey| {
+            open.get(&(key.source().clone(), key.target().clone()))
+                .is_some_and(|all| all.iter().any(|it| it.contains(key.service())))
+        };
         let row = |attempt: &Attempt| {
             let ([source, target], attempt) = holders.attribute(*attempt);
             let Attempt { path, protocol, port, count, first_at, last_at } = attempt;
@@ -75,11 +87,12 @@ pub async fn denied(hub: &Hub, node: Option<NodeId>) -> Result<Vec<Denied>> {
                 attempts: count,
                 first_at,
                 last_at,
-                allowed_now: key.is_some_and(|key| open.contains(&key)),
+                allowed_now: key.is_some_and(is_open),
             }
         };
         let is_wanted = |row: &Denied| {
-            node.is_none() || row.source_node_id == node || row.target_node_id == node
+            let ends = || row.source_node_id.iter().chain(&row.target_node_id);
+            node.as_ref().is_none_or(|nodes| ends().any(|end: &NodeId| fleet.matches(nodes, end)))
         };
         Ok(seen.attempts.iter().map(row).filter(is_wanted).collect())
     })

@@ -2,6 +2,7 @@
 
 use smm_api::{Grounds, Link, LinkUsage};
 use smm_model::access::{Block, BlockKind, Paths, Rules, evaluate};
+use smm_model::barrier::Barriers;
 use smm_model::{ActualState, DesiredState, LinkKey, Time};
 
 use crate::commands::closing::{Closing, Command};
@@ -47,9 +48,14 @@ pub fn with_grounds(hub: &Hub, db: &Db<'_>, rows: &[LinkRow]) -> Result<Vec<Link
 pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut LinkRow>) {
     let (cuts, barriers) = (waiting_cuts::all(hub), hub.folder.barriers());
     let is_disabled = hub.folder.is_disabled();
+    let is_any = !cuts.is_empty() || !barriers.blocks.is_empty();
+    let fleet =
+        if is_any { hub.folder.nodes(hub.mesh().network).fleet() } else { Default::default() };
+    let barriers =
+        Barriers { cuts: cuts.iter().map(|(cut, ..)| cut.clone()).collect(), ..barriers };
     for link in links.into_iter().filter(|link| link.desired == DesiredState::Active) {
         if let Some((_, closing, is_confirmed)) =
-            cuts.iter().find(|(cut, ..)| cut.scope.covers(&link.key))
+            cuts.iter().find(|(cut, ..)| cut.scope.covers(&link.key, &fleet))
         {
             link.actual = ActualState::Suspended;
             if let Some(Closing { actor, command: Command::Disable(_), .. }) = closing {
@@ -59,8 +65,13 @@ pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut Link
             if !is_confirmed {
                 link.actual = ActualState::Partial;
             }
-        } else if (is_disabled || barriers.block_on(&link.key).is_some()) && !link.is_drifted() {
+        } else if (is_disabled || barriers.block_on(&link.key, &fleet).is_some())
+            && !link.is_drifted()
+        {
             link.actual = ActualState::Blocked;
+        } else if is_any && link.key.service().is_wide() {
+            let closed = link.terms.holes.iter().copied().chain(barriers.holes(&link.key, &fleet));
+            link.terms.holes = link.key.service().without(link.key.service().without(closed));
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Nodes with their health, and with whatever is wrong with their identities.
 
-use smm_api::{Node, clone_fault, lapse_fix};
+use std::collections::BTreeMap;
+
+use smm_api::{Node, NodeStatus, clone_fault, lapse_fix};
 use smm_model::NodeId;
 use smm_model::check::Check;
 
@@ -15,13 +17,49 @@ pub fn all(hub: &Hub) -> Result<Vec<Node>> {
     let mut reports = hub.metrics.reports(None).unwrap_or_default();
     hub.store.read(|db| {
         let nodes = db.nodes()?.into_iter().map(|row| (reports.remove(&row.id), row));
-        nodes.map(|(report, row)| assess(hub, db, views::node(row, report))).collect()
+        let mut nodes: Vec<Node> = nodes
+            .map(|(report, row)| assess(hub, db, views::node(row, report)))
+            .collect::<Result<_>>()?;
+        let vias = nodes.iter().filter_map(|it| {
+            nodes.binary_search_by_key(&&it.resource.as_ref()?.via, |node| &node.node_id).ok()
+        });
+        let vias =
+            BTreeMap::from_iter(vias.map(|at| (nodes[at].node_id.clone(), nodes[at].clone())));
+        for node in &mut nodes {
+            if let Some(via) = node.resource.as_ref().and_then(|it| vias.get(&it.via)) {
+                follow_via(node, via);
+            }
+        }
+        Ok(nodes)
     })
 }
 
 pub fn one(hub: &Hub, id: &NodeId) -> Result<Node> {
     let report = hub.metrics.reports(Some(id)).unwrap_or_default().remove(id);
-    hub.store.read(|db| assess(hub, db, views::node(lookup::require(db, id)?, report)))
+    let mut node =
+        hub.store.read(|db| assess(hub, db, views::node(lookup::require(db, id)?, report)))?;
+    if let Some(resource) = node.resource.clone().filter(|_| node.status != NodeStatus::Removing) {
+        follow_via(&mut node, &one(hub, &resource.via)?);
+    }
+    Ok(node)
+}
+
+/// A resource reports nothing, so the node that serves it speaks for it.
+fn follow_via(node: &mut Node, via: &Node) {
+    let reports = via.latest_sample.iter().flat_map(|sample| &sample.health.resources);
+    let report = reports.into_iter().find(|it| it.node_id == node.node_id);
+    if node.status == NodeStatus::Active {
+        node.status = via.status;
+    }
+    node.resolved = report.and_then(|it| it.resolved);
+    if let Some(fault) = report.and_then(|it| it.fault.as_ref()) {
+        let via = &via.node_id;
+        node.faults.push(Check::fault(
+            "resource",
+            format!("{via} reports of {}: {fault}", node.node_id),
+            format!("on {via}: sudo smm-agent doctor"),
+        ));
+    }
 }
 
 fn assess(hub: &Hub, db: &Db<'_>, mut node: Node) -> Result<Node> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use smm_api::{Findings, Inquiry};
+use smm_api::{Findings, Inquiry, ResourceInquiry};
 use smm_model::NodeId;
 use smm_model::text::printable;
 use tokio::sync::oneshot;
@@ -17,28 +17,39 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const MAX_TEXT: usize = 1000;
 
 /// Who is asked, what, and the way back to the asker.
-type Open = (NodeId, Inquiry, oneshot::Sender<Findings>);
+type Open = (NodeId, Question, oneshot::Sender<Findings>);
+
+pub enum Question {
+    Own(Inquiry),
+    Resource(ResourceInquiry),
+}
 
 #[derive(Default)]
 pub struct Inquiries(Mutex<BTreeMap<Uuid, Open>>);
 
 impl Inquiries {
     /// `None` if the agent does not answer in time, as one of an earlier release never does.
-    pub async fn ask(&self, store: &Store, node: &NodeId, inquiry: Inquiry) -> Option<Findings> {
+    pub async fn ask(&self, store: &Store, node: &NodeId, question: Question) -> Option<Findings> {
         let (reply, answer) = oneshot::channel();
-        lock(&self.0).insert(inquiry.id, (node.clone(), inquiry, reply));
+        let (Question::Own(Inquiry { id, .. }) | Question::Resource(ResourceInquiry { id, .. })) =
+            question;
+        lock(&self.0).insert(id, (node.clone(), question, reply));
         store.wake(node);
         tokio::time::timeout(PATIENCE, answer).await.ok()?.ok()
     }
 
     /// Those that somebody still waits for.
-    pub fn for_node(&self, node: &NodeId) -> Vec<Inquiry> {
+    pub fn for_node(&self, node: &NodeId) -> (Vec<Inquiry>, Vec<ResourceInquiry>) {
         let mut all = lock(&self.0);
         all.retain(|_, (.., reply)| !reply.is_closed());
-        all.values()
-            .filter(|(asked, ..)| asked == node)
-            .map(|(_, inquiry, _)| inquiry.clone())
-            .collect()
+        let (mut own, mut of_resources) = (Vec::new(), Vec::new());
+        for (_, question, _) in all.values().filter(|(asked, ..)| asked == node) {
+            match question {
+                Question::Own(inquiry) => own.push(inquiry.clone()),
+                Question::Resource(inquiry) => of_resources.push(inquiry.clone()),
+            }
+        }
+        (own, of_resources)
     }
 
     /// A node may be hostile, so what is passed on of its words is short and harmless.

@@ -5,5 +5,6 @@ pub mod orders;
 pub mod readings;
 
 mod parts;
+mod silence;
 
 pub use parts::{Hub, Parts};

@@ -10,11 +10,13 @@ use tokio::sync::Semaphore;
 use super::inquiries::Inquiries;
 use super::orders::Orders;
 use super::readings::Readings;
+use super::silence::Silence;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
 use crate::identity::authority::Authority;
 use crate::identity::clones::Clones;
 use crate::identity::codes::Registrar;
+use crate::identity::issuers::Issuers;
 use crate::identity::sessions::Sessions;
 use crate::lock::lock;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
@@ -41,6 +43,8 @@ pub struct Parts {
     pub readings: Readings,
     pub inquiries: Inquiries,
     pub clones: Clones,
+    pub silence: Silence,
+    pub issuers: Issuers,
     pub sessions: Sessions,
     /// Why the console is not listening.
     pub console_failure: Mutex<Option<String>>,
@@ -73,6 +77,8 @@ impl Hub {
             readings: Readings::default(),
             inquiries: Inquiries::default(),
             clones: Clones::default(),
+            silence: Silence::default(),
+            issuers: Issuers::default(),
             sessions: Sessions::default(),
             console_failure: Mutex::default(),
             background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),

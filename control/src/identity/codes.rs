@@ -6,7 +6,7 @@ use ring::digest::{Digest, SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smm_api::{Certificate, Invitation, Role};
-use smm_model::code::Code;
+use smm_model::code::{Code, CodeKind};
 use smm_model::mesh::Mesh;
 use smm_model::{NodeId, Port, PublicKey, Time};
 use uuid::Uuid;
@@ -80,13 +80,9 @@ impl Registrar<'_> {
     }
 
     pub fn invitation(&self, ticket: Ticket) -> Invitation {
-        let code = Code {
-            name: ticket.name,
-            token: self.authority.token(ticket.request, ticket.issued_at),
-            url: format!("https://{}", self.mesh.endpoint.with_port(self.api_port)),
-            authority: self.authority.der().to_vec(),
-            network: (ticket.role == Role::Agent).then_some(self.mesh.network),
-        };
+        let kind = if ticket.role == Role::Agent { CodeKind::Node } else { CodeKind::Device };
+        let code =
+            self.code(kind, ticket.name, self.authority.token(ticket.request, ticket.issued_at));
         let (entity_type, expires_at) = (ticket.role, ticket.expires_at);
         Invitation {
             code: code.encode(),
@@ -95,6 +91,12 @@ impl Registrar<'_> {
             token: code.token,
             expires_at,
         }
+    }
+
+    pub fn code(&self, kind: CodeKind, name: NodeId, token: String) -> Code {
+        let url = format!("https://{}", self.mesh.endpoint.with_port(self.api_port));
+        let network = (kind != CodeKind::Device).then_some(self.mesh.network);
+        Code { kind, name, token, url, authority: self.authority.der().to_vec(), network }
     }
 
     pub fn certify(
@@ -147,7 +149,7 @@ impl Application {
     }
 }
 
-fn hash(token: &str) -> Digest {
+pub fn hash(token: &str) -> Digest {
     digest(&SHA256, token.as_bytes())
 }
 

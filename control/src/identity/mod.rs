@@ -5,6 +5,8 @@ pub mod authority;
 pub mod caller;
 pub mod clones;
 pub mod codes;
+pub mod issuers;
+pub mod job_tokens;
 pub mod local_users;
 pub mod origins;
 pub mod sessions;

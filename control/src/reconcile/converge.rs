@@ -89,6 +89,7 @@ impl<H: Helper> Converger<H> {
         let scope = listing.as_ref().map_or(Scope::Unlisted, Scope::Listed);
         let mut plan =
             plan(&nodes, &self.folder.nodes(self.network), resend, records, &rules, scope, now());
+        let fleet = std::mem::take(&mut rules.fleet);
         drop(rules);
         let over = on_disk
             .cuts
@@ -100,6 +101,7 @@ impl<H: Helper> Converger<H> {
         let request = || Apply {
             version: Version,
             changes: plan.changes.clone(),
+            all_new: listing.is_none() && plan.is_all_new(),
             booted_at: Some(booted_at),
         };
         let answer = plan.needs_helper().then(|| self.helper.apply(&request()));
@@ -107,7 +109,8 @@ impl<H: Helper> Converger<H> {
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
         let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
         let judged_at = now();
-        let judgement = judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, judged_at);
+        let judgement =
+            judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, &fleet, judged_at);
 
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
         let unrecorded =
@@ -150,13 +153,15 @@ impl Stored {
         grace: Duration,
     ) -> Result<Self> {
         let mut rules = if listing.is_some() { db.all_rules()? } else { db.rules(keys)? };
-        let (mut unread, mut stale) = (rules.links(), BTreeSet::new());
-        unread.extend(
-            listing.iter().flat_map(|it| &it.links).map(|fact| &fact.key).chain(keys).cloned(),
-        );
+        let (mut unread, mut stale) = (rules.with_wide_links(keys), BTreeSet::new());
+        if let Some(listing) = listing {
+            unread.extend(
+                rules.links().into_iter().chain(listing.links.iter().map(|fact| fact.key.clone())),
+            );
+        }
         let mut examine = |key: &LinkKey, row: Option<&LinkRow>| {
             stale.extend(
-                link_records::is_stale(row, &evaluate(&rules, key, db.now), db.now)
+                link_records::is_stale(key, row, &evaluate(&rules, key, db.now), db.now)
                     .then(|| key.clone()),
             );
             row.map(|&LinkRow { id, version, desired, actual, follows_unconfirmed, .. }| {
@@ -185,7 +190,7 @@ impl Stored {
         let nodes = db.mesh_nodes(grace)?;
         for MeshNode { peer, .. } in nodes.iter().filter(|it| it.peer.status != PeerStatus::Active)
         {
-            rules.nodes.entry(peer.node.clone()).and_modify(|has_joined| *has_joined = false);
+            rules.fleet.0.entry(peer.node.clone()).and_modify(|it| it.has_joined = false);
         }
         Ok(Self { nodes, rules, records, stale, booted_at: db.booted_at() })
     }

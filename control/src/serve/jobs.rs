@@ -7,10 +7,12 @@ use smm_daemon::service::FailureLog;
 use smm_model::Time;
 
 use crate::commands::orders::hub_tasks;
-use crate::commands::{Ask, Patience, presence, requests, waiting_cuts};
+use crate::commands::{Ask, Patience, nodes, presence, requests, waiting_cuts};
 use crate::hub::Hub;
 use crate::store::{Author, Db};
 
+/// So that a disable never waits long for the writer.
+const REMOVALS_AT_ONCE: usize = 20;
 const ORDERS_TICK: Duration = Duration::from_millis(100);
 
 pub fn start(hub: &Hub) {
@@ -18,6 +20,7 @@ pub fn start(hub: &Hub) {
     tokio::spawn(recover(hub.clone()));
     tokio::spawn(keep_house(hub.clone()));
     tokio::spawn(watch_presence(hub.clone()));
+    tokio::spawn(watch_ephemeral_nodes(hub.clone()));
     tokio::spawn(watch_requests(hub.clone()));
     tokio::spawn(watch_sessions(hub.clone()));
 }
@@ -80,6 +83,38 @@ async fn watch_presence(hub: Hub) {
             lapsed = now;
             hub.reconciler.ask_for_pass();
         }
+    }
+}
+
+async fn watch_ephemeral_nodes(hub: Hub) {
+    let (tick, mut failures) =
+        ((hub.settings.ephemeral_life / 4).min(Duration::from_secs(5)), FailureLog::default());
+    loop {
+        let asleep = Instant::now();
+        tokio::time::sleep(tick).await;
+        if asleep.elapsed() > 2 * tick || failures.current().is_some() {
+            hub.silence.start_afresh();
+        }
+        let swept = async {
+            for some in
+                hub.run(presence::overdue_nodes).await?.chunks(REMOVALS_AT_ONCE).map(<[_]>::to_vec)
+            {
+                let by = Author {
+                    reason: "it is ephemeral, and fell silent or its time is up".into(),
+                    ..Author::named("smm:ephemeral")
+                };
+                let removed =
+                    Ask::by(by).waiting(Patience::UntilTried).run(&hub, move |hub, change| {
+                        let still = presence::overdue_nodes(hub)?;
+                        some.iter()
+                            .filter(|id| still.contains(id))
+                            .try_for_each(|id| nodes::remove(change, id).map(drop))
+                    });
+                removed.await?;
+            }
+            Ok(())
+        };
+        failures.note("remove ephemeral nodes", swept.await);
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Settings {
     /// How long after its end an agent's certificate is still renewed.
     pub certificate_grace: Duration,
     pub offline_after: Duration,
+    /// How long an ephemeral node may be silent.
+    pub ephemeral_life: Duration,
     /// How long a request waits for a person.
     pub request_patience: Duration,
     /// How long a lease outlives its last renewal.
@@ -129,6 +131,7 @@ impl Settings {
             )?),
             certificate_grace: seconds(given.number("CertificateGraceDays", 90, 0..=3650)? * DAY),
             offline_after: seconds(given.number("NodeOfflineSeconds", 90, 2..=3600)?),
+            ephemeral_life: seconds(given.number("EphemeralSeconds", 600, 2..=30 * DAY)?),
             request_patience: seconds(given.number("RequestSeconds", 3600, 2..=7 * DAY)?),
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             task_lease: seconds(given.number("TaskLeaseSeconds", 10, 3..=300)?),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use rusqlite::types::Value;
 use rusqlite::{Params, Row, params_from_iter};
-use smm_model::access::{Block, BlockKind, Paths};
-use smm_model::{LinkKey, NodeId, Port, Time};
+use smm_model::access::{Block, BlockKind, Paths, Pattern};
+use smm_model::{NodeId, Port, Time};
+use uuid::Uuid;
 
 use super::database::Db;
-use super::row::{Columns, KEY, fields};
+use super::row::{Columns, KEY, SELECTING, fields, port_number};
 use crate::error::Result;
 
 /// Two blocks that agree in these are one. A grant or the file needs no second block on a Link.
@@ -22,14 +23,18 @@ impl Db<'_> {
         self.blocks_where("?1 IS NULL OR ?1 IN (source, target)", [node.map(NodeId::as_str)])
     }
 
-    /// Those that name more than one Link.
+    /// Those that have a tag or `*` at either end, as every quarantine has.
     pub fn wide_blocks(&self) -> Result<Vec<Block>> {
-        self.blocks_where("source = '*'", [])
+        self.blocks_where(SELECTING, [])
     }
 
-    /// Those that name this Link and no other.
-    pub fn blocks_on(&self, key: &LinkKey) -> Result<Vec<Block>> {
-        self.blocks_where(KEY, fields(key))
+    /// Those with just these ends and this service.
+    pub fn blocks_on(&self, pattern: impl Into<Pattern>) -> Result<Vec<Block>> {
+        self.blocks_where(KEY, fields(pattern))
+    }
+
+    pub fn blocks_of_grant(&self, id: Uuid) -> Result<Vec<Block>> {
+        self.blocks_where("grant_id = ?1", [id.to_string()])
     }
 
     pub fn block_counts(&self) -> Result<BTreeMap<BlockKind, usize>> {
@@ -39,11 +44,29 @@ impl Db<'_> {
 
     /// False if the same block stands already.
     pub fn add_block(&self, block: &Block) -> Result<bool> {
+        self.insert_block(block, false)
+    }
+
+    /// As [`Self::add_block`], for one that undoing its disable lifts.
+    pub fn add_undoable_block(&self, block: &Block) -> Result<bool> {
+        self.insert_block(block, true)
+    }
+
+    /// Has the same block, if it stands, stop all that this one does.
+    pub fn raise_block(&self, block: &Block) -> Result<bool> {
+        self.change_block(
+            &format!("UPDATE blocks SET serial = ?16 WHERE {SAME} AND serial < ?16"),
+            block,
+            16,
+        )
+    }
+
+    fn insert_block(&self, block: &Block, is_undoable: bool) -> Result<bool> {
         let sql = format!(
-            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0
+            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16
              WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {SAME})"
         );
-        self.change_block(&sql, block, 15)
+        self.change_block(&sql, block, 16)
     }
 
     /// False if it did not stand.
@@ -53,12 +76,14 @@ impl Db<'_> {
 
     fn change_block(&self, sql: &str, block: &Block, columns: usize) -> Result<bool> {
         let (paths, port) = (&block.paths, |port: Option<Port>| port.map(Port::get).into());
-        let values: [Value; 15] = [
+        let values: [Value; 16] = [
             block.kind.to_string().into(),
             paths.source.to_string().into(),
             paths.target.to_string().into(),
             paths.protocol.map(|protocol| protocol.to_string()).into(),
-            port(paths.port),
+            (paths.protocol.is_some() || !paths.port.is_none())
+                .then(|| port_number(paths.port))
+                .into(),
             paths.both_ways.into(),
             serde_json::to_string(&paths.except_from)?.into(),
             port(paths.except_port),
@@ -69,18 +94,17 @@ impl Db<'_> {
             block.owner.clone().into(),
             block.reason.clone().into(),
             block.created_at.millis().into(),
+            block.serial.cast_signed().into(),
         ];
         let has_changed = self.run(sql, params_from_iter(&values[..columns]))? > 0;
-        match paths.link() {
-            _ if !has_changed => {}
-            Some(key) => self.redecide([key])?,
-            None => self.redecide(self.open_keys(paths.target.node())?)?,
+        if has_changed {
+            self.redecide_paths(paths)?;
         }
         Ok(has_changed)
     }
 
     pub(super) fn blocks_where(&self, condition: &str, values: impl Params) -> Result<Vec<Block>> {
-        self.all(&format!("SELECT * FROM blocks WHERE {condition} ORDER BY rowid"), values, block)
+        self.all(&format!("SELECT * FROM blocks WHERE {condition} ORDER BY +rowid"), values, block)
     }
 }
 
@@ -92,7 +116,7 @@ fn block(row: &Row<'_>) -> rusqlite::Result<Block> {
             source: row.parsed(1)?,
             target: row.parsed(2)?,
             protocol: row.optional(3)?,
-            port: port(4)?,
+            port: row.ports(4)?,
             both_ways: row.get(5)?,
             except_from: row.json(6)?,
             except_port: port(7)?,
@@ -104,5 +128,6 @@ fn block(row: &Row<'_>) -> rusqlite::Result<Block> {
         owner: row.get(12)?,
         reason: row.get(13)?,
         created_at: row.time(14)?,
+        serial: row.get(16)?,
     })
 }

@@ -24,7 +24,8 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 7] = [
+const DEADLINES: [(&str, &str, &str); 8] = [
+    ("nodes", "ends_at", "true"),
     ("permits", "ends_at", "true"),
     ("blocks", "drains_until", "true"),
     ("links", "expires_at", "desired = 'Active'"),

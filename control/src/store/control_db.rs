@@ -82,7 +82,7 @@ impl Store {
                 witness.require_reached(witness.acknowledged(), db)?;
                 db.move_deadlines_with_clock()?;
             }
-            Ok((work(db)?, db.mentioned.take(), db.newest_record()?))
+            Ok((work(db)?, db.take_mentioned()?, db.newest_record()?))
         })?;
         self.witness.as_ref().inspect(|witness| witness.note(newest, &self.database.path));
         if !mentioned.is_empty() {
@@ -121,6 +121,11 @@ impl Store {
     /// Changes whenever an event that mentions this node is committed.
     pub fn news_of(&self, node: &NodeId) -> watch::Receiver<()> {
         lock(&self.news).entry(node.to_string()).or_default().subscribe()
+    }
+
+    /// Forgets the nodes whose views nobody waits for.
+    pub fn tidy_news(&self) {
+        lock(&self.news).retain(|_, news| !news.is_closed());
     }
 
     /// Has the node's view looked at again, for news that is not in the database.

@@ -34,6 +34,10 @@ impl Closings {
         self.has_gap || self.name(subject)
     }
 
+    pub fn may_have_applied(&self) -> bool {
+        self.may_name("policy.apply")
+    }
+
     pub fn may_name_link(&self, key: &LinkKey) -> bool {
         self.has_gap || self.links.contains(key)
     }
@@ -65,12 +69,15 @@ impl Db<'_> {
 
     /// Since a backup that was made then and ends with that record, apart from what `actor` did.
     pub fn closings_since(&self, record: u64, made_at: Time, actor: &str) -> Result<Closings> {
-        let sql = "SELECT details ->> 'sourceNodeId', details ->> 'targetNodeId', details ->> 'protocol', details ->> 'port', subject
+        let sql = "SELECT json_object('source', details -> 'sourceNodeId', 'target', details -> 'targetNodeId',
+                                      'protocol', details -> 'protocol', 'port', details -> 'port'),
+                          iif(action = 'policy.apply', action, subject)
                    FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
                        'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
-                       'identity.revoke', 'node.remove', 'node.replaced', 'node.left', 'node.rename')";
+                       'identity.revoke', 'node.remove', 'node.replaced', 'node.left', 'node.rename',
+                       'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')";
         let values = (record, made_at.millis(), actor);
-        let rows = self.all(sql, values, |row| Ok((row.link_key(0).ok(), row.get(4)?)))?;
+        let rows = self.all(sql, values, |row| Ok((row.json::<LinkKey>(0).ok(), row.get(1)?)))?;
         let (links, subjects): (Vec<_>, _) = rows.into_iter().unzip::<_, String, _, _>();
         let oldest = self.one("SELECT min(sequence) FROM audit", [], |row| row.get(0))?.flatten();
         let has_gap = oldest.unwrap_or(self.newest_record()? + 1) > record + 1;
@@ -123,10 +130,12 @@ impl Db<'_> {
         self.run("INSERT INTO sqlite_sequence VALUES ('audit', ?1)", [number]).map(drop)
     }
 
-    /// For a restored database. Its codes may have been spent since, so they are void. Its events
+    /// For a restored database. Its codes, and the tokens issued so far, may have been spent since, so
+    /// they are void. Its events
     /// move above any number that was ever given out, so that a stream resumed from one gets 410.
     pub fn begin_new_history(&self) -> Result<()> {
         self.run("DELETE FROM codes", [])?;
+        self.void_earlier_tokens()?;
         let (floor, newest) = self.resumable()?.into_inner();
         let shift = self.now.millis().cast_unsigned().max(newest + 1) - floor;
         self.run("UPDATE events SET sequence = sequence + ?1", [shift])?;

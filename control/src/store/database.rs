@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
+use smm_model::access::Paths;
 use smm_model::{LinkKey, Time};
 
 use super::schema;
@@ -36,7 +37,8 @@ pub struct Db<'a> {
     pub(super) reading: Reading,
     /// The names that this transaction's events mention.
     pub(super) mentioned: RefCell<BTreeSet<String>>,
-    undecided: RefCell<BTreeSet<LinkKey>>,
+    /// Some Links, and the paths on which any Link is meant.
+    pub(super) undecided: RefCell<(BTreeSet<LinkKey>, BTreeSet<Paths>)>,
 }
 
 impl Database {
@@ -111,17 +113,6 @@ pub(super) fn transact<T>(
 }
 
 impl Db<'_> {
-    /// The Links whose permits, blocks or nodes this transaction has changed since the last call.
-    pub fn take_undecided(&self) -> BTreeSet<LinkKey> {
-        self.undecided.take()
-    }
-
-    /// Every method that changes what decides a Link calls this, so that no command can forget one.
-    pub(super) fn redecide(&self, keys: impl IntoIterator<Item = LinkKey>) -> Result<()> {
-        self.undecided.borrow_mut().extend(keys);
-        Ok(())
-    }
-
     /// Gives the number of rows changed.
     pub(super) fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(values)?)

@@ -53,13 +53,17 @@ impl Db<'_> {
 
     /// For when no order can put them in force any more.
     pub fn forget_former_file_links(&self) -> Result<()> {
-        self.run("DELETE FROM file_links WHERE NOT in_force", []).map(drop)
+        self.run("DELETE FROM file_links WHERE NOT in_force", [])?;
+        self.run("UPDATE file_patterns SET retired = 1 WHERE NOT in_force", [])?;
+        let sql = "DELETE FROM file_patterns WHERE retired
+                   AND NOT EXISTS (SELECT 1 FROM file_links f WHERE f.in_force AND f.revision = file_patterns.revision)";
+        self.run(sql, []).map(drop)
     }
 
     /// None is in force yet.
     pub fn add_file_links(&self, revision: u64, policy: &Policy, by: &Author) -> Result<()> {
         self.forget_former_file_links()?;
-        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0)";
+        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?)";
         for (key, wanted) in &policy.links {
             let ((source, target, protocol, port), at) = (fields(key), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -67,7 +71,18 @@ impl Db<'_> {
             self.run(
                 sql,
                 params![
-                    source, target, protocol, port, revision, layer, at, reason, actor, own, now
+                    source,
+                    target,
+                    protocol,
+                    port,
+                    revision,
+                    layer,
+                    at,
+                    reason,
+                    actor,
+                    own,
+                    now,
+                    wanted.is_selected
                 ],
             )?;
         }
@@ -82,6 +97,10 @@ impl Db<'_> {
     /// Moves every Link but those that `is_timed` leaves to an order's tasks.
     pub fn shift_file_links(&self, to: Towards, is_timed: impl Fn(&LinkKey) -> bool) -> Result<()> {
         let values = (to.revision, to.is_rollback);
+        self.run(
+            "UPDATE file_patterns SET in_force = (revision = ?1) <> ?2 WHERE NOT retired",
+            values,
+        )?;
         // Where both sides have the same entry, as most do, the Link needs no second look.
         let sql = format!(
             "UPDATE file_links AS f SET in_force = (revision = ?1) <> ?2 WHERE EXISTS (
@@ -101,6 +120,7 @@ impl Db<'_> {
 
     /// For a rollback, which makes the former revision's file the newest again.
     pub fn renumber_file_links(&self, former: u64, newest: u64) -> Result<()> {
+        self.run("UPDATE file_patterns SET revision = ?2 WHERE revision = ?1", (former, newest))?;
         self.run("UPDATE file_links SET revision = ?2 WHERE revision = ?1", (former, newest))
             .map(drop)
     }

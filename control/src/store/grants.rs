@@ -1,9 +1,10 @@
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
+use smm_model::access::Pattern;
 use smm_model::{LinkKey, Time};
 use uuid::Uuid;
 
 use super::database::Db;
-use super::row::{Columns, KEY, fields};
+use super::row::{Columns, KEY, SELECTING, fields};
 use crate::error::{Error, Kind, Result};
 
 const GRANT: &str = "SELECT source, target, protocol, port, id, max_seconds, local_group, reason, created_by, created_at,
@@ -14,7 +15,7 @@ const GRANT: &str = "SELECT source, target, protocol, port, id, max_seconds, loc
 
 #[derive(Clone, Debug)]
 pub struct GrantRow {
-    pub key: LinkKey,
+    pub pattern: Pattern,
     pub id: Uuid,
     pub max_seconds: u64,
     pub group: Option<String>,
@@ -24,6 +25,8 @@ pub struct GrantRow {
     pub is_removed: bool,
     /// The owner of the block that stops it. It is read from that block, and not stored.
     pub suspended_by: Option<String>,
+    /// The parts of it that other blocks stop, each with its owner.
+    pub except: Vec<(Pattern, String)>,
 }
 
 impl Db<'_> {
@@ -31,23 +34,55 @@ impl Db<'_> {
         let sql = format!(
             "{GRANT} WHERE removed_at IS NULL ORDER BY source, target, protocol, port, local_group"
         );
-        self.all(&sql, [], grant)
+        self.grants_by(&sql, [])
     }
 
+    /// Those with just these ends and this service.
+    pub fn grants_on(&self, pattern: &Pattern) -> Result<Vec<GrantRow>> {
+        self.grants_by(&format!("{GRANT} WHERE {KEY} AND removed_at IS NULL"), fields(pattern))
+    }
+
+    /// Those that cover a Link. One that is stopped on any of that Link counts as suspended.
     pub fn grants_for(&self, key: &LinkKey) -> Result<Vec<GrantRow>> {
-        self.all(&format!("{GRANT} WHERE {KEY} AND removed_at IS NULL"), fields(key), grant)
+        let sql = format!(
+            "{GRANT} WHERE removed_at IS NULL AND ((source = ?1 AND target = ?2) OR {SELECTING})"
+        );
+        let (fleet, own) = (self.fleet_of([key.source(), key.target()])?, Pattern::from(key));
+        let mut grants = self.grants_by(&sql, (key.source().as_str(), key.target().as_str()))?;
+        grants.retain(|it| {
+            fleet.holds(&it.pattern, &own) && it.pattern.target.is_hub() == key.target().is_hub()
+        });
+        for GrantRow { except, suspended_by, .. } in &mut grants {
+            let stop = except.iter().find(|(part, _)| fleet.meet(part, &own));
+            *suspended_by = suspended_by.take().or(stop.map(|(_, owner)| owner.clone()));
+        }
+        Ok(grants)
+    }
+
+    fn grants_by(&self, sql: &str, values: impl Params) -> Result<Vec<GrantRow>> {
+        let mut grants = self.all(sql, values, grant)?;
+        for grant in grants.iter_mut().filter(|grant| grant.pattern.is_broad()) {
+            let parts = self
+                .blocks_of_grant(grant.id)?
+                .into_iter()
+                .filter_map(|it| Some((it.paths.pattern()?, it.owner)));
+            grant.except = parts.filter(|(part, _)| *part != grant.pattern).collect();
+        }
+        Ok(grants)
     }
 
     /// One that was removed too.
     pub fn grant(&self, id: Uuid) -> Result<GrantRow> {
-        self.one(&format!("{GRANT} WHERE id = ?1"), [id.to_string()], grant)?.ok_or_else(|| {
-            Error::new(Kind::UnknownGrant, format!("no grant has the id {id}"))
-                .hint("`smm grant list` shows them all")
-        })
+        self.grants_by(&format!("{GRANT} WHERE id = ?1"), [id.to_string()])?.pop().ok_or_else(
+            || {
+                Error::new(Kind::UnknownGrant, format!("no grant has the id {id}"))
+                    .hint("`smm grant list` shows them all")
+            },
+        )
     }
 
     pub fn put_grant(&self, grant: &GrantRow) -> Result<()> {
-        let (source, target, protocol, port) = fields(&grant.key);
+        let (source, target, protocol, port) = fields(&grant.pattern);
         let GrantRow { id, max_seconds, group, reason, created_by, created_at, .. } = grant;
         let (id, made, removed) =
             (id.to_string(), created_at.millis(), grant.is_removed.then(|| self.now.millis()));
@@ -70,7 +105,8 @@ impl Db<'_> {
 
 fn grant(row: &Row<'_>) -> rusqlite::Result<GrantRow> {
     Ok(GrantRow {
-        key: row.link_key(0)?,
+        pattern: row.pattern(0)?,
+        except: Vec::new(),
         id: row.parsed(4)?,
         max_seconds: row.get(5)?,
         group: row.get(6)?,

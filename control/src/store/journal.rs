@@ -1,13 +1,14 @@
 //! Events (what happened) and the audit (who did it), written in the transaction of the change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 use smm_api::{AuditFilter, AuditRecord, Event};
-use smm_model::{LinkKey, NodeId, Time};
+use smm_model::access::Pattern;
+use smm_model::{NodeId, Time};
 
 use super::database::Db;
 use super::row::{Columns, Filter};
@@ -37,8 +38,9 @@ impl Author {
 }
 
 /// The fields that name a Link in an event or an audit record.
-pub fn describe(key: &LinkKey) -> Value {
-    json!({"sourceNodeId": key.source(), "targetNodeId": key.target(), "protocol": key.protocol(), "port": key.port()})
+pub fn describe(key: impl Into<Pattern>) -> Value {
+    let Pattern { source, target, service } = key.into();
+    json!({"sourceNodeId": source, "targetNodeId": target, "protocol": service.protocol(), "port": service.port()})
 }
 
 impl Db<'_> {
@@ -54,6 +56,21 @@ impl Db<'_> {
     /// Has these nodes' views looked at again, though no event names them.
     pub fn mention(&self, nodes: [&NodeId; 2]) {
         self.mentioned.borrow_mut().extend(nodes.map(NodeId::to_string));
+    }
+
+    /// News of a resource is news for the node that serves it.
+    pub(super) fn take_mentioned(&self) -> Result<BTreeSet<String>> {
+        let mut names = self.mentioned.take();
+        if !names.is_empty() {
+            let served: Vec<(String, String)> =
+                self.all("SELECT id, via FROM nodes WHERE via IS NOT NULL", [], |row| {
+                    row.try_into()
+                })?;
+            names.extend(Vec::from_iter(
+                served.into_iter().filter(|(id, _)| names.contains(id)).map(|(_, via)| via),
+            ));
+        }
+        Ok(names)
     }
 
     pub fn audit(

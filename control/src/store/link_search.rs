@@ -1,7 +1,8 @@
 //! Reads a search for Links, in the forms in which the product prints them.
 
 use smm_api::MAX_SEARCH;
-use smm_model::{NodeId, Port, Protocol};
+use smm_model::access::Selector;
+use smm_model::{NodeId, Port, PortRange, Protocol};
 
 use super::database::Db;
 use super::row::Filter;
@@ -11,11 +12,11 @@ const ARROW: &str = "->";
 const ANYWHERE: &str =
     "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), ?)";
 
-/// The conditions for a node's whole name, and for any other word.
-type Place = [&'static str; 2];
-const SOURCE: Place = ["source = ?", "instr(source, ?)"];
-const TARGET: Place = ["target = ?", "instr(target, ?)"];
-const EITHER: Place = ["? IN (source, target)", ANYWHERE];
+/// The columns for a node's whole name or a tag, and the condition for any other word.
+type Place = (&'static [&'static str], &'static str);
+const SOURCE: Place = (&["source"], "instr(source, ?)");
+const TARGET: Place = (&["target"], "instr(target, ?)");
+const EITHER: Place = (&["source", "target"], ANYWHERE);
 
 impl Db<'_> {
     pub(super) fn add_search(&self, filter: &mut Filter, search: &str) -> Result<()> {
@@ -25,7 +26,9 @@ impl Db<'_> {
         let search = search.to_ascii_lowercase().replace('→', ARROW).replace(ARROW, " -> ");
         let words = Vec::from_iter(search.split_whitespace());
         for (at, word) in words.iter().enumerate().filter(|(_, word)| **word != ARROW) {
-            let (place, word) = match word.split_once(':') {
+            let (place, word) = match word.rsplit_once(':').filter(|(start, _)| *start != "tag") {
+                _ if word.starts_with("from:tag:") => (SOURCE, &word[5..]),
+                _ if word.starts_with("to:tag:") => (TARGET, &word[3..]),
                 Some(("from", name)) => (SOURCE, name),
                 Some(("to", name)) => (TARGET, name),
                 Some((name, port)) if add_port(filter, port) => (TARGET, name),
@@ -35,29 +38,36 @@ impl Db<'_> {
                 _ => (EITHER, *word),
             };
             let word = word.strip_suffix(".smm").unwrap_or(word);
-            let is_node = match word.parse::<NodeId>() {
-                Ok(name) => name.is_hub() || self.node(&name)?.is_some(),
-                Err(_) => false,
+            match word.parse::<Selector>().ok() {
+                Some(Selector::Node(name)) if !self.is_node_or_hub(&name)? => {
+                    filter.text(place.1, Some(word))
+                }
+                None => filter.text(place.1, Some(word)),
+                nodes => filter.selector(place.0, nodes.as_ref()),
             };
-            filter.text(place[usize::from(!is_node)], Some(word));
         }
         Ok(())
+    }
+
+    fn is_node_or_hub(&self, name: &NodeId) -> Result<bool> {
+        Ok(name.is_hub() || self.node(name)?.is_some())
     }
 }
 
 /// False unless the text is like `22`, `tcp/22` or `22/tcp`.
 fn add_port(filter: &mut Filter, text: &str) -> bool {
-    let (mut protocol, mut port) = (None::<Protocol>, None::<Port>);
+    let (mut protocol, mut port) = (None::<Protocol>, None::<PortRange>);
     for part in text.splitn(2, '/') {
         match (
             Protocol::from_name(part),
             part.parse::<u16>().map(|it| Port::try_from(i64::from(it))),
         ) {
             (Ok(named), _) => protocol = Some(named),
-            (_, Ok(Ok(number))) => port = Some(number),
+            (_, Ok(Ok(number))) => port = Some(number.into()),
+            _ if part.parse::<PortRange>().is_ok() => port = part.parse().ok(),
             _ => return false,
         }
     }
-    filter.text("protocol = ?", protocol).number("port = ?", port.map(Port::get));
+    filter.carrying(protocol, port);
     true
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Row, params};
 use smm_api::{LinkFilter, Pair};
-use smm_model::access::PermitKind;
-use smm_model::{ActualState, DesiredState, LinkKey, NodeId, Time};
+use smm_model::access::{PermitKind, Selector};
+use smm_model::{ActualState, DesiredState, LinkKey, NodeId, Service, Time};
 use uuid::Uuid;
 
 use super::database::Db;
-use super::row::{Columns, Filter, KEY, fields};
+use super::row::{Columns, Filter, KEY, WIDE, fields};
 use crate::error::{Error, Kind, Result};
 
 const LINK: &str = "SELECT source, target, protocol, port, id, version, effective, desired, actual, goal, expires_at,
@@ -19,7 +19,8 @@ const LINK: &str = "SELECT source, target, protocol, port, id, version, effectiv
             SELECT 1 FROM links AS older
             WHERE (older.source, older.target, older.protocol, older.port)
                     = (links.source, links.target, links.protocol, links.port)
-                AND NOT older.effective AND older.actual <> 'Disabled') END
+                AND NOT older.effective AND older.actual <> 'Disabled') END,
+    holes
     FROM links";
 
 #[derive(Clone, Debug)]
@@ -50,6 +51,8 @@ pub struct Terms {
     pub goal: Goal,
     pub expires_at: Option<Time>,
     pub drains_until: Option<Time>,
+    /// The parts of a wide Link that do not pass, though the rest does.
+    pub holes: Vec<Service>,
     pub manager: PermitKind,
     pub reason: String,
 }
@@ -120,6 +123,15 @@ impl Db<'_> {
         }
     }
 
+    /// Those of them that are wide, between this Link's two nodes.
+    pub fn open_wide_keys(&self, key: &LinkKey) -> Result<Vec<LinkKey>> {
+        let sql = format!(
+            "SELECT source, target, protocol, port FROM links INDEXED BY policies_effective
+                           WHERE source = ?1 AND target = ?2 AND effective AND {WIDE} AND open"
+        );
+        self.all(&sql, (key.source().as_str(), key.target().as_str()), |row| row.link_key(0))
+    }
+
     pub fn expired_keys(&self) -> Result<Vec<LinkKey>> {
         let sql = "SELECT source, target, protocol, port FROM links WHERE desired = 'Active' AND expires_at <= ?1";
         self.all(sql, [self.now.millis()], |row| row.link_key(0))
@@ -158,11 +170,10 @@ impl Db<'_> {
             filter.always("open");
         }
         filter
-            .text("source = ?", query.source_node_id.as_ref())
-            .text("target = ?", query.target_node_id.as_ref())
-            .text("? IN (source, target)", query.node_id.as_ref())
-            .text("protocol = ?", query.protocol)
-            .number("port = ?", query.port.map(|port| port.get()))
+            .selector(&["source"], query.source_node_id.as_ref())
+            .selector(&["target"], query.target_node_id.as_ref())
+            .selector(&["source", "target"], query.node_id.as_ref())
+            .carrying(query.protocol, query.port)
             .text("desired = ?", query.desired_state)
             .text("actual = ?", query.actual_state)
             .number("sequence < ?", query.cursor);
@@ -170,8 +181,8 @@ impl Db<'_> {
         // Left to itself, SQLite would walk the whole history, which is already in this order.
         let index = match (open_only, &query.source_node_id, &query.target_node_id) {
             (false, ..) => "",
-            (_, Some(_), _) => "INDEXED BY policies_from",
-            (_, _, Some(_)) => "INDEXED BY policies_to",
+            (_, Some(Selector::Node(_)), _) => "INDEXED BY policies_from",
+            (_, _, Some(Selector::Node(_))) => "INDEXED BY policies_to",
             _ => "INDEXED BY policies_open",
         };
         Ok((index, filter))
@@ -182,7 +193,7 @@ impl Db<'_> {
         // SQLite takes a bare column from the row that `min` picks.
         let sql = "SELECT source, target, count(*), sum(actual = 'Active'),
                        sum(actual IN ('Connecting', 'Disconnecting', 'Failed', 'Partial')),
-                       protocol || '/' || min(port), sum(actual = 'Draining')
+                       protocol, min(port), sum(actual = 'Draining'), sum(holes <> '[]')
                    FROM links INDEXED BY policies_open WHERE open
                    GROUP BY source, target ORDER BY source, target LIMIT ?2 OFFSET ?1";
         self.all(sql, (skipped, limit), |row| {
@@ -192,8 +203,11 @@ impl Db<'_> {
                 links: row.get(2)?,
                 open: row.get(3)?,
                 drifted: row.get(4)?,
-                first_port: row.get(5)?,
-                draining: row.get(6)?,
+                first_port: Service::new(row.parsed(5)?, row.ports(6)?)
+                    .map(|it| it.to_string())
+                    .unwrap_or_default(),
+                draining: row.get(7)?,
+                partial: row.get(8)?,
             })
         })
     }
@@ -210,11 +224,11 @@ impl Db<'_> {
     pub fn put_link(&self, link: &LinkRow) -> Result<()> {
         let sql = "INSERT INTO links (source, target, protocol, port, id, created_by, created_at, version, effective,
                        desired, actual, goal, expires_at, drains_until, manager, reason, ttl_seconds, disabled_by,
-                       updated_at, last_error, earlier_bytes)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                       updated_at, last_error, earlier_bytes, holes)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                    ON CONFLICT (id) DO UPDATE SET (version, effective, desired, actual, goal, expires_at, drains_until,
-                       manager, reason, ttl_seconds, disabled_by, updated_at, last_error, earlier_bytes)
-                       = (?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21)";
+                       manager, reason, ttl_seconds, disabled_by, updated_at, last_error, earlier_bytes, holes)
+                       = (?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22)";
         let ((source, target, protocol, port), terms) = (fields(&link.key), &link.terms);
         let row = params![
             source,
@@ -238,6 +252,7 @@ impl Db<'_> {
             link.updated_at.millis(),
             link.last_error,
             link.earlier_bytes,
+            serde_json::to_string(&terms.holes)?,
         ];
         self.run(sql, row).map(drop)
     }
@@ -263,6 +278,7 @@ fn link(row: &Row<'_>) -> rusqlite::Result<LinkRow> {
             goal: row.parsed(9)?,
             expires_at: row.optional_time(10)?,
             drains_until: row.optional_time(11)?,
+            holes: row.json(23)?,
             manager: row.parsed(12)?,
             reason: row.get(13)?,
         },

@@ -1,6 +1,7 @@
 //! Renaming a node, and the names that nodes no longer have.
 
 use smm_model::NodeId;
+use smm_model::access::Paths;
 use smm_policy::FormerNames;
 
 use super::database::Db;
@@ -8,15 +9,17 @@ use super::row::Columns;
 use crate::error::Result;
 
 /// Every column that names a node, with the rows in which it does.
-const COLUMNS: [(&str, &str, &str); 5] = [
+const COLUMNS: [(&str, &str, &str); 7] = [
+    ("nodes", "via", "true"),
+    ("suspended_keys", "node", "true"),
     ("nodes", "id", "true"),
     ("identities", "name", "is_agent"),
     ("identities", "source", "true"),
     ("suspended_logins", "node", "true"),
     ("former_names", "node", "true"),
 ];
-const PATHS: [&str; 7] =
-    ["disables", "links", "permits", "file_links", "requests", "grants", "blocks"];
+const PATHS: [&str; 8] =
+    ["disables", "links", "permits", "file_links", "file_patterns", "requests", "grants", "blocks"];
 
 impl Db<'_> {
     /// No node may have the new name, but one that was removed may have had it.
@@ -39,7 +42,9 @@ impl Db<'_> {
             PATHS.iter().flat_map(|table| ["source", "target"].map(|end| (*table, end, "true")));
         for (table, column, rows) in ends.chain(COLUMNS) {
             self.run(
-                &format!("UPDATE {table} SET {column} = ?2 WHERE {column} = ?1 AND {rows}"),
+                &format!(
+                    "UPDATE OR REPLACE {table} SET {column} = ?2 WHERE {column} = ?1 AND {rows}"
+                ),
                 names,
             )?;
         }
@@ -55,7 +60,34 @@ impl Db<'_> {
             "INSERT INTO former_names VALUES (?, ?, ?)",
             (names.0, names.1, self.now.millis()),
         )?;
-        self.redecide(self.open_keys(Some(to))?)
+        self.redecide_paths(&Paths::touching(to))
+    }
+
+    /// Whether a node has it, or a permit, a grant or the policy file names it.
+    pub fn is_name_taken(&self, name: &NodeId) -> Result<bool> {
+        let sql = "SELECT 1 FROM permits WHERE (source = ?1 OR target = ?1) AND coalesce(ends_at > ?2, true)
+                   UNION ALL SELECT 1 FROM grants WHERE ?1 IN (source, target) AND removed_at IS NULL";
+        Ok(name.is_hub()
+            || self.node(name)?.is_some()
+            || self.one(sql, (name.as_str(), self.now.millis()), |_| Ok(()))?.is_some()
+            || self.file_names(name)?)
+    }
+
+    /// For an ephemeral node that is gone. Only its events and the audit still know it, and the policy
+    /// file if that names it.
+    pub(super) fn forget_node(&self, id: &NodeId) -> Result<()> {
+        let rows = [
+            "links WHERE NOT open AND ?1 IN (source, target)",
+            "requests WHERE NOT open AND ?1 IN (source, target)",
+            "permits WHERE source = ?1 OR target = ?1",
+            "blocks WHERE ?1 IN (source, target)",
+            "disables WHERE ?1 IN (source, target)",
+            "identities WHERE is_agent AND name = ?1",
+        ];
+        let own = (!self.file_names(id)?).then_some("nodes WHERE id = ?1");
+        rows.into_iter()
+            .chain(own)
+            .try_for_each(|rows| self.run(&format!("DELETE FROM {rows}"), [id.as_str()]).map(drop))
     }
 
     /// A name that several nodes have had is left out, as nobody can tell which is meant.
@@ -69,9 +101,11 @@ impl Db<'_> {
     }
 
     /// A JSON object of the name itself and those that its node had before, each with its last moment.
+    /// For a tag it has that tag's nodes.
     pub(super) fn names_of(&self, name: &str) -> Result<Option<String>> {
         let sql = "SELECT json_group_object(name, ended_at) FROM (
-                       SELECT ?1 AS name, NULL AS ended_at UNION ALL SELECT name, ended_at FROM former_names WHERE node = ?1)";
+                       SELECT ?1 AS name, NULL AS ended_at UNION ALL SELECT name, ended_at FROM former_names WHERE node = ?1
+                       UNION ALL SELECT id, NULL FROM nodes WHERE ?1 GLOB 'tag:*' AND instr(tags, json_quote(substr(?1, 5))))";
         self.one(sql, [name], |row| row.get(0))
     }
 }

@@ -1,8 +1,10 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use rusqlite::Row;
+use rusqlite::{Row, params};
+use smm_api::{Job, KeyName, Resource};
+use smm_model::access::{Fleet, Member, Paths, Tags};
 use smm_model::nodes_file::{Peer, PeerStatus};
 use smm_model::reconcile::MeshNode;
 use smm_model::{NodeId, PublicKey, Time};
@@ -12,8 +14,12 @@ use super::row::Columns;
 use crate::error::Result;
 
 const NODE: &str = "SELECT id, state, address, public_key, created_at,
-        (SELECT except_from FROM blocks WHERE source = '*' AND target = nodes.id AND kind = 'quarantine'), online
+        (SELECT except_from FROM blocks WHERE source = '*' AND target = nodes.id AND kind = 'quarantine'), online,
+    tags, ephemeral, enrolled_by, job, ends_at, host, via
     FROM nodes WHERE state <> 'removed'";
+
+const MEMBER: &str =
+    "SELECT id, state = 'active', tags, via FROM nodes WHERE state IN ('reserved', 'active')";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeRow {
@@ -26,6 +32,19 @@ pub struct NodeRow {
     pub quarantine: Option<BTreeSet<NodeId>>,
     /// `None` without an agent.
     pub online: Option<bool>,
+    pub tags: Tags,
+    pub origin: Origin,
+    pub resource: Option<Resource>,
+}
+
+/// How a node came to be one. The default is by an operator's hand.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub key: Option<KeyName>,
+    pub job: Option<Job>,
+    pub is_ephemeral: bool,
+    /// It is removed then, whatever it does.
+    pub ends_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -44,6 +63,36 @@ impl Db<'_> {
 
     pub fn node(&self, id: &NodeId) -> Result<Option<NodeRow>> {
         self.one(&format!("{NODE} AND id = ?1"), [id.as_str()], node)
+    }
+
+    /// Those that are not on their way out.
+    pub fn fleet(&self) -> Result<Fleet> {
+        Ok(Fleet(self.all(MEMBER, [], member)?.into_iter().collect()))
+    }
+
+    /// These alone, and the nodes that serve them.
+    pub fn fleet_of<'n>(&self, nodes: impl IntoIterator<Item = &'n NodeId>) -> Result<Fleet> {
+        let sql = format!("{MEMBER} AND id IN (?1, (SELECT via FROM nodes WHERE id = ?1))");
+        let mut fleet = Fleet::default();
+        for id in BTreeSet::from_iter(nodes) {
+            fleet.0.extend(self.all(&sql, [id.as_str()], member)?);
+        }
+        Ok(fleet)
+    }
+
+    pub fn resources_of(&self, via: &NodeId) -> Result<Vec<NodeRow>> {
+        self.all(
+            &format!("{NODE} AND via = ?1 AND state = 'active' ORDER BY id"),
+            [via.as_str()],
+            node,
+        )
+    }
+
+    pub fn taken_addresses(&self) -> Result<BTreeSet<Ipv4Addr>> {
+        Ok(self
+            .all("SELECT address FROM nodes WHERE address IS NOT NULL", [], |row| row.parsed(0))?
+            .into_iter()
+            .collect())
     }
 
     pub fn node_with_key(&self, key: PublicKey) -> Result<Option<NodeRow>> {
@@ -65,7 +114,15 @@ impl Db<'_> {
             let is_member = row.state == NodeState::Active && !lapsed.contains(&row.id);
             let status = if is_member { PeerStatus::Active } else { PeerStatus::Reserved };
             let public_key = row.public_key.filter(|_| is_member);
-            let peer = Peer { node: row.id, address: row.address, public_key, status };
+            let via = row.resource.map(|it| it.via);
+            let peer = Peer {
+                node: row.id,
+                address: row.address,
+                public_key,
+                status,
+                tags: row.tags,
+                via,
+            };
             MeshNode { peer, removing: row.state == NodeState::Removing }
         };
         Ok(self.nodes()?.into_iter().map(node).collect())
@@ -76,17 +133,58 @@ impl Db<'_> {
         Ok(self.one(sql, [id.as_str()], |_| Ok(()))?.is_some())
     }
 
-    pub fn reserve_node(&self, id: &NodeId, address: Ipv4Addr) -> Result<()> {
+    /// A resource needs no key, and so is active at once.
+    pub fn reserve_node(
+        &self,
+        id: &NodeId,
+        address: Ipv4Addr,
+        origin: &Origin,
+        resource: Option<&Resource>,
+    ) -> Result<()> {
         self.run("DELETE FROM nodes WHERE id = ?1 AND state = 'removed'", [id.as_str()])?;
-        let sql =
-            "INSERT INTO nodes (id, state, address, created_at) VALUES (?1, 'reserved', ?2, ?3)";
-        self.run(sql, (id.as_str(), address.to_string(), self.now.millis())).map(drop)
+        let sql = "INSERT INTO nodes (id, address, created_at, ephemeral, enrolled_by, job, ends_at, host, via, state)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?9, iif(?9 IS NULL, 'reserved', 'active'))";
+        let row = params![
+            id.as_str(),
+            address.to_string(),
+            self.now.millis(),
+            origin.is_ephemeral,
+            serde_json::to_string(&origin.key)?,
+            serde_json::to_string(&origin.job)?,
+            origin.ends_at.map(Time::millis),
+            resource.map(|it| &it.host),
+            resource.map(|it| it.via.as_str()),
+        ];
+        self.change_members(&[id], || self.run(sql, row).map(drop))
+    }
+
+    pub fn set_tags(&self, all: &BTreeMap<NodeId, Tags>) -> Result<()> {
+        let sql = "UPDATE nodes SET tags = ?2 WHERE id = ?1";
+        let set = |(id, tags): (&NodeId, &Tags)| {
+            self.run(sql, (id.as_str(), serde_json::to_string(tags)?)).map(drop)
+        };
+        self.change_members(&Vec::from_iter(all.keys()), || all.iter().try_for_each(set))
+    }
+
+    pub fn move_resource(&self, id: &NodeId, Resource { host, via }: &Resource) -> Result<()> {
+        let sql = "UPDATE nodes SET host = ?2, via = ?3 WHERE id = ?1";
+        self.change_members(&[id], || self.run(sql, (id.as_str(), host, via.as_str())).map(drop))
+    }
+
+    /// For a change to what selectors make of these nodes.
+    fn change_members(&self, nodes: &[&NodeId], change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let before = self.fleet()?;
+        change()?;
+        let mut after = before.clone();
+        after.0.extend(self.fleet_of(nodes.iter().copied())?.0);
+        self.select_file_links(nodes, &before, &after)?;
+        nodes.iter().try_for_each(|id| self.redecide_paths(&Paths::touching(*id)))
     }
 
     pub fn set_node(&self, id: &NodeId, state: NodeState, key: Option<PublicKey>) -> Result<()> {
         let sql = "UPDATE nodes SET state = ?2, public_key = ?3, online = NULL WHERE id = ?1";
         self.run(sql, (id.as_str(), <&str>::from(state), key.map(|key| key.to_string())))?;
-        self.redecide(self.open_keys(Some(id))?)
+        self.redecide_paths(&Paths::touching(id))
     }
 
     pub fn set_online(&self, id: &NodeId, online: Option<bool>) -> Result<()> {
@@ -95,9 +193,13 @@ impl Db<'_> {
 
     /// Frees its address. True if it was waiting for that.
     pub fn finish_removal(&self, id: &NodeId) -> Result<bool> {
-        let sql = "UPDATE nodes SET state = 'removed', address = NULL, public_key = NULL
-                   WHERE id = ?1 AND state = 'removing'";
-        Ok(self.run(sql, [id.as_str()])? > 0)
+        let sql = "UPDATE nodes SET state = 'removed', address = NULL, public_key = NULL, tags = '[]', via = NULL
+                   WHERE id = ?1 AND state = 'removing' RETURNING ephemeral";
+        let was_ephemeral = self.one(sql, [id.as_str()], |row| row.get(0))?;
+        if was_ephemeral == Some(true) {
+            self.forget_node(id)?;
+        }
+        Ok(was_ephemeral.is_some())
     }
 }
 
@@ -110,5 +212,23 @@ fn node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
         created_at: row.time(4)?,
         quarantine: row.json(5)?,
         online: row.get(6)?,
+        tags: row.json(7)?,
+        origin: Origin {
+            is_ephemeral: row.get(8)?,
+            key: row.json(9)?,
+            job: row.json(10)?,
+            ends_at: row.optional_time(11)?,
+        },
+        resource: row
+            .get::<_, Option<String>>(12)?
+            .zip(row.optional(13)?)
+            .map(|(host, via)| Resource { host, via }),
     })
+}
+
+fn member(row: &Row<'_>) -> rusqlite::Result<(NodeId, Member)> {
+    Ok((
+        row.parsed(0)?,
+        Member { has_joined: row.get(1)?, tags: row.json(2)?, via: row.optional(3)? },
+    ))
 }

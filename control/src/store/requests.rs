@@ -61,7 +61,7 @@ impl Db<'_> {
             filter.always("open");
         }
         filter
-            .text("source = ?", query.source_node_id.as_ref())
+            .selector(&["source"], query.source_node_id.as_ref())
             .text("state = ?", query.state)
             .number("sequence < ?", query.cursor);
         let (clause, limit) = (filter.clause(), query.limit.map_or(-1, i64::from));
@@ -72,7 +72,7 @@ impl Db<'_> {
     /// Those that are pending or approved, of one node or of all.
     pub fn open_requests(&self, source: Option<&NodeId>) -> Result<Vec<RequestRow>> {
         let query = RequestFilter {
-            source_node_id: source.cloned(),
+            source_node_id: source.map(Into::into),
             history: Some(false),
             ..RequestFilter::default()
         };
@@ -136,11 +136,20 @@ impl Db<'_> {
     /// Stores its state, note and end, and who or what decided.
     pub fn update_request(&self, request: &RequestRow) -> Result<()> {
         let RequestRow { id, state, note, ends_at, decided_by, grant, .. } = request;
-        let sql = "UPDATE requests SET state = ?2, note = ?3, ends_at = ?4, decided_by = ?5, grant_id = ?6 WHERE id = ?1";
+        let sql = "UPDATE requests SET state = ?2, note = ?3, ends_at = ?4, decided_by = ?5, grant_id = ?6, serial = ?7
+                   WHERE id = ?1";
         let grant = grant.map(|id| id.to_string());
         self.run(
             sql,
-            (id.to_string(), state.to_string(), note, ends_at.millis(), decided_by, grant),
+            (
+                id.to_string(),
+                state.to_string(),
+                note,
+                ends_at.millis(),
+                decided_by,
+                grant,
+                self.next_serial()?,
+            ),
         )?;
         self.redecide([request.key.clone()])
     }

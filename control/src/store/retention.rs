@@ -25,6 +25,7 @@ impl Store {
             ("grants", "id", "removed_at", retention.idempotency),
             ("audit", "sequence", "recorded_at", retention.audit),
             ("idempotency", "key", "recorded_at", retention.idempotency),
+            ("used_tokens", "hash", "expires_at", retention.idempotency),
             ("codes", "token_hash", "coalesce(used_at, expires_at)", retention.idempotency),
         ];
         let mut deleted = self.expire_events(retention.events)?;

@@ -2,6 +2,8 @@
 
 use rusqlite::Row;
 use smm_api::Revision;
+use smm_model::NodeId;
+use smm_policy::Policy;
 
 use super::database::Db;
 use super::journal::Author;
@@ -28,6 +30,17 @@ impl Db<'_> {
             Error::new(Kind::UnknownRevision, format!("there is no revision {number}"))
                 .hint("`smm policy history` lists those that are kept")
         })
+    }
+
+    /// Whether the newest file has this name, or the one that an order under way could go back to.
+    pub fn file_names(&self, name: &NodeId) -> Result<bool> {
+        let oldest =
+            self.newest_revision()?.saturating_sub(self.apply_under_way()?.is_some().into());
+        let sql = "SELECT file FROM revisions WHERE number >= ?1 AND instr(lower(file), ?2)";
+        let files: Vec<String> = self.all(sql, (oldest, name.as_str()), |row| row.get(0))?;
+        Ok(files
+            .iter()
+            .any(|file| Policy::read(file).map_or(true, |it| it.every_name.contains(name))))
     }
 
     pub fn add_revision(

@@ -17,6 +17,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/4-policy-file.sql"),
     include_str!("migrations/5-orders.sql"),
     include_str!("migrations/6-permits.sql"),
+    include_str!("migrations/7-fleets.sql"),
 ];
 
 /// How long another program's lock is waited for.

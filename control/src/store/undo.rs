@@ -1,8 +1,8 @@
 //! The Links that each disable has named, and what it ended there, so that it can be undone as a unit.
 
 use rusqlite::params;
-use smm_model::access::{Block, Permit};
-use smm_model::{LinkKey, NodeId};
+use smm_model::NodeId;
+use smm_model::access::{Block, Pattern, Permit};
 
 use super::database::Db;
 use super::journal::Author;
@@ -13,7 +13,7 @@ const OF_NODE: &str = "(?1 IS NULL OR ?1 IN (source, target))";
 
 impl Db<'_> {
     /// False if this disable had named the Link already.
-    pub fn note_disable(&self, key: &LinkKey, operands: &str) -> Result<bool> {
+    pub fn note_disable(&self, key: &Pattern, operands: &str) -> Result<bool> {
         let (source, target, protocol, port) = fields(key);
         let row = params![source, target, protocol, port, operands, self.now.millis()];
         let is_repeat = self
@@ -26,30 +26,17 @@ impl Db<'_> {
     /// Ends an operator's permit, and keeps it for the undo.
     pub fn set_permit_aside(&self, permit: &Permit) -> Result<()> {
         self.run("UPDATE permits SET set_aside = 1 WHERE id = ?1", [&permit.id])?;
-        self.redecide(permit.paths.link())
-    }
-
-    /// For the block that was added last.
-    pub fn make_new_block_undoable(&self) -> Result<()> {
-        self.run("UPDATE blocks SET undoable = 1 WHERE rowid = (SELECT max(rowid) FROM blocks)", [])
-            .map(drop)
+        self.redecide_paths(&permit.paths)
     }
 
     /// Makes the block on the file's permit this author's.
-    pub fn restate_disable(&self, key: &LinkKey, by: &Author) -> Result<()> {
+    pub fn restate_disable(&self, key: &Pattern, by: &Author) -> Result<()> {
         let (source, target, protocol, port) = fields(key);
         let sql = format!(
             "UPDATE blocks SET owner = ?5, reason = ?6, created_at = ?7 WHERE {KEY} AND stops = 'file'"
         );
         self.run(&sql, (source, target, protocol, port, &by.actor, &by.reason, self.now.millis()))
             .map(drop)
-    }
-
-    /// The Links of a node, or of the hub, that an undo could open.
-    pub fn disabled_keys(&self, node: Option<&NodeId>) -> Result<Vec<LinkKey>> {
-        let sql =
-            format!("SELECT DISTINCT source, target, protocol, port FROM disables WHERE {OF_NODE}");
-        self.all(&sql, [node.map(NodeId::as_str)], |row| row.link_key(0))
     }
 
     /// How many permits and grants the undoing of this disable could bring back.
@@ -63,36 +50,36 @@ impl Db<'_> {
     }
 
     /// Gives the Links that it had named.
-    pub fn withdraw_disable(&self, operands: &str) -> Result<Vec<LinkKey>> {
+    pub fn withdraw_disable(&self, operands: &str) -> Result<Vec<Pattern>> {
         let sql =
             "DELETE FROM disables WHERE operands = ?1 RETURNING source, target, protocol, port";
-        self.all(sql, [operands], |row| row.link_key(0))
+        self.all(sql, [operands], |row| row.pattern(0))
     }
 
-    pub fn withdraw_disables_of(&self, key: &LinkKey) -> Result<()> {
+    pub fn withdraw_disables_of(&self, key: &Pattern) -> Result<()> {
         self.run(&format!("DELETE FROM disables WHERE {KEY}"), fields(key)).map(drop)
     }
 
     /// The operands of those that still name the Link.
-    pub fn disables_of(&self, key: &LinkKey) -> Result<Vec<String>> {
+    pub fn disables_of(&self, key: &Pattern) -> Result<Vec<String>> {
         self.all(&format!("SELECT operands FROM disables WHERE {KEY}"), fields(key), |row| {
             row.get(0)
         })
     }
 
     /// Those that have time left, and were given after every disable that still names the Link.
-    pub fn restore_permits(&self, key: &LinkKey) -> Result<usize> {
+    pub fn restore_permits(&self, key: &Pattern) -> Result<usize> {
         let (source, target, protocol, port) = fields(key);
         let sql = format!(
             "UPDATE permits SET set_aside = 0 WHERE {KEY} AND set_aside AND coalesce(ends_at > ?5, true)
                  AND created_at > (SELECT coalesce(max(made_at), -1) FROM disables WHERE {KEY})"
         );
-        self.redecide([key.clone()])?;
+        self.redecide_paths(&key.into())?;
         self.run(&sql, (source, target, protocol, port, self.now.millis()))
     }
 
     /// Those that disables made, and that none which still names the Link would have made.
-    pub fn blocks_to_undo(&self, key: &LinkKey) -> Result<Vec<Block>> {
+    pub fn blocks_to_undo(&self, key: &Pattern) -> Result<Vec<Block>> {
         let wanted = format!(
             "SELECT 1 FROM disables WHERE {KEY} AND (stops = 'file' OR made_at >= created_at)"
         );
@@ -100,7 +87,7 @@ impl Db<'_> {
     }
 
     /// For a Link that was released: what those disables ended stays ended.
-    pub fn forget_disables_of(&self, key: &LinkKey) -> Result<()> {
+    pub fn forget_disables_of(&self, key: &Pattern) -> Result<()> {
         self.withdraw_disables_of(key).and_then(|()| self.make_final(KEY, fields(key)))
     }
 
@@ -109,8 +96,8 @@ impl Db<'_> {
         self.make_final(OF_NODE, [node.map(NodeId::as_str)])
     }
 
-    fn make_final(&self, links: &str, values: impl rusqlite::Params + Copy) -> Result<()> {
-        self.run(&format!("DELETE FROM permits WHERE {links} AND set_aside"), values)?;
+    fn make_final(&self, links: &str, values: impl rusqlite::Params + Clone) -> Result<()> {
+        self.run(&format!("DELETE FROM permits WHERE {links} AND set_aside"), values.clone())?;
         self.run(
             &format!("UPDATE blocks SET undoable = 0 WHERE {links} AND stops = 'grant'"),
             values,

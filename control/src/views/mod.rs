@@ -3,5 +3,5 @@
 mod agent;
 mod rows;
 
-pub use agent::{agent_view, outbound};
-pub use rows::{device, device_status, node, node_status};
+pub use agent::{Extras, agent_view, outbound};
+pub use rows::{device, device_status, key, node, node_status};

@@ -1,7 +1,7 @@
-use smm_api::{AccessRequest, Device, DeviceStatus, Grant, Link, Node, NodeStatus};
+use smm_api::{AccessRequest, Device, DeviceStatus, Grant, Key, Link, Node, NodeStatus};
 use smm_model::Time;
 
-use crate::store::{GrantRow, Identity, LinkRow, NodeRow, NodeState, Report, RequestRow};
+use crate::store::{GrantRow, Identity, KeyRow, LinkRow, NodeRow, NodeState, Report, RequestRow};
 
 impl From<LinkRow> for Link {
     fn from(row: LinkRow) -> Self {
@@ -11,6 +11,7 @@ impl From<LinkRow> for Link {
             target_node_id: row.key.target().clone(),
             protocol: row.key.protocol(),
             port: row.key.port(),
+            except: row.terms.holes,
             ttl_minutes: row.ttl_seconds.div_ceil(60).try_into().unwrap_or(u32::MAX),
             reason: row.terms.reason,
             desired_state: row.desired,
@@ -58,10 +59,11 @@ impl From<GrantRow> for Grant {
     fn from(row: GrantRow) -> Self {
         Self {
             id: row.id,
-            source_node_id: row.key.source().clone(),
-            target_node_id: row.key.target().clone(),
-            protocol: row.key.protocol(),
-            port: row.key.port(),
+            source_node_id: row.pattern.source,
+            target_node_id: row.pattern.target,
+            protocol: row.pattern.service.protocol(),
+            port: row.pattern.service.port(),
+            except: row.except.into_iter().map(|(part, _)| part).collect(),
             max_seconds: row.max_seconds,
             group: row.group,
             reason: row.reason,
@@ -98,11 +100,38 @@ pub fn device_status(identity: &Identity, now: Time) -> DeviceStatus {
     }
 }
 
+pub fn key(row: KeyRow, nodes: &[NodeRow], now: Time) -> Key {
+    let is_own = |node: &&NodeRow| {
+        node.origin.key.as_ref() == Some(&row.id) && node.state != NodeState::Removing
+    };
+    Key {
+        status: row.status(now),
+        nodes: nodes.iter().filter(is_own).count(),
+        name: row.id.name,
+        tags: row.tags,
+        ephemeral: row.ephemeral,
+        uses: row.uses,
+        max_uses: row.max_uses,
+        expires_at: row.expires_at,
+        suspended_with: row.suspended_with.into_iter().collect(),
+        trust: row.trust,
+        reason: row.reason,
+        created_by: row.created_by,
+        created_at: row.created_at,
+    }
+}
+
 pub fn node(row: NodeRow, report: Option<Report>) -> Node {
     Node {
         status: node_status(&row),
         node_id: row.id,
         address: row.address,
+        tags: row.tags,
+        ephemeral: row.origin.is_ephemeral,
+        enrolled_by: row.origin.key,
+        job: row.origin.job,
+        resource: row.resource,
+        resolved: None,
         public_key: row.public_key,
         created_at: row.created_at,
         except_from: row.quarantine.into_iter().flatten().collect(),

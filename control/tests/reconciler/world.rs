@@ -16,7 +16,9 @@ use smm_control::hub::orders::Orders;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
 use smm_control::settings::Settings;
 use smm_control::store::{Author, Store, Witness};
-use smm_model::helper::{Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Refusal};
+use smm_model::helper::{
+    Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Range, Refusal,
+};
 use smm_model::mesh::{Mesh, Network};
 use smm_model::{LinkKey, PublicKey, Time};
 use uuid::Uuid;
@@ -107,6 +109,7 @@ impl FakeHelper {
         let mut kernel = self.kernel.borrow_mut();
         kernel.calls.push((call, self.clock.elapsed().as_secs()));
         for fact in kernel.facts.values_mut() {
+            fact.ranges.retain(|it| it.deadline.is_none_or(|end| end > self.clock.true_time()));
             fact.elements.retain(|e| e.deadline.is_none_or(|end| end > self.clock.true_time()));
         }
         kernel.facts.retain(|_, fact| !fact.is_absent());
@@ -149,6 +152,12 @@ impl Helper for FakeHelper {
                 Change::Connect { key, deadline, .. } => {
                     let (from, to) = (nodes.address(key.source()), nodes.address(key.target()));
                     (key, healthy(key, Path { from: from.unwrap(), to: to.unwrap() }, *deadline))
+                }
+                Change::ConnectPieces { key, pieces, .. } => {
+                    let (from, to) = (nodes.address(key.source()), nodes.address(key.target()));
+                    let path = Path { from: from.unwrap(), to: to.unwrap() };
+                    let ranges = pieces.iter().flat_map(|piece| Range::of(piece, path)).collect();
+                    (key, Fact { elements: Vec::new(), ranges, ..healthy(key, path, None) })
                 }
                 Change::Disconnect { key } | Change::Drain { key, .. } => {
                     (key, Fact::absent(key.clone()))
@@ -195,6 +204,7 @@ pub fn healthy(key: &LinkKey, path: Path, deadline: Option<Time>) -> Fact {
         key: key.clone(),
         rules: vec![Some(path)],
         elements: vec![Element { path: Some(path), deadline }],
+        ranges: Vec::new(),
     }
 }
 
@@ -300,7 +310,7 @@ impl World {
 
     pub fn open(&self, key: &LinkKey, seconds: Option<u64>) {
         let ttl = seconds.map(Duration::from_secs);
-        self.change("test", |change| links::open(change, std::slice::from_ref(key), ttl)).unwrap();
+        self.change("test", |change| links::open(change, &[key.into()], ttl)).unwrap();
     }
 
     pub fn disable(&self, key: &LinkKey) {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use smm_model::{ActualState, Invalid, LinkKey, NodeId, Port, Protocol, Time};
+use smm_model::access::{Pattern, Selector};
+use smm_model::{ActualState, Invalid, LinkKey, NodeId, PortRange, Protocol, Service, Time};
 
 /// The most requests of one node that wait for a person.
 pub const MAX_PENDING_REQUESTS: usize = 20;
@@ -25,7 +26,8 @@ pub struct AccessRequest {
     #[schema(value_type = Option<String>)]
     pub target_address: Option<Ipv4Addr>,
     pub protocol: Protocol,
-    pub port: Port,
+    #[serde(default)]
+    pub port: PortRange,
     /// As asked for. The approver may have given less.
     pub ttl_seconds: u64,
     pub reason: String,
@@ -68,7 +70,8 @@ pub struct AskAccess {
     pub id: Uuid,
     pub target_node_id: NodeId,
     pub protocol: Protocol,
-    pub port: Port,
+    #[serde(default)]
+    pub port: PortRange,
     pub ttl_seconds: u64,
     pub reason: Option<String>,
     #[serde(default)]
@@ -120,7 +123,7 @@ pub struct RequestChanged {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct RequestFilter {
-    pub source_node_id: Option<NodeId>,
+    pub source_node_id: Option<Selector>,
     pub state: Option<RequestState>,
     /// `false` leaves only those that are pending or approved.
     pub history: Option<bool>,
@@ -129,15 +132,16 @@ pub struct RequestFilter {
     pub cursor: Option<u64>,
 }
 
-/// Approves the matching requests of one node by itself.
+/// Approves the matching requests by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub id: Uuid,
-    pub source_node_id: NodeId,
-    pub target_node_id: NodeId,
+    pub source_node_id: Selector,
+    pub target_node_id: Selector,
     pub protocol: Protocol,
-    pub port: Port,
+    #[serde(default)]
+    pub port: PortRange,
     pub max_seconds: u64,
     /// The group on the source whose members may use it. Without one, root alone may.
     pub group: Option<String>,
@@ -146,16 +150,20 @@ pub struct Grant {
     pub created_at: Time,
     /// Who disabled its Link or replaced one of its nodes. It approves nothing until it is resumed.
     pub suspended_by: Option<String>,
+    /// The parts of it that disables have stopped. Resuming it lifts those too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Pattern>,
 }
 
 /// `POST /api/v1/control/grants`. It replaces the terms of a grant for the same Link and group.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AddGrant {
-    pub source_node_id: NodeId,
-    pub target_node_id: NodeId,
+    pub source_node_id: Selector,
+    pub target_node_id: Selector,
     pub protocol: Protocol,
-    pub port: Port,
+    #[serde(default)]
+    pub port: PortRange,
     pub max_seconds: u64,
     pub group: Option<String>,
     pub reason: Option<String>,
@@ -191,13 +199,9 @@ impl RequestState {
 }
 
 impl Grant {
-    pub fn key(&self) -> Result<LinkKey, Invalid> {
-        LinkKey::new(
-            self.source_node_id.clone(),
-            self.target_node_id.clone(),
-            self.protocol,
-            self.port,
-        )
+    pub fn pattern(&self) -> Result<Pattern, Invalid> {
+        let service = Service::new(self.protocol, self.port)?;
+        Pattern::new(self.source_node_id.clone(), self.target_node_id.clone(), service)
     }
 
     pub fn whom(&self) -> String {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::{Certificate, Inquiry};
+use crate::{Certificate, Inquiry, Reach, ResourceHealth, ResourceInquiry, ServedResource};
 use smm_model::mesh::Mesh;
-use smm_model::{ActualState, NodeId, Port, Protocol, PublicKey, Time};
+use smm_model::{NodeId, PublicKey, Time};
 
 /// The most samples in one heartbeat. Its body may be 256 KiB.
 pub const MAX_SAMPLES: usize = 120;
@@ -23,11 +23,17 @@ pub const MAX_WAIT_SECONDS: u64 = 55;
 #[serde(rename_all = "camelCase")]
 pub struct EnrollAgent {
     pub node_id: NodeId,
+    /// With a reusable key: its name. `nodeId` is then the name that the machine asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<NodeId>,
     pub token: String,
     pub certificate_signing_request_pem: String,
     pub wireguard_public_key: PublicKey,
     /// The node's clock. Too far out, the join is refused, and the code stays good.
     pub sent_at: Option<Time>,
+    /// As in the query of a view.
+    #[serde(default)]
+    pub wide: bool,
     pub idempotency_key: Uuid,
 }
 
@@ -50,6 +56,9 @@ pub struct View {
     pub address: Ipv4Addr,
     pub mesh: Mesh,
     pub quarantined: bool,
+    /// It is removed when it leaves or falls silent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ephemeral: bool,
     /// The wanted Links from this node.
     pub outbound: Vec<Reach>,
     /// The wanted Links to it.
@@ -61,30 +70,17 @@ pub struct View {
     pub pending: Vec<Uuid>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inquiries: Vec<Inquiry>,
+    /// Those that it serves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ServedResource>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resource_inquiries: Vec<ResourceInquiry>,
     /// Set, and different for each, while a task waits to be claimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     /// When the hub's interface was made. Once that changes, the node's session is dead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tunnel_created_at: Option<Time>,
-}
-
-/// A Link as one of its ends sees it, and a row of `GET /api/v1/automation/links`. It has no reason.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Reach {
-    pub source_node_id: NodeId,
-    #[schema(value_type = String)]
-    pub source_address: Ipv4Addr,
-    pub target_node_id: NodeId,
-    #[schema(value_type = String)]
-    pub target_address: Ipv4Addr,
-    pub protocol: Protocol,
-    pub port: Port,
-    /// Text, so that a state from a later release is no error.
-    #[schema(value_type = ActualState)]
-    pub actual_state: String,
-    pub expires_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -94,6 +90,8 @@ pub struct ViewQuery {
     pub version: Option<String>,
     /// Seconds to wait for another version, before answering with the same one.
     pub wait: Option<u64>,
+    /// `true` if the agent can read Links that are not of one port. Without it they are left out.
+    pub wide: Option<bool>,
 }
 
 /// `POST /api/v1/agent/heartbeat`. Success means that every sample is stored. A sample is known by
@@ -155,6 +153,8 @@ pub struct Health {
     pub handshake_age_seconds: Option<u64>,
     /// `null` without systemd.
     pub failed_units: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ResourceHealth>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -199,16 +199,6 @@ pub struct MetricPoint {
     pub uptime_seconds: Option<u64>,
     pub handshake_age_seconds: Option<u64>,
     pub failed_units: Option<u64>,
-}
-
-impl Reach {
-    pub fn is_open(&self) -> bool {
-        self.actual_state.parse() == Ok(ActualState::Active)
-    }
-
-    pub fn has_ended(&self, now: Time) -> bool {
-        self.expires_at.is_some_and(|end| end <= now)
-    }
 }
 
 impl Usage {

@@ -24,6 +24,9 @@ pub struct Pair {
     /// Those that are seen open in the kernel.
     pub open: u64,
     pub draining: u64,
+    /// Those that are wide, and have ports that do not pass.
+    #[serde(default)]
+    pub partial: u64,
     pub drifted: u64,
     /// The lowest of their ports, as in `tcp/22`.
     pub first_port: String,

@@ -7,20 +7,23 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::{Grounds, Link};
+use smm_model::access::Selector;
 use smm_model::check::Check;
-use smm_model::{NodeId, Port, Protocol, Time};
+use smm_model::{LinkKey, NodeId, Port, PortRange, Protocol, Time};
 
 /// The query of `GET /api/v1/control/why`.
 #[derive(Clone, Debug, Serialize, Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct WhyQuery {
-    pub source_node_id: NodeId,
-    pub target_node_id: NodeId,
+    pub source_node_id: Selector,
+    pub target_node_id: Selector,
     /// `tcp` by default.
     #[serde(default)]
     pub protocol: Protocol,
-    pub port: Port,
+    /// None for `ping` and `all`.
+    #[serde(default, skip_serializing_if = "PortRange::is_none")]
+    pub port: PortRange,
 }
 
 /// A walk along one path, up to the first thing in the way.
@@ -29,6 +32,9 @@ pub struct WhyQuery {
 pub struct Why {
     /// Whether nothing was found in the way. A step that is a warning could not be judged.
     pub allowed: bool,
+    /// The path that was walked. For a tag or `*` it is the first with something in the way.
+    #[serde(default)]
+    pub path: Option<LinkKey>,
     pub cause: Option<Cause>,
     pub detail: String,
     pub fix: Option<String>,
@@ -62,6 +68,8 @@ pub enum Cause {
     StaleHandshake,
     TargetFirewall,
     NoListener,
+    /// The node that serves the resource cannot resolve it, or may not serve it.
+    ResourceUnserved,
 }
 
 /// Asks a node's agent about a connection to it. It comes in the node's view.
@@ -110,7 +118,7 @@ pub struct Denied {
 #[into_params(parameter_in = Query)]
 pub struct DeniedFilter {
     /// Either end.
-    pub node_id: Option<NodeId>,
+    pub node_id: Option<Selector>,
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,

@@ -5,10 +5,11 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::Grounds;
-use smm_model::access::PermitKind;
+use smm_model::access::{Pattern, PermitKind, Selector};
 pub use smm_model::ports::MAX_PORTS;
 use smm_model::{
-    ActualState, DesiredState, Invalid, LinkKey, MAX_TTL_MINUTES, NodeId, Port, Protocol, Time,
+    ActualState, DesiredState, Invalid, LinkKey, MAX_TTL_MINUTES, NodeId, PortRange, Protocol,
+    Service, Time,
 };
 
 /// The most Links that may be active or drifted at once.
@@ -26,7 +27,10 @@ pub struct Link {
     pub source_node_id: NodeId,
     pub target_node_id: NodeId,
     pub protocol: Protocol,
-    pub port: Port,
+    pub port: PortRange,
+    /// The parts of a wide Link that do not pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Service>,
     /// The lifetime last asked for, rounded up; 0 for none.
     pub ttl_minutes: u32,
     /// That of the permit which lasts the longest.
@@ -77,7 +81,8 @@ pub struct CreateLink {
     pub source_node_id: NodeId,
     pub target_node_id: NodeId,
     pub protocol: Protocol,
-    pub port: Port,
+    #[serde(default)]
+    pub port: PortRange,
     pub ttl_minutes: Option<u64>,
     pub ttl_seconds: Option<u64>,
     pub reason: Option<String>,
@@ -111,19 +116,21 @@ pub enum Selection {
     /// Up to 100, with 1,024 Links in all.
     Sets(Vec<LinkSet>),
     Id(Uuid),
-    /// Every Link from or to this node.
-    Node(NodeId),
+    /// Every Link from or to these nodes.
+    Node(Selector),
     All,
 }
 
-/// One Link for each port.
+/// One Link for each source, target and port. A range of over 1,024 ports is one Link.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct LinkSet {
-    pub source_node_id: NodeId,
-    pub target_node_id: NodeId,
+    pub source_node_id: Selector,
+    pub target_node_id: Selector,
     pub protocol: Protocol,
-    pub ports: Vec<Port>,
+    /// None for `ping` and `all`.
+    #[serde(default)]
+    pub ports: Vec<PortRange>,
 }
 
 /// The answer to a request that names several Links.
@@ -173,15 +180,16 @@ pub struct LinksUndone {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct LinkFilter {
-    pub source_node_id: Option<NodeId>,
-    pub target_node_id: Option<NodeId>,
+    pub source_node_id: Option<Selector>,
+    pub target_node_id: Option<Selector>,
     /// Either end.
-    pub node_id: Option<NodeId>,
+    pub node_id: Option<Selector>,
     pub protocol: Option<Protocol>,
-    pub port: Option<Port>,
+    /// Those that carry it, wide ones too.
+    pub port: Option<PortRange>,
     pub desired_state: Option<DesiredState>,
     pub actual_state: Option<ActualState>,
-    /// Such as `a -> b`, `b:22`, `from:a` or `tcp/22`. A node's whole name matches that node alone, and
+    /// Such as `a -> b`, `b:22`, `from:a`, `tag:web` or `tcp/22`. A node's whole name matches that node alone, and
     /// any other word a part of a name, a port, the reason or the creator.
     pub search: Option<String>,
     /// `false` leaves only what is active or drifted.
@@ -214,7 +222,10 @@ impl Selection {
         match self {
             Self::Links(set) => Ok(std::slice::from_ref(set)),
             Self::Sets(sets) => {
-                let links: usize = sets.iter().map(|set| set.ports.len()).sum();
+                let links: usize = sets
+                    .iter()
+                    .map(|set| Ok(set.link_ports()?.len()))
+                    .sum::<Result<_, Invalid>>()?;
                 let fits = (1..=MAX_SETS).contains(&sets.len()) && links <= MAX_PORTS;
                 let refusal = || {
                     Invalid(format!(
@@ -227,16 +238,16 @@ impl Selection {
         }
     }
 
-    /// The Links of its sets.
-    pub fn keys(&self) -> Result<Vec<LinkKey>, Invalid> {
-        Ok(self.sets()?.iter().map(LinkSet::keys).collect::<Result<Vec<_>, _>>()?.concat())
+    /// Those of its sets.
+    pub fn patterns(&self) -> Result<Vec<Pattern>, Invalid> {
+        Ok(self.sets()?.iter().map(LinkSet::patterns).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// As a command takes it. `first` is the first Link that it names.
     pub fn operands(&self, first: Option<&LinkKey>) -> String {
         match self {
             Self::All => "--all".into(),
-            Self::Node(node) => format!("--node {node}"),
+            Self::Node(node) => format!("--node {}", node.operand()),
             Self::Links(set) => set.operands(),
             Self::Sets(sets) => Vec::from_iter(sets.iter().map(LinkSet::operands)).join("; "),
             Self::Id(id) => first.map_or(id.to_string(), LinkKey::operands),
@@ -258,22 +269,43 @@ impl Link {
 }
 
 impl LinkSet {
-    /// As a command takes them, such as `a b 80,443`.
-    pub fn operands(&self) -> String {
-        let udp = if self.protocol == Protocol::Udp { " --udp" } else { "" };
-        let ports = smm_model::ports::spell(self.ports.iter().copied());
-        format!("{} {} {ports}{udp}", self.source_node_id, self.target_node_id)
+    /// For patterns that differ in their ports alone. `None` if there is none.
+    pub fn of(patterns: &[Pattern]) -> Option<Self> {
+        let Pattern { source, target, service } = patterns.first()?.clone();
+        let ports =
+            patterns.iter().map(|it| it.service.port()).filter(|it| !it.is_none()).collect();
+        Some(Self {
+            source_node_id: source,
+            target_node_id: target,
+            protocol: service.protocol(),
+            ports,
+        })
     }
 
-    /// The distinct keys, in order of port.
-    pub fn keys(&self) -> Result<Vec<LinkKey>, Invalid> {
-        if !(1..=MAX_PORTS).contains(&self.ports.len()) {
-            let count = self.ports.len();
-            return Err(Invalid(format!("give 1 to {MAX_PORTS} ports at a time, not {count}")));
-        }
-        let ports: std::collections::BTreeSet<Port> = self.ports.iter().copied().collect();
+    /// As a command takes them, such as `a b 80,443`.
+    pub fn operands(&self) -> String {
+        let ports = smm_model::ports::spell(self.ports.iter().copied());
+        let ports = match self.protocol {
+            Protocol::Tcp => ports,
+            Protocol::Udp => format!("{ports} --udp"),
+            other => other.to_string(),
+        };
+        format!("{} {} {ports}", self.source_node_id.operand(), self.target_node_id.operand())
+    }
+
+    /// The distinct ones, in order of port.
+    pub fn patterns(&self) -> Result<Vec<Pattern>, Invalid> {
         let (source, target) = (&self.source_node_id, &self.target_node_id);
-        let key = |port| LinkKey::new(source.clone(), target.clone(), self.protocol, port);
-        ports.into_iter().map(key).collect()
+        let pattern =
+            |port| Pattern::new(source.clone(), target.clone(), Service::new(self.protocol, port)?);
+        self.link_ports()?.into_iter().map(pattern).collect()
+    }
+
+    fn link_ports(&self) -> Result<Vec<PortRange>, Invalid> {
+        match self.ports.len() {
+            0 if !self.protocol.has_ports() => Ok(vec![PortRange::NONE]),
+            1..=MAX_PORTS => smm_model::ports::of_links(self.ports.iter().copied()),
+            count => Err(Invalid(format!("give 1 to {MAX_PORTS} ports at a time, not {count}"))),
+        }
     }
 }

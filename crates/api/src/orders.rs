@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{Probe, TaskClaim, UnitVerb};
+use smm_model::access::Selector;
 use smm_model::{LinkKey, NodeId, Port, Time, UnitName, UrlPath};
 
 /// `GET /api/v1/control/changes/{id}`
@@ -214,8 +215,8 @@ pub struct Rollout {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RollRestart {
     pub unit: UnitName,
-    /// In the order of the batches.
-    pub nodes: Vec<NodeId>,
+    /// In the order of the batches. A tag or `*` stands for the nodes with an agent that it matches now.
+    pub nodes: Vec<Selector>,
     /// To drain and to check. By default all but 22 are drained, and those of each node's inbound
     /// TCP Links are checked.
     #[serde(default)]

@@ -1,8 +1,8 @@
 //! Permits and blocks: the reasons that Links are open, and that they are not.
 
 use serde::{Deserialize, Serialize};
-use smm_model::NodeId;
-use smm_model::access::{Block, Decision, Permit};
+
+use smm_model::access::{Block, Decision, Pattern, Permit, Selector};
 use utoipa::{IntoParams, ToSchema};
 
 /// Every permit and block of one Link.
@@ -20,6 +20,9 @@ pub struct ListedPermit {
     pub permit: Permit,
     /// Whether a block stops it now.
     pub stopped: bool,
+    /// In the list of permits: the disables that stop a part of one that opens more than one port or Link.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Pattern>,
 }
 
 /// A row of `GET /api/v1/control/blocks`, oldest first.
@@ -36,22 +39,27 @@ pub struct ListedBlock {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct NodeFilter {
-    /// Those that name it at either end.
-    pub node_id: Option<NodeId>,
+    /// Those that bear on these nodes, at either end.
+    pub node_id: Option<Selector>,
     pub limit: Option<u32>,
     /// From the `Link` header of the page before.
     pub cursor: Option<u64>,
 }
 
 impl From<&Decision<'_>> for Grounds {
-    fn from(Decision { permits, blocks, .. }: &Decision<'_>) -> Self {
+    fn from(Decision { permits, blocks, partial_blocks, .. }: &Decision<'_>) -> Self {
         let listed = |permit: &&Permit| ListedPermit {
             stopped: blocks.iter().any(|block| block.stops(permit)),
             permit: (*permit).clone(),
+            except: Vec::new(),
         };
         Self {
             permits: permits.iter().map(listed).collect(),
-            blocks: blocks.iter().map(|block| (*block).clone().into()).collect(),
+            blocks: blocks
+                .iter()
+                .chain(partial_blocks)
+                .map(|block| (*block).clone().into())
+                .collect(),
         }
     }
 }

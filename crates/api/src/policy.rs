@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{Grant, LinkChanges, Rollout};
-use smm_model::access::Permit;
+use smm_model::access::{Pattern, Permit};
 use smm_model::{LinkKey, Time, UrlPath};
 
 /// `POST /api/v1/control/policy/plan`
@@ -36,6 +36,9 @@ pub struct Plan {
     pub layers: Vec<PlannedLayer>,
     /// Openings in that order, then closings in the reverse of the order before.
     pub steps: Vec<PlanStep>,
+    /// The entries with a tag or `*` that it adds or drops. They also decide for nodes that come later.
+    #[serde(default)]
+    pub selectors: Vec<SelectorStep>,
     pub left: Vec<LeftLink>,
     pub unchanged: usize,
     /// How many of those get another reason.
@@ -76,6 +79,13 @@ pub struct PlanStep {
     /// For a closing: the permit that keeps the Link open after the file's has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_by: Option<Box<Permit>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SelectorStep {
+    /// `open` or `close`.
+    pub action: PlanAction,
+    pub link: Pattern,
 }
 
 /// What a Link's source must be able to do once it is open.
@@ -160,7 +170,7 @@ pub struct Revision {
 /// The answer of `POST /api/v1/control/links/release`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct LinksReleased {
-    pub released: Vec<LinkKey>,
+    pub released: Vec<Pattern>,
     /// Those of them that the file wants, which are open again.
     #[serde(flatten)]
     pub opened: LinkChanges,
@@ -175,6 +185,9 @@ impl Plan {
             hash.update(format!("{action} {layer} {link}\n"));
             check.iter().for_each(|check| hash.update(format!("{check}\n")));
         }
+        for SelectorStep { action, link } in &self.selectors {
+            hash.update(format!("{action} {link}\n"));
+        }
         if self.prune {
             // Not the permits' ids, so that jobs which come and go on one Link leave a plan good.
             let links = BTreeSet::from_iter(self.unnamed_permits.iter().map(|it| &it.paths));
@@ -187,7 +200,10 @@ impl Plan {
     /// Whether an apply would change a Link or a grant.
     pub fn has_changes(&self) -> bool {
         let prunes = !(self.unnamed_permits.is_empty() && self.unnamed_grants.is_empty());
-        !self.steps.is_empty() || self.new_reasons > 0 || (self.prune && prunes)
+        !self.steps.is_empty()
+            || !self.selectors.is_empty()
+            || self.new_reasons > 0
+            || (self.prune && prunes)
     }
 
     pub fn needs_order(&self, rollout: Option<&Rollout>) -> bool {

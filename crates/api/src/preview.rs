@@ -31,5 +31,6 @@ pub enum EffectKind {
     Grant,
     Block,
     Login,
+    Key,
     File,
 }

@@ -14,6 +14,26 @@ const KEEP_NFT: &str = "to keep it, make the same change in /etc/nftables.conf";
 const KEEP_IPTABLES: &str = "to keep it, add it to your saved rules (netfilter-persistent save)";
 const KEEP_DOCKER: &str = "to keep it, run it at boot after docker.service";
 
+const NFT: Syntax = Syntax {
+    by_in: "iifname",
+    by_out: "oifname",
+    by_port: |protocol, end| format!("{protocol} {end}"),
+    answers: "ct state established,related",
+};
+const IPTABLES: Syntax = Syntax {
+    by_in: "-i",
+    by_out: "-o",
+    by_port: |protocol, end| format!("-p {protocol} --{end}"),
+    answers: "-m conntrack --ctstate ESTABLISHED,RELATED",
+};
+
+struct Syntax {
+    by_in: &'static str,
+    by_out: &'static str,
+    by_port: fn(&str, &str) -> String,
+    answers: &'static str,
+}
+
 pub struct Fix {
     pub firewall: &'static str,
     command: String,
@@ -37,10 +57,10 @@ impl Fix {
             return lasting("firewalld", firewalld(flow));
         }
         let Some(program) = &table.program else {
-            let matches =
-                matches(flow, *hook, ["iifname", "oifname"], |p, end| format!("{p} {end}"));
             let place = format!("{} {} {}", table.family, word(&table.name), word(stop.base));
-            let command = format!("sudo nft insert rule {place} {matches} accept");
+            let command = commands(flow, *hook, &NFT, |it| {
+                format!("sudo nft insert rule {place} {it} accept")
+            });
             return Self { firewall: "nftables", command, keep: Some(KEEP_NFT) };
         };
         let (firewall, chain, keep) = match *hook == Hook::Forward && has("DOCKER-USER") {
@@ -49,12 +69,14 @@ impl Fix {
             }
             _ => ("iptables", stop.base, KEEP_IPTABLES),
         };
-        let matches = matches(flow, *hook, ["-i", "-o"], |p, end| format!("-p {p} --{end}"));
+
         let of_table = match table.name.as_str() {
             "filter" => String::new(),
             name => format!(" -t {}", word(name)),
         };
-        let command = format!("sudo {program}{of_table} -I {chain} {matches} -j ACCEPT");
+        let command = commands(flow, *hook, &IPTABLES, |it| {
+            format!("sudo {program}{of_table} -I {chain} {it} -j ACCEPT")
+        });
         Self { firewall, command, keep: Some(keep) }
     }
 
@@ -79,6 +101,7 @@ fn ufw(flow: &Flow, first: bool) -> String {
     let (allow, on) = (if first { "prepend allow" } else { "allow" }, word(&flow.interface));
     match flow.way {
         Way::Forwarded => format!("sudo ufw route {allow} in on {on} out on {on}"),
+        Way::Relayed => format!("sudo ufw route {allow} in on {INTERFACE} out on {on}"),
         Way::Delivered if first || on == INTERFACE => {
             format!("sudo ufw {allow} in on {on} to any port {port} proto {protocol}")
         }
@@ -89,7 +112,9 @@ fn ufw(flow: &Flow, first: bool) -> String {
 fn firewalld(flow: &Flow) -> String {
     let Flow { protocol, port, .. } = flow;
     let change = match (flow.way, flow.source) {
-        (Way::Forwarded, _) => format!("--zone=trusted --change-interface={INTERFACE}"),
+        (Way::Forwarded | Way::Relayed, _) => {
+            format!("--zone=trusted --change-interface={INTERFACE}")
+        }
         (Way::Delivered, Source::Address(from)) if flow.interface == INTERFACE => format!(
             "--add-rich-rule='rule family=ipv4 source address={from} \
              port port={port} protocol={protocol} accept'"
@@ -99,23 +124,35 @@ fn firewalld(flow: &Flow) -> String {
     format!("sudo firewall-cmd --permanent {change} && sudo firewall-cmd --reload")
 }
 
+/// `accept` makes a command of what selects packets. A resource's answers need one of their own.
+fn commands(flow: &Flow, hook: Hook, syntax: &Syntax, accept: impl Fn(&str) -> String) -> String {
+    if flow.way != Way::Relayed {
+        return accept(&matches(flow, hook, syntax));
+    }
+    let outlet = word(&flow.interface);
+    let forth = interfaces(hook, syntax, INTERFACE, &outlet).join(" ");
+    let back = interfaces(hook, syntax, &outlet, INTERFACE).join(" ");
+    format!("{} && {}", accept(&forth), accept(&format!("{back} {}", syntax.answers)))
+}
+
+/// Those of the two that are known at this hook.
+fn interfaces(hook: Hook, syntax: &Syntax, from: &str, to: &str) -> Vec<String> {
+    let is_leaving = matches!(hook, Hook::Output | Hook::Postrouting);
+    let by_in = (!is_leaving).then(|| format!("{} {from}", syntax.by_in));
+    let by_out = (is_leaving || hook == Hook::Forward).then(|| format!("{} {to}", syntax.by_out));
+    by_in.into_iter().chain(by_out).collect()
+}
+
 /// What selects the flow's packets at this hook.
-fn matches(
-    flow: &Flow,
-    hook: Hook,
-    [by_in, by_out]: [&str; 2],
-    by_port: impl Fn(&str, &str) -> String,
-) -> String {
+fn matches(flow: &Flow, hook: Hook, syntax: &Syntax) -> String {
     let is_leaving = matches!(hook, Hook::Output | Hook::Postrouting);
     let mut parts = Vec::new();
     if flow.interface == INTERFACE {
-        parts.extend((!is_leaving).then(|| format!("{by_in} {INTERFACE}")));
-        parts
-            .extend((is_leaving || hook == Hook::Forward).then(|| format!("{by_out} {INTERFACE}")));
+        parts = interfaces(hook, syntax, INTERFACE, INTERFACE);
     }
     if flow.way == Way::Delivered {
         let end = if is_leaving { "sport" } else { "dport" };
-        parts.push(format!("{} {}", by_port(flow.protocol.as_str(), end), flow.port));
+        parts.push(format!("{} {}", (syntax.by_port)(flow.protocol.as_str(), end), flow.port));
     }
     parts.join(" ")
 }

@@ -7,7 +7,7 @@ use smm_model::{Port, Protocol};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flow {
     pub way: Way,
-    /// The first packet comes in by this, and if forwarded leaves by it too.
+    /// The first packet comes in by this, and if forwarded leaves by it too. If relayed, it only leaves by it.
     pub interface: String,
     pub source: Source,
     pub destination: IpAddr,
@@ -19,6 +19,8 @@ pub struct Flow {
 pub enum Way {
     Forwarded,
     Delivered,
+    /// From the mesh to a resource, by the node that serves it.
+    Relayed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,5 +36,22 @@ impl Flow {
     pub fn of_link(way: Way, from: Ipv4Addr, to: Ipv4Addr, protocol: Protocol, port: Port) -> Self {
         let (source, destination) = (Source::Address(from.into()), to.into());
         Self { way, interface: INTERFACE.into(), source, destination, protocol, port }
+    }
+
+    /// A connection that this node sends on to a resource, by that interface.
+    pub fn of_resource(
+        source: Source,
+        to: Ipv4Addr,
+        by: &str,
+        (protocol, port): (Protocol, Port),
+    ) -> Self {
+        Self {
+            way: Way::Relayed,
+            interface: by.into(),
+            source,
+            destination: to.into(),
+            protocol,
+            port,
+        }
     }
 }

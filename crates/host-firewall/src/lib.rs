@@ -29,6 +29,8 @@ pub use self::walk::Obstacle;
 
 /// The agent's own table, in the family `ip`. It drops nothing.
 pub const AGENT_TABLE: &str = "smm_agent";
+/// That of an agent which serves resources, in the same family.
+pub const RESOURCES_TABLE: &str = "smm_resources";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostFirewalls {

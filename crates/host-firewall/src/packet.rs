@@ -2,6 +2,9 @@
 
 use std::net::IpAddr;
 
+use smm_model::Protocol;
+use smm_model::mesh::INTERFACE;
+
 use crate::ruleset::{Field, Hook, Test, Value};
 use crate::{Flow, Source, Way};
 
@@ -38,7 +41,9 @@ impl<'a> Packet<'a> {
     pub fn journey(flow: &'a Flow, is_marked: bool) -> impl Iterator<Item = Self> {
         [Stage::First, Stage::Reply, Stage::Later].into_iter().flat_map(move |stage| {
             let hooks: &[Hook] = match (flow.way, stage) {
-                (Way::Forwarded, _) => &[Hook::Prerouting, Hook::Forward, Hook::Postrouting],
+                (Way::Forwarded | Way::Relayed, _) => {
+                    &[Hook::Prerouting, Hook::Forward, Hook::Postrouting]
+                }
                 (Way::Delivered, Stage::Reply) => &[Hook::Output, Hook::Postrouting],
                 (Way::Delivered, _) => &[Hook::Prerouting, Hook::Input],
             };
@@ -81,6 +86,8 @@ impl<'a> Packet<'a> {
             Field::Family => Fact::Word(if destination.is_ipv4() { "ipv4" } else { "ipv6" }),
             Field::In if is_own => Fact::Word(""),
             Field::Out if matches!(self.hook, Hook::Prerouting | Hook::Input) => Fact::Word(""),
+            Field::In if *way == Way::Relayed && !is_reply => Fact::Word(INTERFACE),
+            Field::Out if *way == Way::Relayed && is_reply => Fact::Word(INTERFACE),
             Field::In | Field::Out => Fact::Word(interface),
             Field::Source | Field::Destination => {
                 Fact::Address(if is_of_client { *source } else { Source::Address(*destination) })
@@ -89,6 +96,7 @@ impl<'a> Packet<'a> {
                 let is_local = !is_of_client && *way == Way::Delivered;
                 Fact::Word(if is_local { "local" } else { "unicast" })
             }
+            Field::Protocol if *protocol == Protocol::Ping => Fact::Word("icmp"),
             Field::Protocol => Fact::Word(protocol.as_str()),
             Field::SourcePort | Field::DestinationPort => {
                 Fact::Number(if is_of_client { CLIENT_PORT } else { port.get() }.into())

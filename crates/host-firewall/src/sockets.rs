@@ -1,13 +1,14 @@
 //! Whether something on this machine would take a Link's connection.
 
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use procfs::net::TcpState;
 use procfs::process::Process;
-use smm_model::Protocol;
 use smm_model::check::Check;
 use smm_model::text::printable;
+use smm_model::{Port, Protocol, Service};
 
 use crate::{Flow, HostFirewalls};
 
@@ -46,6 +47,18 @@ impl Sockets {
             detail += " (a NAT rule that could not be read may still send it on)";
         }
         Check::fault(NAME, detail, format!("{verb} the service on {own}:{port} or 0.0.0.0:{port}"))
+    }
+
+    /// The ports of the service on which something listens at this address.
+    pub fn within(&self, service: Service, own: Ipv4Addr) -> BTreeSet<(Protocol, Port)> {
+        let serves = |at: IpAddr| at.is_unspecified() || at == own;
+        let bound = self.0.iter().filter(|(_, at)| serves(at.ip().to_canonical()));
+        bound
+            .filter_map(|(protocol, at)| {
+                let port = Port::try_from(i64::from(at.port())).ok()?;
+                service.contains(Service::new(*protocol, port).ok()?).then_some((*protocol, port))
+            })
+            .collect()
     }
 
     /// For one connection. A port that Docker publishes is sent on, and needs no listener.

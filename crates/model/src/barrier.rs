@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::access::{Block, BlockKind, Paths, Selector};
-use crate::{LinkKey, NodeId, Port, Protocol, Time};
+use crate::access::{Block, BlockKind, Fleet, Paths, Selector};
+use crate::{LinkKey, NodeId, PortRange, Protocol, Service, Time};
 
 /// As many as fit their file, with the longest names.
 pub const MAX_BLOCKS: usize = 500;
@@ -56,29 +56,32 @@ pub enum CutScope {
     All,
     /// Every Link from or to the node, but for those that come from the excepted sources.
     Node {
-        node: NodeId,
+        node: Selector,
         except_from: BTreeSet<NodeId>,
     },
     Links {
-        source: NodeId,
-        target: NodeId,
+        source: Selector,
+        target: Selector,
         protocol: Protocol,
-        ports: BTreeSet<Port>,
+        ports: BTreeSet<PortRange>,
     },
     Several(Vec<CutScope>),
 }
 
 impl Barriers {
-    pub fn block_on(&self, key: &LinkKey) -> Option<&RootBlock> {
-        self.blocks.iter().find(|block| block.subject.covers(key))
+    /// One on all of the Link.
+    pub fn block_on(&self, key: &LinkKey, fleet: &Fleet) -> Option<&RootBlock> {
+        self.blocks.iter().find(|block| block.subject.covers(key, fleet))
     }
 
-    pub fn is_cut(&self, key: &LinkKey) -> bool {
-        self.cuts.iter().any(|cut| cut.scope.covers(key))
+    pub fn is_cut(&self, key: &LinkKey, fleet: &Fleet) -> bool {
+        self.cuts.iter().any(|cut| cut.scope.covers(key, fleet))
     }
 
-    pub fn cover(&self, key: &LinkKey) -> bool {
-        self.block_on(key).is_some() || self.is_cut(key)
+    /// What they close of a Link.
+    pub fn holes(&self, key: &LinkKey, fleet: &Fleet) -> Vec<Service> {
+        let blocked = self.blocks.iter().filter_map(|block| block.subject.hole(key, fleet));
+        blocked.chain(self.cuts.iter().flat_map(|cut| cut.scope.holes(key, fleet))).collect()
     }
 }
 
@@ -97,10 +100,18 @@ impl fmt::Display for RootBlock {
 }
 
 impl Blocked {
-    pub fn covers(&self, key: &LinkKey) -> bool {
+    pub fn covers(&self, key: &LinkKey, fleet: &Fleet) -> bool {
+        self.hole(key, fleet) == Some(key.service())
+    }
+
+    fn hole(&self, key: &LinkKey, fleet: &Fleet) -> Option<Service> {
         match self {
-            Self::Node(node) => key.touches(node),
-            Self::Link(link) => link == key,
+            Self::Node(node) => {
+                (key.touches(node) || fleet.via(key.target()) == Some(node)).then(|| key.service())
+            }
+            Self::Link(link) => {
+                link.service().overlap(key.service()).filter(|_| link.ends() == key.ends())
+            }
         }
     }
 
@@ -130,27 +141,45 @@ impl fmt::Display for Blocked {
 }
 
 impl CutScope {
-    pub fn node(node: &NodeId) -> Self {
-        Self::Node { node: node.clone(), except_from: BTreeSet::new() }
+    pub fn node(node: impl Into<Selector>) -> Self {
+        Self::Node { node: node.into(), except_from: BTreeSet::new() }
     }
 
     pub fn link(key: &LinkKey) -> Self {
-        let (source, target) = (key.source().clone(), key.target().clone());
+        let (source, target) = (key.source().into(), key.target().into());
         Self::Links { source, target, protocol: key.protocol(), ports: [key.port()].into() }
     }
 
-    pub fn covers(&self, key: &LinkKey) -> bool {
+    /// Whether it closes all of the Link.
+    pub fn covers(&self, key: &LinkKey, fleet: &Fleet) -> bool {
+        let holes = self.holes(key, fleet);
+        !holes.is_empty() && key.service().without(holes).is_empty()
+    }
+
+    /// What it closes of a Link.
+    pub fn holes(&self, key: &LinkKey, fleet: &Fleet) -> Vec<Service> {
+        let ((from, to), own) = (key.ends(), key.service());
         match self {
-            Self::All => true,
-            Self::Several(scopes) => scopes.iter().any(|scope| scope.covers(key)),
+            Self::All => vec![own],
+            Self::Several(scopes) => {
+                scopes.iter().flat_map(|scope| scope.holes(key, fleet)).collect()
+            }
             Self::Node { node, except_from } => {
-                key.source() == node
-                    || (key.target() == node && !except_from.contains(key.source()))
+                let is_it = |name| fleet.matches(node, name);
+                let is_cut = is_it(from)
+                    || fleet.via(to).is_some_and(is_it)
+                    || (is_it(to) && !except_from.contains(from));
+                Vec::from_iter(is_cut.then_some(own))
             }
-            Self::Links { source, target, protocol, ports } => {
-                (source, target, *protocol) == (key.source(), key.target(), key.protocol())
-                    && ports.contains(&key.port())
+            Self::Links { source, target, protocol, ports }
+                if fleet.matches(source, from) && fleet.matches(target, to) =>
+            {
+                ports
+                    .iter()
+                    .filter_map(|port| Service::new(*protocol, *port).ok()?.overlap(own))
+                    .collect()
             }
+            Self::Links { .. } => Vec::new(),
         }
     }
 
@@ -160,23 +189,30 @@ impl CutScope {
             Self::All => vec![Paths::default()],
             Self::Several(scopes) => scopes.iter().flat_map(Self::paths).collect(),
             Self::Node { node, except_from } => {
-                vec![Paths { except_from: except_from.clone(), ..Paths::touching(node) }]
+                vec![Paths { except_from: except_from.clone(), ..Paths::touching(node.clone()) }]
             }
             Self::Links { source, target, protocol, ports } => {
-                let (source, protocol) = (Selector::Node(source.clone()), Some(*protocol));
-                let any = Paths { source, protocol, ..Paths::to(target) };
-                ports.iter().map(|port| Paths { port: Some(*port), ..any.clone() }).collect()
+                let any = Paths {
+                    source: source.clone(),
+                    protocol: Some(*protocol),
+                    ..Paths::to(target.clone())
+                };
+                ports.iter().map(|port| Paths { port: *port, ..any.clone() }).collect()
             }
         }
     }
 
-    /// The nodes that it names.
+    /// The nodes that it names by name.
     pub fn nodes(&self) -> Vec<&NodeId> {
         match self {
             Self::All => Vec::new(),
             Self::Several(scopes) => scopes.iter().flat_map(Self::nodes).collect(),
-            Self::Node { node, except_from } => [node].into_iter().chain(except_from).collect(),
-            Self::Links { source, target, .. } => vec![source, target],
+            Self::Node { node, except_from } => {
+                node.node().into_iter().chain(except_from).collect()
+            }
+            Self::Links { source, target, .. } => {
+                source.node().into_iter().chain(target.node()).collect()
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The one-time codes that a person pastes: a prefix, and the base64url of `NAME=value` lines.
+//! The codes that a person pastes: a prefix, and the base64url of `NAME=value` lines.
 
 use std::collections::BTreeMap;
 
@@ -8,33 +8,52 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use crate::mesh::Network;
 use crate::{Invalid, NodeId};
 
-const NODE_PREFIX: &str = "SMMNODE1-";
-const DEVICE_PREFIX: &str = "SMMDEV1-";
-
 /// The most text that is read as a code.
 pub const MAX_CODE: usize = 16 * 1024;
 
 /// It has no `Debug` or `Display`, and no error repeats it, so that it cannot reach a log.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Code {
+    pub kind: CodeKind,
+    /// Of the node, the login or the key.
     pub name: NodeId,
+    /// Empty in a hub's code.
     pub token: String,
     /// Such as `https://hub.example.com:7443`.
     pub url: String,
     /// The hub's CA certificate, in DER.
     pub authority: Vec<u8>,
-    /// A node's code names the mesh, so that an overlap is found before the code is spent.
-    /// An operator's or an automation's does not.
+    /// The mesh, so that an overlap is found before the code is spent. A login's code has none.
     pub network: Option<Network>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
+pub enum CodeKind {
+    Node,
+    /// For an operator or an automation.
+    Device,
+    /// It enrols many machines, each under a name of its own.
+    Key,
+    /// No secret: it tells a CI job where the hub is.
+    Hub,
+}
+
+impl CodeKind {
+    /// Its prefix, and the field that holds its name.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Node => ("SMMNODE1-", "NODE"),
+            Self::Device => ("SMMDEV1-", "DEVICE"),
+            Self::Key => ("SMMKEY1-", "KEY"),
+            Self::Hub => ("SMMHUB1-", "HUB"),
+        }
+    }
 }
 
 impl Code {
     pub fn encode(&self) -> String {
-        let (prefix, field, last) = match self.network {
-            Some(network) => (NODE_PREFIX, "NODE", format!("NETWORK={network}\n")),
-            None => (DEVICE_PREFIX, "DEVICE", String::new()),
-        };
-        let Self { name, token, url, .. } = self;
+        let (Self { name, token, url, .. }, (prefix, field)) = (self, self.kind.words());
+        let last = self.network.map(|network| format!("NETWORK={network}\n")).unwrap_or_default();
         let authority = STANDARD.encode(&self.authority);
         let lines =
             format!("VERSION=1\n{field}={name}\nTOKEN={token}\nURL={url}\n{last}CA={authority}\n");
@@ -52,21 +71,21 @@ impl Code {
             let (head, rest) = text.split_at_checked(prefix.len())?;
             head.eq_ignore_ascii_case(prefix).then_some(rest)
         };
-        let (body, is_node) = match (after(NODE_PREFIX), after(DEVICE_PREFIX)) {
-            (Some(body), _) => (body, true),
-            (_, Some(body)) => (body, false),
-            _ if text.is_empty() => return Err(Invalid("no code was given".into())),
-            _ => {
-                return Err(Invalid(format!(
-                    "this is no code: one starts with {NODE_PREFIX} or {DEVICE_PREFIX}"
-                )));
-            }
-        };
-        Self::decode(body, is_node)
+        let known = <CodeKind as strum::VariantArray>::VARIANTS.iter();
+        let (body, kind) =
+            match known.into_iter().find_map(|kind| Some((after(kind.words().0)?, *kind))) {
+                Some(found) => found,
+                None if text.is_empty() => return Err(Invalid("no code was given".into())),
+                None => return Err(Invalid(
+                    "this is no code: one starts with SMMNODE1-, SMMKEY1-, SMMDEV1- or SMMHUB1-"
+                        .into(),
+                )),
+            };
+        Self::decode(body, kind)
             .ok_or_else(|| Invalid("the code is cut short or damaged; copy all of it again".into()))
     }
 
-    fn decode(body: &str, is_node: bool) -> Option<Self> {
+    fn decode(body: &str, kind: CodeKind) -> Option<Self> {
         let lines = String::from_utf8(URL_SAFE_NO_PAD.decode(body).ok()?).ok()?;
         let fields: BTreeMap<&str, &str> =
             lines.lines().filter_map(|line| line.split_once('=')).collect();
@@ -77,11 +96,16 @@ impl Code {
         };
         plain("VERSION").filter(|version| *version == "1")?;
         Some(Self {
-            name: plain(if is_node { "NODE" } else { "DEVICE" })?.parse().ok()?,
-            token: plain("TOKEN")?.into(),
+            kind,
+            name: plain(kind.words().1)?.parse().ok()?,
+            token: if kind == CodeKind::Hub { String::new() } else { plain("TOKEN")?.into() },
             url: plain("URL").filter(|url| url.starts_with("https://"))?.into(),
             authority: STANDARD.decode(plain("CA")?).ok().filter(|der| is_whole(der))?,
-            network: if is_node { Some(plain("NETWORK")?.parse().ok()?) } else { None },
+            network: if kind != CodeKind::Device {
+                Some(plain("NETWORK")?.parse().ok()?)
+            } else {
+                None
+            },
         })
     }
 }
@@ -98,6 +122,7 @@ mod tests {
     fn code(network: Option<Network>) -> Code {
         let authority = [&[0x30, 0x82, 1, 0][..], &[7; 256]].concat();
         Code {
+            kind: if network.is_some() { CodeKind::Node } else { CodeKind::Device },
             name: "home".parse().unwrap(),
             token: "t0k".into(),
             url: "https://hub:7443".into(),

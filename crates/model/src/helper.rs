@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::access::Piece;
 use crate::barrier::Cut;
 use crate::nodes_file::Peer;
-use crate::{LinkKey, NodeId, Port, Protocol, PublicKey, Time};
+use crate::{LinkKey, NodeId, Port, Protocol, PublicKey, Service, Time};
 
 pub const EXIT_FAILURE: u8 = 78;
 pub const EXIT_FIREWALL_UNAVAILABLE: u8 = 79;
@@ -47,6 +48,19 @@ pub struct Fact {
     /// Each rule's addresses; `None` for one whose body is not that of this key's rule.
     pub rules: Vec<Option<Path>>,
     pub elements: Vec<Element>,
+    /// A wide Link has these in place of an element.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranges: Vec<Range>,
+}
+
+/// An element of the set `wide`, or of `draining`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Range {
+    pub service: Service,
+    pub is_in_draining: bool,
+    pub path: Path,
+    pub deadline: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +120,9 @@ pub struct Attempt {
 pub struct Apply<E = Change> {
     pub version: Version,
     pub changes: Vec<E>,
+    /// No Link in it has a rule yet, so the helper need not list the others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all_new: bool,
     /// The machine's boot, on the clock that the deadlines are on. With it, a step of the wall clock
     /// after they were planned moves none of them.
     #[serde(default)]
@@ -138,6 +155,13 @@ pub enum Change {
     Connect {
         key: LinkKey,
         deadline: Option<Time>,
+        #[serde(default)]
+        connections: Connections,
+    },
+    /// Opens these pieces of a wide Link, and no others. They are taken from any other Link that has them.
+    ConnectPieces {
+        key: LinkKey,
+        pieces: Vec<Piece>,
         #[serde(default)]
         connections: Connections,
     },
@@ -213,8 +237,11 @@ impl Listing {
     /// Puts the deadlines on the clock that has the boot at this time.
     pub fn move_to_clock(&mut self, booted_at: Time) {
         let Some(was) = self.booted_at.replace(booted_at) else { return };
-        for element in self.links.iter_mut().flat_map(|fact| &mut fact.elements) {
-            element.deadline = element.deadline.map(|end| booted_at + end.since(was));
+        for Fact { elements, ranges, .. } in &mut self.links {
+            let of_ranges = ranges.iter_mut().map(|it| &mut it.deadline);
+            for end in elements.iter_mut().map(|it| &mut it.deadline).chain(of_ranges).flatten() {
+                *end = booted_at + end.since(was);
+            }
         }
     }
 }
@@ -227,11 +254,11 @@ impl Activity {
 
 impl Fact {
     pub fn absent(key: LinkKey) -> Self {
-        Self { key, rules: Vec::new(), elements: Vec::new() }
+        Self { key, rules: Vec::new(), elements: Vec::new(), ranges: Vec::new() }
     }
 
     pub fn is_absent(&self) -> bool {
-        self.rules.is_empty() && self.elements.is_empty()
+        self.rules.is_empty() && self.elements.is_empty() && self.ranges.is_empty()
     }
 
     /// The addresses that have both a rule and an element.
@@ -248,24 +275,58 @@ impl Fact {
             element.path == Some(path)
                 && element.deadline.is_some_and(|end| end <= deadline + DEADLINE_TOLERANCE)
         };
-        self.rules.is_empty() && self.elements.iter().all(ends)
+        self.rules.is_empty() && self.ranges.is_empty() && self.elements.iter().all(ends)
+    }
+
+    /// One rule, and just the ranges of these pieces. One that is about to end may have.
+    pub fn has_pieces(&self, path: Path, pieces: &[Piece], now: Time) -> bool {
+        let mut held = self.ranges.clone();
+        held.sort();
+        let mut held = held.into_iter().peekable();
+        let mut wanted = Vec::from_iter(pieces.iter().flat_map(|piece| Range::of(piece, path)));
+        wanted.sort();
+        let is_met = |range: &Range| {
+            held.next_if(|it| it.serves(range, DEADLINE_TOLERANCE)).is_some()
+                || range.deadline.is_some_and(|end| end <= now + DEADLINE_TOLERANCE)
+        };
+        self.rules == [Some(path)]
+            && self.elements.is_empty()
+            && wanted.iter().all(is_met)
+            && held.next().is_none()
     }
 
     /// One rule and one element, both for `path`, and the element ends at `deadline`.
     pub fn is_healthy(&self, path: Path, deadline: Option<Time>) -> bool {
         self.rules == [Some(path)]
+            && self.ranges.is_empty()
             && matches!(self.elements[..], [one] if one.serves(path, deadline, DEADLINE_TOLERANCE))
     }
 }
 
 impl Element {
     pub fn serves(&self, path: Path, deadline: Option<Time>, tolerance: Duration) -> bool {
-        self.path == Some(path)
-            && match (self.deadline, deadline) {
-                (Some(held), Some(wanted)) => held.distance(wanted) <= tolerance,
-                (held, wanted) => held == wanted,
-            }
+        self.path == Some(path) && agree(self.deadline, deadline, tolerance)
     }
+}
+
+impl Range {
+    /// A piece that drains is in both sets.
+    pub fn of(
+        &Piece { service, deadline, is_draining }: &Piece,
+        path: Path,
+    ) -> impl Iterator<Item = Self> + use<> {
+        let sets = [false].into_iter().chain(is_draining.then_some(true));
+        sets.map(move |is_in_draining| Self { service, is_in_draining, path, deadline })
+    }
+
+    pub fn serves(&self, wanted: &Self, tolerance: Duration) -> bool {
+        *self == Self { deadline: self.deadline, ..*wanted }
+            && agree(self.deadline, wanted.deadline, tolerance)
+    }
+}
+
+fn agree(held: Option<Time>, wanted: Option<Time>, tolerance: Duration) -> bool {
+    held.zip(wanted).map_or(held == wanted, |(held, wanted)| held.distance(wanted) <= tolerance)
 }
 
 impl TryFrom<u32> for Version {

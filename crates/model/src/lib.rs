@@ -12,18 +12,20 @@ pub mod nodes_file;
 pub mod operands;
 pub mod ports;
 pub mod reconcile;
-pub mod service;
 pub mod text;
+pub mod typed_service;
 
 mod link;
 mod node;
+mod port;
+mod service;
 mod task;
 mod time;
 
-pub use link::{
-    ActualState, COMMENT_PREFIX, DesiredState, LinkKey, MAX_TTL_MINUTES, Port, Protocol,
-};
+pub use link::{ActualState, COMMENT_PREFIX, DesiredState, LinkKey, MAX_TTL_MINUTES};
 pub use node::{NodeId, PublicKey};
+pub use port::{Port, PortRange};
+pub use service::{Protocol, Service};
 pub use task::{UnitName, UrlPath};
 pub use time::Time;
 

@@ -1,15 +1,15 @@
 use std::fmt;
-use std::num::NonZeroU16;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-use crate::{Invalid, NodeId, serde_as_text};
+use crate::{Invalid, NodeId, PortRange, Protocol, Service};
 
 /// Marks the rules and set elements that smm owns.
 pub const COMMENT_PREFIX: &str = "smm:";
 
+/// What nftables keeps of a comment.
+const MAX_COMMENT: usize = 128;
 /// The longest life of a timed Link: 365 days.
 pub const MAX_TTL_MINUTES: u32 = 525_600;
 
@@ -20,25 +20,9 @@ pub const MAX_TTL_MINUTES: u32 = 525_600;
 pub struct LinkKey {
     source: NodeId,
     target: NodeId,
-    protocol: Protocol,
-    port: Port,
+    #[serde(flatten)]
+    service: Service,
 }
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-#[cfg_attr(feature = "schema", schema(rename_all = "lowercase"))]
-pub enum Protocol {
-    #[default]
-    Tcp,
-    Udp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-#[serde(try_from = "i64")]
-#[cfg_attr(feature = "schema", schema(value_type = u16, example = 22))]
-pub struct Port(NonZeroU16);
 
 /// What the operator asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,36 +61,76 @@ impl LinkKey {
         source: NodeId,
         target: NodeId,
         protocol: Protocol,
-        port: Port,
+        port: impl Into<PortRange>,
     ) -> Result<Self, Invalid> {
-        if source.is_hub() {
-            return Err(Invalid("\"hub\" cannot be a source: the hub may reach every node".into()));
-        }
-        if source == target {
-            return Err(Invalid(format!("source and target must differ, but both are {source}")));
-        }
-        Ok(Self { source, target, protocol, port })
+        Self::of(source, target, Service::new(protocol, port)?)
+    }
+
+    pub fn of(source: NodeId, target: NodeId, service: Service) -> Result<Self, Invalid> {
+        Self::check(Some(&source), Some(&target), service).map(|()| Self {
+            source,
+            target,
+            service,
+        })
+    }
+
+    /// Of the ends that are known.
+    pub(crate) fn check(
+        source: Option<&NodeId>,
+        target: Option<&NodeId>,
+        service: Service,
+    ) -> Result<(), Invalid> {
+        Err(Invalid(match (source, target) {
+            (Some(source), _) if source.is_hub() => {
+                "\"hub\" cannot be a source: the hub may reach every node".into()
+            }
+            (Some(both), _) if source == target => {
+                format!("source and target must differ, but both are {both}")
+            }
+            (_, Some(target)) if target.is_hub() && service == Service::PING => {
+                "every node may ping the hub, with no Link".into()
+            }
+            _ => return Ok(()),
+        }))
     }
 
     /// Reads the exact form of each field, as in a comment or the helper's arguments.
     pub fn from_fields([source, target, protocol, port]: [&str; 4]) -> Result<Self, Invalid> {
-        Self::new(source.parse()?, target.parse()?, protocol.parse()?, port.parse()?)
+        Self::new(source.parse()?, target.parse()?, protocol.parse()?, port.parse::<PortRange>()?)
     }
 
     /// The key that a comment names, if the comment is exactly what [`Self::comment`] writes.
     pub fn from_comment(comment: &str) -> Option<Self> {
         let fields: Vec<&str> = comment.strip_prefix(COMMENT_PREFIX)?.split(':').collect();
-        Self::from_fields(fields.try_into().ok()?).ok()
+        let key = match <[&str; 4]>::try_from(fields).ok()? {
+            [source, target, initial @ ("t" | "u"), digits] => {
+                let ports = u32::from_str_radix(digits, 16).ok()?;
+                let ports = PortRange::new((ports >> 16) as u16, ports as u16)?;
+                let protocol = if initial == "t" { Protocol::Tcp } else { Protocol::Udp };
+                Self::new(source.parse().ok()?, target.parse().ok()?, protocol, ports).ok()?
+            }
+            fields if !fields[3].contains('-') => return Self::from_fields(fields).ok(),
+            fields => Self::from_fields(fields).ok()?,
+        };
+        (key.comment() == comment).then_some(key)
     }
 
+    /// A range does not fit after the longest names, and is then written in hex, like `t:75307fff`.
     pub fn comment(&self) -> String {
-        format!("{COMMENT_PREFIX}{}:{}:{}:{}", self.source, self.target, self.protocol, self.port)
+        let (Self { source, target, .. }, protocol, port) = (self, self.protocol(), self.port());
+        match format!("{COMMENT_PREFIX}{source}:{target}:{protocol}:{port}") {
+            comment if comment.len() <= MAX_COMMENT => comment,
+            _ => format!(
+                "{COMMENT_PREFIX}{source}:{target}:{protocol:.1}:{:04x}{:04x}",
+                port.first(),
+                port.last()
+            ),
+        }
     }
 
     /// As a command takes it, such as `a b 53 --udp`.
     pub fn operands(&self) -> String {
-        let udp = if self.protocol == Protocol::Udp { " --udp" } else { "" };
-        format!("{} {} {}{udp}", self.source, self.target, self.port)
+        format!("{} {} {}", self.source, self.target, self.service.operands())
     }
 
     pub fn source(&self) -> &NodeId {
@@ -118,22 +142,35 @@ impl LinkKey {
     }
 
     pub fn protocol(&self) -> Protocol {
-        self.protocol
+        self.service.protocol()
     }
 
-    pub fn port(&self) -> Port {
-        self.port
+    pub fn port(&self) -> PortRange {
+        self.service.port()
+    }
+
+    pub fn service(&self) -> Service {
+        self.service
+    }
+
+    /// Between the same two nodes.
+    pub fn carrying(&self, service: Service) -> Self {
+        Self { service, ..self.clone() }
+    }
+
+    pub fn ends(&self) -> (&NodeId, &NodeId) {
+        (&self.source, &self.target)
     }
 
     /// `None` for a Link to the hub, which is never a source.
     pub fn reversed(&self) -> Option<Self> {
-        Self::new(self.target.clone(), self.source.clone(), self.protocol, self.port).ok()
+        Self::of(self.target.clone(), self.source.clone(), self.service).ok()
     }
 
     /// With another name for one node. `None` if both ends would be the same.
     pub fn renamed(&self, from: &NodeId, to: &NodeId) -> Option<Self> {
         let name = |own: &NodeId| if own == from { to.clone() } else { own.clone() };
-        Self::new(name(&self.source), name(&self.target), self.protocol, self.port).ok()
+        Self::of(name(&self.source), name(&self.target), self.service).ok()
     }
 
     pub fn touches(&self, node: &NodeId) -> bool {
@@ -143,86 +180,7 @@ impl LinkKey {
 
 impl fmt::Display for LinkKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} -> {} {}/{}", self.source, self.target, self.protocol, self.port)
-    }
-}
-
-impl Protocol {
-    /// Reads a protocol in any letter case. `parse` takes the exact form only.
-    pub fn from_name(name: &str) -> Result<Self, Invalid> {
-        name.to_ascii_lowercase().parse()
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Tcp => "tcp",
-            Self::Udp => "udp",
-        }
-    }
-
-    /// Its number in the IP header.
-    pub fn number(self) -> u8 {
-        match self {
-            Self::Tcp => 6,
-            Self::Udp => 17,
-        }
-    }
-}
-
-impl FromStr for Protocol {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text {
-            "tcp" => Ok(Self::Tcp),
-            "udp" => Ok(Self::Udp),
-            _ => Err(Invalid::new("protocol", text, "use tcp or udp")),
-        }
-    }
-}
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-serde_as_text!(Protocol, Protocol::from_name);
-
-impl Port {
-    pub const SSH: Self = Self(NonZeroU16::new(22).expect("it is not zero"));
-
-    pub fn get(self) -> u16 {
-        self.0.get()
-    }
-
-    fn invalid(text: &str) -> Invalid {
-        Invalid::new("port", text, "use a number from 1 to 65535")
-    }
-}
-
-impl TryFrom<i64> for Port {
-    type Error = Invalid;
-
-    fn try_from(number: i64) -> Result<Self, Invalid> {
-        let port = u16::try_from(number).ok().and_then(NonZeroU16::new);
-        port.map(Self).ok_or_else(|| Self::invalid(&number.to_string()))
-    }
-}
-
-impl FromStr for Port {
-    type Err = Invalid;
-
-    // A port has one spelling, so that a key has one comment.
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let port = text.parse().ok().filter(|_| !text.starts_with(['0', '+']));
-        port.map(Self).ok_or_else(|| Self::invalid(text))
-    }
-}
-
-impl fmt::Display for Port {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        write!(f, "{} -> {} {}", self.source, self.target, self.service)
     }
 }
 
@@ -232,7 +190,8 @@ struct KeyFields {
     source: NodeId,
     target: NodeId,
     protocol: Protocol,
-    port: Port,
+    #[serde(default)]
+    port: PortRange,
 }
 
 impl TryFrom<KeyFields> for LinkKey {
@@ -250,16 +209,19 @@ mod tests {
     #[test]
     fn the_longest_key_fills_a_comment_exactly() {
         let (source, target) = ("a".repeat(56), "b".repeat(56));
-        let key = LinkKey::from_fields([&source, &target, "udp", "65535"]).unwrap();
-        assert!(key.comment().len() <= 128);
-        assert_eq!(LinkKey::from_comment(&key.comment()), Some(key));
+        for ports in ["65535", "30000-32767", "1-2000"] {
+            let key = LinkKey::from_fields([&source, &target, "udp", ports]).unwrap();
+            assert!(key.comment().len() <= 128);
+            assert_eq!(LinkKey::from_comment(&key.comment()), Some(key));
+        }
         assert!("a".repeat(57).parse::<NodeId>().is_err());
     }
 
     #[test]
     fn only_the_exact_spelling_is_a_comment() {
         let forged = "a:b:tcp:022 a:b:tcp:+22 a:b:tcp:0 a:b:tcp:65536 A:b:tcp:22 a:b:TCP:22 \
-                      a:a:tcp:22 hub:a:tcp:22 a-:b:tcp:22 a:b:tcp a:b:tcp:22:x a:b:icmp:22";
+                      a:a:tcp:22 hub:a:tcp:22 a-:b:tcp:22 a:b:tcp a:b:tcp:22:x a:b:icmp:22 \
+            a:b:tcp:22-22 a:b:tcp:- a:b:all:22 a:b:t:75307fff";
         for rest in forged.split(' ') {
             assert_eq!(LinkKey::from_comment(&format!("smm:{rest}")), None, "{rest}");
         }

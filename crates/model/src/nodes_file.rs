@@ -1,11 +1,12 @@
 //! `nodes.tsv`: the root-owned copy of the nodes, from which the helper takes addresses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::access::{Fleet, Member, Tags};
 use crate::mesh::Network;
 use crate::{NodeId, PublicKey};
 
@@ -17,6 +18,12 @@ pub struct Peer {
     pub address: Ipv4Addr,
     pub public_key: Option<PublicKey>,
     pub status: PeerStatus,
+    /// Here too, so that a tag's nodes can be cut with no database.
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
+    /// Of a resource: the node that its address is routed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -55,6 +62,15 @@ struct Record {
 }
 
 impl Peer {
+    pub fn new(
+        node: NodeId,
+        address: Ipv4Addr,
+        public_key: Option<PublicKey>,
+        status: PeerStatus,
+    ) -> Self {
+        Self { node, address, public_key, status, tags: Tags::new(), via: None }
+    }
+
     /// The key under which the hub's interface should know it, if at all.
     pub fn live_key(&self) -> Option<PublicKey> {
         self.public_key.filter(|_| self.status == PeerStatus::Active)
@@ -106,6 +122,29 @@ impl NodesFile {
         self.records.values().filter_map(|record| record.peer.as_ref().ok())
     }
 
+    pub fn fleet(&self) -> Fleet {
+        let member = |peer: &Peer| Member {
+            has_joined: peer.status == PeerStatus::Active,
+            tags: peer.tags.clone(),
+            via: peer.via.clone(),
+        };
+        Fleet(self.peers().map(|peer| (peer.node.clone(), member(peer))).collect())
+    }
+
+    /// The key of the tunnel that a node's address is routed to.
+    pub fn route(&self, peer: &Peer) -> Option<PublicKey> {
+        peer.via.as_ref().map_or(Some(peer), |via| self.get(via))?.live_key()
+    }
+
+    /// The addresses of each tunnel: its node's, and those of the resources which that serves.
+    pub fn routes(&self) -> BTreeMap<PublicKey, BTreeSet<Ipv4Addr>> {
+        let mut routes = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, peer) in self.peers().filter_map(|peer| Some((self.route(peer)?, peer))) {
+            routes.entry(key).or_default().insert(peer.address);
+        }
+        routes
+    }
+
     pub fn has_nameless_lines(&self) -> bool {
         !self.nameless.is_empty()
     }
@@ -120,7 +159,9 @@ impl NodesFile {
 
     pub fn insert(&mut self, peer: Peer) {
         let key = peer.public_key.map_or("-".into(), |key| key.to_string());
-        let text = format!("{}\t{}\t{key}\t{}", peer.node, peer.address, peer.status);
+        let mut text = format!("{}\t{}\t{key}\t{}", peer.node, peer.address, peer.status);
+        text.extend(peer.via.iter().map(|via| format!("\tvia:{via}")));
+        text.extend(peer.tags.iter().map(|tag| format!("\ttag:{tag}")));
         self.records.insert(peer.node.clone(), Record { text, peer: Ok(peer) });
     }
 
@@ -166,7 +207,7 @@ impl fmt::Display for NodesFile {
 
 fn parse_peer(node: NodeId, line: &str, network: Network) -> Result<Peer, NodeFault> {
     let fields: Vec<&str> = line.trim_end().split('\t').map(str::trim).collect();
-    let [name, address, key, status] = fields[..] else {
+    let [name, address, key, status, ref more @ ..] = fields[..] else {
         return Err(NodeFault::Record(node));
     };
     if !name.eq_ignore_ascii_case(node.as_str()) {
@@ -180,7 +221,16 @@ fn parse_peer(node: NodeId, line: &str, network: Network) -> Result<Peer, NodeFa
     };
     // Any other word, such as one from a later release, leaves the node closed.
     let status = if status == "active" { PeerStatus::Active } else { PeerStatus::Reserved };
-    Ok(Peer { node, address, public_key: key.parse().ok(), status })
+    let mut peer = Peer::new(node.clone(), address, key.parse().ok(), status);
+    for field in more {
+        let read = match field.split_once(':') {
+            Some(("tag", tag)) => tag.parse().map(|tag| _ = peer.tags.insert(tag)).ok(),
+            Some(("via", via)) => via.parse().map(|via| peer.via = Some(via)).ok(),
+            _ => None,
+        };
+        read.ok_or_else(|| NodeFault::Record(node.clone()))?;
+    }
+    Ok(peer)
 }
 
 #[cfg(test)]

@@ -1,28 +1,46 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use crate::{Invalid, Port};
+use crate::{Invalid, Port, PortRange};
 
-/// The most ports in one request.
+/// The most Links between two nodes in one request. A range of more ports than this is one Link.
 pub const MAX_PORTS: usize = 1024;
 
 /// Ports as typed: `22`, `80,443`, `8000-8009` or a mix.
 #[derive(Clone, Debug)]
 pub struct Ports {
-    /// Distinct, lowest first.
-    pub list: Vec<Port>,
-    /// Written as one number. The spelling decides, so that a script can rely on the JSON's shape.
+    /// One for each Link: distinct, lowest first.
+    pub list: Vec<PortRange>,
+    /// Written as one Link. The spelling decides, so that a script can rely on the JSON's shape.
     pub is_single: bool,
 }
 
-/// The shortest spelling of these ports.
-pub fn spell(ports: impl IntoIterator<Item = Port>) -> String {
-    let sorted = Vec::from_iter(ports.into_iter().collect::<BTreeSet<_>>());
-    let run = |run: &[Port]| match run {
+/// The ports of each Link that these ranges make.
+pub fn of_links(ranges: impl IntoIterator<Item = PortRange>) -> Result<Vec<PortRange>, Invalid> {
+    let (mut ports, mut written) = (BTreeSet::new(), 0);
+    for range in ranges {
+        let each = if range.count() > MAX_PORTS { vec![range] } else { range.each().collect() };
+        written += each.len();
+        ports.extend(each);
+        if ports.len() > MAX_PORTS || written > 4 * MAX_PORTS {
+            return Err(Invalid(format!(
+                "give at most {MAX_PORTS} ports at a time, or one wider range"
+            )));
+        }
+    }
+    Ok(ports.into_iter().collect())
+}
+
+/// The shortest spelling of these Links' ports.
+pub fn spell(ports: impl IntoIterator<Item = impl Into<PortRange>>) -> String {
+    let sorted = Vec::from_iter(ports.into_iter().map(Into::into).collect::<BTreeSet<PortRange>>());
+    let run = |run: &[PortRange]| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     };
-    sorted.chunk_by(|a, b| b.get() - a.get() == 1).map(run).collect::<Vec<_>>().join(",")
+    let follows =
+        |a: &PortRange, b: &PortRange| a.count() + b.count() == 2 && b.first() - a.first() == 1;
+    sorted.chunk_by(follows).map(run).collect::<Vec<_>>().join(",")
 }
 
 impl FromStr for Ports {
@@ -33,22 +51,16 @@ impl FromStr for Ports {
         if text.contains(|c: char| !c.is_ascii_digit() && !", -".contains(c)) {
             return Err(invalid("write 22, 80,443 or 8000-8009, and --udp for UDP"));
         }
-        let (mut ports, mut written) = (BTreeSet::new(), 0);
-        for part in text.split(',') {
+        let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             let (first, last): (Port, Port) = (first.trim().parse()?, last.trim().parse()?);
-            if first > last {
-                return Err(invalid(&format!("put the lower port first: {last}-{first}")));
-            }
-            for number in first.get()..=last.get() {
-                ports.insert(Port::try_from(i64::from(number))?);
-                written += 1;
-                if ports.len() > MAX_PORTS || written > 4 * MAX_PORTS {
-                    return Err(invalid(&format!("give at most {MAX_PORTS} ports at a time")));
-                }
-            }
-        }
-        Ok(Self { list: ports.into_iter().collect(), is_single: !text.contains([',', '-']) })
+            PortRange::new(first.get(), last.get())
+                .ok_or_else(|| invalid(&format!("put the lower port first: {last}-{first}")))
+        };
+        let ranges = text.split(',').map(range).collect::<Result<Vec<_>, _>>()?;
+        let list = of_links(ranges).map_err(|Invalid(rule)| invalid(&rule))?;
+        let is_single = !text.contains([',', '-']) || (!text.contains(',') && list[0].count() > 1);
+        Ok(Self { list, is_single })
     }
 }
 
@@ -71,6 +83,12 @@ mod tests {
     }
 
     #[test]
+    fn a_range_of_over_1024_ports_is_one_link() {
+        let ports: Ports = "1-1025,22".parse().unwrap();
+        assert_eq!((ports.list.len(), spell(ports.list)), (2, "1-1025,22".into()));
+    }
+
+    #[test]
     fn a_refusal_names_the_way_out() {
         for (typed, hint) in [
             ("0", "1 to 65535"),
@@ -80,7 +98,6 @@ mod tests {
             ("1-2-3", "1 to 65535"),
             ("90-80", "80-90"),
             ("53/udp", "--udp"),
-            ("1-1025", "at most 1024"),
             ("1-1024,2000", "at most 1024"),
             ("1-999,1-999,1-999,1-999,1-999", "at most 1024"),
         ] {

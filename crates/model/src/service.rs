@@ -1,204 +1,227 @@
-//! Ports as people type them: `22`, `80,443`, `53/udp`, `tcp/22` or `ssh`.
+//! What a Link carries: a protocol and its ports.
 
-use std::collections::BTreeSet;
+use std::fmt;
 use std::str::FromStr;
 
-use crate::Protocol::{self, Tcp, Udp};
-use crate::ports::Ports;
-use crate::text::{may_be_key, nearest};
-use crate::{Invalid, Port};
+use serde::{Deserialize, Serialize};
 
-/// Fixed, and not read from /etc/services, so that a command means the same on every machine.
-const NAMES: [(&str, u16, Protocol); 28] = [
-    ("ssh", 22, Tcp),
-    ("sftp", 22, Tcp),
-    ("smtp", 25, Tcp),
-    ("dns", 53, Udp),
-    ("http", 80, Tcp),
-    ("ntp", 123, Udp),
-    ("imap", 143, Tcp),
-    ("snmp", 161, Udp),
-    ("ldap", 389, Tcp),
-    ("https", 443, Tcp),
-    ("smb", 445, Tcp),
-    ("syslog", 514, Udp),
-    ("ldaps", 636, Tcp),
-    ("rsync", 873, Tcp),
-    ("imaps", 993, Tcp),
-    ("mssql", 1433, Tcp),
-    ("mqtt", 1883, Tcp),
-    ("nfs", 2049, Tcp),
-    ("mysql", 3306, Tcp),
-    ("mariadb", 3306, Tcp),
-    ("rdp", 3389, Tcp),
-    ("postgres", 5432, Tcp),
-    ("postgresql", 5432, Tcp),
-    ("amqp", 5672, Tcp),
-    ("vnc", 5900, Tcp),
-    ("redis", 6379, Tcp),
-    ("memcached", 11211, Tcp),
-    ("mongodb", 27017, Tcp),
-];
-const FORMS: &str = "write 22, 80,443, 8000-8009, 53/udp, or a service such as ssh";
+use crate::{Invalid, Port, PortRange, serde_as_text};
 
-/// Ports of one protocol.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "schema", schema(rename_all = "lowercase"))]
+pub enum Protocol {
+    #[default]
+    Tcp,
+    Udp,
+    Ping,
+    /// Every TCP and UDP port, and ping.
+    All,
+}
+
+/// Such as `tcp/22`, `udp/30000-32767`, `ping` or `all`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[serde(try_from = "Fields")]
 pub struct Service {
-    pub ports: Ports,
-    /// The protocol that was written out.
-    stated: Option<Protocol>,
-    /// That of each part by default: the usual one for a name, and TCP for a number.
-    usual: BTreeSet<Protocol>,
+    protocol: Protocol,
+    port: PortRange,
 }
 
-impl Service {
-    /// `udp` is the option `--udp`.
-    pub fn protocol(&self, udp: bool) -> Result<Protocol, Invalid> {
-        match (self.stated, udp) {
-            (Some(Tcp), true) => Err(Invalid("the port says tcp, and --udp says udp".into())),
-            (Some(stated), _) => Ok(stated),
-            (None, true) => Ok(Udp),
-            (None, false) if self.usual.len() > 1 => Err(mixed()),
-            (None, false) => Ok(self.usual.first().copied().unwrap_or_default()),
+impl Protocol {
+    /// Reads a protocol in any letter case. `parse` takes the exact form only.
+    pub fn from_name(name: &str) -> Result<Self, Invalid> {
+        name.to_ascii_lowercase().parse()
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+            Self::Ping => "ping",
+            Self::All => "all",
         }
     }
 
-    /// As a filter, it takes both protocols unless one was written out.
-    pub fn has_protocol(&self, protocol: Protocol) -> bool {
-        self.stated.is_none_or(|stated| stated == protocol)
+    pub fn has_ports(self) -> bool {
+        matches!(self, Self::Tcp | Self::Udp)
     }
 
-    /// For a command that takes one Link.
-    pub fn only_port(&self) -> Result<Port, Invalid> {
-        only_one(&self.ports.list)
-    }
-
-    fn read(text: &str) -> Result<Self, Invalid> {
-        let parts = Vec::from_iter(text.split(',').map(|part| without_protocol(part.trim())));
-        let stated = parts.iter().find_map(|(protocol, _)| *protocol);
-        // `udp/22,53` is how smm prints two UDP ports, but `22,53/udp` may mean one of each.
-        let leads = stated.is_some_and(|protocol| text.starts_with(protocol.as_str()));
-        if parts.iter().any(|(own, _)| *own != stated && (own.is_some() || !leads)) {
-            return Err(mixed());
+    /// Its number in the IP header. No packet has that of `all`.
+    pub fn number(self) -> u8 {
+        match self {
+            Self::Tcp => 6,
+            Self::Udp => 17,
+            Self::Ping => 1,
+            Self::All => 255,
         }
-        let (mut numbers, mut usual) = (Vec::new(), BTreeSet::new());
-        for (_, part) in parts {
-            let known = NAMES.iter().find(|(name, ..)| *name == part);
-            if known.is_none() && part.contains(|c: char| !c.is_ascii_digit() && !" -".contains(c))
-            {
-                return Err(Invalid::new("ports", text, FORMS));
-            }
-            numbers.push(known.map_or(part.into(), |(_, port, _)| port.to_string()));
-            usual.insert(known.map_or(Tcp, |(.., protocol)| *protocol));
-        }
-        Ok(Self { ports: numbers.join(",").parse()?, stated, usual })
     }
 }
 
-impl FromStr for Service {
+impl FromStr for Protocol {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if may_be_key(text) {
-            return Err(Invalid("invalid ports: this is a key, not a port".into()));
+        let known = [Self::Tcp, Self::Udp, Self::Ping, Self::All];
+        (known.into_iter().find(|it| it.as_str() == text))
+            .ok_or_else(|| Invalid::new("protocol", text, "use tcp or udp, or else ping or all"))
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+serde_as_text!(Protocol, Protocol::from_name);
+
+impl Service {
+    /// The first in order, as [`Self::ALL`] is the last.
+    pub const FIRST: Self = Self { protocol: Protocol::Tcp, port: PortRange::FIRST };
+    pub const PING: Self = Self { protocol: Protocol::Ping, port: PortRange::NONE };
+    pub const ALL: Self = Self { protocol: Protocol::All, port: PortRange::NONE };
+
+    pub fn new(protocol: Protocol, port: impl Into<PortRange>) -> Result<Self, Invalid> {
+        let port = port.into();
+        match (protocol.has_ports(), port.is_none()) {
+            (true, true) => Err(Invalid(format!("{protocol} needs a port"))),
+            (false, false) => Err(Invalid(format!("{protocol} takes no port"))),
+            _ => Ok(Self { protocol, port }),
         }
-        let text = text.trim().to_ascii_lowercase();
-        Self::read(&text).map_err(|invalid| {
-            invalid.suggest(repairs(&text).into_iter().find(|it| Self::read(it).is_ok()))
-        })
+    }
+
+    pub fn protocol(self) -> Protocol {
+        self.protocol
+    }
+
+    pub fn port(self) -> PortRange {
+        self.port
+    }
+
+    /// A range, or `all`.
+    pub fn is_wide(self) -> bool {
+        self.protocol == Protocol::All || self.port.count() > 1
+    }
+
+    /// The same traffic, as services of one protocol each.
+    pub fn parts(self) -> impl Iterator<Item = Self> {
+        let every = |protocol| Self { protocol, port: PortRange::EVERY };
+        let (parts, count) = match self.protocol {
+            Protocol::All => ([every(Protocol::Tcp), every(Protocol::Udp), Self::PING], 3),
+            _ => ([self; 3], 1),
+        };
+        parts.into_iter().take(count)
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.overlap(other) == Some(other)
+    }
+
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        match (self.protocol, other.protocol) {
+            (Protocol::All, _) => Some(other),
+            (_, Protocol::All) => Some(self),
+            (own, theirs) if own != theirs => None,
+            _ => self.port.overlap(other.port).map(|port| Self { port, ..self }),
+        }
+    }
+
+    /// The parts that are left, lowest first.
+    pub fn without(self, holes: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut holes = Vec::from_iter(holes.into_iter().flat_map(Self::parts));
+        holes.sort();
+        let mut left = Vec::new();
+        for part in self.parts() {
+            let mut rest = Some(part);
+            for hole in &holes {
+                let Some((whole, hole)) = rest.and_then(|it| Some((it, it.overlap(*hole)?.port)))
+                else {
+                    continue;
+                };
+                left.extend(whole.between(whole.port.first(), hole.first().saturating_sub(1)));
+                rest = hole
+                    .last()
+                    .checked_add(1)
+                    .and_then(|next| whole.between(next, whole.port.last()));
+            }
+            left.extend(rest);
+        }
+        left
+    }
+
+    /// Both as one, if `next` begins where this ends.
+    pub fn joined(self, next: Self) -> Option<Self> {
+        let follows = self.protocol == next.protocol
+            && self.port.last().checked_add(1) == Some(next.port.first());
+        self.between(self.port.first(), next.port.last()).filter(|_| follows)
+    }
+
+    /// As a command takes it, such as `53 --udp`.
+    pub fn operands(self) -> String {
+        match self.protocol {
+            Protocol::Tcp => self.port.to_string(),
+            Protocol::Udp => format!("{} --udp", self.port),
+            other => other.to_string(),
+        }
+    }
+
+    /// The protocol and the port, if it is one port.
+    pub fn single(self) -> Option<(Protocol, Port)> {
+        Some((self.protocol, self.port.single()?))
+    }
+
+    pub(crate) fn between(self, first: u16, last: u16) -> Option<Self> {
+        PortRange::new(first, last).map(|port| Self { port, ..self })
     }
 }
 
-pub(super) fn only_one<T: Clone>(for_each_port: &[T]) -> Result<T, Invalid> {
-    match for_each_port {
-        [one] => Ok(one.clone()),
-        _ => Err(Invalid("this command takes one port; run it once for each".into())),
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.protocol.has_ports() {
+            true => f.pad(&format!("{}/{}", self.protocol, self.port)),
+            false => self.protocol.fmt(f),
+        }
     }
 }
 
-fn without_protocol(part: &str) -> (Option<Protocol>, &str) {
-    let split = part.split_once('/').and_then(|(left, right)| {
-        [(left, right), (right, left)]
-            .into_iter()
-            .find_map(|(protocol, ports)| Some((Some(protocol.parse().ok()?), ports)))
-    });
-    split.unwrap_or((None, part))
+#[derive(Deserialize)]
+struct Fields {
+    protocol: Protocol,
+    #[serde(default)]
+    port: PortRange,
 }
 
-/// What may have been meant, the likeliest first.
-fn repairs(text: &str) -> Vec<String> {
-    let separators: &[char] = &[':', ' ', '/', '-'];
-    let mut repairs = Vec::from_iter(["tcp", "udp"].into_iter().filter_map(|protocol| {
-        let ports = text.strip_prefix(protocol).or(text.strip_suffix(protocol))?;
-        // In a list it may belong to one port alone.
-        (!ports.contains(',')).then(|| format!("{protocol}/{}", ports.trim_matches(separators)))
-    }));
-    let known = NAMES.iter().map(|(name, ..)| *name).chain(["tcp", "udp"]);
-    let mend = |word| nearest(word, known.clone()).unwrap_or(word);
-    let mend_part = |part| Vec::from_iter(str::split(part, '/').map(mend)).join("/");
-    repairs.extend([
-        text.trim_start_matches([':', '0', '+']).trim_end_matches([',', '.']).into(),
-        text.replace("..", "-").replace([':', '–'], "-"),
-        text.replace([' ', ';'], ","),
-        Vec::from_iter(text.split(',').map(mend_part)).join(","),
-    ]);
-    repairs
-}
+impl TryFrom<Fields> for Service {
+    type Error = Invalid;
 
-fn mixed() -> Invalid {
-    Invalid("give the ports of one protocol at a time, like tcp/22,80 or udp/53,123".into())
+    fn try_from(Fields { protocol, port }: Fields) -> Result<Self, Invalid> {
+        Self::new(protocol, port)
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::ports::spell;
-
     use super::*;
 
-    fn read(text: &str, udp: bool) -> Result<String, Invalid> {
-        let service: Service = text.parse()?;
-        Ok(format!("{}/{}", service.protocol(udp)?, spell(service.ports.list)))
+    fn tcp(ports: &str) -> Service {
+        Service::new(Protocol::Tcp, ports.parse::<PortRange>().unwrap()).unwrap()
     }
 
     #[test]
-    fn every_usual_spelling_is_read() {
-        for (typed, meant) in [
-            ("22", "tcp/22"),
-            ("SSH", "tcp/22"),
-            ("53/udp", "udp/53"),
-            ("udp/53,123", "udp/53,123"),
-            ("80/tcp, 443/tcp", "tcp/80,443"),
-            ("http,https,8000-8001", "tcp/80,443,8000-8001"),
-            ("dns", "udp/53"),
-            ("dns/tcp", "tcp/53"),
-        ] {
-            assert_eq!(read(typed, false).as_deref(), Ok(meant), "{typed}");
-        }
-    }
-
-    #[test]
-    fn a_protocol_that_is_in_doubt_is_never_guessed() {
-        for typed in ["22,dns", "ssh,dns", "22,53/udp", "tcp/22,udp/53"] {
-            assert!(read(typed, false).unwrap_err().0.starts_with(&mixed().0), "{typed}");
-        }
-        assert!(read("tcp/22", true).is_err());
-    }
-
-    #[test]
-    fn a_near_miss_is_refused_with_what_would_work() {
-        for (typed, meant) in [
-            ("shh", "ssh"),
-            ("postgress", "postgres"),
-            ("tcp:22", "tcp/22"),
-            ("53udp", "udp/53"),
-            ("53/upd", "53/udp"),
-            (":22", "22"),
-            ("022", "22"),
-            ("8000:8009", "8000-8009"),
-            ("80 443", "80,443"),
-        ] {
-            let message = read(typed, false).unwrap_err().0;
-            assert!(message.ends_with(&format!("did you mean \"{meant}\"?")), "{message}");
-        }
+    fn holes_leave_the_rest_of_a_range() {
+        let left = |whole: Service, holes: &[Service]| {
+            Vec::from_iter(whole.without(holes.to_vec()).iter().map(Service::to_string)).join(" ")
+        };
+        assert_eq!(
+            left(tcp("10-99"), &[tcp("50"), tcp("5-10"), tcp("40-60")]),
+            "tcp/11-39 tcp/61-99"
+        );
+        assert_eq!(
+            left(Service::ALL, &[tcp("1"), tcp("65535"), Service::PING]),
+            "tcp/2-65534 udp/1-65535"
+        );
+        assert_eq!(left(Service::ALL, &[tcp("1-65535")]), "udp/1-65535 ping");
+        assert_eq!(left(tcp("22"), &[Service::ALL]), "");
     }
 }

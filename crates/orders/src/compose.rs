@@ -16,8 +16,8 @@ const MAX_PROBES: usize = 100_000;
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
     Apply(&'a Plan),
-    /// With the ports to check on each node.
-    Restart(&'a RollRestart, &'a BTreeMap<NodeId, Vec<Port>>),
+    /// With its nodes in order, and the ports to check on each.
+    Restart(&'a RollRestart, &'a [(NodeId, Vec<Port>)]),
 }
 
 struct Draft<'a> {
@@ -70,13 +70,13 @@ pub fn order(
             let revision = plan.revision + 1;
             (format!("apply revision {revision}"), Some(revision), sources)
         }
-        Work::Restart(restart, _) => {
+        Work::Restart(restart, nodes) => {
             spans.extend(restart.grace_seconds);
-            let mut seen = BTreeSet::new();
+
             (
                 format!("restart {}", restart.unit),
                 None,
-                restart.nodes.iter().filter(|it| seen.insert(*it)).collect(),
+                nodes.iter().map(|(node, _)| node).collect(),
             )
         }
     };
@@ -209,9 +209,14 @@ impl Draft<'_> {
         node: &NodeId,
     ) -> Result<Option<Action>, Invalid> {
         let (restart, own_ports) = match self.work {
-            Work::Restart(restart, ports) => {
-                (Some(restart), ports.get(node).cloned().unwrap_or_default())
-            }
+            Work::Restart(restart, ports) => (
+                Some(restart),
+                ports
+                    .iter()
+                    .find(|(own, _)| own == node)
+                    .map(|(_, it)| it.clone())
+                    .unwrap_or_default(),
+            ),
             Work::Apply(_) => (None, Vec::new()),
         };
         let planned = |action| {
@@ -271,5 +276,5 @@ fn link_probe(PlanStep { link, check, .. }: &PlanStep) -> Option<Probe> {
         LinkCheck::Port => None,
         LinkCheck::Url(path) => Some(path.clone()),
     };
-    Some(Probe { target: link.target().clone(), port: link.port(), path })
+    Some(Probe { target: link.target().clone(), port: link.port().single()?, path })
 }

@@ -4,15 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smm_api::{LinkCheck, MAX_REASON};
+use smm_model::access::{Pattern, Selector};
 use smm_model::ports::Ports;
-use smm_model::{LinkKey, NodeId, Port, Protocol};
+use smm_model::{NodeId, Protocol, Service};
 
 use crate::yaml::{Fields, Node, Place, Result};
 
+/// Over the `links` of all layers, and again over the tests.
+const MAX_PATTERNS: usize = 10_000;
+
 /// Each name, and where it was first written.
 pub type Names = BTreeMap<NodeId, Place>;
+type Ends = BTreeMap<Selector, Place>;
 /// The same, in order, for keeping: a map of one name takes the room of eleven.
-pub type NameList = Box<[(NodeId, Place)]>;
+pub type NameList = Box<[(Selector, Place)]>;
 
 #[derive(Default)]
 pub struct Groups(pub BTreeMap<NodeId, (Place, NameList)>);
@@ -22,8 +27,7 @@ pub struct Paths {
     pub place: Place,
     from: NameList,
     to: NameList,
-    protocol: Protocol,
-    ports: BTreeSet<Port>,
+    services: BTreeSet<Service>,
 }
 
 pub struct Entry {
@@ -42,6 +46,8 @@ pub struct Reader<'a> {
     groups: &'a Groups,
     most: usize,
     spent: usize,
+    /// How many of those have a tag or `*`.
+    patterns: usize,
 }
 
 /// Layers, groups and profiles are named as nodes are.
@@ -53,22 +59,31 @@ pub fn names(items: &[Node]) -> Result<Names> {
     items.iter().rev().map(|item| Ok((name(item)?, item.place))).collect()
 }
 
+fn selectors(items: &[Node]) -> Result<Ends> {
+    let selector = |item: &Node| match item.is_map() {
+        true => Err(item.fault("write a tag with no space, as in `tag:web`")),
+        false => item.parse(str::parse),
+    };
+    items.iter().rev().map(|item| Ok((selector(item)?, item.place))).collect()
+}
+
 impl Groups {
     pub fn read(file: &Fields<'_>) -> Result<Self> {
         let mut groups = BTreeMap::new();
         for (_, key, members) in file.entries("groups")? {
             groups.insert(
                 name(key)?,
-                (key.place, names(members.items())?.into_iter().collect::<NameList>()),
+                (key.place, selectors(members.items())?.into_iter().collect::<NameList>()),
             );
         }
         if let Some((place, _)) = groups.get(&NodeId::hub()) {
             return Err(place.fault("the name \"hub\" is reserved for the hub itself"));
         }
         let mut members = groups.values().flat_map(|(_, members)| members);
-        match members.find(|(member, _)| groups.contains_key(member)) {
+        match members.find(|(member, _)| member.node().is_some_and(|it| groups.contains_key(it))) {
             Some((inner, place)) => {
-                Err(place.fault(format!("{inner} is a group, and a group lists only nodes")))
+                Err(place
+                    .fault(format!("{inner} is a group, and a group lists only nodes and tags")))
             }
             None => Ok(Self(groups)),
         }
@@ -77,7 +92,7 @@ impl Groups {
 
 impl<'a> Reader<'a> {
     pub fn new(groups: &'a Groups, most: usize) -> Self {
-        Self { groups, most, spent: 0 }
+        Self { groups, most, spent: 0, patterns: 0 }
     }
 
     pub fn entries(&mut self, owner: &Fields<'_>) -> Result<Vec<Entry>> {
@@ -87,7 +102,7 @@ impl<'a> Reader<'a> {
     pub fn test(&mut self, node: &Node) -> Result<Test> {
         let fields = node.fields(&["from", "to", "port", "ports", "protocol", "expect"])?;
         let paths = self.paths(node, &fields)?;
-        if paths.keys().next().is_none() {
+        if paths.patterns().next().is_none() {
             return Err(node.fault("this test names no path, so it would prove nothing"));
         }
         let verdicts = [("allow", true), ("deny", false)];
@@ -102,8 +117,13 @@ impl<'a> Reader<'a> {
             _ => Err(node.fault(format!("a reason has at most {MAX_REASON} characters"))),
         })?;
         let paths = self.paths(node, &fields)?;
-        let check = fields.optional("check", |check| match paths.protocol {
-            Protocol::Udp => Err(check.fault("only a TCP Link can be checked")),
+        let check = fields.optional("check", |check| match () {
+            _ if paths.services.iter().any(|it| it.protocol() != Protocol::Tcp) => {
+                Err(check.fault("only a TCP Link can be checked"))
+            }
+            _ if paths.services.iter().any(|it| it.is_wide()) => {
+                Err(check.fault("a range of over 1024 ports cannot be checked"))
+            }
             _ if check.is_map() => {
                 check.fields(&["url"])?.require("url")?.parse(str::parse).map(LinkCheck::Url)
             }
@@ -115,11 +135,14 @@ impl<'a> Reader<'a> {
 
     fn paths(&mut self, node: &Node, fields: &Fields<'_>) -> Result<Paths> {
         let (from, to) = (self.ends(fields.require("from")?)?, self.ends(fields.require("to")?)?);
-        if let Some(place) = from.get(&NodeId::hub()) {
+        if let Some(place) = from.get(&NodeId::hub().into()) {
             return Err(place.fault("\"hub\" cannot be a source: the hub may reach every node"));
         }
         let is_node = |key| {
-            fields.items(key).iter().all(|it| name(it).is_ok_and(|id| from.contains_key(&id)))
+            fields
+                .items(key)
+                .iter()
+                .all(|it| name(it).is_ok_and(|id| from.contains_key(&id.into())))
         };
         if from.len() == 1 && is_node("from") && is_node("to") {
             return Err(node.fault("source and target must differ"));
@@ -129,31 +152,38 @@ impl<'a> Reader<'a> {
             (Some(one), None) => one,
             (None, _) => fields.require("ports")?,
         };
-        let mut ports = BTreeSet::new();
+        let protocol =
+            fields.optional("protocol", |node| match node.parse(Protocol::from_name)? {
+                protocol if protocol.has_ports() => Ok(protocol),
+                other => Err(node.fault(format!("write `ports: {other}`, with no protocol"))),
+            })?;
+        let named = |ends: &Ends| ends.keys().filter_map(Selector::node).count();
+        let (pairs, mut services) = (from.len() * to.len(), BTreeSet::new());
         for item in filled(listed)? {
-            if item.text()?.contains(|c: char| c == '/' || c.is_alphabetic()) {
-                return Err(
-                    item.fault("write numbers, as in [22, 8000-8009], and `protocol: udp` for UDP")
-                );
+            let list = read_services(item, protocol)?;
+            if list == [Service::PING] && to.contains_key(&NodeId::hub().into()) {
+                return Err(item.fault("every node may ping the hub, with no Link"));
             }
-            let list = item.parse(str::parse::<Ports>)?.list;
-            self.spend(item, (from.len() * to.len()).max(1).saturating_mul(list.len()))?;
-            ports.extend(list);
+            self.spend(item, pairs.max(1).saturating_mul(list.len()))?;
+            self.patterns += (pairs - named(&from) * named(&to)) * list.len();
+            if self.patterns > MAX_PATTERNS {
+                return Err(item.fault(format!("up to here, over {MAX_PATTERNS} paths have a tag or *; a range of over 1024 ports counts as one")));
+            }
+            services.extend(list);
         }
-        let protocol = fields.optional("protocol", |node| node.parse(Protocol::from_name))?;
         let (from, to) = (from.into_iter().collect(), to.into_iter().collect());
-        Ok(Paths { place: node.place, from, to, protocol: protocol.unwrap_or_default(), ports })
+        Ok(Paths { place: node.place, from, to, services })
     }
 
-    fn ends(&mut self, list: &Node) -> Result<Names> {
-        let mut ends = Names::new();
-        for (name, place) in names(filled(list)?)? {
-            match self.groups.0.get(&name) {
+    fn ends(&mut self, list: &Node) -> Result<Ends> {
+        let mut ends = Ends::new();
+        for (end, place) in selectors(filled(list)?)? {
+            match end.node().and_then(|name| self.groups.0.get(name)) {
                 Some((_, members)) => {
                     self.spend(list, members.len())?;
                     ends.extend(members.iter().cloned());
                 }
-                None => drop(ends.insert(name, place)),
+                None => drop(ends.insert(end, place)),
             }
         }
         Ok(ends)
@@ -172,18 +202,42 @@ impl<'a> Reader<'a> {
 
 impl Paths {
     /// A node that is at both ends needs no Link to itself.
-    pub fn keys(&self) -> impl Iterator<Item = LinkKey> {
+    pub fn patterns(&self) -> impl Iterator<Item = Pattern> {
         let pairs =
             self.from.iter().flat_map(|(from, _)| self.to.iter().map(move |(to, _)| (from, to)));
         pairs.flat_map(|(from, to)| {
-            let key =
-                |port: &Port| LinkKey::new(from.clone(), to.clone(), self.protocol, *port).ok();
-            self.ports.iter().filter_map(key)
+            self.services.iter().filter_map(|it| Pattern::new(from.clone(), to.clone(), *it).ok())
         })
     }
 
+    pub fn ends(&self) -> impl Iterator<Item = &(Selector, Place)> {
+        self.from.iter().chain(&self.to)
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = (&NodeId, &Place)> {
-        self.from.iter().chain(&self.to).map(|(name, place)| (name, place))
+        self.ends().filter_map(|(end, place)| Some((end.node()?, place)))
+    }
+}
+
+fn read_services(item: &Node, protocol: Option<Protocol>) -> Result<Vec<Service>> {
+    let text = item.text()?;
+    match [Service::PING, Service::ALL]
+        .into_iter()
+        .find(|it| text.eq_ignore_ascii_case(it.protocol().as_str()))
+    {
+        Some(word) if protocol.is_some() => Err(item
+            .fault(format!("`{word}` takes no `protocol`; for every port of one, write 1-65535"))),
+        Some(word) => Ok(vec![word]),
+        None if text.contains(|c: char| c == '/' || c.is_alphabetic()) => Err(item.fault(
+            "write numbers, as in [22, 8000-8009], and `protocol: udp` for UDP; or `ping` or `all`",
+        )),
+        None => item.parse(|text| {
+            text.parse::<Ports>()?
+                .list
+                .into_iter()
+                .map(|port| Service::new(protocol.unwrap_or_default(), port))
+                .collect()
+        }),
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smm_api::{LinkCheck, MAX_OPEN_LINKS, PlannedLayer};
+use smm_model::access::{Fleet, Pattern, Selector, Tag};
 use smm_model::text::nearest;
 use smm_model::{LinkKey, NodeId};
 
@@ -24,11 +25,16 @@ const MAX_CANDIDATES: usize = 1000;
 pub struct Policy {
     /// Those that are on, in the order of opening.
     pub layers: Vec<PlannedLayer>,
+    /// Those that it names, and after [`Self::expand`] those that its selectors match.
     pub links: BTreeMap<LinkKey, Wanted>,
+    /// The paths with a tag or `*`.
+    pub patterns: BTreeMap<Pattern, Wanted>,
+    /// Every node and group that it names, in layers that are off too.
+    pub every_name: BTreeSet<NodeId>,
     /// The nodes of the layers that are on.
     nodes: Names,
     groups: Groups,
-    tests: Vec<Test>,
+    pub(crate) tests: Vec<Test>,
     /// The names in it that no node has any more, each with that node's present name unless it is gone.
     pub former_names: FormerNames,
 }
@@ -41,7 +47,9 @@ pub struct Wanted {
     pub layer: usize,
     pub reason: Arc<str>,
     pub check: Option<LinkCheck>,
-    line: usize,
+    /// Only a tag or `*` leads to this Link.
+    pub is_selected: bool,
+    pub(crate) place: Place,
 }
 
 impl Policy {
@@ -60,7 +68,7 @@ impl Policy {
         let mut reader = Reader::new(&groups, MAX_EXPANSION);
         let (top, layers) = (reader.entries(&file)?, Layers::read(&file, &mut reader)?);
         let mut reader = Reader::new(&groups, MAX_TEST_EXPANSION);
-        let tests =
+        let tests: Vec<Test> =
             file.items("tests").iter().map(|node| reader.test(node)).collect::<Result<_>>()?;
         let asked = layers.asked_for(&file)?;
         if let Some(all) = file.get("layers").filter(|_| asked.is_none() && !layers.all.is_empty())
@@ -69,7 +77,17 @@ impl Policy {
                 "there are `layers`, and neither `enable` nor `profile`; to have none on, write `enable: []`",
             ));
         }
+        let entries = top.iter().chain(layers.all.values().flat_map(|layer| &layer.entries));
+        let ends = entries
+            .map(|it| &it.paths)
+            .chain(tests.iter().map(|it| &it.paths))
+            .flat_map(|it| it.ends());
+        let ends = ends.chain(groups.0.values().flat_map(|(_, members)| members));
+        let every_name =
+            ends.filter_map(|(end, _)| end.node()).chain(groups.0.keys()).cloned().collect();
         let mut policy = Self {
+            patterns: BTreeMap::new(),
+            every_name,
             layers: Vec::new(),
             links: BTreeMap::new(),
             nodes: Names::new(),
@@ -89,53 +107,69 @@ impl Policy {
         Ok(policy)
     }
 
-    pub fn count_tests(&self) -> usize {
-        self.tests.len()
-    }
-
-    /// A fault for each test that fails.
-    pub fn failed_tests(&self) -> Vec<Fault> {
-        let failure = |Test { paths, allows }: &Test| {
-            let key = paths.keys().find(|key| self.links.contains_key(key) != *allows)?;
-            Some(paths.place.fault(match self.links.get(&key) {
-                Some(wanted) => {
-                    format!("{key} should be denied, but line {} allows it", wanted.line)
-                }
-                None => format!("{key} should be allowed, but no layer that is on has it"),
-            }))
-        };
-        self.tests.iter().filter_map(failure).collect()
-    }
-
-    /// The first path that a test says must be closed and `is_open` says is not, with that test.
-    pub fn first_denied(&self, is_open: impl Fn(&LinkKey) -> bool) -> Option<(Place, LinkKey)> {
-        let mut denials = self.tests.iter().filter(|test| !test.allows).map(|test| &test.paths);
-        denials.find_map(|paths| {
-            Some((paths.place, paths.keys().filter_map(|key| self.present(key)).find(&is_open)?))
-        })
-    }
-
     /// Follows the nodes that were renamed, and leaves out the Links of those that were removed.
     pub fn follow(&mut self, mut former: FormerNames) {
         former.retain(|name, _| self.names().any(|(own, _)| own == name));
         self.former_names = former;
         if !self.former_names.is_empty() {
             let links = std::mem::take(&mut self.links).into_iter();
-            self.links =
-                links.filter_map(|(key, wanted)| Some((self.present(key)?, wanted))).collect();
+            self.links = links
+                .filter_map(|(key, it)| Some((self.present((&key).into())?.link()?, it)))
+                .collect();
+            let patterns = std::mem::take(&mut self.patterns).into_iter();
+            self.patterns =
+                patterns.filter_map(|(path, it)| Some((self.present(path)?, it))).collect();
         }
     }
 
-    fn present(&self, key: LinkKey) -> Option<LinkKey> {
-        [key.source(), key.target()].into_iter().try_fold(key.clone(), |key, name| {
-            self.former_names
-                .get(name)
-                .map_or(Some(key.clone()), |now| key.renamed(name, now.as_ref()?))
-        })
+    /// Adds the Links that its selectors match now.
+    pub fn expand(&mut self, fleet: &Fleet) -> Result<()> {
+        for (pattern, wanted) in &self.patterns {
+            for key in fleet.expand(pattern) {
+                want(&mut self.links, key, wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn tags(&self) -> BTreeSet<&Tag> {
+        let tested = self.tests.iter().flat_map(|test| test.paths.ends()).map(|(end, _)| end);
+        self.patterns
+            .keys()
+            .flat_map(|it| [&it.source, &it.target])
+            .chain(tested)
+            .filter_map(Selector::tag)
+            .collect()
+    }
+
+    pub(crate) fn present(&self, Pattern { source, target, service }: Pattern) -> Option<Pattern> {
+        let present = |end: Selector| match end.node().and_then(|name| self.former_names.get(name))
+        {
+            Some(now) => now.as_ref().map(Selector::from),
+            None => Some(end),
+        };
+        Pattern::new(present(source)?, present(target)?, service).ok()
     }
 
     /// Holds the names against a hub's nodes.
-    pub fn check_nodes(&self, known: &BTreeSet<NodeId>) -> Result<()> {
+    pub fn check_nodes(&self, fleet: &Fleet) -> Result<()> {
+        let known = BTreeSet::from_iter(fleet.0.keys());
+        if let Some((key, wanted)) =
+            self.links.iter().find(|(key, _)| fleet.via(key.source()).is_some())
+        {
+            return Err(wanted
+                .place
+                .fault(format!("{} is a resource, which is never a source", key.source())));
+        }
+        if let Some((key, wanted)) =
+            self.links.iter().find(|(key, _)| !fleet.can_link(key.source(), key.target()))
+        {
+            return Err(wanted.place.fault(format!(
+                "{} serves {}, and reaches it with no Link",
+                key.source(),
+                key.target()
+            )));
+        }
         if let Some((name, (place, _))) =
             self.groups.0.iter().find(|(name, _)| known.contains(name))
         {
@@ -146,7 +180,7 @@ impl Policy {
         };
         let strangers = self.names().filter(|(name, _)| !is_known(name));
         strangers.min_by_key(|(_, place)| **place).map_or(Ok(()), |(name, place)| {
-            let names = known.iter().chain(self.groups.0.keys()).map(NodeId::as_str);
+            let names = known.iter().copied().chain(self.groups.0.keys()).map(NodeId::as_str);
             Err(place.fault(unknown("node or group", name.as_str(), names)))
         })
     }
@@ -154,8 +188,12 @@ impl Policy {
     /// With no hub to ask, any name may be a node. These look more like slips: one in no group that
     /// is near a group's name, and one in a test alone that is near any other.
     pub fn doubtful_names(&self) -> Vec<Fault> {
-        let members: BTreeSet<&NodeId> =
-            self.groups.0.values().flat_map(|(_, it)| it.iter().map(|(name, _)| name)).collect();
+        let members: BTreeSet<&NodeId> = self
+            .groups
+            .0
+            .values()
+            .flat_map(|(_, it)| it.iter().filter_map(|(end, _)| end.node()))
+            .collect();
         let loose: BTreeMap<&NodeId, &Place> =
             self.names().filter(|(name, _)| !name.is_hub() && !members.contains(name)).collect();
         let doubt = |(name, place): (&NodeId, &Place)| {
@@ -180,26 +218,35 @@ impl Policy {
             for (name, place) in paths.nodes() {
                 self.nodes.entry(name.clone()).or_insert(*place);
             }
-            for key in paths.keys() {
-                let new = || Wanted {
+            for pattern in paths.patterns() {
+                let (reason, check) = (reason.clone(), check.clone());
+                let wanted = Wanted {
                     layer,
-                    reason: reason.clone(),
-                    check: None,
-                    line: paths.place.line,
+                    reason,
+                    check,
+                    is_selected: pattern.has_selector(),
+                    place: paths.place,
                 };
-                let wanted = self.links.entry(key).or_insert_with(new);
-                wanted.check = wanted.check.take().max(check.clone());
-                // Not the first one written, as the order of the entries must decide nothing.
-                if wanted.layer == layer && wanted.reason < *reason {
-                    wanted.reason.clone_from(reason);
-                }
-                if self.links.len() > MAX_OPEN_LINKS {
-                    return Err(paths
-                        .place
-                        .fault(format!("a hub holds at most {MAX_OPEN_LINKS} open Links")));
+                match pattern.link() {
+                    Some(key) => want(&mut self.links, key, &wanted)?,
+                    None => want(&mut self.patterns, pattern, &wanted)?,
                 }
             }
         }
         Ok(())
+    }
+}
+
+fn want<K: Ord>(all: &mut BTreeMap<K, Wanted>, key: K, more: &Wanted) -> Result<()> {
+    let wanted = all.entry(key).or_insert_with(|| more.clone());
+    wanted.check = wanted.check.take().max(more.check.clone());
+    wanted.is_selected &= more.is_selected;
+    // Not the first one written, as the order of the entries must decide nothing.
+    if (more.layer, &wanted.reason) < (wanted.layer, &more.reason) {
+        (wanted.layer, wanted.reason) = (more.layer, more.reason.clone());
+    }
+    match all.len() {
+        ..=MAX_OPEN_LINKS => Ok(()),
+        _ => Err(more.place.fault(format!("a hub holds at most {MAX_OPEN_LINKS} open Links"))),
     }
 }

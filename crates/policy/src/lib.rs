@@ -6,6 +6,7 @@ pub mod yaml;
 
 mod entries;
 mod file;
+mod file_tests;
 mod graph;
 mod layers;
 mod nesting;

@@ -1,10 +1,12 @@
 //! What it takes to get from a hub's Links to a file's. The preview and the apply both come from here.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use smm_api::{Grant, Left, LeftLink, Plan, PlanAction, PlanStep, Proposal};
-use smm_model::access::{BlockKind, Decision, Permit, PermitKind, Rules, State, evaluate};
+use smm_api::{Grant, Left, LeftLink, Plan, PlanAction, PlanStep, Proposal, SelectorStep};
+use smm_model::access::{
+    BlockKind, Decision, Pattern, Permit, PermitKind, Rules, State, Tags, evaluate,
+};
 use smm_model::{LinkKey, Time};
 
 use crate::file::{Policy, Wanted};
@@ -17,6 +19,10 @@ pub struct Present {
     pub revision: u64,
     pub rules: Rules,
     pub in_force: BTreeMap<LinkKey, EntryInForce>,
+    /// The paths with a tag or `*` that are in force, each with its reason.
+    pub patterns: BTreeMap<Pattern, String>,
+    /// Those that a node has, or that a key gives.
+    pub tags: Tags,
     pub grants: Vec<Grant>,
     pub now: Time,
 }
@@ -47,11 +53,37 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
             format!("{name} has been removed, so its Links are left out; take it out of the file")
         }
     }));
+    let unknown = policy.tags().into_iter().filter(|tag| !hub.tags.contains(tag));
+    plan.warnings
+        .extend(unknown.map(|tag| format!("no node has the tag {tag}, and no key gives it")));
+    let step = |action| move |link: &Pattern| SelectorStep { action, link: link.clone() };
+    plan.selectors.extend(
+        policy
+            .patterns
+            .keys()
+            .filter(|it| !hub.patterns.contains_key(it))
+            .map(step(PlanAction::Open)),
+    );
+    plan.selectors.extend(
+        hub.patterns
+            .keys()
+            .filter(|it| !policy.patterns.contains_key(it))
+            .map(step(PlanAction::Close)),
+    );
+    let is_named = |permit: &Permit| {
+        let pattern = permit.paths.pattern();
+        pattern.is_some_and(|it| {
+            it.link()
+                .map_or(policy.patterns.contains_key(&it), |key| policy.links.contains_key(&key))
+        })
+    };
     let decide = |key| evaluate(&hub.rules, key, hub.now);
     let mut named = Vec::from_iter(&policy.links);
     named.sort_by_key(|(_, wanted)| wanted.layer);
     for (key, wanted) in named {
-        add_named(&mut plan, asked, key, wanted, hub.in_force.get(key), &decide(key));
+        let decision = decide(key);
+        let by_hand = others(&decision).find(|it| it.kind == PermitKind::Operator && is_named(it));
+        add_named(&mut plan, asked, key, wanted, hub.in_force.get(key), &decision, by_hand);
     }
 
     let mut dropped = Vec::from_iter(&hub.in_force);
@@ -71,16 +103,13 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
         }
     }
 
-    let mut unnamed = hub.rules.links();
-    unnamed.retain(|key| !policy.links.contains_key(key));
-    unnamed.retain(|key| {
-        let before = plan.unnamed_permits.len();
-        plan.unnamed_permits.extend(others(&evaluate(&hub.rules, key, hub.now)).cloned());
-        plan.unnamed_permits.len() > before
+    let unnamed = hub.rules.permits().filter(|it| it.kind != PermitKind::File && !is_named(it));
+    plan.unnamed_permits.extend(unnamed.cloned());
+    plan.unnamed_permits.sort_by(|a, b| {
+        (&a.paths, a.ends_at.map(Reverse)).cmp(&(&b.paths, b.ends_at.map(Reverse)))
     });
-    if let Some((place, key)) = policy.first_denied(|key| !asked.prune && unnamed.contains(key))
-        && let Some(permit) = others(&evaluate(&hub.rules, &key, hub.now)).next()
-    {
+    let open = if asked.prune { BTreeMap::new() } else { opened_by(&plan.unnamed_permits, &hub) };
+    if let Some((place, key, permit)) = policy.first_denied(&open, &hub.rules.fleet) {
         let id = &permit.id;
         return Err(place.fault(format!("{key} should be denied, but is open by {permit} ({id})")));
     }
@@ -97,9 +126,10 @@ fn add_named(
     wanted: &Wanted,
     in_force: Option<&EntryInForce>,
     decision: &Decision<'_>,
+    by_hand: Option<&Permit>,
 ) {
     plan.new_reasons += usize::from(in_force.is_some_and(|it| it.reason != *wanted.reason));
-    let by_hand = others(decision).find(|permit| permit.kind == PermitKind::Operator);
+
     let is_quarantined = decision.block(BlockKind::Quarantine).is_some();
     let mut leave = |why, by: Option<&String>, kept_by: Option<&Permit>| {
         let kept_by = kept_by.cloned().map(Box::new);
@@ -132,6 +162,23 @@ fn add_named(
         check: wanted.check.clone().filter(|_| action != PlanAction::Adopt),
         kept_by: None,
     });
+}
+
+/// Each path that these permits want, but for what disables have taken out of them.
+fn opened_by<'a>(permits: &[Permit], hub: &'a Present) -> BTreeMap<LinkKey, &'a Permit> {
+    let (mut open, patterns) =
+        (BTreeMap::new(), BTreeSet::from_iter(permits.iter().filter_map(|it| it.paths.pattern())));
+    for key in patterns.iter().flat_map(|it| hub.rules.fleet.expand(it)) {
+        let decision = evaluate(&hub.rules, &key, hub.now);
+        for permit in others(&decision) {
+            let blocks = decision.blocks.iter().chain(&decision.partial_blocks);
+            let disables = blocks.filter(|it| it.kind == BlockKind::Disable && it.stops(permit));
+            for part in key.service().without(disables.flat_map(|it| it.paths.services())) {
+                open.entry(key.carrying(part)).or_insert(permit);
+            }
+        }
+    }
+    open
 }
 
 /// The operators' and the jobs', the longest first.

@@ -20,7 +20,7 @@ pub struct Subject {
     node: String,
     /// The node that listens, or "hub"; db:5432 gives the port too
     target: Option<String>,
-    /// 22, 53/udp, or a service such as ssh
+    /// 22, 53/udp, ping, all, or a service such as ssh
     port: Option<String>,
     /// UDP instead of TCP
     #[arg(long)]
@@ -32,9 +32,12 @@ pub fn preview(subject: Option<Subject>) -> Result<()> {
     let scope =
         subject.map(Subject::checked).transpose()?.as_ref().map_or(CutScope::All, CutScope::from);
     require_names(&scope)?;
+    let fleet = folder::fleet();
     let open = match Reader::open().and_then(|mut reader| reader.gate()) {
         Err(error) if error.is::<Unavailable>() => Vec::new(),
-        gate => Vec::from_iter(gate?.links.into_keys().filter(|key| scope.covers(key))),
+        gate => Vec::from_iter(
+            gate?.links.into_keys().filter(|key| !scope.holes(key, &fleet).is_empty()),
+        ),
     };
     open.iter().for_each(|key| println!("  close {key}"));
     println!("This was a dry run, which would cut {}; nothing changed.", count(open.len(), "Link"));
@@ -87,10 +90,10 @@ pub fn unblock(subject: Subject) -> Result<()> {
         blocks.retain(|block| block.subject != subject);
         Ok(())
     })?;
-    let others = barriers::blocks(folder::root())?;
+    let (others, fleet) = (barriers::blocks(folder::root())?, folder::fleet());
     let other = others.iter().find(|other| match (&subject, &other.subject) {
-        (Blocked::Link(key), other) => other.covers(key),
-        (node, Blocked::Link(key)) => node.covers(key),
+        (Blocked::Link(key), other) => other.covers(key, &fleet),
+        (node, Blocked::Link(key)) => node.covers(key, &fleet),
         _ => false,
     });
     match (was_blocked, other) {

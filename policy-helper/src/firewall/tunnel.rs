@@ -1,11 +1,11 @@
 //! The hub's `smm0`: its key, address and settings, and the peers that `nodes.tsv` names.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::Ipv4Net;
 use smm_daemon::file;
 use smm_daemon::wireguard::device::{self, Device, PeerUpdate, Update};
 use smm_daemon::wireguard::{Interface, PrivateKey, port};
@@ -42,7 +42,7 @@ struct Handshakes(BTreeMap<PublicKey, (Time, Instant)>);
 
 /// The peers that should be there.
 struct Roster {
-    allowed: BTreeMap<PublicKey, IpNet>,
+    allowed: BTreeMap<PublicKey, BTreeSet<Ipv4Addr>>,
     /// A lost or damaged file is no reason to remove anybody.
     is_whole: bool,
 }
@@ -151,7 +151,10 @@ impl Tunnel {
         wrong.extend((live.public_key != Some(mesh.hub_public_key)).then_some("key"));
         let has_port = live.listen_port == mesh.endpoint.port().get() && !is_deaf(live)?;
         wrong.extend((!has_port).then_some("port"));
-        let lacking = roster.allowed.iter().any(|(key, net)| !serves(live, key, *net));
+        let lacking = roster
+            .allowed
+            .iter()
+            .any(|(key, hosts)| PeerUpdate::routing_hosts(live, *key, hosts).is_some());
         let extra =
             roster.is_whole && live.peers.keys().any(|key| !roster.allowed.contains_key(key));
         wrong.extend((lacking || extra).then_some("list of peers"));
@@ -160,19 +163,15 @@ impl Tunnel {
 
     fn peer_update(&mut self, live: &Device, roster: &Roster) -> Update<'static> {
         let mut update = Update::default();
-        for (key, net) in &roster.allowed {
+        for (key, hosts) in &roster.allowed {
             let found = live.peers.get(key);
-            let allowed = Some(*net).filter(|net| !serves(live, key, *net));
+            let routing = PeerUpdate::routing_hosts(live, *key, hosts);
             let endpoint = self.endpoints.get(key).copied().filter(|_| found.is_none());
             // A keepalive makes the hub speak first. It is switched off again on the next round.
             let keepalive = if endpoint.is_some() { KEEPALIVE_SECONDS } else { 0 };
-            if allowed.is_some() || found.is_some_and(|peer| peer.keepalive != 0) {
-                update.peers.push(PeerUpdate {
-                    key: *key,
-                    allowed,
-                    endpoint,
-                    keepalive: Some(keepalive),
-                });
+            if routing.is_some() || found.is_some_and(|peer| peer.keepalive != 0) {
+                let routing = routing.unwrap_or(PeerUpdate::routing(*key, &[], Vec::new()));
+                update.peers.push(PeerUpdate { endpoint, keepalive: Some(keepalive), ..routing });
             }
         }
         let strangers =
@@ -205,9 +204,7 @@ impl Roster {
     fn read(mesh: &Mesh) -> Result<Self> {
         let path = folder::path(files::NODES);
         let nodes = folder::read_nodes(&path, mesh.network)?;
-        let peers =
-            nodes.peers().filter_map(|p| Some((p.live_key()?, IpAddr::from(p.address).into())));
-        Ok(Self { allowed: peers.collect(), is_whole: nodes.is_well_formed() && path.exists() })
+        Ok(Self { allowed: nodes.routes(), is_whole: nodes.is_well_formed() && path.exists() })
     }
 }
 
@@ -252,10 +249,6 @@ fn lasts(holds: impl Fn() -> Result<bool>) -> Result<bool> {
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(false)
-}
-
-fn serves(live: &Device, key: &PublicKey, net: IpNet) -> bool {
-    live.peers.get(key).is_some_and(|peer| peer.allowed == [net])
 }
 
 fn address(mesh: &Mesh) -> Ipv4Net {

@@ -64,13 +64,14 @@ impl Action {
                 Uuid::try_parse(generation)
                     .map_err(|_| Invalid::new("generation", generation, "give a UUID"))?,
             ),
-            ["peer-add", node, address, key] => Self::Peer(Change::SetPeer(Peer {
-                node: node.parse()?,
-                address: (address.parse())
+            ["peer-add", node, address, key] => Self::Peer(Change::SetPeer(Peer::new(
+                node.parse()?,
+                address
+                    .parse()
                     .map_err(|_| Invalid::new("address", address, "give an IPv4 address"))?,
-                public_key: Some(key.parse()?),
-                status: PeerStatus::Active,
-            })),
+                Some(key.parse()?),
+                PeerStatus::Active,
+            ))),
             ["peer-remove", node] => {
                 Self::Peer(Change::RemovePeer { node: node.parse()?, address: None })
             }

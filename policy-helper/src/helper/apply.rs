@@ -1,29 +1,27 @@
 //! Carries out a batch of changes: rename, cut, close, change peers, open, and read it all back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
-use smm_model::helper::{Applied, Change, Connections, Outcome, Path, Version};
-use smm_model::{LinkKey, Protocol};
+use smm_model::access::Fleet;
+use smm_model::barrier::Barriers;
+use smm_model::helper::{Applied, Change, Outcome, Path, Version};
+use smm_model::{LinkKey, Service};
 use uuid::Uuid;
 
 use super::batch::{Batch, Until};
 use super::failure::refusal;
 use super::host::Host;
+use super::opening::{self, Opening};
 use super::{peers, rename};
-use crate::table::{Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable};
+use crate::table::{
+    Coverage, Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable,
+};
 
 /// A transaction fails if somebody else deletes one of its rules first, so it is planned again.
 const ATTEMPTS: u32 = 3;
 
 type Closing<'a> = BTreeMap<&'a LinkKey, Vec<usize>>;
-
-struct Opening<'a> {
-    index: usize,
-    key: &'a LinkKey,
-    flow: Flow,
-    until: Until,
-}
 
 struct Run<'a, H> {
     host: &'a mut H,
@@ -31,16 +29,24 @@ struct Run<'a, H> {
     outcomes: Vec<Outcome>,
     /// Whether the table may have changed since it was read.
     dirty: bool,
+    /// Only the ranges have been read, as no Link of the batch is in the kernel yet.
+    is_unlisted: bool,
 }
 
 pub fn apply(
     host: &mut impl Host,
     changes: Vec<Result<Change>>,
     origin: Origin,
+    all_new: bool,
 ) -> Result<Applied> {
     let now = host.now();
-    let mut run =
-        Run { host, origin, outcomes: vec![Outcome::default(); changes.len()], dirty: false };
+    let mut run = Run {
+        host,
+        origin,
+        outcomes: vec![Outcome::default(); changes.len()],
+        dirty: false,
+        is_unlisted: false,
+    };
     let batch = Batch::sort(&changes, now, |index, error| run.refuse(index, error));
     for &(index, from, to) in &batch.renames {
         match rename::node(run.host, from, to, origin) {
@@ -51,7 +57,8 @@ pub fn apply(
     if origin == Origin::Control {
         run.cut(&batch.closing);
     }
-    let mut table = run.host.table()?;
+    run.is_unlisted = all_new && batch.only_adds();
+    let mut table = if run.is_unlisted { run.host.begin_adding()? } else { run.host.table()? };
     run.close(&mut table, &batch.closing)?;
     let (places, peer_changes): (Vec<usize>, Vec<&Change>) = batch.peers.iter().copied().unzip();
     for (index, result) in places.into_iter().zip(peers::apply(run.host, &peer_changes, origin)) {
@@ -61,12 +68,9 @@ pub fn apply(
         }
     }
     run.forget_cuts(&batch.recorded_cuts);
-    run.open(&mut table, &batch.opening)?;
-    if run.dirty {
-        table = run.host.table()?;
-    }
+    let table = run.open(table, &batch.opening)?;
     run.read_back(&table, &changes);
-    Ok(Applied { version: Version, outcomes: run.outcomes, stray_elements: table.strays.len() })
+    Ok(Applied { version: Version, outcomes: run.outcomes, stray_elements: table.count_strays() })
 }
 
 impl<H: Host> Run<'_, H> {
@@ -97,11 +101,11 @@ impl<H: Host> Run<'_, H> {
         let nodes = self.host.nodes().ok().filter(|_| !closing.is_empty());
         let mut ended = Vec::new();
         for (key, places) in closing {
-            let held = table.links.get(key).into_iter().flat_map(|held| held.paths());
-            let flows = held.map(|path| Flow::of(key, path));
-            let flows =
-                flows.chain(nodes.as_ref().and_then(|nodes| Flow::of_nodes(key, nodes).ok()));
-            ended.extend(flows.flat_map(|flow| places.iter().map(move |index| (*index, flow))));
+            let by_name = nodes.as_ref().and_then(|nodes| Flow::of_nodes(key, nodes).ok());
+            let ports = table.unpassed(key, |other| !closing.contains_key(other));
+            for path in table.paths(key).chain(by_name.map(|flow| flow.path)) {
+                ended.extend(places.iter().map(|index| (*index, path, ports.clone())));
+            }
         }
         self.settle(table, |table, change| {
             change.remove_strays(table);
@@ -116,7 +120,7 @@ impl<H: Host> Run<'_, H> {
                 closed.flat_map(|key| closing[key].clone()).collect()
             })?;
         }
-        self.end_connections(&ended);
+        self.end_connections(ended);
         Ok(())
     }
 
@@ -128,36 +132,66 @@ impl<H: Host> Run<'_, H> {
         }
     }
 
-    fn open(&mut self, table: &mut Table, opening: &[(usize, &LinkKey, Until)]) -> Result<()> {
-        if opening.is_empty() {
-            return Ok(());
-        }
-        let nodes = self.host.nodes();
-        let mut wanted = Vec::new();
-        for &(index, key, until) in opening {
-            match nodes.as_ref().map(|nodes| Flow::of_nodes(key, nodes)) {
-                Ok(Ok(flow)) => wanted.push(Opening { index, key, flow, until }),
-                Ok(Err(error)) => self.refuse(index, &error.into()),
-                Err(error) => self.refuse(index, error),
+    /// Gives the table as it is afterwards.
+    fn open(&mut self, mut table: Table, opening: &[(usize, &LinkKey, Until)]) -> Result<Table> {
+        let (mut wanted, mut fleet) = (Vec::new(), Fleet::default());
+        if !opening.is_empty() {
+            let nodes = self.host.nodes();
+            fleet = nodes.as_ref().map(|nodes| nodes.fleet()).unwrap_or_default();
+            for &(index, key, ref until) in opening {
+                match nodes.as_ref().map(|nodes| Flow::of_nodes(key, nodes)) {
+                    Ok(Ok(Flow { path, .. })) => wanted.push(Opening { index, key, path, until }),
+                    _ if matches!(until, Until::HandedOver) => {
+                        self.close(&mut table, &[(key, vec![index])].into())?
+                    }
+                    Ok(Err(error)) => self.refuse(index, &error.into()),
+                    Err(error) => self.refuse(index, error),
+                }
             }
         }
-        let fresh = wanted.iter().filter(|opening| opening.ends_connections(table));
-        self.end_connections(&Vec::from_iter(fresh.map(|opening| (opening.index, opening.flow))));
-        wanted.chunks(LINKS_PER_COMMIT).try_for_each(|wanted| self.open_some(table, wanted))?;
-        for Opening { index, key, flow, until } in wanted {
-            if self.outcomes[index].changed && !table.serves(key, flow.path, until.deadline()) {
-                self.outcomes[index].replaced_bytes =
-                    table.links.get(key).map_or(0, |held| held.bytes);
+        if self.is_unlisted && wanted.iter().any(|it| self.host.is_taken(Flow::of(it.key, it.path)))
+        {
+            (table, self.is_unlisted) = (self.host.table()?, false);
+        }
+        self.end_connections(
+            wanted.iter().map(|it| (it.index, it.path, it.outdated(&table))).collect(),
+        );
+        opening::commits(&wanted)
+            .into_iter()
+            .try_for_each(|wanted| self.open_some(&mut table, wanted, &fleet))?;
+        let after = match self.is_unlisted {
+            true => self.host.added()?,
+            false if self.dirty => self.host.table()?,
+            false => return Ok(table),
+        };
+        for opening in &wanted {
+            let outcome = &mut self.outcomes[opening.index];
+            if outcome.changed {
+                outcome.replaced_bytes = opening.replaced_bytes(&table, &after);
             }
         }
-        Ok(())
+        let narrowed = wanted.iter().filter(|it| it.may_close());
+        self.end_connections(
+            narrowed.map(|it| (it.index, it.path, after.unpassed(it.key, |_| true))).collect(),
+        );
+        Ok(after)
     }
 
     /// One commit, of those that no barrier stands against now.
-    fn open_some(&mut self, table: &mut Table, wanted: &[Opening<'_>]) -> Result<()> {
+    fn open_some(
+        &mut self,
+        table: &mut Table,
+        wanted: &[Opening<'_>],
+        fleet: &Fleet,
+    ) -> Result<()> {
         let barriers = self.host.barriers();
-        for Opening { index, key, .. } in wanted {
-            match barriers.as_ref().map(|(it, _lock)| (it.block_on(key), it.is_cut(key))) {
+        for Opening { index, key, .. } in
+            wanted.iter().filter(|it| !matches!(it.until, Until::HandedOver))
+        {
+            match barriers
+                .as_ref()
+                .map(|(it, _lock)| (it.block_on(key, fleet), it.is_cut(key, fleet)))
+            {
                 Ok((None, false)) => continue,
                 Ok((Some(block), _)) => self.refuse(*index, &anyhow!("{block}")),
                 Ok(_) => self.refuse(*index, &anyhow!("a disable has cut it")),
@@ -167,24 +201,28 @@ impl<H: Host> Run<'_, H> {
         }
         let is_allowed = |opening: &&Opening<'_>| self.outcomes[opening.index].refusal.is_none();
         let allowed: Vec<&Opening<'_>> = wanted.iter().filter(is_allowed).collect();
-        let booted_at = self.host.booted_at();
+        let (booted_at, none) = (self.host.booted_at(), Barriers::default());
+        let standing = (barriers.as_ref().map_or(&none, |(it, _lock)| it), fleet);
         self.settle(table, |table, change| {
-            let now = smm_daemon::clock::time_from(booted_at);
-            let changed = allowed.iter().filter(|Opening { key, flow, until, .. }| match *until {
-                Until::Open(end, _) => change.open(table, key, flow.path, end, now),
-                Until::Drained(end) => change.drain(table, key, flow.path, end, now),
-            });
-            changed.map(|opening| opening.index).collect()
+            opening::plan(
+                &allowed,
+                standing,
+                table,
+                change,
+                smm_daemon::clock::time_from(booted_at),
+            )
         })
     }
 
     /// If that fails, so does each of the entries: its old connections could go on.
-    fn end_connections(&mut self, flows: &[(usize, Flow)]) {
-        let distinct: BTreeSet<Flow> = flows.iter().map(|(_, flow)| *flow).collect();
-        if !distinct.is_empty()
-            && let Err(error) = self.host.end_connections(&distinct)
+    fn end_connections(&mut self, mut ports: Vec<(usize, Path, Vec<Service>)>) {
+        ports.retain(|(.., services)| !services.is_empty());
+        let mut over = Coverage::default();
+        ports.iter().for_each(|(_, path, services)| over.add(*path, services.iter().copied()));
+        if !over.is_empty()
+            && let Err(error) = self.host.end_connections(&over)
         {
-            flows.iter().for_each(|(index, _)| self.refuse(*index, &error));
+            ports.iter().for_each(|(index, ..)| self.refuse(*index, &error));
         }
     }
 
@@ -202,7 +240,7 @@ impl<H: Host> Run<'_, H> {
                 break;
             };
             ensure!(!error.is::<Unavailable>(), Unavailable);
-            *table = self.host.table()?;
+            (*table, self.is_unlisted) = (self.host.table()?, false);
             if attempt == ATTEMPTS {
                 entries.into_iter().for_each(|index| self.refuse(index, &error));
             }
@@ -223,6 +261,7 @@ impl<H: Host> Run<'_, H> {
             match change {
                 Ok(
                     Change::Connect { key, .. }
+                    | Change::ConnectPieces { key, .. }
                     | Change::Drain { key, .. }
                     | Change::Disconnect { key },
                 ) => {
@@ -230,9 +269,9 @@ impl<H: Host> Run<'_, H> {
                 }
                 Ok(Change::RemovePeer { node, address: Some(address) }) => {
                     let uses = |path: Path| path.from == *address || path.to == *address;
-                    let mut links = table.links.iter();
-                    if let Some((key, _)) =
-                        links.find(|(k, held)| k.touches(node) || held.paths().any(uses))
+                    let mut links = table.links.keys();
+                    if let Some(key) =
+                        links.find(|key| key.touches(node) || table.paths(key).any(uses))
                     {
                         self.refuse(index, &anyhow!("{key} still uses the node or its address"));
                     }
@@ -244,19 +283,5 @@ impl<H: Host> Run<'_, H> {
 
     fn refuse(&mut self, index: usize, error: &anyhow::Error) {
         self.outcomes[index].refusal.get_or_insert_with(|| refusal(error));
-    }
-}
-
-impl Opening<'_> {
-    /// A UDP flow is no connection, and may go on under a new Link.
-    fn ends_connections(&self, table: &Table) -> bool {
-        let slot = Slot::Flow(self.flow);
-        let is_open = table.links.get(self.key).is_some_and(|it| it.elements.contains_key(&slot));
-        self.key.protocol() == Protocol::Tcp
-            && match self.until {
-                Until::Open(_, Connections::End) => true,
-                Until::Open(_, Connections::KeepIfOpen) => !is_open,
-                Until::Open(_, Connections::Keep) | Until::Drained(_) => false,
-            }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use smm_model::access::Piece;
 use smm_model::helper::{Change, Connections};
 use smm_model::{LinkKey, MAX_TTL_MINUTES, NodeId, Time};
 use uuid::Uuid;
@@ -15,13 +16,16 @@ pub struct Batch<'a> {
     pub recorded_cuts: Vec<(usize, Uuid)>,
     pub closing: BTreeMap<&'a LinkKey, Vec<usize>>,
     pub peers: Vec<(usize, &'a Change)>,
+    /// Those of the same two nodes are together.
     pub opening: Vec<(usize, &'a LinkKey, Until)>,
 }
 
-#[derive(Clone, Copy)]
 pub enum Until {
     Open(Option<Time>, Connections),
     Drained(Time),
+    Wide(Vec<Piece>, Connections),
+    /// It closes in the commit that opens its ports for another Link, so that they pass throughout.
+    HandedOver,
 }
 
 impl<'a> Batch<'a> {
@@ -40,14 +44,46 @@ impl<'a> Batch<'a> {
                 Ok(Change::RenameNode { from, to }) => batch.renames.push((index, from, to)),
                 Ok(Change::Disconnect { key }) => close(key),
                 Ok(Change::Drain { key, deadline }) if *deadline <= now => close(key),
+                Ok(Change::Drain { key, deadline }) if key.service().is_wide() => {
+                    batch.opening.push((
+                        index,
+                        key,
+                        Until::whole(key, Some(*deadline), true, Connections::Keep),
+                    ))
+                }
                 Ok(Change::Drain { key, deadline }) => {
                     batch.opening.push((index, key, Until::Drained(*deadline)))
+                }
+                Ok(Change::ConnectPieces { key, pieces, connections }) => {
+                    let fits = |it: &Piece| {
+                        key.service().is_wide()
+                            && key.service().parts().any(|part| part.contains(it.service))
+                    };
+                    match pieces
+                        .iter()
+                        .all(|it| fits(it) && it.deadline.is_none_or(|end| end <= furthest))
+                    {
+                        true => batch.opening.push((
+                            index,
+                            key,
+                            Until::Wide(pieces.clone(), *connections),
+                        )),
+                        false => refuse(
+                            index,
+                            &anyhow!("a piece is no part of a wide Link, or ends over a year away"),
+                        ),
+                    }
                 }
                 Ok(Change::Connect { key, deadline, connections }) => match deadline {
                     Some(end) if *end <= now => close(key),
                     Some(end) if *end > furthest => {
                         refuse(index, &anyhow!("the deadline is over a year away"))
                     }
+                    _ if key.service().is_wide() => batch.opening.push((
+                        index,
+                        key,
+                        Until::whole(key, *deadline, false, *connections),
+                    )),
                     _ => batch.opening.push((index, key, Until::Open(*deadline, *connections))),
                 },
                 Ok(change) => batch.peers.push((index, change)),
@@ -60,15 +96,55 @@ impl<'a> Batch<'a> {
                 false
             }
         });
+        batch.defer_handovers();
         batch
+    }
+
+    /// Whether it adds single Links and peers, and does nothing else.
+    pub fn only_adds(&self) -> bool {
+        self.renames.is_empty()
+            && self.closing.is_empty()
+            && !self.opening.is_empty()
+            && self.peers.iter().all(|(_, change)| matches!(change, Change::SetPeer(_)))
+            && self.opening.iter().all(|(.., until)| matches!(until, Until::Open(..)))
+    }
+
+    fn defer_handovers(&mut self) {
+        let opening = self.opening.iter().map(|(_, key, _)| *key);
+        let wide = opening
+            .clone()
+            .chain(self.closing.keys().copied())
+            .filter(|key| key.service().is_wide());
+        let mut opened = BTreeMap::from_iter(wide.map(|key| (key.ends(), Vec::new())));
+        if opened.is_empty() {
+            return;
+        }
+        opening
+            .for_each(|key| _ = opened.entry(key.ends()).and_modify(|all| all.push(key.service())));
+        let is_taken_over = |key: &LinkKey| {
+            opened
+                .get(&key.ends())
+                .is_some_and(|all| all.iter().any(|it| it.overlap(key.service()).is_some()))
+        };
+        for (key, places) in
+            self.closing.extract_if(.., |key, places| places.len() == 1 && is_taken_over(key))
+        {
+            self.opening.push((places[0], key, Until::HandedOver));
+        }
+        self.opening.sort_by_key(|(_, key, _)| key.ends());
     }
 }
 
 impl Until {
-    pub fn deadline(self) -> Option<Time> {
-        match self {
-            Self::Open(end, _) => end,
-            Self::Drained(end) => Some(end),
-        }
+    fn whole(
+        key: &LinkKey,
+        deadline: Option<Time>,
+        is_draining: bool,
+        connections: Connections,
+    ) -> Self {
+        Self::Wide(
+            key.service().parts().map(|service| Piece { service, deadline, is_draining }).collect(),
+            connections,
+        )
     }
 }

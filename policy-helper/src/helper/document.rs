@@ -30,11 +30,11 @@ pub fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T> {
     serde_json::from_slice(document).map_err(|cause| invalid("document", &cause))
 }
 
-/// The changes, and their `bootedAt`. A bad entry is refused alone; a bad document applies nothing.
-pub fn parse_changes(document: &[u8]) -> Result<(Vec<Result<Change>>, Option<Time>)> {
-    let Apply::<Value> { changes, booted_at, .. } = parse(document)?;
+/// The changes, with their `bootedAt` and `allNew`. A bad entry is refused alone; a bad document applies nothing.
+pub fn parse_changes(document: &[u8]) -> Result<(Vec<Result<Change>>, Option<Time>, bool)> {
+    let Apply::<Value> { changes, booted_at, all_new, .. } = parse(document)?;
     let change = |entry| serde_json::from_value(entry).map_err(|cause| invalid("change", &cause));
-    Ok((changes.into_iter().map(change).collect(), booted_at))
+    Ok((changes.into_iter().map(change).collect(), booted_at, all_new))
 }
 
 /// serde repeats a name that it does not know, whole and as it came.

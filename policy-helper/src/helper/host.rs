@@ -14,7 +14,8 @@ use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, Time};
 use uuid::Uuid;
 
-use crate::table::{Flow, Reader, Table, Transaction, base, denied, nft};
+use crate::table::watch::Watch;
+use crate::table::{Coverage, Flow, Reader, Table, Transaction, base, denied, nft};
 use crate::{conntrack, folder};
 
 pub trait Host {
@@ -24,6 +25,20 @@ pub trait Host {
         clock::time_from(self.booted_at())
     }
     fn table(&mut self) -> Result<Table>;
+    /// The ranges alone. [`Self::added`] then gives them again, with the Links that have come since.
+    fn begin_adding(&mut self) -> Result<Table> {
+        self.table()
+    }
+
+    fn added(&mut self) -> Result<Table> {
+        self.table()
+    }
+
+    /// Whether the gate may have an element for it, under any comment.
+    fn is_taken(&mut self, _: Flow) -> bool {
+        true
+    }
+
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool>;
     fn commit(&mut self, transaction: &Transaction) -> Result<()>;
     /// What to print so that a reader of the transactions learns this.
@@ -31,7 +46,7 @@ pub trait Host {
     /// No other barrier goes up while the lock is held.
     fn barriers(&mut self) -> Result<(Barriers, Option<File>)>;
     fn forget_cuts(&mut self, ids: &BTreeSet<Uuid>) -> Result<()>;
-    fn end_connections(&mut self, flows: &BTreeSet<Flow>) -> Result<()>;
+    fn end_connections(&mut self, ports: &Coverage) -> Result<()>;
     fn forget_attempts(&mut self, addresses: &[Ipv4Addr]) -> Result<()>;
     fn end_filling(&mut self) -> Result<()>;
     fn nodes(&mut self) -> Result<NodesFile>;
@@ -46,11 +61,12 @@ pub trait Host {
 pub struct Kernel {
     booted_at: Time,
     reader: Option<Reader>,
+    watch: Option<Watch>,
 }
 
 impl Kernel {
     pub fn new(booted_at: Time) -> Self {
-        Self { booted_at, reader: None }
+        Self { booted_at, reader: None, watch: None }
     }
 
     fn reader(&mut self) -> Result<&mut Reader> {
@@ -66,6 +82,20 @@ impl Host for Kernel {
 
     fn table(&mut self) -> Result<Table> {
         self.reader()?.table()
+    }
+
+    fn begin_adding(&mut self) -> Result<Table> {
+        self.watch = Watch::open().ok();
+        self.reader()?.ranges()
+    }
+
+    fn added(&mut self) -> Result<Table> {
+        let (watch, reader) = (self.watch.take(), self.reader()?);
+        watch.and_then(|watch| watch.added(reader).ok()).map_or_else(|| reader.table(), Ok)
+    }
+
+    fn is_taken(&mut self, flow: Flow) -> bool {
+        self.reader().and_then(|reader| reader.is_taken(flow)).unwrap_or(true)
     }
 
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool> {
@@ -94,8 +124,8 @@ impl Host for Kernel {
         edited.map(drop)
     }
 
-    fn end_connections(&mut self, flows: &BTreeSet<Flow>) -> Result<()> {
-        conntrack::end(folder::mesh()?.network, |flow| flows.contains(&flow))
+    fn end_connections(&mut self, ports: &Coverage) -> Result<()> {
+        conntrack::end(folder::mesh()?.network, |flow| ports.has(flow))
     }
 
     fn forget_attempts(&mut self, addresses: &[Ipv4Addr]) -> Result<()> {

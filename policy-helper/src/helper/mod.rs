@@ -6,6 +6,7 @@ mod batch;
 mod document;
 mod failure;
 mod host;
+mod opening;
 mod peers;
 mod rename;
 mod test_mode;
@@ -67,9 +68,9 @@ fn run() -> Result<String> {
         ensure!(is_root, "must run as root");
     }
     // Read before locking, or a caller that never finishes would hold the lock.
-    let (changes, booted_at) = match action {
+    let (changes, booted_at, all_new) = match action {
         Action::Apply => parse_changes(&document::read()?)?,
-        _ => (Vec::new(), None),
+        _ => (Vec::new(), None, false),
     };
     let booted_at = booted_at.unwrap_or_else(|| Reading::now().booted_at());
     // Looking can be slow, and must not keep a change waiting for the lock. A cut waits for nobody.
@@ -79,13 +80,18 @@ fn run() -> Result<String> {
     );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");
-        return perform(&mut TestMode::from_environment(booted_at), action, changes);
+        return perform(&mut TestMode::from_environment(booted_at), action, changes, all_new);
     }
     let _lock = if locks { folder::lock()? } else { None };
-    perform(&mut Kernel::new(booted_at), action, changes)
+    perform(&mut Kernel::new(booted_at), action, changes, all_new)
 }
 
-fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -> Result<String> {
+fn perform(
+    host: &mut impl Host,
+    action: Action,
+    changes: Vec<Result<Change>>,
+    all_new: bool,
+) -> Result<String> {
     let line = |text: &str| format!("{text}\n");
     Ok(match action {
         Action::List { json } => {
@@ -102,7 +108,7 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             }
         }
         Action::Status(key) => {
-            line(if host.table()?.fact(&key).passes().is_some() { "active" } else { "disabled" })
+            line(if host.table()?.passes(&key).is_some() { "active" } else { "disabled" })
         }
         Action::Connect(key, ttl) => {
             let deadline = ttl.map(|ttl| host.now() + ttl);
@@ -114,7 +120,7 @@ fn perform(host: &mut impl Host, action: Action, changes: Vec<Result<Change>>) -
             false => host.remark(&format!("no rule has the comment \"{}\"", key.comment())),
         },
         Action::Apply => {
-            line(&serde_json::to_string(&apply::apply(host, changes, Origin::Control)?)?)
+            line(&serde_json::to_string(&apply::apply(host, changes, Origin::Control, all_new)?)?)
         }
         Action::Cut => {
             line(&serde_json::to_string(&cut_now(document::parse(&document::read()?)?)?)?)
@@ -165,7 +171,7 @@ fn activity(host: &mut impl Host) -> Result<Activity> {
     let table = host.table()?;
     let counters = |(key, held): (&LinkKey, &Held)| Counters {
         key: key.clone(),
-        passes: table.fact(key).passes(),
+        passes: table.passes(key),
         connections: held.connections,
         bytes: held.bytes,
     };
@@ -179,7 +185,7 @@ fn activity(host: &mut impl Host) -> Result<Activity> {
 
 /// Whether it changed anything.
 fn by_hand(host: &mut impl Host, change: Change) -> Result<bool> {
-    let applied = apply::apply(host, vec![Ok(change)], Origin::Hand)?;
+    let applied = apply::apply(host, vec![Ok(change)], Origin::Hand, false)?;
     let changed = applied.outcomes.iter().any(|outcome| outcome.changed);
     match applied.outcomes.into_iter().find_map(|outcome| outcome.refusal) {
         None => Ok(changed),

@@ -33,7 +33,11 @@ fn apply_all(
     let (after, results) = edit(&before, changes);
     // The interface is changed even on a full disk, so that a removed node loses its tunnel.
     let written = if after == before { Ok(()) } else { host.write_nodes(&after) };
-    let has_left = |old: &&Peer| old.public_key.is_some() && after.get(&old.node) != Some(old);
+    let machine = |peer: &Peer| (peer.address, peer.public_key, peer.status);
+    let has_left = |old: &&Peer| {
+        (old.public_key.is_some() || old.via.is_some())
+            && after.get(&old.node).map(machine) != Some(machine(old))
+    };
     let vacated: Vec<Ipv4Addr> = before.peers().filter(has_left).map(|old| old.address).collect();
     let accepted = changes.iter().zip(&results).filter(|(_, result)| result.is_ok());
     let accepted: Vec<&Change> = accepted.map(|(change, _)| *change).collect();
@@ -56,7 +60,7 @@ fn apply_all(
     }
     written?;
     let confirmed = |(change, result): (&&Change, Result<bool>)| {
-        result.and_then(|changed| confirm(change, device.as_ref()).map(|()| changed))
+        result.and_then(|changed| confirm(change, &after, device.as_ref()).map(|()| changed))
     };
     Ok(changes.iter().zip(results).map(confirmed).collect())
 }
@@ -107,35 +111,34 @@ fn update(
     changes: &[&Change],
     live: &Device,
 ) -> Update<'static> {
-    let wanted: BTreeSet<PublicKey> = after.peers().filter_map(Peer::live_key).collect();
-    let old = changes.iter().filter_map(|change| before.get(node(change)?));
-    let old_keys: BTreeSet<PublicKey> = old.filter_map(|peer| peer.public_key).collect();
-    let mut addresses = BTreeSet::new();
-    let mut update = Update::default();
+    let (wanted, mut update) = (after.routes(), Update::default());
+    let (mut keys, mut addresses) = (BTreeSet::new(), BTreeSet::new());
     for change in changes {
+        let old = node(change).and_then(|node| before.get(node));
+        keys.extend(old.and_then(|old| old.public_key.or(before.route(old))));
         match change {
             Change::SetPeer(peer) => {
                 addresses.insert(host_net(peer.address));
-                if let Some(key) = peer.live_key().filter(|key| !serves(live, key, peer.address)) {
-                    let allowed = Some(host_net(peer.address));
-                    update.peers.push(PeerUpdate { key, allowed, endpoint: None, keepalive: None });
-                }
+                keys.extend(after.route(peer));
             }
             Change::RemovePeer { address, .. } => addresses.extend(address.map(host_net)),
             _ => {}
         }
     }
-    for (key, peer) in live.peers.iter().filter(|(key, _)| !wanted.contains(key)) {
-        if old_keys.contains(key) || peer.allowed.iter().any(|net| addresses.contains(net)) {
+    for (key, own) in wanted.iter().filter(|(key, _)| keys.contains(key)) {
+        update.peers.extend(PeerUpdate::routing_hosts(live, *key, own));
+    }
+    for (key, peer) in live.peers.iter().filter(|(key, _)| !wanted.contains_key(key)) {
+        if keys.contains(key) || peer.allowed.iter().any(|net| addresses.contains(net)) {
             update.remove.push(*key);
         }
     }
     update
 }
 
-fn confirm(change: &Change, device: Option<&Device>) -> Result<()> {
+fn confirm(change: &Change, nodes: &NodesFile, device: Option<&Device>) -> Result<()> {
     match (change, device) {
-        (Change::SetPeer(peer), _) => match (peer.live_key(), device) {
+        (Change::SetPeer(peer), _) => match (nodes.route(peer), device) {
             (Some(_), None) => bail!("{INTERFACE} is down"),
             (Some(key), Some(live)) if !serves(live, &key, peer.address) => {
                 bail!("{INTERFACE} did not take the peer")
@@ -159,7 +162,7 @@ fn node(change: &Change) -> Option<&NodeId> {
 }
 
 fn serves(live: &Device, key: &PublicKey, address: Ipv4Addr) -> bool {
-    live.peers.get(key).is_some_and(|peer| peer.allowed == [host_net(address)])
+    live.peers.get(key).is_some_and(|peer| peer.allowed.contains(&host_net(address)))
 }
 
 fn host_net(address: Ipv4Addr) -> IpNet {

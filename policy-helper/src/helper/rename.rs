@@ -12,7 +12,7 @@ pub fn node(host: &mut impl Host, from: &NodeId, to: &NodeId, origin: Origin) ->
     let mut nodes = host.nodes()?;
     let Some(peer) = nodes.get(from).cloned() else { return Ok(false) };
     ensure!(!to.is_hub() && nodes.get(to).is_none(), "the name {to} is taken");
-    let table = host.table()?;
+    let (table, fleet) = (host.table()?, nodes.fleet());
     let keys = Vec::from_iter(table.links.keys().filter(|key| key.touches(from)));
     // With no Link there is one empty round, for the check.
     for keys in keys.chunks(LINKS_PER_COMMIT).chain(keys.is_empty().then_some(&[][..])) {
@@ -21,12 +21,12 @@ pub fn node(host: &mut impl Host, from: &NodeId, to: &NodeId, origin: Origin) ->
         ensure!(!is_blocked, "root has blocked {from} by that name");
         let (mut change, now) = (Transaction::default(), host.now());
         for key in keys {
-            change.relabel(
-                &table,
-                key,
-                key.renamed(from, to).filter(|new| !barriers.cover(key) && !barriers.cover(new)),
-                now,
+            let new = key.renamed(from, to);
+            let holes = Vec::from_iter(
+                new.iter().chain([*key]).flat_map(|key| barriers.holes(key, &fleet)),
             );
+            let is_left = !key.service().without(holes.iter().copied()).is_empty();
+            change.relabel(&table, key, new.filter(|_| is_left), &holes, now);
         }
         if !change.is_empty() {
             host.commit(&change.by(origin))?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use smm_daemon::wireguard::device::{Device, Peer, Update};
 use smm_model::barrier::Barriers;
-use smm_model::helper::Path;
+use smm_model::helper::{Path, Range};
 use smm_model::mesh::Network;
 use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, Time};
@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::host::Host;
 use crate::folder;
-use crate::table::{Flow, Rule, Slot, Table, Transaction, Unavailable};
+use crate::table::{Coverage, Flow, RangeSlot, Rule, Slot, Table, Transaction, Unavailable};
 
 pub struct TestMode {
     booted_at: Time,
@@ -74,7 +74,22 @@ impl TestMode {
             table.note_rule(handle.unwrap_or(0), comment, |key| Some(path_of(key)));
         }
         for (key, held) in &mut table.links {
-            held.elements.insert(Slot::of(key, path_of(key)), None);
+            if key.service().is_wide() {
+                let range = |service| {
+                    (
+                        Range {
+                            service,
+                            is_in_draining: false,
+                            path: path_of(key),
+                            deadline: None,
+                        },
+                        0,
+                    )
+                };
+                table.ranges.insert(key.clone(), key.service().parts().map(range).collect());
+            } else {
+                held.elements.insert(Slot::of(key, path_of(key)), None);
+            }
         }
         Ok(table)
     }
@@ -102,6 +117,13 @@ impl Host for TestMode {
             held.elements.retain(|slot, _| !transaction.delete_elements.contains(slot));
             !held.rules.is_empty() || !held.elements.is_empty()
         });
+        for held in table.ranges.values_mut() {
+            held.retain(|(range, _)| !transaction.delete_ranges.contains(&RangeSlot::from(range)));
+        }
+        for (key, slot, timeout) in &transaction.add_ranges {
+            let end = timeout.map(|seconds| now + Duration::from_secs(seconds.get().into()));
+            table.note_range(*slot, Some(key.clone()), end, 0);
+        }
         for (key, path) in &transaction.add_rules {
             let rule = Rule { handle: u64::MAX, path: Some(*path) };
             table.links.entry(key.clone()).or_default().rules.push(rule);
@@ -126,7 +148,7 @@ impl Host for TestMode {
         Ok(())
     }
 
-    fn end_connections(&mut self, _: &BTreeSet<Flow>) -> Result<()> {
+    fn end_connections(&mut self, _: &Coverage) -> Result<()> {
         Ok(())
     }
 
@@ -156,7 +178,7 @@ impl Host for TestMode {
 
     fn update_device(&mut self, update: &Update<'_>) -> Result<()> {
         for peer in &update.peers {
-            let allowed = peer.allowed.into_iter().collect();
+            let allowed = peer.allowed.clone();
             self.device.peers.insert(peer.key, Peer { allowed, ..Peer::default() });
         }
         Ok(())

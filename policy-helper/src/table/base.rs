@@ -6,7 +6,8 @@ use anyhow::Result;
 use smm_daemon::file;
 use smm_model::mesh::{Network, files};
 
-use super::read::{FLOW_TYPE, Hook, LIVE, SET_HAS_TIMEOUTS, Shape};
+use super::range_slot::{DRAINING, WIDE};
+use super::read::{FLOW_TYPE, Hook, LIVE, RANGES, SET_HAS_TIMEOUTS, Shape};
 use super::{CHAIN, LINKS_PER_COMMIT, Reader, SET, TABLE, Transaction, denied, nft};
 use crate::folder;
 
@@ -67,7 +68,9 @@ pub fn load(network: Network, links: Links) -> Result<()> {
     }
     script += BASE;
     if links == Links::Discard || reader.shape(SET)? != Some(LIVE) {
-        writeln!(script, "flush set inet {TABLE} {SET}\nflush set inet {TABLE} {FILLING}")?;
+        for set in [SET, WIDE, DRAINING, FILLING] {
+            writeln!(script, "flush set inet {TABLE} {set}")?;
+        }
         writeln!(
             script,
             "add element inet {TABLE} {FILLING} {{ ipv4 timeout {LONGEST_FILLING} }}"
@@ -146,7 +149,13 @@ pub fn faults() -> Result<Vec<String>> {
 }
 
 fn sets() -> impl Iterator<Item = (&'static str, Shape)> {
-    denied::SETS.into_iter().chain([(SET, LIVE), (FILLING, FILLING_SHAPE), SERVED])
+    denied::SETS.into_iter().chain([
+        (SET, LIVE),
+        (WIDE, RANGES),
+        (DRAINING, RANGES),
+        (FILLING, FILLING_SHAPE),
+        SERVED,
+    ])
 }
 
 fn delete_managed_rules(reader: &mut Reader, load: fn(&str) -> Result<()>) -> Result<()> {

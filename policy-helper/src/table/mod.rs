@@ -6,25 +6,32 @@ pub mod nft;
 pub mod watch;
 
 mod plan;
+mod range_slot;
+mod ranges;
 mod read;
 mod rule_body;
+mod timeouts;
 mod transaction;
 
+pub use range_slot::{DRAINING, RangeSlot, WIDE};
+pub use ranges::{Coverage, Wish};
 pub use read::Reader;
 pub use transaction::{NewElement, Origin, Transaction};
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use smm_model::helper::{Element, FIREWALL_UNAVAILABLE, Fact, Listing, Path, Version};
+use smm_model::helper::{Element, FIREWALL_UNAVAILABLE, Fact, Listing, Path, Range, Version};
 use smm_model::nodes_file::{NodeFault, NodesFile};
-use smm_model::{COMMENT_PREFIX, LinkKey, NodeId, Port, Protocol, Time};
+use smm_model::{COMMENT_PREFIX, LinkKey, NodeId, Port, Protocol, Service, Time};
 
 pub const TABLE: &str = "ochenstarik_smm";
 pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
 /// The gate in `base.nft` sets this on each packet that it passes, and the guard asks for it.
 pub const MARK: u32 = 0x0100_0000;
+/// Conntrack gives a ping its type and code for a port.
+const ECHO_REQUEST: u16 = 0x0800;
 /// The kernel takes one commit at a time, so a cut waits for at most this much of a large change.
 pub const LINKS_PER_COMMIT: usize = 1000;
 
@@ -40,12 +47,15 @@ pub const STAMP: Slot = Slot::Flow(Flow {
 #[error("{FIREWALL_UNAVAILABLE}")]
 pub struct Unavailable;
 
-/// The managed content of the `links` chain and the `live` set.
+/// The managed content of the `links` chain and the gate's sets.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub links: BTreeMap<LinkKey, Held>,
+    /// Of those that are wide, each with the bytes that it has counted.
+    pub ranges: BTreeMap<LinkKey, Vec<(Range, u64)>>,
     /// Elements without a valid comment.
     pub strays: Vec<Slot>,
+    pub stray_ranges: Vec<RangeSlot>,
     /// The comments of rules that start like ours and are not valid.
     pub forged: Vec<String>,
 }
@@ -121,6 +131,50 @@ impl Table {
         }
     }
 
+    pub fn note_range(
+        &mut self,
+        slot: RangeSlot,
+        key: Option<LinkKey>,
+        deadline: Option<Time>,
+        bytes: u64,
+    ) {
+        match key.and_then(|key| Some((slot.as_range_of(&key, deadline)?, key))) {
+            Some((range, key)) => {
+                self.links.entry(key.clone()).or_default().bytes += bytes;
+                self.ranges.entry(key).or_default().push((range, bytes));
+            }
+            None => self.stray_ranges.push(slot),
+        }
+    }
+
+    pub fn ranges_of(&self, key: &LinkKey) -> impl Iterator<Item = &Range> {
+        self.ranges.get(key).into_iter().flatten().map(|(range, _)| range)
+    }
+
+    pub fn count_strays(&self) -> usize {
+        self.strays.len() + self.stray_ranges.len()
+    }
+
+    /// Every pair of addresses that is under the key's comment.
+    pub fn paths(&self, key: &LinkKey) -> impl Iterator<Item = Path> {
+        self.links
+            .get(key)
+            .into_iter()
+            .flat_map(Held::paths)
+            .chain(self.ranges_of(key).map(|it| it.path))
+    }
+
+    /// The addresses between which it lets packets pass. Another Link may hold a wide one's ports.
+    pub fn passes(&self, key: &LinkKey) -> Option<Path> {
+        let fact = self.fact(key);
+        let mut ranges = self.ranges_beside(key).filter(|(_, it)| {
+            key.service().is_wide() && it.service.overlap(key.service()).is_some()
+        });
+        ranges
+            .find_map(|(_, it)| fact.rules.contains(&Some(it.path)).then_some(it.path))
+            .or(fact.passes())
+    }
+
     pub fn fact(&self, key: &LinkKey) -> Fact {
         let Some(held) = self.links.get(key) else { return Fact::absent(key.clone()) };
         let element = |(slot, deadline): (&Slot, &Option<Time>)| Element {
@@ -131,12 +185,13 @@ impl Table {
             key: key.clone(),
             rules: held.rules.iter().map(|rule| rule.path).collect(),
             elements: held.elements.iter().map(element).collect(),
+            ranges: self.ranges_of(key).copied().collect(),
         }
     }
 
     pub fn listing(&self, booted_at: Time) -> Listing {
         let links = self.links.keys().map(|key| self.fact(key)).collect();
-        let stray_elements = self.strays.len();
+        let stray_elements = self.count_strays();
         Listing { version: Version, links, stray_elements, booted_at: Some(booted_at) }
     }
 }
@@ -167,7 +222,12 @@ impl Slot {
 
 impl Flow {
     pub fn of(key: &LinkKey, path: Path) -> Self {
-        Self { path, protocol: key.protocol().number(), port: key.port().get() }
+        Self::first_of(key.service(), path)
+    }
+
+    fn first_of(service: Service, path: Path) -> Self {
+        let port = if service == Service::PING { ECHO_REQUEST } else { service.port().first() };
+        Self { path, protocol: service.protocol().number(), port }
     }
 
     pub fn of_nodes(key: &LinkKey, nodes: &NodesFile) -> Result<Self, NodeFault> {

@@ -1,17 +1,10 @@
 //! The least that must change in the table for a Link to be open or closed.
 
-use std::num::NonZeroU32;
-use std::time::Duration;
+use smm_model::helper::{Path, Range};
+use smm_model::{LinkKey, Service, Time};
 
-use smm_model::helper::Path;
-use smm_model::{LinkKey, Time};
-
-use super::{NewElement, Slot, Table, Transaction};
-
-/// Rounding to a second moves a deadline by up to half of one. Anything more is replaced.
-const ROUNDING: Duration = Duration::from_millis(750);
-/// nft reads no number of seconds that has more than eight digits.
-const MAX_TIMEOUT: u64 = 99_999_999;
+use super::timeouts::{ROUNDING, timeout};
+use super::{NewElement, RangeSlot, Slot, Table, Transaction};
 
 impl Table {
     /// Whether the key has an element that can stay.
@@ -26,6 +19,7 @@ impl Transaction {
         let Some(held) = table.links.get(key) else { return false };
         self.delete_rules.extend(held.rules.iter().map(|rule| rule.handle));
         self.delete_elements.extend(held.elements.keys());
+        self.delete_ranges.extend(table.ranges_of(key).map(RangeSlot::from));
         true
     }
 
@@ -46,15 +40,9 @@ impl Transaction {
         };
         let held = table.links.get(key).cloned().unwrap_or_default();
         let slot = Slot::of(key, path);
-        let kept = held.rules.iter().find(|rule| rule.path == Some(path)).map(|rule| rule.handle);
-        let served = table.serves(key, path, deadline);
-
-        let handles = held.rules.iter().map(|rule| rule.handle);
-        self.delete_rules.extend(handles.filter(|handle| Some(*handle) != kept));
+        let (has_new_rule, served) =
+            (self.keep_one_rule(table, key, path), table.serves(key, path, deadline));
         self.delete_elements.extend(held.elements.keys().filter(|found| **found != slot));
-        if kept.is_none() {
-            self.add_rules.push((key.clone(), path));
-        }
         if !served {
             // Adding over an element would keep its old timeout and comment. After a flush there
             // is none, and deleting each first would add half again to nft's work.
@@ -62,7 +50,19 @@ impl Transaction {
             self.delete_elements.extend((!is_bare).then_some(slot));
             self.add_elements.push(NewElement { key: key.clone(), path, timeout });
         }
-        kept.is_none() || !served || held.rules.len() > 1 || held.elements.len() > 1
+        has_new_rule || !served || held.elements.len() > 1
+    }
+
+    /// True if that changes anything.
+    pub fn keep_one_rule(&mut self, table: &Table, key: &LinkKey, path: Path) -> bool {
+        let rules = table.links.get(key).map_or(&[][..], |held| &held.rules);
+        let kept = rules.iter().find(|rule| rule.path == Some(path)).map(|rule| rule.handle);
+        self.delete_rules
+            .extend(rules.iter().map(|rule| rule.handle).filter(|it| Some(*it) != kept));
+        if kept.is_none() {
+            self.add_rules.push((key.clone(), path));
+        }
+        kept.is_none() || rules.len() > 1
     }
 
     /// Without its rule a Link takes no new connection, and its element carries the live ones to the
@@ -89,12 +89,25 @@ impl Transaction {
         outlasts || !held.rules.is_empty()
     }
 
-    /// Puts the key's rules and elements under another key's comment, or with none removes them.
-    pub fn relabel(&mut self, table: &Table, key: &LinkKey, new: Option<LinkKey>, now: Time) {
+    /// Puts the key's rules and elements under another key's comment, but for the holes. With no
+    /// other key it removes them.
+    pub fn relabel(
+        &mut self,
+        table: &Table,
+        key: &LinkKey,
+        new: Option<LinkKey>,
+        holes: &[Service],
+        now: Time,
+    ) {
         self.close(table, key);
         let (Some(new), fact) = (new, table.fact(key)) else { return };
         self.add_rules.extend(fact.rules.iter().flatten().map(|path| (new.clone(), *path)));
-        for element in &fact.elements {
+        for range in &fact.ranges {
+            for service in range.service.without(holes.iter().copied()) {
+                self.add_range(&new, Range { service, ..*range }, now);
+            }
+        }
+        for element in fact.elements.iter().filter(|_| holes.is_empty()) {
             match (element.path, element.deadline.map(|end| timeout(end, now))) {
                 (None, _) | (_, Some(None)) => {}
                 (Some(path), left) => self.add_elements.push(NewElement {
@@ -108,13 +121,8 @@ impl Transaction {
 
     pub fn remove_strays(&mut self, table: &Table) {
         self.delete_elements.extend(&table.strays);
+        self.delete_ranges.extend(&table.stray_ranges);
     }
-}
-
-/// The time left, to the nearest second.
-fn timeout(deadline: Time, now: Time) -> Option<NonZeroU32> {
-    let left = deadline.since(now) + Duration::from_millis(500);
-    NonZeroU32::new(left.as_secs().min(MAX_TIMEOUT) as u32)
 }
 
 #[cfg(test)]

@@ -10,9 +10,12 @@ use netlink_packet_core::DefaultNla;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use smm_daemon::clock::{self, Reading};
 use smm_daemon::netlink::{self, Attributes, Mode, Netlink, found};
+use smm_model::helper::Path;
 use smm_model::{LinkKey, Time};
 
-use super::{CHAIN, Flow, SET, Slot, TABLE, Table, Unavailable, rule_body};
+use super::{
+    CHAIN, DRAINING, Flow, RangeSlot, SET, Slot, TABLE, Table, Unavailable, WIDE, rule_body,
+};
 
 pub(super) const NFTABLES: u16 = 10 << 8;
 pub(super) const FAMILY_INET: u8 = 1;
@@ -46,6 +49,7 @@ const ELEMENT_TIMEOUT: u16 = 4;
 const ELEMENT_EXPIRATION: u16 = 5;
 const ELEMENT_USERDATA: u16 = 6;
 const ELEMENT_EXPRESSION: u16 = 7;
+const ELEMENT_KEY_END: u16 = 10;
 const DATA_VALUE: u16 = 1;
 
 /// nft's numbers for `ipv4_addr . ipv4_addr . inet_proto . inet_service`, six bits each.
@@ -56,6 +60,9 @@ const SET_IS_CONCATENATED: u32 = 0x80;
 
 pub(super) const LIVE: Shape =
     Shape { key_type: FLOW_TYPE, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
+
+const SET_HAS_RANGES: u32 = 0x4;
+pub(super) const RANGES: Shape = Shape { flags: SET_HAS_TIMEOUTS | SET_HAS_RANGES, ..LIVE };
 
 /// How often a dump is made before the table counts as unreadable.
 const DUMPS: u32 = 12;
@@ -83,6 +90,9 @@ pub(super) struct Entry {
     pub bytes: u64,
 }
 
+/// A comment, the addresses if it is that Link's rule, and the packets counted.
+pub(super) type FoundRule = (String, Option<Path>, u64);
+
 /// Where a chain is attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
@@ -107,13 +117,33 @@ impl Reader {
         self.require_whole()?;
         let mut table = self.rules(CHAIN)?;
         self.elements(&mut table)?;
+        self.add_ranges(&mut table)?;
         self.require_whole().map(|()| table)
     }
 
     /// The elements alone.
     pub fn gate(&mut self) -> Result<Table> {
         let mut table = Table::default();
-        self.elements(&mut table).map(|()| table)
+        self.elements(&mut table)?;
+        self.add_ranges(&mut table).map(|()| table)
+    }
+
+    /// The wide Links' elements alone.
+    pub fn ranges(&mut self) -> Result<Table> {
+        self.require_whole()?;
+        let mut table = Table::default();
+        self.add_ranges(&mut table).map(|()| table)
+    }
+
+    /// As [`Self::ranges`], with these rules and their elements. It lists no others.
+    pub(super) fn around(&mut self, rules: BTreeMap<u64, FoundRule>) -> Result<Table> {
+        let mut table = table_of(rules);
+        self.note_implied(&mut table, BTreeMap::new())?;
+        self.add_ranges(&mut table).map(|()| table)
+    }
+
+    pub fn is_taken(&mut self, flow: Flow) -> Result<bool> {
+        Ok(self.element(flow)?.is_some())
     }
 
     /// Whether the gate has this element under the key's comment, without a listing.
@@ -179,20 +209,7 @@ impl Reader {
 
     /// The managed rules alone, which needs no set.
     pub fn rules(&mut self, chain: &str) -> Result<Table> {
-        let rules = self.dump(GET_RULE, chain, |rule| {
-            let comment = rule.get(RULE_USERDATA).and_then(comment).unwrap_or_default();
-            let body = rule.nested(RULE_EXPRESSIONS);
-            let path = LinkKey::from_comment(&comment).and_then(|key| rule_body::path(body, &key));
-            let (packets, _) = body.items().find_map(counted).unwrap_or_default();
-            Vec::from_iter(rule.be64(RULE_HANDLE).zip(Some((comment.into_owned(), path, packets))))
-        })?;
-        let mut table = Table::default();
-        for (handle, (comment, path, packets)) in rules {
-            if let Some(held) = table.note_rule(handle, &comment, |_| path) {
-                held.connections += packets;
-            }
-        }
-        Ok(table)
+        self.dump(GET_RULE, chain, |rule| Vec::from_iter(parse_rule(rule))).map(table_of)
     }
 
     fn require_whole(&mut self) -> Result<()> {
@@ -200,11 +217,36 @@ impl Reader {
         Ok(())
     }
 
+    fn add_ranges(&mut self, table: &mut Table) -> Result<()> {
+        let booted_at = self.booted_at;
+        for (set, is_in_draining) in [(WIDE, false), (DRAINING, true)] {
+            let parse = |list: Attributes<'_>| {
+                let ends = list.nested(ELEMENTS).items().map(|it| {
+                    it.nested(ELEMENT_KEY_END).get(DATA_VALUE).and_then(Flow::from_bytes)
+                });
+                let bounded = |((slot, entry), end): ((Slot, Entry), Option<Flow>)| {
+                    (slot.flow().map(|low| (low, end.unwrap_or(low))), entry)
+                };
+                parse_elements(list, booted_at).zip(ends).map(bounded).collect()
+            };
+            for (bounds, Entry { key, deadline, bytes, .. }) in
+                self.dump(GET_ELEMENTS, set, parse)?
+            {
+                table.note_range(RangeSlot { is_in_draining, bounds }, key, deadline, bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn elements(&mut self, table: &mut Table) -> Result<()> {
+        let seen = self.entries(SET)?;
+        self.note_implied(table, seen)
+    }
+
     /// An element that expires during a dump can make it skip another, and the kernel does not say
     /// so. Hence one that a rule implies is asked for by key.
-    fn elements(&mut self, table: &mut Table) -> Result<()> {
-        let mut seen = self.entries(SET)?;
-        for (key, held) in &table.links {
+    fn note_implied(&mut self, table: &mut Table, mut seen: BTreeMap<Slot, Entry>) -> Result<()> {
+        for (key, held) in table.links.iter().filter(|(key, _)| !key.service().is_wide()) {
             for flow in held.paths().map(|path| Flow::of(key, path)) {
                 if !seen.contains_key(&Slot::Flow(flow)) {
                     seen.extend(self.element(flow)?.map(|entry| (Slot::Flow(flow), entry)));
@@ -273,6 +315,24 @@ impl Reader {
         found(self.netlink.ask_netfilter(kind, mode, &attributes, each))
             .context("cannot read nftables")
     }
+}
+
+pub(super) fn parse_rule(rule: Attributes<'_>) -> Option<(u64, FoundRule)> {
+    let comment = rule.get(RULE_USERDATA).and_then(comment).unwrap_or_default();
+    let body = rule.nested(RULE_EXPRESSIONS);
+    let path = LinkKey::from_comment(&comment).and_then(|key| rule_body::path(body, &key));
+    let (packets, _) = body.items().find_map(counted).unwrap_or_default();
+    Some((rule.be64(RULE_HANDLE)?, (comment.into_owned(), path, packets)))
+}
+
+fn table_of(rules: BTreeMap<u64, FoundRule>) -> Table {
+    let mut table = Table::default();
+    for (handle, (comment, path, packets)) in rules {
+        if let Some(held) = table.note_rule(handle, &comment, |_| path) {
+            held.connections += packets;
+        }
+    }
+    table
 }
 
 fn is_interruption(error: &anyhow::Error) -> bool {

@@ -2,21 +2,24 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::num::NonZeroU32;
 
-use smm_model::LinkKey;
 use smm_model::helper::Path;
+use smm_model::{LinkKey, Protocol};
 
-use super::{CHAIN, Flow, SET, STAMP, Slot, TABLE};
+use super::{CHAIN, DRAINING, Flow, RangeSlot, SET, STAMP, Slot, TABLE, WIDE};
 
 /// One atomic change to the table. Its text is the script that nft gets, and test mode prints.
 ///
 /// An element is added before it is deleted, because deleting one that has just expired would
-/// fail the whole transaction. No packet sees the state in between.
+/// fail the whole transaction. No packet sees the state in between. A range is not: what is
+/// left of it must not be put back if somebody else has removed it.
 #[derive(Clone, Debug, Default)]
 pub struct Transaction {
     pub delete_elements: BTreeSet<Slot>,
     pub delete_rules: Vec<u64>,
     pub add_rules: Vec<(LinkKey, Path)>,
     pub add_elements: Vec<NewElement>,
+    pub delete_ranges: Vec<RangeSlot>,
+    pub add_ranges: Vec<(LinkKey, RangeSlot, Option<NonZeroU32>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +43,8 @@ impl Transaction {
             && self.delete_rules.is_empty()
             && self.add_rules.is_empty()
             && self.add_elements.is_empty()
+            && self.delete_ranges.is_empty()
+            && self.add_ranges.is_empty()
     }
 
     pub fn by(mut self, origin: Origin) -> Self {
@@ -51,28 +56,48 @@ impl Transaction {
 /// nft's text syntax, a command a line.
 impl fmt::Display for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_elements(f, "add", &self.delete_elements)?;
-        write_elements(f, "delete", &self.delete_elements)?;
+        write_elements(f, "add", SET, &self.delete_elements)?;
+        write_elements(f, "delete", SET, &self.delete_elements)?;
         for handle in &self.delete_rules {
             writeln!(f, "delete rule inet {TABLE} {CHAIN} handle {handle}")?;
         }
         for (key, Path { from, to }) in &self.add_rules {
-            let (protocol, port, comment) = (key.protocol(), key.port(), key.comment());
             write!(f, "add rule inet {TABLE} {CHAIN} ip saddr {from} ip daddr {to} ")?;
-            writeln!(f, "{protocol} dport {port} counter accept comment \"{comment}\"")?;
+            match key.protocol() {
+                Protocol::Ping => write!(f, "icmp type echo-request ")?,
+                Protocol::All => {}
+                protocol => write!(f, "{protocol} dport {} ", key.port())?,
+            }
+            writeln!(f, "counter accept comment \"{}\"", key.comment())?;
         }
-        write_elements(f, "add", &self.add_elements)
+        for set in [WIDE, DRAINING] {
+            write_elements(
+                f,
+                "delete",
+                set,
+                self.delete_ranges.iter().filter(|slot| slot.set() == set),
+            )?;
+            let new = self.add_ranges.iter().filter(|(_, slot, _)| slot.set() == set);
+            write_elements(
+                f,
+                "add",
+                set,
+                new.map(|(key, slot, timeout)| labelled(slot, key, *timeout)),
+            )?;
+        }
+        let new = self.add_elements.iter();
+        write_elements(
+            f,
+            "add",
+            SET,
+            new.map(|it| labelled(Slot::of(&it.key, it.path), &it.key, it.timeout)),
+        )
     }
 }
 
-impl fmt::Display for NewElement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", Slot::of(&self.key, self.path))?;
-        if let Some(seconds) = self.timeout {
-            write!(f, " timeout {seconds}s")?;
-        }
-        write!(f, " comment \"{}\"", self.key.comment())
-    }
+fn labelled(slot: impl fmt::Display, key: &LinkKey, timeout: Option<NonZeroU32>) -> String {
+    let timeout = timeout.map(|seconds| format!(" timeout {seconds}s")).unwrap_or_default();
+    format!("{slot}{timeout} comment \"{}\"", key.comment())
 }
 
 impl fmt::Display for Slot {
@@ -92,11 +117,12 @@ impl fmt::Display for Slot {
 fn write_elements(
     f: &mut fmt::Formatter<'_>,
     verb: &str,
+    set: &str,
     elements: impl IntoIterator<Item: ToString>,
 ) -> fmt::Result {
     let elements: Vec<String> = elements.into_iter().map(|element| element.to_string()).collect();
     if elements.is_empty() {
         return Ok(());
     }
-    writeln!(f, "{verb} element inet {TABLE} {SET} {{ {} }}", elements.join(", "))
+    writeln!(f, "{verb} element inet {TABLE} {set} {{ {} }}", elements.join(", "))
 }

@@ -1,5 +1,6 @@
 //! Hears of every commit to nftables, and tells which were drift in smm's table.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -12,8 +13,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
 use smm_daemon::netlink::{Attributes, DATAGRAM, messages};
 
-use super::read::{ELEMENTS, FAMILY_INET, IN_CONTAINER, IN_TABLE, NFTABLES, slot};
-use super::{CHAIN, SET, STAMP, TABLE};
+use super::read::{ELEMENTS, FAMILY_INET, IN_CONTAINER, IN_TABLE, NFTABLES, parse_rule, slot};
+use super::{CHAIN, DRAINING, Reader, SET, STAMP, TABLE, Table, WIDE};
 
 const GROUP_NFTABLES: u32 = 7;
 /// Room for the notifications of a commit of some 50,000 Links.
@@ -31,7 +32,7 @@ const COMMIT_ENDS: u16 = 15;
 /// How far a change by somebody else went, least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Drift {
-    /// Rules in `links` or elements in `live`, which are control's to mend.
+    /// Rules in `links` or elements in the gate's sets, which are control's to mend.
     Links,
     /// Or anything at all, where notifications were lost. Loading the base finds out.
     Base,
@@ -64,6 +65,32 @@ impl Watch {
         // A user namespace may not have so much. Overflows are then more frequent, and no less safe.
         let _ = setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES);
         Ok(Self { socket, commit: Commit::default() })
+    }
+
+    /// The Links whose rules the kernel has announced since the opening, and their elements. It fails
+    /// if any news was lost.
+    pub fn added(self, reader: &mut Reader) -> Result<Table> {
+        let (mut rules, mut buffer) = (BTreeMap::new(), Vec::with_capacity(DATAGRAM));
+        loop {
+            buffer.clear();
+            match self.socket.recv(&mut buffer, 0) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return reader.around(rules),
+                heard => heard.context("cannot hear from nftables")?,
+            };
+            for message in messages(&buffer) {
+                let (kind, _, payload) = message?;
+                let object = Attributes::of_netfilter(payload);
+                if payload.first() == Some(&FAMILY_INET) && object.text(IN_TABLE) == Some(TABLE) {
+                    match (kind ^ NFTABLES, object.text(IN_CONTAINER)) {
+                        (NEW_RULE, Some(CHAIN)) => rules.extend(parse_rule(object)),
+                        (DELETE_RULE | DELETE_TABLE, _) => {
+                            anyhow::bail!("rules were deleted meanwhile")
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
     }
 
     /// Waits for notifications, at most this long, and gives the worst drift among them.
@@ -110,7 +137,8 @@ impl Commit {
         }
         let reach = match (kind, object.text(IN_CONTAINER)) {
             (DELETE_TABLE, _) => Drift::Table,
-            (NEW_RULE | DELETE_RULE, Some(CHAIN)) => Drift::Links,
+            (NEW_RULE | DELETE_RULE, Some(CHAIN))
+            | (NEW_ELEMENT | DELETE_ELEMENT, Some(WIDE | DRAINING)) => Drift::Links,
             (NEW_ELEMENT | DELETE_ELEMENT, Some(SET)) => {
                 let is_stamp =
                     object.nested(ELEMENTS).items().any(|element| slot(element) == STAMP);

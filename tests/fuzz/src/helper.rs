@@ -50,7 +50,7 @@ pub fn arguments(bytes: &[u8]) -> bool {
 }
 
 pub fn document(bytes: &[u8]) -> bool {
-    let Ok((changes, _)) = parse_changes(bytes).inspect_err(|error| assert_readable(error)) else {
+    let Ok((changes, ..)) = parse_changes(bytes).inspect_err(|error| assert_readable(error)) else {
         return false;
     };
     let whole = bytes.trim_ascii_end();
@@ -65,8 +65,9 @@ pub fn document(bytes: &[u8]) -> bool {
             continue;
         };
         assert_nothing_ignored(&entry, &serde_json::to_value(change).unwrap());
-        let alone = Apply { version: Version, changes: vec![change], booted_at: None };
-        let (again, _) = parse_changes(&serde_json::to_vec(&alone).unwrap()).unwrap();
+        let alone =
+            Apply { version: Version, changes: vec![change], booted_at: None, all_new: false };
+        let (again, ..) = parse_changes(&serde_json::to_vec(&alone).unwrap()).unwrap();
         assert!(matches!(&again[..], [Ok(same)] if same == change), "{change:?}");
     }
     true

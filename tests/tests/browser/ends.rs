@@ -7,8 +7,8 @@ use crate::tab::Tab;
 
 fn fill_new_link(tab: &mut Tab) -> Result<()> {
     tab.click(".top >> text=New Link")?;
-    tab.choose("sourceNodeId", "a")?;
-    tab.choose("targetNodeId", "b")?;
+    tab.fill("sourceNodeId", "a")?;
+    tab.fill("targetNodeId", "b")?;
     tab.fill("ports", "22")?;
     tab.choose("seconds", "30m")
 }

@@ -85,9 +85,9 @@ fn a_request_is_decided_and_its_markup_stays_text() -> Result<()> {
 
     tab.visit("Requests")?;
     tab.click("text=New grant")?;
-    tab.choose("sourceNodeId", "build")?;
-    tab.choose("targetNodeId", "staging")?;
-    tab.fill("port", "23")?;
+    tab.fill("sourceNodeId", "build")?;
+    tab.fill("targetNodeId", "staging")?;
+    tab.fill("ports", "23")?;
     tab.confirm()?;
     agent.attempt("request staging 23 --for 1h --reason again")?.success()?;
     expect_open(&unwanted)?;
@@ -119,8 +119,8 @@ fn a_node_is_added_linked_quarantined_and_removed() -> Result<()> {
 
     tab.visit("Links")?;
     tab.click(".top >> text=New Link")?;
-    tab.choose("sourceNodeId", "laptop")?;
-    tab.choose("targetNodeId", "home")?;
+    tab.fill("sourceNodeId", "laptop")?;
+    tab.fill("targetNodeId", "home")?;
     tab.fill("ports", "70000")?;
     tab.click("dialog button.primary")?;
     tab.see(".fault:has-text('1 to 65535')")?;

@@ -17,6 +17,7 @@ fn empty_pages_say_what_to_do_and_a_reader_is_shown_out_when_revoked() -> Result
         "Add your first",
         "add a node",
         "Add your first",
+        "smm key add",
         "Try the",
         "smm-agent request",
         "smm apply",

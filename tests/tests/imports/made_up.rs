@@ -201,8 +201,8 @@ fn sql_is_found_only_outside_the_store() {
 #[test]
 fn an_http_client_is_found_behind_another_crate() {
     let told = "program links smm-client; see `cargo tree -p program -i smm-client`";
-    assert_eq!(linked_through_another("smm-client", rules::is_http_client), [told]);
-    assert_eq!(linked_through_another("smm-api", rules::is_http_client), [""; 0]);
+    assert_eq!(linked_through_another("smm-client", rules::is_own_client), [told]);
+    assert_eq!(linked_through_another("smm-api", rules::is_own_client), [""; 0]);
 }
 
 #[test]

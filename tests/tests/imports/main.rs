@@ -60,8 +60,8 @@ fn control_has_no_sql_outside_its_store() -> Result<()> {
 }
 
 #[test]
-fn control_links_no_http_client() -> Result<()> {
-    expect_none(rules::linked(&workspace(), "smm-control", rules::is_http_client)?)
+fn control_does_not_link_its_own_client() -> Result<()> {
+    expect_none(rules::linked(&workspace(), "smm-control", rules::is_own_client)?)
 }
 
 #[test]

@@ -111,8 +111,8 @@ pub fn linked(
     Ok(names.into_iter().filter(|name| is_barred(name)).map(fault).collect())
 }
 
-pub fn is_http_client(name: &str) -> bool {
-    ["smm-client", "reqwest"].contains(&name)
+pub fn is_own_client(name: &str) -> bool {
+    name == "smm-client"
 }
 
 pub fn is_barred_from_helper(name: &str) -> bool {

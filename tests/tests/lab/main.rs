@@ -13,6 +13,7 @@ mod drift;
 mod durability;
 mod emergency;
 mod filters;
+mod fleets;
 mod helper;
 mod helper_faults;
 mod isolation;

@@ -3,9 +3,11 @@
 mod disable;
 mod open;
 mod release;
+mod select;
 mod undo;
 
-pub use disable::{Disabled, disable, open_between, select};
+pub use disable::{Disabled, disable};
 pub use open::{create, extend, open};
 pub use release::release;
+pub use select::{open_between, select};
 pub use undo::undo;

@@ -1,69 +1,158 @@
 //! `smm link add` and `extend`, which state the end of the operator's own permit afresh.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use smm_model::LinkKey;
-use smm_model::access::{PermitKind, evaluate};
+use smm_api::MAX_OPEN_LINKS;
+use smm_model::access::{Fleet, Pattern, Permit, PermitKind, Stops, evaluate};
+use smm_model::{LinkKey, Time};
 
-use crate::commands::change::Change;
+use crate::commands::change::{Change, require_few};
 use crate::commands::nodes::lookup;
 use crate::commands::permits;
 use crate::error::{Error, Kind, Result};
 use crate::link_records::timed;
 
-pub fn open(change: &mut Change<'_>, keys: &[LinkKey], ttl: Option<Duration>) -> Result<()> {
-    for key in keys {
-        lookup::require_linkable(change, key)?;
-        state_end(change, key, ttl)?;
+/// True if any permit has changed.
+pub fn open(change: &mut Change<'_>, patterns: &[Pattern], ttl: Option<Duration>) -> Result<bool> {
+    let (fleet, end) = (change.fleet()?, ttl.map(|ttl| change.now + ttl));
+    require_few(&fleet, patterns, MAX_OPEN_LINKS)?;
+    let (serial, mut restated) = (change.next_serial()?, Vec::new());
+    let blocks =
+        if patterns.iter().any(Pattern::is_broad) { change.blocks(None)? } else { Vec::new() };
+    for pattern in patterns {
+        lookup::require_linkable(change, pattern)?;
+        // Stating it again opens what disables have taken out of it since.
+        let has_holes = |own: &Permit| {
+            let mut stopping = blocks.iter().filter(|it| it.stops == Stops::File && it.stops(own));
+            stopping.any(|it| it.paths.pattern().is_some_and(|part| fleet.meet(&part, pattern)))
+        };
+        if own_on_the_same_terms(change, pattern, end)?.is_none_or(|own| has_holes(&own)) {
+            restated.push((pattern, serial));
+        }
     }
-    change.require_room(0)
+    state_ends(change, &fleet, patterns, &restated, end)?;
+    change.require_room(0).map(|()| !restated.is_empty())
 }
 
 /// As [`open`], for a Link that nothing else wants.
-pub fn create(change: &mut Change<'_>, key: &LinkKey, ttl: Option<Duration>) -> Result<()> {
+pub fn create(change: &mut Change<'_>, key: &LinkKey, ttl: Option<Duration>) -> Result<bool> {
     match change.live_link(key)? {
         Some(link) => {
             Err(Error::new(Kind::LinkActive, format!("{key} is already active")).about(link))
         }
-        None => open(change, std::slice::from_ref(key), ttl),
+        None => open(change, &[key.into()], ttl),
     }
 }
 
-/// Makes each Link end `ttl` from now. Where that is sooner, no other permit may outlast it.
-pub fn extend(change: &mut Change<'_>, keys: &[LinkKey], ttl: Duration) -> Result<()> {
-    let rules = change.rules(keys)?;
-    for key in keys {
-        lookup::require_ends(change, key)?;
-        let decision = evaluate(&rules, key, change.now);
-        let Some(longest) = decision.deciding else {
-            let error = Error::new(Kind::LinkNotActive, format!("{key} is not open"));
-            return Err(error.hint("`smm link add` opens it"));
+/// Makes each Link end `ttl` from now. Where that is sooner, no other permit may outlast it. It opens
+/// nothing that a disable has closed.
+pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> Result<bool> {
+    let (fleet, end, mut restated) = (change.fleet()?, change.now + ttl, Vec::new());
+    require_few(&fleet, patterns, MAX_OPEN_LINKS)?;
+    let (written, mut others) = (change.written_permits()?, BTreeMap::new());
+    let rules = change.rules(&Vec::from_iter(patterns.iter().flat_map(|it| fleet.expand(it))))?;
+    for pattern in patterns {
+        [&pattern.source, &pattern.target]
+            .into_iter()
+            .try_for_each(|end| lookup::require_selector(change, end))?;
+        let mut is_open = pattern.has_selector();
+        for key in fleet.expand(pattern) {
+            let decision = evaluate(&rules, &key, change.now);
+            if decision.has(PermitKind::File) && decision.block_on_file().is_none() {
+                return Err(in_file(&key));
+            }
+            is_open |= decision.is_wanted();
+            let is_shortened = decision.deciding.is_some_and(|longest| longest.is_live(end));
+            let is_free = |permit: &&&Permit| {
+                !decision.blocks.iter().any(|it| it.stops == Stops::File && it.stops(permit))
+            };
+            for permit in decision.permits.iter().filter(is_free).filter(|_| is_shortened) {
+                match permit.paths.pattern().is_some_and(|own| fleet.holds(pattern, &own)) {
+                    true => _ = others.insert(&permit.id, *permit),
+                    false if permit.is_live(end) => return Err(held_by_wider(&key, permit)),
+                    false => {}
+                }
+            }
+        }
+        let is_source = |it: &&Permit| {
+            it.paths
+                .pattern()
+                .is_some_and(|own| own.service == pattern.service && fleet.holds(&own, pattern))
         };
-        if decision.has(PermitKind::File) && decision.block_on_file().is_none() {
-            let error =
-                Error::new(Kind::LinkInFile, format!("{key} is the policy file's, and has no end"));
-            return Err(error.hint("take it out of the file, or `smm link disable` it"));
-        }
-        if longest.is_live(change.now + ttl) {
-            let mut others =
-                decision.permits.iter().filter(|permit| !permit.is_own(&change.by.actor));
-            others.try_for_each(|permit| permits::end(change, permit, "shortened the Link"))?;
-        }
-        state_end(change, key, Some(ttl))?;
+        let serial = match written
+            .iter()
+            .filter(is_source)
+            .max_by_key(|it| (it.kind != PermitKind::File, it.serial))
+        {
+            Some(permit) if is_open && permit.kind == PermitKind::File => {
+                return Err(in_file(pattern));
+            }
+            Some(permit) if is_open => permit.serial,
+            _ => {
+                return Err(Error::new(
+                    Kind::LinkNotActive,
+                    format!("{pattern} is not open by a permit of its own"),
+                )
+                .hint("`smm link add` opens it"));
+            }
+        };
+        restated.push((pattern, serial));
     }
-    Ok(())
+    let is_restated = |it: &Permit| {
+        it.is_own(&change.by.actor) && it.paths.pattern().is_some_and(|own| patterns.contains(&own))
+    };
+    others
+        .values()
+        .filter(|it| !is_restated(it))
+        .try_for_each(|it| permits::end(change, it, "shortened the Link"))?;
+    state_ends(change, &fleet, patterns, &restated, Some(end)).map(|()| true)
 }
 
-fn state_end(change: &mut Change<'_>, key: &LinkKey, ttl: Option<Duration>) -> Result<()> {
-    let (end, by) = (ttl.map(|ttl| change.now + ttl), &change.by);
-    let own = change.permits_on(key)?.into_iter().find(|permit| permit.is_own(&by.actor));
-    if own.is_some_and(|own| own.ends_at == end && ["", &own.reason].contains(&&*by.reason)) {
-        return change.confirm_links([key.clone()]);
+fn own_on_the_same_terms(
+    change: &Change<'_>,
+    pattern: &Pattern,
+    end: Option<Time>,
+) -> Result<Option<Permit>> {
+    let is_same =
+        |own: &Permit| own.ends_at == end && ["", &own.reason].contains(&&*change.by.reason);
+    Ok(change
+        .permits_on(pattern)?
+        .into_iter()
+        .find(|it| it.is_own(&change.by.actor) && is_same(it)))
+}
+
+/// Each of `restated` comes with its serial. The Links of `all` are confirmed.
+fn state_ends(
+    change: &mut Change<'_>,
+    fleet: &Fleet,
+    all: &[Pattern],
+    restated: &[(&Pattern, u64)],
+    end: Option<Time>,
+) -> Result<()> {
+    for (pattern, serial) in restated {
+        let id = change.put_permit(pattern, &change.by, end, *serial)?;
+        match pattern.link().map(|key| change.live_link(&key)).transpose()? {
+            Some(Some(link)) => change.did("link.extend", link.id, timed(*pattern, end))?,
+            Some(None) => {}
+            None => change.announce("permit.added", "permit.add", id, timed(*pattern, end))?,
+        }
     }
-    let was_live = change.live_link(key)?.is_some();
-    change.put_permit(key, by, end)?;
-    match change.count_as_changed(key)? {
-        Some(id) if was_live => change.did("link.extend", id, timed(key, end)),
-        _ => Ok(()),
-    }
+    change.confirm_links(all.iter().flat_map(|it| fleet.expand(it)))?;
+    restated
+        .iter()
+        .flat_map(|(it, _)| fleet.expand(it))
+        .try_for_each(|key| change.count_as_changed(&key).map(drop))
+}
+
+fn in_file(link: impl std::fmt::Display) -> Error {
+    Error::new(Kind::LinkInFile, format!("{link} is the policy file's, and has no end"))
+        .hint("take it out of the file, or `smm link disable` it")
+}
+
+fn held_by_wider(key: &LinkKey, permit: &Permit) -> Error {
+    let operands = key.operands();
+    Error::new(Kind::WiderPermit, format!("{key} would stay open by {permit}")).hint(format!(
+        "extend that, or `smm link disable {operands}` and then `smm link add {operands} --for …`"
+    ))
 }

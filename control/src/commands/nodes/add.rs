@@ -1,8 +1,9 @@
 //! `smm node add`
 
-use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use serde_json::json;
+use smm_api::Resource;
 use smm_model::mesh::Mesh;
 use smm_model::{NodeId, PublicKey};
 use uuid::Uuid;
@@ -11,7 +12,9 @@ use super::lookup;
 use crate::commands::change::Change;
 use crate::error::{Error, Kind, Result};
 use crate::identity::codes::{Registrar, Ticket};
-use crate::store::{NodeState, Rights};
+use crate::store::{Db, NodeState, Origin, Rights};
+
+const LAST_ADDRESS: &str = "last-address";
 
 /// Reserves an address, and with a key activates the node. True if anything changed.
 pub fn add(
@@ -20,19 +23,11 @@ pub fn add(
     id: &NodeId,
     key: Option<PublicKey>,
 ) -> Result<bool> {
-    if id.is_hub() {
-        return Err(Error::invalid("the name \"hub\" is reserved for the hub itself"));
-    }
     let is_new = change.node(id)?.is_none();
     if is_new {
-        let taken = BTreeSet::from_iter(change.nodes()?.iter().map(|node| node.address));
-        let address =
-            mesh.network.node_addresses().find(|it| !taken.contains(it)).ok_or_else(|| {
-                Error::new(Kind::NetworkFull, format!("every address of {} is taken", mesh.network))
-                    .hint("`smm node remove` frees one")
-            })?;
-        change.reserve_node(id, address)?;
-        change.announce("node.added", "node.add", id, json!({"address": address}))?;
+        reserve(change, mesh, id, &Origin::default(), None)?;
+    } else if key.is_some() {
+        lookup::require_machine(change, id)?;
     }
     match (key, lookup::require_present(change, id)?.public_key) {
         (Some(key), None) => {
@@ -46,6 +41,48 @@ pub fn add(
         }
         _ => change.confirm_node(id).map(|()| is_new),
     }
+}
+
+pub fn reserve(
+    change: &Change<'_>,
+    mesh: &Mesh,
+    id: &NodeId,
+    origin: &Origin,
+    resource: Option<&Resource>,
+) -> Result<()> {
+    if id.is_hub() {
+        return Err(Error::invalid("the name \"hub\" is reserved for the hub itself"));
+    }
+    let address = free_address(change, mesh, origin.key.is_some())?;
+    change.reserve_node(id, address, origin, resource)?;
+    let mut details = json!({"address": address});
+    for (name, value) in [("job", json!(origin.job)), ("resource", json!(resource))] {
+        if !value.is_null() {
+            details[name] = value;
+        }
+    }
+    change.announce("node.added", "node.add", id, details)
+}
+
+/// The lowest. Machines that come and go take theirs in turn, so that each rests as long as it can.
+fn free_address(db: &Db<'_>, mesh: &Mesh, takes_turns: bool) -> Result<Ipv4Addr> {
+    let (taken, last) =
+        (db.taken_addresses()?, if takes_turns { db.counter(LAST_ADDRESS)? } else { 0 });
+    let free = || mesh.network.node_addresses().filter(|it| !taken.contains(it));
+    let address = free()
+        .find(|it| u64::from(it.to_bits()) > last)
+        .or_else(|| free().next())
+        .ok_or_else(|| {
+            Error::new(
+                Kind::NetworkFull,
+                format!("the network is full: every address of {} is taken", mesh.network),
+            )
+            .hint("`smm node remove` frees one")
+        })?;
+    if takes_turns {
+        db.set_counter(LAST_ADDRESS, address.to_bits().into())?;
+    }
+    Ok(address)
 }
 
 /// A join code, if the node is waiting for one.

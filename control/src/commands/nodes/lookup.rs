@@ -1,6 +1,8 @@
 //! Finding the nodes that a request names, with an error that says what was meant.
 
-use smm_model::access::{BlockKind, evaluate};
+use std::collections::BTreeSet;
+
+use smm_model::access::{BlockKind, Pattern, Selector, Tag, evaluate};
 use smm_model::text::nearest;
 use smm_model::{LinkKey, NodeId};
 
@@ -43,10 +45,87 @@ pub fn require_present(db: &Db<'_>, id: &NodeId) -> Result<NodeRow> {
     })
 }
 
+/// As [`require_present`], for a command that a resource has no use for.
+pub fn require_machine(db: &Db<'_>, id: &NodeId) -> Result<NodeRow> {
+    Some(require_present(db, id)?).filter(|node| node.resource.is_none()).ok_or_else(|| {
+        Error::invalid(format!("{id} is a resource, which has no keys"))
+            .hint(format!("`smm node add {id} --address HOST --via NODE` moves it"))
+    })
+}
+
+/// The nodes that it matches now, of which there must be one.
+pub fn require_matches(db: &Db<'_>, nodes: &Selector) -> Result<Vec<NodeRow>> {
+    if let Selector::Node(id) = nodes {
+        return Ok(vec![require_present(db, id)?]);
+    }
+    let mut all = db.nodes()?;
+    all.retain(|it| {
+        it.state != NodeState::Removing && nodes.tag().is_none_or(|tag| it.tags.contains(tag))
+    });
+    match nodes.tag() {
+        _ if !all.is_empty() => Ok(all),
+        Some(tag) => Err(unknown_tag(db, tag)?),
+        None => Err(Error::new(Kind::UnknownNode, "this hub has no nodes")),
+    }
+}
+
+/// As [`require_matches`] for each. They keep their order, and none is given twice.
+pub fn require_all(db: &Db<'_>, selectors: &[Selector]) -> Result<Vec<NodeId>> {
+    let (mut seen, mut all) = (BTreeSet::new(), Vec::new());
+    for nodes in selectors {
+        all.extend(
+            require_matches(db, nodes)?
+                .into_iter()
+                .map(|node| node.id)
+                .filter(|id| seen.insert(id.clone())),
+        );
+    }
+    Ok(all)
+}
+
+/// Refuses a slip. A tag may have no node yet, if a key gives it or something is written for it.
+pub fn require_selector(db: &Db<'_>, nodes: &Selector) -> Result<()> {
+    match nodes {
+        Selector::Node(id) => require_known(db, id).map(drop),
+        Selector::Tag(tag) if !db.known_tags()?.contains(tag) => {
+            let blocked = db.wide_blocks()?.into_iter().filter_map(|it| it.paths.pattern());
+            let mut written = db.named_patterns(None)?.into_iter().chain(blocked);
+            if written.any(|it| [it.source, it.target].contains(nodes)) {
+                Ok(())
+            } else {
+                Err(unknown_tag(db, tag)?)
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unknown_tag(db: &Db<'_>, tag: &Tag) -> Result<Error> {
+    let known = db.known_tags()?;
+    let near = nearest(tag.as_str(), known.iter().filter(|it| *it != tag).map(Tag::as_str));
+    let guess = near.map_or(String::new(), |name| format!("did you mean \"tag:{name}\"? "));
+    Ok(Error::new(Kind::UnknownTag, format!("no node has the tag {tag}"))
+        .hint(format!("{guess}`smm node list` shows them all")))
+}
+
 /// For a new permit or grant.
-pub fn require_linkable(db: &Db<'_>, key: &LinkKey) -> Result<()> {
-    let mut ends = [key.source(), key.target()].into_iter().filter(|id| !id.is_hub());
-    ends.try_for_each(|id| require_present(db, id).map(drop))?;
+pub fn require_linkable(db: &Db<'_>, pattern: impl Into<Pattern>) -> Result<()> {
+    let pattern = pattern.into();
+    let named = |end: &Selector| {
+        end.node().filter(|id| !id.is_hub()).map(|id| require_present(db, id)).transpose()
+    };
+    let (source, target) = (named(&pattern.source)?, named(&pattern.target)?);
+    if let Some(NodeRow { id, resource: Some(_), .. }) = source {
+        return Err(Error::invalid(format!("{id} is a resource, which is never a source")));
+    } else if let Some(NodeRow { id, resource: Some(resource), .. }) = target
+        && pattern.source.node() == Some(&resource.via)
+    {
+        return Err(Error::invalid(format!(
+            "{} serves {id}, and reaches it at {} with no Link",
+            resource.via, resource.host
+        )));
+    }
+    let Some(key) = &pattern.link() else { return Ok(()) };
     evaluate(&db.rules([key])?, key, db.now).block(BlockKind::Quarantine).map_or(Ok(()), |block| {
         Err(Error::new(Kind::NodeQuarantined, format!("{} is in quarantine", block.paths.target))
             .hint(format!("`{}` ends it", block.undo())))

@@ -1,74 +1,119 @@
-//! Blocking all of a node's Links at once, with the logins that are kept on it.
+//! Blocking all of a node's Links at once, with the logins that are kept on it and the key that enrolled it.
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smm_model::NodeId;
-use smm_model::access::{Block, BlockKind, Paths};
+use smm_model::access::{Block, BlockKind, Paths, Selector};
 
-use super::lookup::require_present;
+use super::changed::NodesChanged;
+use super::lookup;
 use crate::commands::change::Change;
-use crate::commands::devices;
+use crate::commands::{devices, keys};
 use crate::error::Result;
 use crate::identity::origins::addresses;
+use crate::store::NodeRow;
 
-/// Whether anything changed, how many Links the quarantine bars, and the logins that it suspends.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Quarantined(pub bool, pub usize, #[serde(default)] pub Vec<NodeId>);
-
+/// Each node that is matched now gets a block of its own.
 pub fn quarantine(
     change: &mut Change<'_>,
-    id: &NodeId,
-    except_from: &[NodeId],
-) -> Result<Quarantined> {
-    let node = require_present(change, id)?;
-    let except = except_from.iter().map(|source| require_present(change, source).map(|it| it.id));
-    let block = block(change, id, except.collect::<Result<_>>()?);
-    let (mut is_news, mut logins) =
-        (node.quarantine.as_ref() != Some(&block.paths.except_from), Vec::new());
-    if is_news {
-        change.lift_block(&block)?;
-        change.add_block(&block)?;
+    nodes: &Selector,
+    except_from: &[Selector],
+    keeps_key: bool,
+) -> Result<NodesChanged> {
+    let (nodes, except) = (
+        lookup::require_matches(change, nodes)?,
+        BTreeSet::from_iter(lookup::require_all(change, except_from)?),
+    );
+    let (mut done, mut news) = (NodesChanged::default(), Vec::new());
+    let blocks = Vec::from_iter(nodes.iter().map(|node| block(change, &node.id, except.clone())));
+    for (node, block) in nodes.iter().zip(&blocks) {
+        let mut is_news = node.quarantine.as_ref() != Some(&except);
+        if is_news {
+            change.lift_block(block)?;
+            change.add_block(block)?;
+        }
+        let (logins, has_suspended) = suspend_logins(change, node)?;
+        if let Some(key) = node.origin.key.as_ref().filter(|_| !keeps_key)
+            && let Some(is_new) = keys::suspend(change, key, &node.id)?
+        {
+            is_news |= is_new;
+            done.keys.insert(key.clone());
+        }
+        done.logins.extend(
+            logins.iter().filter(|it| !done.logins.contains(it)).cloned().collect::<Vec<_>>(),
+        );
+        news.extend((is_news || has_suspended).then_some((&node.id, block, logins)));
     }
-    let addresses = addresses(change, &node)?;
+    done.links = barred(change, &nodes, &blocks)?;
+    for (id, block, logins) in &news {
+        let links = if nodes.len() == 1 {
+            done.links
+        } else {
+            change.links_on(&[block.paths.clone()].into(), false)?.len()
+        };
+        let details =
+            json!({"exceptFrom": except, "suspendedLinks": links, "suspendedLogins": logins});
+        change.announce("node.quarantined", "node.quarantine", id, details)?;
+    }
+    Ok(NodesChanged { changed: !news.is_empty(), nodes: names(&nodes), ..done })
+}
+
+pub fn release(change: &mut Change<'_>, nodes: &Selector) -> Result<NodesChanged> {
+    let (nodes, mut done, mut blocks) =
+        (lookup::require_matches(change, nodes)?, NodesChanged::default(), Vec::new());
+    for NodeRow { id, quarantine, origin, .. } in &nodes {
+        let Some(except_from) = quarantine.clone() else { continue };
+        let (block, logins) = (block(change, id, except_from), change.resume_logins(id)?);
+        change.lift_block(&block)?;
+        change.announce("node.released", "node.release", id, json!({"resumedLogins": logins}))?;
+        if let Some(key) = &origin.key
+            && change.key(key)?.is_some()
+            && keys::resume(change, key, Some(id))?
+        {
+            done.keys.insert(key.clone());
+        }
+        done.logins.extend(logins);
+        blocks.push(block);
+    }
+    let links = barred(change, &nodes, &blocks)?;
+    Ok(NodesChanged { changed: !blocks.is_empty(), links, nodes: names(&nodes), ..done })
+}
+
+/// Gives them all, and whether any is new.
+fn suspend_logins(change: &mut Change<'_>, node: &NodeRow) -> Result<(Vec<NodeId>, bool)> {
+    let (addresses, mut logins, mut is_news) = (addresses(change, node)?, Vec::new(), false);
     for login in change.devices()?.into_iter().filter(|login| login.enrolment.is_some()) {
         let mut places = login.enrolled_from.iter().chain(&login.last_used_from);
-        if login.suspended_with.contains(id) || places.any(|place| addresses.contains(place)) {
-            is_news |= change.suspend_login(&login.rights.name, id)?;
+        if login.suspended_with.contains(&node.id) || places.any(|place| addresses.contains(place))
+        {
+            is_news |= change.suspend_login(&login.rights.name, &node.id)?;
             devices::stop_work_of(change, &login.rights, "suspended")?;
             logins.push(login.rights.name);
         }
     }
-    let barred = barred(change, id, &block)?;
-    if is_news {
-        let details = json!({"exceptFrom": block.paths.except_from, "suspendedLinks": barred, "suspendedLogins": logins});
-        change.announce("node.quarantined", "node.quarantine", id, details)?;
-    }
-    Ok(Quarantined(is_news, barred, logins))
-}
-
-pub fn release(change: &mut Change<'_>, id: &NodeId) -> Result<Quarantined> {
-    let node = require_present(change, id)?;
-    let Some(except_from) = node.quarantine.clone() else {
-        return change.confirm_node(id).map(|()| Quarantined::default());
-    };
-    let (block, logins) = (block(change, id, except_from), change.resume_logins(id)?);
-    change.lift_block(&block)?;
-    change.announce("node.released", "node.release", id, json!({"resumedLogins": logins}))?;
-    Ok(Quarantined(true, barred(change, id, &block)?, logins))
+    Ok((logins, is_news))
 }
 
 fn block(change: &Change<'_>, id: &NodeId, except_from: BTreeSet<NodeId>) -> Block {
     change.block(BlockKind::Quarantine, Paths { except_from, ..Paths::touching(id) })
 }
 
-/// How many of the node's wanted Links it covers. The kernel must confirm them all.
-fn barred(change: &mut Change<'_>, id: &NodeId, block: &Block) -> Result<usize> {
-    change.confirm_node(id)?;
+/// How many wanted Links the blocks cover. The kernel must confirm all of these nodes'.
+fn barred(change: &mut Change<'_>, nodes: &[NodeRow], blocks: &[Block]) -> Result<usize> {
+    nodes.iter().for_each(|node| change.confirm_peer(&node.id));
+    change.confirm_links(
+        change.links_on(&nodes.iter().map(|node| Paths::touching(&node.id)).collect(), false)?,
+    )?;
+    let covered =
+        change.links_on(&blocks.iter().map(|block| block.paths.clone()).collect(), false)?;
     Ok(change
         .links
         .values()
-        .filter(|it| it.is_live(change.now) && block.paths.covers(&it.key))
+        .filter(|it| it.is_live(change.now) && covered.contains(&it.key))
         .count())
+}
+
+fn names(nodes: &[NodeRow]) -> Vec<NodeId> {
+    nodes.iter().map(|node| node.id.clone()).collect()
 }

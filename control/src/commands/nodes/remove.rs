@@ -17,19 +17,26 @@ pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
         node_id: id.clone(),
         changed: needs_removing(change, id)?,
         disabled_links: 0,
+        resources: Vec::new(),
     };
     if removed.changed {
+        removed.resources.extend(change.resources_of(id)?.into_iter().map(|it| it.id));
+        for resource in &removed.resources {
+            removed.disabled_links += remove(change, resource)?.disabled_links;
+        }
         change.set_node(id, NodeState::Removing, None)?;
-        removed.disabled_links = change.update_links()?;
+        removed.disabled_links += change.update_links()?;
         disown_machine(change, id, "its node was removed", |_| true)?;
+        change.forget_file_patterns_of(id)?;
         change.file_keys(Some(id))?.iter().try_for_each(|key| change.forget_file_link(key))?;
-        for grant in change.grants()?.into_iter().filter(|grant| grant.key.touches(id)) {
+        for grant in change.grants()?.into_iter().filter(|grant| grant.pattern.names(id)) {
             grants::remove(change, grant.id)?;
         }
         for device in change.devices()?.iter().filter(|it| it.rights.source.as_ref() == Some(id)) {
             devices::revoke(change, false, &device.rights.name)?;
         }
-        for mut block in change.wide_blocks()? {
+        for mut block in change.wide_blocks()?.into_iter().filter(|it| it.paths.pattern().is_none())
+        {
             if block.paths.target.node() == Some(id) {
                 change.lift_block(&block)?;
             } else if block.paths.except_from.remove(id) {
@@ -39,6 +46,16 @@ pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
         change.did("node.remove", id, json!({"disabledLinks": removed.disabled_links}))?;
     }
     change.confirm_node(id).map(|()| removed)
+}
+
+/// An ephemeral node goes wholly, unless that would end its quarantine.
+pub fn leave(change: &mut Change<'_>, id: &NodeId) -> Result<bool> {
+    match lookup::require_present(change, id)? {
+        node if node.origin.is_ephemeral && node.quarantine.is_none() => {
+            remove(change, id).map(|it| it.changed)
+        }
+        _ => reset(change, id, "node.left"),
+    }
 }
 
 /// False if it is gone already, or on its way.
@@ -53,16 +70,16 @@ pub fn needs_removing(db: &Db<'_>, id: &NodeId) -> Result<bool> {
 /// Revokes the node's keys and codes, and makes it reserved again. Its permanent Links wait for the
 /// next holder of the name; timed ones were lent to this machine, and end. True if it was active.
 pub fn reset(change: &mut Change<'_>, id: &NodeId, event: &str) -> Result<bool> {
-    let was_active = lookup::require_present(change, id)?.state == NodeState::Active;
+    let was_active = lookup::require_machine(change, id)?.state == NodeState::Active;
     disown_machine(change, id, "its node was replaced, or left", |it| {
         was_active && it.ends_at.is_some()
     })?;
     if was_active {
         change.set_node(id, NodeState::Reserved, None)?;
-        for grant in change.grants()?.iter().filter(|grant| grant.key.touches(id)) {
+        for grant in change.grants()?.iter().filter(|grant| grant.pattern.names(id)) {
             // One that a disable has suspended would be resumed by undoing that.
             grants::lift(change, grant)?;
-            grants::suspend(change, grant, BlockKind::Replace)?;
+            grants::suspend(change, grant, &grant.pattern, BlockKind::Replace, false)?;
         }
         change.announce(event, event, id, json!({}))?;
     }

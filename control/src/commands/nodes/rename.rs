@@ -37,6 +37,7 @@ pub fn rename(change: &mut Change<'_>, from: &NodeId, to: &NodeId) -> Result<boo
     change.did("node.rename", to, json!({"formerName": from}))?;
     // The views of the nodes that it has Links with name it too.
     change.confirm_node(to)?;
+    change.resources_of(to)?.iter().for_each(|it| change.confirm_peer(&it.id));
     change.links.keys().for_each(|key| change.mention([key.source(), key.target()]));
     Ok(true)
 }

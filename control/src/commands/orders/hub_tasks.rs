@@ -98,13 +98,13 @@ fn start(
 fn drained(node: &NodeId, ports: &[Port]) -> Vec<Paths> {
     match ports {
         [] => vec![Paths { except_port: Some(Port::SSH), ..Paths::to(node) }],
-        _ => ports.iter().map(|port| Paths { port: Some(*port), ..Paths::to(node) }).collect(),
+        _ => ports.iter().map(|port| Paths { port: (*port).into(), ..Paths::to(node) }).collect(),
     }
 }
 
 /// A Link that fails is waited for, since the reconciler may yet mend it.
 fn done(db: &Db<'_>, task: &Task) -> Result<Option<String>> {
-    let inbound = LinkFilter { target_node_id: Some(task.node.clone()), ..LinkFilter::default() };
+    let inbound = LinkFilter { target_node_id: Some((&task.node).into()), ..LinkFilter::default() };
     let mut links = match &task.action {
         Action::Open { links } | Action::Close { links } => links
             .iter()
@@ -133,9 +133,14 @@ fn done(db: &Db<'_>, task: &Task) -> Result<Option<String>> {
             "stay closed: disabled, drained, in quarantine or waiting for a node",
         ),
     };
+    let is_drained = |it: &LinkRow| {
+        goal == ActualState::Draining
+            && it.actual == ActualState::Active
+            && !it.terms.holes.is_empty()
+    };
     let (all, reached) = (
         links.len().max(task.action.links().len()),
-        links.iter().filter(|it| it.actual == goal).count(),
+        links.iter().filter(|it| it.actual == goal || is_drained(it)).count(),
     );
     let rest = if reached < all { format!("; {} {rest}", all - reached) } else { String::new() };
     Ok(Some(format!("{} {word}{rest}", count(reached, "Link"))))

@@ -9,6 +9,7 @@ use smm_model::ActualState;
 use smm_model::access::PermitKind;
 
 use crate::commands::change::Change;
+use crate::commands::permits;
 use crate::error::Result;
 use crate::store::{Db, Towards, describe};
 
@@ -21,7 +22,8 @@ pub fn add(change: &Change<'_>, counts: [usize; 3], file: &str) -> Result<u64> {
 
 /// For an apply that has succeeded: ends the operators' permits that it was to take over.
 pub fn adopt(change: &Change<'_>, revision: u64) -> Result<()> {
-    let keys = change.adopting_keys(revision)?;
+    let mut keys = change.adopting_patterns(revision)?;
+    keys.extend(change.adopting_keys(revision)?.iter().map(Into::into));
     let applied_at =
         if keys.is_empty() { change.now } else { change.revision(revision)?.applied_at };
     for key in keys {
@@ -29,8 +31,14 @@ pub fn adopt(change: &Change<'_>, revision: u64) -> Result<()> {
         permits.retain(|permit| {
             permit.kind == PermitKind::Operator && permit.created_at <= applied_at
         });
-        permits.iter().try_for_each(|permit| change.delete_permit(permit))?;
-        if let Some(link) = change.live_link(&key)?.filter(|_| !permits.is_empty()) {
+        permits.iter().try_for_each(|permit| permits::end(change, permit, "adopted it"))?;
+        if let Some(link) = key
+            .link()
+            .filter(|_| !permits.is_empty())
+            .map(|key| change.live_link(&key))
+            .transpose()?
+            .flatten()
+        {
             change.did("link.adopt", link.id, describe(&key))?;
         }
     }

@@ -1,6 +1,6 @@
 //! Making an order: an apply in batches, or a rolling restart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::json;
 use smm_api::{LinkFilter, Order, Plan, RollRestart, Rollout};
@@ -12,7 +12,7 @@ use super::board::with_board;
 use crate::commands::change::Change;
 use crate::commands::nodes::lookup;
 use crate::error::{Error, Kind, Result};
-use crate::store::{Db, NodeState};
+use crate::store::{Db, NodeRow, NodeState};
 
 const MAX_OPEN_ORDERS: usize = 20;
 const MAX_CHECKED_PORTS: usize = 64;
@@ -28,9 +28,21 @@ pub fn apply(change: &mut Change<'_>, plan: &Plan, rollout: &Rollout) -> Result<
 
 pub fn restart(change: &mut Change<'_>, asked: &RollRestart) -> Result<u64> {
     let template = Template::read(asked.rollout.template.as_deref(), Purpose::Restart)?;
-    let nodes = BTreeSet::from_iter(&asked.nodes).into_iter();
-    let ports = nodes.map(|node| Ok((node.clone(), checked_ports(change, node, &asked.ports)?)));
-    let ports = ports.collect::<Result<BTreeMap<_, _>>>()?;
+    let (mut seen, mut ports) = (BTreeSet::new(), Vec::new());
+    for nodes in &asked.nodes {
+        let can_restart = |node: &NodeRow| nodes.node().is_some() || node.online.is_some();
+        for NodeRow { id, .. } in
+            lookup::require_matches(change, nodes)?.into_iter().filter(can_restart)
+        {
+            if seen.insert(id.clone()) {
+                ports.push((id.clone(), checked_ports(change, &id, &asked.ports)?));
+            }
+        }
+    }
+    if ports.is_empty() && !asked.nodes.is_empty() {
+        return Err(Error::new(Kind::NoAgent, "none of these nodes has an agent")
+            .hint("a restart needs `smm-agent join` there"));
+    }
     create(change, template, &asked.rollout, Work::Restart(asked, &ports))
 }
 
@@ -80,14 +92,17 @@ fn require_agents(db: &Db<'_>, order: &Order) -> Result<()> {
 }
 
 fn checked_ports(db: &Db<'_>, node: &NodeId, asked: &[Port]) -> Result<Vec<Port>> {
-    lookup::require_present(db, node)?;
     let mut ports = BTreeSet::from_iter(asked.iter().copied());
     if ports.is_empty() {
-        let (target_node_id, protocol) = (Some(node.clone()), Some(Protocol::Tcp));
+        let (target_node_id, protocol) = (Some(node.into()), Some(Protocol::Tcp));
         let inbound =
             db.open_links(LinkFilter { target_node_id, protocol, ..LinkFilter::default() })?;
-        ports
-            .extend(inbound.iter().filter(|link| link.is_live(db.now)).map(|link| link.key.port()));
+        ports.extend(
+            inbound
+                .iter()
+                .filter(|link| link.is_live(db.now))
+                .filter_map(|link| link.key.port().single()),
+        );
     }
     match ports.len() {
         ..=MAX_CHECKED_PORTS => Ok(ports.into_iter().collect()),

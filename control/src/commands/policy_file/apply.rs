@@ -32,6 +32,7 @@ pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Res
     let counts = [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
     let revision = revisions::add(change, counts, file)?;
     change.add_file_links(revision, policy, &change.by)?;
+    change.add_file_patterns(revision, policy, &change.by, asked.proposal.adopt)?;
     let is_order = plan.needs_order(asked.rollout.as_ref());
     mark(change, policy, &mut plan, asked.proposal.adopt)?;
     let pruned = if plan.prune { prune(change, &plan)? } else { 0 };
@@ -53,7 +54,11 @@ pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Res
     unconfirmed.retain(|_| !is_order);
     change.confirm_links(unconfirmed)?;
     change.require_room(if is_order { counts[0] } else { 0 })?;
-    Ok(PlanApplied { revision, changed: plan.steps.len() + plan.new_reasons + pruned, order })
+    Ok(PlanApplied {
+        revision,
+        changed: plan.steps.len() + plan.selectors.len() + plan.new_reasons + pruned,
+        order,
+    })
 }
 
 /// The plan, if it is still the one that the caller was shown.
@@ -105,11 +110,13 @@ fn mark(db: &Db<'_>, policy: &Policy, plan: &mut Plan, adopts: bool) -> Result<(
 fn prune(change: &mut Change<'_>, plan: &Plan) -> Result<usize> {
     for permit in &plan.unnamed_permits {
         permits::end(change, permit, "pruned what the policy file does not name")?;
-        change.did(
-            "permit.end",
-            &permit.id,
-            json!({"owner": permit.owner, "link": permit.paths.to_string()}),
-        )?;
+        if permit.paths.link().is_some() {
+            change.did(
+                "permit.end",
+                &permit.id,
+                json!({"owner": permit.owner, "link": permit.paths.to_string()}),
+            )?;
+        }
     }
     plan.unnamed_grants.iter().try_for_each(|grant| grants::remove(change, grant.id).map(drop))?;
     Ok(plan.unnamed_permits.len() + plan.unnamed_grants.len())

@@ -10,24 +10,32 @@ use crate::store::Db;
 pub fn read(file: &str) -> Result<Policy> {
     let policy = Policy::read(file)?;
     policy
-        .failed_tests()
+        .failed_tests(None)
         .first()
         .map_or(Ok(policy), |fault| Err(Error::new(Kind::PolicyTestsFailed, fault)))
 }
 
-/// Keeps a file usable that names nodes which were renamed or removed since.
+/// Gives its selectors their nodes, and keeps it usable if it names some that were renamed or removed since.
 pub fn follow(db: &Db<'_>, mut policy: Policy) -> Result<Policy> {
+    let fleet = db.fleet()?;
     policy.follow(db.former_names()?);
-    Ok(policy)
+    policy.check_nodes(&fleet)?;
+    policy.expand(&fleet).map_err(|fault| Error::new(Kind::TooManyLinks, fault))?;
+    policy
+        .failed_tests(Some(&fleet))
+        .first()
+        .map_or(Ok(policy), |fault| Err(Error::new(Kind::PolicyTestsFailed, fault)))
 }
 
 pub fn plan(db: &Db<'_>, policy: &Policy, asked: &Proposal) -> Result<Plan> {
     let rules = db.all_rules()?;
-    policy.check_nodes(&rules.nodes.keys().cloned().collect())?;
+
     let present = Present {
         revision: db.newest_revision()?,
         rules,
         in_force: db.entries_in_force()?,
+        patterns: db.patterns_in_force()?,
+        tags: db.known_tags()?,
         grants: db.grants()?.into_iter().map(Grant::from).collect(),
         now: db.now,
     };

@@ -121,8 +121,9 @@ fn flows<'k>(
     let mut addresses = BTreeMap::from([(NodeId::hub(), mesh.network.hub())]);
     addresses.extend(db.nodes()?.into_iter().map(|node| (node.id, node.address)));
     let flow = |key: &LinkKey| {
-        let (source, target, protocol, port) =
-            (key.source(), key.target(), key.protocol(), key.port());
+        // Of a wide Link, its first port stands for all.
+        let ((source, target), first) = (key.ends(), key.service().parts().next()?);
+        let (protocol, port) = (first.protocol(), first.port().each().next()?.single()?);
         let (from, to) = (*addresses.get(source)?, *addresses.get(target)?);
         let way = if target.is_hub() { Way::Delivered } else { Way::Forwarded };
         Some((

@@ -1,28 +1,34 @@
 //! `smm why`: walks one path, and stops at the first thing in the way.
 
+mod choice;
 mod rules;
 mod walk;
 mod wire;
 
 use smm_api::Why;
-use smm_model::LinkKey;
+use smm_model::access::Pattern;
 use smm_model::check::Verdict;
 
 use self::walk::{Halt, Walk};
 use crate::error::Result;
 use crate::hub::Hub;
 
-pub async fn why(hub: &Hub, key: LinkKey) -> Result<Why> {
-    let (path, mut walk) = (key.clone(), Walk::default());
-    let stored = hub
-        .run(move |hub| hub.store.read(|db| Ok((rules::check(&mut walk, hub, db, &path), walk))));
-    let (ends, mut walk) = stored.await?;
-    let cause = match async { wire::check(&mut walk, hub, &key, &ends?).await }.await {
+pub async fn why(hub: &Hub, asked: Pattern) -> Result<Why> {
+    let mut walk = Walk::default();
+    let stored = hub.run(move |hub| {
+        hub.store.read(|db| {
+            let route = choice::path(&mut walk, hub, db, &asked)
+                .and_then(|path| rules::check(&mut walk, hub, db, &path));
+            Ok((route, walk))
+        })
+    });
+    let (route, mut walk) = stored.await?;
+    let cause = match async { wire::check(&mut walk, hub, &route?).await }.await {
         Ok(()) => None,
         Err(Halt::Blocked(cause)) => Some(cause),
         Err(Halt::Failed(error)) => return Err(error),
     };
-    let Walk { steps, link, grounds } = walk;
+    let Walk { steps, path, link, grounds } = walk;
     let (detail, fix) = match steps.last() {
         Some(fault) if cause.is_some() => (fault.detail.clone(), fault.fix.clone()),
         _ if steps.iter().any(|step| step.verdict == Verdict::Warning) => {
@@ -32,6 +38,7 @@ pub async fn why(hub: &Hub, key: LinkKey) -> Result<Why> {
     };
     Ok(Why {
         allowed: cause.is_none(),
+        path,
         cause,
         detail,
         fix,

@@ -1,11 +1,12 @@
 //! The first half of the walk: the nodes, the blocks and the permits.
 
 use smm_api::{Cause, RequestState, lapse_fix};
-use smm_model::access::{BlockKind, Decision, PermitKind, evaluate};
+use smm_model::access::{Block, BlockKind, Decision, PermitKind, evaluate};
 use smm_model::check::Check;
 use smm_model::{DesiredState, LinkKey};
 
-use super::walk::{Step, Walk};
+use super::choice;
+use super::walk::{Route, Step, Walk};
 use crate::commands::links::open_between;
 use crate::commands::nodes::lookup;
 use crate::commands::requests::LAST_REQUEST;
@@ -14,14 +15,20 @@ use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::store::{Db, LinkRow, NodeRow, NodeState};
 
-/// Gives the source, and the target unless it is the hub.
-pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, key: &LinkKey) -> Step<Vec<NodeRow>> {
-    let rules = links::rules(hub, db, [key])?;
+pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, path: &LinkKey) -> Step<Route> {
+    let rules = links::rules(hub, db, [path])?;
+    let (carrier, closed) = choice::carrier(&rules, path, db.now);
+    let key = &carrier;
+    walk.path = Some(path.clone());
     let decision = evaluate(&rules, key, db.now);
     (walk.grounds, walk.link) = (Some((&decision).into()), db.effective_link(key)?);
     links::show_barriers(hub, &mut walk.link);
-    let ends = ends(walk, hub, db, key, &decision)?;
-    for block in &decision.blocks {
+    let mut ends = ends(walk, hub, db, key, &decision)?;
+    let is_on_path = |block: &&&Block| {
+        closed.is_some_and(|part| block.paths.meets(&key.carrying(part), &rules.fleet))
+    };
+    let holes = decision.partial_blocks.iter().filter(is_on_path);
+    for block in decision.blocks.iter().chain(holes) {
         let (cause, name) = match block.kind {
             // The second half of the walk tells of a mesh that is disabled.
             BlockKind::Root if block.paths.target.node().is_some() => {
@@ -29,6 +36,12 @@ pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, key: &LinkKey) -> Step<Vec
             }
             BlockKind::Cut => (Cause::LinkDisabled, "link"),
             BlockKind::Drain if decision.is_wanted() => (Cause::LinkDraining, "link"),
+            BlockKind::Disable
+                if decision.partial_blocks.contains(block)
+                    && decision.permits.iter().any(|it| block.stops(it)) =>
+            {
+                (Cause::LinkDisabled, "link")
+            }
             _ => continue,
         };
         return walk.stop(cause, name, block.to_string(), block.undo());
@@ -37,8 +50,19 @@ pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, key: &LinkKey) -> Step<Vec
         let (cause, detail) = why_unwanted(db, key, walk.link.as_ref(), &decision)?;
         return walk.stop(cause, "link", detail, way_to_open(db, key, &decision)?);
     };
-    walk.steps.push(Check::ok("link", format!("open by {permit}")));
-    Ok(ends)
+    if let Some(part) = closed.filter(|it| key.service().overlap(*it) != Some(*it)) {
+        let rest = key.carrying(part.without([key.service()]).first().copied().unwrap_or(part));
+        return walk.stop(
+            Cause::NoLink,
+            "link",
+            format!("only a part is open: there is no Link {rest}"),
+            format!("smm link add {}", path.operands()),
+        );
+    }
+    let through = if key == path { String::new() } else { format!(", as a part of {key}") };
+    walk.steps.push(Check::ok("link", format!("open by {permit}{through}")));
+    let via = ends.pop_if(|last| rules.fleet.via(key.target()) == Some(&last.id));
+    Ok(Route { path: path.clone(), carrier: key.clone(), ends, via })
 }
 
 fn ends(
@@ -49,12 +73,19 @@ fn ends(
     decision: &Decision<'_>,
 ) -> Step<Vec<NodeRow>> {
     let lapsed = db.lapsed_nodes(hub.settings.certificate_grace)?;
-    let ends = match lookup::require_ends(db, key) {
+    let mut ends = match lookup::require_ends(db, key) {
         Err(Error { kind: Kind::UnknownNode, detail, hint, .. }) => {
             return walk.stop(Cause::UnknownNode, "nodes", detail, hint.unwrap_or_default());
         }
         ends => ends?,
     };
+    if let Some(resource) = ends.get(1).and_then(|target| target.resource.clone()) {
+        ends.extend(db.node(&resource.via)?);
+    }
+    if let Err(Error { kind: Kind::InvalidRequest, detail, .. }) = lookup::require_linkable(db, key)
+    {
+        return walk.stop(Cause::NoLink, "nodes", detail, "smm node list");
+    }
     for NodeRow { id, state, .. } in &ends {
         let add = format!("smm node add {id}");
         let (cause, detail, fix) = match (state, decision.block(BlockKind::Quarantine)) {
@@ -86,7 +117,7 @@ fn why_unwanted(
 ) -> Result<(Cause, String)> {
     // A disable that stops no permit says nothing of a Link that was opened after it.
     let disable = decision.block_on_file().filter(|block| {
-        decision.has(PermitKind::File)
+        decision.permits.iter().any(|it| block.stops(it))
             || record.is_none_or(|record| record.created_at <= block.created_at)
     });
     let has_grant = db.grants_for(key)?.iter().any(|grant| grant.suspended_by.is_none());
@@ -137,8 +168,8 @@ fn why_unwanted(
 /// A request or a grant comes first: a permanent Link is more than its job needs.
 fn way_to_open(db: &Db<'_>, key: &LinkKey, decision: &Decision<'_>) -> Result<String> {
     let (operands, source) = (key.operands(), key.source());
-    if decision.has(PermitKind::File) {
-        return Ok(format!("smm link release {operands}"));
+    if let Some(block) = decision.block_on_file().filter(|_| !decision.permits.is_empty()) {
+        return Ok(block.undo());
     }
     let mut requests = db.open_requests(Some(source))?.into_iter();
     let waiting = requests.rfind(|it| it.state == RequestState::Pending && it.key == *key);
@@ -146,7 +177,7 @@ fn way_to_open(db: &Db<'_>, key: &LinkKey, decision: &Decision<'_>) -> Result<St
     let better = match (waiting, grant) {
         (Some(request), _) => format!("smm request approve {}  # or: ", request.id),
         (_, Some(grant)) if grant.suspended_by.is_some() => {
-            format!("smm grant resume {operands}  # or: ")
+            format!("smm grant resume {}  # or: ", grant.pattern.operands())
         }
         (_, Some(grant)) => {
             let (wish, most) = (operands.split_once(' ').unwrap_or_default().1, grant.max_seconds);

@@ -1,21 +1,24 @@
 //! The second half of the walk: the kernel, the tunnels, the other firewalls and the listener.
 
-use std::net::Ipv4Addr;
-
-use smm_api::{Cause, Inquiry};
+use smm_api::{Cause, Inquiry, ResourceInquiry};
 use smm_host_firewall::{Flow, Sockets, Way};
 use smm_model::check::Check;
 use smm_model::helper::{Activity, Path};
 use smm_model::mesh::HANDSHAKE_LIFE;
-use smm_model::{LinkKey, NodeId, Time};
+use smm_model::{NodeId, Protocol, Time};
 use uuid::Uuid;
 
-use super::walk::{Step, Walk};
+use super::walk::{Route, Step, Walk};
 use crate::diagnostics::doctor::firewalls::or_unread;
 use crate::hub::Hub;
+use crate::hub::inquiries::Question;
 use crate::store::NodeRow;
 
-pub async fn check(walk: &mut Walk, hub: &Hub, key: &LinkKey, ends: &[NodeRow]) -> Step {
+pub async fn check(
+    walk: &mut Walk,
+    hub: &Hub,
+    Route { path: asked, carrier: key, ends, via }: &Route,
+) -> Step {
     if hub.folder.is_disabled() {
         return walk.stop(
             Cause::MeshDisabled,
@@ -60,27 +63,55 @@ pub async fn check(walk: &mut Walk, hub: &Hub, key: &LinkKey, ends: &[NodeRow]) 
     walk.steps.push(Check::ok("kernel", "the hub has the Link's rule and its element"));
 
     let way = if target.is_some() { Way::Forwarded } else { Way::Delivered };
-    let flow = Flow::of_link(way, path.from, path.to, key.protocol(), key.port());
-    let firewalls = or_unread(firewalls);
-    walk.take(Cause::HubFirewall, "hub firewall", firewalls.check(&flow))?;
-    for node in ends {
+    let (single, firewalls) = (asked.service().single(), or_unread(firewalls));
+    let flow =
+        single.map(|(protocol, port)| Flow::of_link(way, path.from, path.to, protocol, port));
+    flow.iter().try_for_each(|flow| {
+        walk.take(Cause::HubFirewall, "hub firewall", firewalls.check(flow))
+    })?;
+    for node in ends.iter().filter(|node| node.resource.is_none()).chain(via) {
         walk.take(Cause::StaleHandshake, "handshake", handshake(node, &activity, Time::now()))?;
     }
-    match target {
-        Some(target) => ask_target(walk, hub, key, path.from, target).await,
-        None => walk.take(Cause::NoListener, "listener", Sockets::check_now(&firewalls, &flow)),
+    let id = Uuid::new_v4();
+    match (target.and_then(|it| it.resource.as_ref()).zip(via.as_ref()), single.zip(flow), target) {
+        (Some((resource, via)), ..) => {
+            let port =
+                single.filter(|(protocol, _)| *protocol == Protocol::Tcp).map(|(_, port)| port);
+            ask_agent(
+                walk,
+                hub,
+                via,
+                Question::Resource(ResourceInquiry { id, host: resource.host.clone(), port }),
+            )
+            .await
+        }
+        (_, Some(((protocol, port), _)), Some(target)) => {
+            ask_agent(
+                walk,
+                hub,
+                target,
+                Question::Own(Inquiry { id, source_address: path.from, protocol, port }),
+            )
+            .await
+        }
+        (_, Some((_, flow)), None) => {
+            walk.take(Cause::NoListener, "listener", Sockets::check_now(&firewalls, &flow))
+        }
+        (_, None, _) => {
+            let detail = format!(
+                "other firewalls and the listener are unchecked, as {} is not one port",
+                asked.service()
+            );
+            walk.take(Cause::NoListener, "target", Check::warning("", detail, "ask about one port"))
+        }
     }
 }
 
-async fn ask_target(
-    walk: &mut Walk,
-    hub: &Hub,
-    key: &LinkKey,
-    source_address: Ipv4Addr,
-    target: &NodeRow,
-) -> Step {
-    let inquiry =
-        Inquiry { id: Uuid::new_v4(), source_address, protocol: key.protocol(), port: key.port() };
+async fn ask_agent(walk: &mut Walk, hub: &Hub, target: &NodeRow, inquiry: Question) -> Step {
+    let (cause, name) = match inquiry {
+        Question::Own(_) => (Cause::TargetFirewall, "target firewall"),
+        Question::Resource(_) => (Cause::ResourceUnserved, "resource"),
+    };
     let id: &NodeId = &target.id;
     let findings = match target.online {
         Some(_) => hub.inquiries.ask(&hub.store, id, inquiry).await,
@@ -103,7 +134,7 @@ async fn ask_target(
         fix: check.fix.map(|fix| format!("on {id}: {fix}")),
         ..check
     };
-    walk.take(Cause::TargetFirewall, "target firewall", from_agent(findings.firewall))?;
+    walk.take(cause, name, from_agent(findings.firewall))?;
     walk.take(Cause::NoListener, "listener", from_agent(findings.listener))
 }
 

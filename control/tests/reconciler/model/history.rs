@@ -95,12 +95,12 @@ impl History {
 
     fn give(&mut self, command: &str, key: &LinkKey) -> Result<()> {
         let Self { world, reference, random, .. } = self;
-        let (now, node, keys) = (world.clock.now(), key.target(), std::slice::from_ref(key));
+        let (now, node, keys) = (world.clock.now(), key.target(), &[key.into()]);
         let (actor, seconds) = (["alice", "bob"][random.usize(..2)], random.u64(5..60));
         let (owner, ttl) = (Owner::Operator(actor.into()), Duration::from_secs(seconds));
         let grant =
             world.store.read(|db| db.grants_for(key))?.pop().map_or(Uuid::nil(), |it| it.id);
-        let (source_node_id, target_node_id) = (key.source().clone(), node.clone());
+        let (source_node_id, target_node_id) = (key.source().into(), node.into());
         let one = Selection::Links(LinkSet {
             source_node_id,
             target_node_id,
@@ -138,7 +138,7 @@ impl History {
             }
             "disable wide" => {
                 let only = random.bool().then_some(node);
-                let selection = only.cloned().map_or(Selection::All, Selection::Node);
+                let selection = only.map_or(Selection::All, |node| Selection::Node(node.into()));
                 world.change(actor, |it| links::disable(it, &selection))?;
                 let named = reference.covered(now).into_iter();
                 named
@@ -190,11 +190,11 @@ impl History {
                 .change(actor, |it| grants::remove(it, grant))
                 .map(|_| reference.remove_grant(key))?,
             "quarantine" => {
-                world.change(actor, |it| nodes::quarantine(it, node, &[]))?;
+                world.change(actor, |it| nodes::quarantine(it, &node.into(), &[], false))?;
                 reference.quarantined.insert(node.clone());
             }
             "release node" => {
-                world.change(actor, |it| nodes::release(it, node))?;
+                world.change(actor, |it| nodes::release(it, &node.into()))?;
                 reference.quarantined.remove(node);
             }
             "replace" => world
@@ -308,7 +308,7 @@ impl History {
             (Some(Fault::RollbackRevivesJob), OrderState::RolledBack) => {
                 let ended =
                     order.of_jobs.iter().filter(|key| self.reference.end(key, it.now).is_none());
-                links::open(it, &Vec::from_iter(ended.cloned()), None)
+                links::open(it, &Vec::from_iter(ended.map(Into::into)), None).map(drop)
             }
             (Some(Fault::SuccessKeepsDropped), OrderState::Succeeded) => {
                 let mut dropped = order

@@ -26,22 +26,26 @@ impl Backup {
         Self { folder, restore: Restore { made_at: world.clock.now(), last_record }, then }
     }
 
+    pub fn put_back(&self, world: World) -> World {
+        let backup = Store::open(self.folder.path(), world.clock.clone()).unwrap();
+        world.store.read(|other| backup.write(|db| db.merge_audit(other))).unwrap();
+        self.restore.end_what_was_under_way(&backup).unwrap();
+        self.restore.keep_closed(&backup, &world.store).unwrap();
+        world.restart_after(|folder| {
+            for name in ["control.db", "control.db-wal", "control.db-shm"] {
+                drop(std::fs::remove_file(folder.join(name)));
+            }
+            store::snapshot(self.folder.path(), folder).unwrap();
+        })
+    }
+
     pub fn restore(
         self,
         world: World,
         present: &Reference,
         keys: &[LinkKey],
     ) -> Result<(World, Reference), String> {
-        let backup = Store::open(self.folder.path(), world.clock.clone()).unwrap();
-        world.store.read(|other| backup.write(|db| db.merge_audit(other))).unwrap();
-        self.restore.end_what_was_under_way(&backup).unwrap();
-        self.restore.keep_closed(&backup, &world.store).unwrap();
-        let world = world.restart_after(|folder| {
-            for name in ["control.db", "control.db-wal", "control.db-shm"] {
-                drop(std::fs::remove_file(folder.join(name)));
-            }
-            store::snapshot(self.folder.path(), folder).unwrap();
-        });
+        let world = self.put_back(world);
         let (then, after, now) = (&self.then, self.read(&world, present), world.clock.now());
         let has_both = |of: &dyn Fn(&Reference) -> bool| of(then) && of(present);
         for key in keys {
@@ -85,7 +89,10 @@ impl Backup {
                 _ => _ = after.permits.insert((key, Owner::Operator(permit.owner)), end),
             }
         }
-        after.grants = grants.into_iter().map(|it| (it.key, it.suspended_by.is_none())).collect();
+        after.grants = grants
+            .into_iter()
+            .map(|it| (it.pattern.link().unwrap(), it.suspended_by.is_none()))
+            .collect();
         after.ordered = world.store.read(|db| db.file_keys(None)).unwrap();
         after.disabled = &self.then.disabled | &present.disabled;
         after.quarantined = &self.then.quarantined | &present.quarantined;

@@ -78,6 +78,15 @@ impl Failure {
         self
     }
 
+    /// Says so if an unquoted `*` may be why the operands were refused.
+    pub fn explain_star(mut self) -> Self {
+        let is_refused = self.kind == Kind::Usage
+            || self.problem.as_ref().is_some_and(|it| matches!(it.body.status, 400 | 404));
+        let hint = is_refused.then(|| super::star::hint(&self.detail)).flatten();
+        self.hints.extend(hint.map(String::from));
+        self
+    }
+
     /// Puts first what `describe` says of the Links that are stored but not confirmed.
     pub fn explain(mut self, describe: impl FnOnce(&[Link]) -> Vec<String>) -> Self {
         if let Some(Answer { body, .. }) = self.problem.as_deref().filter(|p| p.body.status == 503)

@@ -11,6 +11,7 @@ mod failure;
 mod layout;
 mod output;
 mod print;
+mod star;
 
 pub use failure::{Failure, Kind};
 pub use layout::{bytes, fields, table};

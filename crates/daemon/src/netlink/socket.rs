@@ -9,6 +9,7 @@ use netlink_packet_core::{
     NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader,
 };
 use netlink_sys::Socket;
+use nix::sys::socket::{setsockopt, sockopt::SndBufForce};
 
 use super::attributes::{Attributes, bytes_of};
 
@@ -125,6 +126,10 @@ impl Netlink {
                 (header.buffer_len() + payload.len()).try_into().map_err(io::Error::other)?;
             (header.message_type, header.flags) = (*kind, NLM_F_REQUEST | flags);
             self.buffer.extend([&bytes_of(&header), payload].into_iter().flatten());
+        }
+        if self.buffer.len() > DATAGRAM {
+            // A transaction is one datagram, however large.
+            setsockopt(&self.socket, SndBufForce, &self.buffer.len())?;
         }
         self.socket.send(&self.buffer, 0)?;
         let mut is_whole = true;

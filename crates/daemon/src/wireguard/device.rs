@@ -1,6 +1,7 @@
 //! The interface's key, port and peers.
 
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result};
@@ -25,11 +26,34 @@ pub struct Update<'a> {
 
 pub struct PeerUpdate {
     pub key: PublicKey,
-    /// Replaces its addresses, which is not atomic: leave it `None` when they are right.
-    pub allowed: Option<IpNet>,
+    /// Added to its addresses.
+    pub allowed: Vec<IpNet>,
+    /// Drops its addresses first, which is not atomic.
+    pub replaces_allowed: bool,
     pub endpoint: Option<SocketAddr>,
     /// Going from 0 to more makes the interface speak first.
     pub keepalive: Option<u16>,
+}
+
+impl PeerUpdate {
+    /// As [`Self::routing`], for the hub's peers. `None` if it has just these.
+    pub fn routing_hosts(
+        live: &Device,
+        key: PublicKey,
+        hosts: &BTreeSet<Ipv4Addr>,
+    ) -> Option<Self> {
+        let found = live.peers.get(&key).map_or(&[][..], |peer| &peer.allowed);
+        let update =
+            Self::routing(key, found, hosts.iter().map(|it| IpAddr::from(*it).into()).collect());
+        (!update.allowed.is_empty()).then_some(update)
+    }
+
+    /// The least that gives a peer just these addresses, with no gap where it only gains some.
+    pub fn routing(key: PublicKey, found: &[IpNet], mut allowed: Vec<IpNet>) -> Self {
+        let replaces_allowed = found.iter().any(|net| !allowed.contains(net));
+        allowed.retain(|net| replaces_allowed || !found.contains(net));
+        Self { key, allowed, replaces_allowed, endpoint: None, keepalive: None }
+    }
 }
 
 /// `None` if there is no such interface.
@@ -65,8 +89,8 @@ impl Update<'_> {
         let changed = self.peers.iter().map(|peer| Peer {
             endpoint: peer.endpoint,
             persistent_keepalive_interval: peer.keepalive,
-            replace_allowed_ips: peer.allowed.map(|_| true),
-            allowed_ips: peer.allowed.map(allowed).into_iter().collect(),
+            replace_allowed_ips: peer.replaces_allowed.then_some(true),
+            allowed_ips: peer.allowed.iter().copied().map(allowed).collect(),
             ..Peer::from_public_key(*peer.key.as_bytes())
         });
         Ok(xplatform::Client::create(USERSPACE_SOCKET).set(Device {
@@ -82,10 +106,10 @@ impl Update<'_> {
         let removed = self.remove.iter().map(|key| Peer::from_public_key(key.as_bytes()));
         let removed = removed.map(|peer| peer.flags(vec![WgPeerF::RemoveMe]));
         let split = |net: IpNet| (net.addr(), net.prefix_len());
-        let nets: Vec<Option<(IpAddr, u8)>> =
-            self.peers.iter().map(|p| p.allowed.map(split)).collect();
+        let nets: Vec<Vec<(IpAddr, u8)>> =
+            self.peers.iter().map(|p| p.allowed.iter().copied().map(split).collect()).collect();
         let changed = self.peers.iter().zip(&nets).map(|(peer, net)| Peer {
-            flags: net.iter().map(|_| WgPeerF::ReplaceAllowedIps).collect(),
+            flags: Vec::from_iter(peer.replaces_allowed.then_some(WgPeerF::ReplaceAllowedIps)),
             endpoint: peer.endpoint.as_ref(),
             persistent_keepalive_interval: peer.keepalive,
             allowed_ips: (net.iter())

@@ -28,6 +28,9 @@ pub struct Block {
     pub owner: String,
     pub reason: String,
     pub created_at: Time,
+    /// Of a disable: its place in the order of permits and disables.
+    #[serde(default)]
+    pub serial: u64,
 }
 
 /// Where several stop a Link, the first in this order gives it its state.
@@ -56,7 +59,7 @@ pub enum BlockKind {
 pub enum Stops {
     /// Every permit, later ones too.
     All,
-    /// The policy file's permit.
+    /// The policy file's permit, and older permits that open more than the block names.
     File,
     /// The permits that one grant would give.
     Grant,
@@ -75,17 +78,25 @@ impl Block {
             owner: owner.into(),
             reason: reason.into(),
             created_at: now,
+            serial: 0,
         }
     }
 
     /// For a permit on a Link that it covers.
     pub fn stops(&self, permit: &Permit) -> bool {
-        self.stops == Stops::All || (self.stops == Stops::File && permit.kind == PermitKind::File)
+        match self.stops {
+            Stops::All => true,
+            Stops::File => {
+                permit.kind == PermitKind::File
+                    || (permit.serial < self.serial && permit.is_wider_than(&self.paths))
+            }
+            Stops::Grant => false,
+        }
     }
 
     /// The command that lifts it.
     pub fn undo(&self) -> String {
-        let (node, link) = (&self.paths.target, self.paths.link().map(|key| key.operands()));
+        let (node, link) = (&self.paths.target, self.paths.pattern().map(|it| it.operands()));
         match (self.kind, self.stops, self.order, link) {
             (BlockKind::Cut, ..) => "smm doctor".into(),
             (BlockKind::Root, ..) if node.node().is_none() => "sudo smm-firewall enable".into(),
@@ -96,7 +107,7 @@ impl Block {
             (_, _, Some(order), _) => format!("smm change rollback {order}"),
             (_, Stops::Grant, _, Some(link)) => format!("smm grant resume {link}"),
             (.., Some(link)) => format!("smm link release {link}"),
-            (.., None) => format!("smm link release --node {node}"),
+            (.., None) => format!("smm link release --node {}", node.operand()),
         }
     }
 }

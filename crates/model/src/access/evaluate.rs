@@ -1,81 +1,124 @@
 //! The one function that decides. The reconciler, `why`, plans and the API all take its word.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 
 use super::block::{Block, BlockKind, Stops};
-use super::paths::Paths;
 use super::permit::{Permit, PermitKind};
-use crate::{LinkKey, NodeId, Time};
-
-/// All that decides some Links. It may leave out whatever does not bear on them.
-#[derive(Clone, Debug, Default)]
-pub struct Rules {
-    /// The nodes that exist, and whether each has joined.
-    pub nodes: BTreeMap<NodeId, bool>,
-    permits: ByLink<Permit>,
-    blocks: ByLink<Block>,
-}
+use super::rules::Rules;
+use crate::{LinkKey, NodeId, Service, Time};
 
 #[derive(Clone, Debug)]
 pub struct Decision<'a> {
+    /// Of a wide Link, that of its most open part.
     pub state: State,
-    /// The live permits that cover the Link, stopped ones too, the longest first.
+    /// The live permits that name the Link, stopped ones too, the longest first.
     pub permits: Vec<&'a Permit>,
-    /// The blocks that cover it, the gravest first.
+    /// The blocks that cover all of it, the gravest first.
     pub blocks: Vec<&'a Block>,
+    /// Those that cover a part of a wide Link.
+    pub partial_blocks: Vec<&'a Block>,
     /// The longest permit that no disable stops. The Link is wanted for as long as that lasts.
     pub deciding: Option<&'a Permit>,
+    /// What passes of it, lowest first.
+    pub pieces: Vec<Piece>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The most open first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Open,
     /// It takes no new connection, and live ones end then.
     Draining(Time),
-    /// It is wanted, and a block on every permit keeps it closed.
-    Stopped(BlockKind),
     /// It is wanted, and one of its nodes has yet to join.
     Waiting,
+    /// It is wanted, and a block on every permit keeps it closed.
+    Stopped(BlockKind),
     Closed,
 }
 
-pub fn evaluate<'a>(rules: &'a Rules, key: &LinkKey, now: Time) -> Decision<'a> {
-    let mut permits = Vec::from_iter(rules.permits.covering(key).filter(|it| it.is_live(now)));
-    permits.sort_by_key(|it| (it.ends_at.map(Reverse), it.kind, it.created_at));
-    let mut blocks = Vec::from_iter(rules.blocks.covering(key));
-    blocks.sort_by_key(|it| (it.kind, it.drains_until, it.created_at));
-
-    let has_joined = |node: &NodeId| node.is_hub().then_some(&true).or(rules.nodes.get(node));
-    let ends = has_joined(key.source()).zip(has_joined(key.target()));
-    let is_disabled = |permit: &Permit| {
-        blocks.iter().any(|block| block.stops != Stops::All && block.stops(permit))
-    };
-    let deciding = permits.iter().copied().find(|permit| ends.is_some() && !is_disabled(permit));
-    let state = match (deciding, blocks.iter().find(|block| block.stops == Stops::All)) {
-        (None, _) => State::Closed,
-        (_, Some(Block { kind, drains_until: None, .. })) => State::Stopped(*kind),
-        _ if ends != Some((&true, &true)) => State::Waiting,
-        (_, Some(Block { drains_until: Some(end), .. })) => State::Draining(*end),
-        (_, None) => State::Open,
-    };
-    Decision { state, permits, blocks, deciding }
+/// Ports of one protocol that pass until the same moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Piece {
+    pub service: Service,
+    pub deadline: Option<Time>,
+    pub is_draining: bool,
 }
 
-impl Rules {
-    pub fn new(nodes: BTreeMap<NodeId, bool>, permits: Vec<Permit>, blocks: Vec<Block>) -> Self {
-        Self { nodes, permits: ByLink::new(permits), blocks: ByLink::new(blocks) }
+pub fn evaluate<'a>(rules: &'a Rules, key: &LinkKey, now: Time) -> Decision<'a> {
+    let mut permits = Vec::from_iter(rules.permits_of(key).filter(|it| it.is_live(now)));
+    permits.sort_by_key(|it| (it.ends_at.map(Reverse), it.kind, it.created_at));
+    let mut blocks = Vec::from_iter(rules.blocks_on(key));
+    blocks.sort_by_key(|it| (it.kind, it.drains_until, it.created_at));
+    let has_joined = have_joined(rules, key);
+    let (mut state, mut first, mut pieces) = (State::Closed, permits.len(), Vec::<Piece>::new());
+    for service in stretches(key.service(), &blocks) {
+        let on_it = || blocks.iter().filter(|block| block.paths.has(service));
+        let is_free =
+            |permit: &&Permit| !on_it().any(|it| it.stops != Stops::All && it.stops(permit));
+        let Some((at, has_joined)) = permits.iter().position(is_free).zip(has_joined) else {
+            continue;
+        };
+        let own = match on_it().find(|block| block.stops == Stops::All) {
+            Some(Block { kind, drains_until: None, .. }) => State::Stopped(*kind),
+            _ if !has_joined => State::Waiting,
+            Some(Block { drains_until: Some(end), .. }) => State::Draining(*end),
+            None => State::Open,
+        };
+        (state, first) = (state.min(own), first.min(at));
+        let end = permits[at].ends_at;
+        let (deadline, is_draining) = match own {
+            State::Open => (end, false),
+            State::Draining(grace) => (Some(grace.min(end.unwrap_or(grace))), true),
+            _ => continue,
+        };
+        let same =
+            pieces.last_mut().filter(|it| (it.deadline, it.is_draining) == (deadline, is_draining));
+        match same.and_then(|last| Some((last.service.joined(service)?, last))) {
+            Some((joined, last)) => last.service = joined,
+            None => pieces.push(Piece { service, deadline, is_draining }),
+        }
     }
+    pieces.retain(|piece| piece.deadline.is_none_or(|end| end > now));
+    let partial_blocks = blocks.extract_if(.., |it| !it.paths.has(key.service())).collect();
+    Decision {
+        state,
+        deciding: permits.get(first).copied(),
+        permits,
+        blocks,
+        partial_blocks,
+        pieces,
+    }
+}
 
-    pub fn add_blocks(&mut self, more: impl IntoIterator<Item = Block>) {
-        self.blocks.0.extend(more);
-        self.blocks = ByLink::new(std::mem::take(&mut self.blocks.0));
-    }
+/// `None` if there can be no such Link. A resource is there once the node that serves it is.
+fn have_joined(rules: &Rules, key: &LinkKey) -> Option<bool> {
+    let (fleet, (source, target)) = (&rules.fleet, key.ends());
+    let has_joined =
+        |node: &NodeId| node.is_hub().then_some(true).or(fleet.0.get(node).map(|it| it.has_joined));
+    let mut ends = [source, target].into_iter().chain(fleet.via(target));
+    ends.try_fold(true, |all, node| Some(has_joined(node)? && all))
+        .filter(|_| fleet.can_link(source, target))
+}
 
-    /// Every Link that a permit names.
-    pub fn links(&self) -> BTreeSet<LinkKey> {
-        self.permits.0.iter().filter_map(|permit| permit.paths.link()).collect()
+/// The parts of a service, split so that each block covers all of one or none of it.
+fn stretches(service: Service, blocks: &[&Block]) -> Vec<Service> {
+    let mut all = Vec::new();
+    for part in service.parts() {
+        if !part.is_wide() {
+            all.push(part);
+            continue;
+        }
+        let blocked =
+            blocks.iter().flat_map(|it| it.paths.services()).filter_map(|it| it.overlap(part));
+        let edges = blocked.chain([part]).flat_map(|it| [it.port().first() - 1, it.port().last()]);
+        let edges = Vec::from_iter(BTreeSet::from_iter(edges));
+        all.extend(edges.windows(2).filter_map(|edge| part.between(edge[0] + 1, edge[1])));
     }
+    all
 }
 
 impl<'a> Decision<'a> {
@@ -83,12 +126,12 @@ impl<'a> Decision<'a> {
         self.deciding.is_some()
     }
 
-    /// When it closes. Nothing else about it changes with time alone, as blocks have no end.
+    /// When it closes. Blocks have no end, so before then only a part of a wide Link can.
     pub fn deadline(&self) -> Option<Time> {
         self.deciding?.ends_at
     }
 
-    /// Whether a permit of this kind covers it, stopped or not.
+    /// Whether a permit of this kind names it, stopped or not.
     pub fn has(&self, kind: PermitKind) -> bool {
         self.permits.iter().any(|permit| permit.kind == kind)
     }
@@ -97,46 +140,15 @@ impl<'a> Decision<'a> {
         self.blocks.iter().copied().find(|block| block.kind == kind)
     }
 
-    /// The block that stops the policy file's permit alone, whether or not the file has one.
+    /// A disable's block, whether or not the policy file has a permit for it to stop.
     pub fn block_on_file(&self) -> Option<&'a Block> {
         self.blocks.iter().copied().find(|block| block.stops == Stops::File)
     }
 }
 
-/// In order of the one Link that each names, after those that name more. So finding those that cover
-/// a Link costs the same at any size.
-#[derive(Clone, Debug)]
-struct ByLink<T>(Vec<T>);
-
-impl<T: AsRef<Paths>> ByLink<T> {
-    fn new(mut all: Vec<T>) -> Self {
-        all.sort_by(|a, b| a.as_ref().single().cmp(&b.as_ref().single()));
-        Self(all)
-    }
-
-    fn covering(&self, key: &LinkKey) -> impl Iterator<Item = &T> {
-        let own = Some((key.source(), key.target(), key.protocol(), key.port()));
-        let up_to = |last| self.0.partition_point(|it| it.as_ref().single() <= last);
-        let first = self.0.partition_point(|it| it.as_ref().single() < own);
-        let candidates = self.0[..up_to(None)].iter().chain(&self.0[first..up_to(own)]);
-        candidates.filter(|it| it.as_ref().covers(key))
-    }
-}
-
-impl<T> Default for ByLink<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl AsRef<Paths> for Permit {
-    fn as_ref(&self) -> &Paths {
-        &self.paths
-    }
-}
-
-impl AsRef<Paths> for Block {
-    fn as_ref(&self) -> &Paths {
-        &self.paths
+impl Piece {
+    /// What is left of it.
+    pub fn without(self, holes: impl IntoIterator<Item = Service>) -> impl Iterator<Item = Self> {
+        self.service.without(holes).into_iter().map(move |service| Self { service, ..self })
     }
 }

@@ -2,10 +2,18 @@
 
 mod block;
 mod evaluate;
+mod fleet;
 mod paths;
+mod pattern;
 mod permit;
+mod rules;
+mod selector;
 
 pub use block::{Block, BlockKind, Stops};
-pub use evaluate::{Decision, Rules, State, evaluate};
-pub use paths::{Paths, Selector};
+pub use evaluate::{Decision, Piece, State, evaluate};
+pub use fleet::{Fleet, Member};
+pub use paths::Paths;
+pub use pattern::Pattern;
 pub use permit::{Permit, PermitKind};
+pub use rules::Rules;
+pub use selector::{MAX_TAGS, Selector, Tag, Tags};

@@ -2,33 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, LinkKey, NodeId, Port, Protocol, serde_as_text};
+use super::fleet::Fleet;
+use super::pattern::Pattern;
+use super::selector::Selector;
+use crate::{LinkKey, NodeId, Port, PortRange, Protocol, Service};
 
-/// A node's name, or `*` for any.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Selector {
-    #[default]
-    Any,
-    Node(NodeId),
-}
-
-/// Every Link that matches. The default matches all.
+/// Every path that matches. The default matches all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Paths {
-    #[cfg_attr(feature = "schema", schema(value_type = String))]
     pub source: Selector,
-    #[cfg_attr(feature = "schema", schema(value_type = String))]
     pub target: Selector,
     /// `null` for any, as is `port`.
     pub protocol: Option<Protocol>,
-    pub port: Option<Port>,
-    /// It also matches with source and target swapped.
+    pub port: PortRange,
+    /// It matches all from or to the target, and to the resources that the target serves.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub both_ways: bool,
     /// Sources that `*` leaves out.
@@ -38,104 +30,107 @@ pub struct Paths {
     pub except_port: Option<Port>,
 }
 
-impl Selector {
-    pub fn matches(&self, node: &NodeId) -> bool {
-        self.node().is_none_or(|own| own == node)
-    }
-
-    pub fn node(&self) -> Option<&NodeId> {
-        match self {
-            Self::Any => None,
-            Self::Node(node) => Some(node),
-        }
-    }
-
-    pub fn as_str(&self) -> &str {
-        self.node().map_or("*", NodeId::as_str)
-    }
-}
-
 impl Paths {
     /// Every Link to a node.
-    pub fn to(node: &NodeId) -> Self {
-        Self { target: Selector::Node(node.clone()), ..Self::default() }
+    pub fn to(node: impl Into<Selector>) -> Self {
+        Self { target: node.into(), ..Self::default() }
     }
 
     /// Every Link from or to a node.
-    pub fn touching(node: &NodeId) -> Self {
+    pub fn touching(node: impl Into<Selector>) -> Self {
         Self { both_ways: true, ..Self::to(node) }
     }
 
-    pub fn covers(&self, key: &LinkKey) -> bool {
-        let (source, target) = (key.source(), key.target());
-        let forward = self.source.matches(source)
-            && self.target.matches(target)
+    /// Whether it names the Link's two nodes, on whatever ports.
+    pub fn joins(&self, key: &LinkKey, fleet: &Fleet) -> bool {
+        let ((source, target), is_target) = (key.ends(), |node| fleet.matches(&self.target, node));
+        let forward = fleet.matches(&self.source, source)
+            && is_target(target)
             && !self.except_from.contains(source);
-        let backward = self.both_ways && self.source.matches(target) && self.target.matches(source);
-        (forward || backward)
-            && self.protocol.is_none_or(|protocol| protocol == key.protocol())
-            && self.port.is_none_or(|port| port == key.port())
-            && self.except_port != Some(key.port())
+        forward
+            || (self.both_ways && (is_target(source) || fleet.via(target).is_some_and(is_target)))
+    }
+
+    /// Whether it names all of the Link.
+    pub fn covers(&self, key: &LinkKey, fleet: &Fleet) -> bool {
+        self.joins(key, fleet) && self.has(key.service())
+    }
+
+    /// Whether it names any part of the Link.
+    pub fn meets(&self, key: &LinkKey, fleet: &Fleet) -> bool {
+        self.joins(key, fleet) && self.services().any(|own| own.overlap(key.service()).is_some())
+    }
+
+    /// Whether it names all of this traffic, between its nodes.
+    pub fn has(&self, service: Service) -> bool {
+        service.parts().all(|part| self.services().any(|own| own.contains(part)))
+    }
+
+    /// The traffic that it names, as services of one protocol each.
+    pub fn services(&self) -> impl Iterator<Item = Service> {
+        let is_named = |part: &Service| {
+            self.protocol.is_none_or(|own| [Protocol::All, part.protocol()].contains(&own))
+        };
+        Service::ALL.parts().filter(is_named).flat_map(|part| {
+            let on = |port: PortRange| Service::new(part.protocol(), port).ok();
+            let whole = if self.port.is_none() { Some(part) } else { on(self.port) };
+            match (whole, self.except_port.and_then(|port| on(port.into()))) {
+                (Some(whole), Some(hole)) => whole.without([hole]).into_iter().chain(None),
+                _ => Vec::new().into_iter().chain(whole),
+            }
+        })
     }
 
     /// Whether it names every port that `other` does.
     pub fn has_ports_of(&self, other: &Self) -> bool {
-        match (self.port, other.port) {
-            (None, Some(port)) => self.except_port != Some(port),
-            _ => (self.port, self.except_port) == (other.port, other.except_port),
-        }
+        other.services().all(|service| self.has(service))
+    }
+
+    /// As an operator would write it, if one can.
+    pub fn pattern(&self) -> Option<Pattern> {
+        Some(Pattern {
+            source: self.source.clone(),
+            target: self.target.clone(),
+            service: self.service()?,
+        })
     }
 
     /// The one Link that it names, if it names no other.
     pub fn link(&self) -> Option<LinkKey> {
-        let (source, target, protocol, port) = self.single()?;
-        LinkKey::new(source.clone(), target.clone(), protocol, port).ok()
+        self.pattern()?.link()
     }
 
-    /// As [`Self::link`], with no copy.
-    pub(super) fn single(&self) -> Option<(&NodeId, &NodeId, Protocol, Port)> {
-        Some((self.source.node()?, self.target.node()?, self.protocol?, self.port?))
-            .filter(|_| !self.both_ways)
+    pub(super) fn service(&self) -> Option<Service> {
+        Service::new(self.protocol?, self.port).ok()
+    }
+}
+
+impl From<&Pattern> for Paths {
+    fn from(Pattern { source, target, service }: &Pattern) -> Self {
+        Self {
+            source: source.clone(),
+            protocol: Some(service.protocol()),
+            port: service.port(),
+            ..Self::to(target.clone())
+        }
     }
 }
 
 impl From<&LinkKey> for Paths {
     fn from(key: &LinkKey) -> Self {
-        Self {
-            source: Selector::Node(key.source().clone()),
-            protocol: Some(key.protocol()),
-            port: Some(key.port()),
-            ..Self::to(key.target())
-        }
+        (&Pattern::from(key)).into()
     }
 }
-
-impl FromStr for Selector {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text == "*" { Ok(Self::Any) } else { NodeId::from_name(text).map(Self::Node) }
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-serde_as_text!(Selector, Selector::from_str);
 
 /// Such as `a -> b tcp/22`, or `* <-> b, except from ops`.
 impl fmt::Display for Paths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let arrow = if self.both_ways { "<->" } else { "->" };
         write!(f, "{} {arrow} {}", self.source, self.target)?;
-        match (self.protocol, self.port) {
-            (Some(protocol), Some(port)) => write!(f, " {protocol}/{port}")?,
-            (Some(protocol), None) => write!(f, " {protocol}")?,
-            (None, Some(port)) => write!(f, " port {port}")?,
-            (None, None) => {}
+        match self.service() {
+            Some(service) => write!(f, " {service}")?,
+            None if !self.port.is_none() => write!(f, " port {}", self.port)?,
+            None => {}
         }
         if !self.except_from.is_empty() {
             let names = Vec::from_iter(self.except_from.iter().map(NodeId::as_str));

@@ -26,6 +26,9 @@ pub struct Permit {
     pub reason: String,
     pub created_at: Time,
     pub ends_at: Option<Time>,
+    /// Its place in the order of permits and disables, which no clock can upset.
+    #[serde(default)]
+    pub serial: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,6 +51,11 @@ impl Permit {
         self.ends_at.is_none_or(|end| end > now)
     }
 
+    /// Whether it is an operator's or a job's, and opens more than the Links that this is.
+    pub fn is_wider_than(&self, paths: &Paths) -> bool {
+        self.kind != PermitKind::File && self.paths != *paths
+    }
+
     /// Whether it is this operator's.
     pub fn is_own(&self, actor: &str) -> bool {
         self.kind == PermitKind::Operator && self.owner == actor
@@ -66,6 +74,9 @@ impl fmt::Display for Permit {
             PermitKind::Operator => write!(f, "{}'s permit", self.owner)?,
             PermitKind::File => write!(f, "the policy file's permit")?,
             PermitKind::Request => write!(f, "{}'s request", self.owner)?,
+        }
+        if self.paths.link().is_none() {
+            write!(f, " for {}", self.paths)?;
         }
         match self.ends_at {
             Some(end) => write!(f, ", until {end:.0}"),

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::plan::{Goal, KernelPlan, Step, state_behind};
+use crate::access::Fleet;
 use crate::barrier::Barriers;
 use crate::helper::{Applied, Change, Outcome};
 use crate::{ActualState, DesiredState, NodeId, Time};
@@ -37,6 +38,7 @@ pub fn judge(
     plan: &KernelPlan,
     answer: Result<&Applied, &str>,
     barriers: &Barriers,
+    fleet: &Fleet,
     now: Time,
 ) -> Judgement {
     let answer = answer.and_then(|applied| match applied.outcomes.len() == plan.changes.len() {
@@ -44,7 +46,7 @@ pub fn judge(
         false => Err("the helper's answer does not match the request"),
     });
     let outcome = |index: usize| answer.map(|applied| &applied.outcomes[index]);
-    let verdict = |step: &Step| verdict(step, step.change.map(outcome), barriers, now);
+    let verdict = |step: &Step| verdict(step, step.change.map(outcome), barriers, fleet, now);
     let mut judgement = Judgement {
         verdicts: plan.steps.iter().map(verdict).collect(),
         error: match answer {
@@ -83,18 +85,26 @@ fn verdict(
     step: &Step,
     outcome: Option<Result<&Outcome, &str>>,
     barriers: &Barriers,
+    fleet: &Fleet,
     now: Time,
 ) -> Verdict {
     let answered = outcome.and_then(Result::ok);
     let fact = answered.and_then(|outcome| outcome.fact.as_ref()).filter(|f| f.key == step.key);
     // A barrier that went up during the call has kept the Link out of the gate. That is no failure.
-    if matches!(step.goal, Goal::Open { .. })
-        && fact.is_some_and(|fact| fact.elements.is_empty())
-        && let Some(state) = state_behind(barriers, &step.key)
+    if step.goal.opens()
+        && fact.is_some_and(|fact| fact.elements.is_empty() && fact.ranges.is_empty())
+        && let Some(state) = state_behind(barriers, &step.key, fleet)
     {
         return Verdict { state, expired: false, changed: false, replaced_bytes: 0, error: None };
     }
-    let goal = match step.goal {
+    let goal = match step.goal.clone() {
+        Goal::Wide { path, pieces, state }
+            if fact.is_some_and(|it| !it.has_pieces(path, &pieces, now)) =>
+        {
+            let holes = barriers.holes(&step.key, fleet);
+            let pieces = pieces.into_iter().flat_map(|it| it.without(holes.clone())).collect();
+            Goal::Wide { path, pieces, state }
+        }
         Goal::Open { deadline: Some(end), .. }
             if end <= now + LAST_MOMENT && fact.is_some_and(|fact| fact.is_absent()) =>
         {
@@ -105,15 +115,15 @@ fn verdict(
     let error = match (outcome, answered.and_then(|outcome| outcome.refusal.as_ref())) {
         (Some(Err(cause)), _) => Some(cause),
         (_, Some(refusal)) => Some(refusal.message.as_str()),
-        (Some(_), _) if !fact.is_some_and(|fact| goal.is_met_by(fact)) => {
+        (Some(_), _) if !fact.is_some_and(|fact| goal.is_met_by(fact, now)) => {
             Some("the helper reported success, but the kernel does not show the change")
         }
         _ => None,
     };
-    let state = match (goal, error) {
+    let state = match (&goal, error) {
         (Goal::Open { .. }, None) => ActualState::Active,
-        (Goal::Open { .. }, Some(_)) => ActualState::Failed,
-        (Goal::Closed(state), None) => state,
+        (Goal::Open { .. } | Goal::Wide { .. }, Some(_)) => ActualState::Failed,
+        (Goal::Closed(state) | Goal::Wide { state, .. }, None) => *state,
         (Goal::Drain { .. }, None) => ActualState::Draining,
         (Goal::Closed(_) | Goal::Drain { .. }, Some(_)) => ActualState::Partial,
     };

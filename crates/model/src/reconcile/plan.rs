@@ -1,8 +1,10 @@
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use crate::access::{BlockKind, Rules, State, evaluate};
+use crate::access::{BlockKind, Fleet, Piece, Rules, State, evaluate};
 use crate::barrier::Barriers;
 use crate::helper::{Change, Connections, Fact, Listing, Path};
 use crate::nodes_file::{NodesFile, Peer};
@@ -39,7 +41,7 @@ pub enum Scope<'a> {
 }
 
 /// A key's wanted state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Goal {
     Open {
         path: Path,
@@ -48,6 +50,12 @@ pub enum Goal {
     Drain {
         path: Path,
         deadline: Time,
+    },
+    /// A wide Link, with the pieces that no other Link of its nodes holds for as long.
+    Wide {
+        path: Path,
+        pieces: Vec<Piece>,
+        state: ActualState,
     },
     /// Closed, and then reported in this state.
     Closed(ActualState),
@@ -86,14 +94,20 @@ pub fn plan(
     let renames = renames(&nodes, file);
     let changes = peer_changes(&nodes, file, resend, &renames);
     let mut plan = KernelPlan { changes, ..KernelPlan::default() };
-    let mut facts: BTreeMap<&LinkKey, &Fact> = BTreeMap::new();
+    let mut facts: BTreeMap<Cow<LinkKey>, &Fact> = BTreeMap::new();
     if let Scope::Listed(listing) = scope {
-        facts.extend(listing.links.iter().map(|fact| (&fact.key, fact)));
-        facts.retain(|key, _| !renames.keys().any(|from| key.touches(from)));
+        // The renames come first, so each fact is known by the names that it will have.
+        facts.extend(listing.links.iter().map(|fact| {
+            let key = renames.iter().fold(Cow::Borrowed(&fact.key), |key, (from, to)| {
+                key.renamed(from, to).map_or(key, Cow::Owned)
+            });
+            (key, fact)
+        }));
         plan.stray_elements = listing.stray_elements;
     }
-    for record in records {
-        let goal = goal(&record, &nodes, file, rules, now);
+    let mut goals = Vec::from_iter(records.iter().map(|it| goal(it, &nodes, file, rules, now)));
+    share_ranges(&records, &mut goals);
+    for (record, goal) in records.into_iter().zip(goals) {
         let met = match (scope, facts.remove(&record.key)) {
             // A Link that has waited for its node since it was made was never in the kernel.
             (Scope::Unlisted, _) => {
@@ -104,30 +118,31 @@ pub fn plan(
                     )
             }
             _ if renames.values().any(|to| record.key.touches(to)) => false,
-            _ if matches!(goal, Goal::Open { .. }) && record.connections() == Connections::End => {
-                false
-            }
+            _ if goal.opens() && record.connections() == Connections::End => false,
             // A listing cannot tell a new end from a former one that is close to it.
-            _ if matches!(goal, Goal::Open { deadline: Some(_), .. })
-                && record.actual != ActualState::Active =>
+            _ if matches!(
+                goal,
+                Goal::Open { deadline: Some(_), .. }
+                    | Goal::Wide { state: ActualState::Active, .. }
+            ) && record.actual != ActualState::Active =>
             {
                 false
             }
-            (_, Some(fact)) => goal.is_met_by(fact),
-            (_, None) => !matches!(goal, Goal::Open { .. }),
+            (_, Some(fact)) => goal.is_met_by(fact, now),
+            (_, None) => !goal.opens(),
         };
         plan.push(record.key.clone(), Some(record), goal, met);
     }
     for key in facts.into_keys() {
-        plan.push(key.clone(), None, Goal::Closed(ActualState::Disabled), false);
+        plan.push(key.into_owned(), None, Goal::Closed(ActualState::Disabled), false);
     }
     plan
 }
 
 /// The state of a wanted Link that a barrier keeps closed, if one does.
-pub fn state_behind(barriers: &Barriers, key: &LinkKey) -> Option<ActualState> {
-    let blocked = barriers.block_on(key).map(|_| ActualState::Blocked);
-    barriers.is_cut(key).then_some(ActualState::Disconnecting).or(blocked)
+pub fn state_behind(barriers: &Barriers, key: &LinkKey, fleet: &Fleet) -> Option<ActualState> {
+    let blocked = barriers.block_on(key, fleet).map(|_| ActualState::Blocked);
+    barriers.is_cut(key, fleet).then_some(ActualState::Disconnecting).or(blocked)
 }
 
 impl LinkRecord {
@@ -148,13 +163,22 @@ impl KernelPlan {
         !self.changes.is_empty() || self.stray_elements > 0
     }
 
+    /// Whether it only opens Links that were last seen to be out of the kernel.
+    pub fn is_all_new(&self) -> bool {
+        let is_new =
+            |it: &LinkRecord| it.actual == ActualState::Connecting && !it.follows_unconfirmed;
+        self.steps.iter().all(|step| step.record.as_ref().is_some_and(is_new))
+    }
+
     fn push(&mut self, key: LinkKey, record: Option<LinkRecord>, goal: Goal, met: bool) {
         let change = (!met).then(|| {
+            let connections = record.as_ref().map(LinkRecord::connections).unwrap_or_default();
             self.changes.push(match goal {
                 Goal::Open { deadline, .. } => {
-                    let connections =
-                        record.as_ref().map(LinkRecord::connections).unwrap_or_default();
                     Change::Connect { key: key.clone(), deadline, connections }
+                }
+                Goal::Wide { ref pieces, .. } => {
+                    Change::ConnectPieces { key: key.clone(), pieces: pieces.clone(), connections }
                 }
                 Goal::Drain { deadline, .. } => Change::Drain { key: key.clone(), deadline },
                 Goal::Closed(_) => Change::Disconnect { key: key.clone() },
@@ -166,8 +190,13 @@ impl KernelPlan {
 }
 
 impl Goal {
-    pub fn is_met_by(self, fact: &Fact) -> bool {
-        match self {
+    pub fn opens(&self) -> bool {
+        matches!(self, Self::Open { .. } | Self::Wide { .. })
+    }
+
+    pub fn is_met_by(&self, fact: &Fact, now: Time) -> bool {
+        match *self {
+            Self::Wide { path, ref pieces, .. } => fact.has_pieces(path, pieces, now),
             Self::Open { path, deadline } => fact.is_healthy(path, deadline),
             Self::Drain { path, deadline } => fact.is_draining(path, deadline),
             Self::Closed(_) => fact.is_absent(),
@@ -192,7 +221,10 @@ fn goal(
         return Goal::Closed(ActualState::Disabled);
     };
     let (path, deadline) = (Path { from, to }, decision.deadline());
+    let wide = |state| Goal::Wide { path, pieces: decision.pieces.clone(), state };
     match decision.state {
+        State::Open if key.service().is_wide() => wide(ActualState::Active),
+        State::Draining(_) if key.service().is_wide() => wide(ActualState::Draining),
         State::Open => Goal::Open { path, deadline },
         State::Draining(end) => Goal::Drain { path, deadline: end.min(deadline.unwrap_or(end)) },
         State::Stopped(BlockKind::Cut) => Goal::Closed(ActualState::Disconnecting),
@@ -200,6 +232,29 @@ fn goal(
         State::Stopped(_) => Goal::Closed(ActualState::Suspended),
         State::Waiting => Goal::Closed(ActualState::PendingActivation),
         State::Closed => Goal::Closed(ActualState::Disabled),
+    }
+}
+
+/// The kernel takes no ranges that overlap, so each port goes to the Link that has it for longest.
+/// No port then needs handing over when a Link expires.
+fn share_ranges(records: &[LinkRecord], goals: &mut [Goal]) {
+    let mut claims = BTreeMap::<Path, Vec<_>>::new();
+    for (at, goal) in goals.iter_mut().enumerate() {
+        if let Goal::Wide { path, pieces, .. } = goal {
+            claims.entry(*path).or_default().extend(pieces.drain(..).map(|piece| (at, piece)));
+        }
+    }
+    for mut claims in claims.into_values() {
+        claims.sort_by_key(|(at, piece)| (piece.deadline.map(Reverse), &records[*at].key));
+        let mut taken = Vec::new();
+        for (at, piece) in claims {
+            if let Goal::Wide { pieces, .. } = &mut goals[at] {
+                pieces.extend(piece.without(
+                    taken.iter().copied().filter(|it| piece.service.overlap(*it).is_some()),
+                ));
+            }
+            taken.push(piece.service);
+        }
     }
 }
 
@@ -211,7 +266,8 @@ fn renames<'a>(
     let heir = |old: &Peer| {
         let mut peers = nodes.values().map(|node| &node.peer);
         peers.find(|it| {
-            (it.address, it.public_key) == (old.address, old.public_key)
+            (it.address, it.public_key, it.via.is_some())
+                == (old.address, old.public_key, old.via.is_some())
                 && file.get(&it.node).is_none()
         })
     };

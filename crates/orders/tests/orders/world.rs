@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_api::*;
@@ -26,10 +25,10 @@ pub fn try_restart(
     template: &str,
 ) -> Result<Order, Invalid> {
     let ports = Vec::from_iter((80..80 + ports).map(|port| port.try_into().unwrap()));
-    let ports = BTreeMap::from_iter(nodes.iter().map(|node| (node.clone(), ports.clone())));
+    let ports = Vec::from_iter(nodes.iter().map(|node| (node.clone(), ports.clone())));
     let asked = RollRestart {
         unit: "app".parse().unwrap(),
-        nodes,
+        nodes: nodes.iter().map(Into::into).collect(),
         ports: Vec::new(),
         url: None,
         grace_seconds: None,

@@ -1,4 +1,5 @@
 use smm_model::LinkKey;
+use smm_model::access::{Fleet, Member};
 use smm_policy::{Policy, export};
 
 const EXAMPLE: &str = include_str!("../../../../examples/policy.yaml");
@@ -18,7 +19,7 @@ fn the_example_pulls_in_the_chosen_database_and_passes_its_tests() {
         policy.layers.iter().map(|it| (&*it.name, it.needed_by.as_deref())).collect();
     assert_eq!(order, [("(links)", None), ("postgres", Some("app")), ("ssh", None), ("app", None)]);
     assert_eq!((policy.links.len(), policy.count_tests()), (8, 2));
-    assert_eq!([policy.failed_tests(), policy.doubtful_names()].concat(), []);
+    assert_eq!([policy.failed_tests(None), policy.doubtful_names()].concat(), []);
     assert_eq!(links(&format!("{EXAMPLE}enable: []\n")), ["bastion -> hub tcp/22"]);
 }
 
@@ -125,7 +126,7 @@ tests:
         Vec::from_iter(faults.into_iter().map(|it| it.message))
     };
     assert_eq!(
-        said(policy.failed_tests()),
+        said(policy.failed_tests(None)),
         [
             "w1 -> data tcp/1 should be denied, but line 2 allows it",
             "w1 -> data tcp/2 should be allowed, but no layer that is on has it"
@@ -138,7 +139,8 @@ tests:
             "\"wbe\" is taken for a node; did you mean \"web\"?"
         ]
     );
-    let known = ["w1", "w2", "data"].map(|name| name.parse().unwrap()).into();
+    let known =
+        Fleet(["w1", "w2", "data"].map(|name| (name.parse().unwrap(), Member::default())).into());
     assert_eq!(
         policy.check_nodes(&known).unwrap_err().to_string(),
         "line 2, column 49: no node or group named \"wbe\"; did you mean \"web\"?"
@@ -151,7 +153,13 @@ fn an_export_reads_back_as_the_same_links() {
     let mut all: Vec<_> =
         (1..=2000).map(|port| (key(format!("a:hub:tcp:{port}")), String::new())).collect();
     all.push((key("null:123:udp:53".into()), "say \"hi\"}: #\\".into()));
-    let read = Policy::read(&export::lines(&all).join("\n")).unwrap();
+    let read = Policy::read(
+        &export::lines(&Vec::from_iter(
+            all.iter().map(|(key, reason)| (key.into(), reason.clone())),
+        ))
+        .join("\n"),
+    )
+    .unwrap();
     assert_eq!(
         Vec::from_iter(read.links.into_iter().map(|(key, it)| (key, it.reason.to_string()))),
         all

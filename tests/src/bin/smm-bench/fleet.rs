@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use smm_api::{
     AgentEnrolled, Disk, Health, Heartbeat, HeartbeatTaken, MAX_WAIT_SECONDS, NodeAdded, Sample,
@@ -15,7 +15,7 @@ use smm_daemon::wireguard::PrivateKey;
 use smm_lab::Hub;
 use smm_lab::api::keyed;
 use smm_model::Time;
-use smm_model::code::Code;
+use smm_model::code::{Code, CodeKind};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -120,9 +120,25 @@ async fn join(operator: Client, name: String) -> Result<Credentials> {
     let added: NodeAdded =
         operator.post(&format!("{CONTROL}/agents"), &keyed(json!({"nodeId": name}))).await?;
     let code = Code::parse(&added.invitation.context("no join code")?.code)?;
+    enrol(code, name).await
+}
+
+/// Joins by a key, looks at its Links, reports once and leaves.
+pub async fn visit(key: Code, name: String) -> Result<()> {
+    let client = enrol(key, name).await?.client()?;
+    ensure!(
+        view(client.clone(), None).await?.outbound.iter().any(|link| link.is_open()),
+        "it has no Link"
+    );
+    report(client.clone(), vec![Time::now()]).await?;
+    Ok(client.post_empty::<Value>("/api/v1/agent/leave").await.map(drop)?)
+}
+
+async fn enrol(code: Code, name: String) -> Result<Credentials> {
     let key = TlsKey::generate()?;
     let body = keyed(json!({
         "nodeId": name,
+        "key": (code.kind == CodeKind::Key).then_some(&code.name),
         "token": code.token,
         "certificateSigningRequestPem": key.signing_request()?,
         "wireguardPublicKey": PrivateKey::generate().public(),
@@ -133,7 +149,7 @@ async fn join(operator: Client, name: String) -> Result<Credentials> {
 }
 
 async fn view(client: Client, version: Option<String>) -> Result<View> {
-    let query = ViewQuery { version, wait: Some(MAX_WAIT_SECONDS) };
+    let query = ViewQuery { wide: Some(true), version, wait: Some(MAX_WAIT_SECONDS) };
     Ok(client.poll("/api/v1/agent/view", &query, Duration::from_secs(MAX_WAIT_SECONDS)).await?)
 }
 
@@ -158,6 +174,7 @@ fn health() -> Health {
     let traffic =
         |name: &str| Traffic { name: name.into(), received_bytes: 3 << 40, sent_bytes: 5 << 40 };
     Health {
+        resources: Vec::new(),
         cpu_percent: Some(37.5),
         load: Some([2.5, 2.25, 2.0]),
         memory: Some(usage),

@@ -23,6 +23,9 @@ pub struct Size {
     /// Links on the small, the medium and the large hub. Each has an agent for every ten.
     pub links: [usize; 3],
     pub past_records: usize,
+    /// Machines that join at once, and ephemeral nodes that come and go.
+    pub crowd: usize,
+    pub visitors: usize,
     /// Samples of something that takes seconds, and of something quick.
     pub few: usize,
     pub many: usize,
@@ -35,6 +38,8 @@ pub struct Size {
 const FULL: Size = Size {
     links: [100, 1000, 10_000],
     past_records: 100_000,
+    crowd: 200,
+    visitors: 10_000,
     few: 5,
     many: 20,
     transfer_bytes: 16 << 20,
@@ -46,6 +51,8 @@ const FULL: Size = Size {
 const BRIEF: Size = Size {
     links: [20, 20, 40],
     past_records: 100,
+    crowd: 2,
+    visitors: 20,
     few: 1,
     many: 2,
     transfer_bytes: 1 << 16,

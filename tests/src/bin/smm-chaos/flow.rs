@@ -12,6 +12,8 @@ use smm_lab::Node;
 use smm_lab::probe::{Path, Protocol};
 use socket2::{Domain, Socket, Type};
 
+/// The host that is reached through another, and so sees neither of a path's addresses.
+pub const RESOURCE: &str = "rds";
 /// TCP backs off for seconds after a cut. A stream this quiet gives way to the next connection
 /// that succeeds, so that the time to heal is the hub's and not TCP's.
 const STALL: Duration = Duration::from_millis(250);
@@ -122,7 +124,8 @@ impl Flow {
     pub fn knocked(&self, from: (Ipv4Addr, u16), to: (Ipv4Addr, u16)) -> Option<Instant> {
         let Sockets::Tcp(tcp) = &self.sockets else { return None };
         let Path { source, target, port, .. } = &self.path;
-        let is_ours = from.0 == source.address && to == (target.address, *port);
+        let is_ours = to.1 == *port
+            && (target.name() == RESOURCE || (from.0, to.0) == (source.address, target.address));
         tcp.knocked_at.get(&from.1).copied().filter(|_| is_ours)
     }
 
@@ -202,7 +205,8 @@ fn bound(node: &Node, protocol: Protocol, port: u16) -> Result<Socket> {
     let socket = node.host.enter(|| socket(protocol))?;
     // With reuse on, the kernel may pick one port for two UDP sockets, and one gets both's answers.
     socket.set_reuse_address(port != 0)?;
-    socket.bind(&SocketAddr::from((node.address, port)).into())?;
+    let address = if node.name() == RESOURCE { Ipv4Addr::UNSPECIFIED } else { node.address };
+    socket.bind(&SocketAddr::from((address, port)).into())?;
     Ok(socket)
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use smm_lab::probe::Path;
 use smm_lab::{Hub, MARKER, NODES_FILE, TABLE};
 
+use crate::means::Means;
 use crate::operator::{Intent, Record};
 
 /// How far an element's deadline may be from its policy's, and a second for nft's rounding.
@@ -32,7 +33,7 @@ impl Snapshot {
         strip(&mut listing);
         let (mut base, mut rules, mut elements) = (Vec::new(), Vec::new(), Vec::new());
         for object in listing["nftables"].as_array().into_iter().flatten() {
-            if object["set"]["name"] == "live" {
+            if ["live", "wide"].iter().any(|name| object["set"]["name"] == *name) {
                 let found = object["set"]["elem"].as_array().into_iter().flatten();
                 elements.extend(found.map(|element| element["elem"].clone()));
             } else if object["rule"]["chain"] == "links" {
@@ -47,7 +48,9 @@ impl Snapshot {
         let (settings, folder) = hub.host.enter(|| {
             let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
             let settings = SETTINGS.map(|name| read(&format!("/proc/sys/net/ipv4/conf/{name}")));
-            let mut folder = sorted_lines(&read(NODES_FILE));
+            let untagged = |line: &String| line.split("\ttag:").next().map(String::from);
+            let mut folder =
+                Vec::from_iter(sorted_lines(&read(NODES_FILE)).iter().filter_map(untagged));
             folder.extend(fs::exists(MARKER)?.then(|| MARKER.into()));
             Ok((settings.into(), folder))
         })?;
@@ -65,16 +68,23 @@ impl Snapshot {
         if let Some(((part, _), _)) = self.fixed.iter().zip(&healthy.fixed).find(|(a, b)| a != b) {
             return Some(format!("{part} not as before"));
         }
-        let is_known = |it: &&Value| links.iter().any(|link| it["comment"] == link.path.comment());
+        let is_known =
+            |it: &&Value| links.iter().any(|link| it["comment"] == link.means.comment(&link.path));
         if let Some(stray) = self.rules.iter().chain(&self.elements).find(|it| !is_known(it)) {
             return Some(format!("a stray {stray}"));
         }
-        links.iter().find_map(|Record { path, intent, .. }| {
-            let (rules, elements) = (of(&self.rules, path), of(&self.elements, path));
+        links.iter().find_map(|Record { path, means, intent, .. }| {
+            let (rules, mut elements) =
+                (of(&self.rules, &means.comment(path)), of(&self.elements, &means.comment(path)));
+            elements.retain(|element| !means.is_wide() || spans(element, path));
             let is_right = match (intent.wanted_at(now)?, &rules[..], &elements[..]) {
-                (false, [], []) => true,
+                (false, [_], []) => matches!(means, Means::Hole(_)),
+                (false, [], []) => !matches!(means, Means::Hole(_)),
+                (true, [_], [element]) if means.is_wide() => self.is_timely(element, *intent),
                 (true, [rule], [element]) => {
-                    rule["expr"] == body(path) && self.fits(element, path, *intent)
+                    rule["expr"] == body(path)
+                        && element["val"]["concat"] == tuple(path)
+                        && self.is_timely(element, *intent)
                 }
                 _ => false,
             };
@@ -83,22 +93,30 @@ impl Snapshot {
         })
     }
 
-    fn fits(&self, element: &Value, path: &Path, intent: Intent) -> bool {
-        let tuple =
-            json!([path.source.address, path.target.address, path.protocol.name(), path.port]);
-        let is_timely = match (intent, element["expires"].as_u64().map(Duration::from_secs)) {
+    fn is_timely(&self, element: &Value, intent: Intent) -> bool {
+        match (intent, element["expires"].as_u64().map(Duration::from_secs)) {
             (Intent::Timed { earliest, latest }, Some(left)) => {
                 self.began + left < latest + DEADLINE_SLACK
                     && self.ended + left + DEADLINE_SLACK > earliest
             }
             (intent, left) => intent == Intent::Open && left.is_none(),
-        };
-        element["val"]["concat"] == tuple && is_timely
+        }
     }
 }
 
-fn of<'a>(objects: &'a [Value], path: &Path) -> Vec<&'a Value> {
-    objects.iter().filter(|object| object["comment"] == path.comment()).collect()
+fn of<'a>(objects: &'a [Value], comment: &str) -> Vec<&'a Value> {
+    objects.iter().filter(|object| object["comment"] == comment).collect()
+}
+
+fn tuple(path: &Path) -> Value {
+    json!([path.source.address, path.target.address, path.protocol.name(), path.port])
+}
+
+/// Whether an element of `wide` has the path in its range.
+fn spans(element: &Value, path: &Path) -> bool {
+    let (found, port) = (&element["val"]["concat"], Some(u64::from(path.port)));
+    let [first, last] = [0, 1].map(|end| found[3]["range"][end].as_u64().or(found[3].as_u64()));
+    (0..3).all(|at| found[at] == tuple(path)[at]) && first <= port && port <= last
 }
 
 fn body(path: &Path) -> Value {

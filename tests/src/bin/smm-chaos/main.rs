@@ -4,10 +4,12 @@ mod campaign;
 mod faults;
 mod flow;
 mod kernel;
+mod means;
 mod operator;
 mod probes;
 mod report;
 mod victims;
+mod visitor;
 mod world;
 
 use std::process::ExitCode;

@@ -7,9 +7,11 @@ use fastrand::Rng;
 use smm_api::Link;
 use smm_lab::probe::Path;
 use smm_lab::{Host, Hub};
-use smm_model::{DesiredState, Time};
+use smm_model::Time;
 
+use crate::means::Means;
 use crate::probes::Probes;
+use crate::visitor::Visitor;
 
 /// How long after its deadline a Link may still carry a packet.
 pub const TOLERANCE: Duration = Duration::from_secs(1);
@@ -39,6 +41,7 @@ pub enum Change {
 
 pub struct Operator {
     hub: Host,
+    pub visitor: Visitor,
     pub links: Vec<Record>,
     pub asked: u64,
     pub acknowledged: u64,
@@ -48,6 +51,7 @@ pub struct Operator {
 
 pub struct Record {
     pub path: Path,
+    pub means: Means,
     pub intent: Intent,
     /// What it is instead if a change that was not acknowledged was stored all the same.
     pub or_else: Option<Intent>,
@@ -57,24 +61,40 @@ pub struct Record {
 }
 
 impl Operator {
-    pub fn new(hub: &Hub, paths: &[Path]) -> Self {
-        let record = |path: &Path| Record {
+    pub fn new(hub: &Hub, paths: &[(Path, Means)], visitor: Visitor) -> Self {
+        let record = |(path, means): &(Path, Means)| Record {
             path: path.clone(),
+            means: *means,
             intent: Intent::Closed,
             or_else: None,
             is_unconfirmed: false,
             was_ever_open: false,
         };
-        let links = paths.iter().map(record).collect();
-        Self { hub: hub.host.clone(), links, asked: 0, acknowledged: 0, diary: Vec::new() }
+        Self {
+            hub: hub.host.clone(),
+            visitor,
+            links: paths.iter().map(record).collect(),
+            asked: 0,
+            acknowledged: 0,
+            diary: Vec::new(),
+        }
     }
 
-    /// A change that suits the Link, unless an earlier one is still in doubt.
     pub fn change_at_random(&mut self, link: usize, mut rng: Rng, probes: &Probes) -> Result<()> {
         let (dice, short) = (rng.u8(..6), Duration::from_secs(rng.u64(1..=3)));
+        if rng.u8(..8) == 0 {
+            return self.visitor.come_and_go().map(|story| self.diary.push(story));
+        }
         let record = &self.links[link];
         let change = match (record.intent.wanted_at(Instant::now()), dice) {
             _ if record.is_unconfirmed => return Ok(()),
+            (Some(is_open), _) if !record.means.takes_lifetimes() => {
+                if is_open {
+                    Change::Disable
+                } else {
+                    Change::Add(None)
+                }
+            }
             (Some(false), 0) if record.was_ever_open => Change::Disable,
             (Some(false), 1 | 2) => Change::Add(Some(short)),
             (Some(false), 3) => Change::Add(Some(LONG)),
@@ -95,8 +115,7 @@ impl Operator {
             Change::Extend(lifetime) => ("extend", Some(lifetime)),
             Change::Disable => ("disable", None),
         };
-        let option = lifetime.map(|time| format!(" --for {}s", time.as_secs())).unwrap_or_default();
-        let command = format!("smm link {verb} {}{option}", record.path);
+        let command = format!("smm {}", record.means.command(verb, &record.path, lifetime));
         let opens = !matches!(change, Change::Disable);
         if opens {
             probes.forbid(link, None);
@@ -138,10 +157,7 @@ impl Operator {
     ) -> Vec<String> {
         let mut lost = Vec::new();
         for record in &mut self.links {
-            let is_it = |link: &&Link| {
-                link.desired_state == DesiredState::Active
-                    && link.key().is_ok_and(|key| key.comment() == record.path.comment())
-            };
+            let is_it = |link: &&Link| record.means.is_wanted_by(&record.path, link);
             let stored = stored_links.iter().find(is_it).map_or(Intent::Closed, |link| {
                 link.expires_at.map_or(Intent::Open, |end| {
                     let (now, wall) = (Instant::now(), Time::now() - clock_behind);

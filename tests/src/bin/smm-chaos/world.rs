@@ -1,4 +1,4 @@
-//! One lab of the campaign: a hub, two agents, a plain peer, a LAN, and the paths among them.
+//! One lab of the campaign: a hub, two agents, a plain peer, a resource, a LAN, and the paths among them.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use smm_api::Link;
 use smm_lab::probe::Path;
-use smm_lab::{Agent, Lab, PATIENCE};
+use smm_lab::{Agent, Lab, Node, PATIENCE};
 
+use crate::flow::RESOURCE;
 use crate::kernel::Snapshot;
+use crate::means::Means;
 use crate::operator::{Change, LONG, Operator};
 use crate::probes::Probes;
+use crate::visitor::Visitor;
 
 /// Indices into [`World::paths`]. These are always open, so that every node's tunnel is judged.
 pub const STEADY: Range<usize> = 0..3;
@@ -21,9 +24,9 @@ pub const TIMED: usize = 0;
 /// The steady Link that root blocks for a while.
 pub const BLOCKABLE: usize = 1;
 /// The operator's playground. The paths after it never get a Link.
-pub const CHANGING: Range<usize> = 3..9;
+pub const CHANGING: Range<usize> = 3..15;
 /// Those that a fault may plant a Link on.
-pub const PLANTABLE: Range<usize> = 9..13;
+pub const PLANTABLE: Range<usize> = 15..19;
 const POLL: Duration = Duration::from_millis(40);
 
 pub struct World {
@@ -59,6 +62,7 @@ impl World {
             let mut agent = Agent::install(lab.add_host(name)?)?;
             // The lab's eager reports would tell an agent of a fault sooner than real ones do.
             agent.settings.clear();
+            agent.settings.insert("Agent__Resources", "203.0.113.0/24".into());
             let node = agent.enlist(&lab.hub);
             agents.push(agent);
             node
@@ -66,6 +70,7 @@ impl World {
         let (a, b) = (enlist("a")?, enlist("b")?);
         let (c, hub) = (lab.join("c")?, lab.hub.node.clone());
         let (printer, gateway) = lab.add_lan(&c)?;
+        let rds = add_resource(&mut lab, &b)?;
         let paths = vec![
             b.tcp(&a, 4000),
             c.udp(&b, 4001),
@@ -77,6 +82,12 @@ impl World {
             c.udp(&a, 5002),
             a.tcp(&hub, 5003),
             c.udp(&hub, 5004),
+            a.tcp(&rds, 5432),
+            c.tcp(&a, 5100),
+            b.udp(&c, 5101),
+            c.tcp(&b, 41_000),
+            c.tcp(&b, 49_000),
+            a.udp(&b, 45_000),
             // The reverse of a Link, and the hub's own services.
             b.tcp(&a, 5000),
             b.udp(&a, 5000),
@@ -90,7 +101,22 @@ impl World {
         lab.hub.settle()?;
         let healthy = Snapshot::take(&lab.hub)?;
         let probes = Arc::new(Probes::start(&paths)?);
-        let mut operator = Operator::new(&lab.hub, &paths);
+        let means = |path: &Path| match path.port {
+            5100 | 5101 => Means::Tag,
+            41_000 => Means::Range("40000-46000"),
+            49_000 => Means::Range("44000-50000"),
+            45_000 => Means::Hole("44000-46000"),
+            _ => Means::Own,
+        };
+        let with_means = Vec::from_iter(paths.iter().map(|path| (path.clone(), means(path))));
+        let mut operator =
+            Operator::new(&lab.hub, &with_means, Visitor::prepare(&lab.hub, &c.host)?);
+        for (link, (path, means)) in with_means.iter().enumerate() {
+            if let Some(line) = means.preparation(path) {
+                probes.forbid(link, None);
+                lab.hub.smm(&line)?;
+            }
+        }
         for link in STEADY.chain(CHANGING) {
             let add = Change::Add((link == TIMED).then_some(LONG));
             ensure!(operator.change(link, add, &probes)?, "{:?}", operator.diary.last());
@@ -116,6 +142,7 @@ impl World {
         let mut is_settled = false;
         while !healing.is_healed && lifted.elapsed() < PATIENCE {
             let mut flaw = None;
+            operator.visitor.see_off()?;
             if !is_settled {
                 flaw = self.audit(&mut operator, &mut healing.lost)?;
                 is_settled = flaw.is_none();
@@ -167,4 +194,16 @@ impl World {
             Some(format!("{way} does not cross `{}`", record.path))
         })
     }
+}
+
+/// A machine with nothing of ours, on a network that only `via` is on.
+fn add_resource(lab: &mut Lab, via: &Node) -> Result<Node> {
+    let host = smm_lab::Host::boot(RESOURCE)?;
+    via.host.cable("lan", &host, "lan")?;
+    for (end, last) in [(&via.host, 1), (&host, 2)] {
+        end.sh(&format!("ip address add 203.0.113.{last}/24 dev lan; ip link set lan up"))?;
+    }
+    let added =
+        lab.hub.json(&format!("node add {RESOURCE} --address 203.0.113.2 --via {}", via.name()))?;
+    Ok(Node { host, address: serde_json::from_value(added["address"].clone())? })
 }

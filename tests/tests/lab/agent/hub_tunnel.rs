@@ -98,10 +98,7 @@ fn peers_that_change_while_they_are_listed_are_listed_again() -> Result<()> {
     let keys = Vec::from_iter(peers.keys().copied());
     // Each change is one message that leaves all 1,000 in place, and moves some to the list's end.
     let renew = |keys: &[_]| {
-        let again = |key: &_| {
-            let allowed = peers[key].allowed.first().copied();
-            PeerUpdate { key: *key, allowed, endpoint: None, keepalive: None }
-        };
+        let again = |key: &_| PeerUpdate::routing(*key, &[], peers[key].allowed.clone());
         let peers = keys.iter().map(again).collect();
         Update { remove: keys.to_vec(), peers, ..Update::default() }.apply()
     };

@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::probe::{Path, expect_closed, expect_open};
 use smm_lab::{Lab, Outcome};
 
-use super::steps::{Login, pause_an_apply};
+use super::steps::{Login, pause_an_apply, restore};
 
 /// A hub that has closed something of every kind since its backup.
 struct Scene {
@@ -101,11 +101,4 @@ fn a_dry_run_lists_and_restores_nothing() -> Result<()> {
     assert!(said.contains("a -> b tcp/22") && said.contains("nothing changed"), "{said}");
     assert_eq!(lab.hub.list("node list")?.len(), 3);
     expect_open(&untouched)
-}
-
-fn restore(lab: &mut Lab, arguments: &str) -> Result<Outcome> {
-    lab.hub.kill_daemons();
-    let outcome = lab.hub.host.attempt(&format!("smm-control restore --yes {arguments}"))?;
-    assert!(outcome.succeeded(), "{outcome:?}");
-    lab.hub.start().map(|()| outcome)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use smm_lab::api::{Api, Reply, keyed};
 use smm_lab::probe::Path;
-use smm_lab::{Agent, Host, Hub, Outcome, eventually, slowed};
+use smm_lab::{Agent, Host, Hub, Lab, Outcome, eventually, slowed};
 
 pub const NO_LINKS: &str = "links: []";
 pub const A_TO_B: &str = "links: [{from: a, to: b, ports: [22]}]";
@@ -103,4 +103,11 @@ fn brief() -> Duration {
 /// Posts a change on the hub's socket. `route` is below `/api/v1/control`.
 pub fn post(hub: &Hub, route: &str, body: Value) -> Result<Reply> {
     Api::local(hub).post(&format!("/api/v1/control{route}"), &keyed(body))
+}
+
+pub fn restore(lab: &mut Lab, arguments: &str) -> Result<Outcome> {
+    lab.hub.kill_daemons();
+    let outcome = lab.hub.host.attempt(&format!("smm-control restore --yes {arguments}"))?;
+    assert!(outcome.succeeded(), "{outcome:?}");
+    lab.hub.start().map(|()| outcome)
 }

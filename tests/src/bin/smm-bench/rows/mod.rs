@@ -3,6 +3,7 @@
 mod agents;
 mod busy;
 mod changes;
+mod fleets;
 mod footprint;
 mod packets;
 mod passes;
@@ -30,6 +31,9 @@ pub const ROWS: &[(&str, Row)] = &[
     ("connect", packets::connect),
     ("denied", packets::denied),
     ("heartbeats", agents::heartbeats),
+    ("joins", fleets::joins),
+    ("tag", fleets::tag),
+    ("churn", fleets::churn),
     ("metrics", agents::metrics_growth),
     ("requests", requests::memory),
     ("memory", footprint::memory),

@@ -1,0 +1,7 @@
+//! What the guard and the resources both ask of the kernel. It is all netlink: a node need not have
+//! `nft` or `ip`, and the unit's sandbox makes `/proc/sys` read-only.
+
+pub mod expressions;
+pub mod nftables;
+pub mod sysctl;
+pub mod xfrm;

@@ -1,0 +1,413 @@
+//! Random histories of selectors, keys, resources and ranges, judged path by path in the kernel.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde_json::{from_value, json};
+use smm_api::{KeyKind, KeyName, LinkSet, Proposal, Resource, Selection};
+use smm_control::clock::Clock;
+use smm_control::commands::{enrol, keys, links, nodes, permits, policy_file};
+use smm_control::error::Result;
+use smm_control::identity::authority::{Authority, RequestedKey};
+use smm_control::identity::codes::{Application, Registrar};
+use smm_model::access::{Paths, Pattern, PermitKind, Selector, Stops, Tags};
+use smm_model::{LinkKey, NodeId, PublicKey, Service, Time, operands};
+use uuid::Uuid;
+
+use super::fleet_reference::{FleetReference, Member, Probe, Words};
+use super::reference::NEVER;
+use super::restore::Backup;
+use crate::world::{World, mesh};
+
+/// With how often each is drawn.
+#[rustfmt::skip]
+pub const COMMANDS: [(&str, usize); 18] = [
+    ("add", 9), ("end permit", 2), ("disable", 5), ("disable nodes", 1), ("release", 3), ("apply", 3),
+    ("tag", 4), ("untag", 4), ("join", 5), ("leave", 2), ("new key", 2), ("revoke key", 1),
+    ("resource", 2), ("quarantine", 1), ("release nodes", 4), ("restore", 2), ("wait", 2), ("crash", 1),
+];
+/// The machines, those that join by the key, and the resource.
+const NODES: [&str; 6] = ["a", "b", "c", "e1", "e2", "r"];
+const ENDS: [&str; 10] = ["a", "b", "c", "e1", "r", "tag:x", "tag:x", "tag:y", "tag:y", "*"];
+const PORTS: [&str; 6] = ["22", "2000", "1000-5000", "3000-8000", "all", "ping"];
+const PROBES: [u16; 6] = [0, 22, 1000, 2000, 4000, 8000];
+
+pub struct FleetHistory {
+    world: World,
+    reference: FleetReference,
+    random: fastrand::Rng,
+    authority: Authority,
+    secret: String,
+    step: u64,
+}
+
+impl FleetHistory {
+    /// Gives the commands that were carried out, or the story of the first difference.
+    pub fn run(seed: u64, steps: usize) -> std::result::Result<BTreeSet<&'static str>, String> {
+        let (world, random) = (World::new(), fastrand::Rng::with_seed(seed));
+        world.change("test", |it| nodes::remove(it, &name("late"))).unwrap();
+        let nodes = NODES[..3].iter().map(|name| (name.to_string(), Member::default())).collect();
+        let reference = FleetReference { nodes, key_is_revoked: true, ..FleetReference::default() };
+        let authority = Authority::open(world.folder.path(), true, world.clock.now()).unwrap();
+        let mut it = Self { world, reference, random, authority, secret: String::new(), step: 0 };
+        let deck = Vec::from_iter(COMMANDS.iter().flat_map(|(name, weight)| vec![*name; *weight]));
+        let (mut story, mut done, mut backup) = (format!("seed {seed}"), BTreeSet::new(), None);
+        for _ in 0..steps {
+            let (command, words, mut outcome) =
+                (deck[it.random.usize(..deck.len())], it.words(), Ok(()));
+            it.world.clock.advance(Duration::from_secs(1));
+            it.step += 1;
+            let (before, now) = (it.reference.clone(), it.world.clock.now());
+            let mut most = None;
+            match command {
+                "crash" => it.world = it.world.restart(),
+                "restore" => match backup.take() {
+                    None => backup = Some(Backup::make(&it.world, &Default::default())),
+                    Some(backup) => {
+                        it.world = backup.put_back(it.world);
+                        it.take_over();
+                        most = Some(before);
+                    }
+                },
+                _ => outcome = it.give(command, &words),
+            }
+            done.extend(outcome.is_ok().then_some(command));
+            story += &format!("\n{command} {words:?}: {:?}", outcome.map_err(|error| error.detail));
+            let revived = most.and_then(|mut most| {
+                most.nodes.values_mut().for_each(|node| node.is_quarantined = false);
+                probes().find(|probe| {
+                    it.reference.open_until(*probe, now) > most.open_until(*probe, now)
+                })
+            });
+            let verdict = revived.map_or_else(
+                || it.compare(),
+                |probe| Err(format!("the restore has revived {probe:?}")),
+            );
+            verdict.map_err(|cause| format!("{story}\n{cause}\n{:?}", it.reference))?;
+        }
+        Ok(done)
+    }
+
+    fn words(&mut self) -> Words {
+        let mut end = || ENDS[self.random.usize(..ENDS.len())];
+        [end(), end(), PORTS[self.random.usize(..PORTS.len())]].map(String::from)
+    }
+
+    fn give(&mut self, command: &str, words: &Words) -> Result<()> {
+        let Self { world, reference, random, step, .. } = self;
+        let (now, actor, tag) =
+            (world.clock.now(), ["alice", "bob"][random.usize(..2)], ["x", "y"][random.usize(..2)]);
+        let (nodes, tags): (Selector, _) = (words[0].parse()?, Tags::from([tag.parse()?]));
+        let (matched, key) =
+            (reference.matching(&words[0]), KeyName { kind: KeyKind::Key, name: name("k") });
+        let pattern = || operands::pattern(words, false);
+        let set = || pattern().map(|it| Selection::Links(LinkSet::of(&[it]).unwrap()));
+        let registrar = Registrar {
+            authority: &self.authority,
+            mesh: mesh(),
+            api_port: 7443.try_into()?,
+            certificate_life: Duration::from_hours(24),
+        };
+        let visitor = NODES[random.usize(3..5)];
+        match command {
+            "add" => {
+                let (ttl, pattern) =
+                    (random.bool().then(|| Duration::from_secs(random.u64(5..60))), pattern()?);
+                world.change(actor, |it| {
+                    it.by.reason = step.to_string();
+                    links::open(it, &[pattern], ttl)
+                })?;
+                reference.permits.insert(
+                    (words.clone(), actor.into()),
+                    (ttl.map_or(NEVER, |ttl| now + ttl), *step),
+                );
+            }
+            "end permit" => {
+                let mut all = world.store.read(|db| db.permits(None))?;
+                all.retain(|it| it.kind == PermitKind::Operator);
+                all.sort_by(|a, b| (&a.paths, &a.owner).cmp(&(&b.paths, &b.owner)));
+                let permit = random.choice(all);
+                world.change(actor, |it| {
+                    permits::end_one(it, permit.as_ref().map_or("", |it| &it.id))
+                })?;
+                permit.inspect(|it| {
+                    _ = reference.permits.remove(&(words_of(&it.paths), it.owner.clone()))
+                });
+            }
+            "disable" => {
+                let set = set()?;
+                let disabled = world.change(actor, |it| links::disable(it, &set));
+                let mut after = reference.clone();
+                after.disable(words, *step, now);
+                let has_closed =
+                    probes().any(|it| after.open_until(it, now) != reference.open_until(it, now));
+                let has_both = words[..2].iter().all(|end| !reference.matching(end).is_empty());
+                assert!(
+                    disabled.is_ok() || !has_closed || !has_both,
+                    "{words:?} cannot be disabled"
+                );
+                disabled.map(|_| *reference = after)?;
+            }
+            "disable nodes" => {
+                world.change(actor, |it| links::disable(it, &Selection::Node(nodes)))?;
+                let before = reference.clone();
+                self.take_over();
+                for probe @ (from, to, _) in probes() {
+                    let via = before.nodes.get(to).and_then(|it| it.via.as_deref());
+                    let is_named = [from, to]
+                        .into_iter()
+                        .chain(via)
+                        .any(|node| matched.iter().any(|it| it == node));
+                    assert_eq!(
+                        self.reference.open_until(probe, now),
+                        before.open_until(probe, now).filter(|_| !is_named),
+                        "{probe:?}"
+                    );
+                }
+            }
+            "release" => {
+                let words = random.choice(reference.disables.keys()).unwrap_or(words).clone();
+                let set =
+                    Selection::Links(LinkSet::of(&[operands::pattern(&words, false)?]).unwrap());
+                world
+                    .change(actor, |it| links::release(it, &set))
+                    .map(|_| reference.release(&words))?;
+            }
+            "apply" => self.apply()?,
+            "tag" => {
+                world.change(actor, |it| nodes::tag(it, &nodes, &tags))?;
+                matched.iter().for_each(|node| {
+                    _ = reference.nodes.get_mut(node).unwrap().tags.insert(tag.into())
+                });
+            }
+            "untag" => {
+                let ((cut, _), before) = (
+                    world.store.read(|db| nodes::lost_paths(db, &nodes, &tags))?,
+                    reference.clone(),
+                );
+                world.change(actor, |it| nodes::untag(it, &nodes, &tags))?;
+                matched
+                    .iter()
+                    .for_each(|node| _ = reference.nodes.get_mut(node).unwrap().tags.remove(tag));
+                for probe in probes() {
+                    let is_lost = before.open_until(probe, now).is_some()
+                        && reference.open_until(probe, now).is_none();
+                    assert_eq!(
+                        cut.covers(&link_of(probe), &Default::default()),
+                        is_lost,
+                        "the cut is wrong about {probe:?}"
+                    );
+                }
+            }
+            "join" => {
+                let request = rcgen::CertificateParams::default()
+                    .serialize_request(&rcgen::KeyPair::generate().unwrap());
+                let application = Application {
+                    name: name(visitor),
+                    token: format!("{} {visitor}", self.secret),
+                    key: RequestedKey::from_request(&request.unwrap().pem().unwrap())?,
+                    wireguard: Some(PublicKey::from_bytes(std::array::from_fn(|_| random.u8(..)))),
+                };
+                world.change("", |it| {
+                    enrol::by_key(it, &registrar, &key, &self.secret, &application)
+                })?;
+                assert!(
+                    !reference.key_is_revoked && reference.suspenders.is_empty(),
+                    "the key is not in use"
+                );
+                let member =
+                    Member { tags: ["x".into()].into(), is_of_key: true, ..Member::default() };
+                assert!(
+                    reference.nodes.insert(visitor.into(), member).is_none(),
+                    "{visitor} is taken"
+                );
+            }
+            "leave" => {
+                let may_go = reference.nodes.get(visitor).is_some_and(|it| !it.is_quarantined);
+                world.change("agent", |it| {
+                    nodes::leave(it, &name(if may_go { visitor } else { "nobody" }))
+                })?;
+                reference.remove(visitor);
+                world.settle();
+            }
+            "new key" => {
+                let asked = from_value(
+                    json!({"name": "k", "tags": ["x"], "ephemeral": true, "idempotencyKey": Uuid::nil()}),
+                )?;
+                self.secret = self.authority.token(
+                    Uuid::nil(),
+                    world.change(actor, |it| keys::add_key(it, &registrar, &asked))?,
+                );
+                (reference.key_is_revoked, reference.suspenders) = (false, BTreeSet::new());
+            }
+            "revoke key" => {
+                let with_nodes = random.bool();
+                world.change(actor, |it| keys::revoke(it, &key, with_nodes))?;
+                reference.key_is_revoked = true;
+                let doomed = Vec::from_iter(
+                    NODES[3..5]
+                        .iter()
+                        .filter(|it| with_nodes && reference.nodes.contains_key(**it)),
+                );
+                doomed.into_iter().for_each(|node| reference.remove(node));
+                world.settle();
+            }
+            "resource" => {
+                let resource =
+                    Resource { host: "db.internal".into(), via: name(NODES[random.usize(..3)]) };
+                world.change(actor, |it| {
+                    it.set_online(&resource.via, Some(true)).and(nodes::add_resource(
+                        it,
+                        &mesh(),
+                        &name("r"),
+                        &resource,
+                    ))
+                })?;
+                reference.nodes.entry("r".into()).or_default().via = Some(resource.via.to_string());
+            }
+            "quarantine" | "release nodes" => {
+                let (is_on, keeps_key) = (command == "quarantine", random.bool());
+                world.change(actor, |it| {
+                    if is_on {
+                        nodes::quarantine(it, &nodes, &[], keeps_key)
+                    } else {
+                        nodes::release(it, &nodes)
+                    }
+                })?;
+                for (id, node) in reference.nodes.iter_mut().filter(|(id, _)| matched.contains(id))
+                {
+                    if !is_on {
+                        reference.suspenders.remove(id);
+                    } else if node.is_of_key && !keeps_key {
+                        reference.suspenders.insert(id.clone());
+                    }
+                    node.is_quarantined = is_on;
+                }
+            }
+            "wait" => world.run_for(Duration::from_secs(random.u64(2..30))),
+            _ => unreachable!("{command}"),
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self) -> Result<()> {
+        let mut entries = BTreeSet::from_iter((0..self.random.usize(..4)).map(|_| self.words()));
+        entries.retain(|words| {
+            words[..2]
+                .iter()
+                .all(|end| !NODES.contains(&end.as_str()) || self.reference.nodes.contains_key(end))
+        });
+        let lines = entries
+            .iter()
+            .map(|[from, to, ports]| format!("{{from: '{from}', to: '{to}', ports: [{ports}]}}"));
+        let proposal = Proposal {
+            file: format!("links: [{}]", Vec::from_iter(lines).join(", ")),
+            adopt: false,
+            prune: false,
+        };
+        self.world.change("alice", |it| {
+            let policy = policy_file::follow(it, policy_file::read(&proposal.file)?)?;
+            let plan = policy_file::plan(it, &policy, &proposal)?;
+            let asked = json!({"proposal": proposal, "revision": plan.revision, "digest": plan.digest, "idempotencyKey": Uuid::nil()});
+            policy_file::apply(it, &policy, &from_value(asked)?)
+        })?;
+        self.reference.file = entries;
+        Ok(())
+    }
+
+    /// For the two commands whose outcome is held between bounds.
+    fn take_over(&mut self) {
+        let read = self.world.store.read(|db| {
+            Ok((db.fleet()?, db.nodes()?, db.written_permits()?, db.blocks(None)?, db.keys()?))
+        });
+        let ((fleet, nodes, permits, blocks, keys), it) = (read.unwrap(), &mut self.reference);
+        let members = nodes.into_iter().filter(|node| fleet.0.contains_key(&node.id)).map(|node| {
+            let (tags, via) = (
+                node.tags.iter().map(|it| it.to_string()).collect(),
+                node.resource.map(|it| it.via.to_string()),
+            );
+            (
+                node.id.to_string(),
+                Member {
+                    tags,
+                    via,
+                    is_quarantined: node.quarantine.is_some(),
+                    is_of_key: node.origin.is_ephemeral,
+                },
+            )
+        });
+        let (of_file, own): (Vec<_>, Vec<_>) =
+            permits.into_iter().partition(|it| it.kind == PermitKind::File);
+        let disables = blocks.iter().filter(|it| it.stops == Stops::File);
+        it.nodes = members.collect();
+        it.file = of_file.iter().map(|it| words_of(&it.paths)).collect();
+        it.permits = own
+            .into_iter()
+            .map(|it| ((words_of(&it.paths), it.owner), (it.ends_at.unwrap_or(NEVER), it.serial)))
+            .collect();
+        it.disables = disables.map(|it| (words_of(&it.paths), it.serial)).collect();
+        it.suspenders.retain(|_| !keys.is_empty());
+        self.step += it
+            .permits
+            .values()
+            .map(|it| it.1)
+            .chain(it.disables.values().copied())
+            .max()
+            .unwrap_or(0);
+    }
+
+    fn compare(&mut self) -> std::result::Result<(), String> {
+        // Skipping the converge leaves requests queued, to be merged, or lost in a crash.
+        if self.random.u8(..4) == 0 {
+            return Ok(());
+        }
+        self.world.settle();
+        let (kernel, now, mut found) =
+            (self.world.kernel.borrow(), self.world.clock.now(), BTreeMap::<_, Vec<_>>::new());
+        for (key, fact) in &kernel.facts {
+            let singles = fact.elements.iter().map(|it| (key.service(), it.deadline, false));
+            let all = singles.chain(fact.ranges.iter().map(|it| (it.service, it.deadline, true)));
+            let live = all
+                .map(|(service, end, is_range)| (service, end.unwrap_or(NEVER), is_range))
+                .filter(|it| it.1 > now);
+            found.entry((key.source().as_str(), key.target().as_str())).or_default().extend(live);
+        }
+        for probe @ (from, to, _) in probes() {
+            let service = link_of(probe).service();
+            let on_it = Vec::from_iter(
+                found.get(&(from, to)).into_iter().flatten().filter(|it| it.0.contains(service)),
+            );
+            let (open, wanted): (Option<Time>, _) =
+                (on_it.iter().map(|it| it.1).max(), self.reference.open_until(probe, now));
+            if open != wanted || on_it.iter().filter(|it| it.2).count() > 1 {
+                return Err(format!(
+                    "the kernel has {probe:?} as {on_it:?}, and not until {wanted:?}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn probes() -> impl Iterator<Item = Probe<'static>> {
+    let pairs = NODES
+        .into_iter()
+        .flat_map(|from| NODES.map(|to| (from, to)))
+        .filter(|(from, to)| from != to);
+    pairs.flat_map(|(from, to)| PROBES.map(|port| (from, to, port)))
+}
+
+fn link_of((from, to, port): Probe<'_>) -> LinkKey {
+    let tcp = smm_model::PortRange::new(port, port)
+        .and_then(|port| Service::new(Default::default(), port).ok());
+    LinkKey::of(name(from), name(to), tcp.unwrap_or(Service::PING)).unwrap()
+}
+
+fn words_of(paths: &Paths) -> Words {
+    let Pattern { source, target, service } = paths.pattern().unwrap();
+    [source.to_string(), target.to_string(), service.operands()]
+}
+
+fn name(text: &str) -> NodeId {
+    text.parse().unwrap()
+}

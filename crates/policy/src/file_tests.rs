@@ -1,0 +1,133 @@
+//! The file's own `tests`. A tag in one stands for any node that has it, now or later.
+
+use std::collections::BTreeMap;
+
+use smm_model::access::{Fleet, Pattern, Selector};
+use smm_model::{LinkKey, Service};
+
+use crate::entries::Test;
+use crate::file::{Policy, Wanted};
+use crate::yaml::{Fault, Place};
+
+impl Policy {
+    pub fn count_tests(&self) -> usize {
+        self.tests.len()
+    }
+
+    /// Whether the nodes' tags may decide a test.
+    pub fn tests_need_fleet(&self) -> bool {
+        let entries = self.patterns.keys().flat_map(|it| [&it.source, &it.target]);
+        let tested = self.tests.iter().flat_map(|it| it.paths.ends().map(|(end, _)| end));
+        !self.tests.is_empty() && entries.chain(tested).any(|end| end.tag().is_some())
+    }
+
+    /// A fault for each test that fails. With no hub to ask, a node may have any tag or none.
+    pub fn failed_tests(&self, fleet: Option<&Fleet>) -> Vec<Fault> {
+        let nobody = Fleet::default();
+        let failure = |Test { paths, allows }: &Test| {
+            let mut tested = paths.patterns().filter_map(|path| self.present(path));
+            let message = match allows {
+                true => {
+                    let path = tested.find(|path| !self.allows(path, fleet))?;
+                    format!("{path} should be allowed, but no layer that is on has it")
+                }
+                false => {
+                    let (path, wanted) = tested
+                        .find_map(|path| self.first_meeting(&path, fleet.unwrap_or(&nobody)))?;
+                    format!("{path} should be denied, but line {} allows it", wanted.place.line)
+                }
+            };
+            Some(paths.place.fault(message))
+        };
+        self.tests.iter().filter_map(failure).collect()
+    }
+
+    /// The first of these that a test says must be closed, with that test and the path that it means.
+    pub(crate) fn first_denied<'a, T>(
+        &self,
+        open: &'a BTreeMap<LinkKey, T>,
+        fleet: &Fleet,
+    ) -> Option<(Place, LinkKey, &'a T)> {
+        let mut denials = self.tests.iter().filter(|test| !test.allows && !open.is_empty());
+        denials.find_map(|Test { paths, .. }| {
+            let mut tested = paths.patterns().filter_map(|path| self.present(path));
+            tested
+                .find_map(|path| meeting(open, &path, fleet).into_iter().next())
+                .map(|(key, it)| (paths.place, key, it))
+        })
+    }
+
+    fn allows(&self, path: &Pattern, fleet: Option<&Fleet>) -> bool {
+        let includes = |outer: &Selector, inner: &Selector| match fleet {
+            _ if inner.is_hub() => outer.is_hub(),
+            Some(fleet) => fleet.includes(outer, inner),
+            None => {
+                outer == inner
+                    || *outer == Selector::Any
+                    || (outer.tag().is_some() && inner.node().is_some())
+            }
+        };
+        let by_selector = self
+            .patterns
+            .keys()
+            .filter(|it| includes(&it.source, &path.source) && includes(&it.target, &path.target));
+        let by_name = if path.has_selector() {
+            Vec::new()
+        } else {
+            meeting(&self.links, path, &Fleet::default())
+        };
+        let allowed =
+            by_selector.map(|it| it.service).chain(by_name.iter().map(|(key, _)| key.service()));
+        path.service.without(allowed).is_empty()
+    }
+
+    fn first_meeting(&self, path: &Pattern, fleet: &Fleet) -> Option<(Pattern, &Wanted)> {
+        let by_name =
+            meeting(&self.links, path, fleet).first().map(|(key, wanted)| (key.into(), *wanted));
+        by_name.or_else(|| {
+            self.patterns.iter().find_map(|(entry, wanted)| {
+                let service = entry
+                    .service
+                    .overlap(path.service)
+                    .filter(|_| entry.target.is_hub() || !path.target.is_hub())?;
+                let targets = fleet.common(&entry.target, &path.target);
+                let sources = fleet.common(&entry.source, &path.source);
+                let mut pairs = sources
+                    .iter()
+                    .flat_map(|source| targets.iter().map(move |target| (source, target)));
+                let is_real = |it: &Pattern| {
+                    it.link().is_none_or(|key| fleet.can_link(key.source(), key.target()))
+                };
+                pairs
+                    .find_map(|(source, target)| {
+                        Pattern::new(source.clone(), target.clone(), service).ok().filter(is_real)
+                    })
+                    .map(|it| (it, wanted))
+            })
+        })
+    }
+}
+
+/// What these Links have of a path. With a selector in it, the first alone.
+fn meeting<'a, T>(
+    links: &'a BTreeMap<LinkKey, T>,
+    path: &Pattern,
+    fleet: &Fleet,
+) -> Vec<(LinkKey, &'a T)> {
+    let shared = |(key, value): (&LinkKey, &'a T)| {
+        Some((key.carrying(key.service().overlap(path.service)?), value))
+    };
+    match path.link() {
+        Some(key) => links
+            .range(key.carrying(Service::FIRST)..=key.carrying(Service::ALL))
+            .filter_map(shared)
+            .collect(),
+        None => {
+            let is_between = |key: &LinkKey| {
+                fleet.matches(&path.source, key.source())
+                    && fleet.matches(&path.target, key.target())
+            };
+            links.iter().filter(|(key, _)| is_between(key)).filter_map(shared).take(1).collect()
+        }
+    }
+}

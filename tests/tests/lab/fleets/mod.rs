@@ -1,0 +1,8 @@
+//! Tags, keys, wide ports, resources and CI identity.
+
+mod ci;
+mod guide;
+mod keys;
+mod resources;
+mod tags;
+mod wide;
