@@ -120,10 +120,14 @@ impl ByPath {
         self.admits_services(&Vec::from_iter(Service::new(protocol, port)))
     }
 
+    pub fn asks_for_all(&self) -> bool {
+        self.port.as_ref().is_some_and(|typed| typed.protocol(false) == Ok(Protocol::All))
+    }
+
     /// Whether they carry any port that `--port` names. `--port all` asks for every one.
     pub fn admits_services(&self, carried: &[Service]) -> bool {
         let Some(typed) = &self.port else { return true };
-        if typed.protocol(false) == Ok(Protocol::All) {
+        if self.asks_for_all() {
             return Service::ALL.without(carried.iter().copied()).is_empty();
         }
         let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Ping];

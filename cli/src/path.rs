@@ -44,6 +44,11 @@ impl Path {
 }
 
 impl Paths {
+    /// At least one.
+    pub fn patterns(&self) -> Result<Vec<Pattern>, Invalid> {
+        self.set()?.0.patterns()
+    }
+
     /// The Links, and whether exactly one was written.
     pub fn set(&self) -> Result<(LinkSet, bool), Invalid> {
         operands::links([&self.source].into_iter().chain(&self.target).chain(&self.ports), self.udp)

@@ -10,17 +10,17 @@ use smm_model::access::{Paths, Pattern, Selector};
 use uuid::Uuid;
 
 use crate::filters::{ByPath, NO_MATCH, keep, require_nodes};
-use crate::path::Path;
+use crate::path::Paths as Operands;
 use crate::preview::{self, DryRun};
 use crate::routes::route;
 use crate::words::{listed, service};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Approve a node's requests for one Link from now on
+    /// Approve a node's requests for these Links from now on
     Add {
         #[command(flatten)]
-        path: Path,
+        path: Operands,
         /// The most time that one request gets
         #[arg(long, value_name = "DURATION")]
         max: Lifetime,
@@ -51,7 +51,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Which {
     #[command(flatten)]
-    path: Path,
+    path: Operands,
     /// Only the grant to this group [default: every grant of the Link]
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
@@ -67,18 +67,21 @@ impl Command {
         match self {
             Self::List { path, group, suspended } => list(client, path, group, suspended).await,
             Self::Add { path, max, group, reason } => {
-                let Pattern { source, target, service } = path.pattern()?;
-                let body = AddGrant {
-                    source_node_id: source,
-                    target_node_id: target,
-                    protocol: service.protocol(),
-                    port: service.port(),
-                    max_seconds: max.seconds(),
-                    group,
-                    reason,
-                    idempotency_key: Uuid::new_v4(),
-                };
-                report(vec![client.post(&route("/grants"), &body).await?], standing)
+                let mut answers = Vec::new();
+                for Pattern { source, target, service } in path.patterns()? {
+                    let body = AddGrant {
+                        source_node_id: source,
+                        target_node_id: target,
+                        protocol: service.protocol(),
+                        port: service.port(),
+                        max_seconds: max.seconds(),
+                        group: group.clone(),
+                        reason: reason.clone(),
+                        idempotency_key: Uuid::new_v4(),
+                    };
+                    answers.push(client.post(&route("/grants"), &body).await?);
+                }
+                report(answers, standing)
             }
             Self::Resume(which) => which.resume(client).await,
             Self::Remove(which) => which.remove(client).await,
@@ -88,14 +91,11 @@ impl Command {
 
 impl Which {
     async fn resume(self, client: &Client) -> Result<Report, Failure> {
-        let key = self.path.pattern()?;
-        let (meant, others) = self.split(all(client).await?, &key);
+        let (key, meant, others) = self.split(all(client).await?)?;
         if meant.is_empty() {
             let wider =
                 others.iter().filter(|it| it.except.contains(&key)).flat_map(Grant::pattern);
-            let hints = wider.map(|it| {
-format!("it is a stopped part of a wider grant; `smm grant resume {}` resumes every part", it.operands())
-});
+            let hints = wider.map(|it| format!("it is a stopped part of a wider grant; `smm grant resume {}` resumes every part", it.operands()));
             let failure = hints.fold(Failure::new(self.missing(&key)), Failure::hint);
             return Err(failure.hint("`smm grant list` shows them all"));
         }
@@ -106,8 +106,7 @@ format!("it is a stopped part of a wider grant; `smm grant resume {}` resumes ev
     }
 
     async fn remove(self, client: &Client) -> Result<Report, Failure> {
-        let key = self.path.pattern()?;
-        let (meant, others) = self.split(all(client).await?, &key);
+        let (key, meant, others) = self.split(all(client).await?)?;
         if meant.is_empty() {
             require_ends(client, &key).await?;
             let line = format!("{}; nothing changed", self.missing(&key));
@@ -127,12 +126,14 @@ format!("it is a stopped part of a wider grant; `smm grant resume {}` resumes ev
         })
     }
 
-    /// The grants that are meant, and the others.
-    fn split(&self, grants: Vec<Grant>, key: &Pattern) -> (Vec<Grant>, Vec<Grant>) {
+    /// The first path that is named, the grants that are meant, and the others.
+    fn split(&self, grants: Vec<Grant>) -> Result<(Pattern, Vec<Grant>, Vec<Grant>), Failure> {
+        let keys = self.path.patterns()?;
         let is_any = self.group.is_none() && !self.root;
-        grants
-            .into_iter()
-            .partition(|it| it.pattern().as_ref() == Ok(key) && (is_any || it.group == self.group))
+        let (meant, others) = grants.into_iter().partition(|it| {
+            it.pattern().is_ok_and(|own| keys.contains(&own)) && (is_any || it.group == self.group)
+        });
+        Ok((keys[0].clone(), meant, others))
     }
 
     fn missing(&self, key: &Pattern) -> String {

@@ -5,7 +5,7 @@ use smm_api::{Link, LinkFilter, MAX_PAGE};
 use smm_client::terminal::lifetime::roughly;
 use smm_client::terminal::{self as terminal, Failure, Report, bytes, count, fields};
 use smm_client::{Answer, Client};
-use smm_model::{ActualState, DesiredState, NodeId, Service, Time};
+use smm_model::{ActualState, DesiredState, NodeId, Protocol, Service, Time};
 use uuid::Uuid;
 
 use super::ends::{Ends, ends};
@@ -52,7 +52,8 @@ impl List {
         let filter = LinkFilter { history, search: self.search.clone(), ..self.path.of_links() };
         let (links, json) = keep(fetch(client, filter).await?, |link| {
             let end = if standing(link) == Standing::Ended { link.updated_at } else { Time::MAX };
-            self.path.admits_services(&passing(link))
+            (self.path.admits_services(&passing(link))
+                || (self.path.asks_for_all() && link.protocol == Protocol::All))
                 && is_any_or(self.state, standing(link))
                 && self.time.overlaps(link.created_at, end)
         });

@@ -1,7 +1,7 @@
 //! The answers to changes of Links. Their warnings are worded here, from how things stand.
 
 use serde_json::Value;
-use smm_api::{Link, LinkChanges, Selection};
+use smm_api::{KeyStatus, Link, LinkChanges, Selection};
 use smm_model::access::{Pattern, Selector, Stops, evaluate};
 use smm_model::text::count;
 use smm_model::{DesiredState, LinkKey};
@@ -42,7 +42,7 @@ pub fn opened(
     let read = hub.store.read(|db| {
         Ok((
             with_grounds(hub, db, &outcome.links)?,
-            [idle_tags(db, asked)?, wider_links(db, asked)?].concat(),
+            [idle_tags(db, asked)?, wider_links(db, asked)?, reopened_parts(db, asked)?].concat(),
         ))
     });
     let Ok((links, warnings)) = read else {
@@ -89,6 +89,7 @@ pub fn disabled(hub: &Hub, selection: &Selection, outcome: Outcome<Disabled>) ->
         let near = hub.store.read(|db| open_between(db, source, target));
         warnings.extend(near.ok().flatten());
     }
+    warnings.extend(hub.store.read(|db| keyed_source(db, selection)).ok().flatten());
     let changed = has_blocked || suspended_grants > 0 || !outcome.changed.is_empty();
     let undo = Some(format!(
         "smm link undo {}",
@@ -136,6 +137,46 @@ pub fn wider_disables(db: &Db<'_>, selection: &Selection) -> Result<Vec<String>>
             format!("the disable of {own} still stands; `{}` lifts that", block.undo())
         })
         .collect())
+}
+
+/// A disable names a node, and a machine that holds a key can come back under another name.
+fn keyed_source(db: &Db<'_>, selection: &Selection) -> Result<Option<String>> {
+    let name = match selection {
+        Selection::Node(nodes) => nodes.node(),
+        Selection::Links(set) => set.source_node_id.node(),
+        _ => None,
+    };
+    let Some(node) = name.map(|name| db.node(name)).transpose()?.flatten() else { return Ok(None) };
+    let key = node.origin.key.map(|id| db.key(&id)).transpose()?.flatten();
+    Ok(key.filter(|it| it.status(db.now) == KeyStatus::Active).map(|key| {
+   format!("{0} can join again under another name, by the {1}; `smm node quarantine {0}` stops that too", node.id, key.id)
+ }))
+}
+
+/// The disabled parts of a permit for a tag or a range, which it opens again as it is newer.
+fn reopened_parts(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    let broad = Vec::from_iter(asked.iter().filter(|it| it.is_broad()));
+    if broad.is_empty() {
+        return Ok(warnings);
+    }
+    let (fleet, blocks) = (db.fleet()?, db.blocks(None)?);
+    for pattern in broad {
+        let permits = db.permits_on(pattern)?;
+        for block in blocks
+            .iter()
+            .filter(|it| it.stops == Stops::File && permits.iter().any(|own| !it.stops(own)))
+        {
+            let part = block.paths.pattern().filter(|it| it != pattern && fleet.holds(pattern, it));
+            warnings.extend(part.map(|it| {
+                format!(
+                    "this opens {it} again, though {block}; `smm link disable {}` closes it",
+                    it.operands()
+                )
+            }));
+        }
+    }
+    Ok(warnings)
 }
 
 /// A tag that nothing gives is more likely a slip than a plan.

@@ -53,6 +53,9 @@ fn follow_via(node: &mut Node, via: &Node) {
     }
     node.resolved = report.and_then(|it| it.resolved);
     if let Some(fault) = report.and_then(|it| it.fault.as_ref()) {
+        if node.resolved.is_none() && node.status == NodeStatus::Online {
+            node.status = NodeStatus::Offline;
+        }
         let via = &via.node_id;
         node.faults.push(Check::fault(
             "resource",

@@ -12,20 +12,26 @@ use smm_model::check::Check;
 use super::links::{outside_blocks, show_barriers};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::store::Db;
+use crate::store::{Db, NodeRow};
 use crate::views;
 
 pub fn status(hub: &Hub) -> Result<Status> {
     let health = hub.reconciler.health();
     let (nodes, standing_blocks, dropped_links) =
         hub.store.read(|db| Ok((db.nodes()?, db.block_counts()?, dropped_links(db)?)))?;
+    let status_of = |node: &NodeRow| match node.resource {
+        Some(_) => {
+            super::nodes::one(hub, &node.id).map_or(views::node_status(node), |it| it.status)
+        }
+        None => views::node_status(node),
+    };
     Ok(Status {
         version: env!("CARGO_PKG_VERSION").into(),
         mesh: hub.mesh(),
         firewall: if hub.folder.is_disabled() { Firewall::Disabled } else { health.firewall },
         reconcile_requested: hub.folder.marker().is_some(),
         last_pass: health.last_pass,
-        nodes: tally(BTreeMap::new(), nodes.iter().map(views::node_status)),
+        nodes: tally(BTreeMap::new(), nodes.iter().map(status_of)),
         faults: faults(hub).into_iter().map(|fault| fault.detail).collect(),
         links: link_counts(hub)?,
         blocks: hub.folder.barriers().blocks,

@@ -80,7 +80,8 @@ impl Db<'_> {
             "links WHERE NOT open AND ?1 IN (source, target)",
             "requests WHERE NOT open AND ?1 IN (source, target)",
             "permits WHERE source = ?1 OR target = ?1",
-            "blocks WHERE ?1 IN (source, target)",
+            // A machine could otherwise shake off a disable by leaving and joining again.
+            "blocks WHERE ?1 IN (source, target) AND (stops <> 'file' OR (SELECT job <> 'null' FROM nodes WHERE id = ?1))",
             "disables WHERE ?1 IN (source, target)",
             "identities WHERE is_agent AND name = ?1",
         ];

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use smm_model::access::{Fleet, Pattern, Selector};
+use smm_model::access::{BlockKind, Fleet, Pattern, Permit, Rules, Selector};
 use smm_model::{LinkKey, Service};
 
 use crate::entries::Test;
 use crate::file::{Policy, Wanted};
 use crate::yaml::{Fault, Place};
+
+const MAX_SHARED: usize = 1000;
 
 impl Policy {
     pub fn count_tests(&self) -> usize {
@@ -57,6 +59,35 @@ impl Policy {
         })
     }
 
+    /// As [`Self::first_denied`], for the nodes that a permit's tag or `*` will match later.
+    pub(crate) fn first_denied_later<'a>(
+        &self,
+        permits: &'a [Permit],
+        hub: &Rules,
+    ) -> Option<(Place, Pattern, &'a Permit)> {
+        let selecting = permits
+            .iter()
+            .filter_map(|it| Some((it.paths.pattern().filter(Pattern::has_selector)?, it)));
+        let (selecting, fleet) = (Vec::from_iter(selecting), &hub.fleet);
+        let is_open = |path: &Pattern, permit: &Permit| {
+            let mut disables =
+                hub.blocks().filter(|it| it.kind == BlockKind::Disable && it.stops(permit));
+            path.has_selector()
+                && !disables.any(|it| it.paths.pattern().is_some_and(|own| fleet.holds(&own, path)))
+        };
+        let mut denials = self.tests.iter().filter(|test| !test.allows && !selecting.is_empty());
+        denials.find_map(|Test { paths, .. }| {
+            paths.patterns().filter_map(|path| self.present(path)).find_map(|path| {
+                selecting.iter().find_map(|(own, permit)| {
+                    shared(own, &path, fleet)
+                        .into_iter()
+                        .find(|it| is_open(it, permit))
+                        .map(|it| (paths.place, it, *permit))
+                })
+            })
+        })
+    }
+
     fn allows(&self, path: &Pattern, fleet: Option<&Fleet>) -> bool {
         let includes = |outer: &Selector, inner: &Selector| match fleet {
             _ if inner.is_hub() => outer.is_hub(),
@@ -86,26 +117,29 @@ impl Policy {
             meeting(&self.links, path, fleet).first().map(|(key, wanted)| (key.into(), *wanted));
         by_name.or_else(|| {
             self.patterns.iter().find_map(|(entry, wanted)| {
-                let service = entry
-                    .service
-                    .overlap(path.service)
-                    .filter(|_| entry.target.is_hub() || !path.target.is_hub())?;
-                let targets = fleet.common(&entry.target, &path.target);
-                let sources = fleet.common(&entry.source, &path.source);
-                let mut pairs = sources
-                    .iter()
-                    .flat_map(|source| targets.iter().map(move |target| (source, target)));
-                let is_real = |it: &Pattern| {
-                    it.link().is_none_or(|key| fleet.can_link(key.source(), key.target()))
-                };
-                pairs
-                    .find_map(|(source, target)| {
-                        Pattern::new(source.clone(), target.clone(), service).ok().filter(is_real)
-                    })
-                    .map(|it| (it, wanted))
+                shared(entry, path, fleet).into_iter().next().map(|it| (it, wanted))
             })
         })
     }
+}
+
+/// The paths that an entry or a permit has in common with a tested one, as far as [`MAX_SHARED`].
+fn shared(own: &Pattern, tested: &Pattern, fleet: &Fleet) -> Vec<Pattern> {
+    let service = own.service.overlap(tested.service);
+    let Some(service) = service.filter(|_| own.target.is_hub() || !tested.target.is_hub()) else {
+        return Vec::new();
+    };
+    let (sources, targets) =
+        (fleet.common(&own.source, &tested.source), fleet.common(&own.target, &tested.target));
+    let pairs =
+        sources.iter().flat_map(|source| targets.iter().map(move |target| (source, target)));
+    let is_real =
+        |it: &Pattern| it.link().is_none_or(|key| fleet.can_link(key.source(), key.target()));
+    pairs
+        .filter_map(|(source, target)| Pattern::new(source.clone(), target.clone(), service).ok())
+        .filter(is_real)
+        .take(MAX_SHARED)
+        .collect()
 }
 
 /// What these Links have of a path. With a selector in it, the first alone.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smm_api::{Grant, Left, LeftLink, Plan, PlanAction, PlanStep, Proposal, SelectorStep};
 use smm_model::access::{
-    BlockKind, Decision, Pattern, Permit, PermitKind, Rules, State, Tags, evaluate,
+    BlockKind, Decision, Pattern, Permit, PermitKind, Rules, State, Stops, Tags, evaluate,
 };
 use smm_model::{LinkKey, Time};
 
@@ -108,8 +108,14 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
     plan.unnamed_permits.sort_by(|a, b| {
         (&a.paths, a.ends_at.map(Reverse)).cmp(&(&b.paths, b.ends_at.map(Reverse)))
     });
-    let open = if asked.prune { BTreeMap::new() } else { opened_by(&plan.unnamed_permits, &hub) };
-    if let Some((place, key, permit)) = policy.first_denied(&open, &hub.rules.fleet) {
+    let staying = if asked.prune { &[] } else { &plan.unnamed_permits[..] };
+    let open = opened_by(staying, &hub);
+    let now = policy
+        .first_denied(&open, &hub.rules.fleet)
+        .map(|(place, key, permit)| (place, Pattern::from(&key), *permit));
+    if let Some((place, key, permit)) =
+        now.or_else(|| policy.first_denied_later(staying, &hub.rules))
+    {
         let id = &permit.id;
         return Err(place.fault(format!("{key} should be denied, but is open by {permit} ({id})")));
     }
@@ -129,6 +135,10 @@ fn add_named(
     by_hand: Option<&Permit>,
 ) {
     plan.new_reasons += usize::from(in_force.is_some_and(|it| it.reason != *wanted.reason));
+
+    let holes = decision.partial_blocks.iter().filter(|it| it.stops == Stops::File);
+    plan.warnings
+        .extend(holes.map(|it| format!("a part of {key} is held, until `{}`: {it}", it.undo())));
 
     let is_quarantined = decision.block(BlockKind::Quarantine).is_some();
     let mut leave = |why, by: Option<&String>, kept_by: Option<&Permit>| {

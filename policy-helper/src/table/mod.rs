@@ -5,6 +5,7 @@ pub mod denied;
 pub mod nft;
 pub mod watch;
 
+mod flow;
 mod plan;
 mod range_slot;
 mod ranges;
@@ -13,6 +14,7 @@ mod rule_body;
 mod timeouts;
 mod transaction;
 
+pub use flow::Flow;
 pub use range_slot::{DRAINING, RangeSlot, WIDE};
 pub use ranges::{Coverage, Wish};
 pub use read::Reader;
@@ -22,16 +24,13 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use smm_model::helper::{Element, FIREWALL_UNAVAILABLE, Fact, Listing, Path, Range, Version};
-use smm_model::nodes_file::{NodeFault, NodesFile};
-use smm_model::{COMMENT_PREFIX, LinkKey, NodeId, Port, Protocol, Service, Time};
+use smm_model::{COMMENT_PREFIX, LinkKey, Time};
 
 pub const TABLE: &str = "ochenstarik_smm";
 pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
 /// The gate in `base.nft` sets this on each packet that it passes, and the guard asks for it.
 pub const MARK: u32 = 0x0100_0000;
-/// Conntrack gives a ping its type and code for a port.
-const ECHO_REQUEST: u16 = 0x0800;
 /// The kernel takes one commit at a time, so a cut waits for at most this much of a large change.
 pub const LINKS_PER_COMMIT: usize = 1000;
 
@@ -84,13 +83,6 @@ pub enum Slot {
     Flow(Flow),
     /// nft's `*`, which would open the gate to everything.
     CatchAll,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flow {
-    pub path: Path,
-    pub protocol: u8,
-    pub port: u16,
 }
 
 impl Table {
@@ -217,50 +209,5 @@ impl Slot {
             Self::Flow(flow) => Some(flow),
             Self::CatchAll => None,
         }
-    }
-}
-
-impl Flow {
-    pub fn of(key: &LinkKey, path: Path) -> Self {
-        Self::first_of(key.service(), path)
-    }
-
-    fn first_of(service: Service, path: Path) -> Self {
-        let port = if service == Service::PING { ECHO_REQUEST } else { service.port().first() };
-        Self { path, protocol: service.protocol().number(), port }
-    }
-
-    pub fn of_nodes(key: &LinkKey, nodes: &NodesFile) -> Result<Self, NodeFault> {
-        let (from, to) = (nodes.address(key.source())?, nodes.address(key.target())?);
-        Ok(Self::of(key, Path { from, to }))
-    }
-
-    /// The Link that it would need, if both addresses have a name.
-    pub fn key(self, names: &BTreeMap<Ipv4Addr, NodeId>) -> Option<LinkKey> {
-        let (source, target) = (names.get(&self.path.from)?, names.get(&self.path.to)?);
-        let (protocol, port) = self.service()?;
-        LinkKey::new(source.clone(), target.clone(), protocol, port).ok()
-    }
-
-    /// `None` if no Link could have them.
-    pub fn service(self) -> Option<(Protocol, Port)> {
-        let protocol =
-            [Protocol::Tcp, Protocol::Udp].into_iter().find(|p| p.number() == self.protocol);
-        protocol.zip(Port::try_from(i64::from(self.port)).ok())
-    }
-
-    /// The kernel's form: each field padded to four bytes.
-    fn to_bytes(self) -> Vec<u8> {
-        let [high, low] = self.port.to_be_bytes();
-        let (from, to) = (self.path.from.octets(), self.path.to.octets());
-        [from, to, [self.protocol, 0, 0, 0], [high, low, 0, 0]].concat()
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (&[from, to, [protocol, ..], [high, low, ..]], []) = bytes.as_chunks::<4>() else {
-            return None;
-        };
-        let path = Path { from: from.into(), to: to.into() };
-        Some(Self { path, protocol, port: u16::from_be_bytes([high, low]) })
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use smm_model::helper::Range;
 use smm_model::{LinkKey, PortRange, Service, Time};
 
-use super::Flow;
+use super::flow::Flow;
 
 pub const WIDE: &str = "wide";
 pub const DRAINING: &str = "draining";

@@ -9,6 +9,9 @@ use socket2::{Domain, Socket, Type};
 use super::tap::{SILENCE, Tap};
 use crate::{Node, PATIENCE, eventually, slowed};
 
+const TCP_FLAGS: usize = 13;
+const SYN: u8 = 0x02;
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Protocol {
     Tcp,
@@ -74,7 +77,10 @@ impl Path {
             _ => {}
         }
         let ports = [local_port(&client)?.to_be_bytes(), self.port.to_be_bytes()].concat();
-        tap.sees(self.source.address, |segment| segment.starts_with(&ports))
+        // A reset of an earlier connection on the same ports is not this attempt.
+        let is_attempt =
+            |segment: &[u8]| self.protocol == Protocol::Udp || segment[TCP_FLAGS] & SYN != 0;
+        tap.sees(self.source.address, |segment| segment.starts_with(&ports) && is_attempt(segment))
     }
 
     /// Sends `data` to the target over TCP, and returns what arrived.

@@ -1,15 +1,18 @@
 //! Which path is walked, and which Link carries it.
 
 use smm_api::{Cause, MAX_OPEN_LINKS};
-use smm_model::access::{Pattern, Rules, evaluate};
+use smm_model::access::{Fleet, Paths, Pattern, Rules, evaluate};
 use smm_model::check::Check;
 use smm_model::text::count;
 use smm_model::{LinkKey, Service, Time};
 
 use super::walk::{Step, Walk};
 use crate::diagnostics::links;
+use crate::error::Result;
 use crate::hub::Hub;
 use crate::store::Db;
+
+const MOST_GROUNDS: usize = 5;
 
 /// For a tag or `*`: the first path that is not open, or whose node is offline, or else the first.
 pub fn path(walk: &mut Walk, hub: &Hub, db: &Db<'_>, asked: &Pattern) -> Step<LinkKey> {
@@ -19,12 +22,11 @@ pub fn path(walk: &mut Walk, hub: &Hub, db: &Db<'_>, asked: &Pattern) -> Step<Li
     let fleet = db.fleet()?;
     let all = Vec::from_iter(fleet.expand(asked).take(MAX_OPEN_LINKS + 1));
     let Some(first) = all.first() else {
-        return walk.stop(
-            Cause::UnknownNode,
-            "nodes",
-            format!("{asked} matches no two nodes"),
-            "smm node list",
+        let detail = format!(
+            "{asked} matches no two nodes now{}",
+            String::from_iter(waiting_for_nodes(db, &fleet, asked)?)
         );
+        return walk.stop(Cause::UnknownNode, "nodes", detail, "smm node list");
     };
     let rules = links::rules(hub, db, &all)?;
     let closed =
@@ -46,6 +48,24 @@ pub fn path(walk: &mut Walk, hub: &Hub, db: &Db<'_>, asked: &Pattern) -> Step<Li
         _ => Check::warning("selector", detail, "name two nodes to walk another"),
     });
     Ok(chosen.clone())
+}
+
+/// What would decide for a node that comes later.
+fn waiting_for_nodes(db: &Db<'_>, fleet: &Fleet, asked: &Pattern) -> Result<Vec<String>> {
+    let meets = |paths: &Paths| paths.pattern().is_some_and(|own| fleet.meet(&own, asked));
+    let permits = db
+        .written_permits()?
+        .into_iter()
+        .filter(|it| meets(&it.paths))
+        .map(|it| format!("; there is {it}"));
+    let grants = db
+        .grants()?
+        .into_iter()
+        .filter(|it| fleet.meet(&it.pattern, asked))
+        .map(|it| format!("; there is a grant for {}", it.pattern));
+    let blocks =
+        db.wide_blocks()?.into_iter().filter(|it| meets(&it.paths)).map(|it| format!("; {it}"));
+    Ok(blocks.chain(permits).chain(grants).take(MOST_GROUNDS).collect())
 }
 
 /// The Link that passes the path, or that would. Also gives the first part of the path that does not pass.

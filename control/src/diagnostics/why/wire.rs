@@ -118,6 +118,14 @@ async fn ask_agent(walk: &mut Walk, hub: &Hub, target: &NodeRow, inquiry: Questi
         None => None,
     };
     let Some(findings) = findings else {
+        if cause == Cause::ResourceUnserved {
+            return walk.stop(
+                cause,
+                name,
+                format!("the agent of {id}, which serves it, does not answer"),
+                format!("on {id}: sudo smm-agent doctor"),
+            );
+        }
         let (why, fix) = match target.online {
             Some(_) => ("its agent does not answer", format!("on {id}: sudo smm-agent doctor")),
             None => ("it has no agent", format!("on {id}: sudo nft list ruleset; ss -lntu")),

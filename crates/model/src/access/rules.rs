@@ -47,6 +47,10 @@ impl Rules {
         self.permits.named.iter().chain(&self.permits.selecting)
     }
 
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.named.iter().chain(&self.blocks.selecting)
+    }
+
     /// Every Link that a permit names.
     pub fn links(&self) -> BTreeSet<LinkKey> {
         let mut links =

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use smm_api::Link;
 use smm_lab::probe::Path;
 use smm_lab::{Agent, Lab, Node, PATIENCE};
+use smm_model::ActualState;
 
 use crate::flow::RESOURCE;
 use crate::kernel::Snapshot;
@@ -85,9 +86,9 @@ impl World {
             a.tcp(&rds, 5432),
             c.tcp(&a, 5100),
             b.udp(&c, 5101),
-            c.tcp(&b, 41_000),
-            c.tcp(&b, 49_000),
-            a.udp(&b, 45_000),
+            c.tcp(&b, 21_000),
+            c.tcp(&b, 29_000),
+            a.udp(&b, 25_000),
             // The reverse of a Link, and the hub's own services.
             b.tcp(&a, 5000),
             b.udp(&a, 5000),
@@ -101,11 +102,12 @@ impl World {
         lab.hub.settle()?;
         let healthy = Snapshot::take(&lab.hub)?;
         let probes = Arc::new(Probes::start(&paths)?);
+        // Below the ports that clients pick, or the answers on a closed path would lie in a range.
         let means = |path: &Path| match path.port {
             5100 | 5101 => Means::Tag,
-            41_000 => Means::Range("40000-46000"),
-            49_000 => Means::Range("44000-50000"),
-            45_000 => Means::Hole("44000-46000"),
+            21_000 => Means::Range("20000-26000"),
+            29_000 => Means::Range("24000-30000"),
+            25_000 => Means::Hole("24000-26000"),
             _ => Means::Own,
         };
         let with_means = Vec::from_iter(paths.iter().map(|path| (path.clone(), means(path))));
@@ -182,6 +184,9 @@ impl World {
         let Ok(stored_links) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
             return Ok(Some(format!("control does not answer: {}", listed.stderr.trim())));
         };
+        if stored_links.iter().any(|link| link.actual_state == ActualState::Suspended) {
+            return Ok(Some("the cut for a lost tag is not stored yet".into()));
+        }
         lost.extend(operator.audit(&stored_links, Instant::now(), self.clock_behind));
         let drifted = stored_links.iter().find(|link| link.is_drifted());
         Ok(drifted.map(|it| format!("the Link to port {} is {}", it.port, it.actual_state)))

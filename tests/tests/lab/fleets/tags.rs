@@ -320,3 +320,34 @@ fn a_node_takes_32_tags_and_no_more() -> Result<()> {
     assert_eq!(lab.hub.json("node show web-2")?["tags"], json!(["web"]));
     Ok(())
 }
+
+#[test]
+fn a_deny_test_and_why_see_a_permit_for_a_tag_that_no_node_has_yet() -> Result<()> {
+    let (lab, _) = two_webs()?;
+    let file = "links: []\ntests: [{from: tag:ci, to: db, port: 5432, expect: deny}]";
+    lab.hub.smm("link add tag:ci db 5432")?;
+    apply(&lab.hub, file, "")?.refusal("should be denied")?;
+    let why = lab.hub.host.attempt("smm why tag:ci db 5432")?;
+    assert!(why.stdout.contains("root's permit for tag:ci -> db"), "{why:?}");
+    lab.hub.smm("link disable tag:ci db 5432")?;
+    apply(&lab.hub, file, "")?.success().map(drop)
+}
+
+#[test]
+fn adding_a_tags_permit_again_says_which_disabled_pair_it_opens() -> Result<()> {
+    let (lab, paths) = permitted()?;
+    lab.hub.smm("link disable web-1 db 5432")?;
+    let added = lab.hub.host.attempt("smm link add tag:web db 5432")?;
+    assert!(added.stderr.contains("this opens web-1 -> db tcp/5432 again"), "{added:?}");
+    expect_open(&paths)
+}
+
+#[test]
+fn a_grant_takes_a_short_range() -> Result<()> {
+    let (lab, _) = two_webs()?;
+    lab.hub.smm("grant add tag:web db 8000-8002 --max 1h")?;
+    assert_eq!(lab.hub.list("grant list")?.len(), 3);
+    lab.hub.smm("grant remove tag:web db 8000-8001")?;
+    assert_eq!(lab.hub.list("grant list")?[0]["port"], 8002);
+    Ok(())
+}

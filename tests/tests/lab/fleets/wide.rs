@@ -239,3 +239,15 @@ fn a_drain_takes_its_ports_out_of_a_range_and_spares_live_connections() -> Resul
     stream.expect_no_loss()?;
     scene.close()
 }
+
+#[test]
+fn a_plan_and_the_list_show_a_link_with_a_port_cut_out() -> Result<()> {
+    let (lab, _) = Lab::with_nodes(["a", "b"])?;
+    let file = "links: [{from: a, to: b, ports: all}]";
+    crate::model::steps::apply(&lab.hub, file, "")?.success()?;
+    lab.hub.smm("link disable a b 22")?;
+    let again = crate::model::steps::apply(&lab.hub, file, "")?;
+    assert!(again.stderr.contains("smm link release a b 22"), "{again:?}");
+    assert_eq!(lab.hub.list("link list --port all")?.len(), 1);
+    Ok(())
+}

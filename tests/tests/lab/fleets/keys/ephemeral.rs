@@ -66,3 +66,18 @@ fn a_rebuilt_machine_waits_for_its_name() -> Result<()> {
     assert!(join.wait()?.success());
     scene.connect(&mut new).map(drop)
 }
+
+#[test]
+fn leaving_and_joining_again_lifts_no_disable() -> Result<()> {
+    let mut scene = Scene::new("--ephemeral")?;
+    let (agent, _) = scene.member("web-1")?;
+    let disabled = scene.lab.hub.host.attempt("smm link disable web-1 db-1 5432")?;
+    assert!(disabled.stderr.contains("smm node quarantine web-1"), "{disabled:?}");
+    agent.attempt("leave --yes")?.success()?;
+    let mut agent = scene.machine("web-1")?;
+    scene.join(&agent, "")?.success()?;
+    let path = [agent.connect(&scene.lab.hub)?.tcp(&scene.db, 5432)];
+    expect_closed(&path)?;
+    scene.lab.hub.smm("link release web-1 db-1 5432")?;
+    expect_open(&path)
+}

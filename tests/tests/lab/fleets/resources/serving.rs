@@ -120,6 +120,7 @@ fn why_finds_what_stands_behind_a_resource() -> Result<()> {
     point_name(&scene.gate.host, &[OUTSIDE])?;
     scene.expect_shown("outside Agent__Resources")?;
     assert_eq!(why()?["cause"], "resource-unserved");
+    assert_eq!(scene.lab.hub.json("node show rds")?["status"], "offline");
     Ok(())
 }
 
