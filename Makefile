@@ -127,9 +127,9 @@ acceptance: packages
 	@scripts/install-packages $(BED_PACKAGES) lintian
 	@scripts/as-root "booting four hosts in throwaway namespaces" acceptance/bed.sh acceptance/run.sh $(CHECKS)
 
-chaos: lab-packages
+chaos: lab-packages $(OIDC_PROVIDER)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-chaos)
-	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-chaos \
+	@SMM_NODE="$$(command -v node)" scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-chaos \
 		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(ONLY:%=--only %)
 
 lab-packages:

@@ -15,6 +15,7 @@ mod lab;
 mod node;
 pub mod probe;
 mod process;
+pub mod provider;
 mod ruleset;
 mod spy;
 mod tunnel;

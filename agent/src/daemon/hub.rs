@@ -241,7 +241,7 @@ fn advice(session: &Session, error: &Error) -> Option<String> {
     let member = session.member.borrow();
     match error {
         _ if error.is("identity-revoked") => Some(format!(
-            "get a code on the hub with `smm node replace {0}` or `smm node add {0}`, and run `sudo smm-agent join`",
+            "get a code on the hub with `smm node replace {0}` or `smm node add {0}`, and run `sudo smm-agent join`; a machine that joined with a key joins with it again",
             member.node_id
         )),
         Error::Problem(_) | Error::Clock(_) => error.hint().map(String::from),

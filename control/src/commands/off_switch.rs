@@ -33,6 +33,7 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
         .run(move |hub| own.0.check_caller(&hub.store).and_then(|()| plan_cut(hub, &own.1)))
         .await?;
     let planned = planned.filter(|_| ask.preview.is_none());
+    let is_untag = matches!(closing.command, Command::Untag(..));
     let store = async {
         let stored = ask.run(&hub, move |hub, change| closing.carry_out(change, &hub.registrar()));
         stored.await.map(|outcome| Closed::Stored(outcome.into()))
@@ -48,6 +49,10 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
         Err(cause) if cause.is_store_failure() => cause,
         stored => {
             hub.reconciler.drop_cut(cut.id);
+            // With no database to read, it has cut all of the node.
+            if is_untag && keys.is_empty() {
+                hub.reconciler.ask_for_pass();
+            }
             return stored;
         }
     };

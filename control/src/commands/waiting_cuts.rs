@@ -27,7 +27,11 @@ pub fn store(hub: &Hub) -> Result<()> {
         match once
             .and_then(|ask| ask.commit(store, orders, |it| closing.carry_out(it, &hub.registrar())))
         {
-            Ok((_, work)) => drop(hub.reconciler.submit(work)),
+            // The cut may have closed more than its command does, and a pass opens that again.
+            Ok((_, work)) => {
+                drop(hub.reconciler.submit(work));
+                hub.reconciler.ask_for_pass();
+            }
             Err(error) if error.is_store_failure() => return Err(error),
             // It names something that the database does not have, as after a restore.
             Err(refusal) => {

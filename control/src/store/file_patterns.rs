@@ -22,6 +22,10 @@ impl Db<'_> {
         Ok(self.all(sql, [], |row| Ok((row.pattern(0)?, row.get(4)?)))?.into_iter().collect())
     }
 
+    pub(super) fn has_file_patterns(&self) -> Result<bool> {
+        Ok(self.one("SELECT 1 FROM file_patterns LIMIT 1", [], |_| Ok(()))?.is_some())
+    }
+
     pub fn add_file_patterns(
         &self,
         revision: u64,

@@ -173,7 +173,7 @@ impl Db<'_> {
 
     /// For a change to what selectors make of these nodes.
     fn change_members(&self, nodes: &[&NodeId], change: impl FnOnce() -> Result<()>) -> Result<()> {
-        let before = self.fleet()?;
+        let before = if self.has_file_patterns()? { self.fleet()? } else { Fleet::default() };
         change()?;
         let mut after = before.clone();
         after.0.extend(self.fleet_of(nodes.iter().copied())?.0);

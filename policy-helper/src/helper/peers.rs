@@ -33,6 +33,10 @@ fn apply_all(
     let (after, results) = edit(&before, changes);
     // The interface is changed even on a full disk, so that a removed node loses its tunnel.
     let written = if after == before { Ok(()) } else { host.write_nodes(&after) };
+    // The interface knows nothing of tags, and reading it takes long with many peers.
+    if changes.iter().all(|change| is_retagging(&before, change)) {
+        return written.map(|()| results);
+    }
     let machine = |peer: &Peer| (peer.address, peer.public_key, peer.status);
     let has_left = |old: &&Peer| {
         (old.public_key.is_some() || old.via.is_some())
@@ -63,6 +67,13 @@ fn apply_all(
         result.and_then(|changed| confirm(change, &after, device.as_ref()).map(|()| changed))
     };
     Ok(changes.iter().zip(results).map(confirmed).collect())
+}
+
+fn is_retagging(before: &NodesFile, change: &Change) -> bool {
+    let Change::SetPeer(new) = change else { return false };
+    before.get(&new.node).is_some_and(|old| {
+        old.tags != new.tags && Peer { tags: new.tags.clone(), ..old.clone() } == *new
+    })
 }
 
 /// Every named node is taken out before any is put back, so that two can swap addresses.

@@ -1,15 +1,16 @@
-//! Random histories of selectors, keys, resources and ranges, judged path by path in the kernel.
+//! Random histories of selectors, keys, trusts, resources and ranges, judged path by path in the kernel.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::{from_value, json};
-use smm_api::{KeyKind, KeyName, LinkSet, Proposal, Resource, Selection};
+use smm_api::{Job, KeyKind, KeyName, LinkSet, Proposal, Resource, Selection};
 use smm_control::clock::Clock;
 use smm_control::commands::{enrol, keys, links, nodes, permits, policy_file};
 use smm_control::error::Result;
 use smm_control::identity::authority::{Authority, RequestedKey};
-use smm_control::identity::codes::{Application, Registrar};
+use smm_control::identity::codes::{Application, Registrar, hash};
+use smm_control::identity::job_tokens::Proven;
 use smm_model::access::{Paths, Pattern, PermitKind, Selector, Stops, Tags};
 use smm_model::{LinkKey, NodeId, PublicKey, Service, Time, operands};
 use uuid::Uuid;
@@ -38,6 +39,7 @@ pub struct FleetHistory {
     random: fastrand::Rng,
     authority: Authority,
     secret: String,
+    spent_tokens: Vec<(String, Time)>,
     step: u64,
 }
 
@@ -47,9 +49,22 @@ impl FleetHistory {
         let (world, random) = (World::new(), fastrand::Rng::with_seed(seed));
         world.change("test", |it| nodes::remove(it, &name("late"))).unwrap();
         let nodes = NODES[..3].iter().map(|name| (name.to_string(), Member::default())).collect();
-        let reference = FleetReference { nodes, key_is_revoked: true, ..FleetReference::default() };
+        let reference = FleetReference {
+            nodes,
+            key_is_revoked: true,
+            is_trust: seed % 2 == 1,
+            ..FleetReference::default()
+        };
         let authority = Authority::open(world.folder.path(), true, world.clock.now()).unwrap();
-        let mut it = Self { world, reference, random, authority, secret: String::new(), step: 0 };
+        let mut it = Self {
+            world,
+            reference,
+            random,
+            authority,
+            secret: String::new(),
+            spent_tokens: Vec::new(),
+            step: 0,
+        };
         let deck = Vec::from_iter(COMMANDS.iter().flat_map(|(name, weight)| vec![*name; *weight]));
         let (mut story, mut done, mut backup) = (format!("seed {seed}"), BTreeSet::new(), None);
         for _ in 0..steps {
@@ -98,8 +113,13 @@ impl FleetHistory {
         let (now, actor, tag) =
             (world.clock.now(), ["alice", "bob"][random.usize(..2)], ["x", "y"][random.usize(..2)]);
         let (nodes, tags): (Selector, _) = (words[0].parse()?, Tags::from([tag.parse()?]));
-        let (matched, key) =
-            (reference.matching(&words[0]), KeyName { kind: KeyKind::Key, name: name("k") });
+        let (matched, key) = (
+            reference.matching(&words[0]),
+            KeyName {
+                kind: if reference.is_trust { KeyKind::Trust } else { KeyKind::Key },
+                name: name("k"),
+            },
+        );
         let pattern = || operands::pattern(words, false);
         let set = || pattern().map(|it| Selection::Links(LinkSet::of(&[it]).unwrap()));
         let registrar = Registrar {
@@ -109,6 +129,8 @@ impl FleetHistory {
             certificate_life: Duration::from_hours(24),
         };
         let visitor = NODES[random.usize(3..5)];
+        let trust =
+            json!({"issuer": "https://ci.example", "audience": "smm", "claims": {"sub": ["job"]}});
         match command {
             "add" => {
                 let (ttl, pattern) =
@@ -208,9 +230,28 @@ impl FleetHistory {
                     key: RequestedKey::from_request(&request.unwrap().pem().unwrap())?,
                     wireguard: Some(PublicKey::from_bytes(std::array::from_fn(|_| random.u8(..)))),
                 };
-                world.change("", |it| {
-                    enrol::by_key(it, &registrar, &key, &self.secret, &application)
-                })?;
+                if reference.is_trust {
+                    let spent = self.spent_tokens.last().cloned().filter(|_| random.u8(..4) == 0);
+                    let (token, issued_at) =
+                        spent.clone().unwrap_or((format!("{:?}", application.wireguard), now));
+                    let proven = Proven {
+                        trust: from_value(trust)?,
+                        job: Job::default(),
+                        hash: hash(&token),
+                        issued_at,
+                        expires_at: Time::MAX,
+                    };
+                    let application = Application { token: token.clone(), ..application };
+                    world.change("", |it| {
+                        enrol::by_token(it, &registrar, &key, proven, &application)
+                    })?;
+                    assert!(spent.is_none(), "a token has joined twice");
+                    self.spent_tokens.push((token, issued_at));
+                } else {
+                    world.change("", |it| {
+                        enrol::by_key(it, &registrar, &key, &self.secret, &application)
+                    })?;
+                }
                 assert!(
                     !reference.key_is_revoked && reference.suspenders.is_empty(),
                     "the key is not in use"
@@ -229,6 +270,12 @@ impl FleetHistory {
                 })?;
                 reference.remove(visitor);
                 world.settle();
+            }
+            "new key" if reference.is_trust => {
+                let asked = json!({"name": "k", "trust": trust, "tags": ["x"], "idempotencyKey": Uuid::nil()});
+                if world.change(actor, |it| keys::add_trust(it, &from_value(asked)?))? {
+                    (reference.key_is_revoked, reference.suspenders) = (false, BTreeSet::new());
+                }
             }
             "new key" => {
                 let asked = from_value(

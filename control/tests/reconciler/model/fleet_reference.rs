@@ -26,6 +26,8 @@ pub struct FleetReference {
     pub permits: BTreeMap<(Words, String), (Time, u64)>,
     pub file: BTreeSet<Words>,
     pub disables: BTreeMap<Words, u64>,
+    /// In this history the key is a trust, and its nodes are CI jobs.
+    pub is_trust: bool,
     pub key_is_revoked: bool,
     /// The nodes whose quarantine suspends the key.
     pub suspenders: BTreeSet<String>,
@@ -80,7 +82,7 @@ impl FleetReference {
         let is_other = |words: &Words| words[0] != node && words[1] != node;
         self.permits.retain(|(words, _), _| is_other(words));
         self.file.retain(is_other);
-        if self.nodes.remove(node).is_some_and(|it| it.is_of_key) {
+        if self.nodes.remove(node).is_some_and(|it| it.is_of_key && self.is_trust) {
             self.disables.retain(|words, _| is_other(words));
         }
     }

@@ -83,7 +83,7 @@ impl Operator {
     pub fn change_at_random(&mut self, link: usize, mut rng: Rng, probes: &Probes) -> Result<()> {
         let (dice, short) = (rng.u8(..6), Duration::from_secs(rng.u64(1..=3)));
         if rng.u8(..8) == 0 {
-            return self.visitor.come_and_go().map(|story| self.diary.push(story));
+            return self.visitor.come_and_go(rng.bool()).map(|story| self.diary.push(story));
         }
         let record = &self.links[link];
         let change = match (record.intent.wanted_at(Instant::now()), dice) {

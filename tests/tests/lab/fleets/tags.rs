@@ -351,3 +351,20 @@ fn a_grant_takes_a_short_range() -> Result<()> {
     assert_eq!(lab.hub.list("grant list")?[0]["port"], 8002);
     Ok(())
 }
+
+#[test]
+fn what_an_untag_cut_blindly_opens_again_once_the_database_is_back() -> Result<()> {
+    let (mut lab, paths) = permitted()?;
+    let other = [paths[0].source.udp(&paths[0].target, 53)];
+    lab.hub.allow(&other)?;
+    lab.hub.terminate_control()?;
+    lab.hub.host.sh("cd /var/lib/smm/control; cp -p control.db good; seq 9000 >control.db")?;
+    lab.hub.start_control()?;
+    attempt(&lab.hub, "node untag web-1 web")?.refusal("cut and stay so")?;
+    expect_closed(&other)?;
+    lab.hub.kill_control();
+    lab.hub.host.sh("cd /var/lib/smm/control; mv good control.db")?;
+    lab.hub.start_control()?;
+    expect_open(&other)?;
+    expect_closed(&paths[..1])
+}

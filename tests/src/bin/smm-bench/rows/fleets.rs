@@ -1,10 +1,14 @@
 //! Nodes that come and go.
 
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
 use std::thread::{scope, sleep};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::unistd::gettid;
 use rusqlite::Connection;
+use serde_json::Value;
 use smm_lab::probe::{expect_closed, expect_open, ping};
 use smm_lab::{Agent, Node, eventually};
 use smm_model::code::Code;
@@ -16,21 +20,30 @@ use crate::{Bench, fleet, usage};
 
 const VISITORS_AT_ONCE: usize = 50;
 
-/// The machines are real agents with real tunnels, and share the hub's processors.
+/// The machines are real agents with real tunnels. They share the hub's processors, and so yield them.
 pub fn joins(bench: &Bench) -> Result<Vec<Line>> {
     let (mut mesh, mut agents) = (Mesh::build(bench.size.links[0])?, Vec::new());
+    schedule_as("--idle")?;
     for number in 0..bench.size.crowd {
         let mut agent = Agent::install(mesh.lab.add_host(&format!("machine-{number}"))?)?;
         agent.settings.clear();
         agent.start()?;
         agents.push(agent);
     }
+    // Each waits for the key. Starting them all later would hold up the start of the disable.
+    let start_join = |agent: &Agent| {
+        let mut join =
+            agent.command(&format!("join --name {} --retry 1m --json", agent.host.name()));
+        agent.host.spawn(join.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()))
+    };
+    let commands = agents.iter().map(start_join).collect::<Result<Vec<_>>>()?;
+    schedule_as("--other")?;
     let key = mesh.lab.hub.smm("key add crowd --tag crowd")?;
     mesh.lab.hub.smm("link add tag:crowd target ping")?;
     let (switch, start) = (Switch::new(&mesh)?, Instant::now());
-    let join = |agent: &Agent| {
-        let line = format!("join --name {} --retry 1m --json", agent.host.name());
-        let joined = agent.host.feed(&mut agent.command(&line), &key)?.json()?;
+    let join = |(agent, mut command): (&Agent, Child)| {
+        command.stdin.take().context("no pipe")?.write_all(key.as_bytes())?;
+        let joined: Value = serde_json::from_slice(&command.wait_with_output()?.stdout)?;
         let address = joined["address"]
             .as_str()
             .with_context(|| format!("the join failed: {joined}"))?
@@ -40,8 +53,10 @@ pub fn joins(bench: &Bench) -> Result<Vec<Line>> {
             .map(|_| start.elapsed().as_secs_f64())
     };
     let (times, cuts) = scope(|scope| -> Result<(Vec<f64>, Vec<f64>)> {
-        let (machines, mut cuts) =
-            (Vec::from_iter(agents.iter().map(|agent| scope.spawn(|| join(agent)))), Vec::new());
+        let (machines, mut cuts) = (
+            Vec::from_iter(agents.iter().zip(commands).map(|it| scope.spawn(|| join(it)))),
+            Vec::new(),
+        );
         while cuts.is_empty() || !machines.iter().all(|it| it.is_finished()) {
             cuts.push(switch.off()?[0]);
             switch.on()?;
@@ -62,6 +77,14 @@ pub fn joins(bench: &Bench) -> Result<Vec<Line>> {
         Line::new("A disable meanwhile, to the last byte", Samples::new("ms", cuts))
             .target(Target::AllUnder(250.0)),
     ])
+}
+
+/// For this thread, and whatever it starts.
+fn schedule_as(policy: &str) -> Result<()> {
+    let status =
+        Command::new("chrt").args([policy, "--pid", "0", &gettid().to_string()]).status()?;
+    ensure!(status.success(), "chrt has failed");
+    Ok(())
 }
 
 pub fn tag(bench: &Bench) -> Result<Vec<Line>> {

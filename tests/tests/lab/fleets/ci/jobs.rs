@@ -6,8 +6,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use smm_lab::Host;
 use smm_lab::probe::{expect_closed, expect_open};
+use smm_lab::provider::ISSUER;
 
-use super::provider::ISSUER;
 use super::{Scene, WAIT, WITH};
 use crate::fleets::guide;
 

@@ -2,7 +2,7 @@
 
 mod endings;
 mod jobs;
-mod provider;
+
 mod targets;
 mod tokens;
 
@@ -10,9 +10,8 @@ use std::fs::File;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use smm_lab::provider::{BEARER, ISSUER, Provider};
 use smm_lab::{Agent, Host, Lab, Node, Outcome, eventually};
-
-use self::provider::{BEARER, ISSUER, Provider};
 
 /// What GitHub says of a job, as the provider's query.
 const CLAIMS: &str = "sub=repo:acme/shop:ref:refs/heads/main&repository=acme/shop&repository_id=123&ref=refs/heads/main&run_id=4711";

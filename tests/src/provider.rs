@@ -7,7 +7,9 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use smm_lab::{Host, forward};
+
+use crate::host::Host;
+use crate::tunnel::forward;
 
 pub const ISSUER: &str = "http://127.0.0.1:9400";
 pub const BEARER: &str = "runner-secret";
