@@ -8,10 +8,12 @@ use smm_api::{
 use smm_client::terminal::lifetime::{IdentityLife, roughly};
 use smm_client::terminal::{Failure, Report, operands, table};
 use smm_client::{Answer, Client};
+use smm_model::access::ScopedRights;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use super::codes::{Expires, hand_over};
+use super::rights::RightsOptions;
 use crate::filters::{NO_MATCH, is_any_or, one_of, past_time};
 use crate::links;
 use crate::preview::DryRun;
@@ -31,8 +33,10 @@ pub enum Operator {
         #[command(flatten)]
         new: New,
         /// It may see everything, and change nothing
-        #[arg(long)]
+        #[arg(long, conflicts_with = "may")]
         read_only: bool,
+        #[command(flatten)]
+        rights: RightsOptions,
     },
     /// List the operators
     List(Filters),
@@ -106,7 +110,9 @@ pub struct Filters {
 impl Operator {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
-            Self::Add { new, read_only } => new.add(client, None, read_only).await,
+            Self::Add { new, read_only, rights } => {
+                new.add(client, None, read_only, rights.read()?).await
+            }
             Self::List(filters) => list(client, Role::Operator, filters).await,
             Self::Revoke(named) => named.revoke(client).await,
             Self::Reenroll { named, expires } => named.reenroll(client, &expires).await,
@@ -119,7 +125,7 @@ impl Automation {
         match self {
             Self::Add { new, source, node } => {
                 let source = source.or(node).unwrap_or_else(|| new.name.clone());
-                new.add(client, Some(source), false).await
+                new.add(client, Some(source), false, None).await
             }
             Self::List(filters) => list(client, Role::Automation, filters).await,
             Self::Revoke(named) => named.revoke(client).await,
@@ -134,11 +140,13 @@ impl New {
         client: &Client,
         source_node_id: Option<NodeId>,
         read_only: bool,
+        rights: Option<ScopedRights>,
     ) -> Result<Report, Failure> {
         let request = AddDevice {
             device_id: self.name,
             source_node_id,
             read_only,
+            rights,
             lifetime_seconds: self.lifetime.map(IdentityLife::seconds),
             code_seconds: self.expires.seconds(),
             idempotency_key: Uuid::new_v4(),
@@ -148,7 +156,7 @@ impl New {
         let (who, mut report) = (title(&body.device), Report::new(json, Vec::new()));
         match &body.invitation {
             Some(invitation) => {
-                report.notes.push(format!("{who} is invited, to {}", rights(&body.device)));
+                report.notes.push(format!("{who} is invited, to {}", may(&body.device)));
                 hand_over(&mut report, invitation, NEXT_STEP);
             }
             None => report.notes.extend([
@@ -219,7 +227,7 @@ async fn list(client: &Client, role: Role, filters: Filters) -> Result<Report, F
             with.map_or(device.status.to_string(), |nodes| format!("suspended with {nodes}"));
         let used = device.last_used_at.map_or("-".into(), ago);
         let from = device.last_used_from.map_or("-".into(), |address| address.to_string());
-        vec![device.device_id.to_string(), status, rights(device), end, used, from]
+        vec![device.device_id.to_string(), status, may(device), end, used, from]
     };
     let noun = role.to_string().to_lowercase();
     let lines = match rows.is_empty() {
@@ -258,10 +266,9 @@ fn title(device: &Device) -> String {
     format!("{} {}", device.role.to_string().to_lowercase(), device.device_id)
 }
 
-fn rights(device: &Device) -> String {
-    match (&device.source_node_id, device.read_only) {
-        (Some(source), _) => format!("read the Links from {source}"),
-        (None, true) => "read everything".into(),
-        (None, false) => "manage everything".into(),
+fn may(device: &Device) -> String {
+    match &device.source_node_id {
+        Some(source) => format!("read the Links from {source}"),
+        None => device.rights.to_string(),
     }
 }

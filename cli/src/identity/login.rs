@@ -112,6 +112,7 @@ pub async fn whoami(client: &Client, session: Option<&Session>) -> Result<Report
     let lines = fields([
         ("Name", Some(me.actor)),
         ("Role", Some(format!("{}{}", me.role, if me.read_only { ", read-only" } else { "" }))),
+        ("May", (!me.read_only && !me.rights.0.is_empty()).then(|| me.rights.to_string())),
         ("Hub", Some(by.into())),
         ("Endpoint", Some(me.hub).filter(|endpoint| !endpoint.is_empty())),
         ("Certificate", certificate),

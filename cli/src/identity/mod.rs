@@ -4,6 +4,7 @@ mod codes;
 mod devices;
 mod login;
 mod profile;
+mod rights;
 
 pub use codes::{Expires, hand_over};
 pub use devices::{Automation, Operator};

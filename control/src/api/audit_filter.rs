@@ -25,7 +25,7 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
         && !matches!(User::from_name(actor), Ok(Some(_)))
     {
         let mut known = db.audit_actors()?;
-        known.extend(db.devices()?.iter().map(|device| device.rights.actor()));
+        known.extend(db.devices()?.iter().map(|device| device.principal.actor()));
         let agent = Role::Agent.to_string().to_lowercase();
         known.extend(db.nodes()?.iter().map(|node| format!("{agent}:{}", node.id)));
         let bare = known.iter().filter_map(|actor| Some(actor.split_once(':')?.1));
@@ -45,7 +45,7 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
         && !has_subject(db, subject)?
     {
         let mut known = Vec::from_iter(db.nodes()?.into_iter().map(|node| node.id));
-        known.extend(db.devices()?.into_iter().map(|device| device.rights.name));
+        known.extend(db.devices()?.into_iter().map(|device| device.principal.name));
         require(Kind::UnknownSubject, "subject", subject, known.iter().map(NodeId::as_str))?;
     }
     Ok(())

@@ -106,7 +106,7 @@ async fn sign_in(
     let (link, life) = (site.hub.sessions.spend(&body.token)?, site.settings.session_life);
     let (caller, keys) =
         site.hub.run(move |hub| hub.store.read(|db| hub.sessions.open(db, &link, life))).await?;
-    let ask = Ask::by_caller(&caller, connection.origin, Access::Read);
+    let ask = Ask::by_caller(&caller, connection.origin, Access::InScope);
     ask.run(&site.hub, |_, change| change.did("console.sign-in", "console", json!({}))).await?;
     // The new cookie replaces the old, so nobody could sign that session out any more.
     if let Ok(replaced) = site.session(&headers) {

@@ -18,10 +18,16 @@ pub async fn link(hub: Hub, caller: Caller) -> Result<Json<ConsoleLink>> {
 
 /// Count the active or drifted Links, by source and target
 #[utoipa::path(get, path = "/api/v1/control/pairs", operation_id = "listPairs", params(PageQuery), responses((status = 200, body = [Pair])))]
-pub async fn pairs(hub: Hub, uri: Uri, Query(query): Query<PageQuery>) -> Result<Response> {
+pub async fn pairs(
+    hub: Hub,
+    caller: Caller,
+    uri: Uri,
+    Query(query): Query<PageQuery>,
+) -> Result<Response> {
     let (page, skipped) = (Page::new(query.limit)?, query.cursor.unwrap_or(0));
     let skipped = skipped.min(u32::MAX.into());
-    let mut pairs = hub.read(move |db| db.pairs(skipped, page.probe())).await?;
+    let mut pairs =
+        hub.read(move |db| db.pairs(skipped, page.probe(), &db.sight(&caller.rights)?)).await?;
     if hub.folder.is_disabled() {
         pairs.iter_mut().for_each(|pair| (pair.open, pair.draining) = (0, 0));
     }

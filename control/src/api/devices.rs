@@ -5,8 +5,8 @@ use smm_api::{AddDevice, Device, DeviceChanged, Invitation, Mutation, NamePage, 
 use smm_model::NodeId;
 
 use super::wire::{Body, Page, Path, Query};
-use crate::commands::Ask;
 use crate::commands::devices::{self, Revoked};
+use crate::commands::{Ask, claims};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::views;
@@ -16,9 +16,11 @@ use crate::views;
 pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NamePage>) -> Result<Response> {
     let page = Page::new(query.limit)?;
     hub.read(move |db| {
-        let rows =
-            db.devices()?.into_iter().filter(|row| Some(&row.rights.name) > query.cursor.as_ref());
-        page.answer(&uri, rows.map(|row| (row.rights.name.clone(), views::device(row, db.now))))
+        let rows = db
+            .devices()?
+            .into_iter()
+            .filter(|row| Some(&row.principal.name) > query.cursor.as_ref());
+        page.answer(&uri, rows.map(|row| (row.principal.name.clone(), views::device(row, db.now))))
     })
     .await
 }
@@ -28,17 +30,20 @@ pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NamePage>) -> Result<R
 pub async fn add(hub: Hub, ask: Ask, Body(body): Body<AddDevice>) -> Result<Json<DeviceChanged>> {
     let (name, ask) = (body.device_id.clone(), ask.once("device.add", (), &body)?);
     let added = ask.run(&hub, move |hub, change| {
-        let (changed, rights) = devices::add(change, &body)?;
-        let issue = |rights| {
+        change.claim(|db, actor| {
+            claims::operators::add(db, actor, &body.device_id, &body.rights()?)
+        })?;
+        let (changed, principal) = devices::add(change, &body)?;
+        let issue = |principal| {
             hub.registrar().issue(
                 change,
                 &change.by,
-                &rights,
+                &principal,
                 body.idempotency_key,
                 body.code_seconds,
             )
         };
-        Ok((changed, rights.map(issue).transpose()?))
+        Ok((changed, principal.map(issue).transpose()?))
     });
     let (changed, ticket) = added.await?.value;
     let (device, invitation) =
@@ -62,6 +67,7 @@ pub async fn revoke(
 ) -> Result<Json<DeviceChanged>> {
     let (name, ask) = (id.clone(), ask.once("device.revoke", &id, &body)?);
     let revoked = ask.run(&hub, move |_, change| {
+        change.claim(|db, actor| claims::operators::manage(db, actor, &name))?;
         devices::require(change, &name)?;
         devices::revoke(change, false, &name)
     });
@@ -84,8 +90,15 @@ pub async fn reenroll(
     Body(body): Body<Reenroll>,
 ) -> Result<Json<Invitation>> {
     let invited = ask.once("device.reenroll", &id, &body)?.run(&hub, move |hub, change| {
-        let rights = devices::reenroll(change, &id)?;
-        hub.registrar().issue(change, &change.by, &rights, body.idempotency_key, body.code_seconds)
+        change.claim(|db, actor| claims::operators::manage(db, actor, &id))?;
+        let principal = devices::reenroll(change, &id)?;
+        hub.registrar().issue(
+            change,
+            &change.by,
+            &principal,
+            body.idempotency_key,
+            body.code_seconds,
+        )
     });
     let ticket = invited.await?.value;
     Ok(Json(hub.registrar().invitation(ticket)))

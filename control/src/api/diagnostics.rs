@@ -9,15 +9,18 @@ use super::wire::{Page, Query};
 use crate::diagnostics;
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::identity::caller::Caller;
 
 /// Walk one path, up to the first thing in the way
 #[utoipa::path(get, path = "/api/v1/control/why", params(WhyQuery), responses((status = 200, body = Why)))]
-pub async fn why(hub: Hub, Query(query): Query<WhyQuery>) -> Result<Json<Why>> {
+pub async fn why(hub: Hub, caller: Caller, Query(query): Query<WhyQuery>) -> Result<Json<Why>> {
     let key = Pattern::new(
         query.source_node_id,
         query.target_node_id,
         Service::new(query.protocol, query.port)?,
     )?;
+    caller
+        .require_seen(hub.sight(&caller).await?.has_all_between(&key.source, &key.target), &key)?;
     diagnostics::why::why(&hub, key).await.map(Json)
 }
 

@@ -2,6 +2,7 @@ use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use smm_api::{AuditFilter, AuditRecord, Event, EventQuery};
+use smm_model::access::{Paths, Right, Selector};
 use tokio::sync::watch;
 
 use super::audit_filter;
@@ -9,7 +10,7 @@ use super::wire::{Page, Query, with_total};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
-use crate::store::Db;
+use crate::store::{Db, Sight};
 
 const EVENTS_PER_READ: u32 = 100;
 
@@ -61,11 +62,21 @@ impl Feed {
             // A revocation is an event too, so it wakes the stream that it ends.
             let (after, proof) = (self.after, self.caller.proof.clone());
             let read = move |db: &Db<'_>| {
-                proof.check(db).and(require_no_gap(db, after)).and(db.events_after(after, most))
+                let rights = proof.check(db)?.rights;
+                let mut events = require_no_gap(db, after).and(db.events_after(after, most))?;
+                let last = events.last().map(|event| event.sequence);
+                if last.is_some() && !rights.has(Right::Read) {
+                    let sight = db.sight(&rights)?;
+                    events.retain(|event| is_in_sight(event, &sight));
+                }
+                Ok((last, events))
             };
-            let events = self.hub.read(read).await?;
-            if let Some(last) = events.last() {
-                self.after = last.sequence;
+            let (last, events) = self.hub.read(read).await?;
+            if let Some(last) = last {
+                self.after = last;
+                if events.is_empty() {
+                    continue;
+                }
                 self.left = self.left.map(|left| left - events.len() as u32);
                 let lines = events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n"));
                 return Ok(Some((lines.collect::<Result<String>>()?, self)));
@@ -74,6 +85,16 @@ impl Feed {
                 return Ok(None);
             }
         }
+    }
+}
+
+/// Those about operators, keys and settings are for readers alone.
+fn is_in_sight(event: &Event, sight: &Sight) -> bool {
+    let end = |name: &str| event.payload[name].as_str()?.parse::<Selector>().ok();
+    match (end("sourceNodeId").zip(end("targetNodeId")), event.kind.split('.').next()) {
+        (Some((source, target)), _) => sight.has_paths(&Paths { source, ..Paths::to(target) }),
+        (_, Some("node")) => event.subject.parse().is_ok_and(|node| sight.has_node(&node)),
+        (_, kind) => matches!(kind, Some("mesh" | "change" | "policy")),
     }
 }
 

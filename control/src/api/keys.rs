@@ -8,7 +8,7 @@ use smm_model::code::{Code, CodeKind};
 use super::nodes::close;
 use super::wire::{Body, Page, Path, Query};
 use crate::commands::closing::Command;
-use crate::commands::{Ask, keys};
+use crate::commands::{Ask, claims, keys};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::{issuers, job_tokens};
@@ -20,7 +20,10 @@ pub async fn add_key(hub: Hub, ask: Ask, Body(body): Body<AddKey>) -> Result<Jso
     let (name, request, ask) =
         (body.name.clone(), body.idempotency_key, ask.once("key.add", (), &body)?);
     let made_at = ask
-        .run(&hub, move |hub, change| keys::add_key(change, &hub.registrar(), &body))
+        .run(&hub, move |hub, change| {
+            change.claim(|db, _| claims::nodes::new_machines(db, &body.tags))?;
+            keys::add_key(change, &hub.registrar(), &body)
+        })
         .await?
         .value;
     let code =
@@ -34,7 +37,13 @@ pub async fn add_trust(hub: Hub, ask: Ask, Body(body): Body<AddTrust>) -> Result
     let (name, ask) = (body.name.clone(), ask.once("trust.add", (), &body)?);
     job_tokens::check_trust(&body.trust)?;
     issuers::read_keys(&body.trust.issuer).await?;
-    let changed = ask.run(&hub, move |_, change| keys::add_trust(change, &body)).await?.value;
+    let changed = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, _| claims::nodes::new_machines(db, &body.tags))?;
+            keys::add_trust(change, &body)
+        })
+        .await?
+        .value;
     let code = hub.registrar().code(CodeKind::Hub, NodeId::hub(), String::new());
     answer(&hub, KeyName { kind: KeyKind::Trust, name }, changed, Some(code)).await.map(Json)
 }
@@ -113,6 +122,7 @@ async fn revoke(hub: &Hub, ask: Ask, id: KeyName, body: RevokeKey) -> Result<Jso
 async fn resume(hub: &Hub, ask: Ask, id: KeyName, body: Mutation) -> Result<Json<KeyChanged>> {
     let (own, ask) = (id.clone(), ask.once("key.resume", &id, &body)?);
     let resumed = ask.run(hub, move |_, change| {
+        change.claim(|db, _| claims::nodes::resume_key(db, &own))?;
         let changed = keys::resume(change, &own, None)?;
         keys::require_usable(change, keys::require(change, &own)?)
             .map(|_| changed)

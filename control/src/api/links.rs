@@ -16,7 +16,7 @@ use super::answers;
 use super::wire::{Body, Page, Path, Query, with_total};
 use crate::commands::closing::Command;
 use crate::commands::off_switch::{self, Closed};
-use crate::commands::{Ask, Change, links};
+use crate::commands::{Ask, Change, claims, links};
 use crate::diagnostics::doctor::firewalls;
 use crate::diagnostics::links::{show_barriers, usage, with_grounds};
 use crate::error::{Error, Result};
@@ -26,11 +26,18 @@ use crate::views;
 
 /// List Links' records, newest first
 #[utoipa::path(get, path = "/api/v1/control/links", operation_id = "listLinks", params(LinkFilter), responses((status = 200, body = [Link])))]
-pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<LinkFilter>) -> Result<Response> {
+pub async fn list(
+    hub: Hub,
+    caller: Caller,
+    uri: Uri,
+    Query(filter): Query<LinkFilter>,
+) -> Result<Response> {
     let (page, with_usage) = (Page::new(filter.limit)?, filter.usage == Some(true));
     let read = hub.read(move |db| {
-        let total = (filter.count == Some(true)).then(|| db.count_links(&filter)).transpose()?;
-        Ok((total, db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter })?))
+        let sight = db.sight(&caller.rights)?;
+        let total =
+            (filter.count == Some(true)).then(|| db.count_links(&filter, &sight)).transpose()?;
+        Ok((total, db.link_page(&LinkFilter { limit: Some(page.probe()), ..filter }, &sight)?))
     });
     let (total, rows) = read.await?;
     let (cursors, mut rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
@@ -43,8 +50,9 @@ pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<LinkFilter>) -> Resul
 
 /// Show one record
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
-pub async fn show(hub: Hub, Path(id): Path<Uuid>) -> Result<Json<Link>> {
+pub async fn show(hub: Hub, caller: Caller, Path(id): Path<Uuid>) -> Result<Json<Link>> {
     let mut rows = [hub.read(move |db| db.link(id)).await?];
+    caller.require_seen(hub.sight(&caller).await?.has_link(&rows[0].key), "this Link")?;
     show_barriers(&hub, &mut rows);
     let usage = usage(&hub, &rows).await[0];
     let mut links = hub.run(move |hub| hub.store.read(|db| with_grounds(hub, db, &rows))).await?;
@@ -64,8 +72,11 @@ pub async fn create(hub: Hub, ask: Ask, Body(body): Body<CreateLink>) -> Result<
     let patterns = vec![Pattern::from(&key)];
     refuse_blocked(&hub, &patterns)?;
     let service = key.service();
-    let made =
-        permit(&hub, ask, patterns, move |change, _| links::create(change, &key, ttl)).await?;
+    let made = permit(&hub, ask, patterns, move |change, all| {
+        change.claim(|_, _| claims::links::open(all, ttl))?;
+        links::create(change, &key, ttl)
+    })
+    .await?;
     let link = only(
         made.links
             .into_iter()
@@ -95,8 +106,11 @@ pub async fn open(hub: Hub, ask: Ask, Body(body): Body<ChangeLinks>) -> Result<J
     let (keys, ttl) = (body.links.patterns()?, lifetime(body.ttl_seconds)?);
     refuse_blocked(&hub, &keys)?;
     let ask = ask.once("link.open", (), &body)?;
-    let mut changes =
-        permit(&hub, ask, keys, move |change, all| links::open(change, all, ttl)).await?;
+    let mut changes = permit(&hub, ask, keys, move |change, all| {
+        change.claim(|_, _| claims::links::open(all, ttl))?;
+        links::open(change, all, ttl)
+    })
+    .await?;
     changes.warnings.extend(
         firewalls::warnings_for(
             &hub,
@@ -116,7 +130,12 @@ pub async fn extend(
 ) -> Result<Json<LinkChanges>> {
     let (keys, ask) = (body.links.patterns()?, ask.once("link.extend", (), &body)?);
     let ttl = lifetime(body.ttl_seconds)?.ok_or_else(|| Error::invalid("ttlSeconds is missing"))?;
-    permit(&hub, ask, keys, move |change, all| links::extend(change, all, ttl)).await.map(Json)
+    permit(&hub, ask, keys, move |change, all| {
+        change.claim(|db, actor| claims::links::extend(db, actor, all, ttl))?;
+        links::extend(change, all, ttl)
+    })
+    .await
+    .map(Json)
 }
 
 /// Disable the selected Links, live connections included
@@ -144,7 +163,12 @@ pub async fn release(
 ) -> Result<Json<LinksReleased>> {
     let ask = ask.once("link.release", (), &body)?;
     let selection = body.select.clone();
-    let mut outcome = ask.run(&hub, move |_, change| links::release(change, &body.select)).await?;
+    let mut outcome = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, _| claims::links::reopen(db, &body.select))?;
+            links::release(change, &body.select)
+        })
+        .await?;
     let released = std::mem::take(&mut outcome.value);
     let (mut opened, first) = (answers::changes(outcome), released.first().and_then(Pattern::link));
     opened.changed |= !released.is_empty();
@@ -166,7 +190,12 @@ pub async fn release(
 pub async fn undo(hub: Hub, ask: Ask, Body(body): Body<DisableLinks>) -> Result<Json<LinksUndone>> {
     let ask = ask.once("link.undo", (), &body)?;
     let selection = body.select.clone();
-    let outcome = ask.run(&hub, move |_, change| links::undo(change, &body.select)).await?;
+    let outcome = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, _| claims::links::reopen(db, &body.select))?;
+            links::undo(change, &body.select)
+        })
+        .await?;
     let (restored_permits, resumed_grants, released_links) =
         (outcome.value.permits, outcome.value.grants, outcome.value.released);
     let (changed, kept) = (outcome.value.changed, outcome.value.kept.clone());

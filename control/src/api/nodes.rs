@@ -7,11 +7,12 @@ use smm_api::{
     NodeRemoved, NodeRenamed, PageQuery, Quarantine, Reenroll, Rename, Resource, ResourceInquiry,
 };
 use smm_model::NodeId;
-use smm_model::access::Selector;
+use smm_model::access::{Deed, Right, Selector};
 use smm_model::check::Verdict;
 
 use super::wire::{Body, Page, Path, Query};
 use crate::commands::Ask;
+use crate::commands::claims::{self, Claim};
 use crate::commands::closing::Command;
 use crate::commands::nodes::{self, NodesChanged, lookup};
 use crate::commands::off_switch::{self, Closed};
@@ -19,25 +20,34 @@ use crate::diagnostics::nodes::{all, one};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::hub::inquiries::Question;
+use crate::identity::caller::Caller;
 use crate::identity::codes::Ticket;
 
 /// List nodes, by name
 #[utoipa::path(get, path = "/api/v1/control/agents", operation_id = "listNodes", params(NodePage), responses((status = 200, body = [Node])))]
-pub async fn list(hub: Hub, uri: Uri, Query(query): Query<NodePage>) -> Result<Response> {
+pub async fn list(
+    hub: Hub,
+    caller: Caller,
+    uri: Uri,
+    Query(query): Query<NodePage>,
+) -> Result<Response> {
     let page = Page::new(query.limit)?;
     let nodes =
         hub.run(all).await?.into_iter().filter(|node| Some(&node.node_id) > query.cursor.as_ref());
-    let nodes = nodes.filter(|node| match &query.node_id {
-        None | Some(Selector::Any) => true,
-        Some(Selector::Tag(tag)) => node.tags.contains(tag),
-        Some(Selector::Node(id)) => node.node_id == *id,
-    });
+    let sight = hub.sight(&caller).await?;
+    let nodes =
+        nodes.filter(|node| sight.has_node(&node.node_id)).filter(|node| match &query.node_id {
+            None | Some(Selector::Any) => true,
+            Some(Selector::Tag(tag)) => node.tags.contains(tag),
+            Some(Selector::Node(id)) => node.node_id == *id,
+        });
     page.answer(&uri, nodes.map(|node| (node.node_id.clone(), node)))
 }
 
 /// Show one node
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}", operation_id = "showNode", params(("id" = String, Path)), responses((status = 200, body = Node)))]
-pub async fn show(hub: Hub, Path(id): Path<NodeId>) -> Result<Json<Node>> {
+pub async fn show(hub: Hub, caller: Caller, Path(id): Path<NodeId>) -> Result<Json<Node>> {
+    caller.require_seen(hub.sight(&caller).await?.has_node(&id), &id)?;
     hub.run(move |hub| one(hub, &id)).await.map(Json)
 }
 
@@ -45,10 +55,12 @@ pub async fn show(hub: Hub, Path(id): Path<NodeId>) -> Result<Json<Node>> {
 #[utoipa::path(get, path = "/api/v1/control/agents/{id}/metrics", operation_id = "listNodeMetrics", params(("id" = String, Path), PageQuery), responses((status = 200, body = [MetricPoint])))]
 pub async fn metrics(
     hub: Hub,
+    caller: Caller,
     uri: Uri,
     Path(id): Path<NodeId>,
     Query(query): Query<PageQuery>,
 ) -> Result<Response> {
+    caller.require_seen(hub.sight(&caller).await?.has_node(&id), &id)?;
     let page = Page::new(query.limit)?;
     hub.run(move |hub| {
         hub.store.read(|db| lookup::require(db, &id))?;
@@ -66,9 +78,15 @@ pub async fn add(hub: Hub, ask: Ask, Body(mut body): Body<AddNode>) -> Result<Js
             return Err(Error::invalid("a resource has no public key"));
         }
         resource.host = resource.host.trim().trim_end_matches('.').to_ascii_lowercase();
+        let (own, via) = (ask.clone(), Deed::Manage((&resource.via).into()));
+        hub.run(move |hub| {
+            own.check_claims(&hub.store, |_, _| Ok(vec![Claim(&[Right::Enrol], via)]))
+        })
+        .await?;
         require_served(&hub, id.clone(), resource.clone()).await?;
     }
     let outcome = ask.run(&hub, move |hub, change| {
+        change.claim(|db, _| claims::nodes::add(db, &body))?;
         let (registrar, id) = (hub.registrar(), &body.node_id);
         let mut changed = match &body.resource {
             Some(resource) => nodes::add_resource(change, &registrar.mesh, id, resource)?,
@@ -118,7 +136,12 @@ pub async fn tag(
     changed(
         &hub,
         id,
-        ask.run(&hub, move |_, change| nodes::tag(change, &own, &body.tags)).await?.value,
+        ask.run(&hub, move |_, change| {
+            change.claim(|db, _| claims::nodes::tag(db, &own, &body.tags))?;
+            nodes::tag(change, &own, &body.tags)
+        })
+        .await?
+        .value,
     )
     .await
 }
@@ -163,8 +186,17 @@ pub async fn release(
     Body(body): Body<Mutation>,
 ) -> Result<Json<NodeChanged>> {
     let (node, ask) = (id.clone(), ask.once("node.release", &id, &body)?);
-    changed(&hub, id, ask.run(&hub, move |_, change| nodes::release(change, &node)).await?.value)
-        .await
+    changed(
+        &hub,
+        id,
+        ask.run(&hub, move |_, change| {
+            change.claim(|db, _| claims::nodes::release(db, &node))?;
+            nodes::release(change, &node)
+        })
+        .await?
+        .value,
+    )
+    .await
 }
 
 /// Give a node another name; its address, permits, history and live connections stay
@@ -181,8 +213,13 @@ pub async fn rename(
         return Err(Error::blocked_by_root(block));
     }
     let names = (from.clone(), to.clone());
-    let changed =
-        ask.run(&hub, move |_, change| nodes::rename(change, &names.0, &names.1)).await?.value;
+    let changed = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, _| claims::nodes::rename(db, &names.0, &names.1))?;
+            nodes::rename(change, &names.0, &names.1)
+        })
+        .await?
+        .value;
     hub.run(move |hub| {
         let mut warnings = Vec::new();
         if changed && let Err(cause) = hub.metrics.rename(&from, &to) {

@@ -7,7 +7,10 @@ use smm_api::{
     TaskClaim, TaskReport,
 };
 
+use smm_model::access::{Deed, Right};
+
 use super::wire::{Body, Page, Path, Query};
+use crate::commands::claims::Claim;
 use crate::commands::orders::{agents, start, steer};
 use crate::commands::{Ask, Patience};
 use crate::error::Result;
@@ -63,7 +66,16 @@ pub async fn steer(
     Body(body): Body<SteerOrder>,
 ) -> Result<Json<OrderSteered>> {
     let ask = ask.once("change.steer", id, &body)?.waiting(Patience::UntilTried);
-    let changed = ask.run(&hub, move |_, change| steer::steer(change, id, &body)).await?.value;
+    let changed = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, actor| {
+                let is_anothers = db.order_head(id)?.created_by != actor;
+                Ok(Vec::from_iter(is_anothers.then_some(Claim(&[Right::Apply], Deed::Anything))))
+            })?;
+            steer::steer(change, id, &body)
+        })
+        .await?
+        .value;
     Ok(Json(OrderSteered { head: hub.read(move |db| db.order_head(id)).await?, changed }))
 }
 

@@ -8,19 +8,28 @@ use smm_model::access::{Block, Fleet, Paths, Permit, Selector, Stops, evaluate};
 
 use super::answers;
 use super::wire::{Body, Page, Path, Query};
-use crate::commands::{Ask, permits};
+use crate::commands::{Ask, claims, permits};
 use crate::diagnostics::links::{outside_blocks, rules};
 use crate::error::Result;
 use crate::hub::Hub;
+use crate::identity::caller::Caller;
 
 /// List the live permits, by source, target and port
 #[utoipa::path(get, path = "/api/v1/control/permits", operation_id = "listPermits", params(NodeFilter), responses((status = 200, body = [ListedPermit])))]
-pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Result<Response> {
+pub async fn list(
+    hub: Hub,
+    caller: Caller,
+    uri: Uri,
+    Query(filter): Query<NodeFilter>,
+) -> Result<Response> {
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
         hub.store.read(|db| {
             let (mut all, fleet) = (db.written_permits()?, db.fleet()?);
-            all.retain(|it| bears_on(&fleet, &it.paths, filter.node_id.as_ref()));
+            let sight = db.sight(&caller.rights)?;
+            all.retain(|it| {
+                sight.has_paths(&it.paths) && bears_on(&fleet, &it.paths, filter.node_id.as_ref())
+            });
             all.sort_by(|a, b| {
                 (&a.paths, a.created_at, &a.id).cmp(&(&b.paths, b.created_at, &b.id))
             });
@@ -72,19 +81,32 @@ pub async fn end(
     Body(body): Body<Mutation>,
 ) -> Result<Json<LinkChanges>> {
     let ask = ask.once("permit.end", &id, &body)?;
-    let outcome = ask.run(&hub, move |_, change| permits::end_one(change, &id)).await?;
+    let outcome = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, actor| claims::links::end_permit(db, actor, &id))?;
+            permits::end_one(change, &id)
+        })
+        .await?;
     Ok(Json(LinkChanges { changed: outcome.value, ..answers::changes(outcome) }))
 }
 
 /// List the standing blocks, oldest first
 #[utoipa::path(get, path = "/api/v1/control/blocks", operation_id = "listBlocks", params(NodeFilter), responses((status = 200, body = [ListedBlock])))]
-pub async fn blocks(hub: Hub, uri: Uri, Query(filter): Query<NodeFilter>) -> Result<Response> {
+pub async fn blocks(
+    hub: Hub,
+    caller: Caller,
+    uri: Uri,
+    Query(filter): Query<NodeFilter>,
+) -> Result<Response> {
+    let sight = hub.sight(&caller).await?;
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
         let (mut blocks, fleet): (Vec<Block>, _) =
             hub.store.read(|db| Ok((db.blocks(None)?, db.fleet()?)))?;
         blocks.extend(outside_blocks(hub));
-        blocks.retain(|it| bears_on(&fleet, &it.paths, filter.node_id.as_ref()));
+        blocks.retain(|it| {
+            sight.has_paths(&it.paths) && bears_on(&fleet, &it.paths, filter.node_id.as_ref())
+        });
         blocks.sort_by_key(|block| block.created_at);
         let grants = BTreeMap::from_iter(
             hub.store.read(|db| db.grants())?.into_iter().map(|it| (it.id, it.pattern)),

@@ -10,7 +10,7 @@ use smm_api::{
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};
-use crate::commands::{Ask, Patience, requests};
+use crate::commands::{Ask, Patience, claims, requests};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
@@ -65,10 +65,19 @@ pub async fn release(
 
 /// List requests, newest first
 #[utoipa::path(get, path = "/api/v1/control/requests", operation_id = "listRequests", params(RequestFilter), responses((status = 200, body = [AccessRequest])))]
-pub async fn list(hub: Hub, uri: Uri, Query(filter): Query<RequestFilter>) -> Result<Response> {
+pub async fn list(
+    hub: Hub,
+    caller: Caller,
+    uri: Uri,
+    Query(filter): Query<RequestFilter>,
+) -> Result<Response> {
     let page = Page::new(filter.limit)?;
-    let rows =
-        hub.read(move |db| db.request_page(&RequestFilter { limit: Some(page.probe()), ..filter }));
+    let rows = hub.read(move |db| {
+        db.request_page(
+            &RequestFilter { limit: Some(page.probe()), ..filter },
+            &db.sight(&caller.rights)?,
+        )
+    });
     page.answer(
         &uri,
         rows.await?.into_iter().map(|(cursor, row)| (cursor, AccessRequest::from(row))),
@@ -85,7 +94,10 @@ pub async fn approve(
 ) -> Result<Json<RequestChanged>> {
     let ask = ask.once("request.approve", id, &body)?;
     let changed = ask
-        .run(&hub, move |_, change| requests::approve(change, id, body.ttl_seconds))
+        .run(&hub, move |_, change| {
+            change.claim(|db, _| claims::links::approve(db, id, body.ttl_seconds))?;
+            requests::approve(change, id, body.ttl_seconds)
+        })
         .await?
         .value;
     Ok(Json(RequestChanged { request: current(&hub, id).await?, changed }))
@@ -100,7 +112,13 @@ pub async fn deny(
     Body(body): Body<Mutation>,
 ) -> Result<Json<RequestChanged>> {
     let ask = ask.once("request.deny", id, &body)?;
-    let changed = ask.run(&hub, move |_, change| requests::deny(change, id)).await?.value;
+    let changed = ask
+        .run(&hub, move |_, change| {
+            change.claim(|db, _| claims::links::deny(db, id))?;
+            requests::deny(change, id)
+        })
+        .await?
+        .value;
     Ok(Json(RequestChanged { request: current(&hub, id).await?, changed }))
 }
 

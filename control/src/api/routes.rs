@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
 use smm_api::{Preview, Problem};
+use smm_model::access::Right;
 use utoipa::OpenApi;
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
@@ -26,7 +27,10 @@ use crate::identity::access::Access;
 struct Document;
 
 fn table() -> Vec<(Access, UtoipaMethodRouter)> {
-    use Access::{Agent, AnyIdentity, Automation, Invite, Public, Read, Renewal, SignIn, Write};
+    use Access::{
+        Agent, AnyIdentity, Automation, Change, InScope, Invite, Look, Public, Renewal, SignIn,
+    };
+    use Right::{Admin, Apply, Approve, Cut, Enrol, Link, Read};
     vec![
         (Public, routes!(status::health)),
         (Public, routes!(status::openapi)),
@@ -47,67 +51,67 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(orders::renew)),
         (Agent, routes!(orders::report)),
         (Automation, routes!(links::of_automation)),
-        (Read, routes!(metrics::scrape)),
-        (Read, routes!(status::status)),
-        (Read, routes!(status::doctor)),
-        (Read, routes!(links::list)),
-        (Read, routes!(links::show)),
-        (Write, routes!(links::create)),
-        (Write, routes!(links::disable_one)),
-        (Write, routes!(links::open)),
-        (Write, routes!(links::extend)),
-        (Write, routes!(links::disable)),
-        (Write, routes!(links::release)),
-        (Write, routes!(links::undo)),
-        (Read, routes!(permits::list)),
-        (Write, routes!(permits::end)),
-        (Read, routes!(permits::blocks)),
-        (Read, routes!(policy::plan)),
-        (Write, routes!(policy::apply)),
-        (Read, routes!(policy::revisions)),
-        (Read, routes!(policy::revision)),
-        (Read, routes!(orders::list)),
-        (Read, routes!(orders::show)),
-        (Read, routes!(orders::log)),
-        (Write, routes!(orders::restart)),
-        (Write, routes!(orders::steer)),
-        (Read, routes!(nodes::list)),
-        (Read, routes!(nodes::show)),
-        (Read, routes!(nodes::metrics)),
-        (Write, routes!(nodes::add)),
-        (Write, routes!(nodes::remove)),
-        (Write, routes!(nodes::replace)),
-        (Write, routes!(nodes::rename)),
-        (Write, routes!(nodes::quarantine)),
-        (Write, routes!(nodes::release)),
-        (Write, routes!(nodes::tag)),
-        (Write, routes!(nodes::untag)),
-        (Read, routes!(keys::list_keys)),
-        (Invite, routes!(keys::add_key)),
-        (Write, routes!(keys::revoke_key)),
-        (Write, routes!(keys::resume_key)),
-        (Read, routes!(keys::list_trusts)),
-        (Invite, routes!(keys::add_trust)),
-        (Write, routes!(keys::revoke_trust)),
-        (Write, routes!(keys::resume_trust)),
-        (Read, routes!(diagnostics::why)),
-        (Read, routes!(diagnostics::denied)),
-        (Read, routes!(diagnostics::denied_gaps)),
-        (Read, routes!(requests::list)),
-        (Write, routes!(requests::approve)),
-        (Write, routes!(requests::deny)),
-        (Read, routes!(grants::list)),
-        (Write, routes!(grants::add)),
-        (Write, routes!(grants::resume)),
-        (Write, routes!(grants::remove)),
-        (Read, routes!(devices::list)),
-        (Invite, routes!(devices::add)),
-        (Write, routes!(devices::revoke)),
-        (Invite, routes!(devices::reenroll)),
+        (Look(&[Read]), routes!(metrics::scrape)),
+        (InScope, routes!(status::status)),
+        (Look(&[Read]), routes!(status::doctor)),
+        (InScope, routes!(links::list)),
+        (InScope, routes!(links::show)),
+        (Change(&[Link]), routes!(links::create)),
+        (Change(&[Cut]), routes!(links::disable_one)),
+        (Change(&[Link]), routes!(links::open)),
+        (Change(&[Link]), routes!(links::extend)),
+        (Change(&[Cut]), routes!(links::disable)),
+        (Change(&[Link]), routes!(links::release)),
+        (Change(&[Link]), routes!(links::undo)),
+        (InScope, routes!(permits::list)),
+        (Change(&[Cut, Link, Approve]), routes!(permits::end)),
+        (InScope, routes!(permits::blocks)),
+        (Look(&[Read, Apply]), routes!(policy::plan)),
+        (Change(&[Apply]), routes!(policy::apply)),
+        (Look(&[Read, Apply]), routes!(policy::revisions)),
+        (Look(&[Read, Apply]), routes!(policy::revision)),
+        (Look(&[Read, Apply]), routes!(orders::list)),
+        (Look(&[Read, Apply]), routes!(orders::show)),
+        (Look(&[Read, Apply]), routes!(orders::log)),
+        (Change(&[Apply]), routes!(orders::restart)),
+        (Change(&[Apply]), routes!(orders::steer)),
+        (InScope, routes!(nodes::list)),
+        (InScope, routes!(nodes::show)),
+        (InScope, routes!(nodes::metrics)),
+        (Change(&[Enrol]), routes!(nodes::add)),
+        (Change(&[Enrol]), routes!(nodes::remove)),
+        (Change(&[Enrol]), routes!(nodes::replace)),
+        (Change(&[Enrol]), routes!(nodes::rename)),
+        (Change(&[Cut]), routes!(nodes::quarantine)),
+        (Change(&[Admin]), routes!(nodes::release)),
+        (Change(&[Enrol]), routes!(nodes::tag)),
+        (Change(&[Enrol]), routes!(nodes::untag)),
+        (Look(&[Read, Enrol, Cut]), routes!(keys::list_keys)),
+        (Invite(&[Enrol]), routes!(keys::add_key)),
+        (Change(&[Enrol, Cut]), routes!(keys::revoke_key)),
+        (Change(&[Enrol]), routes!(keys::resume_key)),
+        (Look(&[Read, Enrol, Cut]), routes!(keys::list_trusts)),
+        (Invite(&[Enrol]), routes!(keys::add_trust)),
+        (Change(&[Enrol, Cut]), routes!(keys::revoke_trust)),
+        (Change(&[Enrol]), routes!(keys::resume_trust)),
+        (InScope, routes!(diagnostics::why)),
+        (Look(&[Read]), routes!(diagnostics::denied)),
+        (Look(&[Read]), routes!(diagnostics::denied_gaps)),
+        (InScope, routes!(requests::list)),
+        (Change(&[Approve]), routes!(requests::approve)),
+        (Change(&[Approve, Cut]), routes!(requests::deny)),
+        (InScope, routes!(grants::list)),
+        (Change(&[Link]), routes!(grants::add)),
+        (Change(&[Link]), routes!(grants::resume)),
+        (Change(&[Cut, Link]), routes!(grants::remove)),
+        (Look(&[Read]), routes!(devices::list)),
+        (Invite(&[Admin]), routes!(devices::add)),
+        (Change(&[Admin]), routes!(devices::revoke)),
+        (Invite(&[Admin]), routes!(devices::reenroll)),
         (SignIn, routes!(console::link)),
-        (Read, routes!(console::pairs)),
-        (Read, routes!(journal::events)),
-        (Read, routes!(journal::audit)),
+        (InScope, routes!(console::pairs)),
+        (InScope, routes!(journal::events)),
+        (Look(&[Read]), routes!(journal::audit)),
     ]
 }
 
@@ -119,15 +123,16 @@ fn described() -> Vec<(Access, UtoipaMethodRouter)> {
         .content("application/problem+json", problem)
         .build();
     let mut all = table();
-    let changes = all.iter().filter(|(access, _)| matches!(access, Access::Write | Access::Invite));
+    let changes =
+        all.iter().filter(|(access, _)| matches!(access, Access::Change(_) | Access::Invite(_)));
     all.extend(Vec::from_iter(changes.map(|(access, route)| (*access, preview::twin(route)))));
     // A pass changes the kernel, and has no preview.
-    all.push((Access::Write, routes!(status::reconcile)));
+    all.push((Access::Change(&[Right::Admin]), routes!(status::reconcile)));
     for (access, (_, paths, _)) in &mut all {
         for operation in
             paths.paths.values_mut().flat_map(|it| [&mut it.get, &mut it.post]).flatten()
         {
-            operation.tags = Some(vec![access.heading().into()]);
+            operation.tags = Some(vec![access.heading()]);
             operation.responses.responses.insert("default".into(), problem.clone().into());
         }
     }

@@ -4,8 +4,9 @@ use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use smm_api::{PassReport, Status, WhoAmI};
+use smm_api::{PassReport, Role, Status, WhoAmI};
 use smm_model::Time;
+use smm_model::access::Block;
 use smm_model::check::Check;
 
 use crate::diagnostics;
@@ -27,11 +28,12 @@ pub async fn openapi(Extension(document): Extension<Document>) -> impl IntoRespo
 /// Say who the caller is taken for
 #[utoipa::path(get, path = "/api/v1/whoami", responses((status = 200, body = WhoAmI)))]
 pub async fn whoami(hub: Hub, caller: Caller) -> Json<WhoAmI> {
-    let Caller { actor, role, read_only, .. } = caller;
+    let Caller { actor, role, rights, .. } = caller;
     Json(WhoAmI {
         actor,
         role,
-        read_only,
+        read_only: role != Role::Agent && rights.is_read_only(),
+        rights,
         server_time: Time::now(),
         hub: hub.mesh().endpoint.to_string(),
     })
@@ -45,8 +47,11 @@ pub async fn health() -> Json<Value> {
 
 /// Summarise the hub, with no call to the helper
 #[utoipa::path(get, path = "/api/v1/control/status", responses((status = 200, body = Status)))]
-pub async fn status(hub: Hub) -> Result<Json<Status>> {
-    hub.run(diagnostics::status::status).await.map(Json)
+pub async fn status(hub: Hub, caller: Caller) -> Result<Json<Status>> {
+    let mut status = hub.run(diagnostics::status::status).await?;
+    let sight = hub.sight(&caller).await?;
+    status.blocks.retain(|block| sight.has_paths(&Block::from(block).paths));
+    Ok(Json(status))
 }
 
 /// Check the hub, and give the fix for each fault

@@ -58,11 +58,11 @@ impl Openings {
             add(format!("4 {words}"), words, None);
         }
         for device in db.devices()?.into_iter().filter(|device| device.suspended_with.is_empty()) {
-            let until = device.rights.lifetime.and(device.expires_at);
+            let until = device.principal.lifetime.and(device.expires_at);
             if let Some(enrolment) =
                 device.enrolment.filter(|_| until.is_none_or(|end| end > db.now))
             {
-                let name = device.rights.actor().replace(':', " ");
+                let name = device.principal.actor().replace(':', " ");
                 add(format!("3 {name} {enrolment}"), name, until);
             }
         }

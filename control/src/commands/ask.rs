@@ -1,4 +1,4 @@
-//! The one way to store a change: check the caller, replay a key, write, and update the Links' records.
+//! The one way to store a change: check the caller and its rights, replay a key, write, and update the Links' records.
 
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
@@ -8,10 +8,12 @@ use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smm_api::{MAX_REASON, Preview, Role};
+use smm_model::access::Deed;
 use smm_model::{ActualState, DesiredState};
 use uuid::Uuid;
 
 use super::change::Change;
+use super::claims::{self, Claim, Claims};
 use super::preview::preview;
 use crate::error::{Error, Kind, Result};
 use crate::hub::orders::Orders;
@@ -112,15 +114,28 @@ impl Ask {
         match &self.rights {
             // A user on the socket needs no database, so that they can still cut.
             None | Some((Proof::Local(_), _)) => Ok(()),
-            Some(_) => store.read(|db| self.admit(db)),
+            Some(_) => store.read(|db| self.admit(db).map(drop)),
         }
     }
 
-    fn admit(&self, db: &Db<'_>) -> Result<()> {
-        let Some((proof, needs)) = &self.rights else { return Ok(()) };
+    /// As `Change::claim`, for a command that acts before its transaction.
+    pub fn check_claims(
+        &self,
+        store: &Store,
+        claims: impl FnOnce(&Db<'_>, &str) -> Claims,
+    ) -> Result<()> {
+        match &self.rights {
+            None | Some((Proof::Local(_), _)) => Ok(()),
+            Some((proof, _)) => store.read(|db| claims::check(db, &proof.check(db)?, claims)),
+        }
+    }
+
+    fn admit(&self, db: &Db<'_>) -> Result<Option<Caller>> {
+        let Some((proof, needs)) = &self.rights else { return Ok(None) };
         let caller = proof.check(db)?;
         needs.admit(&caller)?;
-        origins::refuse_quarantined(db, self.by.origin.filter(|_| caller.role == Role::Operator))
+        origins::refuse_quarantined(db, self.by.origin.filter(|_| caller.role == Role::Operator))?;
+        Ok(Some(caller))
     }
 
     /// All of `work` is stored, or none of it. Also gives what is left for the reconciler.
@@ -134,14 +149,29 @@ impl Ask {
             (None, self.preview.as_ref().map(|_| Orders::new(Duration::ZERO)));
         let orders = scratch.as_ref().unwrap_or(orders);
         let stored = store.write(|db| {
-            self.admit(db)?;
+            let caller = self.admit(db)?;
             let (by, (links, changed, redecided, peers)) = (self.by.clone(), Default::default());
-            let mut change =
-                Change { db, by, orders, board: &mut board, links, changed, redecided, peers };
+            let mut change = Change {
+                db,
+                by,
+                caller,
+                has_claimed: false,
+                orders,
+                board: &mut board,
+                links,
+                changed,
+                redecided,
+                peers,
+            };
             if let Some(earlier) = self.replay(&change)? {
                 return Ok(earlier);
             }
             let value = work(&mut change)?;
+            if let Some(needed @ [_, ..]) = self.rights.as_ref().map(|(_, access)| access.rights())
+                && !change.has_claimed
+            {
+                change.claim(|_, _| Ok(vec![Claim(needed, Deed::Anything)]))?;
+            }
             change.update_links()?;
             if let Some(place) = &self.preview {
                 let _ = place.set(store.read(|before| preview(before, &change))?);

@@ -9,14 +9,19 @@ use smm_model::access::{Block, BlockKind, Fleet, Paths, Pattern};
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
 
+use super::claims::{self, Claims};
 use crate::error::{Error, Kind, Result};
 use crate::hub::orders::{Orders, TakenBoard};
+use crate::identity::caller::Caller;
 use crate::link_records;
 use crate::store::{Author, Db, LinkRow};
 
 pub struct Change<'a> {
     pub db: &'a Db<'a>,
     pub by: Author,
+    /// `None` for the hub's own changes.
+    pub(super) caller: Option<Caller>,
+    pub(super) has_claimed: bool,
     pub(super) orders: &'a Orders,
     pub(super) board: &'a mut Option<TakenBoard>,
     /// The records that it named or changed, as it leaves them. The kernel must confirm each.
@@ -37,6 +42,12 @@ impl<'a> std::ops::Deref for Change<'a> {
 }
 
 impl Change<'_> {
+    /// Fails unless the caller's rights cover all that the command is about to do.
+    pub fn claim(&mut self, claims: impl FnOnce(&Db<'_>, &str) -> Claims) -> Result<()> {
+        self.has_claimed = true;
+        self.caller.as_ref().map_or(Ok(()), |caller| claims::check(self.db, caller, claims))
+    }
+
     /// Writes the audit record of something that the author did.
     pub fn did(&self, action: &str, subject: impl Display, details: Value) -> Result<()> {
         self.audit(&self.by, action, subject, details)

@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::ask::{Ask, Keyed};
 use super::change::Change;
+use super::claims::{self, Claims};
 use super::nodes::{self, lookup};
 use super::{keys, links};
 use crate::error::Result;
@@ -120,8 +121,22 @@ impl Closing {
         Ok((Some(scope), keys.into_iter().collect()))
     }
 
+    pub fn claims(&self, db: &Db<'_>) -> Claims {
+        match &self.command {
+            Command::Disable(body) => claims::links::disable(db, &body.select),
+            Command::Quarantine(nodes, body) => {
+                claims::nodes::quarantine(db, nodes, &body.except_from)
+            }
+            Command::Untag(nodes, body) => claims::nodes::untag(db, nodes, &body.tags),
+            Command::RevokeKey(id, body) => claims::nodes::revoke_key(db, id, body.nodes),
+            Command::Remove(id, _) => claims::nodes::remove(db, id),
+            Command::Replace(id, _) => claims::nodes::replace(db, id),
+        }
+    }
+
     /// Gives what its route answers with.
     pub fn carry_out(&self, change: &mut Change<'_>, registrar: &Registrar<'_>) -> Result<Value> {
+        change.claim(|db, _| self.claims(db))?;
         Ok(match &self.command {
             Command::Disable(body) => to_value(links::disable(change, &body.select)?),
             Command::Quarantine(id, body) => {

@@ -12,7 +12,7 @@ use super::change::Change;
 use super::nodes::lookup;
 use super::orders::steer;
 use crate::error::{Error, Kind, Result};
-use crate::store::{Db, Identity, Rights};
+use crate::store::{Db, Identity, Principal};
 use crate::views::device_status;
 
 const MAX_LIFETIME_SECONDS: u64 = 3653 * 24 * 60 * 60;
@@ -29,7 +29,7 @@ pub struct Revoked {
 }
 
 /// Gives whether anything changed, and the rights to issue a code for unless it is active.
-pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option<Rights>)> {
+pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option<Principal>)> {
     if request
         .lifetime_seconds
         .is_some_and(|seconds| !(1..=MAX_LIFETIME_SECONDS).contains(&seconds))
@@ -41,43 +41,48 @@ pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option
         .as_ref()
         .map(|id| lookup::require_present(change, id))
         .transpose()?;
-    let rights = Rights {
+    let rights = request.rights()?;
+    for node in rights.0.iter().flat_map(|it| it.scope.nodes()).filter(|it| !it.is_hub()) {
+        lookup::require_present(change, node)?;
+    }
+    let principal = Principal {
         name: request.device_id.clone(),
         role: if source.is_some() { Role::Automation } else { Role::Operator },
-        read_only: request.read_only || source.is_some(),
+        rights,
         source: source.map(|node| node.id),
         lifetime: request.lifetime_seconds.map(Duration::from_secs),
     };
-    let existing = change.identity(false, &rights.name)?;
-    match existing.map(|identity| (device_status(&identity, change.now), identity.rights == rights))
+    let existing = change.identity(false, &principal.name)?;
+    match existing
+        .map(|identity| (device_status(&identity, change.now), identity.principal == principal))
     {
         Some((DeviceStatus::Active | DeviceStatus::Suspended, true)) => Ok((false, None)),
-        Some((DeviceStatus::Invited, true)) => Ok((false, Some(rights))),
+        Some((DeviceStatus::Invited, true)) => Ok((false, Some(principal))),
         Some((DeviceStatus::Active | DeviceStatus::Suspended, false)) => {
-            let detail = format!("{} exists with another role or other options", rights.name);
+            let detail = format!("{} exists with another role or other options", principal.name);
             Err(Error::new(Kind::DeviceExists, detail)
                 .hint("revoke it first, or choose another name"))
         }
-        _ => invite(change, &rights).map(|()| (true, Some(rights))),
+        _ => invite(change, &principal).map(|()| (true, Some(principal))),
     }
 }
 
 /// Revokes it, and makes it ready for a new code with the same rights.
-pub fn reenroll(change: &mut Change<'_>, name: &NodeId) -> Result<Rights> {
-    let rights = require(change, name)?.rights;
-    rights.source.as_ref().map(|id| lookup::require_present(change, id)).transpose()?;
+pub fn reenroll(change: &mut Change<'_>, name: &NodeId) -> Result<Principal> {
+    let principal = require(change, name)?.principal;
+    principal.source.as_ref().map(|id| lookup::require_present(change, id)).transpose()?;
     revoke(change, false, name)?;
-    invite(change, &rights).map(|()| rights)
+    invite(change, &principal).map(|()| principal)
 }
 
 /// Ends the identity's certificates and codes, voids the codes that it issued, and pauses its orders.
 pub fn revoke(change: &mut Change<'_>, is_agent: bool, name: &NodeId) -> Result<Revoked> {
-    let Some(Identity { rights, revoked: false, .. }) = change.identity(is_agent, name)? else {
+    let Some(Identity { principal, revoked: false, .. }) = change.identity(is_agent, name)? else {
         return Ok(Revoked::default());
     };
-    change.revoke(&rights)?;
-    let revoked = stop_work_of(change, &rights, "revoked")?;
-    let mut details = json!({"role": rights.role});
+    change.revoke(&principal)?;
+    let revoked = stop_work_of(change, &principal, "revoked")?;
+    let mut details = json!({"role": principal.role});
     if !revoked.voided_codes.is_empty() {
         details["voidedCodes"] = json!(revoked.voided_codes);
     }
@@ -85,9 +90,9 @@ pub fn revoke(change: &mut Change<'_>, is_agent: bool, name: &NodeId) -> Result<
 }
 
 /// Voids an operator's unused codes, and pauses its orders. `fate` is what has become of it.
-pub fn stop_work_of(change: &mut Change<'_>, rights: &Rights, fate: &str) -> Result<Revoked> {
-    let (mut stopped, actor) = (Revoked { changed: true, ..Revoked::default() }, rights.actor());
-    if rights.role == Role::Operator {
+pub fn stop_work_of(change: &mut Change<'_>, principal: &Principal, fate: &str) -> Result<Revoked> {
+    let (mut stopped, actor) = (Revoked { changed: true, ..Revoked::default() }, principal.actor());
+    if principal.role == Role::Operator {
         stopped.voided_codes.extend(change.void_codes(&actor)?);
         stopped.paused_orders = steer::pause_those_of(change, &actor, fate)?;
     }
@@ -99,16 +104,15 @@ pub fn require(db: &Db<'_>, name: &NodeId) -> Result<Identity> {
         return Ok(identity);
     }
     let devices = db.devices()?;
-    let near = nearest(name.as_str(), devices.iter().map(|device| device.rights.name.as_str()));
+    let near = nearest(name.as_str(), devices.iter().map(|device| device.principal.name.as_str()));
     let guess = near.map_or(String::new(), |name| format!("did you mean \"{name}\"? "));
     let error =
         Error::new(Kind::UnknownDevice, format!("no operator or automation named \"{name}\""));
     Err(error.hint(format!("{guess}`smm operator list` and `smm automation list` show them all")))
 }
 
-fn invite(change: &Change<'_>, rights: &Rights) -> Result<()> {
-    change.invite(rights)?;
-    let details =
-        json!({"role": rights.role, "readOnly": rights.read_only, "sourceNodeId": rights.source});
-    change.did("identity.add", &rights.name, details)
+fn invite(change: &Change<'_>, principal: &Principal) -> Result<()> {
+    change.invite(principal)?;
+    let details = json!({"role": principal.role, "readOnly": principal.rights.is_read_only(), "rights": principal.rights, "sourceNodeId": principal.source});
+    change.did("identity.add", &principal.name, details)
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Kind, Result};
 use crate::identity::codes::{Application, Registrar, hash, invalid_code};
 use crate::identity::job_tokens::Proven;
 use crate::identity::origins;
-use crate::store::{Author, Db, KeyRow, NodeState, Origin, Rights};
+use crate::store::{Author, Db, KeyRow, NodeState, Origin, Principal};
 
 /// Spends the code. The keys that spent it get the same certificate again; no others get any.
 pub fn enrol(
@@ -23,26 +23,31 @@ pub fn enrol(
     application: &Application,
 ) -> Result<(Role, Certificate)> {
     let (code, name) = (application.check(change)?, &application.name);
-    let rights =
-        change.identity(application.wireguard.is_some(), name)?.ok_or_else(invalid_code)?.rights;
+    let principal =
+        change.identity(application.wireguard.is_some(), name)?.ok_or_else(invalid_code)?.principal;
     if let Some((_, certificate)) = code.used {
-        return Ok((rights.role, certificate));
+        return Ok((principal.role, certificate));
     }
-    if rights.role != Role::Agent {
+    if principal.role != Role::Agent {
         origins::refuse_quarantined(change, change.by.origin)?;
     }
     let enrolment = Uuid::new_v4();
-    let certificate = registrar.certify(&rights, enrolment, &application.key, change.now)?;
+    let certificate = registrar.certify(&principal, enrolment, &application.key, change.now)?;
     let (token, keys) = application.hashes();
-    change.spend_code(token.as_ref(), &rights, keys.as_ref(), enrolment, &certificate)?;
+    change.spend_code(token.as_ref(), &principal, keys.as_ref(), enrolment, &certificate)?;
     change.note_use(enrolment, change.by.origin)?;
-    change.by = Author { actor: rights.actor(), ..change.by.clone() };
+    change.by = Author { actor: principal.actor(), ..change.by.clone() };
     if let Some(key) = application.wireguard {
         nodes::activate(change, &registrar.mesh, name, key)?;
         change.set_online(name, Some(false))?;
     }
-    change.announce("identity.enrolled", "identity.enroll", name, json!({"role": rights.role}))?;
-    Ok((rights.role, certificate))
+    change.announce(
+        "identity.enrolled",
+        "identity.enroll",
+        name,
+        json!({"role": principal.role}),
+    )?;
+    Ok((principal.role, certificate))
 }
 
 /// For a machine with a reusable key.
@@ -121,7 +126,7 @@ fn admit(
     origin: &Origin,
     application: &Application,
 ) -> Result<Certificate> {
-    let (name, rights) = (&application.name, Rights::of_agent(application.name.clone()));
+    let (name, principal) = (&application.name, Principal::of_agent(application.name.clone()));
     if change.is_name_taken(name)? {
         let leaves = change
             .node(name)?
@@ -144,8 +149,8 @@ fn admit(
     nodes::reserve(change, &registrar.mesh, name, origin, None)?;
     nodes::give_tags(change, vec![lookup::require(change, name)?], &key.tags)?;
     change.put_key(&KeyRow { uses: key.uses + 1, ..key })?;
-    change.invite(&rights)?;
-    change.insert_code(application.hashes().0.as_ref(), &rights, Time::MAX, &change.by.actor)?;
+    change.invite(&principal)?;
+    change.insert_code(application.hashes().0.as_ref(), &principal, Time::MAX, &change.by.actor)?;
     let (_, certificate) = enrol(change, registrar, application)?;
     change.require_room(0).map(|()| certificate)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use smm_api::{AddGrant, Grant, RequestState};
-use smm_model::Service;
+
 use smm_model::access::{Block, BlockKind, Pattern, Stops};
 use smm_model::text::quoted;
 use uuid::Uuid;
@@ -22,9 +22,7 @@ pub struct Added(pub Uuid, pub bool, #[serde(default)] pub Option<Grant>);
 
 /// A Link has one grant for each group. New terms for a suspended grant leave it suspended.
 pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
-    let AddGrant { source_node_id, target_node_id, protocol, port, max_seconds, group, .. } =
-        terms.clone();
-    let key = Pattern::new(source_node_id, target_node_id, Service::new(protocol, port)?)?;
+    let (key, AddGrant { max_seconds, group, .. }) = (terms.pattern()?, terms.clone());
     lookup::require_linkable(change, &key)?;
     smm_api::lifetime(Some(max_seconds))?;
     if let Some(name) = group.as_deref().filter(|name| !is_group_name(name)) {

@@ -30,7 +30,7 @@ pub async fn close(hub: &Hub, ask: Ask, command: Command) -> Result<Closed> {
 async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
     let own = (ask.clone(), closing.clone());
     let planned = hub
-        .run(move |hub| own.0.check_caller(&hub.store).and_then(|()| plan_cut(hub, &own.1)))
+        .run(move |hub| own.0.check_caller(&hub.store).and_then(|()| plan_cut(hub, &own.0, &own.1)))
         .await?;
     let planned = planned.filter(|_| ask.preview.is_none());
     let is_untag = matches!(closing.command, Command::Untag(..));
@@ -70,11 +70,12 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
 }
 
 /// `None` if it closes nothing, or was carried out before: its Links may have been opened since.
-fn plan_cut(hub: &Hub, closing: &Closing) -> Result<Option<(Cut, Vec<LinkKey>)>> {
+fn plan_cut(hub: &Hub, ask: &Ask, closing: &Closing) -> Result<Option<(Cut, Vec<LinkKey>)>> {
     let id = closing.idempotency_key();
     if hub.store.read(|db| db.has_done(id)).unwrap_or(false) {
         return Ok(None);
     }
+    ask.check_claims(&hub.store, |db, _| closing.claims(db))?;
     let blind = closing.blind_scope()?;
     let checked = match blind {
         // Reading them all would take longer than the cut.

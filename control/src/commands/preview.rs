@@ -260,14 +260,14 @@ impl Comparison<'_> {
     fn logins(&mut self) -> Result<()> {
         let now = self.after.now;
         for old in self.before.devices()? {
-            let Some(new) = self.after.identity(false, &old.rights.name)? else { continue };
+            let Some(new) = self.after.identity(false, &old.principal.name)? else { continue };
             let verb = match device_status(&new, now) {
                 status if status == device_status(&old, now) => continue,
                 DeviceStatus::Suspended => "suspend",
                 DeviceStatus::Active => "let in again",
                 _ => "revoke",
             };
-            self.add(EffectKind::Login, format!("{verb} the login of {}", old.rights.name));
+            self.add(EffectKind::Login, format!("{verb} the login of {}", old.principal.name));
         }
         let left = self.after.names_with_codes()?;
         for name in self.before.names_with_codes()?.difference(&left) {

@@ -98,7 +98,7 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
         }
     }
     for login in change.devices()? {
-        let (name, now) = (&login.rights.name, present.identity(false, &login.rights.name)?);
+        let (name, now) = (&login.principal.name, present.identity(false, &login.principal.name)?);
         match now.filter(|now| !now.revoked && now.created_at == login.created_at) {
             Some(now) => {
                 for node in &now.suspended_with {

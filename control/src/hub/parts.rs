@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use smm_model::Time;
+use smm_model::access::Right;
 use smm_model::mesh::Mesh;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -14,6 +15,7 @@ use super::silence::Silence;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
 use crate::identity::authority::Authority;
+use crate::identity::caller::Caller;
 use crate::identity::clones::Clones;
 use crate::identity::codes::Registrar;
 use crate::identity::issuers::Issuers;
@@ -21,7 +23,7 @@ use crate::identity::sessions::Sessions;
 use crate::lock::lock;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
-use crate::store::{Db, Metrics, Store};
+use crate::store::{Db, Metrics, Sight, Store};
 
 /// How many threads all nodes and strangers together may keep busy.
 const BACKGROUND_THREADS: usize = 2;
@@ -128,6 +130,15 @@ impl Hub {
             work(&hub)
         };
         tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    }
+
+    pub async fn sight(&self, caller: &Caller) -> Result<Sight> {
+        let rights = caller.rights.clone();
+        if rights.has(Right::Read) {
+            Ok(Sight::default())
+        } else {
+            self.read(move |db| db.sight(&rights)).await
+        }
     }
 
     pub async fn read<T: Send + 'static>(

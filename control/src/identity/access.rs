@@ -1,10 +1,12 @@
 //! Who may use a route. A route cannot be added without saying so.
 
 use smm_api::Role;
+use smm_model::access::Right;
 
 use super::caller::{Caller, Proof};
 use crate::error::{Error, Result};
 
+/// Where it lists rights, an operator needs one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Public,
@@ -13,25 +15,34 @@ pub enum Access {
     Renewal,
     Agent,
     Automation,
-    /// Operators, read-only ones too.
-    Read,
-    Write,
-    /// As `Read`, but not from the console, where a session could then renew itself.
+    /// Any operator. The handler shows only what the caller's `Sight` takes in.
+    InScope,
+    Look(&'static [Right]),
+    /// With a scope, the caller needs one that covers what the command claims.
+    Change(&'static [Right]),
+    /// Any operator, but not from the console, where a session could then renew itself.
     SignIn,
-    /// As `Write`, but not from the console, where a session could then make itself an operator.
-    Invite,
+    /// As `Change`, but not from the console, where a session could then make itself an operator.
+    Invite(&'static [Right]),
 }
 
 impl Access {
     /// The heading of its routes in the OpenAPI document.
-    pub fn heading(self) -> &'static str {
+    pub fn heading(self) -> String {
         match self {
-            Self::Public => "Anyone",
-            Self::AnyIdentity | Self::Renewal => "Any identity",
-            Self::Agent => "Agents",
-            Self::Automation => "Automations",
-            Self::Read | Self::SignIn => "Operators, read-only ones too",
-            Self::Write | Self::Invite => "Operators",
+            Self::Public => "Anyone".into(),
+            Self::AnyIdentity | Self::Renewal => "Any identity".into(),
+            Self::Agent => "Agents".into(),
+            Self::Automation => "Automations".into(),
+            Self::InScope | Self::SignIn => "Any operator".into(),
+            _ => format!("Operators who may {}", one_of(self.rights())),
+        }
+    }
+
+    pub fn rights(self) -> &'static [Right] {
+        match self {
+            Self::Look(rights) | Self::Change(rights) | Self::Invite(rights) => rights,
+            _ => &[],
         }
     }
 
@@ -40,21 +51,34 @@ impl Access {
             Self::Public | Self::AnyIdentity | Self::Renewal => caller.role,
             Self::Agent => Role::Agent,
             Self::Automation => Role::Automation,
-            Self::Read | Self::Write | Self::SignIn | Self::Invite => Role::Operator,
+            _ => Role::Operator,
         };
         if caller.role != needed {
             Err(Error::forbidden(format!(
                 "this route is for the role {needed}, and {} is an {}",
                 caller.actor, caller.role
             )))
-        } else if matches!(self, Self::Write | Self::Invite) && caller.read_only {
-            Err(Error::forbidden(format!("{} is read-only", caller.actor)))
-        } else if matches!(self, Self::Renewal | Self::SignIn | Self::Invite)
+        } else if matches!(self, Self::Renewal | Self::SignIn | Self::Invite(_))
             && matches!(caller.proof, Proof::Console(_))
         {
             Err(Error::forbidden("a console session cannot make credentials").hint("use `smm`"))
         } else {
-            Ok(())
+            require_one(caller, self.rights())
         }
     }
+}
+
+/// In any scope. Everybody passes an empty list.
+pub fn require_one(caller: &Caller, rights: &[Right]) -> Result<()> {
+    let Caller { actor, rights: own, .. } = caller;
+    if rights.is_empty() || rights.iter().any(|right| own.has(*right)) {
+        return Ok(());
+    }
+    let fault = if own.is_read_only() { "is read-only" } else { "lacks that" };
+    Err(Error::forbidden(format!("this needs the right {}, and {actor} {fault}", one_of(rights)))
+        .hint(format!("{actor} may {own}")))
+}
+
+fn one_of(rights: &[Right]) -> String {
+    Vec::from_iter(rights.iter().map(Right::to_string)).join(" or ")
 }

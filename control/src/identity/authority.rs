@@ -21,7 +21,7 @@ use uuid::Uuid;
 use x509_parser::prelude::{FromDer, X509Certificate, X509CertificationRequest};
 
 use crate::error::{Error, Result};
-use crate::store::Rights;
+use crate::store::Principal;
 
 /// The certificate and then the key, in one file, so that neither exists without the other.
 pub const FILE: &str = "ca.pem";
@@ -90,7 +90,7 @@ impl Authority {
 
     pub fn client_certificate(
         &self,
-        rights: &Rights,
+        principal: &Principal,
         enrolment: Uuid,
         key: &RequestedKey,
         life: Duration,
@@ -98,10 +98,14 @@ impl Authority {
     ) -> Result<Certificate> {
         // A certificate counts whole seconds.
         let expires_at =
-            Time::from_millis((now + rights.lifetime.unwrap_or(life)).millis() / 1000 * 1000);
-        let mut params =
-            self.leaf(rights.name.as_str(), ExtendedKeyUsagePurpose::ClientAuth, now, expires_at)?;
-        params.distinguished_name.push(DnType::OrganizationalUnitName, rights.role.to_string());
+            Time::from_millis((now + principal.lifetime.unwrap_or(life)).millis() / 1000 * 1000);
+        let mut params = self.leaf(
+            principal.name.as_str(),
+            ExtendedKeyUsagePurpose::ClientAuth,
+            now,
+            expires_at,
+        )?;
+        params.distinguished_name.push(DnType::OrganizationalUnitName, principal.role.to_string());
         params.distinguished_name.push(DnType::OrganizationName, enrolment.to_string());
         Ok(Certificate {
             certificate_pem: params
@@ -110,7 +114,7 @@ impl Authority {
                 .pem(),
             certificate_authority_pem: self.pem.clone(),
             expires_at,
-            renew_after: rights.lifetime.is_none().then(|| now + life / 3),
+            renew_after: principal.lifetime.is_none().then(|| now + life / 3),
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use smm_api::Role;
+use smm_model::access::Rights;
 use smm_model::{NodeId, Time};
 
 use super::authority::Presented;
@@ -28,7 +29,7 @@ pub struct Caller {
     /// As the audit names it.
     pub actor: String,
     pub role: Role,
-    pub read_only: bool,
+    pub rights: Rights,
     /// An agent's own node, or an automation's source.
     pub node: Option<NodeId>,
     pub proof: Proof,
@@ -93,12 +94,16 @@ impl Proof {
             return Err(Error::new(Kind::IdentitySuspended, detail)
                 .hint(format!("{again}; `smm node release {node}` there ends the quarantine")));
         }
-        let rights = identity.rights;
+        let principal = identity.principal;
         Ok(Caller {
-            actor: rights.actor(),
-            role: rights.role,
-            read_only: rights.read_only,
-            node: if rights.role == Role::Agent { Some(rights.name) } else { rights.source },
+            actor: principal.actor(),
+            role: principal.role,
+            rights: principal.rights,
+            node: if principal.role == Role::Agent {
+                Some(principal.name)
+            } else {
+                principal.source
+            },
             proof: self.clone(),
             last_use: identity.last_used_at.zip(identity.last_used_from),
         })
@@ -108,7 +113,23 @@ impl Proof {
 impl Caller {
     pub fn local(user: &str) -> Self {
         let (actor, proof) = (user.into(), Proof::Local(user.into()));
-        Self { actor, role: Role::Operator, read_only: false, node: None, proof, last_use: None }
+        Self {
+            actor,
+            role: Role::Operator,
+            rights: Rights::everything(),
+            node: None,
+            proof,
+            last_use: None,
+        }
+    }
+
+    pub fn require_seen(&self, is_in_sight: bool, what: impl std::fmt::Display) -> Result<()> {
+        let Self { actor, rights, .. } = self;
+        let refusal = || {
+            Error::forbidden(format!("{what} is outside the scope of {actor}"))
+                .hint(format!("{actor} may {rights}"))
+        };
+        is_in_sight.then_some(()).ok_or_else(refusal)
     }
 
     pub fn own_node(&self) -> Result<NodeId> {

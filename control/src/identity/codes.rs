@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::authority::{Authority, RequestedKey};
 use crate::error::{Error, Kind, Result};
-use crate::store::{Author, Db, Rights, StoredCode};
+use crate::store::{Author, Db, Principal, StoredCode};
 
 const DEFAULT_CODE_SECONDS: u64 = 600;
 const MAX_CODE_SECONDS: u64 = 30 * 24 * 60 * 60;
@@ -57,22 +57,22 @@ impl Registrar<'_> {
         &self,
         db: &Db<'_>,
         by: &Author,
-        rights: &Rights,
+        principal: &Principal,
         request: Uuid,
         seconds: Option<u64>,
     ) -> Result<Ticket> {
         let expires_at = db.now + code_life(seconds)?;
         let token = hash(&self.authority.token(request, db.now));
-        db.insert_code(token.as_ref(), rights, expires_at, &by.actor)?;
+        db.insert_code(token.as_ref(), principal, expires_at, &by.actor)?;
         db.audit(
             by,
             "code.issue",
-            &rights.name,
-            json!({"role": rights.role, "expiresAt": expires_at}),
+            &principal.name,
+            json!({"role": principal.role, "expiresAt": expires_at}),
         )?;
         Ok(Ticket {
-            role: rights.role,
-            name: rights.name.clone(),
+            role: principal.role,
+            name: principal.name.clone(),
             request,
             issued_at: db.now,
             expires_at,
@@ -101,26 +101,26 @@ impl Registrar<'_> {
 
     pub fn certify(
         &self,
-        rights: &Rights,
+        principal: &Principal,
         enrolment: Uuid,
         key: &RequestedKey,
         now: Time,
     ) -> Result<Certificate> {
-        self.authority.client_certificate(rights, enrolment, key, self.certificate_life, now)
+        self.authority.client_certificate(principal, enrolment, key, self.certificate_life, now)
     }
 
     pub fn renew(&self, db: &Db<'_>, enrolment: Uuid, key: &RequestedKey) -> Result<Certificate> {
-        let rights = db
+        let principal = db
             .enrolled(enrolment)?
             .ok_or_else(|| Error::forbidden("this identity has been revoked"))?
-            .rights;
-        if rights.lifetime.is_some() {
+            .principal;
+        if principal.lifetime.is_some() {
             return Err(Error::new(
                 Kind::FixedLifetime,
                 "this identity has a fixed lifetime, and is not renewed",
             ));
         }
-        self.certify(&rights, enrolment, key, db.now)
+        self.certify(&principal, enrolment, key, db.now)
     }
 }
 

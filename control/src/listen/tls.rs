@@ -150,7 +150,7 @@ impl Gate {
         if let Some(Presented { enrolment, is_agent, .. }) = presented {
             let hub = if is_agent { self.hub.in_background() } else { self.hub.clone() };
             let identity = slot.during(hub.read(move |db| db.enrolled(enrolment))).await?;
-            role = identity.ok().flatten().map(|identity| (identity.rights.role, enrolment));
+            role = identity.ok().flatten().map(|identity| (identity.principal.role, enrolment));
         }
         let proof = presented.map_or(Proof::None, Proof::Certificate);
         let urgent = matches!(role, Some((Role::Operator, _)));

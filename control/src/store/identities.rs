@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rusqlite::{Row, params};
 use smm_api::{Certificate, Role};
+use smm_model::access::Rights;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
@@ -13,26 +14,27 @@ use super::database::Db;
 use super::row::Columns;
 use crate::error::Result;
 
-const IDENTITY: &str = "SELECT name, role, read_only, source, lifetime_seconds, enrolment, revoked, expires_at, created_at,
+const IDENTITY: &str = "SELECT name, role, rights, source, lifetime_seconds, enrolment, revoked, expires_at, created_at,
         enrolled_from, last_used_from, last_used_at,
-        (SELECT json_group_array(node) FROM suspended_logins s WHERE NOT is_agent AND s.name = identities.name)
+        (SELECT json_group_array(node) FROM suspended_logins s WHERE NOT is_agent AND s.name = identities.name),
+        added_by
     FROM identities";
 /// The most unused codes that one name keeps.
 const MAX_CODES: u32 = 20;
 
-/// What an identity may do, and for how long.
+/// Who an identity is, what it may do, and for how long.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rights {
+pub struct Principal {
     pub name: NodeId,
     pub role: Role,
-    pub read_only: bool,
+    pub rights: Rights,
     pub source: Option<NodeId>,
     pub lifetime: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Identity {
-    pub rights: Rights,
+    pub principal: Principal,
     pub enrolment: Option<Uuid>,
     pub revoked: bool,
     pub expires_at: Option<Time>,
@@ -42,6 +44,8 @@ pub struct Identity {
     pub last_used_at: Option<Time>,
     /// The nodes whose quarantine suspends it.
     pub suspended_with: BTreeSet<NodeId>,
+    /// Who issued the code that it has enrolled with, or else its latest.
+    pub added_by: Option<String>,
 }
 
 pub struct StoredCode {
@@ -50,9 +54,9 @@ pub struct StoredCode {
     pub used: Option<(Vec<u8>, Certificate)>,
 }
 
-impl Rights {
+impl Principal {
     pub fn of_agent(name: NodeId) -> Self {
-        Self { name, role: Role::Agent, read_only: false, source: None, lifetime: None }
+        Self { name, role: Role::Agent, rights: Rights::default(), source: None, lifetime: None }
     }
 
     /// Such as `operator:alice`. No Unix user's name has a colon, so the two are never confused.
@@ -90,22 +94,47 @@ impl Db<'_> {
     }
 
     /// Starts the identity afresh: whatever certificate or code it had is void.
-    pub fn invite(&self, rights: &Rights) -> Result<()> {
-        self.revoke(rights)?;
-        let Rights { role, read_only, source, lifetime, .. } = rights;
-        let ((is_agent, name), source) = (rights.key(), source.as_ref().map(NodeId::as_str));
+    pub fn invite(&self, principal: &Principal) -> Result<()> {
+        self.revoke(principal)?;
+        let Principal { role, rights, source, lifetime, .. } = principal;
+        let ((is_agent, name), source) = (principal.key(), source.as_ref().map(NodeId::as_str));
         let (seconds, now) = (lifetime.map(|life| life.as_secs()), self.now.millis());
-        let sql = "REPLACE INTO identities VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, 0, NULL, ?7, NULL, NULL, NULL)";
-        self.run(sql, params![is_agent, name, role.to_string(), read_only, source, seconds, now])
-            .map(drop)
+        let sql = "REPLACE INTO identities (is_agent, name, role, rights, source, lifetime_seconds, created_at, revoked)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, 0)";
+        self.run(
+            sql,
+            params![
+                is_agent,
+                name,
+                role.to_string(),
+                serde_json::to_string(rights)?,
+                source,
+                seconds,
+                now
+            ],
+        )
+        .map(drop)
     }
 
-    pub fn revoke(&self, rights: &Rights) -> Result<()> {
-        self.run("DELETE FROM codes WHERE is_agent = ?1 AND name = ?2", rights.key())?;
-        self.run("DELETE FROM suspended_logins WHERE NOT ?1 AND name = ?2", rights.key())?;
+    pub fn revoke(&self, principal: &Principal) -> Result<()> {
+        self.run("DELETE FROM codes WHERE is_agent = ?1 AND name = ?2", principal.key())?;
+        self.run("DELETE FROM suspended_logins WHERE NOT ?1 AND name = ?2", principal.key())?;
         let sql =
             "UPDATE identities SET enrolment = NULL, revoked = 1 WHERE is_agent = ?1 AND name = ?2";
-        self.run(sql, rights.key()).map(drop)
+        self.run(sql, principal.key()).map(drop)
+    }
+
+    /// For a node that is renamed, or with `None` removed: no scope passes to a later node of its name.
+    pub fn follow_in_scopes(&self, node: &NodeId, now: Option<&NodeId>) -> Result<()> {
+        for Identity { principal: Principal { name, mut rights, .. }, .. } in self.devices()? {
+            if Vec::from_iter(rights.scopes_mut().map(|scope| scope.follow(node, now)))
+                .contains(&true)
+            {
+                let sql = "UPDATE identities SET rights = ?2 WHERE NOT is_agent AND name = ?1";
+                self.run(sql, (name.as_str(), serde_json::to_string(&rights)?))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn note_renewal(&self, enrolment: Uuid, expires_at: Time) -> Result<()> {
@@ -146,18 +175,22 @@ impl Db<'_> {
     pub fn insert_code(
         &self,
         hash: &[u8],
-        rights: &Rights,
+        principal: &Principal,
         expires_at: Time,
         issuer: &str,
     ) -> Result<()> {
-        let (is_agent, name) = rights.key();
+        let (is_agent, name) = principal.key();
         let sql = "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at, issued_by) VALUES (?, ?, ?, ?, ?)";
         self.run(sql, (hash, is_agent, name, expires_at.millis(), issuer))?;
+        self.run(
+            "UPDATE identities SET added_by = ?3 WHERE is_agent = ?1 AND name = ?2",
+            (is_agent, name, issuer),
+        )?;
         let sql = format!(
             "DELETE FROM codes WHERE rowid IN (SELECT rowid FROM codes WHERE is_agent = ?1 AND name = ?2
                  ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_CODES})"
         );
-        self.run(&sql, rights.key()).map(drop)
+        self.run(&sql, principal.key()).map(drop)
     }
 
     pub fn code(&self, hash: &[u8], is_agent: bool, name: &NodeId) -> Result<Option<StoredCode>> {
@@ -172,29 +205,31 @@ impl Db<'_> {
     pub fn spend_code(
         &self,
         hash: &[u8],
-        rights: &Rights,
+        principal: &Principal,
         keys: &[u8],
         enrolment: Uuid,
         answer: &Certificate,
     ) -> Result<()> {
-        let (is_agent, name) = rights.key();
+        let (is_agent, name) = principal.key();
         self.run(
             "DELETE FROM codes WHERE is_agent = ?1 AND name = ?2 AND token_hash <> ?3",
             (is_agent, name, hash),
         )?;
         let sql = "UPDATE codes SET used_at = ?2, used_by = ?3, answer = ?4 WHERE token_hash = ?1";
         self.run(sql, (hash, self.now.millis(), keys, serde_json::to_string(answer)?))?;
-        let sql = "UPDATE identities SET enrolment = ?3, expires_at = ?4 WHERE is_agent = ?1 AND name = ?2";
-        self.run(sql, (is_agent, name, enrolment.to_string(), answer.expires_at.millis())).map(drop)
+        let sql = "UPDATE identities SET enrolment = ?3, expires_at = ?4, added_by = (SELECT issued_by FROM codes WHERE token_hash = ?5)
+                   WHERE is_agent = ?1 AND name = ?2";
+        self.run(sql, (is_agent, name, enrolment.to_string(), answer.expires_at.millis(), hash))
+            .map(drop)
     }
 }
 
 fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
     Ok(Identity {
-        rights: Rights {
+        principal: Principal {
             name: row.parsed(0)?,
             role: row.parsed(1)?,
-            read_only: row.get(2)?,
+            rights: row.json(2)?,
             source: row.optional(3)?,
             lifetime: row.get::<_, Option<u64>>(4)?.map(Duration::from_secs),
         },
@@ -206,5 +241,6 @@ fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
         last_used_from: row.optional(10)?,
         last_used_at: row.optional_time(11)?,
         suspended_with: row.json(12)?,
+        added_by: row.get(13)?,
     })
 }

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::database::Db;
 use super::row::{Columns, Filter, KEY, WIDE, fields};
+use super::sight::{IN_SIGHT, Sight};
 use crate::error::{Error, Kind, Result};
 
 const LINK: &str = "SELECT source, target, protocol, port, id, version, effective, desired, actual, goal, expires_at,
@@ -103,7 +104,8 @@ impl Db<'_> {
 
     /// Those that match and are active or drifted.
     pub fn open_links(&self, query: LinkFilter) -> Result<Vec<LinkRow>> {
-        let page = self.link_page(&LinkFilter { history: Some(false), ..query })?;
+        let page =
+            self.link_page(&LinkFilter { history: Some(false), ..query }, &Sight::default())?;
         Ok(page.into_iter().map(|(_, link)| link).collect())
     }
 
@@ -148,28 +150,30 @@ impl Db<'_> {
     }
 
     /// Newest first, each with the cursor that follows it.
-    pub fn link_page(&self, query: &LinkFilter) -> Result<Vec<(u64, LinkRow)>> {
+    pub fn link_page(&self, query: &LinkFilter, sight: &Sight) -> Result<Vec<(u64, LinkRow)>> {
         let ((index, filter), limit) =
-            (self.link_filter(query)?, query.limit.map_or(-1, i64::from));
+            (self.link_filter(query, sight)?, query.limit.map_or(-1, i64::from));
         let sql =
             format!("{LINK} {index} {} ORDER BY sequence DESC LIMIT {limit}", filter.clause());
         self.all(&sql, filter.values(), |row| Ok((row.get(21)?, link(row)?)))
     }
 
     /// Of all the pages together.
-    pub fn count_links(&self, query: &LinkFilter) -> Result<u64> {
-        let (index, filter) = self.link_filter(&LinkFilter { cursor: None, ..query.clone() })?;
+    pub fn count_links(&self, query: &LinkFilter, sight: &Sight) -> Result<u64> {
+        let (index, filter) =
+            self.link_filter(&LinkFilter { cursor: None, ..query.clone() }, sight)?;
         let sql = format!("SELECT count(*) FROM links {index} {}", filter.clause());
         Ok(self.one(&sql, filter.values(), |row| row.get(0))?.unwrap_or(0))
     }
 
-    fn link_filter(&self, query: &LinkFilter) -> Result<(&'static str, Filter)> {
+    fn link_filter(&self, query: &LinkFilter, sight: &Sight) -> Result<(&'static str, Filter)> {
         let mut filter = Filter::default();
         let open_only = query.history == Some(false);
         if open_only {
             filter.always("open");
         }
         filter
+            .text(IN_SIGHT, sight.pairs())
             .selector(&["source"], query.source_node_id.as_ref())
             .selector(&["target"], query.target_node_id.as_ref())
             .selector(&["source", "target"], query.node_id.as_ref())
@@ -189,14 +193,19 @@ impl Db<'_> {
     }
 
     /// By source and target.
-    pub fn pairs(&self, skipped: u64, limit: u32) -> Result<Vec<Pair>> {
+    pub fn pairs(&self, skipped: u64, limit: u32, sight: &Sight) -> Result<Vec<Pair>> {
         // SQLite takes a bare column from the row that `min` picks.
-        let sql = "SELECT source, target, count(*), sum(actual = 'Active'),
+        let mut filter = Filter::default();
+        filter.always("open").text(IN_SIGHT, sight.pairs());
+        let sql = format!(
+            "SELECT source, target, count(*), sum(actual = 'Active'),
                        sum(actual IN ('Connecting', 'Disconnecting', 'Failed', 'Partial')),
                        protocol, min(port), sum(actual = 'Draining'), sum(holes <> '[]')
-                   FROM links INDEXED BY policies_open WHERE open
-                   GROUP BY source, target ORDER BY source, target LIMIT ?2 OFFSET ?1";
-        self.all(sql, (skipped, limit), |row| {
+                   FROM links INDEXED BY policies_open {}
+                   GROUP BY source, target ORDER BY source, target LIMIT {limit} OFFSET {skipped}",
+            filter.clause()
+        );
+        self.all(&sql, filter.values(), |row| {
             Ok(Pair {
                 source_node_id: row.parsed(0)?,
                 target_node_id: row.parsed(1)?,

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::database::Db;
 use super::row::{Columns, Filter, fields};
+use super::sight::{IN_SIGHT, Sight};
 use crate::error::{Error, Kind, Result};
 
 const REQUEST: &str = "SELECT id, source, target, protocol, port, ttl_seconds, reason, local_user, lease, state,
@@ -52,7 +53,11 @@ impl Db<'_> {
     }
 
     /// Newest first, each with the cursor that follows it.
-    pub fn request_page(&self, query: &RequestFilter) -> Result<Vec<(u64, RequestRow)>> {
+    pub fn request_page(
+        &self,
+        query: &RequestFilter,
+        sight: &Sight,
+    ) -> Result<Vec<(u64, RequestRow)>> {
         let mut filter = Filter::default();
         let open_only =
             query.history == Some(false) || query.state.is_some_and(RequestState::is_open);
@@ -61,6 +66,7 @@ impl Db<'_> {
             filter.always("open");
         }
         filter
+            .text(IN_SIGHT, sight.pairs())
             .selector(&["source"], query.source_node_id.as_ref())
             .text("state = ?", query.state)
             .number("sequence < ?", query.cursor);
@@ -76,7 +82,11 @@ impl Db<'_> {
             history: Some(false),
             ..RequestFilter::default()
         };
-        Ok(self.request_page(&query)?.into_iter().map(|(_, request)| request).collect())
+        Ok(self
+            .request_page(&query, &Sight::default())?
+            .into_iter()
+            .map(|(_, request)| request)
+            .collect())
     }
 
     /// Open requests whose time is up, and leases that were last renewed before `silence`.

@@ -18,6 +18,11 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/5-orders.sql"),
     include_str!("migrations/6-permits.sql"),
     include_str!("migrations/7-fleets.sql"),
+    include_str!("migrations/8-rights.sql"),
+    include_str!("migrations/9-policy-files.sql"),
+    include_str!("migrations/10-logins.sql"),
+    include_str!("migrations/11-notifications.sql"),
+    include_str!("migrations/12-access-history.sql"),
 ];
 
 /// How long another program's lock is waited for.

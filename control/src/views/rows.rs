@@ -77,11 +77,13 @@ impl From<GrantRow> for Grant {
 pub fn device(identity: Identity, now: Time) -> Device {
     Device {
         status: device_status(&identity, now),
-        device_id: identity.rights.name,
-        role: identity.rights.role,
-        read_only: identity.rights.read_only,
-        source_node_id: identity.rights.source,
-        lifetime_seconds: identity.rights.lifetime.map(|life| life.as_secs()),
+        device_id: identity.principal.name,
+        role: identity.principal.role,
+        read_only: identity.principal.rights.is_read_only(),
+        rights: identity.principal.rights,
+        added_by: identity.added_by,
+        source_node_id: identity.principal.source,
+        lifetime_seconds: identity.principal.lifetime.map(|life| life.as_secs()),
         expires_at: identity.expires_at,
         created_at: identity.created_at,
         last_used_at: identity.last_used_at,

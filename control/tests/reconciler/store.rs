@@ -54,8 +54,9 @@ fn retention_never_revives_an_older_version() {
         world.disable(&link);
     }
     world.settle();
-    let history =
-        |world: &World| world.store.read(|db| db.link_page(&LinkFilter::default())).unwrap();
+    let history = |world: &World| {
+        world.store.read(|db| db.link_page(&LinkFilter::default(), &Default::default())).unwrap()
+    };
     let seen =
         history(&world).into_iter().map(|(_, link)| (link.version, link.effective, link.desired));
     assert_eq!(

@@ -198,6 +198,13 @@ impl RequestState {
     }
 }
 
+impl AddGrant {
+    pub fn pattern(&self) -> Result<Pattern, Invalid> {
+        let service = Service::new(self.protocol, self.port)?;
+        Pattern::new(self.source_node_id.clone(), self.target_node_id.clone(), service)
+    }
+}
+
 impl Grant {
     pub fn pattern(&self) -> Result<Pattern, Invalid> {
         let service = Service::new(self.protocol, self.port)?;

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use smm_model::{NodeId, Time};
+use smm_model::access::{Right, Rights, ScopedRights};
+use smm_model::{Invalid, NodeId, Time};
 
 /// How far a node's clock may be from the hub's: five minutes, and one for the request to travel.
 pub const MAX_CLOCK_SKEW: Duration = Duration::from_mins(6);
@@ -16,7 +17,7 @@ pub const MAX_CLOCK_SKEW: Duration = Duration::from_mins(6);
 pub enum Role {
     /// Acts for its own node only.
     Agent,
-    /// Manages everything, or with `readOnly` sees everything.
+    /// Does what its rights allow.
     Operator,
     /// Reads the effective Links of one source node.
     Automation,
@@ -28,7 +29,13 @@ pub enum Role {
 pub struct Device {
     pub device_id: NodeId,
     pub role: Role,
+    /// It may change nothing.
     pub read_only: bool,
+    #[serde(default)]
+    pub rights: Rights,
+    /// Who issued its code, as the audit names them.
+    #[serde(default)]
+    pub added_by: Option<String>,
     /// An automation's node.
     pub source_node_id: Option<NodeId>,
     pub status: DeviceStatus,
@@ -68,8 +75,12 @@ pub enum DeviceStatus {
 pub struct AddDevice {
     pub device_id: NodeId,
     pub source_node_id: Option<NodeId>,
+    /// The same as `rights` with `read` alone.
     #[serde(default)]
     pub read_only: bool,
+    /// An operator's. By default it may do everything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rights: Option<ScopedRights>,
     /// 1 second to 10 years.
     pub lifetime_seconds: Option<u64>,
     /// How long the code lasts: 1 second to 30 days, and 10 minutes by default.
@@ -161,8 +172,26 @@ pub struct WhoAmI {
     pub actor: String,
     pub role: Role,
     pub read_only: bool,
+    #[serde(default)]
+    pub rights: Rights,
     pub server_time: Time,
     /// The hub's endpoint.
     #[serde(default)]
     pub hub: String,
+}
+
+impl AddDevice {
+    pub fn rights(&self) -> Result<Rights, Invalid> {
+        let own = match (&self.source_node_id, self.read_only, &self.rights) {
+            (Some(_), _, None) => return Ok(Rights::default()),
+            (Some(_), ..) => return Err(Invalid("an automation takes no rights".into())),
+            (None, true, Some(_)) => {
+                return Err(Invalid("give readOnly or rights, not both".into()));
+            }
+            (None, true, None) => ScopedRights::unscoped(Right::Read),
+            (None, false, None) => ScopedRights::unscoped(Right::Admin),
+            (None, false, Some(own)) => own.clone(),
+        };
+        own.check().map(|()| Rights(vec![own]))
+    }
 }

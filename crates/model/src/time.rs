@@ -78,3 +78,8 @@ serde_as_text!(Time, Time::from_str);
 fn millis(span: Duration) -> i64 {
     i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
 }
+
+/// Such as `1h 30m`.
+pub fn spell(time: Duration) -> String {
+    format!("{:#}", jiff::SignedDuration::try_from(time).unwrap_or(jiff::SignedDuration::MAX))
+}

@@ -108,7 +108,7 @@ fn suspend_grants<'g>(
 }
 
 /// Every path of these nodes that a permit, a grant, an order, a rollback or an undo could open.
-fn covered(db: &Db<'_>, fleet: &Fleet, nodes: &Selector) -> Result<BTreeSet<Pattern>> {
+pub fn covered(db: &Db<'_>, fleet: &Fleet, nodes: &Selector) -> Result<BTreeSet<Pattern>> {
     let mut all = BTreeSet::new();
     for nodes in fleet.with_resources(nodes) {
         all.extend(

@@ -6,7 +6,7 @@ mod release;
 mod select;
 mod undo;
 
-pub use disable::{Disabled, disable};
+pub use disable::{Disabled, covered, disable};
 pub use open::{create, extend, open};
 pub use release::release;
 pub use select::{open_between, select};

@@ -12,7 +12,7 @@ use super::lookup;
 use crate::commands::change::Change;
 use crate::error::{Error, Kind, Result};
 use crate::identity::codes::{Registrar, Ticket};
-use crate::store::{Db, NodeState, Origin, Rights};
+use crate::store::{Db, NodeState, Origin, Principal};
 
 const LAST_ADDRESS: &str = "last-address";
 
@@ -31,7 +31,7 @@ pub fn add(
     }
     match (key, lookup::require_present(change, id)?.public_key) {
         (Some(key), None) => {
-            change.revoke(&Rights::of_agent(id.clone()))?;
+            change.revoke(&Principal::of_agent(id.clone()))?;
             activate(change, mesh, id, key).map(|()| true)
         }
         (Some(key), Some(own)) if key != own => {
@@ -96,11 +96,11 @@ pub fn invite(
     if lookup::require(change, id)?.state != NodeState::Reserved {
         return Ok(None);
     }
-    let rights = Rights::of_agent(id.clone());
+    let principal = Principal::of_agent(id.clone());
     if change.identity(true, id)?.is_none_or(|identity| identity.revoked) {
-        change.invite(&rights)?;
+        change.invite(&principal)?;
     }
-    registrar.issue(change, &change.by, &rights, request, seconds).map(Some)
+    registrar.issue(change, &change.by, &principal, request, seconds).map(Some)
 }
 
 pub fn activate(change: &mut Change<'_>, mesh: &Mesh, id: &NodeId, key: PublicKey) -> Result<()> {

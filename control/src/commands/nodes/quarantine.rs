@@ -87,9 +87,9 @@ fn suspend_logins(change: &mut Change<'_>, node: &NodeRow) -> Result<(Vec<NodeId
         let mut places = login.enrolled_from.iter().chain(&login.last_used_from);
         if login.suspended_with.contains(&node.id) || places.any(|place| addresses.contains(place))
         {
-            is_news |= change.suspend_login(&login.rights.name, &node.id)?;
-            devices::stop_work_of(change, &login.rights, "suspended")?;
-            logins.push(login.rights.name);
+            is_news |= change.suspend_login(&login.principal.name, &node.id)?;
+            devices::stop_work_of(change, &login.principal, "suspended")?;
+            logins.push(login.principal.name);
         }
     }
     Ok((logins, is_news))

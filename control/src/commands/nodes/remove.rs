@@ -27,13 +27,15 @@ pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
         change.set_node(id, NodeState::Removing, None)?;
         removed.disabled_links += change.update_links()?;
         disown_machine(change, id, "its node was removed", |_| true)?;
+        change.follow_in_scopes(id, None)?;
         change.forget_file_patterns_of(id)?;
         change.file_keys(Some(id))?.iter().try_for_each(|key| change.forget_file_link(key))?;
         for grant in change.grants()?.into_iter().filter(|grant| grant.pattern.names(id)) {
             grants::remove(change, grant.id)?;
         }
-        for device in change.devices()?.iter().filter(|it| it.rights.source.as_ref() == Some(id)) {
-            devices::revoke(change, false, &device.rights.name)?;
+        for device in change.devices()?.iter().filter(|it| it.principal.source.as_ref() == Some(id))
+        {
+            devices::revoke(change, false, &device.principal.name)?;
         }
         for mut block in change.wide_blocks()?.into_iter().filter(|it| it.paths.pattern().is_none())
         {

@@ -6,7 +6,9 @@ mod fleet;
 mod paths;
 mod pattern;
 mod permit;
+mod rights;
 mod rules;
+mod scope;
 mod selector;
 
 pub use block::{Block, BlockKind, Stops};
@@ -15,5 +17,7 @@ pub use fleet::{Fleet, Member};
 pub use paths::Paths;
 pub use pattern::Pattern;
 pub use permit::{Permit, PermitKind};
+pub use rights::{Deed, Right, Rights, ScopedRights};
 pub use rules::Rules;
+pub use scope::{MAX_IN_SCOPE, Scope};
 pub use selector::{MAX_TAGS, Selector, Tag, Tags};
