@@ -8,6 +8,7 @@ import {
   identify,
   isReplaced,
   isSignedOut,
+  may,
   session,
   signIn,
   signOut,
@@ -125,6 +126,8 @@ async function read() {
 
 /** For an address that names nothing, or that the hub cannot read. @param {unknown} error @param {View} view */
 function refusal(error, { missing = "" }) {
+  if (error instanceof Problem && error.status === 403)
+    return empty("This is outside your rights", "", h("p", {}, explain(error)));
   if (!(error instanceof Problem && [400, 404].includes(error.status))) throw error;
   return empty("Nothing was found", missing, h("p", {}, explain(error)));
 }
@@ -158,7 +161,7 @@ function drawPages() {
         waitingCount > 0 &&
         h("span", { class: "count", title: "waiting" }, waiting),
     );
-  patch(byId("pages"), current && PAGES.map(tab));
+  patch(byId("pages"), current && PAGES.filter(({ needs }) => !needs || may(...needs)).map(tab));
 }
 
 /** Leaves nothing of the mesh on the screen, but for the changes that failed. @param {unknown} [cause] */

@@ -37,7 +37,7 @@ pub enum Kind {
     PlanStale, OrderUnderWay, OrderSuperseded, TooManyOrders, NoAgent, ClaimLost,
     NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
-    NameInUse, ResourceRefused, WiderPermit,
+    NameInUse, ResourceRefused, WiderPermit, NeverRule, OwnRequest,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
 }

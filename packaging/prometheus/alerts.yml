@@ -45,8 +45,8 @@ groups:
         annotations:
           summary: "Links that the policy file has dropped are still open. Run: smm status"
       - alert: SmmBlockStanding
-        # Most disables are meant to last.
-        expr: smm_blocks{kind!="disable"} > 0
+        # Most disables, and every `never` rule, are meant to last.
+        expr: smm_blocks{kind!~"disable|never"} > 0
         for: 1d
         labels: {severity: info}
         annotations:

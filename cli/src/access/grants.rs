@@ -286,11 +286,14 @@ fn near(grants: &[Grant], missed: &Pattern) -> Vec<String> {
 }
 
 fn state(grant: &Grant) -> String {
-    match (&grant.suspended_by, listed(&grant.except)) {
+    let state = match (&grant.suspended_by, listed(&grant.except)) {
         (Some(operator), _) => format!("suspended by {operator}"),
         (None, Some(parts)) => format!("active, except {parts}"),
         (None, None) => "active".into(),
-    }
+    };
+    let file = grant.file.as_ref().map(|file| format!(", in the file {file}")).unwrap_or_default();
+    let end = grant.ends_at.map(|end| format!(", until {end:.0}")).unwrap_or_default();
+    format!("{state}{file}{end}")
 }
 
 fn most(grant: &Grant) -> String {

@@ -12,6 +12,7 @@ use smm_model::access::ScopedRights;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
+use super::cascade::CascadeOptions;
 use super::codes::{Expires, hand_over};
 use super::rights::RightsOptions;
 use crate::filters::{NO_MATCH, is_any_or, one_of, past_time};
@@ -41,7 +42,12 @@ pub enum Operator {
     /// List the operators
     List(Filters),
     /// End an operator's certificates, codes and streams at once, and pause its change orders
-    Revoke(Named),
+    Revoke {
+        #[command(flatten)]
+        named: Named,
+        #[command(flatten)]
+        options: CascadeOptions,
+    },
     /// Revoke an operator, and print a new code for the same rights
     Reenroll {
         #[command(flatten)]
@@ -114,7 +120,10 @@ impl Operator {
                 new.add(client, None, read_only, rights.read()?).await
             }
             Self::List(filters) => list(client, Role::Operator, filters).await,
-            Self::Revoke(named) => named.revoke(client).await,
+            Self::Revoke { named: Named { name, reason, preview }, options } if options.cascade => {
+                options.run(client, name, reason, preview).await
+            }
+            Self::Revoke { named, .. } => named.revoke(client).await,
             Self::Reenroll { named, expires } => named.reenroll(client, &expires).await,
         }
     }

@@ -1,5 +1,6 @@
 //! Who calls the hub: this machine's login, and the operators and automations that the hub knows.
 
+mod cascade;
 mod codes;
 mod devices;
 mod login;

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
-use smm_api::{ApplyPlan, Plan, PlanAction, PlanApplied, Proposal, Rollout};
+use smm_api::{ApplyPlan, EntryKind, Plan, PlanAction, PlanApplied, Proposal, Rollout};
 use smm_client::terminal::{Failure, Report, count, print_lines};
 use smm_client::{Answer, Client};
 use smm_model::access::Fleet;
@@ -20,9 +20,13 @@ const DIFFERS: u8 = 2;
 const FORMAT: u32 = 1;
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true).args(["file", "revision"])))]
 pub struct MakePlan {
     /// The policy file, or - for standard input
-    file: PathBuf,
+    file: Option<PathBuf>,
+    /// The file of an earlier revision
+    #[arg(long, value_name = "NUMBER")]
+    revision: Option<u64>,
     /// Save the plan, for `smm apply`
     #[arg(long, value_name = "PLAN")]
     out: Option<PathBuf>,
@@ -59,7 +63,7 @@ struct Others {
     /// End the operators' permits on the Links that the file names
     #[arg(long)]
     adopt: bool,
-    /// End the permits on the Links that the file does not name, and remove every grant
+    /// End the permits on the Links that the file does not name, and remove the grants that are in no file
     #[arg(long)]
     prune: bool,
 }
@@ -75,7 +79,8 @@ struct Saved {
 impl MakePlan {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (proposal, Answer { body: plan, json }) =
-            propose(client, File::read(&self.file)?, self.others).await?;
+            propose(client, read(client, self.file.as_deref(), self.revision).await?, self.others)
+                .await?;
         let mut report = Report {
             warnings: plan.warnings.clone(),
             ..Report::new(json, describe(client, &plan).await)
@@ -91,13 +96,7 @@ impl MakePlan {
 
 impl Apply {
     pub async fn run(self, client: &Client, json: bool) -> Result<Report, Failure> {
-        let file = match (&self.file, self.revision.unwrap_or_default()) {
-            (Some(path), _) => File::read(path)?,
-            (None, number) => {
-                let text = revisions::fetch(client, number).await?.body.file.unwrap_or_default();
-                File { name: format!("revision {number}"), text }
-            }
-        };
+        let file = read(client, self.file.as_deref(), self.revision).await?;
         let rollout =
             Some(self.options.read(Purpose::Apply)?).filter(|it| *it != Rollout::default());
         // Whoever saved a plan has seen it.
@@ -160,6 +159,20 @@ impl Others {
     }
 }
 
+async fn read(
+    client: &Client,
+    path: Option<&Path>,
+    revision: Option<u64>,
+) -> Result<File, Failure> {
+    match (path, revision.unwrap_or_default()) {
+        (Some(path), _) => File::read(path),
+        (None, number) => {
+            let text = revisions::fetch(client, number).await?.body.file.unwrap_or_default();
+            Ok(File { name: format!("revision {number}"), text })
+        }
+    }
+}
+
 /// A saved plan's deeds stay as they were reviewed. What it only remarks on may have changed since.
 fn with_remarks_of(today: Plan, saved: Plan) -> Plan {
     let Plan { left, warnings, unnamed_permits, unnamed_grants, .. } = today;
@@ -181,10 +194,19 @@ async fn describe(client: &Client, plan: &Plan) -> Vec<String> {
 /// What the user is asked about.
 fn losses(plan: &Plan) -> Vec<String> {
     let pruned = |number| if plan.prune { number } else { 0 };
+    let entries = |kind, action| {
+        plan.entries.iter().filter(|it| (it.kind, it.action) == (kind, action)).count()
+    };
     let all = [
         ("close", plan.count(PlanAction::Close), "Link"),
         ("end", pruned(plan.unnamed_permits.len()), "permit"),
-        ("remove", pruned(plan.unnamed_grants.len()), "grant"),
+        (
+            "remove",
+            pruned(plan.unnamed_grants.len()) + entries(EntryKind::Grant, PlanAction::Close),
+            "grant",
+        ),
+        ("add", entries(EntryKind::Never, PlanAction::Open), "never rule"),
+        ("lift", entries(EntryKind::Never, PlanAction::Close), "never rule"),
     ];
     let some = all.into_iter().filter(|(_, number, _)| *number > 0);
     let dropped = plan.selectors.iter().filter(|it| it.action == PlanAction::Close).count();

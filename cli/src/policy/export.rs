@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use smm_api::{Link, LinkFilter, ListedBlock, ListedPermit, MAX_PAGE, NodeFilter};
+use smm_api::{Grant, Link, LinkFilter, ListedBlock, ListedPermit, MAX_PAGE, NodeFilter};
 use smm_client::Client;
-use smm_client::terminal::{Failure, Report};
-use smm_model::access::{Block, Fleet, Pattern, Permit, Rules, Selector, Stops, evaluate};
+use smm_client::terminal::{Failure, Report, count};
+use smm_model::access::{
+    Block, BlockKind, Fleet, Pattern, Permit, Rules, Selector, Stops, evaluate,
+};
 use smm_model::{DesiredState, LinkKey, Service, Time};
+
+use smm_policy::export;
 
 use crate::fleet;
 use crate::routes::route;
@@ -35,6 +39,10 @@ pub async fn run(client: &Client) -> Result<Report, Failure> {
         ..LinkFilter::default()
     };
     let links: Vec<Link> = client.list(&route("/links"), &filter, None).await?;
+    let grants: Vec<Grant> = client.list(&route("/grants"), &(), None).await?;
+    let never = blocks.iter().map(|it| &it.block).filter(|it| it.kind == BlockKind::Never);
+    let never =
+        Vec::from_iter(never.filter_map(|it| Some((it.paths.pattern()?, it.reason.clone()))));
     let open = Open::new(links, blocks, fleet);
 
     let mut permits =
@@ -60,7 +68,14 @@ pub async fn run(client: &Client) -> Result<Report, Failure> {
     let hidden = warnings.split_off(warnings.len().min(MOST_WARNINGS)).len();
     warnings
         .extend((hidden > 0).then(|| format!("so are {hidden} more; `smm block list` shows why")));
-    let lines = smm_policy::export::lines(&Vec::from_iter(entries));
+    let (grants, stopped): (Vec<_>, Vec<_>) =
+        grants.into_iter().partition(|it| it.suspended_by.is_none() && it.except.is_empty());
+    warnings.extend((!stopped.is_empty()).then(|| {
+        format!("{} left out, as wholly or partly suspended", count(stopped.len(), "grant"))
+    }));
+    let lines =
+        [export::lines(&Vec::from_iter(entries)), export::grants(&grants), export::never(&never)]
+            .concat();
     Ok(Report { warnings, ..Report::new(json!({"file": lines.join("\n") + "\n"}), lines) })
 }
 

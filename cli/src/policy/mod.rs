@@ -38,7 +38,7 @@ pub enum Command {
         /// Its number, as `smm policy history` prints it
         revision: u64,
     },
-    /// Print today's permanent permits as a file, less what has been disabled
+    /// Print today's permanent permits, grants and never rules as a file, less what has been disabled
     Export,
 }
 
@@ -66,8 +66,13 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
         0 => String::new(),
         number => format!(" and {} with a tag or *", count(number, "path")),
     };
+    let more =
+        [(policy.standing.grants.len(), "grant"), (policy.standing.never.len(), "never rule")];
+    let more = String::from_iter(
+        more.iter().filter(|it| it.0 > 0).map(|it| format!(", {}", count(it.0, it.1))),
+    );
     lines.push(format!(
-        "{} is valid: {}{selected}, {} passed",
+        "{} is valid: {}{selected}{more}, {} passed",
         file.name,
         count(links, "Link"),
         count(tests, "test")
@@ -79,7 +84,8 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
     let notes = Vec::from_iter(policy.tests_need_fleet().then(|| later.into()));
     let json = json!({
         "layers": policy.layers, "links": Vec::from_iter(policy.links.keys()),
-        "selectors": Vec::from_iter(policy.patterns.keys()), "tests": tests,
+        "selectors": Vec::from_iter(policy.patterns.keys()), "tests": tests, "name": policy.name,
+        "grants": policy.standing.grants.len(), "never": Vec::from_iter(policy.standing.never.keys()),
     });
     Ok(Report { notes, warnings, ..Report::new(json, lines) })
 }

@@ -30,6 +30,7 @@ pub async fn history(client: &Client, by: Option<String>, time: ByTime) -> Resul
         let [opened, adopted, closed] = [it.opened, it.adopted, it.closed].map(|n| n.to_string());
         vec![
             it.number.to_string(),
+            it.name,
             format!("{:.0}", it.applied_at),
             it.applied_by,
             opened,
@@ -38,6 +39,6 @@ pub async fn history(client: &Client, by: Option<String>, time: ByTime) -> Resul
             it.reason,
         ]
     };
-    let header = ["REVISION", "APPLIED", "BY", "OPENED", "ADOPTED", "CLOSED", "REASON"];
+    let header = ["REVISION", "FILE", "APPLIED", "BY", "OPENED", "ADOPTED", "CLOSED", "REASON"];
     Ok(Report::new(json, table(&header, body.into_iter().map(row))))
 }

@@ -1,6 +1,8 @@
 //! How a plan is put into words.
 
-use smm_api::{Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer, SelectorStep};
+use smm_api::{
+    EntryKind, EntryStep, Left, LeftLink, Plan, PlanAction, PlanStep, PlannedLayer, SelectorStep,
+};
 use smm_client::terminal::{count, table};
 use smm_model::access::{Fleet, Pattern};
 use smm_policy::TOP_LAYER;
@@ -35,8 +37,11 @@ pub fn layers(layers: &[PlannedLayer]) -> Vec<String> {
 pub fn plan(plan: &Plan, fleet: &Fleet) -> Vec<String> {
     let mut steps = Vec::from_iter(&plan.steps);
     let selectors = Vec::from_iter(plan.selectors.iter().map(|it| selector(it, &mut steps, fleet)));
-    let named =
-        selectors.into_iter().chain(steps.into_iter().map(step)).chain(plan.left.iter().map(left));
+    let named = selectors
+        .into_iter()
+        .chain(steps.into_iter().map(step))
+        .chain(plan.entries.iter().map(entry))
+        .chain(plan.left.iter().map(left));
     let [open, adopt, close] =
         [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
     let (revision, unchanged) = (plan.revision, plan.unchanged);
@@ -48,8 +53,13 @@ pub fn plan(plan: &Plan, fleet: &Fleet) -> Vec<String> {
         0 => String::new(),
         number => format!("; {} with a tag or * to change", count(number, "path")),
     };
+    let others = match plan.entries.len() {
+        0 => String::new(),
+        number => format!("; {} of grants, never rules or ends", count(number, "change")),
+    };
+    let of = plan.name.as_ref().map(|name| format!(" of the file {name}")).unwrap_or_default();
     let sum = format!(
-        "From revision {revision}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}{selected}."
+        "From revision {revision}{of}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}{selected}{others}."
     );
     [layers(&plan.layers), table(&[], joined(named)), unnamed(plan), vec![sum]].concat()
 }
@@ -92,6 +102,15 @@ fn step(PlanStep { action, layer, link, check, kept_by }: &PlanStep) -> Row {
     (sign(*action), link.into(), notes.join(", "))
 }
 
+fn entry(EntryStep { action, kind, link, terms, note }: &EntryStep) -> Row {
+    let sign = match (kind, action) {
+        (EntryKind::End, _) => '~',
+        (_, PlanAction::Close) => '-',
+        _ => '+',
+    };
+    (format!("{sign} {kind}"), link.clone(), format!("{terms}{note}"))
+}
+
 fn left(LeftLink { link, why, by, kept_by }: &LeftLink) -> Row {
     let by = by.as_deref().unwrap_or_default();
     let (sign, note) = match why {
@@ -99,6 +118,7 @@ fn left(LeftLink { link, why, by, kept_by }: &LeftLink) -> Row {
         Left::Quarantined => {
             ("! waits", "a node is in quarantine, until `smm node release`".into())
         }
+        Left::Never => ("! never", "a `never` rule forbids it".into()),
         Left::HandMade => ("= kept", format!("made by {by}; --adopt takes it over")),
     };
     let open = kept_by.as_ref().map(|permit| format!("; open by {permit}")).unwrap_or_default();

@@ -11,6 +11,14 @@ const PATIENCE_MS = { pulse: 2500, preview: 10_000, read: 30_000, change: 90_000
  */
 export const session = { actor: "", hub: "", readOnly: true, skew: 0, isOutage: false };
 
+/** @type {Api.Rights} */
+let ownRights = [];
+
+/** Whether the operator has any of these, in some scope. @param {Api.Right[]} rights */
+export function may(...rights) {
+  return ownRights.some((own) => own.may.some((it) => it === "admin" || rights.includes(it)));
+}
+
 /** This tab's own copy, so that it never acts as someone whom it does not show. */
 let secret = "";
 
@@ -127,9 +135,10 @@ export async function identify() {
 export async function pulse(patience = PATIENCE_MS.pulse) {
   const response = await send("/api/v1/whoami", { signal: AbortSignal.timeout(patience) });
   /** @type {Api.WhoAmI} */
-  const { actor, hub, readOnly, serverTime } = await response.json();
+  const { actor, hub, readOnly, rights, serverTime } = await response.json();
   const skew = Date.parse(serverTime) - Date.now();
   Object.assign(session, { actor, hub, readOnly });
+  ownRights = rights ?? [];
   // Less than this is the time that the answer took, and would make countdowns jitter.
   if (Math.abs(skew - session.skew) > 1000) session.skew = skew;
 }

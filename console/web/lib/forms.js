@@ -51,6 +51,8 @@ export function ask({ title, text, fields, verb, danger, toType, request, done }
       if (toType && given.confirmation.toLowerCase() !== toType) {
         throw new Error(`Type ${toType} to confirm`);
       }
+      // The change may reach the page as an event before its answer does.
+      holdRows();
       const answer = await request(given).send();
       done(answer, given);
       warn(answer);
@@ -107,6 +109,7 @@ export function closeDialogs() {
 
 /** For a click that needs no dialog. @param {() => Promise<unknown>} work */
 export async function attempt(work) {
+  holdRows();
   await work().catch((error) => toast("bad", failure(error)));
   holdRows();
   await refresh();

@@ -1,6 +1,6 @@
 // Tables of live rows, which keep still while somebody is working in them.
 
-import { session } from "./api.js";
+import { may, session } from "./api.js";
 import { h } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
@@ -24,7 +24,8 @@ export function holdRows() {
  */
 export function table(label, rows, key, columns) {
   const shown = Object.entries(columns).filter(
-    ([name]) => !(session.readOnly && FOR_WRITERS.includes(name)),
+    ([name]) =>
+      !(session.readOnly && FOR_WRITERS.includes(name)) && (name !== "Select" || may("cut")),
   );
   const style = (/** @type {string} */ name) => name.toLowerCase().replaceAll(" ", "-");
   const headings = shown.map(([name]) =>

@@ -1,7 +1,7 @@
 // The blocks that stand, and how each is lifted.
 
 import { param } from "../lib/address.js";
-import { all, change } from "../lib/api.js";
+import { all, change, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { reasonField } from "../lib/fields.js";
 import { menu, searchBox } from "../lib/filters.js";
@@ -16,7 +16,7 @@ import { actorName, ago } from "../lib/words.js";
 import { undo } from "./link-closing.js";
 
 /** @type {Api.BlockKind[]} */
-const KINDS = ["disable", "quarantine", "drain", "replace", "root", "cut"];
+const KINDS = ["disable", "never", "quarantine", "drain", "replace", "root", "cut"];
 const STOPS = {
   all: "every permit",
   file: "the policy file's permit, and older, wider ones",
@@ -27,12 +27,15 @@ const STOPS = {
 export function blocks() {
   const kinds = KINDS.map((kind) => [kind]);
   return {
-    actions: action("Undo “Disable all”", () => undo("all", "every Link")),
+    actions: may("link") && action("Undo “Disable all”", () => undo("all", "every Link")),
     controls: [searchBox("Search by Link, owner or reason"), menu("Kind", "kind", kinds)],
     async load() {
       const standing = await all("/blocks", {});
       if (!standing.length) {
-        return empty("Nothing is blocked", "A disable, a quarantine or a drain makes a block.");
+        return empty(
+          "Nothing is blocked",
+          "A disable, a quarantine, a drain or a `never` rule makes a block.",
+        );
       }
       const ofKind = standing.filter(({ kind }) => kind === (param("kind") ?? kind));
       const matching = await found(ofKind, (block) => ({
@@ -56,20 +59,25 @@ export function blockTable(rows) {
     Kind: (block) => [
       badge(block.kind === "drain" ? "drain" : "wait", block.kind),
       aside(`stops ${STOPS[block.stops]}`),
+      block.file && aside(`in the policy file ${block.file}`),
     ],
     Since: (block) => [ago(block.createdAt), aside("by ", said(actorName(block.owner)))],
     Reason: (block) => said(block.reason),
     Until: (block) => h("code", {}, block.undo),
     Actions(block) {
       const way = lifting(block);
-      return way && action("Lift", () => lift(block, way));
+      return (
+        way &&
+        may(block.kind === "quarantine" ? "admin" : block.order ? "apply" : "link") &&
+        action("Lift", () => lift(block, way))
+      );
     },
   });
 }
 
 /** @param {Api.ListedBlock} block */
-function key({ kind, source, target, protocol, port, stops, grant, order }) {
-  return [kind, source, target, protocol, port, stops, grant, order].join(" ");
+function key({ kind, source, target, protocol, port, stops, grant, order, file }) {
+  return [kind, source, target, protocol, port, stops, grant, order, file].join(" ");
 }
 
 /** @param {Api.ListedBlock} block */
@@ -92,9 +100,9 @@ function covered({ source, target, protocol, port, bothWays, exceptFrom, exceptP
 
 /** @typedef {{text: string, request: (reason: string) => import("../lib/api.js").Change<object>}} Lifting */
 
-/** `null` for those that only root on the hub can lift. @param {Api.ListedBlock} block @returns {Lifting | null} */
+/** `null` for those that only root on the hub, or a policy file, can lift. @param {Api.ListedBlock} block @returns {Lifting | null} */
 function lifting({ kind, source, target, protocol, port, grant, order }) {
-  if (kind === "root" || kind === "cut") return null;
+  if (kind === "root" || kind === "cut" || kind === "never") return null;
   if (grant) {
     return {
       text: "The grant approves requests again.",

@@ -1,6 +1,6 @@
 // Steers a change order.
 
-import { change } from "../lib/api.js";
+import { change, may } from "../lib/api.js";
 import { reasonField } from "../lib/fields.js";
 import { ask } from "../lib/forms.js";
 import { action } from "../lib/parts.js";
@@ -34,10 +34,12 @@ export function orderButtons(order) {
           change("/changes/{id}/steer", { id: order.id, command, reason: reason || null }),
         done: report,
       });
-    return action(verb, confirm, "danger");
+    return may("apply") && action(verb, confirm, "danger");
   };
   return [
-    order.state === "paused" && oneTap("Continue", () => steer(order, { command: "continue" })),
+    order.state === "paused" &&
+      may("apply") &&
+      oneTap("Continue", () => steer(order, { command: "continue" })),
     taskButtons(order, order.tasks),
     isUnderWay(order) && confirmed("abort"),
     !["rollingBack", "rolledBack"].includes(order.state) && confirmed("rollback"),
@@ -50,8 +52,11 @@ export function taskButtons(order, tasks, node) {
   const canSkip = (/** @type {Api.Task} */ task) =>
     task.action.type === "check" && (isStuck(task) || task.state === "running");
   return [
-    tasks.some(isStuck) && oneTap(`Retry${where}`, () => steer(order, { command: "retry", node })),
+    tasks.some(isStuck) &&
+      may("apply") &&
+      oneTap(`Retry${where}`, () => steer(order, { command: "retry", node })),
     tasks.some(canSkip) &&
+      may("apply") &&
       oneTap(`Skip checks${where}`, () => steer(order, { command: "skip", node })),
   ];
 }

@@ -1,4 +1,4 @@
-import { Problem, all, get, session } from "../lib/api.js";
+import { all, get, may, Problem, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { searchBox } from "../lib/filters.js";
 import { ownPage } from "../lib/paging.js";
@@ -107,7 +107,10 @@ function allow({ sourceNodeId, targetNodeId, protocol, port, allowedNow }) {
   if (allowedNow) return null;
   if (!sourceNodeId || !targetNodeId) return aside("no node has this address");
   const links = { sourceNodeId, targetNodeId, protocol, ports: [port] };
-  return oneTap("Allow for 30 minutes", () =>
-    open(links, ALLOWED_SECONDS, "allowed from the Denied page"),
+  return (
+    may("link") &&
+    oneTap("Allow for 30 minutes", () =>
+      open(links, ALLOWED_SECONDS, "allowed from the Denied page"),
+    )
   );
 }

@@ -1,6 +1,6 @@
 // The standing grants, below the requests that they approve.
 
-import { change } from "../lib/api.js";
+import { change, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
 import { ask, attempt } from "../lib/forms.js";
@@ -10,7 +10,7 @@ import { found, pathFacts } from "../lib/search.js";
 import { chosenService, serviceText } from "../lib/services.js";
 import { table } from "../lib/table.js";
 import { toast } from "../lib/toasts.js";
-import { duration, pathText } from "../lib/words.js";
+import { countdown, duration, pathText } from "../lib/words.js";
 
 /** @param {Api.Grant[]} grants */
 export async function grantSection(grants) {
@@ -25,7 +25,7 @@ export async function grantSection(grants) {
       "div",
       { class: "top" },
       h("h2", {}, "Grants"),
-      action("New grant", () => attempt(add)),
+      may("link") && action("New grant", () => attempt(add)),
     ),
     rows.length > 0 && [summary(matching.length, "grant"), grantTable(rows), buttons],
     !rows.length && (grants.length ? noMatch("grant") : empty("No grants", how)),
@@ -36,9 +36,15 @@ export async function grantSection(grants) {
 export function grantTable(rows) {
   return table("Grants", rows, (grant) => grant.id, {
     Grant: path,
-    "At most": (grant) => duration(grant.maxSeconds),
+    "At most": (grant) => [
+      duration(grant.maxSeconds),
+      grant.endsAt && aside("ends ", countdown(grant.endsAt)),
+    ],
     Who: (grant) => (grant.group ? ["group ", said(grant.group)] : "root"),
-    Reason: (grant) => [said(grant.reason), aside(`added by ${grant.createdBy}`)],
+    Reason: (grant) => [
+      said(grant.reason),
+      aside(`added by ${grant.createdBy}`, grant.file && `, in the policy file ${grant.file}`),
+    ],
     State: (grant) =>
       grant.suspendedBy
         ? [badge("wait", "suspended"), aside(`by ${grant.suspendedBy}`)]
@@ -49,8 +55,10 @@ export function grantTable(rows) {
             ),
           ],
     Actions: (grant) => [
-      !!(grant.suspendedBy || grant.except?.length) && action("Resume", () => resume(grant)),
-      action("Remove", () => remove(grant), "danger"),
+      !!(grant.suspendedBy || grant.except?.length) &&
+        may("link") &&
+        action("Resume", () => resume(grant)),
+      !grant.file && may("link", "cut") && action("Remove", () => remove(grant), "danger"),
     ],
   });
 }

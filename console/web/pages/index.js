@@ -9,17 +9,18 @@ import { overview } from "./overview.js";
 import { requests } from "./requests.js";
 
 /**
- * In the order of their tabs. The address of one is `#/NAME/SUBJECT?PARAMS`.
- * @type {{name: string, title: string, open: (subject: string) => import("../lib/parts.js").View}[]}
+ * In the order of their tabs. The address of one is `#/NAME/SUBJECT?PARAMS`. An operator sees the tab
+ * if it has one of the rights that it `needs`.
+ * @type {{name: string, title: string, needs?: Api.Right[], open: (subject: string) => import("../lib/parts.js").View}[]}
  */
 export const PAGES = [
   { name: "", title: "Overview", open: overview },
   { name: "links", title: "Links", open: links },
   { name: "nodes", title: "Nodes", open: nodes },
-  { name: "keys", title: "Keys", open: keys },
-  { name: "denied", title: "Denied", open: denied },
+  { name: "keys", title: "Keys", needs: ["read", "enrol", "cut"], open: keys },
+  { name: "denied", title: "Denied", needs: ["read"], open: denied },
   { name: "requests", title: "Requests", open: requests },
-  { name: "changes", title: "Changes", open: changes },
+  { name: "changes", title: "Changes", needs: ["read", "apply"], open: changes },
   { name: "blocks", title: "Blocks", open: blocks },
-  { name: "audit", title: "Audit", open: audit },
+  { name: "audit", title: "Audit", needs: ["read"], open: audit },
 ];

@@ -1,7 +1,7 @@
 // Keys and trusts, each of which enrols many machines.
 
 import { param } from "../lib/address.js";
-import { all, queryString } from "../lib/api.js";
+import { all, may, queryString } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { menu, searchBox } from "../lib/filters.js";
 import { ownPage } from "../lib/paging.js";
@@ -38,8 +38,8 @@ export function keys() {
   const statuses = Object.keys(TONES).map((status) => [status]);
   return {
     actions: [
-      action("Add trust", () => explainAdding("trust")),
-      action("Add key", () => explainAdding("key"), "primary"),
+      may("enrol") && action("Add trust", () => explainAdding("trust")),
+      may("enrol") && action("Add key", () => explainAdding("key"), "primary"),
     ],
     controls: [searchBox("Search by name, tag or reason"), menu("Status", "status", statuses)],
     async load() {
@@ -93,10 +93,12 @@ function keyTable(kind, rows) {
         : aside("none"),
     Reason: (key) => [said(key.reason), aside(`added by ${actorName(key.createdBy)}`)],
     Actions: (key) => [
-      key.status === "suspended" && action("Resume", () => resume(kind, key)),
+      key.status === "suspended" && may("enrol") && action("Resume", () => resume(kind, key)),
       key.status !== "revoked"
-        ? action("Revoke", () => revoke(kind, key), "danger")
-        : key.nodes > 0 && action("Remove its nodes", () => revoke(kind, key), "danger"),
+        ? may("enrol", "cut") && action("Revoke", () => revoke(kind, key), "danger")
+        : key.nodes > 0 &&
+          may("enrol", "cut") &&
+          action("Remove its nodes", () => revoke(kind, key), "danger"),
     ],
   });
 }

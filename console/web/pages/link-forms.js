@@ -1,6 +1,6 @@
 // Opening Links, and giving them another end.
 
-import { change, get } from "../lib/api.js";
+import { change, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { lifetimeField, pathFields, reasonField } from "../lib/fields.js";
 import { ask, attempt } from "../lib/forms.js";
@@ -16,7 +16,7 @@ const LONGEST = 365 * 24 * HOUR;
 const FEW = 3;
 
 export function newLinkButton() {
-  return action("New Link", () => attempt(create), "primary");
+  return may("link") && action("New Link", () => attempt(create), "primary");
 }
 
 /** @param {Api.LinkSet} links @param {number} ttlSeconds @param {string} reason */

@@ -1,6 +1,6 @@
 // A table of Links, which the hub searches, counts and pages.
 
-import { get, session } from "../lib/api.js";
+import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { hurry } from "../lib/live.js";
 import { hubPage } from "../lib/paging.js";
@@ -50,7 +50,7 @@ export class LinkList {
       "div",
       { class: "body" },
       summary(total, "Link", total > rows.length ? ". On this page" : "", `: ${states}.`),
-      !session.readOnly && this.selection.buttons(rows, total),
+      may("cut") && this.selection.buttons(rows, total),
       table(this.label, rows, (link) => link.id, {
         Select: (link) => canClose(link) && this.selection.box(link),
         Link: path,
@@ -104,9 +104,9 @@ function actions(link) {
   const end = link.managedBy !== "file" && link.expiresAt;
   return (
     canClose(link) && [
-      end && action("Extend", () => extend(link, end)),
-      isWide(link) && action("Disable a port", () => disablePart(link), "danger"),
-      action("Disable", () => disable(link), "danger"),
+      end && may("link") && action("Extend", () => extend(link, end)),
+      isWide(link) && may("cut") && action("Disable a port", () => disablePart(link), "danger"),
+      may("cut") && action("Disable", () => disable(link), "danger"),
     ]
   );
 }

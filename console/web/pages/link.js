@@ -1,6 +1,6 @@
 // One Link, with every permit and block that decides it.
 
-import { get } from "../lib/api.js";
+import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { action, aside, badge, path } from "../lib/parts.js";
 import { carries, isWide } from "../lib/services.js";
@@ -29,10 +29,13 @@ export function oneLink(id) {
             "div",
             { class: "buttons" },
             blocks.some((block) => block.kind === "disable" && carries(block, link)) &&
+              may("link") &&
               action("Undo disable", () => undo({ id: link.id }, pathText(link))),
             link.desiredState === "Active" && [
-              isWide(link) && action("Disable a port", () => disablePart(link), "danger"),
-              action("Disable", () => disable(link), "danger"),
+              isWide(link) &&
+                may("cut") &&
+                action("Disable a port", () => disablePart(link), "danger"),
+              may("cut") && action("Disable", () => disable(link), "danger"),
             ],
           ),
         ),

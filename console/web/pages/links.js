@@ -1,4 +1,5 @@
 import { param } from "../lib/address.js";
+import { may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { menu, searchBox, toggle } from "../lib/filters.js";
 import { action, empty } from "../lib/parts.js";
@@ -17,7 +18,7 @@ export function links(id) {
   const list = new LinkList("Links");
   const states = Object.entries(STATES).map(([state, [, name]]) => [state, name]);
   return {
-    actions: [action("Disable all", disableAll, "danger"), newLinkButton()],
+    actions: [may("cut") && action("Disable all", disableAll, "danger"), newLinkButton()],
     controls: [
       searchBox("Search: tag:web -> db, or db:5432"),
       menu("State", "state", states),

@@ -1,6 +1,6 @@
 // Adding, renaming and removing nodes and resources.
 
-import { change, get } from "../lib/api.js";
+import { change, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { choice, field, listed, reasonField } from "../lib/fields.js";
 import { ask, attempt, show } from "../lib/forms.js";
@@ -21,7 +21,7 @@ export function addNodeButton() {
       request: ({ nodeId, tags }) => change("/agents", { nodeId, tags: listed(tags) }),
       done: showCode,
     });
-  return action("Add node", add, "primary");
+  return may("enrol") && action("Add node", add, "primary");
 }
 
 export function addResourceButton() {
@@ -36,7 +36,7 @@ export function addResourceButton() {
       done: ({ nodeId, address }, { via }) =>
         toast("good", `${nodeId} has the address ${address}, and ${via} serves it.`),
     });
-  return action("Add resource", () => attempt(add));
+  return may("enrol") && action("Add resource", () => attempt(add));
 }
 
 /** @param {string} nodeId @param {Api.Resource} resource */

@@ -1,6 +1,6 @@
 // One node: its health and its Links.
 
-import { all, get } from "../lib/api.js";
+import { all, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { attempt } from "../lib/forms.js";
 import { ownPage } from "../lib/paging.js";
@@ -143,18 +143,22 @@ function facts(node, blocks, served) {
     h(
       "div",
       { class: "buttons" },
-      !resource && node.status === "reserved" && oneTap("Join code", () => invite(node.nodeId)),
-      action("Add tags", () => addTags(node)),
-      !!node.tags?.length && action("Remove tag", () => removeTag(node)),
-      resource && action("Move", () => attempt(() => move(nodeId, resource))),
-      action("Rename", () => rename(node)),
+      !resource &&
+        node.status === "reserved" &&
+        may("enrol") &&
+        oneTap("Join code", () => invite(node.nodeId)),
+      may("enrol") && action("Add tags", () => addTags(node)),
+      !!node.tags?.length && may("enrol") && action("Remove tag", () => removeTag(node)),
+      resource && may("enrol") && action("Move", () => attempt(() => move(nodeId, resource))),
+      may("enrol") && action("Rename", () => rename(node)),
       blocks.some((block) => block.kind === "disable") &&
+        may("link") &&
         action("Undo disable", () => undo({ node: node.nodeId }, node.nodeId)),
-      action("Disable its Links", () => disableNode(node.nodeId), "danger"),
+      may("cut") && action("Disable its Links", () => disableNode(node.nodeId), "danger"),
       isQuarantined
-        ? action("Release", () => release(nodeId))
-        : action("Quarantine", () => quarantine(nodeId, [node]), "danger"),
-      action("Remove", () => remove(node, served), "danger"),
+        ? may("admin") && action("Release", () => release(nodeId))
+        : may("cut") && action("Quarantine", () => quarantine(nodeId, [node]), "danger"),
+      may("enrol") && action("Remove", () => remove(node, served), "danger"),
     ),
   );
 }

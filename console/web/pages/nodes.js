@@ -1,5 +1,5 @@
 import { param } from "../lib/address.js";
-import { get } from "../lib/api.js";
+import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { menu, searchBox } from "../lib/filters.js";
 import { ownPage } from "../lib/paging.js";
@@ -106,10 +106,11 @@ function groups(all) {
   ];
   const [selector, tagged] = [`tag:${tag}`, all.filter((node) => tag && node.tags?.includes(tag))];
   const buttons = tagged.length > 0 && [
-    action("Disable their Links", () => disableNode(selector), "danger"),
+    may("cut") && action("Disable their Links", () => disableNode(selector), "danger"),
     tagged.some((node) => node.status === "quarantined") &&
+      may("admin") &&
       action("Release them", () => release(selector)),
-    action("Quarantine them", () => quarantine(selector, tagged), "danger"),
+    may("cut") && action("Quarantine them", () => quarantine(selector, tagged), "danger"),
   ];
   return (
     filters.some(Boolean) &&

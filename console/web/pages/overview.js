@@ -1,4 +1,4 @@
-import { all, get } from "../lib/api.js";
+import { all, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { aside, badge } from "../lib/parts.js";
 import { ago, count, statusName } from "../lib/words.js";
@@ -24,7 +24,7 @@ export function overview() {
       const [nodes, pairs, orders] = await Promise.all([
         get("/agents"),
         all("/pairs", {}),
-        get("/changes", { limit: NEWEST_CHANGES }),
+        may("read", "apply") ? get("/changes", { limit: NEWEST_CHANGES }) : [],
       ]);
       const underWay = orders.filter(isUnderWay);
       return [

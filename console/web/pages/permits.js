@@ -1,7 +1,7 @@
 // Permits as they were written: all of them, or those of one Link.
 
 import { param } from "../lib/address.js";
-import { change, get } from "../lib/api.js";
+import { change, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { reasonField } from "../lib/fields.js";
 import { searchBox } from "../lib/filters.js";
@@ -52,13 +52,18 @@ export function permitTable(permits, nodes) {
     Since: (permit) => ago(permit.createdAt),
     Ends: (permit) => (permit.endsAt ? countdown(permit.endsAt) : aside("no end")),
     Reason: (permit) => said(permit.reason),
-    Actions: (permit) => action("End", () => end(permit), "danger"),
+    Actions: (permit) =>
+      may("link", "approve", "cut") && action("End", () => end(permit), "danger"),
   });
 }
 
 /** @param {Api.ListedPermit} permit */
-function owner({ kind, owner, approvedBy, revision }) {
-  if (kind === "file") return ["the policy file", aside(`revision ${revision}, by `, said(owner))];
+function owner({ kind, owner, approvedBy, revision, file }) {
+  if (kind === "file")
+    return [
+      file === "default" ? "the policy file" : `the policy file ${file}`,
+      aside(`revision ${revision}, by `, said(owner)),
+    ];
   return [said(owner), approvedBy && aside(`approved by ${actorName(approvedBy)}`)];
 }
 

@@ -1,5 +1,5 @@
 import { param } from "../lib/address.js";
-import { all, change, list } from "../lib/api.js";
+import { all, change, list, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { lifetimeField, reasonField } from "../lib/fields.js";
 import { searchBox, toggle } from "../lib/filters.js";
@@ -61,8 +61,8 @@ export function requestTable(rows) {
     ],
     Actions: (request) =>
       request.state === "pending" && [
-        action("Approve", () => approve(request), "primary"),
-        action("Deny", () => deny(request), "danger"),
+        may("approve") && action("Approve", () => approve(request), "primary"),
+        may("approve", "cut") && action("Deny", () => deny(request), "danger"),
       ],
   });
 }

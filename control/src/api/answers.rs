@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use smm_api::{KeyStatus, Link, LinkChanges, Selection};
-use smm_model::access::{Pattern, Selector, Stops, evaluate};
+use smm_model::access::{BlockKind, Pattern, Selector, Stops, evaluate};
 use smm_model::text::count;
 use smm_model::{DesiredState, LinkKey};
 
@@ -42,7 +42,13 @@ pub fn opened(
     let read = hub.store.read(|db| {
         Ok((
             with_grounds(hub, db, &outcome.links)?,
-            [idle_tags(db, asked)?, wider_links(db, asked)?, reopened_parts(db, asked)?].concat(),
+            [
+                idle_tags(db, asked)?,
+                wider_links(db, asked)?,
+                reopened_parts(db, asked)?,
+                forbidden_parts(db, asked)?,
+            ]
+            .concat(),
         ))
     });
     let Ok((links, warnings)) = read else {
@@ -177,6 +183,21 @@ fn reopened_parts(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
         }
     }
     Ok(warnings)
+}
+
+fn forbidden_parts(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
+    if !asked.iter().any(Pattern::is_broad) {
+        return Ok(Vec::new());
+    }
+    let (fleet, mut rules) = (db.fleet()?, db.blocks(None)?);
+    rules.retain(|it| {
+        it.kind == BlockKind::Never
+            && it
+                .paths
+                .pattern()
+                .is_some_and(|own| asked.iter().any(|paths| fleet.meet(&own, paths)))
+    });
+    Ok(rules.iter().map(|rule| format!("a part stays closed: {rule}")).collect())
 }
 
 /// A tag that nothing gives is more likely a slip than a plan.

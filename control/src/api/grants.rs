@@ -66,7 +66,7 @@ pub async fn remove(
 ) -> Result<Json<GrantChanged>> {
     let removed = ask.once("grant.remove", id, &body)?.run(&hub, move |_, change| {
         change.claim(|db, actor| claims::links::remove_grant(db, actor, id))?;
-        grants::remove(change, id)
+        grants::remove_by_hand(change, id)
     });
     answer(&hub, id, removed.await?.value, None).await
 }

@@ -81,7 +81,7 @@ impl Queues {
             (
                 _,
                 "disable" | "quarantine" | "untag" | "revoke" | "remove" | "replace" | "deny"
-                | "end",
+                | "end" | "cascade",
             ) => Queue::Bodies(self.closings.clone()),
             _ => Queue::Bodies(self.operators.clone()),
         }

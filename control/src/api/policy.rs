@@ -5,21 +5,38 @@ use smm_api::{ApplyPlan, PageQuery, Plan, PlanApplied, Proposal, Revision};
 
 use super::wire::{Body, Page, Path, Query};
 use crate::commands::{Ask, policy_file};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::identity::caller::Caller;
 
 /// Room for the largest file, with its quotes and line ends escaped.
 pub const MAX_BODY: usize = 2 * smm_policy::yaml::MAX_BYTES + (256 << 10);
 
 /// Say what applying a policy file would change
 #[utoipa::path(post, path = "/api/v1/control/policy/plan", operation_id = "planPolicy", request_body = Proposal, responses((status = 200, body = Plan)))]
-pub async fn plan(hub: Hub, Body(body): Body<Proposal, MAX_BODY>) -> Result<Response> {
+pub async fn plan(
+    hub: Hub,
+    caller: Caller,
+    Body(body): Body<Proposal, MAX_BODY>,
+) -> Result<Response> {
     hub.run(move |hub| {
         let file = policy_file::read(&body.file)?;
-        Ok(Json(
-            hub.store.read(|db| policy_file::plan(db, &policy_file::follow(db, file)?, &body))?,
-        )
-        .into_response())
+        let (mut plan, sight) = hub.store.read(|db| {
+            Ok((
+                policy_file::plan(db, &policy_file::follow(db, file)?, &body)?,
+                db.sight(&caller.rights)?,
+            ))
+        })?;
+        plan.unnamed_permits.retain(|it| sight.has_paths(&it.paths));
+        plan.unnamed_grants
+            .retain(|it| it.pattern().is_ok_and(|own| sight.has_paths(&(&own).into())));
+        if plan.prune && !sight.is_whole() {
+            return Err(Error::forbidden(format!(
+                "pruning bears on the whole hub, and {} has a scope",
+                caller.actor
+            )));
+        }
+        Ok(Json(plan).into_response())
     })
     .await
 }

@@ -32,7 +32,7 @@ pub fn status(kind: Kind) -> StatusCode {
         NoIdentity | NoSession | InvalidLink | IdentityRevoked | IdentitySuspended | CertificateExpired
         | CertificateLapsed | InvalidCode | CodeUsed | CodeExpired | KeySpent | KeyExpired | KeyRevoked
         | KeySuspended | InvalidToken | TokenUsed => StatusCode::UNAUTHORIZED,
-        Forbidden | WrongHost | WrongOrigin => StatusCode::FORBIDDEN,
+        Forbidden | OwnRequest | WrongHost | WrongOrigin => StatusCode::FORBIDDEN,
         UnknownNode | UnknownLink | UnknownPermit | UnknownDevice | UnknownRequest | UnknownGrant
         | UnknownRevision | UnknownOrder | UnknownActor | UnknownAction | UnknownSubject
         | UnknownRoute | UnknownKey | UnknownTag => StatusCode::NOT_FOUND,
@@ -42,7 +42,7 @@ pub fn status(kind: Kind) -> StatusCode {
         | PlanStale | OrderUnderWay | OrderSuperseded | TooManyOrders | NoAgent | ClaimLost | NodeHasKey
         | KeyInUse | NodeBeingRemoved | NodeQuarantined | BlockedByRoot | NetworkFull | DeviceExists
         | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff | NameTaken
-        | IdempotencyKeyReused | NameInUse | ResourceRefused | WiderPermit => StatusCode::CONFLICT,
+        | IdempotencyKeyReused | NameInUse | ResourceRefused | WiderPermit | NeverRule => StatusCode::CONFLICT,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,

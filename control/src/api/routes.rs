@@ -12,8 +12,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, memory,
-    metrics, nodes, orders, permits, policy, preview, query, requests, status,
+    agent, cascade, console, devices, diagnostics, enrol, grants, guard, journal, keys, links,
+    memory, metrics, nodes, orders, permits, policy, preview, query, requests, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -107,6 +107,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Look(&[Read]), routes!(devices::list)),
         (Invite(&[Admin]), routes!(devices::add)),
         (Change(&[Admin]), routes!(devices::revoke)),
+        (Change(&[Admin]), routes!(cascade::revoke)),
         (Invite(&[Admin]), routes!(devices::reenroll)),
         (SignIn, routes!(console::link)),
         (InScope, routes!(console::pairs)),

@@ -69,7 +69,7 @@ impl Openings {
         for permit in db.selecting_permits()? {
             add(format!("6 {}", permit.paths), format!("permit {}", permit.paths), permit.ends_at);
         }
-        for pattern in db.patterns_in_force()?.into_keys() {
+        for pattern in db.patterns_in_force(None)?.into_keys() {
             add(format!("7 {pattern}"), format!("the policy file's entry {pattern}"), None);
         }
         for key in db.keys()?.into_iter().filter(|key| key.status(db.now) == KeyStatus::Active) {

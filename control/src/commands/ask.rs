@@ -242,6 +242,6 @@ macro_rules! keyed {
 }
 
 keyed!(
-    AddGrant, AddKey, AddTrust, ApplyPlan, Approve, ChangeLinks, ChangeTags, CreateLink,
+    AddGrant, AddKey, AddTrust, ApplyPlan, Approve, Cascade, ChangeLinks, ChangeTags, CreateLink,
     DisableLinks, Mutation, Quarantine, Reenroll, Rename, RevokeKey, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
 );

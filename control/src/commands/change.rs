@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 use smm_api::MAX_OPEN_LINKS;
-use smm_model::access::{Block, BlockKind, Fleet, Paths, Pattern};
+use smm_model::access::{Block, BlockKind, Deed, Fleet, Paths, Pattern, Right};
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
 
@@ -14,7 +14,7 @@ use crate::error::{Error, Kind, Result};
 use crate::hub::orders::{Orders, TakenBoard};
 use crate::identity::caller::Caller;
 use crate::link_records;
-use crate::store::{Author, Db, LinkRow};
+use crate::store::{Author, Db, Goal, LinkRow};
 
 pub struct Change<'a> {
     pub db: &'a Db<'a>,
@@ -46,6 +46,12 @@ impl Change<'_> {
     pub fn claim(&mut self, claims: impl FnOnce(&Db<'_>, &str) -> Claims) -> Result<()> {
         self.has_claimed = true;
         self.caller.as_ref().map_or(Ok(()), |caller| claims::check(self.db, caller, claims))
+    }
+
+    pub fn has_no_scope_for(&self, right: Right) -> bool {
+        self.caller
+            .as_ref()
+            .is_none_or(|it| it.rights.allow(&[right], &Deed::Anything, &Fleet::default()))
     }
 
     /// Writes the audit record of something that the author did.
@@ -117,6 +123,12 @@ impl Change<'_> {
         let id = self.links.get(key).map(|link| link.id);
         self.changed.extend(id);
         Ok(id)
+    }
+
+    /// How many of the Links that it has changed are not to be open.
+    pub fn count_closed(&self) -> usize {
+        let changed = self.links.values().filter(|link| self.changed.contains(&link.id));
+        changed.filter(|link| !link.is_live(self.now) || link.terms.goal == Goal::Stopped).count()
     }
 
     /// Does a part of the change in another's name.

@@ -1,10 +1,10 @@
 //! Standing grants.
 
 use serde_json::json;
-use smm_api::{AddGrant, Grant, RequestState};
+use smm_api::{AddGrant, Grant, MAX_GRANTS, RequestState, check_group_name};
 
 use smm_model::access::{Block, BlockKind, Pattern, Stops};
-use smm_model::text::quoted;
+
 use uuid::Uuid;
 
 use super::change::Change;
@@ -12,9 +12,6 @@ use super::nodes::lookup;
 use super::requests;
 use crate::error::{Error, Kind, Result};
 use crate::store::{GrantRow, describe};
-
-const MAX_GRANTS: usize = 10_000;
-const MAX_GROUP_NAME: usize = 256;
 
 /// Its id, whether anything changed, and the terms that it replaced.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -25,22 +22,13 @@ pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
     let (key, AddGrant { max_seconds, group, .. }) = (terms.pattern()?, terms.clone());
     lookup::require_linkable(change, &key)?;
     smm_api::lifetime(Some(max_seconds))?;
-    if let Some(name) = group.as_deref().filter(|name| !is_group_name(name)) {
-        let name = quoted(name);
-        return Err(Error::invalid(format!(
-            "{name} is no name of a group; name one group, as `id -Gn` prints it"
-        )));
-    }
-    let before = change.grants_on(&key)?.into_iter().find(|grant| grant.group == group);
+    group.as_deref().map_or(Ok(()), check_group_name)?;
+    let before =
+        change.grants_on(&key)?.into_iter().find(|it| it.group == group && it.file.is_none());
     match &before {
         Some(same) if same.max_seconds == max_seconds => return Ok(Added(same.id, false, None)),
-        None if change.grants()?.len() >= MAX_GRANTS => {
-            return Err(Error::new(
-                Kind::TooManyGrants,
-                format!("a hub holds at most {MAX_GRANTS} grants"),
-            ));
-        }
-        _ => {}
+        Some(_) => {}
+        None => require_room(change, 1)?,
     }
     let grant = GrantRow {
         id: before.as_ref().map_or_else(Uuid::new_v4, |grant| grant.id),
@@ -51,12 +39,26 @@ pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
         reason: change.by.reason.clone(),
         created_by: change.by.actor.clone(),
         created_at: change.now,
+        file: None,
+        ends_at: None,
         is_removed: false,
         suspended_by: None,
     };
-    change.put_grant(&grant)?;
-    announce(change, &grant, "grant.added", "grant.add")?;
+    put(change, &grant)?;
     Ok(Added(grant.id, true, before.map(Grant::from)))
+}
+
+pub fn put(change: &Change<'_>, grant: &GrantRow) -> Result<()> {
+    change.put_grant(grant).and_then(|()| announce(change, grant, "grant.added", "grant.add"))
+}
+
+pub fn require_room(change: &Change<'_>, more: usize) -> Result<()> {
+    match change.grants()?.len() + more {
+        ..=MAX_GRANTS => Ok(()),
+        _ => {
+            Err(Error::new(Kind::TooManyGrants, format!("a hub holds at most {MAX_GRANTS} grants")))
+        }
+    }
 }
 
 /// All of it, or for a disable a part. False if that was suspended already.
@@ -98,6 +100,21 @@ pub fn resume(change: &Change<'_>, id: Uuid) -> Result<bool> {
     announce(change, &grant, "grant.resumed", "grant.resume").map(|()| true)
 }
 
+/// `smm grant remove`. The next apply would bring a file's grant back.
+pub fn remove_by_hand(change: &mut Change<'_>, id: Uuid) -> Result<bool> {
+    match change.grant(id)? {
+        GrantRow { file: Some(file), is_removed: false, pattern, .. } => {
+            let detail = format!("the grant for {pattern} is in the policy file {file}");
+            let hint = format!(
+                "take it out of the file, or suspend it with `smm link disable {}`",
+                pattern.operands()
+            );
+            Err(Error::new(Kind::LinkInFile, detail).hint(hint))
+        }
+        _ => remove(change, id),
+    }
+}
+
 /// The access that it gave ends with it.
 pub fn remove(change: &mut Change<'_>, id: Uuid) -> Result<bool> {
     let grant = change.grant(id)?;
@@ -127,9 +144,4 @@ fn announce(change: &Change<'_>, grant: &GrantRow, event: &str, action: &str) ->
     details["maxSeconds"] = json!(grant.max_seconds);
     details["group"] = json!(grant.group);
     change.announce(event, action, grant.id, details)
-}
-
-fn is_group_name(name: &str) -> bool {
-    let is_plain = |c: char| !c.is_control() && !matches!(c, ':' | ',');
-    (1..=MAX_GROUP_NAME).contains(&name.len()) && name.trim() == name && name.chars().all(is_plain)
 }

@@ -87,7 +87,7 @@ fn note_end(change: &Change<'_>, permit: &Permit) -> Result<()> {
     if permit.paths.link().is_none() { announce_end(change, permit) } else { Ok(()) }
 }
 
-fn announce_end(change: &Change<'_>, permit: &Permit) -> Result<()> {
+pub fn announce_end(change: &Change<'_>, permit: &Permit) -> Result<()> {
     let mut details = permit.paths.pattern().map(describe).unwrap_or_default();
     details["owner"] = json!(permit.owner);
     change.announce("permit.ended", "permit.end", &permit.id, details)

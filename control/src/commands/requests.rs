@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::change::Change;
 use super::nodes::lookup;
 use crate::error::{Error, Kind, Result};
+use crate::identity::origins;
 use crate::store::{Author, Db, RequestRow, describe};
 
 /// Stands as `disabledBy` on a Link that closed with its last request. No user's name has a colon.
@@ -44,7 +45,10 @@ pub fn ask(
     let grants = change.grants_for(&key)?.into_iter().map(Grant::from);
     let best = grants.min_by_key(|grant| (grant.objection(ask).is_some(), !grant.is_for(ask)));
     let objection = best.as_ref().and_then(|grant| grant.objection(ask));
-    let grant = best.filter(|_| objection.is_none()).map(|grant| grant.id);
+    let best = best.filter(|_| objection.is_none());
+    let left =
+        best.as_ref().and_then(|it| it.ends_at).map(|end| end.since(change.now).as_secs().max(1));
+    let (grant, seconds) = (best.map(|it| it.id), ask.ttl_seconds.min(left.unwrap_or(u64::MAX)));
     require_room(change, source, grant.is_some())?;
     change.insert_request(&key, ask, objection.as_deref(), change.now + patience)?;
     let request = RequestRow { grant, ..change.request(ask.id)? };
@@ -54,8 +58,9 @@ pub fn ask(
     }
     change.did("request.create", ask.id, told)?;
     match grant {
-        Some(_) => change
-            .as_author(Author::named(BY_GRANT), |change| permit(change, request, ask.ttl_seconds)),
+        Some(_) => {
+            change.as_author(Author::named(BY_GRANT), |change| permit(change, request, seconds))
+        }
         None => change.emit("request.pending", ask.id, &details(&request)),
     }
 }
@@ -67,6 +72,7 @@ pub fn approve(change: &mut Change<'_>, id: Uuid, seconds: Option<u64>) -> Resul
         return change.confirm_links([request.key]).map(|()| false);
     }
     require_pending(change, &request)?;
+    refuse_own(change, &request)?;
     let (asked, seconds) = (request.ttl_seconds, seconds.unwrap_or(request.ttl_seconds));
     if seconds > asked {
         let detail = format!("{asked} s were asked for, and an approval can only shorten that");
@@ -149,6 +155,23 @@ fn permit(change: &mut Change<'_>, request: RequestRow, seconds: u64) -> Result<
     change.announce("request.approved", "request.approve", request.id, details(&request))?;
     change.confirm_links([request.key])?;
     change.require_room(0)
+}
+
+/// The node says who asks, so the approver's own machine counts too, under any user's name.
+fn refuse_own(change: &Change<'_>, request: &RequestRow) -> Result<()> {
+    let Some(caller) = &change.caller else { return Ok(()) };
+    let (actor, user, source) = (&caller.actor, &request.local_user, request.key.source());
+    let name = actor.rsplit(':').next().and_then(|it| it.split('@').next()).unwrap_or_default();
+    let places = change.by.origin.into_iter().chain(caller.last_use.map(|(_, place)| place));
+    let why = if name != "root" && name.eq_ignore_ascii_case(user) {
+        format!("{user} asked")
+    } else if origins::is_only_at(change, source, places)? {
+        format!("its login is on {source}, which asked")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(Kind::OwnRequest, format!("{actor} cannot approve its own request: {why}"))
+        .hint("ask another operator to approve it"))
 }
 
 fn require_pending(db: &Db<'_>, request: &RequestRow) -> Result<()> {

@@ -117,6 +117,7 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
         match present.grants_on(&grant.pattern)?.iter().find(|now| now.id == grant.id) {
             Some(now) => change.put_grant(&GrantRow {
                 max_seconds: now.max_seconds.min(grant.max_seconds),
+                ends_at: now.ends_at.into_iter().chain(grant.ends_at).min(),
                 ..grant
             })?,
             None => drop(grants::remove(change, grant.id)?),
@@ -184,13 +185,19 @@ fn keep_selectors_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings)
             None => change.delete_permit(permit)?,
         }
     }
-    let kept = present.patterns_in_force()?;
-    let is_dropped = |pattern: &Pattern| since.may_have_applied() && !kept.contains_key(pattern);
-    change
-        .patterns_in_force()?
-        .into_keys()
-        .filter(is_dropped)
-        .try_for_each(|it| change.retire_file_pattern(&it))
+    let kept =
+        BTreeMap::from_iter(present.written_permits()?.into_iter().map(|it| (it.id, it.ends_at)));
+    for entry in
+        change.written_permits()?.iter().filter(|it| since.may_have_applied() || since.name(&it.id))
+    {
+        if let Some((pattern, file)) =
+            entry.paths.pattern().filter(Pattern::has_selector).zip(entry.file.as_ref())
+            && kept.get(&entry.id).is_none_or(|end| entry.outlasts(*end))
+        {
+            change.retire_file_pattern(&pattern, file)?;
+        }
+    }
+    Ok(())
 }
 
 fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
@@ -202,10 +209,17 @@ fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -
         let own = now.permits.iter().copied().find(|own| own.id == permit.id);
         // A permit whose Link is still wanted lasts no longer than that is.
         let heir = own.or(now.deciding.filter(|_| !since.name(&permit.id)));
+        // Another file's entry keeps the Link open, so its end shows nowhere in the audit.
+        let is_handed_over =
+            own.is_none() && since.may_have_applied() && heir.is_some_and(|it| it.file.is_some());
         match (permit.kind, heir.map(|heir| heir.ends_at)) {
+            (PermitKind::File, _) if is_handed_over => {
+                change.forget_file_link(&key, permit.file.as_ref())?
+            }
             _ if !since.may_name_link(&key) && !since.name(&permit.id) && !is_renamed(&key) => {}
             (_, Some(None)) => {}
-            (PermitKind::File, _) => change.forget_file_link(&key)?,
+            (PermitKind::File, Some(end)) if !permit.outlasts(end) => {}
+            (PermitKind::File, _) => change.forget_file_link(&key, permit.file.as_ref())?,
             (_, Some(Some(end))) if permit.is_live(end) => change.shorten_permit(permit, end)?,
             (_, Some(_)) => {}
             (_, None) => change.delete_permit(permit)?,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use smm_model::NodeId;
 use smm_model::access::BlockKind;
 
 use crate::error::{Error, Result};
@@ -13,6 +14,18 @@ pub fn addresses(db: &Db<'_>, node: &NodeRow) -> Result<BTreeSet<IpAddr>> {
     let agent = db.identity(true, &node.id)?.filter(|agent| agent.enrolment.is_some());
     let seen = agent.into_iter().flat_map(|agent| [agent.enrolled_from, agent.last_used_from]);
     Ok(seen.flatten().chain([node.address.into()]).collect())
+}
+
+/// Whether any of these addresses is this node's, and no other's. Nodes behind one NAT share theirs.
+pub fn is_only_at(db: &Db<'_>, id: &NodeId, places: impl Iterator<Item = IpAddr>) -> Result<bool> {
+    let own = db.node(id)?.map(|node| addresses(db, &node)).transpose()?.unwrap_or_default();
+    let mut places = BTreeSet::from_iter(places.filter(|it| !it.is_loopback() && own.contains(it)));
+    if !places.is_empty() {
+        for other in db.nodes()?.iter().filter(|node| node.id != *id) {
+            places = &places - &addresses(db, other)?;
+        }
+    }
+    Ok(!places.is_empty())
 }
 
 /// For an operator's change, or the enrolling of a login.

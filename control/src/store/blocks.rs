@@ -14,7 +14,7 @@ use crate::error::Result;
 
 /// Two blocks that agree in these are one. A grant or the file needs no second block on a Link.
 const SAME: &str =
-    "(source, target, protocol, port, stops, grant_id, order_id) IS (?2, ?3, ?4, ?5, ?9, ?10, ?11)
+    "(source, target, protocol, port, stops, grant_id, order_id, file) IS (?2, ?3, ?4, ?5, ?9, ?10, ?11, ?17)
                     AND (stops <> 'all' OR kind = ?1)";
 
 impl Db<'_> {
@@ -37,6 +37,10 @@ impl Db<'_> {
         self.blocks_where("grant_id = ?1", [id.to_string()])
     }
 
+    pub fn never_rules(&self, file: &NodeId) -> Result<Vec<Block>> {
+        self.blocks_where("file = ?1", [file.as_str()])
+    }
+
     pub fn block_counts(&self) -> Result<BTreeMap<BlockKind, usize>> {
         let sql = "SELECT kind, count(*) FROM blocks GROUP BY kind";
         Ok(self.all(sql, [], |row| Ok((row.parsed(0)?, row.get(1)?)))?.into_iter().collect())
@@ -57,26 +61,25 @@ impl Db<'_> {
         self.change_block(
             &format!("UPDATE blocks SET serial = ?16 WHERE {SAME} AND serial < ?16"),
             block,
-            16,
         )
     }
 
     fn insert_block(&self, block: &Block, is_undoable: bool) -> Result<bool> {
         let sql = format!(
-            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16
+            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16, ?17
              WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {SAME})"
         );
-        self.change_block(&sql, block, 16)
+        self.change_block(&sql, block)
     }
 
     /// False if it did not stand.
     pub fn lift_block(&self, block: &Block) -> Result<bool> {
-        self.change_block(&format!("DELETE FROM blocks WHERE {SAME}"), block, 11)
+        self.change_block(&format!("DELETE FROM blocks WHERE {SAME}"), block)
     }
 
-    fn change_block(&self, sql: &str, block: &Block, columns: usize) -> Result<bool> {
+    fn change_block(&self, sql: &str, block: &Block) -> Result<bool> {
         let (paths, port) = (&block.paths, |port: Option<Port>| port.map(Port::get).into());
-        let values: [Value; 16] = [
+        let values: [Value; 17] = [
             block.kind.to_string().into(),
             paths.source.to_string().into(),
             paths.target.to_string().into(),
@@ -95,8 +98,9 @@ impl Db<'_> {
             block.reason.clone().into(),
             block.created_at.millis().into(),
             block.serial.cast_signed().into(),
+            block.file.as_ref().map(NodeId::to_string).into(),
         ];
-        let has_changed = self.run(sql, params_from_iter(&values[..columns]))? > 0;
+        let has_changed = self.run(sql, params_from_iter(&values))? > 0;
         if has_changed {
             self.redecide_paths(paths)?;
         }
@@ -129,5 +133,6 @@ fn block(row: &Row<'_>) -> rusqlite::Result<Block> {
         reason: row.get(13)?,
         created_at: row.time(14)?,
         serial: row.get(16)?,
+        file: row.optional(17)?,
     })
 }

@@ -24,7 +24,11 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 8] = [
+const DEADLINES: [(&str, &str, &str); 12] = [
+    ("file_links", "ends_at", "true"),
+    ("file_links", "named_ends_at", "true"),
+    ("file_patterns", "ends_at", "true"),
+    ("grants", "ends_at", "true"),
     ("nodes", "ends_at", "true"),
     ("permits", "ends_at", "true"),
     ("blocks", "drains_until", "true"),

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::{Params, params};
-use smm_model::{LinkKey, NodeId};
+use smm_model::{LinkKey, NodeId, Time};
 use smm_policy::{EntryInForce, Policy};
 
 use super::database::Db;
 use super::journal::Author;
+use super::revisions::FILE_OF;
 use super::row::{Columns, KEY, fields};
 use crate::error::Result;
 
-const OTHER_ROW: &str = "other.revision <> f.revision
+/// The same entry in another revision.
+pub(super) const OTHER_ROW: &str = "other.revision <> f.revision AND other.file = f.file AND other.ends_at IS f.ends_at
     AND (other.source, other.target, other.protocol, other.port) = (f.source, f.target, f.protocol, f.port)";
 
 /// Where an apply or its rollback leads: to this revision, or back to what was in force before it.
@@ -22,11 +24,16 @@ pub struct Towards {
 }
 
 impl Db<'_> {
-    pub fn entries_in_force(&self) -> Result<BTreeMap<LinkKey, EntryInForce>> {
-        let sql = "SELECT source, target, protocol, port, layer, position, reason, unchecked FROM file_links WHERE in_force";
-        let rows = self.all(sql, [], |row| {
+    pub fn entries_in_force(&self, file: &NodeId) -> Result<BTreeMap<LinkKey, EntryInForce>> {
+        let sql = "SELECT source, target, protocol, port, layer, position, reason, unchecked, selected, named_ends_at
+                   FROM file_links WHERE in_force AND file = ?1 AND coalesce(ends_at > ?2, true)";
+        let rows = self.all(sql, (file.as_str(), self.now.millis()), |row| {
             let (layer, position, reason) = (row.get(4)?, row.get(5)?, row.get(6)?);
-            Ok((row.link_key(0)?, EntryInForce { layer, position, reason, unchecked: row.get(7)? }))
+            let named_until = (!row.get::<_, bool>(8)?).then_some(row.optional_time(9)?);
+            Ok((
+                row.link_key(0)?,
+                EntryInForce { layer, position, reason, unchecked: row.get(7)?, named_until },
+            ))
         })?;
         Ok(rows.into_iter().collect())
     }
@@ -41,7 +48,8 @@ impl Db<'_> {
 
     /// Those that the newest revision lacks, and that an earlier one still permits.
     pub fn dropped_keys(&self) -> Result<BTreeSet<LinkKey>> {
-        self.keys_where("in_force AND revision < ?1", [self.newest_revision()?])
+        let condition = "in_force AND coalesce(ends_at > ?1, true) AND revision < (SELECT max(number) FROM revisions WHERE name = file_links.file)";
+        self.keys_where(condition, [self.now.millis()])
     }
 
     /// Those whose record the kernel has yet to confirm.
@@ -52,9 +60,12 @@ impl Db<'_> {
     }
 
     /// For when no order can put them in force any more.
-    pub fn forget_former_file_links(&self) -> Result<()> {
-        self.run("DELETE FROM file_links WHERE NOT in_force", [])?;
-        self.run("UPDATE file_patterns SET retired = 1 WHERE NOT in_force", [])?;
+    pub fn forget_former_file_links(&self, file: &NodeId) -> Result<()> {
+        self.run("DELETE FROM file_links WHERE NOT in_force AND file = ?1", [file.as_str()])?;
+        self.run(
+            "UPDATE file_patterns SET retired = 1 WHERE NOT in_force AND file = ?1",
+            [file.as_str()],
+        )?;
         let sql = "DELETE FROM file_patterns WHERE retired
                    AND NOT EXISTS (SELECT 1 FROM file_links f WHERE f.in_force AND f.revision = file_patterns.revision)";
         self.run(sql, []).map(drop)
@@ -62,8 +73,9 @@ impl Db<'_> {
 
     /// None is in force yet.
     pub fn add_file_links(&self, revision: u64, policy: &Policy, by: &Author) -> Result<()> {
-        self.forget_former_file_links()?;
-        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?)";
+        self.forget_former_file_links(&policy.name)?;
+        let sql =
+            "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?)";
         for (key, wanted) in &policy.links {
             let ((source, target, protocol, port), at) = (fields(key), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -82,7 +94,10 @@ impl Db<'_> {
                     actor,
                     own,
                     now,
-                    wanted.is_selected
+                    wanted.is_selected,
+                    policy.name.as_str(),
+                    wanted.until.map(Time::millis),
+                    wanted.named_until.map(Time::millis)
                 ],
             )?;
         }
@@ -98,22 +113,28 @@ impl Db<'_> {
     pub fn shift_file_links(&self, to: Towards, is_timed: impl Fn(&LinkKey) -> bool) -> Result<()> {
         let values = (to.revision, to.is_rollback);
         self.run(
-            "UPDATE file_patterns SET in_force = (revision = ?1) <> ?2 WHERE NOT retired",
+            &format!("UPDATE file_patterns SET in_force = (revision = ?1) <> ?2 WHERE NOT retired AND file = {FILE_OF}"),
             values,
         )?;
         // Where both sides have the same entry, as most do, the Link needs no second look.
         let sql = format!(
-            "UPDATE file_links AS f SET in_force = (revision = ?1) <> ?2 WHERE EXISTS (
+            "UPDATE file_links AS f SET in_force = (revision = ?1) <> ?2 WHERE file = {FILE_OF} AND EXISTS (
                  SELECT 1 FROM file_links AS other WHERE {OTHER_ROW} AND other.reason = f.reason)"
         );
         self.run(&sql, values)?;
-        let rest = self.keys_where("in_force <> ((revision = ?1) <> ?2)", values)?;
+        let rest = self.keys_where(
+            &format!("file = {FILE_OF} AND in_force <> ((revision = ?1) <> ?2)"),
+            values,
+        )?;
         rest.iter().filter(|key| !is_timed(key)).try_for_each(|key| self.shift_file_link(to, key))
     }
 
     pub fn shift_file_link(&self, to: Towards, key: &LinkKey) -> Result<()> {
         let (source, target, protocol, port) = fields(key);
-        let sql = format!("UPDATE file_links SET in_force = (revision = ?5) <> ?6 WHERE {KEY}");
+        let sql = format!(
+            "UPDATE file_links SET in_force = (revision = ?5) <> ?6
+                           WHERE {KEY} AND file = (SELECT name FROM revisions WHERE number = ?5)"
+        );
         self.run(&sql, (source, target, protocol, port, to.revision, to.is_rollback))?;
         self.redecide([key.clone()])
     }
@@ -125,9 +146,11 @@ impl Db<'_> {
             .map(drop)
     }
 
-    /// Neither a release nor a rollback brings it back. Only an apply does.
-    pub fn forget_file_link(&self, key: &LinkKey) -> Result<()> {
-        self.run(&format!("DELETE FROM file_links WHERE {KEY}"), fields(key))?;
+    /// Of one file, or of all. Neither a release nor a rollback brings it back. Only an apply does.
+    pub fn forget_file_link(&self, key: &LinkKey, file: Option<&NodeId>) -> Result<()> {
+        let (source, target, protocol, port) = fields(key);
+        let sql = format!("DELETE FROM file_links WHERE {KEY} AND file = coalesce(?5, file)");
+        self.run(&sql, (source, target, protocol, port, file.map(NodeId::as_str)))?;
         self.redecide([key.clone()])
     }
 

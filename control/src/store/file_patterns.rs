@@ -4,22 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::params;
 use smm_model::access::{Fleet, Pattern};
-use smm_model::{LinkKey, NodeId};
+use smm_model::{LinkKey, NodeId, Time};
 use smm_policy::Policy;
 
 use super::database::Db;
+use super::file_links::OTHER_ROW;
 use super::journal::Author;
 use super::row::{Columns, KEY, fields};
 use crate::error::Result;
 
-/// A Link in a revision, with the first pattern that selects it.
-type Selected = BTreeMap<(LinkKey, u64), Pattern>;
+/// A Link in a revision, with the first pattern that selects it, and the latest end that any gives it.
+type Selected = BTreeMap<(LinkKey, u64), (Pattern, Option<Time>)>;
 
 impl Db<'_> {
-    /// Each with its reason.
-    pub fn patterns_in_force(&self) -> Result<BTreeMap<Pattern, String>> {
-        let sql = "SELECT source, target, protocol, port, reason FROM file_patterns WHERE in_force";
-        Ok(self.all(sql, [], |row| Ok((row.pattern(0)?, row.get(4)?)))?.into_iter().collect())
+    /// Of one file or of all, each with its end.
+    pub fn patterns_in_force(
+        &self,
+        file: Option<&NodeId>,
+    ) -> Result<BTreeMap<Pattern, Option<Time>>> {
+        let sql = "SELECT source, target, protocol, port, ends_at FROM file_patterns
+                   WHERE in_force AND file = coalesce(?1, file) AND coalesce(ends_at > ?2, true)";
+        let values = (file.map(NodeId::as_str), self.now.millis());
+        Ok(self
+            .all(sql, values, |row| Ok((row.pattern(0)?, row.optional_time(4)?)))?
+            .into_iter()
+            .collect())
     }
 
     pub(super) fn has_file_patterns(&self) -> Result<bool> {
@@ -33,7 +42,8 @@ impl Db<'_> {
         by: &Author,
         adopts: bool,
     ) -> Result<()> {
-        let sql = "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0)";
+        let sql =
+            "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?)";
         for (pattern, wanted) in &policy.patterns {
             let ((source, target, protocol, port), at) = (fields(pattern), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -51,11 +61,17 @@ impl Db<'_> {
                     by.actor,
                     by.reason,
                     now,
-                    adopts
+                    adopts,
+                    policy.name.as_str(),
+                    wanted.until.map(Time::millis)
                 ],
             )?;
         }
-        Ok(())
+        let sql = format!(
+            "UPDATE file_patterns AS f SET owner = other.owner, created_at = other.created_at
+             FROM file_patterns AS other WHERE f.revision = ?1 AND other.in_force AND {OTHER_ROW}"
+        );
+        self.run(&sql, [revision]).map(drop)
     }
 
     pub fn adopting_patterns(&self, revision: u64) -> Result<Vec<Pattern>> {
@@ -64,12 +80,11 @@ impl Db<'_> {
     }
 
     /// It selects no further Link, until an apply names it again.
-    pub fn retire_file_pattern(&self, pattern: &Pattern) -> Result<()> {
-        self.run(
-            &format!("UPDATE file_patterns SET in_force = 0, retired = 1 WHERE {KEY}"),
-            fields(pattern),
-        )
-        .map(drop)
+    pub fn retire_file_pattern(&self, pattern: &Pattern, file: &NodeId) -> Result<()> {
+        let (source, target, protocol, port) = fields(pattern);
+        let sql =
+            format!("UPDATE file_patterns SET in_force = 0, retired = 1 WHERE {KEY} AND file = ?5");
+        self.run(&sql, (source, target, protocol, port, file.as_str())).map(drop)
     }
 
     pub fn forget_file_patterns_of(&self, node: &NodeId) -> Result<()> {
@@ -86,18 +101,24 @@ impl Db<'_> {
     ) -> Result<BTreeSet<LinkKey>> {
         let (sql, kept) = (
             format!(
-                "SELECT 1 FROM file_links WHERE {KEY} AND revision = ?5 AND selected AND in_force"
+                "SELECT 1 FROM file_links WHERE {KEY} AND revision = ?5 AND (selected OR named_ends_at <= ?6) AND in_force"
             ),
             self.selected(nodes, after)?,
         );
         let mut lost = BTreeSet::new();
-        for (key, revision) in
-            self.selected(nodes, before)?.into_keys().filter(|it| !kept.contains_key(it))
+        let is_over = |now: &(Pattern, Option<Time>)| now.1.is_some_and(|end| end <= self.now);
+        let had = self.selected(nodes, before)?.into_iter();
+        for ((key, revision), _) in
+            had.filter(|(it, was)| kept.get(it).is_none_or(|now| now != was && is_over(now)))
         {
             let (source, target, protocol, port) = fields(&key);
             lost.extend(
-                self.one(&sql, (source, target, protocol, port, revision), |_| Ok(()))?
-                    .map(|()| key),
+                self.one(
+                    &sql,
+                    (source, target, protocol, port, revision, self.now.millis()),
+                    |_| Ok(()),
+                )?
+                .map(|()| key),
             );
         }
         Ok(lost)
@@ -112,32 +133,49 @@ impl Db<'_> {
     ) -> Result<()> {
         let (had, has) = (self.selected(nodes, before)?, self.selected(nodes, after)?);
         let delete = format!("DELETE FROM file_links WHERE {KEY} AND revision = ?5 AND selected");
+        let restore =
+            format!("UPDATE file_links SET ends_at = named_ends_at WHERE {KEY} AND revision = ?5");
         for (key, revision) in had.keys().filter(|it| !has.contains_key(it)) {
             let (source, target, protocol, port) = fields(key);
-            self.run(&delete, (source, target, protocol, port, revision))?;
+            self.run(&delete, (&source, &target, &protocol, port, revision))?;
+            self.run(&restore, (source, target, protocol, port, revision))?;
         }
         let insert = format!(
             "INSERT OR IGNORE INTO file_links
              SELECT ?1, ?2, ?3, ?4, revision, layer, position, reason, owner, apply_reason, created_at,
-                    in_force AND NOT EXISTS (SELECT 1 FROM file_links WHERE {KEY} AND in_force), 0, 0, 1
+                    in_force AND NOT EXISTS (SELECT 1 FROM file_links WHERE {KEY} AND in_force AND file = file_patterns.file),
+                    0, 0, 1, file, ends_at, NULL
              FROM file_patterns
              WHERE (source, target, protocol, port, revision) = (?6, ?7, ?3, ?4, ?5) AND NOT retired"
         );
-        for ((key, revision), pattern) in has.iter().filter(|(it, _)| !had.contains_key(it)) {
+        // SQLite's `max` is NULL if either is, and that is no end.
+        let set_end = format!(
+            "UPDATE file_links SET ends_at = iif(selected, ?6, max(named_ends_at, ?6)) WHERE {KEY} AND revision = ?5"
+        );
+        for (place @ (key, revision), (pattern, end)) in
+            has.iter().filter(|(it, now)| had.get(it) != Some(now))
+        {
             let ((source, target, protocol, port), (from, to, ..)) = (fields(key), fields(pattern));
-            self.run(&insert, (source, target, protocol, port, revision, from, to))?;
+            if !had.contains_key(place) {
+                self.run(&insert, (&source, &target, &protocol, port, revision, from, to))?;
+            }
+            self.run(&set_end, (source, target, protocol, port, revision, end.map(Time::millis)))?;
         }
         Ok(())
     }
 
     fn selected(&self, nodes: &[&NodeId], fleet: &Fleet) -> Result<Selected> {
-        let sql = "SELECT source, target, protocol, port, revision FROM file_patterns ORDER BY retired, position, reason DESC";
+        let sql = "SELECT source, target, protocol, port, revision, iif(retired, 0, ends_at) FROM file_patterns ORDER BY retired, position, reason DESC";
         let mut selected = Selected::new();
-        for (pattern, revision) in self.all(sql, [], |row| Ok((row.pattern(0)?, row.get(4)?)))? {
+        for (pattern, revision, end) in
+            self.all(sql, [], |row| Ok((row.pattern(0)?, row.get(4)?, row.optional_time(5)?)))?
+        {
             let members = nodes.iter().filter(|node| fleet.0.contains_key(node));
             for part in members.flat_map(|node| fleet.narrow(&pattern, &(*node).into())) {
                 fleet.expand(&part).for_each(|key| {
-                    _ = selected.entry((key, revision)).or_insert_with(|| pattern.clone())
+                    let (_, latest) =
+                        selected.entry((key, revision)).or_insert_with(|| (pattern.clone(), end));
+                    *latest = latest.zip(end).map(|(one, other)| one.max(other));
                 });
             }
         }

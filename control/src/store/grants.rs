@@ -1,6 +1,6 @@
 use rusqlite::{Params, Row, params};
 use smm_model::access::Pattern;
-use smm_model::{LinkKey, Time};
+use smm_model::{LinkKey, NodeId, Time};
 use uuid::Uuid;
 
 use super::database::Db;
@@ -10,7 +10,8 @@ use crate::error::{Error, Kind, Result};
 const GRANT: &str = "SELECT source, target, protocol, port, id, max_seconds, local_group, reason, created_by, created_at,
         removed_at IS NOT NULL,
         (SELECT owner FROM blocks b
-         WHERE (b.source, b.target, b.protocol, b.port, grant_id) = (g.source, g.target, g.protocol, g.port, g.id))
+         WHERE (b.source, b.target, b.protocol, b.port, grant_id) = (g.source, g.target, g.protocol, g.port, g.id)),
+        file, ends_at
     FROM grants g";
 
 #[derive(Clone, Debug)]
@@ -22,6 +23,9 @@ pub struct GrantRow {
     pub reason: String,
     pub created_by: String,
     pub created_at: Time,
+    /// The policy file that it is in.
+    pub file: Option<NodeId>,
+    pub ends_at: Option<Time>,
     pub is_removed: bool,
     /// The owner of the block that stops it. It is read from that block, and not stored.
     pub suspended_by: Option<String>,
@@ -60,7 +64,17 @@ impl Db<'_> {
     }
 
     fn grants_by(&self, sql: &str, values: impl Params) -> Result<Vec<GrantRow>> {
+        let mut grants = self.grants_with_removed(sql, values)?;
+        grants.retain(|it| !it.is_removed);
+        Ok(grants)
+    }
+
+    /// One whose end has passed counts as removed.
+    fn grants_with_removed(&self, sql: &str, values: impl Params) -> Result<Vec<GrantRow>> {
         let mut grants = self.all(sql, values, grant)?;
+        grants
+            .iter_mut()
+            .for_each(|it| it.is_removed |= it.ends_at.is_some_and(|end| end <= self.now));
         for grant in grants.iter_mut().filter(|grant| grant.pattern.is_broad()) {
             let parts = self
                 .blocks_of_grant(grant.id)?
@@ -73,12 +87,23 @@ impl Db<'_> {
 
     /// One that was removed too.
     pub fn grant(&self, id: Uuid) -> Result<GrantRow> {
-        self.grants_by(&format!("{GRANT} WHERE id = ?1"), [id.to_string()])?.pop().ok_or_else(
-            || {
+        self.grants_with_removed(&format!("{GRANT} WHERE id = ?1"), [id.to_string()])?
+            .pop()
+            .ok_or_else(|| {
                 Error::new(Kind::UnknownGrant, format!("no grant has the id {id}"))
                     .hint("`smm grant list` shows them all")
-            },
-        )
+            })
+    }
+
+    /// They count for nothing already, but would keep a new grant from taking their place.
+    pub fn remove_ended_grants(&self) -> Result<()> {
+        let ended = "removed_at IS NULL AND ends_at <= ?1";
+        self.run(
+            &format!("DELETE FROM blocks WHERE grant_id IN (SELECT id FROM grants WHERE {ended})"),
+            [self.now.millis()],
+        )?;
+        self.run(&format!("UPDATE grants SET removed_at = ?1 WHERE {ended}"), [self.now.millis()])
+            .map(drop)
     }
 
     pub fn put_grant(&self, grant: &GrantRow) -> Result<()> {
@@ -97,9 +122,12 @@ impl Db<'_> {
             reason,
             created_by,
             made,
-            removed
+            removed,
+            grant.file.as_ref().map(NodeId::as_str),
+            grant.ends_at.map(Time::millis)
         ];
-        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 }
 
@@ -115,5 +143,7 @@ fn grant(row: &Row<'_>) -> rusqlite::Result<GrantRow> {
         created_at: row.time(9)?,
         is_removed: row.get(10)?,
         suspended_by: row.get(11)?,
+        file: row.optional(12)?,
+        ends_at: row.optional_time(13)?,
     })
 }

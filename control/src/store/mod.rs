@@ -8,6 +8,7 @@ mod database;
 mod file_links;
 mod file_patterns;
 mod grants;
+mod handouts;
 mod idempotency;
 mod identities;
 mod journal;

@@ -9,7 +9,8 @@ use super::row::Columns;
 use crate::error::Result;
 
 /// Every column that names a node, with the rows in which it does.
-const COLUMNS: [(&str, &str, &str); 7] = [
+const COLUMNS: [(&str, &str, &str); 8] = [
+    ("handouts", "node", "true"),
     ("nodes", "via", "true"),
     ("suspended_keys", "node", "true"),
     ("nodes", "id", "true"),
@@ -82,7 +83,7 @@ impl Db<'_> {
             "requests WHERE NOT open AND ?1 IN (source, target)",
             "permits WHERE source = ?1 OR target = ?1",
             // A machine could otherwise shake off a disable by leaving and joining again.
-            "blocks WHERE ?1 IN (source, target) AND (stops <> 'file' OR (SELECT job <> 'null' FROM nodes WHERE id = ?1))",
+            "blocks WHERE ?1 IN (source, target) AND kind <> 'never' AND (stops <> 'file' OR (SELECT job <> 'null' FROM nodes WHERE id = ?1))",
             "disables WHERE ?1 IN (source, target)",
             "identities WHERE is_agent AND name = ?1",
         ];

@@ -196,6 +196,9 @@ impl Db<'_> {
         let sql = "UPDATE nodes SET state = 'removed', address = NULL, public_key = NULL, tags = '[]', via = NULL
                    WHERE id = ?1 AND state = 'removing' RETURNING ephemeral";
         let was_ephemeral = self.one(sql, [id.as_str()], |row| row.get(0))?;
+        if was_ephemeral.is_some() {
+            self.run("DELETE FROM handouts WHERE node = ?1", [id.as_str()])?;
+        }
         if was_ephemeral == Some(true) {
             self.forget_node(id)?;
         }

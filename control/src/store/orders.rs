@@ -9,6 +9,8 @@ use smm_api::{LogLine, Order, OrderHead};
 use smm_orders::log::Entry;
 use smm_orders::log::Transition::{ClosingTheRest, Created, RollingBack};
 
+use smm_model::NodeId;
+
 use super::database::Db;
 use super::row::Columns;
 use crate::error::{Error, Kind, Result};
@@ -31,6 +33,17 @@ impl Db<'_> {
 
     pub fn apply_under_way(&self) -> Result<Option<u64>> {
         Ok(self.open_orders()?.iter().find(|order| order.revision.is_some()).map(|order| order.id))
+    }
+
+    pub fn apply_under_way_of(&self, file: &NodeId) -> Result<Option<u64>> {
+        let newest = self.newest_revision(file)?;
+        // A rollback has made another revision the newest.
+        let own = [newest, self.revision_before(newest)?];
+        Ok(self
+            .open_orders()?
+            .iter()
+            .find(|it| it.revision.is_some_and(|number| own.contains(&number)))
+            .map(|it| it.id))
     }
 
     pub fn order_head(&self, id: u64) -> Result<OrderHead> {

@@ -11,15 +11,15 @@ use super::row::{Columns, KEY, SELECTING, fields};
 use crate::error::Result;
 
 const OPERATORS: &str = "
-    SELECT source, target, protocol, port, id, 'operator', owner, NULL, NULL, reason, created_at, ends_at, serial
+    SELECT source, target, protocol, port, id, 'operator', owner, NULL, NULL, reason, created_at, ends_at, serial, NULL
     FROM permits WHERE NOT set_aside";
 const JOBS: &str = "
     SELECT source, target, protocol, port, id, 'request', local_user || '@' || source, decided_by, NULL,
-           reason, created_at, ends_at, serial
+           reason, created_at, ends_at, serial, NULL
     FROM requests WHERE open AND state = 'approved'";
 const FILE: &str = "
-    SELECT source, target, protocol, port, concat_ws(':', 'file', source, target, protocol, port), 'file',
-           owner, NULL, revision, iif(reason = '', apply_reason, reason), created_at, NULL, 0";
+    SELECT source, target, protocol, port, concat_ws(':', iif(file = 'default', 'file', 'file.' || file), source, target, protocol, port), 'file',
+           owner, NULL, revision, iif(reason = '', apply_reason, reason), created_at, ends_at, 0, file";
 
 impl Db<'_> {
     /// The live ones that name a node at either end, or all.
@@ -118,5 +118,6 @@ fn permit(row: &Row<'_>) -> rusqlite::Result<Permit> {
         created_at: row.time(10)?,
         ends_at: row.optional_time(11)?,
         serial: row.get(12)?,
+        file: row.optional(13)?,
     })
 }

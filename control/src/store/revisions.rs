@@ -10,14 +10,31 @@ use super::journal::Author;
 use super::row::Columns;
 use crate::error::{Error, Kind, Result};
 
+/// The name of the file that the revision `?1` is of.
+pub(super) const FILE_OF: &str = "(SELECT name FROM revisions WHERE number = ?1)";
+/// Of each file.
 const REVISIONS_KEPT: u64 = 200;
-const REVISION: &str = "SELECT number, applied_by, applied_at, opened, adopted, closed, reason";
+const REVISION: &str =
+    "SELECT number, applied_by, applied_at, opened, adopted, closed, reason, name";
+const MAX_FILES: usize = 100;
 
 impl Db<'_> {
     /// 0 before the first.
-    pub fn newest_revision(&self) -> Result<u64> {
-        let sql = "SELECT coalesce(max(number), 0) FROM revisions";
-        Ok(self.one(sql, [], |row| row.get(0))?.unwrap_or(0))
+    pub fn newest_revision(&self, file: &NodeId) -> Result<u64> {
+        let sql = "SELECT coalesce(max(number), 0) FROM revisions WHERE name = ?1";
+        Ok(self.one(sql, [file.as_str()], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// Of the same file; 0 if there is none.
+    pub fn revision_before(&self, number: u64) -> Result<u64> {
+        let sql = format!(
+            "SELECT coalesce(max(number), 0) FROM revisions WHERE name = {FILE_OF} AND number < ?1"
+        );
+        Ok(self.one(&sql, [number], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub fn file_of(&self, number: u64) -> Result<NodeId> {
+        Ok(self.revision(number)?.name.parse()?)
     }
 
     pub fn revisions(&self) -> Result<Vec<Revision>> {
@@ -32,12 +49,15 @@ impl Db<'_> {
         })
     }
 
-    /// Whether the newest file has this name, or the one that an order under way could go back to.
+    /// Whether any file has this name, or the one that an order under way could go back to.
     pub fn file_names(&self, name: &NodeId) -> Result<bool> {
-        let oldest =
-            self.newest_revision()?.saturating_sub(self.apply_under_way()?.is_some().into());
-        let sql = "SELECT file FROM revisions WHERE number >= ?1 AND instr(lower(file), ?2)";
-        let files: Vec<String> = self.all(sql, (oldest, name.as_str()), |row| row.get(0))?;
+        let under_way = self.open_orders()?.into_iter().filter_map(|order| order.revision);
+        let former =
+            under_way.map(|number| self.revision_before(number)).collect::<Result<Vec<_>>>()?;
+        let sql = "SELECT file FROM revisions WHERE number IN (SELECT max(number) FROM revisions GROUP BY name UNION SELECT value FROM json_each(?1))
+                   AND instr(lower(file), ?2)";
+        let files: Vec<String> =
+            self.all(sql, (serde_json::to_string(&former)?, name.as_str()), |row| row.get(0))?;
         Ok(files
             .iter()
             .any(|file| Policy::read(file).map_or(true, |it| it.every_name.contains(name))))
@@ -46,13 +66,32 @@ impl Db<'_> {
     pub fn add_revision(
         &self,
         [opened, adopted, closed]: [usize; 3],
+        name: &NodeId,
         file: &str,
         Author { actor, reason, .. }: &Author,
     ) -> Result<u64> {
-        let number = self.newest_revision()? + 1;
-        let row = (number, actor, self.now.millis(), opened, adopted, closed, reason, file);
-        self.run("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
-        self.run("DELETE FROM revisions WHERE number + ?1 <= ?2", (REVISIONS_KEPT, number))?;
+        let sql =
+            "SELECT coalesce(max(number), 0) + 1, count(DISTINCT nullif(name, ?1)) FROM revisions";
+        let (number, others): (u64, usize) =
+            self.one(sql, [name.as_str()], |row| row.try_into())?.unwrap_or((1, 0));
+        if others >= MAX_FILES {
+            return Err(Error::invalid(format!("a hub holds at most {MAX_FILES} policy files"))
+                .hint("`smm policy history` shows their names"));
+        }
+        let row = (
+            number,
+            actor,
+            self.now.millis(),
+            opened,
+            adopted,
+            closed,
+            reason,
+            file,
+            name.as_str(),
+        );
+        self.run("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        let sql = "DELETE FROM revisions WHERE number IN (SELECT number FROM revisions WHERE name = ?1 ORDER BY number DESC LIMIT -1 OFFSET ?2)";
+        self.run(sql, (name.as_str(), REVISIONS_KEPT))?;
         Ok(number)
     }
 }
@@ -66,6 +105,7 @@ fn revision(row: &Row<'_>) -> rusqlite::Result<Revision> {
         adopted: row.get(4)?,
         closed: row.get(5)?,
         reason: row.get(6)?,
-        file: row.get(7)?,
+        name: row.get(7)?,
+        file: row.get(8)?,
     })
 }

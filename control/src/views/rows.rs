@@ -70,6 +70,8 @@ impl From<GrantRow> for Grant {
             created_by: row.created_by,
             created_at: row.created_at,
             suspended_by: row.suspended_by,
+            file: row.file,
+            ends_at: row.ends_at,
         }
     }
 }

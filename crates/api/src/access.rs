@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use smm_model::access::{Pattern, Selector};
+use smm_model::text::quoted;
 use smm_model::{ActualState, Invalid, LinkKey, NodeId, PortRange, Protocol, Service, Time};
 
 /// The most requests of one node that wait for a person.
@@ -14,6 +15,8 @@ pub const MAX_PENDING_REQUESTS: usize = 20;
 /// The most that wait or hold a Link.
 pub const MAX_OPEN_REQUESTS: usize = 1000;
 pub const MAX_REQUESTS_AN_HOUR: usize = 20_000;
+pub const MAX_GRANTS: usize = 10_000;
+const MAX_GROUP_NAME: usize = 256;
 
 /// A node's wish for a timed Link from itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -148,6 +151,12 @@ pub struct Grant {
     pub reason: String,
     pub created_by: String,
     pub created_at: Time,
+    /// The policy file that it is in, if it is in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<NodeId>,
+    /// From that file's `until`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends_at: Option<Time>,
     /// Who disabled its Link or replaced one of its nodes. It approves nothing until it is resumed.
     pub suspended_by: Option<String>,
     /// The parts of it that disables have stopped. Resuming it lifts those too.
@@ -181,6 +190,24 @@ pub struct GrantChanged {
     pub replaced: Option<Grant>,
 }
 
+/// Who may use a grant to this group.
+pub fn whom(group: Option<&str>) -> String {
+    group.map_or("root".into(), |group| format!("the group {group}"))
+}
+
+pub fn check_group_name(name: &str) -> Result<(), Invalid> {
+    let is_plain = |c: char| !c.is_control() && !matches!(c, ':' | ',');
+    let is_name = (1..=MAX_GROUP_NAME).contains(&name.len())
+        && name.trim() == name
+        && name.chars().all(is_plain);
+    is_name.then_some(()).ok_or_else(|| {
+        Invalid(format!(
+            "{} is no name of a group; name one group, as `id -Gn` prints it",
+            quoted(name)
+        ))
+    })
+}
+
 impl AccessRequest {
     pub fn key(&self) -> Result<LinkKey, Invalid> {
         LinkKey::new(
@@ -212,7 +239,7 @@ impl Grant {
     }
 
     pub fn whom(&self) -> String {
-        self.group.as_ref().map_or("root".into(), |group| format!("the group {group}"))
+        whom(self.group.as_deref())
     }
 
     /// Whether the user who asks may use it.

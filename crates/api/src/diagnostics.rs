@@ -70,6 +70,8 @@ pub enum Cause {
     NoListener,
     /// The node that serves the resource cannot resolve it, or may not serve it.
     ResourceUnserved,
+    /// A `never` rule of a policy file.
+    NeverRule,
 }
 
 /// Asks a node's agent about a connection to it. It comes in the node's view.

@@ -1,7 +1,10 @@
 //! The bodies of the control API, shared by the service and its clients.
 
+pub mod durations;
+
 mod access;
 mod agent;
+mod cascade;
 mod console;
 mod diagnostics;
 mod identity;
@@ -20,6 +23,7 @@ mod tasks;
 
 pub use access::*;
 pub use agent::*;
+pub use cascade::*;
 pub use console::*;
 pub use diagnostics::*;
 pub use identity::*;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{Grant, LinkChanges, Rollout};
 use smm_model::access::{Pattern, Permit};
-use smm_model::{LinkKey, Time, UrlPath};
+use smm_model::{LinkKey, NodeId, Time, UrlPath};
 
 /// `POST /api/v1/control/policy/plan`
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -20,7 +20,7 @@ pub struct Proposal {
     /// End the operators' permits on the Links that the file names.
     #[serde(default)]
     pub adopt: bool,
-    /// End the permits on the Links that it does not name, and remove every grant.
+    /// End the permits on the Links that it does not name, and remove the grants that are in no file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub prune: bool,
 }
@@ -28,7 +28,10 @@ pub struct Proposal {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// The revision that it starts from; 0 before the first.
+    /// The file's `name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<NodeId>,
+    /// That file's newest revision; 0 before its first.
     pub revision: u64,
     /// Of the layers, the steps and what is pruned.
     pub digest: String,
@@ -39,6 +42,9 @@ pub struct Plan {
     /// The entries with a tag or `*` that it adds or drops. They also decide for nodes that come later.
     #[serde(default)]
     pub selectors: Vec<SelectorStep>,
+    /// The grants, `never` rules and ends of entries that it adds, changes or drops.
+    #[serde(default)]
+    pub entries: Vec<EntryStep>,
     pub left: Vec<LeftLink>,
     pub unchanged: usize,
     /// How many of those get another reason.
@@ -47,7 +53,7 @@ pub struct Plan {
     /// The operators' and jobs' permits on Links that the file does not name.
     #[serde(default)]
     pub unnamed_permits: Vec<Permit>,
-    /// The hub's grants, as a file names none.
+    /// The grants that are in no file.
     #[serde(default)]
     pub unnamed_grants: Vec<Grant>,
     /// Whether the apply ends those permits and removes those grants.
@@ -86,6 +92,27 @@ pub struct SelectorStep {
     /// `open` or `close`.
     pub action: PlanAction,
     pub link: Pattern,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct EntryStep {
+    /// `open` adds or changes it, and `close` drops it.
+    pub action: PlanAction,
+    pub kind: EntryKind,
+    pub link: Pattern,
+    /// In words, such as `until 2030-01-31T12:00:00Z`.
+    pub terms: String,
+    /// What it means for the hub as it is now.
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
+pub enum EntryKind {
+    Grant,
+    Never,
+    End,
 }
 
 /// What a Link's source must be able to do once it is open.
@@ -127,6 +154,8 @@ pub enum Left {
     Held,
     Quarantined,
     HandMade,
+    /// A `never` rule forbids it.
+    Never,
 }
 
 /// `POST /api/v1/control/policy/apply`. It is refused unless the plan is still the same.
@@ -156,6 +185,9 @@ pub struct PlanApplied {
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     pub number: u64,
+    /// Of its file.
+    #[serde(default)]
+    pub name: String,
     pub applied_by: String,
     pub applied_at: Time,
     pub opened: usize,
@@ -188,6 +220,9 @@ impl Plan {
         for SelectorStep { action, link } in &self.selectors {
             hash.update(format!("{action} {link}\n"));
         }
+        for EntryStep { action, kind, link, terms, .. } in &self.entries {
+            hash.update(format!("{action} {kind} {link} {terms}\n"));
+        }
         if self.prune {
             // Not the permits' ids, so that jobs which come and go on one Link leave a plan good.
             let links = BTreeSet::from_iter(self.unnamed_permits.iter().map(|it| &it.paths));
@@ -202,6 +237,7 @@ impl Plan {
         let prunes = !(self.unnamed_permits.is_empty() && self.unnamed_grants.is_empty());
         !self.steps.is_empty()
             || !self.selectors.is_empty()
+            || !self.entries.is_empty()
             || self.new_reasons > 0
             || (self.prune && prunes)
     }

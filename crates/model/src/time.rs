@@ -25,6 +25,11 @@ impl Time {
         Self(millis.clamp(0, Self::MAX.0))
     }
 
+    /// Reads a date as the start of that day, and takes a time with no offset to be in UTC.
+    pub fn from_typed(text: &str) -> Option<Self> {
+        ["", "Z", "T00:00:00Z"].iter().find_map(|ending| format!("{text}{ending}").parse().ok())
+    }
+
     pub fn millis(self) -> i64 {
         self.0
     }

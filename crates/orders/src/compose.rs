@@ -15,7 +15,8 @@ const MAX_PROBES: usize = 100_000;
 
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
-    Apply(&'a Plan),
+    /// With the number of its revision.
+    Apply(&'a Plan, u64),
     /// With its nodes in order, and the ports to check on each.
     Restart(&'a RollRestart, &'a [(NodeId, Vec<Port>)]),
 }
@@ -55,7 +56,7 @@ pub fn order(
     let mut spans = Vec::from_iter(asked.check_seconds);
     spans.extend(if let Pause::Seconds(seconds) = pause { Some(seconds) } else { None });
     let (title, revision, nodes): (_, _, Vec<&NodeId>) = match work {
-        Work::Apply(plan) => {
+        Work::Apply(plan, revision) => {
             for step in plan.steps.iter().filter(|step| step.action != PlanAction::Adopt) {
                 draft.steps.entry(step.link.source()).or_default().push(step);
             }
@@ -67,7 +68,6 @@ pub fn order(
                     draft.steps[source].iter().filter(|it| it.action != PlanAction::Close);
                 opening.map(|it| places[&it.layer]).max().unwrap_or(usize::MAX)
             });
-            let revision = plan.revision + 1;
             (format!("apply revision {revision}"), Some(revision), sources)
         }
         Work::Restart(restart, nodes) => {
@@ -140,7 +140,7 @@ impl Draft<'_> {
         // The stages that the next must wait for.
         let mut last = Vec::new();
         for run in template.chunk_by(|_, next| next.kind == Kind::Check) {
-            let (Kind::Open, Work::Apply(plan)) = (run[0].kind, self.work) else {
+            let (Kind::Open, Work::Apply(plan, _)) = (run[0].kind, self.work) else {
                 last = self.stage(&run[0], None, nodes, last, Vec::new())?;
                 continue;
             };
@@ -217,7 +217,7 @@ impl Draft<'_> {
                     .map(|(_, it)| it.clone())
                     .unwrap_or_default(),
             ),
-            Work::Apply(_) => (None, Vec::new()),
+            Work::Apply(..) => (None, Vec::new()),
         };
         let planned = |action| {
             let steps = self.steps.get(node).into_iter().flatten();

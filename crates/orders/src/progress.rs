@@ -84,10 +84,14 @@ impl Progress<'_> {
         let is_rollback = head.batch > head.batches;
         let left = if is_rollback { unclosed(self.batch()) } else { unclosed(&self.order.tasks) };
         if let Some(revision) = head.revision.filter(|_| !left.is_empty()) {
-            let (links, newest) = (count(left.len(), "Link"), revision + u64::from(is_rollback));
-            note += &format!(
-                "; it did not close {links} that the file has dropped, and `smm apply --revision {newest}` does"
-            );
+            let links = count(left.len(), "Link");
+            let mend = if is_rollback {
+                "another apply of the file".into()
+            } else {
+                format!("`smm apply --revision {revision}`")
+            };
+            note +=
+                &format!("; it did not close {links} that the file has dropped, and {mend} does");
         }
         self.end_open_tasks(TaskState::Cancelled, |_| true);
         self.write(Transition::Ended(state), note);

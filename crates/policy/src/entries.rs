@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smm_api::{LinkCheck, MAX_REASON};
 use smm_model::access::{Pattern, Selector};
 use smm_model::ports::Ports;
-use smm_model::{NodeId, Protocol, Service};
+use smm_model::{NodeId, Protocol, Service, Time};
 
 use crate::yaml::{Fields, Node, Place, Result};
 
@@ -34,6 +34,7 @@ pub struct Entry {
     pub paths: Paths,
     pub reason: Arc<str>,
     pub check: Option<LinkCheck>,
+    pub until: Option<Time>,
 }
 
 pub struct Test {
@@ -57,6 +58,19 @@ pub fn name(node: &Node) -> Result<NodeId> {
 
 pub fn names(items: &[Node]) -> Result<Names> {
     items.iter().rev().map(|item| Ok((name(item)?, item.place))).collect()
+}
+
+pub fn reason(fields: &Fields<'_>) -> Result<Arc<str>> {
+    let reason = fields.optional("reason", |node| match node.prose()? {
+        text if text.chars().count() <= MAX_REASON => Ok(Arc::from(text)),
+        _ => Err(node.fault(format!("a reason has at most {MAX_REASON} characters"))),
+    });
+    reason.map(Option::unwrap_or_default)
+}
+
+pub fn until(fields: &Fields<'_>) -> Result<Option<Time>> {
+    let forms = "write `until` like 2030-01-31 or 2030-01-31T18:00Z";
+    fields.optional("until", |node| node.parse(|text| Time::from_typed(text).ok_or(forms)))
 }
 
 fn selectors(items: &[Node]) -> Result<Ends> {
@@ -101,7 +115,7 @@ impl<'a> Reader<'a> {
 
     pub fn test(&mut self, node: &Node) -> Result<Test> {
         let fields = node.fields(&["from", "to", "port", "ports", "protocol", "expect"])?;
-        let paths = self.paths(node, &fields)?;
+        let paths = self.paths(node, &fields, None)?;
         if paths.patterns().next().is_none() {
             return Err(node.fault("this test names no path, so it would prove nothing"));
         }
@@ -111,12 +125,9 @@ impl<'a> Reader<'a> {
 
     fn entry(&mut self, node: &Node) -> Result<Entry> {
         let fields =
-            node.fields(&["from", "to", "ports", "port", "protocol", "reason", "check"])?;
-        let reason = fields.optional("reason", |node| match node.prose()? {
-            text if text.chars().count() <= MAX_REASON => Ok(Arc::from(text)),
-            _ => Err(node.fault(format!("a reason has at most {MAX_REASON} characters"))),
-        })?;
-        let paths = self.paths(node, &fields)?;
+            node.fields(&["from", "to", "ports", "port", "protocol", "reason", "check", "until"])?;
+        let reason = reason(&fields)?;
+        let paths = self.paths(node, &fields, None)?;
         let check = fields.optional("check", |check| match () {
             _ if paths.services.iter().any(|it| it.protocol() != Protocol::Tcp) => {
                 Err(check.fault("only a TCP Link can be checked"))
@@ -130,10 +141,16 @@ impl<'a> Reader<'a> {
             _ if check.text()?.eq_ignore_ascii_case("port") => Ok(LinkCheck::Port),
             _ => Err(check.fault("write `check: port` or `check: {url: /path}`")),
         })?;
-        Ok(Entry { paths, reason: reason.unwrap_or_default(), check })
+        Ok(Entry { paths, reason, check, until: until(&fields)? })
     }
 
-    fn paths(&mut self, node: &Node, fields: &Fields<'_>) -> Result<Paths> {
+    /// Without `usual` ports, some must be written.
+    pub fn paths(
+        &mut self,
+        node: &Node,
+        fields: &Fields<'_>,
+        usual: Option<Service>,
+    ) -> Result<Paths> {
         let (from, to) = (self.ends(fields.require("from")?)?, self.ends(fields.require("to")?)?);
         if let Some(place) = from.get(&NodeId::hub().into()) {
             return Err(place.fault("\"hub\" cannot be a source: the hub may reach every node"));
@@ -149,8 +166,9 @@ impl<'a> Reader<'a> {
         }
         let listed = match (fields.get("port"), fields.get("ports")) {
             (Some(one), Some(_)) => return Err(one.fault("give `port` or `ports`, not both")),
-            (Some(one), None) => one,
-            (None, _) => fields.require("ports")?,
+            (Some(one), None) => Some(one),
+            (None, None) if usual.is_some() && fields.get("protocol").is_none() => None,
+            (None, _) => Some(fields.require("ports")?),
         };
         let protocol =
             fields.optional("protocol", |node| match node.parse(Protocol::from_name)? {
@@ -159,7 +177,11 @@ impl<'a> Reader<'a> {
             })?;
         let named = |ends: &Ends| ends.keys().filter_map(Selector::node).count();
         let (pairs, mut services) = (from.len() * to.len(), BTreeSet::new());
-        for item in filled(listed)? {
+        if listed.is_none() {
+            self.spend(node, pairs)?;
+            services.extend(usual);
+        }
+        for item in listed.map(filled).transpose()?.unwrap_or_default() {
             let list = read_services(item, protocol)?;
             if list == [Service::PING] && to.contains_key(&NodeId::hub().into()) {
                 return Err(item.fault("every node may ping the hub, with no Link"));
@@ -208,6 +230,18 @@ impl Paths {
         pairs.flat_map(|(from, to)| {
             self.services.iter().filter_map(|it| Pattern::new(from.clone(), to.clone(), *it).ok())
         })
+    }
+
+    /// Makes one range of neighbouring ports.
+    pub fn join_ports(&mut self) {
+        if !self.services.contains(&Service::ALL) {
+            self.services = Service::ALL
+                .without(Service::ALL.without(self.services.iter().copied()))
+                .into_iter()
+                .collect();
+        } else {
+            self.services = [Service::ALL].into();
+        }
     }
 
     pub fn ends(&self) -> impl Iterator<Item = &(Selector, Place)> {

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use smm_api::{LinkCheck, MAX_OPEN_LINKS, PlannedLayer};
-use smm_model::access::{Fleet, Pattern, Selector, Tag};
+use smm_model::access::{DEFAULT_FILE, Fleet, Pattern, Selector, Tag};
 use smm_model::text::nearest;
-use smm_model::{LinkKey, NodeId};
+use smm_model::{LinkKey, MAX_TTL_MINUTES, NodeId, Time};
 
-use crate::entries::{Entry, Groups, Names, Reader, Test};
+use crate::entries::{Entry, Groups, Names, Paths, Reader, Test, name};
 use crate::layers::Layers;
 use crate::nesting;
+use crate::standing::Standing;
 use crate::yaml::{self, Fault, Place, Result, unknown};
 
 /// Holds the file's own `links`. It is always on and comes first, and no layer can have its name.
@@ -23,6 +25,10 @@ const MAX_DOUBTED: usize = 100;
 const MAX_CANDIDATES: usize = 1000;
 
 pub struct Policy {
+    pub name: NodeId,
+    pub standing: Standing,
+    /// How many paths and grants [`Self::drop_ended`] has left out.
+    pub(crate) ended: usize,
     /// Those that are on, in the order of opening.
     pub layers: Vec<PlannedLayer>,
     /// Those that it names, and after [`Self::expand`] those that its selectors match.
@@ -49,16 +55,20 @@ pub struct Wanted {
     pub check: Option<LinkCheck>,
     /// Only a tag or `*` leads to this Link.
     pub is_selected: bool,
+    pub until: Option<Time>,
+    /// The same, by the entries that name both nodes alone.
+    pub named_until: Option<Time>,
     pub(crate) place: Place,
 }
 
 impl Policy {
     pub fn read(text: &str) -> Result<Self> {
-        let root = yaml::read(text, &["protocol", "check", "enable", "tests"])?;
+        let root = yaml::read(text, &["protocol", "check", "enable", "tests", "never", "until"])?;
         let file = root.fields(&[
             "links", "groups", "layers", "choose", "profiles", "enable", "profile", "tests",
+            "name", "grants", "never",
         ])?;
-        if file.get("links").or(file.get("layers")).is_none() {
+        if ["links", "layers", "grants", "never"].iter().all(|key| file.get(key).is_none()) {
             return Err(
                 root.fault("there are no `links` or `layers`; to close all, write `links: []`")
             );
@@ -67,6 +77,10 @@ impl Policy {
         let groups = Groups::read(&file)?;
         let mut reader = Reader::new(&groups, MAX_EXPANSION);
         let (top, layers) = (reader.entries(&file)?, Layers::read(&file, &mut reader)?);
+        let standing = Standing::read(&file, &mut reader)?;
+        let name = file
+            .optional("name", name)?
+            .map_or_else(|| DEFAULT_FILE.parse().map_err(|it| root.fault(it)), Ok)?;
         let mut reader = Reader::new(&groups, MAX_TEST_EXPANSION);
         let tests: Vec<Test> =
             file.items("tests").iter().map(|node| reader.test(node)).collect::<Result<_>>()?;
@@ -81,16 +95,26 @@ impl Policy {
         let ends = entries
             .map(|it| &it.paths)
             .chain(tests.iter().map(|it| &it.paths))
+            .chain(&standing.written)
             .flat_map(|it| it.ends());
         let ends = ends.chain(groups.0.values().flat_map(|(_, members)| members));
         let every_name =
             ends.filter_map(|(end, _)| end.node()).chain(groups.0.keys()).cloned().collect();
+        let nodes = standing
+            .written
+            .iter()
+            .flat_map(Paths::nodes)
+            .map(|(name, place)| (name.clone(), *place))
+            .collect();
         let mut policy = Self {
+            name,
+            standing,
+            ended: 0,
             patterns: BTreeMap::new(),
             every_name,
             layers: Vec::new(),
             links: BTreeMap::new(),
-            nodes: Names::new(),
+            nodes,
             groups,
             tests,
             former_names: FormerNames::new(),
@@ -119,7 +143,36 @@ impl Policy {
             let patterns = std::mem::take(&mut self.patterns).into_iter();
             self.patterns =
                 patterns.filter_map(|(path, it)| Some((self.present(path)?, it))).collect();
+            let grants = std::mem::take(&mut self.standing.grants).into_iter();
+            self.standing.grants = grants
+                .filter_map(|((path, group), it)| Some(((self.present(path)?, group), it)))
+                .collect();
+            // A rule goes on holding for the next node of a removed one's name.
+            let never = std::mem::take(&mut self.standing.never).into_iter();
+            self.standing.never =
+                never.map(|(path, it)| (self.present(path.clone()).unwrap_or(path), it)).collect();
         }
+    }
+
+    /// Leaves out the entries whose `until` has passed. It refuses one that is too far ahead for the kernel.
+    pub fn drop_ended(&mut self, now: Time) -> Result<()> {
+        let latest = now + Duration::from_mins(MAX_TTL_MINUTES.into());
+        let entries =
+            self.links.values().chain(self.patterns.values()).map(|it| (it.until, it.place));
+        let ends = Vec::from_iter(
+            entries.chain(self.standing.grants.values().map(|it| (it.until, it.place))),
+        );
+        if let Some((_, place)) = ends.iter().find(|(until, _)| *until > Some(latest)) {
+            return Err(
+                place.fault("`until` is over 365 days ahead; bring it nearer, or leave it out")
+            );
+        }
+        let is_live = |until: Option<Time>| until.is_none_or(|end| end > now);
+        self.ended = ends.iter().filter(|(until, _)| !is_live(*until)).count();
+        self.links.retain(|_, it| is_live(it.until));
+        self.patterns.retain(|_, it| is_live(it.until));
+        self.standing.grants.retain(|_, it| is_live(it.until));
+        Ok(())
     }
 
     /// Adds the Links that its selectors match now.
@@ -134,10 +187,12 @@ impl Policy {
 
     pub fn tags(&self) -> BTreeSet<&Tag> {
         let tested = self.tests.iter().flat_map(|test| test.paths.ends()).map(|(end, _)| end);
+        let standing = self.standing.written.iter().flat_map(Paths::ends).map(|(end, _)| end);
         self.patterns
             .keys()
             .flat_map(|it| [&it.source, &it.target])
             .chain(tested)
+            .chain(standing)
             .filter_map(Selector::tag)
             .collect()
     }
@@ -214,7 +269,7 @@ impl Policy {
     fn add(&mut self, planned: PlannedLayer, entries: &[Entry]) -> Result<()> {
         let layer = self.layers.len();
         self.layers.push(planned);
-        for Entry { paths, reason, check } in entries {
+        for Entry { paths, reason, check, until } in entries {
             for (name, place) in paths.nodes() {
                 self.nodes.entry(name.clone()).or_insert(*place);
             }
@@ -225,6 +280,8 @@ impl Policy {
                     reason,
                     check,
                     is_selected: pattern.has_selector(),
+                    until: *until,
+                    named_until: *until,
                     place: paths.place,
                 };
                 match pattern.link() {
@@ -240,6 +297,11 @@ impl Policy {
 fn want<K: Ord>(all: &mut BTreeMap<K, Wanted>, key: K, more: &Wanted) -> Result<()> {
     let wanted = all.entry(key).or_insert_with(|| more.clone());
     wanted.check = wanted.check.take().max(more.check.clone());
+    let later = |one: Option<Time>, other| one.zip(other).map(|(one, other)| Time::max(one, other));
+    wanted.until = later(wanted.until, more.until);
+    if !more.is_selected {
+        wanted.named_until = later(wanted.named_until, more.named_until);
+    }
     wanted.is_selected &= more.is_selected;
     // Not the first one written, as the order of the entries must decide nothing.
     if (more.layer, &wanted.reason) < (wanted.layer, &more.reason) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use smm_model::access::{BlockKind, Fleet, Pattern, Permit, Rules, Selector};
+use smm_model::access::{Fleet, Pattern, Permit, Rules, Selector};
 use smm_model::{LinkKey, Service};
 
 use crate::entries::Test;
-use crate::file::{Policy, Wanted};
+use crate::file::Policy;
 use crate::yaml::{Fault, Place};
 
 const MAX_SHARED: usize = 1000;
@@ -18,7 +18,11 @@ impl Policy {
 
     /// Whether the nodes' tags may decide a test.
     pub fn tests_need_fleet(&self) -> bool {
-        let entries = self.patterns.keys().flat_map(|it| [&it.source, &it.target]);
+        let entries = self
+            .patterns
+            .keys()
+            .chain(self.standing.never.keys())
+            .flat_map(|it| [&it.source, &it.target]);
         let tested = self.tests.iter().flat_map(|it| it.paths.ends().map(|(end, _)| end));
         !self.tests.is_empty() && entries.chain(tested).any(|end| end.tag().is_some())
     }
@@ -29,14 +33,24 @@ impl Policy {
         let failure = |Test { paths, allows }: &Test| {
             let mut tested = paths.patterns().filter_map(|path| self.present(path));
             let message = match allows {
-                true => {
-                    let path = tested.find(|path| !self.allows(path, fleet))?;
-                    format!("{path} should be allowed, but no layer that is on has it")
-                }
+                true => tested.find_map(|path| {
+                    match self
+                        .standing
+                        .never
+                        .keys()
+                        .find(|rule| fleet.unwrap_or(&nobody).meet(rule, &path))
+                    {
+                        Some(rule) => {
+                            Some(format!("{path} should be allowed, but `never` has {rule}"))
+                        }
+                        None => (!self.allows(&path, fleet)).then(|| {
+                            format!("{path} should be allowed, but no layer that is on has it")
+                        }),
+                    }
+                })?,
                 false => {
-                    let (path, wanted) = tested
-                        .find_map(|path| self.first_meeting(&path, fleet.unwrap_or(&nobody)))?;
-                    format!("{path} should be denied, but line {} allows it", wanted.place.line)
+                    let (path, place) = tested.find_map(|path| self.first_meeting(&path, fleet))?;
+                    format!("{path} should be denied, but line {} allows it", place.line)
                 }
             };
             Some(paths.place.fault(message))
@@ -54,7 +68,7 @@ impl Policy {
         denials.find_map(|Test { paths, .. }| {
             let mut tested = paths.patterns().filter_map(|path| self.present(path));
             tested
-                .find_map(|path| meeting(open, &path, fleet).into_iter().next())
+                .find_map(|path| meeting(open, &path, fleet, |_| true).into_iter().next())
                 .map(|(key, it)| (paths.place, key, it))
         })
     }
@@ -70,8 +84,7 @@ impl Policy {
             .filter_map(|it| Some((it.paths.pattern().filter(Pattern::has_selector)?, it)));
         let (selecting, fleet) = (Vec::from_iter(selecting), &hub.fleet);
         let is_open = |path: &Pattern, permit: &Permit| {
-            let mut disables =
-                hub.blocks().filter(|it| it.kind == BlockKind::Disable && it.stops(permit));
+            let mut disables = hub.blocks().filter(|it| !it.suspends() && it.stops(permit));
             path.has_selector()
                 && !disables.any(|it| it.paths.pattern().is_some_and(|own| fleet.holds(&own, path)))
         };
@@ -105,19 +118,24 @@ impl Policy {
         let by_name = if path.has_selector() {
             Vec::new()
         } else {
-            meeting(&self.links, path, &Fleet::default())
+            meeting(&self.links, path, &Fleet::default(), |_| true)
         };
         let allowed =
             by_selector.map(|it| it.service).chain(by_name.iter().map(|(key, _)| key.service()));
         path.service.without(allowed).is_empty()
     }
 
-    fn first_meeting(&self, path: &Pattern, fleet: &Fleet) -> Option<(Pattern, &Wanted)> {
-        let by_name =
-            meeting(&self.links, path, fleet).first().map(|(key, wanted)| (key.into(), *wanted));
-        by_name.or_else(|| {
-            self.patterns.iter().find_map(|(entry, wanted)| {
-                shared(entry, path, fleet).into_iter().next().map(|it| (it, wanted))
+    /// A grant allows a path too.
+    fn first_meeting(&self, path: &Pattern, known: Option<&Fleet>) -> Option<(Pattern, Place)> {
+        let (nobody, is_free) =
+            (Fleet::default(), |it: &Pattern| !self.standing.bars_all_of(it, known));
+        let fleet = known.unwrap_or(&nobody);
+        let by_name = meeting(&self.links, path, fleet, |key| is_free(&key.into()));
+        let grants = self.standing.grants.iter().map(|((paths, _), it)| (paths, it.place));
+        let mut others = self.patterns.iter().map(|(paths, it)| (paths, it.place)).chain(grants);
+        by_name.first().map(|(key, wanted)| (key.into(), wanted.place)).or_else(|| {
+            others.find_map(|(own, place)| {
+                Some((shared(own, path, fleet).into_iter().find(is_free)?, place))
             })
         })
     }
@@ -147,9 +165,11 @@ fn meeting<'a, T>(
     links: &'a BTreeMap<LinkKey, T>,
     path: &Pattern,
     fleet: &Fleet,
+    counts: impl Fn(&LinkKey) -> bool,
 ) -> Vec<(LinkKey, &'a T)> {
     let shared = |(key, value): (&LinkKey, &'a T)| {
         Some((key.carrying(key.service().overlap(path.service)?), value))
+            .filter(|(part, _)| counts(part))
     };
     match path.link() {
         Some(key) => links

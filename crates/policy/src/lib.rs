@@ -11,6 +11,9 @@ mod graph;
 mod layers;
 mod nesting;
 mod plan;
+mod plan_standing;
+mod standing;
 
 pub use file::{FormerNames, Policy, TOP_LAYER, Wanted};
 pub use plan::{EntryInForce, Present, plan};
+pub use standing::{GrantTerms, MAX_NEVER, Standing};

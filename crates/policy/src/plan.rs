@@ -3,13 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use smm_api::{Grant, Left, LeftLink, Plan, PlanAction, PlanStep, Proposal, SelectorStep};
-use smm_model::access::{
-    BlockKind, Decision, Pattern, Permit, PermitKind, Rules, State, Stops, Tags, evaluate,
+use smm_api::{
+    EntryStep, Grant, Left, LeftLink, Plan, PlanAction, PlanStep, Proposal, SelectorStep,
 };
-use smm_model::{LinkKey, Time};
+use smm_model::access::{
+    BlockKind, DEFAULT_FILE, Decision, Pattern, Permit, PermitKind, Rules, State, Stops, Tags,
+    evaluate,
+};
+use smm_model::text::count;
+use smm_model::{LinkKey, NodeId, Time};
 
 use crate::file::{Policy, Wanted};
+use crate::plan_standing::{end_step, grant_steps, never_steps};
 use crate::yaml::Fault;
 
 const MAX_WARNINGS: usize = 20;
@@ -19,8 +24,8 @@ pub struct Present {
     pub revision: u64,
     pub rules: Rules,
     pub in_force: BTreeMap<LinkKey, EntryInForce>,
-    /// The paths with a tag or `*` that are in force, each with its reason.
-    pub patterns: BTreeMap<Pattern, String>,
+    /// The paths with a tag or `*` that are in force, each with its end.
+    pub patterns: BTreeMap<Pattern, Option<Time>>,
     /// Those that a node has, or that a key gives.
     pub tags: Tags,
     pub grants: Vec<Grant>,
@@ -35,16 +40,30 @@ pub struct EntryInForce {
     pub reason: String,
     /// It has a check, which has not passed.
     pub unchecked: bool,
+    /// Unless only a tag or `*` leads to it: its end.
+    pub named_until: Option<Option<Time>>,
 }
 
 /// Fails for a `deny` test that a permit from outside the file contradicts.
-pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fault> {
+pub fn plan(policy: &Policy, asked: &Proposal, mut hub: Present) -> Result<Plan, Fault> {
     let mut plan = Plan {
+        name: Some(policy.name.clone()).filter(|name| name.as_str() != DEFAULT_FILE),
+        entries: never_steps(policy, &hub.rules, hub.now),
         revision: hub.revision,
         layers: policy.layers.clone(),
         prune: asked.prune,
         ..Plan::default()
     };
+    let file = Some(&policy.name);
+    hub.rules.retain_blocks(|block| block.file.as_ref() != file);
+    hub.rules.add_blocks(policy.standing.blocks(&policy.name, "", hub.now));
+    let own_grants = Vec::from_iter(hub.grants.extract_if(.., |it| it.file.as_ref() == file));
+    plan.entries.extend(grant_steps(policy, &own_grants));
+    plan.entries.extend(end_steps(policy, &hub));
+    plan.warnings.extend(
+        (policy.ended > 0)
+            .then(|| format!("{} left out, as `until` has passed", count(policy.ended, "path"))),
+    );
     plan.warnings.extend(policy.former_names.iter().map(|(name, now)| match now {
         Some(now) => {
             format!("{name} has been renamed, and is read as {now}; change that in the file")
@@ -82,7 +101,11 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
     named.sort_by_key(|(_, wanted)| wanted.layer);
     for (key, wanted) in named {
         let decision = decide(key);
-        let by_hand = others(&decision).find(|it| it.kind == PermitKind::Operator && is_named(it));
+        let by_hand = decision
+            .permits
+            .iter()
+            .copied()
+            .find(|it| it.kind == PermitKind::Operator && is_named(it));
         add_named(&mut plan, asked, key, wanted, hub.in_force.get(key), &decision, by_hand);
     }
 
@@ -91,7 +114,8 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
     dropped.sort_by_key(|(_, entry)| Reverse(entry.position));
     for (key, entry) in dropped {
         let decision = decide(key);
-        let kept_by = others(&decision).next().filter(|_| !asked.prune);
+        let mut others = decision.permits.iter().copied().filter(|it| it.file.as_ref() != file);
+        let kept_by = others.find(|it| !asked.prune || it.kind == PermitKind::File);
         if decision.block_on_file().is_none() && kept_by.is_none_or(|it| it.ends_at.is_some()) {
             plan.steps.push(PlanStep {
                 action: PlanAction::Close,
@@ -109,7 +133,9 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
         (&a.paths, a.ends_at.map(Reverse)).cmp(&(&b.paths, b.ends_at.map(Reverse)))
     });
     let staying = if asked.prune { &[] } else { &plan.unnamed_permits[..] };
-    let open = opened_by(staying, &hub);
+    let of_others = hub.rules.permits().filter(|it| it.file.is_some() && it.file.as_ref() != file);
+    let open =
+        opened_by(staying.iter().chain(of_others.filter(|_| policy.count_tests() > 0)), &hub, file);
     let now = policy
         .first_denied(&open, &hub.rules.fleet)
         .map(|(place, key, permit)| (place, Pattern::from(&key), *permit));
@@ -119,10 +145,28 @@ pub fn plan(policy: &Policy, asked: &Proposal, hub: Present) -> Result<Plan, Fau
         let id = &permit.id;
         return Err(place.fault(format!("{key} should be denied, but is open by {permit} ({id})")));
     }
-    plan.unnamed_grants = hub.grants;
+    let is_adopted = |it: &Grant| {
+        asked.adopt
+            && it
+                .pattern()
+                .is_ok_and(|own| policy.standing.grants.contains_key(&(own, it.group.clone())))
+    };
+    plan.unnamed_grants
+        .extend(hub.grants.into_iter().filter(|it| it.file.is_none() && !is_adopted(it)));
     plan.warnings.truncate(MAX_WARNINGS);
     plan.digest = plan.computed_digest();
     Ok(plan)
+}
+
+fn end_steps(policy: &Policy, hub: &Present) -> Vec<EntryStep> {
+    let named = policy.links.iter().filter(|(_, it)| !it.is_selected).filter_map(|(key, it)| {
+        end_step(&key.into(), hub.in_force.get(key).and_then(|it| it.named_until), it.named_until)
+    });
+    let selecting = policy
+        .patterns
+        .iter()
+        .filter_map(|(paths, it)| end_step(paths, hub.patterns.get(paths).copied(), it.until));
+    named.chain(selecting).collect()
 }
 
 fn add_named(
@@ -146,6 +190,7 @@ fn add_named(
         plan.left.push(LeftLink { link: key.clone(), why, by: by.cloned(), kept_by });
     };
     let action = match (decision.block_on_file(), by_hand, in_force) {
+        _ if decision.block(BlockKind::Never).is_some() => return leave(Left::Never, None, None),
         (Some(block), ..) => {
             let kept_by = decision.deciding.filter(|_| decision.state == State::Open);
             return leave(Left::Held, Some(&block.owner), kept_by);
@@ -155,7 +200,7 @@ fn add_named(
             PlanAction::Check
         }
         (_, Some(permit), _) => {
-            if decision.deadline().is_some() {
+            if decision.deadline().is_some() && wanted.until.is_none() {
                 plan.warnings.push(format!("{key} loses its end, as the file names it"));
             }
             return leave(Left::HandMade, Some(&permit.owner), None);
@@ -174,24 +219,23 @@ fn add_named(
     });
 }
 
-/// Each path that these permits want, but for what disables have taken out of them.
-fn opened_by<'a>(permits: &[Permit], hub: &'a Present) -> BTreeMap<LinkKey, &'a Permit> {
+/// Each path that these permits want, but for what disables and `never` rules have taken out of them.
+fn opened_by<'a>(
+    permits: impl Iterator<Item = &'a Permit>,
+    hub: &'a Present,
+    file: Option<&NodeId>,
+) -> BTreeMap<LinkKey, &'a Permit> {
     let (mut open, patterns) =
-        (BTreeMap::new(), BTreeSet::from_iter(permits.iter().filter_map(|it| it.paths.pattern())));
+        (BTreeMap::new(), BTreeSet::from_iter(permits.filter_map(|it| it.paths.pattern())));
     for key in patterns.iter().flat_map(|it| hub.rules.fleet.expand(it)) {
         let decision = evaluate(&hub.rules, &key, hub.now);
-        for permit in others(&decision) {
+        for permit in decision.permits.iter().copied().filter(|it| it.file.as_ref() != file) {
             let blocks = decision.blocks.iter().chain(&decision.partial_blocks);
-            let disables = blocks.filter(|it| it.kind == BlockKind::Disable && it.stops(permit));
+            let disables = blocks.filter(|it| !it.suspends() && it.stops(permit));
             for part in key.service().without(disables.flat_map(|it| it.paths.services())) {
                 open.entry(key.carrying(part)).or_insert(permit);
             }
         }
     }
     open
-}
-
-/// The operators' and the jobs', the longest first.
-fn others<'a>(decision: &Decision<'a>) -> impl Iterator<Item = &'a Permit> {
-    decision.permits.iter().copied().filter(|permit| permit.kind != PermitKind::File)
 }

@@ -16,4 +16,5 @@ mod search;
 mod staleness;
 mod tab;
 mod tags;
+mod teams;
 mod wide;

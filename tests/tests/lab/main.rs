@@ -29,6 +29,7 @@ mod passes;
 mod policy_file;
 mod preview;
 mod rename;
+mod teams;
 mod throwaway;
 mod typing;
 mod undo;

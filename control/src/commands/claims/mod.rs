@@ -6,6 +6,7 @@
 pub mod links;
 pub mod nodes;
 pub mod operators;
+pub mod policy;
 
 use smm_model::access::{Deed, Right};
 

@@ -32,6 +32,7 @@ pub fn add(
     match (key, lookup::require_present(change, id)?.public_key) {
         (Some(key), None) => {
             change.revoke(&Principal::of_agent(id.clone()))?;
+            change.note_handout(id, None, &change.by.actor)?;
             activate(change, mesh, id, key).map(|()| true)
         }
         (Some(key), Some(own)) if key != own => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use smm_model::access::{BlockKind, Pattern, Selector, Tag, evaluate};
+use smm_model::access::{Block, BlockKind, Pattern, Selector, Tag, evaluate};
 use smm_model::text::nearest;
 use smm_model::{LinkKey, NodeId};
 
@@ -125,9 +125,26 @@ pub fn require_linkable(db: &Db<'_>, pattern: impl Into<Pattern>) -> Result<()> 
             resource.via, resource.host
         )));
     }
-    let Some(key) = &pattern.link() else { return Ok(()) };
-    evaluate(&db.rules([key])?, key, db.now).block(BlockKind::Quarantine).map_or(Ok(()), |block| {
+    let Some(key) = &pattern.link() else {
+        let (fleet, mut rules) = (db.fleet()?, db.wide_blocks()?);
+        rules.retain(|it| {
+            it.kind == BlockKind::Never
+                && it.paths.pattern().is_some_and(|own| fleet.holds(&own, &pattern))
+        });
+        return rules.first().map_or(Ok(()), |rule| Err(forbidden_by(rule, &pattern)));
+    };
+    let rules = db.rules([key])?;
+    let decision = evaluate(&rules, key, db.now);
+    if let Some(rule) = decision.block(BlockKind::Never) {
+        return Err(forbidden_by(rule, &pattern));
+    }
+    decision.block(BlockKind::Quarantine).map_or(Ok(()), |block| {
         Err(Error::new(Kind::NodeQuarantined, format!("{} is in quarantine", block.paths.target))
             .hint(format!("`{}` ends it", block.undo())))
     })
+}
+
+fn forbidden_by(rule: &Block, paths: &Pattern) -> Error {
+    Error::new(Kind::NeverRule, format!("{paths} cannot open: {rule}"))
+        .hint("only a change to that file lifts the rule")
 }

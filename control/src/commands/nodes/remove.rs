@@ -29,7 +29,10 @@ pub fn remove(change: &mut Change<'_>, id: &NodeId) -> Result<NodeRemoved> {
         disown_machine(change, id, "its node was removed", |_| true)?;
         change.follow_in_scopes(id, None)?;
         change.forget_file_patterns_of(id)?;
-        change.file_keys(Some(id))?.iter().try_for_each(|key| change.forget_file_link(key))?;
+        change
+            .file_keys(Some(id))?
+            .iter()
+            .try_for_each(|key| change.forget_file_link(key, None))?;
         for grant in change.grants()?.into_iter().filter(|grant| grant.pattern.names(id)) {
             grants::remove(change, grant.id)?;
         }

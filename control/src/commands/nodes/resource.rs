@@ -34,6 +34,9 @@ pub fn add_resource(
         }
         Some(_) => {}
     }
+    if is_news {
+        change.note_handout(id, None, &change.by.actor)?;
+    }
     change.confirm_node(id).map(|()| is_news)
 }
 

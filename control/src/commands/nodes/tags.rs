@@ -43,11 +43,17 @@ pub fn untag(change: &mut Change<'_>, nodes: &Selector, tags: &Tags) -> Result<N
 /// True if any of the nodes lacked one.
 pub fn give_tags(change: &Change<'_>, nodes: Vec<NodeRow>, tags: &Tags) -> Result<bool> {
     let lacking = nodes.into_iter().filter(|node| !node.tags.is_superset(tags));
-    let all = BTreeMap::from_iter(lacking.map(|node| (node.id, &node.tags | tags)));
+    let lacking = Vec::from_iter(lacking);
+    for node in &lacking {
+        tags.difference(&node.tags)
+            .try_for_each(|tag| change.note_handout(&node.id, Some(tag), &change.by.actor))?;
+    }
+    let all = BTreeMap::from_iter(lacking.into_iter().map(|node| (node.id, &node.tags | tags)));
     all.values().try_for_each(require_few_tags)?;
     if all.len() > 1 {
         let permits = change.selecting_permits()?.into_iter().filter_map(|it| it.paths.pattern());
-        let patterns = BTreeSet::from_iter(permits.chain(change.patterns_in_force()?.into_keys()));
+        let patterns =
+            BTreeSet::from_iter(permits.chain(change.patterns_in_force(None)?.into_keys()));
         // Patterns may overlap, so this is loose. The exact count follows.
         require_few(&retagged(change.fleet()?, &all), &patterns, 4 * MAX_OPEN_LINKS)?;
     }

@@ -5,18 +5,20 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use smm_api::{Action, Order, Task};
-use smm_model::ActualState;
-use smm_model::access::PermitKind;
+use smm_model::access::{DEFAULT_FILE, PermitKind};
+use smm_model::{ActualState, NodeId};
+use smm_policy::Policy;
 
 use crate::commands::change::Change;
 use crate::commands::permits;
+use crate::commands::policy_file::standing;
 use crate::error::Result;
 use crate::store::{Db, Towards, describe};
 
 /// With how many Links it opens, adopts and closes.
-pub fn add(change: &Change<'_>, counts: [usize; 3], file: &str) -> Result<u64> {
-    let revision = change.add_revision(counts, file, &change.by)?;
-    let details = json!({"changed": counts.iter().sum::<usize>()});
+pub fn add(change: &Change<'_>, counts: [usize; 3], name: &NodeId, file: &str) -> Result<u64> {
+    let revision = change.add_revision(counts, name, file, &change.by)?;
+    let details = json!({"changed": counts.iter().sum::<usize>(), "file": name});
     change.announce("policy.applied", "policy.apply", revision, details).map(|()| revision)
 }
 
@@ -57,21 +59,27 @@ pub fn note_checked(db: &Db<'_>, task: &Task) -> Result<()> {
 }
 
 /// For a rollback that begins. Whatever none of its tasks will move goes back at once.
-pub fn take_back(change: &Change<'_>, order: &Order, revision: u64) -> Result<()> {
+pub fn take_back(change: &mut Change<'_>, order: &Order, revision: u64) -> Result<()> {
     let tasks =
         || order.tasks.iter().filter(|task| order.stages[task.stage].batch == order.head.batch);
-    if change.newest_revision()? == revision {
+    let name = change.file_of(revision)?;
+    if change.newest_revision(&name)? == revision {
         let count = |opens| -> usize {
             let tasks = tasks().filter(|task| matches!(task.action, Action::Open { .. }) == opens);
             tasks.map(|task| task.action.links().len()).sum()
         };
-        let former = if revision > 1 { change.revision(revision - 1)?.file } else { None };
-        let newest = add(
-            change,
-            [count(true), 0, count(false)],
-            former.as_deref().unwrap_or("links: []\n"),
-        )?;
-        change.renumber_file_links(revision - 1, newest)?;
+        let before = change.revision_before(revision)?;
+        let former = if before > 0 { change.revision(before)?.file } else { None };
+        let named =
+            if name.as_str() == DEFAULT_FILE { String::new() } else { format!("name: {name}\n") };
+        let former = former.unwrap_or(named + "links: []\n");
+        let newest = add(change, [count(true), 0, count(false)], &name, &former)?;
+        change.renumber_file_links(before, newest)?;
+        // A file that no longer reads is from before files had grants and rules.
+        let mut policy = Policy::read(&former).or_else(|_| Policy::read("links: []"))?;
+        policy.follow(change.former_names()?);
+        policy.drop_ended(change.now).ok();
+        standing::bring_into_force(change, &policy, false)?;
     }
     let timed = BTreeSet::from_iter(tasks().flat_map(|task| task.action.links()));
     change.shift_file_links(Towards { revision, is_rollback: true }, |key| timed.contains(key))

@@ -17,12 +17,17 @@ use crate::store::{Db, NodeRow, NodeState};
 const MAX_OPEN_ORDERS: usize = 20;
 const MAX_CHECKED_PORTS: usize = 64;
 
-pub fn apply(change: &mut Change<'_>, plan: &Plan, rollout: &Rollout) -> Result<u64> {
+pub fn apply(
+    change: &mut Change<'_>,
+    plan: &Plan,
+    revision: u64,
+    rollout: &Rollout,
+) -> Result<u64> {
     create(
         change,
         Template::read(rollout.template.as_deref(), Purpose::Apply)?,
         rollout,
-        Work::Apply(plan),
+        Work::Apply(plan, revision),
     )
 }
 

@@ -52,13 +52,18 @@ pub fn abort_all(change: &mut Change<'_>) -> Result<()> {
 }
 
 fn require_newest(db: &Db<'_>, head: &OrderHead) -> Result<()> {
-    let (newest, was_taken_back) = (db.newest_revision()?, head.batch > head.batches);
-    match head.revision {
-        Some(own) if newest != own + u64::from(was_taken_back) => Err(Error::new(
+    let Some(own) = head.revision else { return Ok(()) };
+    let (newest, was_taken_back) =
+        (db.newest_revision(&db.file_of(own)?)?, head.batch > head.batches);
+    match if was_taken_back { db.revision_before(newest)? } else { newest } {
+        last if last != own => Err(Error::new(
             Kind::OrderSuperseded,
             format!("revision {newest} has been applied since"),
         )
-        .hint(format!("`smm apply --revision {}` goes back to before this order", own - 1))),
+        .hint(format!(
+            "`smm apply --revision {}` goes back to before this order",
+            db.revision_before(own)?
+        ))),
         _ => Ok(()),
     }
 }

@@ -4,18 +4,24 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use smm_api::{ApplyPlan, Left, Plan, PlanAction, PlanApplied};
+use smm_model::access::Right;
 use smm_policy::Policy;
 
 use super::plan::plan;
+use super::standing;
 use crate::commands::change::Change;
 use crate::commands::nodes::lookup;
 use crate::commands::orders::{self, revisions};
-use crate::commands::{grants, permits};
+use crate::commands::{claims, grants, permits};
 use crate::error::{Error, Kind, Result};
 use crate::store::{Db, NodeState, Towards};
 
 pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Result<PlanApplied> {
     let (mut plan, file) = (confirm(change, policy, asked)?, &asked.proposal.file);
+    if !change.has_no_scope_for(Right::Apply) {
+        change.claim(|db, actor| claims::policy::entries(db, actor, policy, asked))?;
+    }
+    change.claim(|db, _| claims::policy::others(db, policy, &plan, asked))?;
     if plan.prune {
         change.make_disables_final(None)?;
     }
@@ -24,13 +30,15 @@ pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Res
     let is_same = !plan.has_changes()
         && plan.revision > 0
         && change.revision(plan.revision)?.file.as_ref() == Some(file)
-        && change.entries_in_force()?.keys().eq(policy.links.keys());
+        && change.entries_in_force(&policy.name)?.keys().eq(policy.links.keys());
     if is_same {
+        standing::bring_into_force(change, policy, asked.proposal.adopt)?;
         change.confirm_links(unconfirmed)?;
         return Ok(PlanApplied { revision: plan.revision, changed: 0, order: None });
     }
     let counts = [PlanAction::Open, PlanAction::Adopt, PlanAction::Close].map(|it| plan.count(it));
-    let revision = revisions::add(change, counts, file)?;
+    let revision = revisions::add(change, counts, &policy.name, file)?;
+    standing::bring_into_force(change, policy, asked.proposal.adopt)?;
     change.add_file_links(revision, policy, &change.by)?;
     change.add_file_patterns(revision, policy, &change.by, asked.proposal.adopt)?;
     let is_order = plan.needs_order(asked.rollout.as_ref());
@@ -44,11 +52,14 @@ pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Res
     let timed = BTreeSet::from_iter(steps.map(|step| &step.link));
     change.shift_file_links(Towards { revision, is_rollback: false }, |key| timed.contains(key))?;
     let order = match is_order {
-        true => {
-            Some(orders::start::apply(change, &plan, &asked.rollout.clone().unwrap_or_default())?)
-        }
+        true => Some(orders::start::apply(
+            change,
+            &plan,
+            revision,
+            &asked.rollout.clone().unwrap_or_default(),
+        )?),
         false => revisions::adopt(change, revision)
-            .and_then(|()| change.forget_former_file_links())
+            .and_then(|()| change.forget_former_file_links(&policy.name))
             .map(|()| None)?,
     };
     unconfirmed.retain(|_| !is_order);
@@ -56,7 +67,11 @@ pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Res
     change.require_room(if is_order { counts[0] } else { 0 })?;
     Ok(PlanApplied {
         revision,
-        changed: plan.steps.len() + plan.selectors.len() + plan.new_reasons + pruned,
+        changed: plan.steps.len()
+            + plan.selectors.len()
+            + plan.entries.len()
+            + plan.new_reasons
+            + pruned,
         order,
     })
 }
@@ -66,14 +81,14 @@ fn confirm(db: &Db<'_>, policy: &Policy, asked: &ApplyPlan) -> Result<Plan> {
     let stale = |detail: &str| {
         Error::new(Kind::PlanStale, detail).hint("nothing changed; make the plan again")
     };
-    if let Some(order) = db.apply_under_way()? {
+    if let Some(order) = db.apply_under_way_of(&policy.name)? {
         return Err(Error::new(
             Kind::OrderUnderWay,
-            format!("change order {order} is still applying a file"),
+            format!("change order {order} is still applying this file"),
         )
         .hint("wait for it, or `smm change abort` or `rollback` it"));
     }
-    let (from, newest) = (asked.revision, db.newest_revision()?);
+    let (from, newest) = (asked.revision, db.newest_revision(&policy.name)?);
     if from != newest {
         return Err(stale(&format!(
             "the plan is from revision {from}, and the hub is at {newest}"

@@ -2,6 +2,7 @@
 
 mod apply;
 mod plan;
+pub mod standing;
 
 pub use apply::apply;
 pub use plan::{follow, plan, read};

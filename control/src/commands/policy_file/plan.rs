@@ -20,6 +20,7 @@ pub fn follow(db: &Db<'_>, mut policy: Policy) -> Result<Policy> {
     let fleet = db.fleet()?;
     policy.follow(db.former_names()?);
     policy.check_nodes(&fleet)?;
+    policy.drop_ended(db.now)?;
     policy.expand(&fleet).map_err(|fault| Error::new(Kind::TooManyLinks, fault))?;
     policy
         .failed_tests(Some(&fleet))
@@ -31,10 +32,10 @@ pub fn plan(db: &Db<'_>, policy: &Policy, asked: &Proposal) -> Result<Plan> {
     let rules = db.all_rules()?;
 
     let present = Present {
-        revision: db.newest_revision()?,
+        revision: db.newest_revision(&policy.name)?,
         rules,
-        in_force: db.entries_in_force()?,
-        patterns: db.patterns_in_force()?,
+        in_force: db.entries_in_force(&policy.name)?,
+        patterns: db.patterns_in_force(Some(&policy.name))?,
         tags: db.known_tags()?,
         grants: db.grants()?.into_iter().map(Grant::from).collect(),
         now: db.now,

@@ -35,6 +35,7 @@ pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, path: &LinkKey) -> Step<Ro
                 (Cause::BlockedByRoot, "block")
             }
             BlockKind::Cut => (Cause::LinkDisabled, "link"),
+            BlockKind::Never => (Cause::NeverRule, "never"),
             BlockKind::Drain if decision.is_wanted() => (Cause::LinkDraining, "link"),
             BlockKind::Disable
                 if decision.partial_blocks.contains(block)

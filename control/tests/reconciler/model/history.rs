@@ -322,8 +322,9 @@ impl History {
             _ => Ok(()),
         });
         drop(injected);
-        let in_force =
-            Keys::from_iter(world.store.read(|db| db.entries_in_force()).unwrap().into_keys());
+        let in_force = Keys::from_iter(
+            world.store.read(|db| db.entries_in_force(&"default".parse()?)).unwrap().into_keys(),
+        );
         let (least, most) = match state {
             OrderState::Succeeded => (order.new.clone(), order.new.clone()),
             OrderState::RolledBack => (order.old.clone(), order.old.clone()),

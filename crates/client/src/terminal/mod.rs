@@ -2,7 +2,6 @@
 
 pub mod arguments;
 pub mod checks;
-pub mod lifetime;
 pub mod moment;
 pub mod operands;
 pub mod pasted;
@@ -17,4 +16,5 @@ pub use failure::{Failure, Kind};
 pub use layout::{bytes, fields, table};
 pub use output::note;
 pub use print::*;
+pub use smm_api::durations as lifetime;
 pub use smm_model::text::count;

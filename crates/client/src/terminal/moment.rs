@@ -10,10 +10,8 @@ use super::lifetime::IdentityLife;
 pub fn read(text: &str, now: Time) -> Result<Time, Invalid> {
     let text = text.trim();
     if text.contains(['-', '/']) {
-        let endings = ["", "Z", "T00:00:00Z"];
-        let time = endings.iter().find_map(|ending| format!("{text}{ending}").parse().ok());
         let forms = "write it like 2h, 2030-01-31 or 2030-01-31T12:00:00Z";
-        return time.ok_or_else(|| Invalid::new("time", text, forms));
+        return Time::from_typed(text).ok_or_else(|| Invalid::new("time", text, forms));
     }
     if text.contains(':') {
         let today = format!("{now:.0}");

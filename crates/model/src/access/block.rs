@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::paths::Paths;
 use super::permit::{Permit, PermitKind};
-use crate::Time;
+use crate::{NodeId, Time};
 
 /// One reason for Links not to be open. It stands until somebody lifts it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Block {
     /// When a drain ends the live connections.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drains_until: Option<Time>,
+    /// The policy file that a `never` rule is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<NodeId>,
     pub owner: String,
     pub reason: String,
     pub created_at: Time,
@@ -44,6 +47,8 @@ pub enum BlockKind {
     Cut,
     /// From `smm-firewall block`.
     Root,
+    /// A rule of a policy file.
+    Never,
     Quarantine,
     Drain,
     Disable,
@@ -75,6 +80,7 @@ impl Block {
             grant: None,
             order: None,
             drains_until: None,
+            file: None,
             owner: owner.into(),
             reason: reason.into(),
             created_at: now,
@@ -94,6 +100,11 @@ impl Block {
         }
     }
 
+    /// Whether a Link that it covers is still wanted, and only kept closed for now.
+    pub fn suspends(&self) -> bool {
+        self.stops == Stops::All && self.kind != BlockKind::Never
+    }
+
     /// The command that lifts it.
     pub fn undo(&self) -> String {
         let (node, link) = (&self.paths.target, self.paths.pattern().map(|it| it.operands()));
@@ -103,6 +114,7 @@ impl Block {
             (BlockKind::Root, .., link) => {
                 format!("sudo smm-firewall unblock {}", link.unwrap_or(node.to_string()))
             }
+            (BlockKind::Never, ..) => "smm apply FILE  # with the rule taken out".into(),
             (BlockKind::Quarantine, ..) => format!("smm node release {node}"),
             (_, _, Some(order), _) => format!("smm change rollback {order}"),
             (_, Stops::Grant, _, Some(link)) => format!("smm grant resume {link}"),
@@ -122,6 +134,14 @@ impl fmt::Display for Block {
                 write!(f, "{owner} disabled the whole mesh")?
             }
             BlockKind::Root => write!(f, "{owner} blocked it on the hub")?,
+            BlockKind::Never => {
+                let file = self.file.as_ref().map_or("", NodeId::as_str);
+                write!(
+                    f,
+                    "the rule \"never {}\" of the policy file {file} forbids it, as {owner} applied",
+                    self.paths
+                )?
+            }
             BlockKind::Quarantine => write!(f, "{owner} put {node} in quarantine")?,
             BlockKind::Drain => write!(f, "{owner} drained {node}")?,
             BlockKind::Disable => write!(f, "{owner} disabled it")?,

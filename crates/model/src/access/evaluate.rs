@@ -20,7 +20,7 @@ pub struct Decision<'a> {
     pub blocks: Vec<&'a Block>,
     /// Those that cover a part of a wide Link.
     pub partial_blocks: Vec<&'a Block>,
-    /// The longest permit that no disable stops. The Link is wanted for as long as that lasts.
+    /// The longest permit that no disable or `never` rule stops. The Link is wanted for as long as that lasts.
     pub deciding: Option<&'a Permit>,
     /// What passes of it, lowest first.
     pub pieces: Vec<Piece>,
@@ -57,12 +57,11 @@ pub fn evaluate<'a>(rules: &'a Rules, key: &LinkKey, now: Time) -> Decision<'a> 
     let (mut state, mut first, mut pieces) = (State::Closed, permits.len(), Vec::<Piece>::new());
     for service in stretches(key.service(), &blocks) {
         let on_it = || blocks.iter().filter(|block| block.paths.has(service));
-        let is_free =
-            |permit: &&Permit| !on_it().any(|it| it.stops != Stops::All && it.stops(permit));
+        let is_free = |permit: &&Permit| !on_it().any(|it| !it.suspends() && it.stops(permit));
         let Some((at, has_joined)) = permits.iter().position(is_free).zip(has_joined) else {
             continue;
         };
-        let own = match on_it().find(|block| block.stops == Stops::All) {
+        let own = match on_it().find(|block| block.suspends()) {
             Some(Block { kind, drains_until: None, .. }) => State::Stopped(*kind),
             _ if !has_joined => State::Waiting,
             Some(Block { drains_until: Some(end), .. }) => State::Draining(*end),

@@ -16,7 +16,7 @@ pub use evaluate::{Decision, Piece, State, evaluate};
 pub use fleet::{Fleet, Member};
 pub use paths::Paths;
 pub use pattern::Pattern;
-pub use permit::{Permit, PermitKind};
+pub use permit::{DEFAULT_FILE, Permit, PermitKind};
 pub use rights::{Deed, Right, Rights, ScopedRights};
 pub use rules::Rules;
 pub use scope::{MAX_IN_SCOPE, Scope};

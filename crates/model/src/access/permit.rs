@@ -3,14 +3,18 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::paths::Paths;
-use crate::Time;
+use crate::{NodeId, Time};
+
+/// The name of a policy file that states none.
+pub const DEFAULT_FILE: &str = "default";
 
 /// One reason for Links to be open. It has one owner, and its own end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Permit {
-    /// A UUID, which for a request is the request's. The file's are like `file:a:b:tcp:22`.
+    /// A UUID, which for a request is the request's. The file's are like `file:a:b:tcp:22`,
+    /// and those of a named file like `file.NAME:a:b:tcp:22`.
     pub id: String,
     pub kind: PermitKind,
     #[serde(flatten)]
@@ -23,6 +27,9 @@ pub struct Permit {
     /// Of the file's: the revision whose entry is in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
+    /// Of a file's: that file's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<NodeId>,
     pub reason: String,
     pub created_at: Time,
     pub ends_at: Option<Time>,
@@ -72,7 +79,12 @@ impl fmt::Display for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             PermitKind::Operator => write!(f, "{}'s permit", self.owner)?,
-            PermitKind::File => write!(f, "the policy file's permit")?,
+            PermitKind::File => {
+                match self.file.as_ref().filter(|name| name.as_str() != DEFAULT_FILE) {
+                    Some(name) => write!(f, "the permit of the policy file {name}")?,
+                    None => write!(f, "the policy file's permit")?,
+                }
+            }
             PermitKind::Request => write!(f, "{}'s request", self.owner)?,
         }
         if self.paths.link().is_none() {

@@ -38,6 +38,11 @@ impl Rules {
         self.blocks = Index::new(named.into_iter().chain(selecting).chain(more).collect());
     }
 
+    pub fn retain_blocks(&mut self, keep: impl Fn(&Block) -> bool) {
+        self.blocks.named.retain(&keep);
+        self.blocks.selecting.retain(&keep);
+    }
+
     pub fn retain_permits(&mut self, keep: impl Fn(&Permit) -> bool) {
         self.permits.named.retain(&keep);
         self.permits.selecting.retain(&keep);

@@ -68,7 +68,7 @@ pub fn apply(id: u64, sources: &str, file: &str, batches: u32) -> Order {
         Template::read(None, Purpose::Apply).unwrap(),
         Rollout { batches: Some(batches), ..Rollout::default() },
     );
-    compose::order(&template, &asked, Work::Apply(&plan), id, "op", at(0)).unwrap()
+    compose::order(&template, &asked, Work::Apply(&plan, 1), id, "op", at(0)).unwrap()
 }
 
 pub fn board(orders: impl IntoIterator<Item = Order>) -> Board {

@@ -1,4 +1,4 @@
-//! Every route, with every role and with none.
+//! Every route, with every role, with each right, and with none.
 
 use std::collections::BTreeSet;
 
@@ -13,15 +13,23 @@ enum Who {
     Nobody,
     Agent,
     ExpiredAgent,
-    Operator,
+    /// An operator with this one right. `admin` is let in wherever any other is.
+    May(&'static str),
+    AnyOperator,
     ExpiredOperator,
-    Reader,
     Automation,
 }
 
-const ANYONE: &[Who] =
-    &[Nobody, Agent, ExpiredAgent, Operator, ExpiredOperator, Reader, Automation];
-const READERS: &[Who] = &[Operator, Reader];
+const ANYONE: &[Who] = &[Nobody, Agent, ExpiredAgent, AnyOperator, ExpiredOperator, Automation];
+const OPERATORS: &[Who] = &[AnyOperator];
+const READ: &[Who] = &[May("read")];
+const LINK: &[Who] = &[May("link")];
+const CUT: &[Who] = &[May("cut")];
+const APPLY: &[Who] = &[May("apply")];
+const ENROL: &[Who] = &[May("enrol")];
+const ADMIN: &[Who] = &[May("admin")];
+const READ_OR_APPLY: &[Who] = &[May("read"), May("apply")];
+const RIGHTS: [&str; 7] = ["read", "link", "approve", "cut", "apply", "enrol", "admin"];
 
 /// Who is let in. A new route needs a line here.
 const DECISIONS: &[(&str, &[Who])] = &[
@@ -31,71 +39,72 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/agent-enroll", ANYONE),
     ("POST /api/v1/job-enroll", ANYONE),
     ("GET /api/v1/trusts/{id}", ANYONE),
-    ("GET /api/v1/whoami", &[Agent, Operator, Reader, Automation]),
-    ("POST /api/v1/renew", &[Agent, ExpiredAgent, Operator, Reader, Automation]),
+    ("GET /api/v1/whoami", &[Agent, AnyOperator, Automation]),
+    ("POST /api/v1/renew", &[Agent, ExpiredAgent, AnyOperator, Automation]),
     ("GET /api/v1/automation/links", &[Automation]),
-    ("GET /metrics", READERS),
-    ("GET /api/v1/control/status", READERS),
-    ("GET /api/v1/control/doctor", READERS),
-    ("GET /api/v1/control/events", READERS),
-    ("GET /api/v1/control/audit", READERS),
-    ("POST /api/v1/control/reconcile", &[Operator]),
-    ("GET /api/v1/control/links", READERS),
-    ("GET /api/v1/control/links/{id}", READERS),
-    ("POST /api/v1/control/links", &[Operator]),
-    ("POST /api/v1/control/links/{id}/disable", &[Operator]),
-    ("POST /api/v1/control/links/open", &[Operator]),
-    ("POST /api/v1/control/links/extend", &[Operator]),
-    ("POST /api/v1/control/links/disable", &[Operator]),
-    ("POST /api/v1/control/links/release", &[Operator]),
-    ("POST /api/v1/control/links/undo", &[Operator]),
-    ("POST /api/v1/control/policy/plan", READERS),
-    ("POST /api/v1/control/policy/apply", &[Operator]),
-    ("GET /api/v1/control/policy/revisions", READERS),
-    ("GET /api/v1/control/policy/revisions/{id}", READERS),
-    ("GET /api/v1/control/changes", READERS),
-    ("GET /api/v1/control/changes/{id}", READERS),
-    ("GET /api/v1/control/changes/{id}/log", READERS),
-    ("POST /api/v1/control/changes/restart", &[Operator]),
-    ("POST /api/v1/control/changes/{id}/steer", &[Operator]),
-    ("GET /api/v1/control/agents", READERS),
-    ("GET /api/v1/control/agents/{id}", READERS),
-    ("GET /api/v1/control/agents/{id}/metrics", READERS),
-    ("POST /api/v1/control/agents", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/remove", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/replace", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/quarantine", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/release", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/rename", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/tag", &[Operator]),
-    ("POST /api/v1/control/agents/{id}/untag", &[Operator]),
-    ("GET /api/v1/control/keys", READERS),
-    ("POST /api/v1/control/keys", &[Operator]),
-    ("POST /api/v1/control/keys/{id}/revoke", &[Operator]),
-    ("POST /api/v1/control/keys/{id}/resume", &[Operator]),
-    ("GET /api/v1/control/trusts", READERS),
-    ("POST /api/v1/control/trusts", &[Operator]),
-    ("POST /api/v1/control/trusts/{id}/revoke", &[Operator]),
-    ("POST /api/v1/control/trusts/{id}/resume", &[Operator]),
-    ("GET /api/v1/control/devices", READERS),
-    ("POST /api/v1/control/devices", &[Operator]),
-    ("POST /api/v1/control/devices/{id}/revoke", &[Operator]),
-    ("POST /api/v1/control/devices/{id}/reenroll", &[Operator]),
-    ("POST /api/v1/control/console", READERS),
-    ("GET /api/v1/control/pairs", READERS),
-    ("GET /api/v1/control/why", READERS),
-    ("GET /api/v1/control/denied", READERS),
-    ("GET /api/v1/control/denied/gaps", READERS),
-    ("GET /api/v1/control/requests", READERS),
-    ("POST /api/v1/control/requests/{id}/approve", &[Operator]),
-    ("POST /api/v1/control/requests/{id}/deny", &[Operator]),
-    ("GET /api/v1/control/permits", READERS),
-    ("POST /api/v1/control/permits/{id}/end", &[Operator]),
-    ("GET /api/v1/control/blocks", READERS),
-    ("GET /api/v1/control/grants", READERS),
-    ("POST /api/v1/control/grants", &[Operator]),
-    ("POST /api/v1/control/grants/{id}/resume", &[Operator]),
-    ("POST /api/v1/control/grants/{id}/remove", &[Operator]),
+    ("GET /metrics", READ),
+    ("GET /api/v1/control/status", OPERATORS),
+    ("GET /api/v1/control/doctor", READ),
+    ("GET /api/v1/control/events", OPERATORS),
+    ("GET /api/v1/control/audit", READ),
+    ("POST /api/v1/control/reconcile", ADMIN),
+    ("GET /api/v1/control/links", OPERATORS),
+    ("GET /api/v1/control/links/{id}", OPERATORS),
+    ("POST /api/v1/control/links", LINK),
+    ("POST /api/v1/control/links/{id}/disable", CUT),
+    ("POST /api/v1/control/links/open", LINK),
+    ("POST /api/v1/control/links/extend", LINK),
+    ("POST /api/v1/control/links/disable", CUT),
+    ("POST /api/v1/control/links/release", LINK),
+    ("POST /api/v1/control/links/undo", LINK),
+    ("POST /api/v1/control/policy/plan", READ_OR_APPLY),
+    ("POST /api/v1/control/policy/apply", APPLY),
+    ("GET /api/v1/control/policy/revisions", READ_OR_APPLY),
+    ("GET /api/v1/control/policy/revisions/{id}", READ_OR_APPLY),
+    ("GET /api/v1/control/changes", READ_OR_APPLY),
+    ("GET /api/v1/control/changes/{id}", READ_OR_APPLY),
+    ("GET /api/v1/control/changes/{id}/log", READ_OR_APPLY),
+    ("POST /api/v1/control/changes/restart", APPLY),
+    ("POST /api/v1/control/changes/{id}/steer", APPLY),
+    ("GET /api/v1/control/agents", OPERATORS),
+    ("GET /api/v1/control/agents/{id}", OPERATORS),
+    ("GET /api/v1/control/agents/{id}/metrics", OPERATORS),
+    ("POST /api/v1/control/agents", ENROL),
+    ("POST /api/v1/control/agents/{id}/remove", ENROL),
+    ("POST /api/v1/control/agents/{id}/replace", ENROL),
+    ("POST /api/v1/control/agents/{id}/quarantine", CUT),
+    ("POST /api/v1/control/agents/{id}/release", ADMIN),
+    ("POST /api/v1/control/agents/{id}/rename", ENROL),
+    ("POST /api/v1/control/agents/{id}/tag", ENROL),
+    ("POST /api/v1/control/agents/{id}/untag", ENROL),
+    ("GET /api/v1/control/keys", &[May("read"), May("enrol"), May("cut")]),
+    ("POST /api/v1/control/keys", ENROL),
+    ("POST /api/v1/control/keys/{id}/revoke", &[May("enrol"), May("cut")]),
+    ("POST /api/v1/control/keys/{id}/resume", ENROL),
+    ("GET /api/v1/control/trusts", &[May("read"), May("enrol"), May("cut")]),
+    ("POST /api/v1/control/trusts", ENROL),
+    ("POST /api/v1/control/trusts/{id}/revoke", &[May("enrol"), May("cut")]),
+    ("POST /api/v1/control/trusts/{id}/resume", ENROL),
+    ("GET /api/v1/control/devices", READ),
+    ("POST /api/v1/control/devices", ADMIN),
+    ("POST /api/v1/control/devices/{id}/revoke", ADMIN),
+    ("POST /api/v1/control/devices/{id}/cascade", ADMIN),
+    ("POST /api/v1/control/devices/{id}/reenroll", ADMIN),
+    ("POST /api/v1/control/console", OPERATORS),
+    ("GET /api/v1/control/pairs", OPERATORS),
+    ("GET /api/v1/control/why", OPERATORS),
+    ("GET /api/v1/control/denied", READ),
+    ("GET /api/v1/control/denied/gaps", READ),
+    ("GET /api/v1/control/requests", OPERATORS),
+    ("POST /api/v1/control/requests/{id}/approve", &[May("approve")]),
+    ("POST /api/v1/control/requests/{id}/deny", &[May("approve"), May("cut")]),
+    ("GET /api/v1/control/permits", OPERATORS),
+    ("POST /api/v1/control/permits/{id}/end", &[May("link"), May("approve"), May("cut")]),
+    ("GET /api/v1/control/blocks", OPERATORS),
+    ("GET /api/v1/control/grants", OPERATORS),
+    ("POST /api/v1/control/grants", LINK),
+    ("POST /api/v1/control/grants/{id}/resume", LINK),
+    ("POST /api/v1/control/grants/{id}/remove", &[May("link"), May("cut")]),
     ("POST /api/v1/agent/findings", &[Agent]),
     ("POST /api/v1/agent/requests", &[Agent]),
     ("POST /api/v1/agent/requests/renew", &[Agent]),
@@ -109,8 +118,19 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/agent/leave", &[Agent]),
 ];
 
+/// They store nothing.
+const WITHOUT_PREVIEW: &[&str] = &["/reconcile", "/plan"];
+
+impl Who {
+    fn is_among(self, admitted: &[Self]) -> bool {
+        admitted.iter().any(|it| {
+            *it == self || matches!((self, it), (May(_), AnyOperator) | (May("admin"), May(_)))
+        })
+    }
+}
+
 #[test]
-fn every_route_admits_just_the_roles_decided_for_it() -> Result<()> {
+fn every_route_admits_just_the_roles_and_rights_decided_for_it() -> Result<()> {
     let mut lab = Lab::named(&[("Control__CertificateSeconds", "5")])?;
     let desk = lab.add_host("desk")?;
     let mut callers = vec![
@@ -119,15 +139,16 @@ fn every_route_admits_just_the_roles_decided_for_it() -> Result<()> {
     ];
     lab.hub.settings.clear();
     lab.hub.start_control()?;
-    let invited = |arguments| Api::invited(&desk, &lab.hub, arguments);
+    let invited = |arguments: &str| Api::invited(&desk, &lab.hub, arguments);
     let nobody = Api::stranger(&desk, &lab.hub.smm("operator add unused")?)?;
     callers.extend([
         (Nobody, nobody.clone()),
         (Agent, invited("node add a")?),
-        (Operator, invited("operator add alice")?),
-        (Reader, invited("operator add monitor --read-only")?),
         (Automation, invited("automation add robot a")?),
     ]);
+    for right in RIGHTS {
+        callers.push((May(right), invited(&format!("operator add may-{right} --may {right}"))?));
+    }
 
     let document = nobody.get("/api/v1/openapi.json")?.expect(200)?;
     let mut served = BTreeSet::new();
@@ -136,9 +157,10 @@ fn every_route_admits_just_the_roles_decided_for_it() -> Result<()> {
         served.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
     }
     // A change's preview is for those who may make the change.
-    let changes = DECISIONS
-        .iter()
-        .filter(|(route, who)| *who == [Operator] && !route.ends_with("/reconcile"));
+    let changes = DECISIONS.iter().filter(|(route, who)| {
+        let is_change = route.starts_with("POST") && who.iter().any(|it| matches!(it, May(_)));
+        is_change && !WITHOUT_PREVIEW.iter().any(|end| route.ends_with(end))
+    });
     let previews = changes.map(|(route, who)| (format!("{route}/preview"), *who));
     let decisions = Vec::from_iter(
         previews.chain(DECISIONS.iter().map(|(route, who)| (route.to_string(), *who))),
@@ -152,7 +174,7 @@ fn every_route_admits_just_the_roles_decided_for_it() -> Result<()> {
     })?;
     for (route, admitted) in &decisions {
         for (who, api) in &callers {
-            knock(api, *who, route, admitted.contains(who))
+            knock(api, *who, route, who.is_among(admitted))
                 .with_context(|| format!("{who:?} on {route}"))?;
         }
     }

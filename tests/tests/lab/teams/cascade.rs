@@ -1,0 +1,125 @@
+//! `smm operator revoke --cascade`
+
+use std::time::Instant;
+
+use anyhow::Result;
+use smm_lab::Agent;
+use smm_lab::probe::{Stream, expect_closed, expect_open};
+
+use super::Scene;
+use crate::model::steps::{attempt, restore, text};
+
+const CASCADE: &str = "operator revoke carl --cascade --yes";
+
+#[test]
+fn it_shows_and_then_ends_what_they_opened_and_leaves_the_rest() -> Result<()> {
+    let scene = Scene::new()?;
+    let (carl, Scene { laptop, web, db, prod, .. }) = (scene.operator("carl")?, &scene);
+    for command in [
+        "link add laptop web 22,23",
+        "link add laptop tag:prod 80",
+        "grant add laptop db 22 --max 1h",
+        "key add spare",
+    ] {
+        carl.smm(command)?;
+    }
+    carl.apply("name: own\nlinks: [{from: laptop, to: [db, tag:prod], port: 443}]", "")?
+        .success()?;
+    scene.smm("link add laptop web 23")?;
+    let paths =
+        [laptop.tcp(web, 22), laptop.tcp(prod, 80), laptop.tcp(db, 443), laptop.tcp(prod, 443)];
+    let (streams, kept) = (Stream::open_all(&paths)?, Stream::open(&laptop.tcp(web, 23))?);
+
+    let shown = scene.smm("operator revoke carl --cascade --dry-run")?;
+    for effect in [
+        "close laptop -> web tcp/22",
+        "close laptop -> prod-1 tcp/443",
+        "remove the grant",
+        "revoke the key spare",
+        "revoke the login of carl",
+    ] {
+        assert!(shown.contains(effect), "{effect}: {shown}");
+    }
+    attempt(&scene.lab.hub, "operator revoke carl --cascade")?.refusal("--yes")?;
+    streams.iter().try_for_each(Stream::expect_flowing)?;
+
+    assert!(scene.smm(CASCADE)?.contains("4 Links closed"));
+    let ended = Instant::now();
+    streams.iter().try_for_each(|stream| stream.expect_cut_since(ended))?;
+    kept.expect_no_loss()?;
+    scene.smm("node tag web prod")?;
+    expect_closed(&[laptop.tcp(web, 80), laptop.tcp(web, 443)])?;
+    assert!(scene.lab.hub.list("grant list")?.is_empty());
+    assert!(scene.smm(CASCADE)?.contains("nothing changed"));
+    Ok(())
+}
+
+#[test]
+fn it_follows_the_operators_that_they_added_even_through_one_that_is_revoked() -> Result<()> {
+    let scene = Scene::new()?;
+    let (carl, path) = (scene.operator("carl")?, [scene.laptop.tcp(&scene.db, 22)]);
+    let (second, colleague) = (carl.adds("first")?.adds("second")?, carl.adds("colleague")?);
+    second.smm("link add laptop db 22")?;
+    carl.smm("operator revoke first")?;
+    expect_open(&path)?;
+    colleague.smm(CASCADE)?;
+    expect_closed(&path)?;
+    second.attempt("whoami")?.refusal("revoked")?;
+    colleague.smm("whoami").map(drop)
+}
+
+#[test]
+fn it_ends_the_requests_that_they_approved() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let (agent, node) = scene.lab.add_agent("build")?;
+    let asked = agent.attempt("request web 22 --for 1h --json")?.json()?;
+    scene
+        .operator("carl --may approve")?
+        .smm(&format!("request approve {}", text(&asked, "id")?))?;
+    let stream = Stream::open(&node.tcp(&scene.web, 22))?;
+    scene.smm(CASCADE)?;
+    stream.expect_cut_since(Instant::now())
+}
+
+#[test]
+fn it_stops_the_nodes_and_tags_that_they_handed_out_unless_told_to_keep_them() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let (carl, mut agents) = (scene.operator("carl --may enrol")?, Vec::new());
+    scene.smm("link add tag:prod db 5432")?;
+    carl.smm("node tag laptop prod")?;
+    let mut paths = vec![scene.laptop.tcp(&scene.db, 5432)];
+    for (name, command) in [("by-code", "node add by-code"), ("by-key", "key add k")] {
+        let mut agent = Agent::install(scene.lab.add_host(name)?)?;
+        agent.host.feed(&mut agent.command("join"), &carl.smm(command)?)?.success()?;
+        scene.smm(&format!("link add {name} db 22"))?;
+        paths.push(agent.connect(&scene.lab.hub)?.tcp(&scene.db, 22));
+        agents.push(agent);
+    }
+    scene.smm(&format!("{CASCADE} --keep-nodes"))?;
+    expect_open(&paths)?;
+    scene.smm(CASCADE)?;
+    expect_closed(&paths)?;
+    expect_open(&[scene.prod.tcp(&scene.db, 5432)])
+}
+
+#[test]
+fn neither_an_undo_nor_a_restore_brings_back_what_it_ended() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let carl = scene.operator("carl")?;
+    carl.smm("link add laptop db 22,23")?;
+    carl.apply("links: [{from: laptop, to: tag:prod, port: 22}]", "")?.success()?;
+    let paths = [
+        scene.laptop.tcp(&scene.db, 22),
+        scene.laptop.tcp(&scene.db, 23),
+        scene.laptop.tcp(&scene.prod, 22),
+    ];
+    expect_open(&paths)?;
+    let archive = scene.lab.hub.host.run("smm-control backup")?;
+    scene.smm("link disable laptop db 23")?;
+    scene.smm(CASCADE)?;
+    scene.smm("link undo laptop db 23 --yes")?;
+    expect_closed(&paths)?;
+    restore(&mut scene.lab, &archive)?;
+    scene.smm("node tag web prod")?;
+    expect_closed(&[&paths[..], &[scene.laptop.tcp(&scene.web, 22)]].concat())
+}
