@@ -53,7 +53,13 @@ pub async fn restart(
     Body(body): Body<RollRestart>,
 ) -> Result<(StatusCode, Json<OrderHead>)> {
     let ask = ask.once("change.restart", (), &body)?;
-    let id = ask.run(&hub, move |_, change| start::restart(change, &body)).await?.value;
+    let id = ask
+        .run(&hub, move |_, change| {
+            change.claim(|_, _| Ok(vec![Claim(&[Right::Apply], Deed::Anything)]))?;
+            start::restart(change, &body)
+        })
+        .await?
+        .value;
     Ok((StatusCode::CREATED, Json(hub.read(move |db| db.order_head(id)).await?)))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_api::RequestState;
-use smm_model::access::{BlockKind, Pattern, PermitKind, Stops, evaluate};
+use smm_model::access::{BlockKind, Pattern, PermitKind, Stops, Tags, evaluate};
 use smm_model::{LinkKey, Time};
 
 use super::ask::Ask;
@@ -127,7 +127,25 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
     keep_selectors_ended(change, present, since)?;
     keep_permits_ended(change, present, since)?;
     keep_blocks(change, present)?;
+    keep_blocked_tags(change, present, since)?;
     keep_suspended(change, since)
+}
+
+/// A node that has got a tag since is under that tag's blocks, and must stay so.
+fn keep_blocked_tags(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    let ends = change.wide_blocks()?.into_iter().flat_map(|it| [it.paths.source, it.paths.target]);
+    let blocked = Tags::from_iter(ends.filter_map(|end| end.tag().cloned()));
+    let mut tags = BTreeMap::new();
+    for node in change
+        .nodes()?
+        .into_iter()
+        .filter(|it| since.may_name(&it.id) && it.state != NodeState::Removing)
+    {
+        let now = present.node(&node.id)?.filter(|now| now.created_at == node.created_at);
+        let gained = now.map(|now| &(&now.tags & &blocked) - &node.tags).unwrap_or_default();
+        tags.extend((!gained.is_empty()).then(|| (node.id, &node.tags | &gained)));
+    }
+    change.set_tags(&tags)
 }
 
 /// An earlier restore may have taken a node or a grant away, and its block with it.

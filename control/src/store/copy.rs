@@ -75,7 +75,7 @@ impl Db<'_> {
                    FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
                        'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
                        'identity.revoke', 'node.remove', 'node.replaced', 'node.left', 'node.rename',
-                       'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')";
+                       'node.tag', 'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')";
         let values = (record, made_at.millis(), actor);
         let rows = self.all(sql, values, |row| Ok((row.json::<LinkKey>(0).ok(), row.get(1)?)))?;
         let (links, subjects): (Vec<_>, _) = rows.into_iter().unzip::<_, String, _, _>();
@@ -131,8 +131,8 @@ impl Db<'_> {
     }
 
     /// For a restored database. Its codes, and the tokens issued so far, may have been spent since, so
-    /// they are void. Its events
-    /// move above any number that was ever given out, so that a stream resumed from one gets 410.
+    /// they are void. Its events move above any number that was ever given out, so that a stream
+    /// resumed from one gets 410.
     pub fn begin_new_history(&self) -> Result<()> {
         self.run("DELETE FROM codes", [])?;
         self.void_earlier_tokens()?;

@@ -80,6 +80,7 @@ impl FleetHistory {
                     None => backup = Some(Backup::make(&it.world, &Default::default())),
                     Some(backup) => {
                         it.world = backup.put_back(it.world);
+                        it.world.settle();
                         it.take_over();
                         most = Some(before);
                     }

@@ -31,6 +31,7 @@ impl Backup {
         world.store.read(|other| backup.write(|db| db.merge_audit(other))).unwrap();
         self.restore.end_what_was_under_way(&backup).unwrap();
         self.restore.keep_closed(&backup, &world.store).unwrap();
+        backup.write(|db| db.begin_new_history()).unwrap();
         world.restart_after(|folder| {
             for name in ["control.db", "control.db-wal", "control.db-shm"] {
                 drop(std::fs::remove_file(folder.join(name)));

@@ -86,6 +86,7 @@ fn a_rule_outlives_a_crash_a_restore_a_rename_and_its_node() -> Result<()> {
     scene.smm("node rename laptop notebook")?;
     scene.lab.hub.kill_daemons();
     scene.lab.hub.start()?;
+    scene.lab.reconnect_nodes()?;
     expect_open(&[scene.web.tcp(&scene.db, 22)])?;
     expect_closed(&path)?;
     scene.smm("node remove notebook --yes")?;
@@ -126,4 +127,17 @@ fn the_files_tests_take_its_rules_into_account() -> Result<()> {
     plan(&scene.lab.hub, &file("web", "deny"), "")?.success()?;
     plan(&scene.lab.hub, &file("web", "allow"), "")?.refusal("`never` has")?;
     plan(&scene.lab.hub, &file("db", "deny"), "")?.refusal("should be denied").map(drop)
+}
+
+#[test]
+fn a_restore_takes_no_node_out_from_under_a_rule() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let path = [scene.laptop.tcp(&scene.prod, 22)];
+    scene.lab.hub.allow(&path)?;
+    apply(&scene.lab.hub, RULE, "")?.success()?;
+    expect_open(&path)?;
+    let archive = scene.lab.hub.host.run("smm-control backup")?;
+    scene.smm("node tag laptop staging")?;
+    restore(&mut scene.lab, &archive)?;
+    expect_closed(&path)
 }
