@@ -72,7 +72,8 @@ pub fn require_few_tags(tags: &Tags) -> Result<()> {
 /// What [`untag`] would close, and the Links of that. It only reads, so that the cut waits for no writer.
 pub fn lost_paths(db: &Db<'_>, nodes: &Selector, tags: &Tags) -> Result<(CutScope, Vec<LinkKey>)> {
     let (fleet, (_, left)) = (db.fleet()?, without(db, nodes, tags)?);
-    let keys = Vec::from_iter(db.links_on(&left.keys().map(Paths::touching).collect(), false)?);
+    // With the stopped ones, as a node that loses a tag is free of its blocks.
+    let keys = Vec::from_iter(db.links_on(&left.keys().map(Paths::touching).collect(), true)?);
     let before = db.rules(&keys)?;
     let mut after = before.clone();
     after.fleet = retagged(fleet.clone(), &left);

@@ -338,18 +338,25 @@ impl FleetHistory {
         Ok(())
     }
 
+    /// One of two files, with some entries that end and at times a `never` rule.
     fn apply(&mut self) -> Result<()> {
-        let mut entries = BTreeSet::from_iter((0..self.random.usize(..4)).map(|_| self.words()));
-        entries.retain(|words| {
-            words[..2]
-                .iter()
-                .all(|end| !NODES.contains(&end.as_str()) || self.reference.nodes.contains_key(end))
-        });
-        let lines = entries
-            .iter()
-            .map(|[from, to, ports]| format!("{{from: '{from}', to: '{to}', ports: [{ports}]}}"));
+        let (now, file) = (self.world.clock.now(), ["default", "team"][self.random.usize(..2)]);
+        let (count, rules) = (self.random.usize(..4), self.random.usize(..3) / 2);
+        let end = |random: &mut fastrand::Rng| {
+            if random.bool() { NEVER } else { now + Duration::from_secs(random.u64(5..60)) }
+        };
+        let entries = BTreeMap::from_iter(
+            self.paths_of_nodes(count).into_iter().map(|it| (it, end(&mut self.random))),
+        );
+        let never = self.paths_of_nodes(rules);
+        let line = |[from, to, ports]: &Words, end: Time| {
+            let until = if end == NEVER { String::new() } else { format!(", until: {end}") };
+            format!("{{from: '{from}', to: '{to}', ports: [{ports}]{until}}}")
+        };
+        let links = Vec::from_iter(entries.iter().map(|(words, end)| line(words, *end))).join(", ");
+        let rules = Vec::from_iter(never.iter().map(|words| line(words, NEVER))).join(", ");
         let proposal = Proposal {
-            file: format!("links: [{}]", Vec::from_iter(lines).join(", ")),
+            file: format!("{{name: {file}, links: [{links}], never: [{rules}]}}"),
             adopt: false,
             prune: false,
         };
@@ -359,8 +366,21 @@ impl FleetHistory {
             let asked = json!({"proposal": proposal, "revision": plan.revision, "digest": plan.digest, "idempotencyKey": Uuid::nil()});
             policy_file::apply(it, &policy, &from_value(asked)?)
         })?;
-        self.reference.file = entries;
+        let it = &mut self.reference;
+        it.entries.retain(|(_, own), _| own != file);
+        it.entries.extend(entries.into_iter().map(|(words, end)| ((words, file.into()), end)));
+        it.never.retain(|(_, own)| own != file);
+        it.never.extend(never.into_iter().map(|words| (words, file.into())));
         Ok(())
+    }
+
+    /// At most this many, and none with a node that is not there.
+    fn paths_of_nodes(&mut self, count: usize) -> BTreeSet<Words> {
+        let mut all = BTreeSet::from_iter((0..count).map(|_| self.words()));
+        let is_there =
+            |end: &String| !NODES.contains(&end.as_str()) || self.reference.nodes.contains_key(end);
+        all.retain(|words| words[..2].iter().all(is_there));
+        all
     }
 
     /// For the two commands whose outcome is held between bounds.
@@ -388,7 +408,17 @@ impl FleetHistory {
             permits.into_iter().partition(|it| it.kind == PermitKind::File);
         let disables = blocks.iter().filter(|it| it.stops == Stops::File);
         it.nodes = members.collect();
-        it.file = of_file.iter().map(|it| words_of(&it.paths)).collect();
+        let place =
+            |paths, file: &Option<NodeId>| Some((words_of(paths), file.as_ref()?.to_string()));
+        it.entries = of_file
+            .iter()
+            .filter_map(|it| Some((place(&it.paths, &it.file)?, it.ends_at.unwrap_or(NEVER))))
+            .collect();
+        it.never = blocks
+            .iter()
+            .filter(|it| it.file.is_some())
+            .filter_map(|it| place(&it.paths, &it.file))
+            .collect();
         it.permits = own
             .into_iter()
             .map(|it| ((words_of(&it.paths), it.owner), (it.ends_at.unwrap_or(NEVER), it.serial)))

@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smm_model::Time;
 
-use super::reference::NEVER;
-
 /// A source, a target and ports, as they are typed.
 pub type Words = [String; 3];
 /// A source, a target, and a TCP port or 0 for a ping.
@@ -24,7 +22,9 @@ pub struct FleetReference {
     pub nodes: BTreeMap<String, Member>,
     /// By their words and owner, each with its end and its place in the story.
     pub permits: BTreeMap<(Words, String), (Time, u64)>,
-    pub file: BTreeSet<Words>,
+    /// The entries of every file, by their words and that file's name, each with its end.
+    pub entries: BTreeMap<(Words, String), Time>,
+    pub never: BTreeSet<(Words, String)>,
     pub disables: BTreeMap<Words, u64>,
     /// In this history the key is a trust, and its nodes are CI jobs.
     pub is_trust: bool,
@@ -39,6 +39,7 @@ impl FleetReference {
         let via = to.via.as_ref().map(|via| &self.nodes[via]);
         if from.via.is_some()
             || to.via.as_deref() == Some(source)
+            || self.never.iter().any(|(words, _)| self.names(words, probe))
             || [from, to].into_iter().chain(via).any(|it| it.is_quarantined)
         {
             return None;
@@ -49,10 +50,13 @@ impl FleetReference {
             self.names(own, probe)
                 && disables.iter().all(|(words, made)| *made < at || *words == own)
         });
-        let by_file = disables.is_empty() && self.file.iter().any(|words| self.names(words, probe));
+        let by_file = self
+            .entries
+            .iter()
+            .filter(|((words, _), _)| disables.is_empty() && self.names(words, probe));
         permits
             .map(|(_, (end, _))| *end)
-            .chain(by_file.then_some(NEVER))
+            .chain(by_file.map(|(_, end)| *end))
             .max()
             .filter(|end| *end > now)
     }
@@ -81,7 +85,7 @@ impl FleetReference {
         served.iter().for_each(|resource| self.remove(resource));
         let is_other = |words: &Words| words[0] != node && words[1] != node;
         self.permits.retain(|(words, _), _| is_other(words));
-        self.file.retain(is_other);
+        self.entries.retain(|(words, _), _| is_other(words));
         if self.nodes.remove(node).is_some_and(|it| it.is_of_key && self.is_trust) {
             self.disables.retain(|words, _| is_other(words));
         }
