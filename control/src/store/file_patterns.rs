@@ -92,16 +92,16 @@ impl Db<'_> {
             .map(drop)
     }
 
-    /// The Links that the file would no longer permit, if these nodes changed so.
+    /// The Links that a file would no longer permit, each with that file, if these nodes changed so.
     pub fn unselected_links(
         &self,
         nodes: &[&NodeId],
         before: &Fleet,
         after: &Fleet,
-    ) -> Result<BTreeSet<LinkKey>> {
+    ) -> Result<BTreeSet<(LinkKey, NodeId)>> {
         let (sql, kept) = (
             format!(
-                "SELECT 1 FROM file_links WHERE {KEY} AND revision = ?5 AND (selected OR named_ends_at <= ?6) AND in_force"
+                "SELECT file FROM file_links WHERE {KEY} AND revision = ?5 AND (selected OR named_ends_at <= ?6) AND in_force"
             ),
             self.selected(nodes, after)?,
         );

@@ -71,6 +71,8 @@ fn all_that_was_stored_is_whole_and_can_be_used() -> Result<()> {
 
     assert!(scene.remote("alice", "whoami", "")?.success()?.contains("alice"));
     scene.peer.host.upgrade("smm", "/run/lab/bin/smm")?;
+    scene.remote("reader", "audit", "")?.success()?;
+    scene.remote("reader", &format!("link disable {timed}"), "")?.refusal("read-only")?;
     scene.remote("alice", &format!("link disable {timed}"), "")?.success()?;
     expect_closed(&[timed])?;
     scene.remote("bob", "login", &scene.unused_code)?.success().map(drop)

@@ -85,6 +85,8 @@ impl Scene {
         let (code, unused_code) = (hub.smm("operator add alice")?, hub.smm("operator add bob")?);
         hub.expect_report("build")?;
         let scene = Self { lab, agent, build, peer, open, closed, planned, unused_code, job };
+        let reader = scene.lab.hub.smm("operator add reader --read-only")?;
+        scene.remote("reader", "login", &reader)?.success()?;
         scene.remote("alice", "login", &code)?.success().map(|_| scene)
     }
 

@@ -82,7 +82,9 @@ pub fn lost_paths(db: &Db<'_>, nodes: &Selector, tags: &Tags) -> Result<(CutScop
         ungranted_requests(db, &after.fleet)?.iter().map(|it| it.id.to_string()),
     );
     after.retain_permits(|permit| match permit.kind {
-        PermitKind::File => permit.paths.link().is_none_or(|key| !unselected.contains(&key)),
+        PermitKind::File => {
+            permit.paths.link().zip(permit.file.clone()).is_none_or(|it| !unselected.contains(&it))
+        }
         _ => !ungranted.contains(&permit.id),
     });
     let (mut scopes, mut losing) = (Vec::new(), Vec::new());
