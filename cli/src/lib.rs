@@ -16,6 +16,7 @@ mod journal;
 mod keys;
 mod links;
 mod nodes;
+mod notify;
 mod orders;
 mod path;
 mod permits;
@@ -152,6 +153,9 @@ enum HubCommand {
     Events(journal::Events),
     /// Show who did what, newest first
     Audit(journal::Audit),
+    /// Tell a chat or a webhook of chosen events
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Add, list and revoke those who manage the mesh from elsewhere
     #[command(subcommand)]
     Operator(identity::Operator),
@@ -189,6 +193,7 @@ impl HubCommand {
             Self::Status => status::show(client).await?,
             Self::Console => console::link(client).await?,
             Self::Doctor => doctor::run(client).await?,
+            Self::Notify(command) => command.run(client).await?,
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,
             Self::Operator(command) => command.run(client).await?,

@@ -21,6 +21,7 @@ import { empty } from "./lib/parts.js";
 import { keepFocus, noteScroll, restoreScroll } from "./lib/place.js";
 import { dropSecondClick, noteMoves } from "./lib/stray-taps.js";
 import { toast } from "./lib/toasts.js";
+import { keepWantedPage, openWantedPage } from "./lib/wanted-page.js";
 import { explain, hubProse, tick } from "./lib/words.js";
 import { PAGES } from "./pages/index.js";
 
@@ -39,6 +40,7 @@ let [reads, waitingCount] = [0, 0];
 async function arrive() {
   const token = location.hash.match(/^#token=(.*)/)?.[1];
   if (token === undefined && current) return navigate(true);
+  keepWantedPage();
   // Reads in the old session would take its end for the new one's.
   live.stop();
   reads += 1;
@@ -65,6 +67,7 @@ async function arrive() {
     );
   const who = `${session.actor}${session.readOnly ? " (read-only)" : ""} on ${session.hub}`;
   patch(byId("account"), h("span", {}, who), h("button", { onclick: out }, "Sign out"));
+  openWantedPage();
   live.start({ read, doubt });
   navigate(false);
 }

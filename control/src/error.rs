@@ -38,6 +38,7 @@ pub enum Kind {
     NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
     NameInUse, ResourceRefused, WiderPermit,
+    UnknownTarget, TooManyTargets, NotDelivered,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
 }

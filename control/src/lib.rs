@@ -21,5 +21,6 @@ mod init;
 mod link_records;
 mod listen;
 mod lock;
+mod notify;
 mod serve;
 mod views;

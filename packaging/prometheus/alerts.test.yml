@@ -128,3 +128,14 @@ tests:
           - exp_labels: {severity: info, kind: quarantine}
             exp_annotations:
               summary: "A quarantine block has stood for a day. Run: smm block list"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_notifications_failing{target="chat"}', values: 0 1x20}
+    alert_rule_test:
+      - {alertname: SmmNotificationsFailing, eval_time: 15m}
+      - alertname: SmmNotificationsFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: chat}
+            exp_annotations:
+              summary: "Notifications do not reach chat. Run: smm notify list"

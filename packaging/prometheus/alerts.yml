@@ -74,3 +74,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "A node waits for access. Run: smm request list"
+      - alert: SmmNotificationsFailing
+        expr: smm_notifications_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications do not reach {{ $labels.target }}. Run: smm notify list"

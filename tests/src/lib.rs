@@ -16,6 +16,7 @@ mod node;
 pub mod probe;
 mod process;
 pub mod provider;
+pub mod receiver;
 mod ruleset;
 mod spy;
 mod tunnel;

@@ -22,6 +22,7 @@ const KINDS = {
   file: ["effect on the policy file", "effects on the policy file"],
   permit: ["permit", "permits"],
   block: ["block", "blocks"],
+  hub: ["change to the hub", "changes to the hub"],
 };
 
 export class PreviewBox {

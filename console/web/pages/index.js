@@ -2,6 +2,7 @@ import { audit } from "./audit.js";
 import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
 import { denied } from "./denied.js";
+import { hub } from "./hub.js";
 import { keys } from "./keys.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
@@ -22,4 +23,5 @@ export const PAGES = [
   { name: "changes", title: "Changes", open: changes },
   { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", open: audit },
+  { name: "hub", title: "Hub", open: hub },
 ];

@@ -1,5 +1,5 @@
 import { param } from "../lib/address.js";
-import { all, change, list } from "../lib/api.js";
+import { Problem, all, change, get, list } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { lifetimeField, reasonField } from "../lib/fields.js";
 import { searchBox, toggle } from "../lib/filters.js";
@@ -9,7 +9,7 @@ import { action, aside, badge, empty, noMatch, path, said, summary } from "../li
 import { found, pathFacts } from "../lib/search.js";
 import { table } from "../lib/table.js";
 import { toast } from "../lib/toasts.js";
-import { actorName, ago, count, countdown, duration, pathText } from "../lib/words.js";
+import { actorName, ago, count, countdown, duration, explain, pathText } from "../lib/words.js";
 import { grantSection } from "./grants.js";
 
 /** @type {Record<string, import("../lib/parts.js").Tone | undefined>} */
@@ -17,8 +17,9 @@ const TONES = { pending: "wait", approved: "good" };
 
 const NEWEST = 2000;
 
-/** @returns {import("../lib/parts.js").View} */
-export function requests() {
+/** @param {string} id @returns {import("../lib/parts.js").View} */
+export function requests(id) {
+  if (id) return oneRequest(id);
   const how =
     "A node asks with `smm-agent request TARGET PORT --for 30m --reason TEXT`, and you decide here.";
   return {
@@ -39,6 +40,23 @@ export function requests() {
         asked.next && aside(`Only the newest ${count(NEWEST, "request")} are listed and searched.`),
         await grantSection(grants),
       ];
+    },
+  };
+}
+
+/** Where a notification leads. @param {string} id @returns {import("../lib/parts.js").View} */
+function oneRequest(id) {
+  return {
+    title: "Request",
+    actions: h("a", { href: "#/requests" }, "All requests"),
+    missing: "A finished request is forgotten in time. The audit keeps its history.",
+    async load() {
+      try {
+        return requestTable([await get("/requests/{id}", { id })]);
+      } catch (error) {
+        if (!(error instanceof Problem && error.status === 403)) throw error;
+        return empty("This request is not yours to see", "", h("p", {}, explain(error)));
+      }
     },
   };
 }

@@ -19,6 +19,7 @@ mod keys;
 mod links;
 mod memory;
 mod nodes;
+mod notifications;
 mod orders;
 mod permits;
 mod policy;

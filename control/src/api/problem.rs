@@ -43,6 +43,9 @@ pub fn status(kind: Kind) -> StatusCode {
         | KeyInUse | NodeBeingRemoved | NodeQuarantined | BlockedByRoot | NetworkFull | DeviceExists
         | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff | NameTaken
         | IdempotencyKeyReused | NameInUse | ResourceRefused | WiderPermit => StatusCode::CONFLICT,
+        UnknownTarget => StatusCode::NOT_FOUND,
+        TooManyTargets => StatusCode::CONFLICT,
+        NotDelivered => StatusCode::BAD_GATEWAY,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,

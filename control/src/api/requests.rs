@@ -84,6 +84,14 @@ pub async fn list(
     )
 }
 
+/// Show one request
+#[utoipa::path(get, path = "/api/v1/control/requests/{id}", operation_id = "showRequest", params(("id" = Uuid, Path)), responses((status = 200, body = AccessRequest)))]
+pub async fn show(hub: Hub, caller: Caller, Path(id): Path<Uuid>) -> Result<Json<AccessRequest>> {
+    let request = hub.read(move |db| db.request(id)).await?;
+    caller.require_seen(hub.sight(&caller).await?.has_link(&request.key), "this request")?;
+    Ok(Json(addressed(&hub, request.into())))
+}
+
 /// Approve a request, for the time asked or less
 #[utoipa::path(post, path = "/api/v1/control/requests/{id}/approve", operation_id = "approveRequest", params(("id" = Uuid, Path)), request_body = Approve, responses((status = 200, body = RequestChanged)))]
 pub async fn approve(

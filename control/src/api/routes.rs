@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use super::{
     agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, memory,
-    metrics, nodes, orders, permits, policy, preview, query, requests, status,
+    metrics, nodes, notifications, orders, permits, policy, preview, query, requests, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -98,8 +98,13 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Look(&[Read]), routes!(diagnostics::denied)),
         (Look(&[Read]), routes!(diagnostics::denied_gaps)),
         (InScope, routes!(requests::list)),
+        (InScope, routes!(requests::show)),
         (Change(&[Approve]), routes!(requests::approve)),
         (Change(&[Approve, Cut]), routes!(requests::deny)),
+        (Look(&[Read]), routes!(notifications::list)),
+        (Change(&[Admin]), routes!(notifications::add)),
+        (Change(&[Admin]), routes!(notifications::test)),
+        (Change(&[Admin]), routes!(notifications::remove)),
         (InScope, routes!(grants::list)),
         (Change(&[Link]), routes!(grants::add)),
         (Change(&[Link]), routes!(grants::resume)),

@@ -75,6 +75,9 @@ impl Openings {
         for key in db.keys()?.into_iter().filter(|key| key.status(db.now) == KeyStatus::Active) {
             add(format!("8 {} {}", key.id, key.created_at), key.id.to_string(), key.expires_at);
         }
+        for target in db.notification_targets()? {
+            add(format!("9 {}", target.id), format!("notifications to {}", target.name), None);
+        }
         Ok(Self(all))
     }
 

@@ -53,7 +53,7 @@ impl Change<'_> {
         self.audit(&self.by, action, subject, details)
     }
 
-    /// Writes an event, and the audit record that goes with it.
+    /// Writes an event that says who did it and why, and the audit record that goes with it.
     pub fn announce(
         &self,
         event: &str,
@@ -61,7 +61,12 @@ impl Change<'_> {
         subject: impl Display,
         details: Value,
     ) -> Result<()> {
-        self.emit(event, &subject, &details)?;
+        let mut payload = details.clone();
+        payload["actor"] = self.by.actor.as_str().into();
+        if !self.by.reason.is_empty() {
+            payload["reason"] = self.by.reason.as_str().into();
+        }
+        self.emit(event, &subject, &payload)?;
         self.did(action, subject, details)
     }
 

@@ -11,6 +11,7 @@ pub mod grants;
 pub mod keys;
 pub mod links;
 pub mod nodes;
+pub mod notifications;
 pub mod off_switch;
 pub mod orders;
 pub mod permits;

@@ -28,6 +28,7 @@ pub fn preview(before: &Db<'_>, after: &Change<'_>) -> Result<Preview> {
         .and(it.grants())
         .and(it.logins())
         .and(it.keys())?;
+    it.notifications()?;
     it.effects.sort_by_key(|effect| effect.kind);
     let changed = !it.effects.is_empty() || after.newest_record()? > before.newest_record()?;
     Ok(Preview { changed, effects: it.effects })
@@ -238,6 +239,16 @@ impl Comparison<'_> {
                 EffectKind::Grant,
                 format!("{verb} the grant for {key} to {}", Grant::from(old).whom()),
             );
+        }
+        Ok(())
+    }
+
+    fn notifications(&mut self) -> Result<()> {
+        let (was, is) = (self.before.notification_targets()?, self.after.notification_targets()?);
+        for (verb, these, others) in [("stop", &was, &is), ("start", &is, &was)] {
+            for target in these.iter().filter(|it| !others.iter().any(|own| own.id == it.id)) {
+                self.add(EffectKind::Hub, format!("{verb} the notifications to {}", target.name));
+            }
         }
         Ok(())
     }

@@ -56,7 +56,11 @@ pub fn ask(
     match grant {
         Some(_) => change
             .as_author(Author::named(BY_GRANT), |change| permit(change, request, ask.ttl_seconds)),
-        None => change.emit("request.pending", ask.id, &details(&request)),
+        None => {
+            let mut payload = details(&request);
+            payload["reason"] = json!(request.reason);
+            change.emit("request.pending", ask.id, &payload)
+        }
     }
 }
 
@@ -138,7 +142,9 @@ pub fn sweep(change: &mut Change<'_>, silence: Time) -> Result<()> {
 pub fn finish(db: &Db<'_>, request: RequestRow, state: RequestState, note: &str) -> Result<()> {
     let request = RequestRow { state, note: Some(note.into()), ends_at: db.now, ..request };
     db.update_request(&request)?;
-    db.emit(&format!("request.{state}"), request.id, &details(&request))
+    let mut payload = details(&request);
+    payload["note"] = note.into();
+    db.emit(&format!("request.{state}"), request.id, &payload)
 }
 
 fn permit(change: &mut Change<'_>, request: RequestRow, seconds: u64) -> Result<()> {

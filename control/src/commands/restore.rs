@@ -10,7 +10,7 @@ use smm_model::{LinkKey, Time};
 use super::ask::Ask;
 use super::change::Change;
 use super::orders::steer;
-use super::{devices, grants, nodes, requests};
+use super::{devices, grants, nodes, notifications, requests};
 use crate::error::Result;
 use crate::hub::orders::Orders;
 use crate::store::{Author, Closings, Db, GrantRow, KeyRow, NodeState, Store};
@@ -123,6 +123,7 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
         }
     }
     keep_keys_ended(change, present, since)?;
+    notifications::keep_removed(change, present, since)?;
     keep_selectors_ended(change, present, since)?;
     keep_permits_ended(change, present, since)?;
     keep_blocks(change, present)?;

@@ -9,11 +9,12 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use smm_api::{Firewall, NodeStatus, RequestState, Status};
+use smm_api::{Firewall, NodeStatus, NotificationTarget, RequestState, Status};
 use smm_model::access::BlockKind;
 use smm_model::{ActualState, NodeId, Time};
 use strum::VariantArray;
 
+use super::notifications;
 use super::status::status;
 use crate::counters;
 use crate::error::{Error, Result};
@@ -43,11 +44,15 @@ struct Snapshot {
     cloned: Vec<NodeId>,
 }
 
+#[derive(Debug)]
+struct Targets(Vec<NotificationTarget>);
+
 /// It reads memory, the databases and the mesh folder, and never calls the helper.
 pub fn scrape(hub: &Hub) -> Result<String> {
     let (mut registry, mut text) = (Registry::with_prefix("smm"), String::new());
     counters::register(&mut registry);
     registry.register_collector(Box::new(Snapshot::take(hub)?));
+    registry.register_collector(Box::new(Targets(hub.store.read(notifications::all)?)));
     prometheus_text::encode(&mut text, &registry).map_err(Error::internal).map(|()| text)
 }
 
@@ -128,6 +133,19 @@ impl Collector for Snapshot {
             let known = self.health.iter().filter_map(|(node, all)| Some((node, all[index]?)));
             family(out, name, help, "node", known)
         })
+    }
+}
+
+impl Collector for Targets {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        let mut each = |name, help, figure: fn(&NotificationTarget) -> u64| {
+            let series = self.0.iter().map(|it| (&it.name, figure(it) as f64));
+            family(&mut out, name, help, "target", series)
+        };
+        let help = "1 if the last message to the target did not get through.";
+        each("notifications_failing", help, |it| it.failure.is_some().into())?;
+        each("notifications_waiting", "Events that the target has yet to get.", |it| it.waiting)?;
+        each("notifications_lost", "Events that the target will never get.", |it| it.lost)
     }
 }
 

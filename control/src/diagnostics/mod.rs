@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod gauges;
 pub mod links;
 pub mod nodes;
+pub mod notifications;
 pub mod status;
 pub mod why;
 

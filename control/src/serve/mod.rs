@@ -15,7 +15,7 @@ use crate::hub::Hub;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
 use crate::store::{Store, Witness};
-use crate::{api, heap, listen};
+use crate::{api, heap, listen, notify};
 
 pub fn run(settings: Settings) -> Result<()> {
     service::abort_on_panic();
@@ -49,6 +49,7 @@ pub fn run(settings: Settings) -> Result<()> {
         agents.spawn(listen::metrics::server(listener, api::metrics::alone(&hub)));
     }
     agents.spawn(heap::keep_trimmed());
+    agents.spawn(notify::delivery::run(hub.clone()));
     jobs::start(&hub);
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();

@@ -141,6 +141,7 @@ impl Db<'_> {
         self.run("UPDATE events SET sequence = sequence + ?1", [shift])?;
         self.run("DELETE FROM sqlite_sequence WHERE name = 'events'", [])?;
         self.run("INSERT INTO sqlite_sequence VALUES ('events', ?1)", [newest + shift])?;
-        self.set_counter(EVENT_FLOOR, floor + shift)
+        self.set_counter(EVENT_FLOOR, floor + shift)?;
+        self.take_events_as_sent()
     }
 }

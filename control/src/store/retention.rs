@@ -48,6 +48,7 @@ impl Store {
             self.write(|db| {
                 let last = db.one(&sql, [(db.now - kept).millis()], |row| row.get(0))?;
                 let Some(last) = last.flatten() else { return Ok(0) };
+                db.give_up_events_through(last)?;
                 db.set_counter(EVENT_FLOOR, last)?;
                 db.run("DELETE FROM events WHERE sequence <= ?1", [last])
             })

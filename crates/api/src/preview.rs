@@ -33,4 +33,6 @@ pub enum EffectKind {
     Login,
     Key,
     File,
+    /// A setting of the whole hub.
+    Hub,
 }

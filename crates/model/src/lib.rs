@@ -27,7 +27,7 @@ pub use node::{NodeId, PublicKey};
 pub use port::{Port, PortRange};
 pub use service::{Protocol, Service};
 pub use task::{UnitName, UrlPath};
-pub use time::Time;
+pub use time::{Time, spell as spell_duration};
 
 /// Why a piece of text is not the value that it should be. Safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,6 +6,7 @@ mod ends;
 mod keyboard;
 mod keys;
 mod mishaps;
+mod notifications;
 mod packets;
 mod pages;
 mod permits;

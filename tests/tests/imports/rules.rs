@@ -17,6 +17,7 @@ pub const CONTROL_LAYERS: &[&[&str]] = &[
     &["link_records", "views", "identity", "counters"],
     &["reconcile"],
     &["hub"],
+    &["notify"],
     &["commands"],
     &["diagnostics"],
     &["api"],

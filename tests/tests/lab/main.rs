@@ -22,6 +22,7 @@ mod metrics;
 mod model;
 mod netlink;
 mod nodes;
+mod notifications;
 mod off_switch;
 mod orders;
 mod orphans;

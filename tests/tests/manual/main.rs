@@ -1,5 +1,6 @@
 //! Holds the manual against the repository. None of these tests needs root.
 
+mod events;
 mod links;
 mod settings;
 

@@ -5,7 +5,7 @@ use smm_model::Time;
 use smm_model::check::Check;
 
 use super::{firewalls, machine};
-use crate::diagnostics::{nodes, status};
+use crate::diagnostics::{nodes, notifications, status};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::reconcile::HelperError;
@@ -28,6 +28,7 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     checks.extend(last_pass(hub));
     checks.push(clock);
     checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
+    checks.extend(hub.read(notifications::checks).await.unwrap_or_else(unchecked("notifications")));
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)

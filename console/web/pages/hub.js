@@ -1,0 +1,22 @@
+// What concerns the whole hub.
+
+import { Problem, all } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { action, empty } from "../lib/parts.js";
+import { explain } from "../lib/words.js";
+import { addTarget, targetSection } from "./notifications.js";
+
+/** @returns {import("../lib/parts.js").View} */
+export function hub() {
+  return {
+    actions: action("Add target", addTarget, "primary"),
+    async load() {
+      try {
+        return targetSection(await all("/notifications", {}));
+      } catch (error) {
+        if (!(error instanceof Problem && error.status === 403)) throw error;
+        return empty("This page is not yours to see", "", h("p", {}, explain(error)));
+      }
+    },
+  };
+}
