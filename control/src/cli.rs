@@ -41,6 +41,9 @@ enum Command {
         /// As the daily timer does: also delete the oldest daily ones, and run the copy command
         #[arg(long)]
         scheduled: bool,
+        /// Encrypt it to this age public key; repeat for more [default: Control__BackupRecipients]
+        #[arg(long, short, value_name = "AGE1…")]
+        recipient: Vec<String>,
     },
     /// Replace this hub's state with a backup's, but keep closed what it has closed since (as root)
     Restore(backup::restore::Options),
@@ -56,7 +59,9 @@ impl Cli {
             }
             Command::Openapi => writeln!(std::io::stdout(), "{}", api::document()?)?,
             Command::Serve => serve::run(settings()?)?,
-            Command::Backup { scheduled } => backup::create::run(&settings()?, scheduled)?,
+            Command::Backup { scheduled, recipient } => {
+                backup::create::run(&settings()?, scheduled, &recipient)?
+            }
             Command::Restore(options) => backup::restore::run(&settings()?, &options)?,
         }
         Ok(ExitCode::SUCCESS)

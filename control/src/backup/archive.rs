@@ -74,7 +74,14 @@ pub fn write(folder: &Path, archive: &Path) -> Result<()> {
     write().context("cannot write the archive")
 }
 
-pub fn unpack(archive: &Path, folder: &Path) -> Result<Unpacked> {
+/// Packs files that make no sound backup, as they are.
+pub fn write_loose(folder: &Path, archive: &Path) -> io::Result<()> {
+    let mut tar = tar::Builder::new(GzEncoder::new(create(archive)?, Compression::fast()));
+    tar.append_dir_all(".", folder)?;
+    tar.into_inner()?.finish().map(drop)
+}
+
+pub fn unpack(archive: impl Read, folder: &Path) -> Result<Unpacked> {
     extract(archive, folder)?;
     let found = sums(folder)?;
     for name in REQUIRED {
@@ -107,14 +114,14 @@ pub fn create(path: &Path) -> io::Result<File> {
 }
 
 /// No name or kind of entry is taken on trust.
-fn extract(archive: &Path, folder: &Path) -> Result<()> {
+fn extract(archive: impl Read, folder: &Path) -> Result<()> {
     let damaged = |cause: io::Error| match cause.kind() {
         io::ErrorKind::StorageFull => {
             anyhow::Error::from(cause).context("there is no room to unpack it")
         }
         _ => anyhow::Error::from(cause).context("it is damaged, cut short, or no smm backup"),
     };
-    let mut tar = tar::Archive::new(GzDecoder::new(BufReader::new(File::open(archive)?)));
+    let mut tar = tar::Archive::new(GzDecoder::new(BufReader::new(archive)));
     for entry in tar.entries().map_err(damaged)?.raw(true) {
         let mut entry = entry.map_err(damaged)?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();

@@ -10,4 +10,5 @@ mod archive;
 mod audit;
 mod comparison;
 mod contents;
+mod encryption;
 mod workspace;

@@ -18,6 +18,7 @@ use super::archive::{self, Unpacked};
 use super::audit;
 use super::comparison::Openings;
 use super::contents::{add_barriers, copy_from_data, copy_roots_files, roots_files};
+use super::encryption;
 use super::workspace::Workspace;
 use crate::clock::SystemClock;
 use crate::commands::restore::Restore;
@@ -35,6 +36,9 @@ const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
 pub struct Options {
     /// A file that `smm-control backup` wrote
     archive: PathBuf,
+    /// For an encrypted backup, the file with its age private key
+    #[arg(long, short, value_name = "FILE")]
+    identity: Option<PathBuf>,
     /// Also bring back what the hub has closed or revoked since the backup
     #[arg(long)]
     revive: bool,
@@ -47,14 +51,18 @@ pub struct Options {
 }
 
 pub fn run(settings: &Settings, options: &Options) -> Result<()> {
-    let &Options { archive: ref path, revive, dry_run, yes } = options;
+    let &Options { archive: ref path, ref identity, revive, dry_run, yes } = options;
     ensure!(Uid::effective().is_root(), "restore must run as root; use sudo");
-    let workspace = Workspace::open(&settings.backup.folder)?;
+    let refused = || format!("nothing was restored from {}", path.display());
+    let (content, of_identity) =
+        encryption::open(path, identity.as_deref()).with_context(refused)?;
+    let own = &settings.backup.recipients;
+    let workspace =
+        Workspace::open(settings, if own.is_empty() { of_identity } else { own.clone() })?;
     let unpacked = workspace.scratch("unpacked")?;
     show_step("Checking the archive");
-    let refused = || format!("nothing was restored from {}", path.display());
     let Unpacked { made_at, mesh, store } =
-        archive::unpack(path, &unpacked).with_context(refused)?;
+        archive::unpack(content, &unpacked).with_context(refused)?;
     let text = file::read(&unpacked.join(archive::SETTINGS))?.unwrap_or_default();
     let restored = Settings::with_environment(&text).with_context(refused)?;
     init::refuse_node().with_context(refused)?;
@@ -65,6 +73,11 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
     let restore = Restore { made_at, last_record: store.read(|db| db.newest_record())? };
     let present = copy_of(&settings.data_folder, &workspace, "present").ok();
     preview(&restore, &copy_of(&unpacked, &workspace, "preview")?, present.as_ref(), revive)?;
+    if !own.is_empty() && restored.backup.recipients != *own {
+        eprintln!(
+            "warning: the backup's settings have another Control__BackupRecipients, or none; set it again after the restore"
+        );
+    }
     if dry_run {
         println!("This was a dry run; nothing changed.");
         return Ok(());
@@ -218,8 +231,7 @@ fn keep_files(settings: &Settings, workspace: &Workspace) -> Result<()> {
     }
     copy_roots_files(settings, &kept)?;
     if fs::read_dir(&kept)?.next().is_some() {
-        let place = workspace.fresh_name("replaced-", "");
-        fs::rename(kept, &place).and_then(|()| workspace.lock.sync_all())?;
+        let place = workspace.keep(&kept, "replaced-")?;
         println!("The files that it replaces are kept in {}.", place.display());
     }
     Ok(())

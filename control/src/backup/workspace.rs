@@ -11,24 +11,84 @@ use smm_daemon::file;
 use smm_model::Time;
 use tempfile::TempDir;
 
-use super::archive;
 use super::contents::gather;
-use crate::settings::Settings;
+use super::{archive, encryption};
+use crate::settings::{Recipient, Settings};
 
 pub const SUFFIX: &str = ".tar.gz";
 
+/// Beside the mesh folder, and so on the disk that has the hub's keys anyway.
+const CLEAR_WORK: &str = "backup-work";
+
 pub struct Workspace {
+    output: Place,
+    /// For all that is not encrypted, if backups are: the backup folder may be somebody else's disk.
+    apart: Option<Place>,
+    recipients: Vec<Recipient>,
+}
+
+/// A locked folder, with a temporary one in it.
+struct Place {
     work: TempDir,
     folder: PathBuf,
-    pub lock: File,
+    lock: File,
 }
 
 impl Workspace {
-    const WORK: &str = ".work-";
-
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(settings: &Settings, recipients: Vec<Recipient>) -> Result<Self> {
         // They would come along into control's folder.
         nix::unistd::setgroups(&[]).context("cannot give up root's groups")?;
+        let output = Place::open(&settings.backup.folder)?;
+        let beside = settings.mesh_folder.with_file_name(CLEAR_WORK);
+        // Opening it also clears what a killed command has left there.
+        let apart = (!recipients.is_empty() || beside.exists()).then(|| Place::open(&beside));
+        let apart = apart.transpose()?.filter(|_| !recipients.is_empty());
+        Ok(Self { output, apart, recipients })
+    }
+
+    pub fn back_up(&self, settings: &Settings, prefix: &str) -> Result<PathBuf> {
+        let (gathered, draft) = (self.scratch("gathered")?, self.clear().join("archive"));
+        gather(settings, &gathered)?;
+        archive::write(&gathered, &draft)?;
+        fs::remove_dir_all(gathered)?;
+        archive::unpack(File::open(&draft)?, &self.scratch("verified")?)
+            .context("the new archive is faulty")?;
+        self.publish(&draft, prefix, SUFFIX)
+    }
+
+    /// Moves a scratch folder to the backup folder, as one archive if it must be encrypted.
+    pub fn keep(&self, files: &Path, prefix: &str) -> Result<PathBuf> {
+        if self.recipients.is_empty() {
+            return self.publish(files, prefix, "");
+        }
+        let packed = self.clear().join("packed");
+        archive::write_loose(files, &packed)?;
+        self.publish(&packed, prefix, SUFFIX)
+    }
+
+    pub fn scratch(&self, name: &str) -> Result<PathBuf> {
+        let path = self.clear().join(name);
+        file::make_folder(&path, (0, 0), 0o700).map(|()| path)
+    }
+
+    fn clear(&self) -> &Path {
+        self.apart.as_ref().unwrap_or(&self.output).work.path()
+    }
+
+    fn publish(&self, clear: &Path, prefix: &str, suffix: &str) -> Result<PathBuf> {
+        if self.recipients.is_empty() {
+            return self.output.take_in(clear, prefix, suffix);
+        }
+        let encrypted = self.output.work.path().join(format!("{prefix}encrypted"));
+        encryption::encrypt(clear, &self.recipients, &encrypted)?;
+        self.output.take_in(&encrypted, prefix, &format!("{suffix}{}", encryption::SUFFIX))
+    }
+}
+
+impl Place {
+    const WORK: &str = ".work-";
+
+    fn open(folder: &Path) -> Result<Self> {
         require_roots_alone(folder)?;
         if !folder.exists() {
             file::make_folder(folder, (0, 0), 0o700)?;
@@ -42,30 +102,16 @@ impl Workspace {
         Ok(Self { work, folder: folder.into(), lock })
     }
 
-    pub fn back_up(&self, settings: &Settings, prefix: &str) -> Result<PathBuf> {
-        let (gathered, draft) = (self.scratch("gathered")?, self.work.path().join("archive"));
-        gather(settings, &gathered)?;
-        archive::write(&gathered, &draft)?;
-        fs::remove_dir_all(gathered)?;
-        archive::unpack(&draft, &self.scratch("verified")?).context("the new archive is faulty")?;
-        let path = self.fresh_name(prefix, SUFFIX);
-        fs::rename(draft, &path).and_then(|()| self.lock.sync_all())?;
-        Ok(path)
-    }
-
-    pub fn scratch(&self, name: &str) -> Result<PathBuf> {
-        let path = self.work.path().join(name);
-        file::make_folder(&path, (0, 0), 0o700).map(|()| path)
-    }
-
-    /// Names sort by age.
-    pub fn fresh_name(&self, prefix: &str, suffix: &str) -> PathBuf {
+    /// Under a fresh name. Names sort by age.
+    fn take_in(&self, draft: &Path, prefix: &str, suffix: &str) -> Result<PathBuf> {
         loop {
             let stamp = format!("{:.0}", Time::now()).replace(':', "");
-            match self.folder.join(format!("{prefix}{stamp}{suffix}")) {
-                path if path.exists() => std::thread::sleep(Duration::from_millis(200)),
-                path => return path,
+            let path = self.folder.join(format!("{prefix}{stamp}{suffix}"));
+            if !path.exists() {
+                fs::rename(draft, &path).and_then(|()| self.lock.sync_all())?;
+                return Ok(path);
             }
+            std::thread::sleep(Duration::from_millis(200));
         }
     }
 }

@@ -1,17 +1,19 @@
 //! `control.env` and the environment, checked before anything starts.
 
 mod console;
+mod recipient;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use smm_daemon::settings::SettingValues;
 use smm_model::Port;
 use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
 pub use self::console::ConsoleSettings;
+pub use self::recipient::Recipient;
 
 pub const FILE: &str = "/etc/smm/control.env";
 /// What `init` writes there.
@@ -58,6 +60,8 @@ pub struct Backup {
     pub folder: PathBuf,
     pub kept: usize,
     pub command: Option<PathBuf>,
+    /// With none, backups are not encrypted.
+    pub recipients: Vec<Recipient>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +103,8 @@ impl Settings {
             folder: given.path("BackupDirectory", "/var/backups/smm")?,
             kept: given.number("BackupsKept", 7, 1..=3650)?.try_into()?,
             command: has_command.then(|| given.path("BackupCommand", "")).transpose()?,
+            recipients: Recipient::list(given.text("BackupRecipients").unwrap_or_default())
+                .context("Control__BackupRecipients is wrong")?,
         };
         let direct = given.text("PrivilegeEscalationPath") == Some("");
         let address =

@@ -12,6 +12,7 @@ mod doctor;
 mod drift;
 mod durability;
 mod emergency;
+mod encrypted_backups;
 mod filters;
 mod fleets;
 mod helper;
