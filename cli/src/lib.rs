@@ -2,6 +2,7 @@
 
 mod access;
 mod blocks;
+mod ca;
 mod completion;
 mod connection;
 mod console;
@@ -156,6 +157,9 @@ enum HubCommand {
     /// Tell a chat or a webhook of chosen events
     #[command(subcommand)]
     Notify(notify::Command),
+    /// Show and rotate the hub's certificate authority
+    #[command(subcommand)]
+    Ca(ca::Command),
     /// Add, list and revoke those who manage the mesh from elsewhere
     #[command(subcommand)]
     Operator(identity::Operator),
@@ -194,6 +198,7 @@ impl HubCommand {
             Self::Console => console::link(client).await?,
             Self::Doctor => doctor::run(client).await?,
             Self::Notify(command) => command.run(client).await?,
+            Self::Ca(command) => command.run(client).await?,
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,
             Self::Operator(command) => command.run(client).await?,

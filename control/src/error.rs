@@ -38,7 +38,7 @@ pub enum Kind {
     NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
     NameInUse, ResourceRefused, WiderPermit,
-    UnknownTarget, TooManyTargets, NotDelivered,
+    UnknownTarget, TooManyTargets, NotDelivered, CertificateRetired, RotationIncomplete,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smm_api::WhoAmI;
 use smm_client::terminal::{self as terminal, Failure};
 use smm_client::{Client, Credentials, TlsKey};
 use smm_model::text::without_bom;
@@ -133,7 +134,7 @@ impl Profile {
 
     /// Never fails: the certificate in hand is good for a while yet.
     pub async fn renew_if_due(&self, session: &Session, client: &Client) {
-        if !session.credentials.renewal_is_due(Time::now()) {
+        if !session.credentials.renewal_is_due(Time::now()) && !client.is_told_to_renew() {
             return;
         }
         let renewal = tokio::time::timeout(RENEWAL_PATIENCE, self.renew(session, client)).await;
@@ -162,7 +163,13 @@ impl Profile {
         // A logout or another login in the meantime stands.
         match self.session()? {
             Some(stored) if stored.code_digest == session.code_digest => {
-                self.save(&Session { credentials, ..stored })
+                self.save(&Session { credentials: credentials.clone(), ..stored })?;
+                // The hub counts a login as moved to its new CA once it sees the certificate used.
+                if client.is_told_to_renew() {
+                    let _ =
+                        credentials.operator_client()?.get::<WhoAmI>("/api/v1/whoami", &()).await;
+                }
+                Ok(())
             }
             _ => Ok(()),
         }

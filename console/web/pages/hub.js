@@ -1,9 +1,10 @@
 // What concerns the whole hub.
 
-import { Problem, all } from "../lib/api.js";
+import { Problem, all, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { action, empty } from "../lib/parts.js";
 import { explain } from "../lib/words.js";
+import { caSection } from "./ca.js";
 import { addTarget, targetSection } from "./notifications.js";
 
 /** @returns {import("../lib/parts.js").View} */
@@ -12,7 +13,8 @@ export function hub() {
     actions: action("Add target", addTarget, "primary"),
     async load() {
       try {
-        return targetSection(await all("/notifications", {}));
+        const [targets, ca] = await Promise.all([all("/notifications", {}), get("/ca")]);
+        return [targetSection(targets), caSection(ca)];
       } catch (error) {
         if (!(error instanceof Problem && error.status === 403)) throw error;
         return empty("This page is not yours to see", "", h("p", {}, explain(error)));

@@ -15,10 +15,11 @@ use tokio::time::{Instant, timeout_at};
 use super::connection::Connection;
 use super::wire::{Body, Query};
 use crate::commands::{Ask, Patience, nodes, presence};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::caller::{Caller, Proof};
 use crate::identity::clones::Sender;
+use crate::identity::standing::Standing;
 use crate::views::{self, Extras};
 
 /// When the hub's interface was made. Agents wait for that to change, as for their Links.
@@ -88,6 +89,12 @@ pub async fn heartbeat(
     let Proof::Certificate(certificate) = caller.proof else {
         return Err(Error::forbidden("an agent reports with its certificate"));
     };
+    // At this refusal an agent of any release renews, and then reports again.
+    if certificate.signed_by.standing() == Standing::Outgoing {
+        hub.silence.heard(&node);
+        let detail = "this certificate is from a CA that is being replaced, and must be renewed";
+        return Err(Error::new(Kind::CertificateExpired, detail));
+    }
     let (enrolment, address) = (certificate.enrolment, connection.origin);
     let sender =
         query.run.zip(query.number).map(|(run, number)| Sender { enrolment, run, number, address });

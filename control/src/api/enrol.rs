@@ -145,8 +145,10 @@ pub async fn renew(
     }
     let key = RequestedKey::from_request(&body.certificate_signing_request_pem)?;
     let renewed = hub.run(move |hub| {
-        let certificate =
-            hub.store.read(|db| hub.registrar().renew(db, presented.enrolment, &key))?;
+        let certificate = hub.store.read(|db| {
+            let carried = hub.registrar().carry_over(db, &presented, &key)?;
+            carried.map_or_else(|| hub.registrar().renew(db, presented.enrolment, &key), Ok)
+        })?;
         if !presented.is_agent {
             hub.store.write(|db| db.note_renewal(presented.enrolment, certificate.expires_at))?;
         }

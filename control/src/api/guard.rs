@@ -1,16 +1,19 @@
 //! Finds out who calls, before the body is read.
 
 use axum::extract::{FromRequestParts, Request, State};
+use axum::http::HeaderValue;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
+use smm_api::RENEW_HEADER;
 
 use super::connection::Connection;
-use crate::commands::{Ask, presence};
+use crate::commands::{Ask, ca_rotation, presence};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::access::Access;
-use crate::identity::caller::Caller;
+use crate::identity::caller::{Caller, Proof};
+use crate::identity::standing::Standing;
 
 pub async fn guard(
     State((hub, access)): State<(Hub, Access)>,
@@ -20,16 +23,25 @@ pub async fn guard(
 ) -> Result<Response> {
     let Connection { proof, origin, urgent } = connection;
     let hub = if urgent { hub } else { hub.in_background() };
+    let signed_by = match &proof {
+        Proof::Certificate(presented) => Some(presented.signed_by.clone()),
+        _ => None,
+    };
     if access != Access::Public {
         let caller =
             hub.run(move |hub| proof.check_in(&hub.store, access == Access::Renewal)).await?;
         presence::note_use(&hub, &caller, origin);
+        ca_rotation::note_certificate(&hub, &caller);
         access.admit(&caller)?;
         request.extensions_mut().insert(Ask::by_caller(&caller, origin, access));
         request.extensions_mut().insert(caller);
     }
     request.extensions_mut().insert(hub);
-    Ok(next.run(request).await)
+    let mut response = next.run(request).await;
+    if signed_by.is_some_and(|ca| ca.standing() == Standing::Outgoing) {
+        response.headers_mut().insert(RENEW_HEADER, HeaderValue::from_static("true"));
+    }
+    Ok(response)
 }
 
 /// Lets a handler take these as arguments.

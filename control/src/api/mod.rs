@@ -7,6 +7,7 @@ mod agent;
 mod answers;
 mod assets;
 mod audit_filter;
+mod ca;
 mod connection;
 mod console;
 mod devices;

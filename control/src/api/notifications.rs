@@ -1,4 +1,4 @@
-//! The targets of notifications. They concern the whole hub, so no change here makes a claim.
+//! The targets of notifications. They concern the whole hub, so only an admin with no scope changes them.
 
 use axum::Json;
 use axum::http::Uri;
@@ -12,7 +12,7 @@ use smm_model::NodeId;
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};
-use crate::commands::{Ask, notifications};
+use crate::commands::{Ask, claims, notifications};
 use crate::diagnostics::notifications::{all, show};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
@@ -34,7 +34,11 @@ pub async fn add(
     Body(body): Body<AddNotificationTarget>,
 ) -> Result<Json<NotificationTargetAdded>> {
     let ask = ask.once("notify.add", (), &body)?;
-    let id = ask.run(&hub, move |_, change| notifications::add(change, &body)).await?.value;
+    let added = ask.run(&hub, move |_, change| {
+        change.claim(|_, _| claims::whole_hub())?;
+        notifications::add(change, &body)
+    });
+    let id = added.await?.value;
     let answer = hub.read(move |db| {
         let target = current(db, id)?;
         let secret = webhook::spell_secret(&target.secret);
@@ -53,6 +57,7 @@ pub async fn test(
 ) -> Result<Json<NotificationTarget>> {
     let (actor, ask) = (ask.by.actor.clone(), ask.once("notify.test", &name, &body)?);
     let allowed = ask.run(&hub, move |_, change| {
+        change.claim(|_, _| claims::whole_hub())?;
         let target = notifications::require(change, &name)?;
         change.did("notify.test", &name, json!({})).map(|()| target.id)
     });
@@ -83,6 +88,7 @@ pub async fn remove(
     Body(body): Body<Mutation>,
 ) -> Result<Json<NotificationTargetRemoved>> {
     let removed = ask.once("notify.remove", &name, &body)?.run(&hub, move |_, change| {
+        change.claim(|_, _| claims::whole_hub())?;
         let unsent = notifications::remove(change, &notifications::require(change, &name)?)?;
         Ok(NotificationTargetRemoved { name, unsent, changed: true })
     });

@@ -44,7 +44,8 @@ pub fn status(kind: Kind) -> StatusCode {
         | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff | NameTaken
         | IdempotencyKeyReused | NameInUse | ResourceRefused | WiderPermit => StatusCode::CONFLICT,
         UnknownTarget => StatusCode::NOT_FOUND,
-        TooManyTargets => StatusCode::CONFLICT,
+        TooManyTargets | RotationIncomplete => StatusCode::CONFLICT,
+        CertificateRetired => StatusCode::UNAUTHORIZED,
         NotDelivered => StatusCode::BAD_GATEWAY,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,

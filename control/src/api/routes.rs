@@ -12,7 +12,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, memory,
+    agent, ca, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, memory,
     metrics, nodes, notifications, orders, permits, policy, preview, query, requests, status,
 };
 use crate::error::{Error, Kind};
@@ -105,6 +105,9 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Change(&[Admin]), routes!(notifications::add)),
         (Change(&[Admin]), routes!(notifications::test)),
         (Change(&[Admin]), routes!(notifications::remove)),
+        (Look(&[Read]), routes!(ca::show)),
+        (Change(&[Admin]), routes!(ca::rotate)),
+        (Change(&[Admin]), routes!(ca::finish)),
         (InScope, routes!(grants::list)),
         (Change(&[Link]), routes!(grants::add)),
         (Change(&[Link]), routes!(grants::resume)),

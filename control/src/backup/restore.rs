@@ -25,6 +25,7 @@ use crate::commands::restore::Restore;
 use crate::diagnostics::doctor::UNITS;
 use crate::diagnostics::status::dropped_links;
 use crate::identity::authority;
+use crate::identity::ca_file::CaFile;
 use crate::settings::Settings;
 use crate::store::{self, Author, Store};
 use crate::{init, serve};
@@ -70,6 +71,9 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
         .with_context(refused)?;
 
     println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
+    if keep_later_ca(settings, &workspace.scratch("ca")?, &unpacked)? {
+        println!("The CA has been rotated since, and stays as it is now.");
+    }
     let restore = Restore { made_at, last_record: store.read(|db| db.newest_record())? };
     let present = copy_of(&settings.data_folder, &workspace, "present").ok();
     preview(&restore, &copy_of(&unpacked, &workspace, "preview")?, present.as_ref(), revive)?;
@@ -85,6 +89,7 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
     ensure!(yes || is_confirmed()?, "not confirmed; nothing changed");
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
     let finish = || {
+        keep_later_ca(settings, &workspace.scratch("stopped-ca")?, &unpacked)?;
         let present = copy_of(&settings.data_folder, &workspace, "stopped");
         let (lost, is_read) = audit::carry_over(&present, &store, &settings.mesh_folder)?;
         restore.end_what_was_under_way(&store)?;
@@ -132,6 +137,21 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
         println!("Next: start `smm-firewall run` and `smm-control serve`.");
     }
     Ok(())
+}
+
+/// The backup's CA would lock out all who have moved on from it, and accept its own certificates again.
+fn keep_later_ca(settings: &Settings, scratch: &Path, unpacked: &Path) -> Result<bool> {
+    let read = |folder: &Path| {
+        CaFile::parse(&file::read(&folder.join(authority::FILE))?.unwrap_or_default())
+    };
+    let present = copy_from_data(&settings.data_folder, authority::FILE, scratch)
+        .and_then(|()| read(scratch));
+    let archived = read(unpacked)?;
+    let is_later = present.is_ok_and(|present| present.is_later_than(&archived));
+    if is_later {
+        fs::rename(scratch.join(authority::FILE), unpacked.join(authority::FILE))?;
+    }
+    Ok(is_later)
 }
 
 fn show_step(step: &str) {

@@ -36,6 +36,9 @@ pub fn enrol(
     let (token, keys) = application.hashes();
     change.spend_code(token.as_ref(), &principal, keys.as_ref(), enrolment, &certificate)?;
     change.note_use(enrolment, change.by.origin)?;
+    if registrar.authority.file().outgoing.is_some() {
+        change.note_move(enrolment, true)?;
+    }
     change.by = Author { actor: principal.actor(), ..change.by.clone() };
     if let Some(key) = application.wireguard {
         nodes::activate(change, &registrar.mesh, name, key)?;

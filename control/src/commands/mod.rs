@@ -3,6 +3,7 @@
 //! A command changes permits, blocks and nodes within a [`Change`], and never a Link's record or the
 //! kernel. Those follow in [`Ask::commit`], through which every command passes, and [`Ask::run`].
 
+pub mod ca_rotation;
 pub mod claims;
 pub mod closing;
 pub mod devices;

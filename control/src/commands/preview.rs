@@ -29,6 +29,7 @@ pub fn preview(before: &Db<'_>, after: &Change<'_>) -> Result<Preview> {
         .and(it.logins())
         .and(it.keys())?;
     it.notifications()?;
+    it.ca()?;
     it.effects.sort_by_key(|effect| effect.kind);
     let changed = !it.effects.is_empty() || after.newest_record()? > before.newest_record()?;
     Ok(Preview { changed, effects: it.effects })
@@ -249,6 +250,22 @@ impl Comparison<'_> {
             for target in these.iter().filter(|it| !others.iter().any(|own| own.id == it.id)) {
                 self.add(EffectKind::Hub, format!("{verb} the notifications to {}", target.name));
             }
+        }
+        Ok(())
+    }
+
+    fn ca(&mut self) -> Result<()> {
+        let (was, is) = (self.before.count_rotations()?, self.after.count_rotations()?);
+        if is.1 > was.1 {
+            self.add(EffectKind::Hub, "refuse the old CA's certificates from now on".into());
+            for holder in self.after.moves()?.1 {
+                self.add(EffectKind::Login, format!("lock out {holder}"));
+            }
+        } else if is.0 > was.0 {
+            self.add(
+                EffectKind::Hub,
+                "make a new CA, and have every node and login move to it".into(),
+            );
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Questions about the hub, whose answers draw on more than the store. None changes anything.
 
+pub mod ca;
 pub mod denied;
 pub mod doctor;
 pub mod gauges;

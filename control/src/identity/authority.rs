@@ -1,14 +1,14 @@
 //! The hub's own CA.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SerialNumber, SubjectPublicKeyInfo,
+    CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SubjectPublicKeyInfo,
 };
 use ring::hmac;
 use rustls::pki_types::pem::PemObject;
@@ -16,26 +16,26 @@ use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer, PrivateKey
 use smm_api::Certificate;
 use smm_daemon::file;
 use smm_model::Time;
-use time::OffsetDateTime;
 use uuid::Uuid;
 use x509_parser::prelude::{FromDer, X509Certificate, X509CertificationRequest};
 
+use super::ca_file::{CaFile, new_key, params};
+use super::standing::{Generations, SignedBy};
 use crate::error::{Error, Result};
+use crate::lock::lock;
 use crate::store::Principal;
 
 /// The certificate and then the key, in one file, so that neither exists without the other.
 pub const FILE: &str = "ca.pem";
-/// Nodes stay joined for as long as the CA lasts.
-const LIFE: Duration = Duration::from_hours(24 * 365 * 30);
 /// Certificates start this much in the past, for clocks that are behind.
 const BACKDATE: Duration = Duration::from_mins(10);
 const SERVER_LIFE: Duration = Duration::from_hours(24 * 30);
 
 pub struct Authority {
-    issuer: Issuer<'static, KeyPair>,
-    der: CertificateDer<'static>,
-    pem: String,
-    tokens: hmac::Key,
+    path: PathBuf,
+    /// Its text, and what that says.
+    file: Mutex<(String, Arc<CaFile>)>,
+    generations: Arc<Generations>,
 }
 
 /// All that is taken from a signing request: its public key, once it has shown that it holds the other half.
@@ -51,6 +51,7 @@ pub struct Presented {
     pub is_agent: bool,
     pub starts_at: Time,
     pub expires_at: Time,
+    pub signed_by: SignedBy,
 }
 
 impl Authority {
@@ -63,29 +64,58 @@ impl Authority {
                 "{} is missing, and identities depend on it; restore it from a backup",
                 path.display()
             );
-            file::replace(&path, create(now)?, 0o600)?;
+            file::replace(&path, CaFile::create(now)?, 0o600)?;
             crate::store::give_to_folder_owner(&path)?;
         }
         let text = file::read(&path)?.unwrap_or_default();
-        Self::parse(&text).with_context(|| format!("{} is damaged", path.display()))
+        let read =
+            CaFile::parse(&text).with_context(|| format!("{} is damaged", path.display()))?;
+        let generations = Arc::new(Generations::default());
+        generations.set(read.formers.len(), read.outgoing.is_some());
+        Ok(Self { path, file: Mutex::new((text, Arc::new(read))), generations })
     }
 
-    pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let (pem, key) =
-            text.split_at(text.find("-----BEGIN PRIVATE KEY").context("it holds no key")?);
-        let (der, key) = (CertificateDer::from_pem_slice(pem.as_bytes())?, KeyPair::from_pem(key)?);
-        let tokens = hmac::Key::new(hmac::HMAC_SHA256, key.serialized_der());
-        Ok(Self { issuer: Issuer::from_ca_cert_der(&der, key)?, der, pem: pem.into(), tokens })
+    /// As it is at this moment.
+    pub fn file(&self) -> Arc<CaFile> {
+        lock(&self.file).1.clone()
     }
 
-    pub fn der(&self) -> &CertificateDer<'static> {
-        &self.der
+    /// Takes a step of a rotation, on the disk first. No two calls may overlap.
+    pub fn rewrite(&self, step: impl FnOnce(&str) -> anyhow::Result<String>) -> anyhow::Result<()> {
+        let before = lock(&self.file).0.clone();
+        let text = step(&before)?;
+        let read = CaFile::parse(&text)?;
+        file::replace(&self.path, &text, 0o600)?;
+        let mut held = lock(&self.file);
+        self.generations.set(read.formers.len(), read.outgoing.is_some());
+        *held = (text, Arc::new(read));
+        Ok(())
     }
 
     /// The token for a request. It is derived, so that a replay gives it again though only its hash is stored.
     pub fn token(&self, request: Uuid, issued_at: Time) -> String {
-        URL_SAFE_NO_PAD
-            .encode(hmac::sign(&self.tokens, format!("token {request} {issued_at}").as_bytes()))
+        let file = self.file();
+        let then = file.outgoing.as_ref().filter(|_| Some(issued_at) <= file.rotated_at);
+        let key = &then.unwrap_or(&file.current).tokens;
+        URL_SAFE_NO_PAD.encode(hmac::sign(key, format!("token {request} {issued_at}").as_bytes()))
+    }
+
+    /// For a certificate that a handshake has accepted. All of a hub's CAs have one name, so only its
+    /// signature tells which of them made it.
+    pub fn identify(&self, certificate: &[u8]) -> Option<Presented> {
+        let (file, presented) = (self.file(), Presented::read(certificate)?);
+        let has_signed = |ca: &CertificateDer<'_>| {
+            let both =
+                X509Certificate::from_der(certificate).ok().zip(X509Certificate::from_der(ca).ok());
+            both.is_some_and(|((_, own), (_, ca))| {
+                own.verify_signature(Some(ca.public_key())).is_ok()
+            })
+        };
+        let mut all =
+            [&file.current.der].into_iter().chain(file.remembered().iter().map(|it| &it.der));
+        let age = if file.formers.is_empty() { 0 } else { all.position(has_signed)? };
+        let (generation, all) = (file.formers.len() - age, self.generations.clone());
+        Some(Presented { signed_by: SignedBy { generation, all }, ..presented })
     }
 
     pub fn client_certificate(
@@ -107,28 +137,31 @@ impl Authority {
         )?;
         params.distinguished_name.push(DnType::OrganizationalUnitName, principal.role.to_string());
         params.distinguished_name.push(DnType::OrganizationName, enrolment.to_string());
+        let ca = &self.file().current;
         Ok(Certificate {
             certificate_pem: params
-                .signed_by(&key.info, &self.issuer)
+                .signed_by(&key.info, &ca.issuer)
                 .map_err(Error::internal)?
                 .pem(),
-            certificate_authority_pem: self.pem.clone(),
+            certificate_authority_pem: ca.pem.clone(),
             expires_at,
             renew_after: principal.lifetime.is_none().then(|| now + life / 3),
         })
     }
 
+    /// Its chain also leads to the CAs before, for those who know only one of them.
     pub fn server_certificate(
         &self,
         names: Vec<String>,
         now: Time,
-    ) -> anyhow::Result<(CertificateDer<'static>, PrivateKeyDer<'static>)> {
+    ) -> anyhow::Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
         let mut params =
             self.leaf("smm-control", ExtendedKeyUsagePurpose::ServerAuth, now, now + SERVER_LIFE)?;
         params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
-        let key = new_key()?;
+        let (key, file) = (new_key()?, self.file());
+        let own = params.signed_by(&key, &file.current.issuer)?.der().clone();
         Ok((
-            params.signed_by(&key, &self.issuer)?.der().clone(),
+            [own].into_iter().chain(file.remembered().iter().map(|it| it.bridge.clone())).collect(),
             PrivateKeyDer::Pkcs8(key.serialize_der().into()),
         ))
     }
@@ -177,31 +210,7 @@ impl Presented {
                 == Ok(smm_api::Role::Agent),
             starts_at: Time::from_millis(validity.not_before.timestamp().saturating_mul(1000)),
             expires_at: Time::from_millis(validity.not_after.timestamp().saturating_mul(1000)),
+            signed_by: SignedBy::default(),
         })
     }
-}
-
-fn create(now: Time) -> anyhow::Result<String> {
-    // It starts in 1970, so that a hub whose clock was ahead at first is not stuck with that.
-    let mut params =
-        params(&format!("smm CA {}", Uuid::new_v4()), Time::from_millis(0), now + LIFE)?;
-    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let key = new_key()?;
-    Ok(params.self_signed(&key)?.pem() + &key.serialize_pem())
-}
-
-/// rcgen's default, P-384, has no fast code in ring, and would be most of every handshake.
-fn new_key() -> anyhow::Result<KeyPair> {
-    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
-}
-
-fn params(name: &str, start: Time, end: Time) -> anyhow::Result<CertificateParams> {
-    let moment = |time: Time| OffsetDateTime::from_unix_timestamp(time.millis() / 1000);
-    let mut params = CertificateParams::default();
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params.serial_number = Some(SerialNumber::from_slice(Uuid::new_v4().as_bytes()));
-    (params.not_before, params.not_after) = (moment(start)?, moment(end)?);
-    Ok(params)
 }

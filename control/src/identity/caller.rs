@@ -83,6 +83,7 @@ impl Proof {
                 Error::new(Kind::IdentityRevoked, "this identity has been revoked").hint(again)
             );
         };
+        presented.signed_by.require_accepted(again)?;
         if presented.expires_at < db.now && !(grace && presented.is_agent) {
             let detail = format!("this certificate expired at {:.0}", presented.expires_at);
             let error = Error::new(Kind::CertificateExpired, detail);

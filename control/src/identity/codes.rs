@@ -11,7 +11,8 @@ use smm_model::mesh::Mesh;
 use smm_model::{NodeId, Port, PublicKey, Time};
 use uuid::Uuid;
 
-use super::authority::{Authority, RequestedKey};
+use super::authority::{Authority, Presented, RequestedKey};
+use super::standing::Standing;
 use crate::error::{Error, Kind, Result};
 use crate::store::{Author, Db, Principal, StoredCode};
 
@@ -96,7 +97,14 @@ impl Registrar<'_> {
     pub fn code(&self, kind: CodeKind, name: NodeId, token: String) -> Code {
         let url = format!("https://{}", self.mesh.endpoint.with_port(self.api_port));
         let network = (kind != CodeKind::Device).then_some(self.mesh.network);
-        Code { kind, name, token, url, authority: self.authority.der().to_vec(), network }
+        Code {
+            kind,
+            name,
+            token,
+            url,
+            authority: self.authority.file().current.der.to_vec(),
+            network,
+        }
     }
 
     pub fn certify(
@@ -107,6 +115,20 @@ impl Registrar<'_> {
         now: Time,
     ) -> Result<Certificate> {
         self.authority.client_certificate(principal, enrolment, key, self.certificate_life, now)
+    }
+
+    /// A fixed lifetime is not renewed, but its certificate moves to a new CA with the end that it has.
+    pub fn carry_over(
+        &self,
+        db: &Db<'_>,
+        old: &Presented,
+        key: &RequestedKey,
+    ) -> Result<Option<Certificate>> {
+        let is_outgoing = old.signed_by.standing() == Standing::Outgoing;
+        let principal = db.enrolled(old.enrolment)?.map(|it| it.principal);
+        let fixed = principal.filter(|it| is_outgoing && it.lifetime.is_some());
+        let rest = fixed.map(|it| Principal { lifetime: Some(old.expires_at.since(db.now)), ..it });
+        rest.map(|it| self.certify(&it, old.enrolment, key, db.now)).transpose()
     }
 
     pub fn renew(&self, db: &Db<'_>, enrolment: Uuid, key: &RequestedKey) -> Result<Certificate> {

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod authority;
+pub mod ca_file;
 pub mod caller;
 pub mod clones;
 pub mod codes;
@@ -10,3 +11,4 @@ pub mod job_tokens;
 pub mod local_users;
 pub mod origins;
 pub mod sessions;
+pub mod standing;

@@ -36,7 +36,9 @@ use super::names;
 use crate::api::Connection;
 use crate::hub::Hub;
 use crate::identity::authority::Presented;
+use crate::identity::ca_file::CaFile;
 use crate::identity::caller::Proof;
+use crate::identity::standing::Standing;
 use crate::lock::lock;
 use crate::settings::Settings;
 
@@ -51,7 +53,8 @@ const SERVER_RENEWAL: Duration = Duration::from_hours(24 * 10);
 struct Gate {
     hub: Hub,
     router: Router,
-    config: Arc<ServerConfig>,
+    /// With the state of the CA that it was made for.
+    config: Mutex<(Arc<CaFile>, Arc<ServerConfig>)>,
     agents_thread: Handle,
     strangers: Arc<ConnectionLimit<IpAddr>>,
     nodes: Arc<ConnectionLimit<Uuid>>,
@@ -93,8 +96,9 @@ pub fn server(
     router: Router,
     agents_thread: Handle,
 ) -> Result<impl Future<Output = ()>> {
+    let cas = hub.authority.file();
     let gate = Arc::new(Gate {
-        config: Arc::new(config(&hub)?),
+        config: Mutex::new((cas.clone(), Arc::new(config(&hub, &cas)?))),
         agents_thread,
         hub,
         router,
@@ -141,13 +145,16 @@ impl Gate {
         deadline: Instant,
     ) -> Option<()> {
         // `into_stream` already signs, so it too waits until the slot is seen to be held.
-        let handshake = async { hello.into_stream(self.config.clone()).await };
+        let handshake = async { hello.into_stream(self.config()).await };
         let handshake = Box::pin(timeout_at(deadline, handshake));
         let stream = Box::new(slot.during(handshake).await?.ok()?.ok()?);
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        let presented = certificate.and_then(|certificate| Presented::read(certificate));
+        let presented =
+            certificate.and_then(|certificate| self.hub.authority.identify(certificate));
         let mut role = None;
-        if let Some(Presented { enrolment, is_agent, .. }) = presented {
+        if let Some(Presented { enrolment, is_agent, ref signed_by, .. }) = presented
+            && signed_by.standing() != Standing::Retired
+        {
             let hub = if is_agent { self.hub.in_background() } else { self.hub.clone() };
             let identity = slot.during(hub.read(move |db| db.enrolled(enrolment))).await?;
             role = identity.ok().flatten().map(|identity| (identity.principal.role, enrolment));
@@ -164,6 +171,17 @@ impl Gate {
         let limit = if urgent { &self.operators } else { &self.nodes };
         limit.take(enrolment).during(serving).await
     }
+
+    fn config(&self) -> Arc<ServerConfig> {
+        let (mut known, cas) = (lock(&self.config), self.hub.authority.file());
+        if !Arc::ptr_eq(&known.0, &cas) {
+            match config(&self.hub, &cas) {
+                Ok(config) => *known = (cas, Arc::new(config)),
+                Err(error) => tracing::error!("cannot serve with the new CA: {error:#}"),
+            }
+        }
+        known.1.clone()
+    }
 }
 
 pub(super) fn origin(address: IpAddr) -> IpAddr {
@@ -173,14 +191,16 @@ pub(super) fn origin(address: IpAddr) -> IpAddr {
     }
 }
 
-fn config(hub: &Hub) -> Result<ServerConfig> {
+fn config(hub: &Hub, cas: &CaFile) -> Result<ServerConfig> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
     let mut provider = rustls::crypto::ring::default_provider();
     // Connections are many and short, and setting up AES-GCM's keys can be most of a handshake.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != TLS13_CHACHA20_POLY1305_SHA256);
     let provider = Arc::new(provider);
     let mut roots = RootCertStore::empty();
-    roots.add(hub.authority.der().clone())?;
+    roots.add(cas.current.der.clone())?;
+    // A retired CA's certificate passes the handshake only to be told why each request is refused.
+    cas.remembered().iter().try_for_each(|former| roots.add(former.der.clone()))?;
     let verifier =
         WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
     let certificate = ServerCertificate {
@@ -227,8 +247,8 @@ impl ServerCertificate {
             return Ok(issued.key.clone());
         }
         let listed = names.iter().cloned().collect();
-        let (certificate, key) = self.hub.authority.server_certificate(listed, now)?;
-        let key = Arc::new(CertifiedKey::from_der(vec![certificate], key, &self.provider)?);
+        let (chain, key) = self.hub.authority.server_certificate(listed, now)?;
+        let key = Arc::new(CertifiedKey::from_der(chain, key, &self.provider)?);
         *current = Some(Issued { names, at: now, key: key.clone() });
         Ok(key)
     }

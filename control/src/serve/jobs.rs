@@ -7,7 +7,7 @@ use smm_daemon::service::FailureLog;
 use smm_model::Time;
 
 use crate::commands::orders::hub_tasks;
-use crate::commands::{Ask, Patience, nodes, presence, requests, waiting_cuts};
+use crate::commands::{Ask, Patience, ca_rotation, nodes, presence, requests, waiting_cuts};
 use crate::hub::Hub;
 use crate::store::{Author, Db};
 
@@ -18,6 +18,7 @@ const ORDERS_TICK: Duration = Duration::from_millis(100);
 pub fn start(hub: &Hub) {
     tokio::spawn(run_orders(hub.clone()));
     tokio::spawn(recover(hub.clone()));
+    tokio::spawn(follow_ca_rotation(hub.in_background()));
     tokio::spawn(keep_house(hub.clone()));
     tokio::spawn(watch_presence(hub.clone()));
     tokio::spawn(watch_ephemeral_nodes(hub.clone()));
@@ -54,6 +55,19 @@ async fn recover(hub: Hub) {
         waiting_cuts::confirm(&hub).await;
         let opened = hub.run(|hub| Ok(hub.metrics.open_again()?));
         of_metrics.note("open the metrics", opened.await.map_err(Into::into));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Takes a step that a crash or a full disk has left undone.
+async fn follow_ca_rotation(hub: Hub) {
+    let (mut news, mut failures) = (hub.store.events(), FailureLog::default());
+    loop {
+        news.mark_unchanged();
+        let done = hub.run(ca_rotation::catch_up).await.map_err(Into::into);
+        if failures.note("rotate the CA", done).is_some() {
+            let _ = news.changed().await;
+        }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

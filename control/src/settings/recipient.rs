@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 /// As `age-keygen` prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recipient {
+    #[allow(deprecated, reason = "the age of Debian and Ubuntu makes no other kind")]
     Classic(x25519::Recipient),
     PostQuantum(Box<pq::Recipient>),
 }

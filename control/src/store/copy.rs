@@ -142,6 +142,7 @@ impl Db<'_> {
         self.run("DELETE FROM sqlite_sequence WHERE name = 'events'", [])?;
         self.run("INSERT INTO sqlite_sequence VALUES ('events', ?1)", [newest + shift])?;
         self.set_counter(EVENT_FLOOR, floor + shift)?;
+        self.forget_moves()?;
         self.take_events_as_sent()
     }
 }

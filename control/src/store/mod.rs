@@ -1,6 +1,7 @@
 //! All of control's SQL. A transaction is a [`Db`], whose methods are in the file of their table.
 
 mod blocks;
+mod ca_rotation;
 mod clock_steps;
 mod control_db;
 mod copy;
@@ -31,6 +32,7 @@ mod sight;
 mod undo;
 mod witness;
 
+pub use ca_rotation::RotationStep;
 pub use control_db::{FILE, Store};
 pub use copy::{Closings, snapshot};
 pub use database::Db;

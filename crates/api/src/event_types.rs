@@ -3,6 +3,7 @@
 /// A new type of event needs its name here.
 #[rustfmt::skip]
 pub const EVENT_TYPES: &[&str] = &[
+    "ca.rotation-finished", "ca.rotation-started",
     "change.updated",
     "grant.added", "grant.removed", "grant.resumed", "grant.suspended",
     "hub.blocked", "hub.clock-set-back", "hub.disabled", "hub.enabled", "hub.restored", "hub.unblocked",

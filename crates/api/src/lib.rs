@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod ca;
 mod console;
 mod diagnostics;
 mod event_types;
@@ -22,6 +23,7 @@ mod tasks;
 
 pub use access::*;
 pub use agent::*;
+pub use ca::*;
 pub use console::*;
 pub use diagnostics::*;
 pub use event_types::*;

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::ClientConfig;
 use serde::{Deserialize, Serialize};
@@ -52,10 +50,11 @@ impl Credentials {
         tls::config(tls::certificate(certificate_authority_pem)?, Some(identity))
     }
 
-    /// Whether the code comes from the hub that these credentials are for.
+    /// Whether the code comes from the hub that these credentials are for. Its CAs all have one name.
     pub fn trusts(&self, code: &Code) -> bool {
-        let ours: String = self.certificate.certificate_authority_pem.split_whitespace().collect();
-        ours.contains(&STANDARD.encode(&code.authority))
+        let ours = tls::certificate(&self.certificate.certificate_authority_pem).ok();
+        let ours = ours.and_then(tls::name_of);
+        ours.is_some() && ours == tls::name_of(code.authority[..].into())
     }
 
     pub fn renewal_is_due(&self, now: Time) -> bool {

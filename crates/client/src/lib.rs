@@ -15,6 +15,8 @@ pub use lines::Lines;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LINK};
@@ -41,6 +43,7 @@ pub struct Client {
     base: Url,
     place: Place,
     caller: Option<String>,
+    is_told_to_renew: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -63,6 +66,11 @@ impl Client {
             Place::Url(url) => format!("the hub at {url}"),
         };
         self.caller.iter().fold(hub, |hub, caller| format!("{hub}, as {caller}"))
+    }
+
+    /// Whether an answer has said that its certificate is from a CA that is being replaced.
+    pub fn is_told_to_renew(&self) -> bool {
+        self.is_told_to_renew.load(Ordering::Relaxed)
     }
 
     /// Given any addresses, it connects to those and makes no name lookup.
@@ -153,7 +161,7 @@ impl Client {
             .user_agent(concat!("smm/", env!("CARGO_PKG_VERSION")))
             .build()
             .map_err(|cause| Error::from_transport(&cause, &place))?;
-        Ok(Self { http, base, place, caller: None })
+        Ok(Self { http, base, place, caller: None, is_told_to_renew: Arc::default() })
     }
 
     /// A path may come from an answer, and must not lead to another server.
@@ -168,6 +176,8 @@ impl Client {
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request.send().await.map_err(|cause| self.failed(&cause))?;
+        let is_told = response.headers().contains_key(smm_api::RENEW_HEADER);
+        self.is_told_to_renew.fetch_or(is_told, Ordering::Relaxed);
         let status = response.status();
         if status.is_success() {
             return Ok(response);

@@ -32,6 +32,12 @@ pub fn certificate(pem: &str) -> Result<CertificateDer<'static>, Error> {
     CertificateDer::from_pem_slice(pem.as_bytes()).map_err(unusable)
 }
 
+pub fn name_of(authority: CertificateDer<'_>) -> Option<Vec<u8>> {
+    let mut store = RootCertStore::empty();
+    store.add(authority).ok()?;
+    Some(store.roots.pop()?.subject.to_vec())
+}
+
 pub fn provider() -> CryptoProvider {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
     rustls::crypto::ring::default_provider()

@@ -1,5 +1,6 @@
 //! The console in headless Chromium, against the lab. `make test-console` runs these.
 
+mod ca;
 mod changes;
 mod closing;
 mod ends;

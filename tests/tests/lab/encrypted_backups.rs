@@ -103,6 +103,32 @@ fn an_identity_file_saved_on_windows_is_read() -> Result<()> {
 }
 
 #[test]
+fn an_identity_is_read_from_a_pipe() -> Result<()> {
+    let (lab, []) = Lab::with_nodes([])?;
+    let host = &lab.hub.host;
+    let archive = host.run(&format!("smm-control backup -r {}", keygen(host, "key")?))?;
+    host.sh(&format!(
+        "cat /tmp/key | smm-control restore {} -i /dev/stdin --dry-run",
+        archive.trim()
+    ))
+    .map(drop)
+}
+
+#[test]
+fn a_restore_warns_that_older_settings_end_the_encryption() -> Result<()> {
+    let (lab, []) = Lab::with_nodes([])?;
+    let host = &lab.hub.host;
+    let archive = host.run("smm-control backup")?;
+    host.sh(&format!(
+        "echo Control__BackupRecipients={} >>/etc/smm/control.env",
+        keygen(host, "key")?
+    ))?;
+    let said = host.attempt(&format!("smm-control restore {archive} --dry-run"))?.stderr;
+    assert!(said.contains("Control__BackupRecipients"), "{said}");
+    Ok(())
+}
+
+#[test]
 fn a_wrong_key_or_a_damaged_file_is_refused() -> Result<()> {
     let (lab, []) = Lab::with_nodes([])?;
     let host = &lab.hub.host;

@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod api;
 mod backups;
+mod ca_rotation;
 mod console;
 mod deadlines;
 mod diagnostics;

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::Value;
+use smm_lab::api::Api;
 use smm_lab::eventually;
 use smm_lab::probe::{Connection, End, Protocol, Stream, expect_closed, expect_open};
 
@@ -41,6 +42,23 @@ fn no_step_but_attaching_the_qdisc_drops_a_packet() -> Result<()> {
     let mut scene = Scene::new()?;
     scene.lab.hub.host.run("tc qdisc add dev smm0 clsact")?;
     streams_across_upgrade(&mut scene)?.into_iter().try_for_each(Stream::expect_no_loss)
+}
+
+#[test]
+fn an_agent_of_the_last_release_moves_to_a_new_ca_and_its_login_goes_on() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.upgrade_hub()?;
+    let (streams, hub) = (Stream::open_all(&scene.open)?, &scene.lab.hub);
+    hub.smm("ca rotate --yes")?;
+    eventually("the agent has moved", || Ok(hub.json("ca status")?["rotation"]["moved"] == 1))?;
+    scene.remote("alice", "whoami", "")?.success()?;
+    scene.remote("bob", "login", &scene.unused_code)?.success()?;
+    // The first CA of this hub allows no path through another, and OpenSSL heeds that.
+    Api::stranger(&scene.peer.host, &scene.unused_code)?.get("/healthz")?.expect(200)?;
+    hub.smm("ca finish --force --yes")?;
+    scene.remote("bob", "whoami", "")?.success()?;
+    hub.expect_report("build")?;
+    streams.into_iter().try_for_each(Stream::expect_no_loss)
 }
 
 #[test]

@@ -41,3 +41,8 @@ pub(super) fn check(
     }
     Ok(())
 }
+
+/// For a command that must refuse an operator with a scope before it says anything else.
+pub fn whole_hub() -> Claims {
+    Ok(vec![Claim(&[Right::Admin], Deed::Anything)])
+}

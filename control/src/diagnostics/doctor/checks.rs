@@ -5,7 +5,7 @@ use smm_model::Time;
 use smm_model::check::Check;
 
 use super::{firewalls, machine};
-use crate::diagnostics::{nodes, notifications, status};
+use crate::diagnostics::{ca, nodes, notifications, status};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::reconcile::HelperError;
@@ -29,6 +29,7 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     checks.push(clock);
     checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
     checks.extend(hub.read(notifications::checks).await.unwrap_or_else(unchecked("notifications")));
+    checks.extend(hub.run(ca::checks).await.unwrap_or_else(unchecked("ca")));
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)

@@ -20,3 +20,16 @@ CREATE TABLE notification_targets (
     lost_told         INTEGER NOT NULL DEFAULT 0,
     last_lost_at      INTEGER
 ) STRICT;
+
+-- What was asked for. The file ca.pem follows it, also after a crash.
+CREATE TABLE ca_rotations (
+    -- Of the CA that is replaced.
+    fingerprint TEXT PRIMARY KEY,
+    is_finished INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The enrolments that last showed a certificate of the newest CA.
+CREATE TABLE ca_moves (enrolment TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- The codes whose tokens come from the key of the CA that is replaced.
+CREATE TABLE ca_old_codes (token_hash BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;

@@ -152,3 +152,20 @@ fn nothing_shows_the_url_or_the_secret() -> Result<()> {
     }
     Ok(())
 }
+
+/// The hub's own API stands in for a receiver with TLS, and knows no such route.
+#[test]
+fn a_receivers_certificate_is_checked_against_the_systems_cas() -> Result<()> {
+    let mut lab = Lab::named(&[])?;
+    let host = lab.hub.host.clone();
+    lab.hub.smm("notify add chat --url https://127.0.0.1:7443/hook --on *")?;
+    host.sh("cd /tmp; smm ca status --pem >own.pem
+             openssl req -x509 -newkey ed25519 -nodes -subj /CN=other -keyout other.key -out other.pem
+             chmod 644 own.pem other.pem")?;
+    for (trusted, said) in [("other", "invalid peer certificate"), ("own", "answered 404")] {
+        lab.hub.settings.insert("SSL_CERT_FILE", format!("/tmp/{trusted}.pem"));
+        lab.hub.start_control()?;
+        host.attempt("smm notify test chat")?.refusal(said)?;
+    }
+    Ok(())
+}

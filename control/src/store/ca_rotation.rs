@@ -1,0 +1,86 @@
+//! How far a rotation of the CA has been asked to go, and who has moved to the new one.
+
+use smm_api::{CertificateHolder, Role};
+use uuid::Uuid;
+
+use super::database::Db;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RotationStep {
+    Started,
+    Finished,
+}
+
+impl Db<'_> {
+    /// `fingerprint` is that of the CA to be replaced.
+    pub fn rotation_step(&self, fingerprint: &str) -> Result<Option<RotationStep>> {
+        let sql = "SELECT is_finished FROM ca_rotations WHERE fingerprint = ?1";
+        let step =
+            |is_finished| if is_finished { RotationStep::Finished } else { RotationStep::Started };
+        Ok(self.one(sql, [fingerprint], |row| row.get(0))?.map(step))
+    }
+
+    /// How many rotations have been started, and how many finished.
+    pub fn count_rotations(&self) -> Result<(u64, u64)> {
+        let sql = "SELECT count(*), count(*) FILTER (WHERE is_finished) FROM ca_rotations";
+        Ok(self.one(sql, [], |row| row.try_into())?.unwrap_or_default())
+    }
+
+    pub fn start_rotation(&self, fingerprint: &str) -> Result<()> {
+        self.run("INSERT INTO ca_rotations VALUES (?1, false)", [fingerprint])?;
+        self.run("INSERT OR IGNORE INTO ca_old_codes SELECT token_hash FROM codes", [])?;
+        self.forget_moves()
+    }
+
+    /// Whoever has the old CA's key and a backup could work out its codes, so they end with it.
+    pub fn finish_rotation(&self, fingerprint: &str) -> Result<()> {
+        self.run("REPLACE INTO ca_rotations VALUES (?1, true)", [fingerprint])?;
+        self.run(
+            "DELETE FROM codes WHERE token_hash IN (SELECT token_hash FROM ca_old_codes)",
+            [],
+        )?;
+        self.run("DELETE FROM ca_old_codes", []).map(drop)
+    }
+
+    pub fn has_moved(&self, enrolment: Uuid) -> Result<bool> {
+        let sql = "SELECT 1 FROM ca_moves WHERE enrolment = ?1";
+        Ok(self.one(sql, [enrolment.to_string()], |_| Ok(()))?.is_some())
+    }
+
+    pub fn note_move(&self, enrolment: Uuid, has_moved: bool) -> Result<()> {
+        let sql = match has_moved {
+            true => "INSERT OR IGNORE INTO ca_moves VALUES (?1)",
+            false => "DELETE FROM ca_moves WHERE enrolment = ?1",
+        };
+        self.run(sql, [enrolment.to_string()]).map(drop)
+    }
+
+    pub fn forget_moves(&self) -> Result<()> {
+        self.run("DELETE FROM ca_moves", []).map(drop)
+    }
+
+    /// How many holders of a certificate have moved, and those who have not.
+    pub fn moves(&self) -> Result<(usize, Vec<CertificateHolder>)> {
+        let (mut moved, mut waiting) = (0, Vec::new());
+        for (enrolment, holder) in self.certificate_holders()? {
+            match self.has_moved(enrolment)? {
+                true => moved += 1,
+                false => waiting.push(holder),
+            }
+        }
+        Ok((moved, waiting))
+    }
+
+    /// A login that has expired is over, but an agent may still renew.
+    fn certificate_holders(&self) -> Result<Vec<(Uuid, CertificateHolder)>> {
+        let agents = self.nodes()?.into_iter().map(|node| self.identity(true, &node.id));
+        let agents = agents.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        let holders = agents.chain(self.devices()?).filter_map(|it| {
+            let (role, name, expires_at) = (it.principal.role, it.principal.name, it.expires_at);
+            let is_live = role == Role::Agent || expires_at.is_none_or(|end| end > self.now);
+            it.enrolment.filter(|_| is_live).zip(Some(CertificateHolder { role, name, expires_at }))
+        });
+        Ok(holders.collect())
+    }
+}
