@@ -47,7 +47,7 @@ pub async fn add(
     answer.await.map(Json)
 }
 
-/// Send a target a test message now; 502 if it does not get through
+/// Send a target a test message now; 503 if it does not get through
 #[utoipa::path(post, path = "/api/v1/control/notifications/{id}/test", operation_id = "testNotificationTarget", params(("id" = String, Path)), request_body = Mutation, responses((status = 200, body = NotificationTarget)))]
 pub async fn test(
     hub: Hub,

@@ -46,7 +46,7 @@ pub fn status(kind: Kind) -> StatusCode {
         UnknownTarget => StatusCode::NOT_FOUND,
         TooManyTargets | RotationIncomplete => StatusCode::CONFLICT,
         CertificateRetired => StatusCode::UNAUTHORIZED,
-        NotDelivered => StatusCode::BAD_GATEWAY,
+        NotDelivered => StatusCode::SERVICE_UNAVAILABLE,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,

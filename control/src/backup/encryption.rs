@@ -75,3 +75,22 @@ fn read_identities(path: &Path) -> Result<(Identities, Vec<Recipient>)> {
 fn begins_like_age(bytes: &[u8]) -> bool {
     BEGINNINGS.iter().any(|beginning| bytes.starts_with(beginning))
 }
+
+#[cfg(test)]
+mod tests {
+    use age::secrecy::ExposeSecret;
+
+    use super::*;
+
+    /// The lab's `age` program is too old for these keys.
+    #[test]
+    fn a_post_quantum_key_opens_what_is_encrypted_to_it() -> Result<()> {
+        let (folder, key) = (tempfile::tempdir()?, age::pq::Identity::generate());
+        let [clear, encrypted, identity] = ["a", "b", "c"].map(|name| folder.path().join(name));
+        std::fs::write(&clear, "the hub's keys")?;
+        std::fs::write(&identity, key.to_string().expose_secret())?;
+        encrypt(&clear, &Recipient::list(&key.to_public().to_string())?, &encrypted)?;
+        assert_eq!(io::read_to_string(open(&encrypted, Some(&identity))?.0)?, "the hub's keys");
+        Ok(())
+    }
+}

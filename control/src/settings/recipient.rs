@@ -1,12 +1,13 @@
 //! The public keys that backups are encrypted to.
 
+#![allow(deprecated, reason = "X25519 keys are the only kind that Debian 12's age makes")]
+
 use age::{pq, x25519};
 use anyhow::{Result, bail, ensure};
 
 /// As `age-keygen` prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recipient {
-    #[allow(deprecated, reason = "the age of Debian and Ubuntu makes no other kind")]
     Classic(x25519::Recipient),
     PostQuantum(Box<pq::Recipient>),
 }

@@ -89,3 +89,13 @@ fn a_retired_key_is_refused_once_the_hub_has_read_the_keys_again() -> Result<()>
     scene.run("true")?.success()?;
     scene.expect_refused(&old, "invalid-token", "key")
 }
+
+#[test]
+fn a_job_joins_with_a_hub_code_from_before_the_ca_was_rotated() -> Result<()> {
+    let scene = Scene::new(&[])?;
+    for step in ["rotate", "finish"] {
+        scene.lab.hub.smm(&format!("ca {step} --yes"))?;
+        scene.run_with(&scene.token("")?)?.success()?;
+    }
+    Ok(())
+}
