@@ -29,8 +29,10 @@ pub struct Post {
     pub status: Option<u16>,
 }
 
+type Answer = Box<dyn Fn(&Value) -> Option<u16> + Send>;
+
 struct State {
-    answer: Box<dyn Fn(&Value) -> Option<u16> + Send>,
+    answer: Answer,
     posts: Vec<Post>,
     unanswered: Vec<TcpStream>,
 }
