@@ -61,6 +61,7 @@ fn lines(name: &NodeId, done: &Cascaded) -> Vec<String> {
         some(done.permits.len(), "permit").map(|all| format!("ended {all}")),
         some(done.grants.len(), "grant").map(|all| format!("removed {all}")),
         listed(&done.keys).map(|all| format!("revoked the {all}")),
+        names(&done.notification_targets).map(|all| format!("removed the notifications to {all}")),
         names(&done.untagged_nodes).map(|all| format!("took its tags from {all}")),
         names(&done.quarantined_nodes)
             .map(|all| format!("put {all} in quarantine, until `smm node release` or `remove`")),

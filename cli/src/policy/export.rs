@@ -7,9 +7,9 @@ use smm_api::{Grant, Link, LinkFilter, ListedBlock, ListedPermit, MAX_PAGE, Node
 use smm_client::Client;
 use smm_client::terminal::{Failure, Report, count};
 use smm_model::access::{
-    Block, BlockKind, Fleet, Pattern, Permit, Rules, Selector, Stops, evaluate,
+    Block, BlockKind, DEFAULT_FILE, Fleet, Pattern, Permit, Rules, Selector, Stops, evaluate,
 };
-use smm_model::{DesiredState, LinkKey, Service, Time};
+use smm_model::{DesiredState, LinkKey, NodeId, Service, Time};
 
 use smm_policy::export;
 
@@ -29,7 +29,7 @@ struct Open {
 
 pub async fn run(client: &Client) -> Result<Report, Failure> {
     let page = NodeFilter { limit: Some(MAX_PAGE), ..NodeFilter::default() };
-    let permits: Vec<ListedPermit> = client.list(&route("/permits"), &page, None).await?;
+    let mut permits: Vec<ListedPermit> = client.list(&route("/permits"), &page, None).await?;
     let blocks: Vec<ListedBlock> = client.list(&route("/blocks"), &page, None).await?;
     let fleet = fleet::fetch(client).await?;
     let filter = LinkFilter {
@@ -39,8 +39,16 @@ pub async fn run(client: &Client) -> Result<Report, Failure> {
         ..LinkFilter::default()
     };
     let links: Vec<Link> = client.list(&route("/links"), &filter, None).await?;
-    let grants: Vec<Grant> = client.list(&route("/grants"), &(), None).await?;
-    let never = blocks.iter().map(|it| &it.block).filter(|it| it.kind == BlockKind::Never);
+    let mut grants: Vec<Grant> = client.list(&route("/grants"), &(), None).await?;
+    // A named file has an owner, whose next apply could not close what this file had taken over.
+    let is_own =
+        |file: &Option<NodeId>| file.as_ref().is_none_or(|name| name.as_str() == DEFAULT_FILE);
+    permits.retain(|it| is_own(&it.permit.file));
+    grants.retain(|it| is_own(&it.file));
+    let never = blocks
+        .iter()
+        .map(|it| &it.block)
+        .filter(|it| it.kind == BlockKind::Never && is_own(&it.file));
     let never =
         Vec::from_iter(never.filter_map(|it| Some((it.paths.pattern()?, it.reason.clone()))));
     let open = Open::new(links, blocks, fleet);

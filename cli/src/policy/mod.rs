@@ -38,7 +38,7 @@ pub enum Command {
         /// Its number, as `smm policy history` prints it
         revision: u64,
     },
-    /// Print today's permanent permits, grants and never rules as a file, less what has been disabled
+    /// Print today's permanent permits, grants and never rules as a file, less the named files and what is disabled
     Export,
 }
 

@@ -2,6 +2,7 @@ import { audit } from "./audit.js";
 import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
 import { denied } from "./denied.js";
+import { hub } from "./hub.js";
 import { keys } from "./keys.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
@@ -23,4 +24,5 @@ export const PAGES = [
   { name: "changes", title: "Changes", needs: ["read", "apply"], open: changes },
   { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", needs: ["read"], open: audit },
+  { name: "hub", title: "Hub", needs: ["read"], open: hub },
 ];

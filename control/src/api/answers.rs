@@ -264,7 +264,7 @@ fn surprises(key: &LinkKey, link: &Link, actor: &str) -> Vec<String> {
     let longer = grounds.permits.iter().find(|it| !it.stopped && it.permit.outlasts(own));
     let longer =
         longer.map(|it| format!("{key} stays open after your permit has ended, by {}", it.permit));
-    let stopping = grounds.blocks.iter().filter(|it| it.block.stops == Stops::All);
+    let stopping = grounds.blocks.iter().filter(|it| it.block.suspends());
     let stopping = stopping
         .map(|it| format!("{key} takes no connection: {}; `{}` lifts that", it.block, it.undo));
     longer.into_iter().chain(stopping).collect()

@@ -276,13 +276,15 @@ async fn added(
 }
 
 async fn changed(hub: &Hub, id: Selector, done: NodesChanged) -> Result<Json<NodeChanged>> {
-    let NodesChanged { changed, links, logins, nodes, keys } = done;
+    let NodesChanged { changed, links, opened_links, closed_links, logins, nodes, keys } = done;
     let node = hub.run(move |hub| id.node().map(|id| one(hub, id)).transpose()).await?;
     Ok(Json(NodeChanged {
         node,
         nodes,
         changed,
         links,
+        opened_links,
+        closed_links,
         logins,
         keys: keys.into_iter().collect(),
         warnings: Vec::new(),

@@ -3,8 +3,10 @@ use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use smm_api::{ApplyPlan, PageQuery, Plan, PlanApplied, Proposal, Revision};
 
+use smm_model::access::Right;
+
 use super::wire::{Body, Page, Path, Query};
-use crate::commands::{Ask, policy_file};
+use crate::commands::{Ask, claims, policy_file};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
@@ -22,10 +24,12 @@ pub async fn plan(
     hub.run(move |hub| {
         let file = policy_file::read(&body.file)?;
         let (mut plan, sight) = hub.store.read(|db| {
-            Ok((
-                policy_file::plan(db, &policy_file::follow(db, file)?, &body)?,
-                db.sight(&caller.rights)?,
-            ))
+            let policy = policy_file::follow(db, file)?;
+            // A reader may plan any file.
+            if !caller.rights.has(Right::Read) {
+                claims::policy::check_file(db, &caller, &policy)?;
+            }
+            Ok((policy_file::plan(db, &policy, &body)?, db.sight(&caller.rights)?))
         })?;
         plan.unnamed_permits.retain(|it| sight.has_paths(&it.paths));
         plan.unnamed_grants

@@ -43,6 +43,10 @@ pub fn status(kind: Kind) -> StatusCode {
         | KeyInUse | NodeBeingRemoved | NodeQuarantined | BlockedByRoot | NetworkFull | DeviceExists
         | FixedLifetime | RequestNotPending | TooManyGrants | ConsoleOff | NameTaken
         | IdempotencyKeyReused | NameInUse | ResourceRefused | WiderPermit | NeverRule => StatusCode::CONFLICT,
+        UnknownTarget => StatusCode::NOT_FOUND,
+        TooManyTargets | RotationIncomplete => StatusCode::CONFLICT,
+        CertificateRetired => StatusCode::UNAUTHORIZED,
+        NotDelivered => StatusCode::SERVICE_UNAVAILABLE,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,

@@ -8,7 +8,7 @@ use smm_model::NodeId;
 use smm_model::access::{Permit, PermitKind, Selector, Tags};
 
 use super::change::Change;
-use super::{devices, grants, keys, nodes, permits};
+use super::{devices, grants, keys, nodes, notifications, permits};
 use crate::error::Result;
 
 /// It follows the operators that this one has added, and theirs, but stops at whoever runs it.
@@ -37,6 +37,12 @@ pub fn revoke(change: &mut Change<'_>, name: &NodeId, keeps_nodes: bool) -> Resu
     for key in change.keys()?.into_iter().filter(|it| actors.contains(&it.created_by)) {
         machines.extend(keys::doomed_nodes(change, &key.id, true)?);
         done.keys.extend(keys::revoke(change, &key.id, false)?.changed.then_some(key.id));
+    }
+    for target in
+        change.notification_targets()?.into_iter().filter(|it| actors.contains(&it.created_by))
+    {
+        notifications::remove(change, &target)?;
+        done.notification_targets.push(target.name);
     }
     if !keeps_nodes {
         for actor in &actors {

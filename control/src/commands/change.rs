@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 use smm_api::MAX_OPEN_LINKS;
-use smm_model::access::{Block, BlockKind, Deed, Fleet, Paths, Pattern, Right};
+use smm_model::access::{Block, BlockKind, Fleet, Paths, Pattern};
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
 
@@ -48,18 +48,12 @@ impl Change<'_> {
         self.caller.as_ref().map_or(Ok(()), |caller| claims::check(self.db, caller, claims))
     }
 
-    pub fn has_no_scope_for(&self, right: Right) -> bool {
-        self.caller
-            .as_ref()
-            .is_none_or(|it| it.rights.allow(&[right], &Deed::Anything, &Fleet::default()))
-    }
-
     /// Writes the audit record of something that the author did.
     pub fn did(&self, action: &str, subject: impl Display, details: Value) -> Result<()> {
         self.audit(&self.by, action, subject, details)
     }
 
-    /// Writes an event, and the audit record that goes with it.
+    /// Writes an event that says who did it and why, and the audit record that goes with it.
     pub fn announce(
         &self,
         event: &str,
@@ -67,7 +61,12 @@ impl Change<'_> {
         subject: impl Display,
         details: Value,
     ) -> Result<()> {
-        self.emit(event, &subject, &details)?;
+        let mut payload = details.clone();
+        payload["actor"] = self.by.actor.as_str().into();
+        if !self.by.reason.is_empty() {
+            payload["reason"] = self.by.reason.as_str().into();
+        }
+        self.emit(event, &subject, &payload)?;
         self.did(action, subject, details)
     }
 
@@ -125,10 +124,22 @@ impl Change<'_> {
         Ok(id)
     }
 
+    pub fn count_opened(&self) -> usize {
+        self.links
+            .values()
+            .filter(|it| it.created_at == self.now && it.terms.goal != Goal::Stopped)
+            .count()
+    }
+
     /// How many of the Links that it has changed are not to be open.
     pub fn count_closed(&self) -> usize {
         let changed = self.links.values().filter(|link| self.changed.contains(&link.id));
-        changed.filter(|link| !link.is_live(self.now) || link.terms.goal == Goal::Stopped).count()
+        changed
+            .filter(|link| {
+                !link.is_live(self.now)
+                    || (link.terms.goal == Goal::Stopped && link.created_at != self.now)
+            })
+            .count()
     }
 
     /// Does a part of the change in another's name.

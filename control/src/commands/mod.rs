@@ -3,6 +3,7 @@
 //! A command changes permits, blocks and nodes within a [`Change`], and never a Link's record or the
 //! kernel. Those follow in [`Ask::commit`], through which every command passes, and [`Ask::run`].
 
+pub mod ca_rotation;
 pub mod cascade;
 pub mod claims;
 pub mod closing;
@@ -12,6 +13,7 @@ pub mod grants;
 pub mod keys;
 pub mod links;
 pub mod nodes;
+pub mod notifications;
 pub mod off_switch;
 pub mod orders;
 pub mod permits;

@@ -1,10 +1,12 @@
 //! Questions about the hub, whose answers draw on more than the store. None changes anything.
 
+pub mod ca;
 pub mod denied;
 pub mod doctor;
 pub mod gauges;
 pub mod links;
 pub mod nodes;
+pub mod notifications;
 pub mod status;
 pub mod why;
 

@@ -74,9 +74,14 @@ pub fn require_one(caller: &Caller, rights: &[Right]) -> Result<()> {
     if rights.is_empty() || rights.iter().any(|right| own.has(*right)) {
         return Ok(());
     }
+    let way = if rights == [Right::Cut] && own.has(Right::Link) {
+        "; `smm permit list` and `smm permit end ID` end a permit of its own"
+    } else {
+        ""
+    };
     let fault = if own.is_read_only() { "is read-only" } else { "lacks that" };
     Err(Error::forbidden(format!("this needs the right {}, and {actor} {fault}", one_of(rights)))
-        .hint(format!("{actor} may {own}")))
+        .hint(format!("{actor} may {own}{way}")))
 }
 
 fn one_of(rights: &[Right]) -> String {

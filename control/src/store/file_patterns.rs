@@ -116,9 +116,9 @@ impl Db<'_> {
                 self.one(
                     &sql,
                     (source, target, protocol, port, revision, self.now.millis()),
-                    |_| Ok(()),
+                    |row| row.parsed(0),
                 )?
-                .map(|()| key),
+                .map(|file| (key, file)),
             );
         }
         Ok(lost)

@@ -1,6 +1,7 @@
 //! All of control's SQL. A transaction is a [`Db`], whose methods are in the file of their table.
 
 mod blocks;
+mod ca_rotation;
 mod clock_steps;
 mod control_db;
 mod copy;
@@ -18,6 +19,7 @@ mod links;
 mod metrics;
 mod names;
 mod nodes;
+mod notifications;
 mod orders;
 mod permits;
 mod requests;
@@ -31,6 +33,7 @@ mod sight;
 mod undo;
 mod witness;
 
+pub use ca_rotation::RotationStep;
 pub use control_db::{FILE, Store};
 pub use copy::{Closings, snapshot};
 pub use database::Db;
@@ -43,6 +46,7 @@ pub use keys::KeyRow;
 pub use links::{Goal, LinkRow, Terms};
 pub use metrics::{Metrics, Report};
 pub use nodes::{NodeRow, NodeState, Origin};
+pub use notifications::{Progress, TargetRow};
 pub use requests::RequestRow;
 pub use schema::give_to_folder_owner;
 pub use sight::Sight;

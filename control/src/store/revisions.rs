@@ -63,6 +63,17 @@ impl Db<'_> {
             .any(|file| Policy::read(file).map_or(true, |it| it.every_name.contains(name))))
     }
 
+    /// The one that has been empty for longest, with its revisions. False if none is empty.
+    fn forget_an_empty_file(&self, but: &NodeId) -> Result<bool> {
+        let sql = "DELETE FROM revisions WHERE name = (
+                       SELECT name FROM revisions WHERE name <> ?1 AND name NOT IN (
+                           SELECT file FROM file_links UNION SELECT file FROM file_patterns
+                           UNION SELECT file FROM blocks WHERE file IS NOT NULL
+                           UNION SELECT file FROM grants WHERE file IS NOT NULL AND removed_at IS NULL)
+                       GROUP BY name ORDER BY max(number) LIMIT 1)";
+        Ok(self.run(sql, [but.as_str()])? > 0)
+    }
+
     pub fn add_revision(
         &self,
         [opened, adopted, closed]: [usize; 3],
@@ -74,9 +85,9 @@ impl Db<'_> {
             "SELECT coalesce(max(number), 0) + 1, count(DISTINCT nullif(name, ?1)) FROM revisions";
         let (number, others): (u64, usize) =
             self.one(sql, [name.as_str()], |row| row.try_into())?.unwrap_or((1, 0));
-        if others >= MAX_FILES {
+        if others >= MAX_FILES && !self.forget_an_empty_file(name)? {
             return Err(Error::invalid(format!("a hub holds at most {MAX_FILES} policy files"))
-                .hint("`smm policy history` shows their names"));
+                .hint("`smm policy history` shows their names; one that is empty makes room"));
         }
         let row = (
             number,

@@ -29,6 +29,7 @@ pub struct Cascaded {
     pub permits: Vec<Permit>,
     pub grants: Vec<Pattern>,
     pub keys: Vec<KeyName>,
+    pub notification_targets: Vec<NodeId>,
     pub untagged_nodes: Vec<NodeId>,
     pub quarantined_nodes: Vec<NodeId>,
     /// How many Links have closed, or been suspended.

@@ -126,6 +126,11 @@ pub struct NodeChanged {
     pub changed: bool,
     /// How many Links were suspended or brought back, or opened or closed with the tags.
     pub links: usize,
+    /// How many of those a change of tags has opened, and closed. The rest have other ports or another end.
+    #[serde(default)]
+    pub opened_links: usize,
+    #[serde(default)]
+    pub closed_links: usize,
     /// The operators and automations whose logins were suspended with it, or are let in again.
     #[serde(default)]
     pub logins: Vec<NodeId>,

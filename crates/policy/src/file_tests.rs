@@ -101,6 +101,18 @@ impl Policy {
         })
     }
 
+    /// For an `allow` test on a path that a `never` rule of any file covers.
+    pub(crate) fn first_forbidden(&self, hub: &Rules) -> Option<Fault> {
+        let rules =
+            Vec::from_iter(hub.blocks().filter_map(|it| it.paths.pattern().zip(it.file.as_ref())));
+        self.tests.iter().filter(|test| test.allows && !rules.is_empty()).find_map(|Test { paths, .. }| {
+   paths.patterns().filter_map(|path| self.present(path)).find_map(|path| {
+     let (rule, file) = rules.iter().find(|(rule, _)| hub.fleet.meet(rule, &path))?;
+     Some(paths.place.fault(format!("{path} should be allowed, but the policy file {file} has the rule \"never {rule}\"")))
+   })
+ })
+    }
+
     fn allows(&self, path: &Pattern, fleet: Option<&Fleet>) -> bool {
         let includes = |outer: &Selector, inner: &Selector| match fleet {
             _ if inner.is_hub() => outer.is_hub(),

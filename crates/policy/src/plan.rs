@@ -116,7 +116,9 @@ pub fn plan(policy: &Policy, asked: &Proposal, mut hub: Present) -> Result<Plan,
         let decision = decide(key);
         let mut others = decision.permits.iter().copied().filter(|it| it.file.as_ref() != file);
         let kept_by = others.find(|it| !asked.prune || it.kind == PermitKind::File);
-        if decision.block_on_file().is_none() && kept_by.is_none_or(|it| it.ends_at.is_some()) {
+        if decision.block_on_file().is_none()
+            && kept_by.is_none_or(|it| it.ends_at.is_some() || it.file.is_some())
+        {
             plan.steps.push(PlanStep {
                 action: PlanAction::Close,
                 layer: entry.layer.clone(),
@@ -144,6 +146,9 @@ pub fn plan(policy: &Policy, asked: &Proposal, mut hub: Present) -> Result<Plan,
     {
         let id = &permit.id;
         return Err(place.fault(format!("{key} should be denied, but is open by {permit} ({id})")));
+    }
+    if let Some(fault) = policy.first_forbidden(&hub.rules) {
+        return Err(fault);
     }
     let is_adopted = |it: &Grant| {
         asked.adopt

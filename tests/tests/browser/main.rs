@@ -1,11 +1,13 @@
 //! The console in headless Chromium, against the lab. `make test-console` runs these.
 
+mod ca;
 mod changes;
 mod closing;
 mod ends;
 mod keyboard;
 mod keys;
 mod mishaps;
+mod notifications;
 mod packets;
 mod pages;
 mod permits;

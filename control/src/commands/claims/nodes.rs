@@ -37,14 +37,17 @@ pub fn new_machines(db: &Db<'_>, tags: &Tags) -> Claims {
 }
 
 pub fn tag(db: &Db<'_>, nodes: &Selector, tags: &Tags) -> Claims {
-    Ok(retag(db, nodes, tags, |paths| Deed::Open(paths, None))?.into_iter().map(enrol).collect())
+    let opened = retag(db, nodes, tags, |paths| Deed::Open(paths, None))?;
+    Ok(opened
+        .into_iter()
+        .chain(blocked(db, tags)?.into_iter().map(Deed::Close))
+        .map(enrol)
+        .collect())
 }
 
 /// A node that loses a tag is free of the blocks on that tag.
 pub fn untag(db: &Db<'_>, nodes: &Selector, tags: &Tags) -> Claims {
-    let blocked = db.wide_blocks()?.into_iter().filter_map(|block| block.paths.pattern());
-    let lifted =
-        blocked.filter(|it| has_tag(it, tags)).map(|it| Claim(&[Admin], Deed::Open(it, None)));
+    let lifted = blocked(db, tags)?.into_iter().map(|it| Claim(&[Admin], Deed::Open(it, None)));
     Ok(retag(db, nodes, tags, Deed::Close)?.into_iter().map(enrol).chain(lifted).collect())
 }
 
@@ -113,6 +116,11 @@ fn retag(
     let own = tags.iter().cloned().map(Selector::Tag).chain([nodes.clone()]).map(Deed::Manage);
     let paths = db.named_patterns(None)?.into_iter().filter(|it| has_tag(it, tags));
     Ok(own.chain(paths.map(deed)).collect())
+}
+
+fn blocked(db: &Db<'_>, tags: &Tags) -> Result<Vec<Pattern>> {
+    let all = db.wide_blocks()?.into_iter().filter_map(|block| block.paths.pattern());
+    Ok(all.filter(|it| has_tag(it, tags)).collect())
 }
 
 fn has_tag(Pattern { source, target, .. }: &Pattern, tags: &Tags) -> bool {

@@ -2,17 +2,48 @@
 //! replace another's file.
 
 use smm_api::{ApplyPlan, Plan, PlanAction};
-use smm_model::Time;
 use smm_model::access::Right::{Admin, Apply, Cut};
-use smm_model::access::{Deed, Pattern};
+use smm_model::access::{Deed, Fleet, Pattern};
+use smm_model::{NodeId, Time};
 use smm_policy::Policy;
 
-use super::{Claim, Claims};
+use super::{Claim, Claims, check};
+use crate::error::Result;
+use crate::identity::caller::Caller;
 use crate::store::Db;
 
-/// The file's own entries, and what comes with them. It takes no part in what others have opened.
-pub fn entries(db: &Db<'_>, actor: &str, policy: &Policy, asked: &ApplyPlan) -> Claims {
-    let (name, standing) = (Some(&policy.name), &policy.standing);
+/// For an apply, and for a plan that is to pass only if the apply would.
+pub fn check_file(db: &Db<'_>, caller: &Caller, policy: &Policy) -> Result<()> {
+    if caller.rights.allow(&[Apply], &Deed::Anything, &Fleet::default()) {
+        return Ok(());
+    }
+    let name = &policy.name;
+    check(db, caller, |db, actor| former_entries(db, actor, name)).map_err(|error| {
+   error.hint(format!("the policy file {name} has that already, so it is another's; give yours a `name:` of its own"))
+ })?;
+    check(db, caller, |db, actor| entries(db, actor, policy))
+}
+
+/// A template may drain nodes and restart units.
+pub fn rollout(asked: &ApplyPlan) -> Claims {
+    let template = asked.rollout.as_ref().and_then(|it| it.template.as_ref());
+    Ok(Vec::from_iter(template.map(|_| Claim(&[Apply], Deed::Anything))))
+}
+
+/// The caller's own stay its own, also where a node has left its scope.
+fn former_entries(db: &Db<'_>, actor: &str, name: &NodeId) -> Claims {
+    let permits = db
+        .written_permits()?
+        .into_iter()
+        .filter_map(|it| Some((it.paths.pattern()?, it.file?, it.owner)));
+    let grants =
+        db.grants()?.into_iter().filter_map(|it| Some((it.pattern, it.file?, it.created_by)));
+    let others = permits.chain(grants).filter(|(_, file, owner)| file == name && owner != actor);
+    Ok(others.map(|(paths, ..)| Claim(&[Apply], Deed::Close(paths))).collect())
+}
+
+fn entries(db: &Db<'_>, actor: &str, policy: &Policy) -> Claims {
+    let standing = &policy.standing;
     let open =
         |paths: Pattern, until: Option<Time>| Deed::Open(paths, until.map(|end| end.since(db.now)));
     let links = policy.links.iter().filter(|(_, it)| !it.is_selected);
@@ -20,12 +51,6 @@ pub fn entries(db: &Db<'_>, actor: &str, policy: &Policy, asked: &ApplyPlan) -> 
     deeds.extend(policy.patterns.iter().map(|(paths, it)| open(paths.clone(), it.until)));
     deeds.extend(standing.grants.iter().map(|((paths, _), it)| open(paths.clone(), it.until)));
 
-    let permits = db.written_permits()?.into_iter().filter(|it| it.file.as_ref() == name);
-    let grants = db.grants()?.into_iter().filter(|it| it.file.as_ref() == name);
-    let former = permits.filter_map(|it| it.paths.pattern()).chain(grants.map(|it| it.pattern));
-    deeds.extend(former.map(Deed::Close));
-    // A template may drain nodes and restart units.
-    deeds.extend(asked.rollout.iter().filter(|it| it.template.is_some()).map(|_| Deed::Anything));
     let mut claims = Vec::from_iter(deeds.into_iter().map(|deed| Claim(&[Apply], deed)));
 
     let mut added = Vec::from_iter(standing.never.keys());

@@ -54,6 +54,9 @@ pub fn reserve(
     if id.is_hub() {
         return Err(Error::invalid("the name \"hub\" is reserved for the hub itself"));
     }
+    if origin.key.is_none() {
+        lookup::require_free_of_rules(change, id)?;
+    }
     let address = free_address(change, mesh, origin.key.is_some())?;
     change.reserve_node(id, address, origin, resource)?;
     let mut details = json!({"address": address});

@@ -12,6 +12,10 @@ pub struct NodesChanged {
     pub changed: bool,
     pub links: usize,
     #[serde(default)]
+    pub closed_links: usize,
+    #[serde(default)]
+    pub opened_links: usize,
+    #[serde(default)]
     pub logins: Vec<NodeId>,
     #[serde(default)]
     pub nodes: Vec<NodeId>,

@@ -108,6 +108,22 @@ fn unknown_tag(db: &Db<'_>, tag: &Tag) -> Result<Error> {
         .hint(format!("{guess}`smm node list` shows them all")))
 }
 
+/// A file that still has a renamed node's former name would move its rule to the next holder of that name.
+pub fn require_free_of_rules(db: &Db<'_>, name: &NodeId) -> Result<()> {
+    if !db.file_names(name)? {
+        return Ok(());
+    }
+    let Some(Some(now)) = db.former_names()?.remove(name) else { return Ok(()) };
+    let file = db.blocks(Some(&now))?.into_iter().find_map(|block| block.file);
+    file.map_or(Ok(()), |file| {
+        Err(Error::new(
+            Kind::NameTaken,
+            format!("a `never` rule holds for {now} under its former name {name}"),
+        )
+        .hint(format!("change {name} to {now} in the policy file {file}, and apply it first")))
+    })
+}
+
 /// For a new permit or grant.
 pub fn require_linkable(db: &Db<'_>, pattern: impl Into<Pattern>) -> Result<()> {
     let pattern = pattern.into();

@@ -168,6 +168,8 @@ fn conclude(change: &mut Change<'_>, nodes: Vec<NodeId>, changed: bool) -> Resul
     change.require_room(0).map(|()| NodesChanged {
         changed,
         links,
+        opened_links: change.count_opened(),
+        closed_links: change.count_closed(),
         nodes,
         ..NodesChanged::default()
     })

@@ -76,9 +76,19 @@ pub fn take_back(change: &mut Change<'_>, order: &Order, revision: u64) -> Resul
         let newest = add(change, [count(true), 0, count(false)], &name, &former)?;
         change.renumber_file_links(before, newest)?;
         // A file that no longer reads is from before files had grants and rules.
-        let mut policy = Policy::read(&former).or_else(|_| Policy::read("links: []"))?;
+        let read = |file: &str| Policy::read(file).or_else(|_| Policy::read("links: []"));
+        let mut policy = read(&former)?;
         policy.follow(change.former_names()?);
         policy.drop_ended(change.now).ok();
+        // A grant that the order has left alone, and that has gone since, stays gone.
+        let mut own = read(&change.revision(revision)?.file.unwrap_or_default())?;
+        own.follow(change.former_names()?);
+        let live = change.grants()?.into_iter().filter(|it| it.file.as_ref() == Some(&name));
+        let live = BTreeSet::from_iter(live.map(|it| (it.pattern, it.group)));
+        policy
+            .standing
+            .grants
+            .retain(|key, _| live.contains(key) || !own.standing.grants.contains_key(key));
         standing::bring_into_force(change, &policy, false)?;
     }
     let timed = BTreeSet::from_iter(tasks().flat_map(|task| task.action.links()));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use smm_api::{ApplyPlan, Left, Plan, PlanAction, PlanApplied};
-use smm_model::access::Right;
+
 use smm_policy::Policy;
 
 use super::plan::plan;
@@ -17,10 +17,12 @@ use crate::error::{Error, Kind, Result};
 use crate::store::{Db, NodeState, Towards};
 
 pub fn apply(change: &mut Change<'_>, policy: &Policy, asked: &ApplyPlan) -> Result<PlanApplied> {
+    change
+        .caller
+        .iter()
+        .try_for_each(|caller| claims::policy::check_file(change, caller, policy))?;
     let (mut plan, file) = (confirm(change, policy, asked)?, &asked.proposal.file);
-    if !change.has_no_scope_for(Right::Apply) {
-        change.claim(|db, actor| claims::policy::entries(db, actor, policy, asked))?;
-    }
+    change.claim(|_, _| claims::policy::rollout(asked))?;
     change.claim(|db, _| claims::policy::others(db, policy, &plan, asked))?;
     if plan.prune {
         change.make_disables_final(None)?;

@@ -41,7 +41,8 @@ pub fn plan(db: &Db<'_>, policy: &Policy, asked: &Proposal) -> Result<Plan> {
         now: db.now,
     };
     smm_policy::plan(policy, asked, present).map_err(|fault| {
-        Error::new(Kind::PolicyTestsFailed, fault)
-            .hint("`smm permit end ID` ends that permit, and so does `smm apply --prune`")
+        Error::new(Kind::PolicyTestsFailed, fault).hint(
+            "`smm permit end ID` ends a permit that is in the way, and so does `smm apply --prune`",
+        )
     })
 }

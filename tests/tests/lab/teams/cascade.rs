@@ -7,7 +7,7 @@ use smm_lab::Agent;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 
 use super::Scene;
-use crate::model::steps::{attempt, restore, text};
+use crate::model::steps::{apply, attempt, await_order, restore, text};
 
 const CASCADE: &str = "operator revoke carl --cascade --yes";
 
@@ -122,4 +122,29 @@ fn neither_an_undo_nor_a_restore_brings_back_what_it_ended() -> Result<()> {
     restore(&mut scene.lab, &archive)?;
     scene.smm("node tag web prod")?;
     expect_closed(&[&paths[..], &[scene.laptop.tcp(&scene.web, 22)]].concat())
+}
+
+#[test]
+fn a_rollback_does_not_bring_back_their_files_grant() -> Result<()> {
+    let scene = Scene::new()?;
+    let (hub, grant) = (&scene.lab.hub, "grants: [{from: laptop, to: db, port: 22, max: 1h}]");
+    scene.operator("carl")?.apply(grant, "")?.success()?;
+    let more = format!("{grant}\nlinks: [{{from: [laptop, web], to: db, port: 80}}]");
+    apply(hub, &more, "--batches 2 --pause manual --detach")?.success()?;
+    await_order(hub, 1, "paused")?;
+    scene.smm(CASCADE)?;
+    scene.smm("change rollback 1")?;
+    assert!(hub.list("grant list")?.is_empty());
+    Ok(())
+}
+
+#[test]
+fn it_removes_the_notifications_that_they_set_up() -> Result<()> {
+    let scene = Scene::new()?;
+    scene
+        .operator("carl")?
+        .smm("notify add own --url http://127.0.0.1:9/hook --on request.pending")?;
+    assert!(scene.smm(CASCADE)?.contains("removed the notifications to own"));
+    assert!(scene.lab.hub.list("notify list")?.is_empty());
+    Ok(())
 }

@@ -88,11 +88,39 @@ fn a_restore_does_not_revive_an_entry_behind_another_files() -> Result<()> {
 }
 
 #[test]
-fn a_hub_holds_100_files() -> Result<()> {
+fn a_hub_holds_100_files_and_an_empty_one_makes_room() -> Result<()> {
     let (lab, []) = smm_lab::Lab::with_nodes([])?;
     lab.hub
         .host
-        .sh("for n in $(seq 100); do echo \"{name: f$n, links: []}\" | smm apply - --yes; done")?;
+        .sh("for n in $(seq 100); do echo \"{name: f$n, never: {from: tag:a, to: tag:b}}\" | smm apply - --yes; done")?;
     apply(&lab.hub, "name: f101\nlinks: []", "")?.refusal("at most 100 policy files")?;
-    apply(&lab.hub, "name: f100\nlinks: [] # again", "")?.success().map(drop)
+    apply(&lab.hub, "name: f100\nlinks: [] ", "")?.success()?;
+    apply(&lab.hub, "name: f101\nlinks: []", "")?.success().map(drop)
+}
+
+#[test]
+fn a_plan_fails_where_the_apply_would_and_shows_nothing_outside_the_scope() -> Result<()> {
+    let scene = Scene::new()?;
+    apply(&scene.lab.hub, &file("default", "prod-1", "22"), "")?.success()?;
+    let shop = scene.operator("shop --may apply --to tag:staging")?;
+    for (text, cause) in
+        [(file("shop", "*", "22"), "may not open"), ("links: []".into(), "a `name:` of its own")]
+    {
+        shop.host.write("/tmp/policy.yaml", &text)?;
+        shop.attempt("plan /tmp/policy.yaml")?.refusal(cause)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_team_can_drop_its_entry_for_a_node_that_has_left_its_scope() -> Result<()> {
+    let scene = Scene::new()?;
+    let (shop, path) =
+        (scene.operator("shop --may apply --to tag:staging")?, [scene.laptop.tcp(&scene.web, 22)]);
+    shop.apply(&file("shop", "web", "22"), "")?.success()?;
+    scene.smm("node untag web staging")?;
+    expect_open(&path)?;
+    assert_eq!(scene.smm("policy export")?.trim(), "links: []");
+    shop.apply("name: shop\nlinks: []", "")?.success()?;
+    expect_closed(&path)
 }

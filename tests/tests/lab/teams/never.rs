@@ -141,3 +141,34 @@ fn a_restore_takes_no_node_out_from_under_a_rule() -> Result<()> {
     restore(&mut scene.lab, &archive)?;
     expect_closed(&path)
 }
+
+#[test]
+fn a_rule_does_not_move_to_another_node_that_takes_a_former_name() -> Result<()> {
+    let scene = Scene::new()?;
+    apply(&scene.lab.hub, "never: [{from: laptop, to: db}]", "")?.success()?;
+    scene.smm("node rename laptop notebook")?;
+    for command in ["node add laptop", "node rename web laptop"] {
+        attempt(&scene.lab.hub, command)?.refusal("its former name")?;
+    }
+    scene.smm("node rename notebook laptop").map(drop)
+}
+
+#[test]
+fn giving_a_tag_that_a_rule_names_is_a_cut_and_says_so() -> Result<()> {
+    let scene = Scene::new()?;
+    scene.smm("link add laptop prod-1 22")?;
+    apply(&scene.lab.hub, RULE, "")?.success()?;
+    let enroller = scene.operator("enroller --may enrol --from laptop,tag:staging --to db")?;
+    enroller.expect_forbidden(&["node tag laptop staging"])?;
+    assert!(scene.smm("node tag laptop staging")?.contains("1 Link closed"));
+    assert!(scene.smm("node untag laptop staging")?.contains("1 Link opened"));
+    Ok(())
+}
+
+#[test]
+fn an_allow_test_fails_under_another_files_rule() -> Result<()> {
+    let scene = Scene::new()?;
+    apply(&scene.lab.hub, RULE, "")?.success()?;
+    let file = "links: [{from: web, to: prod-1, port: 22}]\ntests: [{from: web, to: prod-1, port: 22, expect: allow}]";
+    plan(&scene.lab.hub, file, "")?.refusal("the policy file security").map(drop)
+}
