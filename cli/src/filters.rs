@@ -126,15 +126,12 @@ impl ByPath {
 
     /// Whether they carry any port that `--port` names. `--port all` asks for every one.
     pub fn admits_services(&self, carried: &[Service]) -> bool {
-        let Some(typed) = &self.port else { return true };
-        if self.asks_for_all() {
-            return Service::ALL.without(carried.iter().copied()).is_empty();
-        }
-        let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Ping];
-        protocols.into_iter().filter(|it| typed.has_protocol(*it)).any(|protocol| {
-            let mut wanted = typed.ports.list.iter().flat_map(|it| Service::new(protocol, *it));
-            wanted.any(|wanted| carried.iter().any(|it| it.overlap(wanted).is_some()))
-        })
+        self.port.as_ref().is_none_or(|typed| typed.admits(carried))
+    }
+
+    /// `--port`, for a route that filters by it.
+    pub fn typed_ports(&self) -> Option<String> {
+        self.port.as_ref().map(TypedService::to_string)
     }
 
     /// Whether `paths` names any Link that `--from`, `--to` and `--port` admit.

@@ -11,6 +11,7 @@ mod file;
 mod filters;
 mod fleet;
 mod grounds;
+mod history;
 mod identity;
 mod journal;
 mod keys;
@@ -121,6 +122,8 @@ enum HubCommand {
     Why(path::Path),
     /// List the attempts that the hub has refused in the last hour
     Denied(diagnostics::Denied),
+    /// List who could reach a node at a past moment, and under which permit; exits 3 if it cannot tell
+    Access(history::Access),
     /// List, approve and deny the nodes' requests for access
     #[command(subcommand)]
     Request(access::requests::Command),
@@ -178,6 +181,7 @@ impl HubCommand {
             Self::Block(command) => command.run(client).await?,
             Self::Why(path) => diagnostics::why(client, path).await?,
             Self::Denied(denied) => denied.run(client).await?,
+            Self::Access(access) => access.run(client, json).await?,
             Self::Request(command) => command.run(client).await?,
             Self::Grant(command) => command.run(client).await?,
             Self::Policy(command) => command.run(client).await?,

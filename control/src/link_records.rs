@@ -17,6 +17,7 @@ pub fn update(db: &Db<'_>, by: &Author, keys: &BTreeSet<LinkKey>) -> Result<Vec<
     let (rules, mut changed) = (db.rules(keys)?, Vec::new());
     for key in &rules.with_wide_links(keys) {
         let (record, decision) = (db.effective_link(key)?, evaluate(&rules, key, db.now));
+        db.note_access(key, &decision)?;
         if is_stale(key, record.as_ref(), &decision, db.now) {
             changed.push(match (record, terms(key, &decision)) {
                 (Some(record), Some(terms)) if record.is_live(db.now) => {

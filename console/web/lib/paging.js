@@ -23,6 +23,19 @@ export async function hubPage(route, filter, name = "page") {
   }
 }
 
+/**
+ * As `hubPage`, for an answer that holds the cursor of its next page.
+ * @template {{next?: string | null}} T
+ * @param {(page: {limit: number, cursor?: string}) => Promise<T>} read
+ */
+export async function answerPage(read, name = "page") {
+  const cursors = param(name)?.split("_") ?? [];
+  const answer = await read({ limit: PAGE_ROWS, cursor: cursors.at(-1) });
+  const back = cursors.length ? cursors.slice(0, -1).join("_") : null;
+  const on = answer.next ? [...cursors, answer.next].join("_") : null;
+  return { answer, buttons: buttons(name, cursors.length + 1, back, on) };
+}
+
 /** For a list that is here whole. @template T @param {T[]} all */
 export function ownPage(all, name = "page") {
   const last = Math.ceil(all.length / PAGE_ROWS);

@@ -1,3 +1,4 @@
+import { access } from "./access.js";
 import { audit } from "./audit.js";
 import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
@@ -22,4 +23,5 @@ export const PAGES = [
   { name: "changes", title: "Changes", open: changes },
   { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", open: audit },
+  { name: "access", title: "Access", open: access },
 ];

@@ -14,6 +14,7 @@ mod diagnostics;
 mod enrol;
 mod grants;
 mod guard;
+mod history;
 mod journal;
 mod keys;
 mod links;

@@ -112,6 +112,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (InScope, routes!(console::pairs)),
         (InScope, routes!(journal::events)),
         (Look(&[Read]), routes!(journal::audit)),
+        (Look(&[Read]), routes!(super::history::access)),
     ]
 }
 

@@ -78,6 +78,12 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
         if let (Ok(present), true) = (&present, is_read && !revive) {
             restore.keep_closed(&store, present)?;
         }
+        let carried = present.as_ref().ok().filter(|_| lost.is_none()).and_then(|present| {
+            present.read(|it| store.write(|db| db.restore_access_history(made_at, Some(it)))).ok()
+        });
+        if carried.is_none() {
+            store.write(|db| db.restore_access_history(made_at, None))?;
+        }
         store.write(|db| {
             db.begin_new_history()?;
             db.emit("hub.restored", "mesh", &json!({"madeAt": made_at}))?;

@@ -3,6 +3,7 @@
 pub mod denied;
 pub mod doctor;
 pub mod gauges;
+pub mod history;
 pub mod links;
 pub mod nodes;
 pub mod status;

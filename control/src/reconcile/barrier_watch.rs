@@ -1,13 +1,14 @@
 //! Notices when root blocks or unblocks, and when a cut is left in the mesh folder.
 
 use smm_daemon::barriers;
+use smm_model::Time;
 use smm_model::barrier::{Barriers, RootBlock};
 use uuid::Uuid;
 
 use super::cuts::Cuts;
 use super::folder::MeshFolder;
 use crate::error::Result;
-use crate::store::Store;
+use crate::store::{Closure, Store};
 
 #[derive(Default)]
 pub struct BarrierWatch {
@@ -15,7 +16,7 @@ pub struct BarrierWatch {
     blocks: Option<Vec<RootBlock>>,
     /// Cuts that the helper still enforces, though control has no more use for them.
     leftovers: Vec<Uuid>,
-    is_mesh_disabled: bool,
+    mesh_disabled_at: Option<Time>,
     are_blocks_recorded: bool,
     has_missed_a_change: bool,
 }
@@ -32,8 +33,8 @@ impl BarrierWatch {
         let is_news = (blocks != self.blocks && self.blocks.is_some())
             || leftovers.iter().any(|id| !self.leftovers.contains(id));
         self.are_blocks_recorded &= blocks == self.blocks;
-        let was_disabled = std::mem::replace(&mut self.is_mesh_disabled, folder.is_disabled());
-        self.are_blocks_recorded &= was_disabled == self.is_mesh_disabled;
+        let was_disabled_at = std::mem::replace(&mut self.mesh_disabled_at, folder.disabled_at());
+        self.are_blocks_recorded &= was_disabled_at == self.mesh_disabled_at;
         (self.blocks, self.leftovers) = (blocks, leftovers);
         std::mem::take(&mut self.has_missed_a_change) || is_news
     }
@@ -44,14 +45,18 @@ impl BarrierWatch {
         self.has_missed_a_change |= acted_on.iter().any(|block| !known.contains(block));
     }
 
-    /// Puts what root did in the audit, once.
+    /// Puts what root did in the audit and the history of access, once.
     pub fn record(&mut self, store: &Store) -> Result<()> {
-        let Some(blocks) = &self.blocks else { return Ok(()) };
-        if !self.are_blocks_recorded
-            && !store.read(|db| db.has_recorded(blocks, self.is_mesh_disabled))?
-        {
-            store.write(|db| db.record_blocks(blocks, self.is_mesh_disabled))?;
+        let Some(blocks) = self.blocks.as_ref().filter(|_| !self.are_blocks_recorded) else {
+            return Ok(());
+        };
+        let is_disabled = self.mesh_disabled_at.is_some();
+        if !store.read(|db| db.has_recorded(blocks, is_disabled))? {
+            store.write(|db| db.record_blocks(blocks, is_disabled))?;
         }
+        let closures = blocks.iter().cloned().map(Closure::Root);
+        let closures = Vec::from_iter(closures.chain(self.mesh_disabled_at.map(Closure::Mesh)));
+        store.keep_closures(Closure::is_roots, &closures)?;
         self.are_blocks_recorded = true;
         Ok(())
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use smm_daemon::{barriers, file};
+use smm_model::Time;
 use smm_model::barrier::Barriers;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
@@ -77,6 +78,12 @@ impl MeshFolder {
 
     pub fn is_disabled(&self) -> bool {
         self.0.join(files::DISABLED).exists()
+    }
+
+    /// When root disabled the mesh, if it is disabled.
+    pub fn disabled_at(&self) -> Option<Time> {
+        let file = self.0.join(files::DISABLED).metadata().ok()?;
+        Some(Time::from_millis(file.mtime() * 1000 + file.mtime_nsec() / 1_000_000))
     }
 
     /// Calls `changed` after each change in the folder, until that returns false.

@@ -78,6 +78,10 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict, at: Time) -> Result<E
     let moved = verdict.expired || link.actual != verdict.state;
     let was_open = matches!(link.actual, ActualState::Active | ActualState::Failed);
     let has_expired = link.disabled_by.is_none();
+    if matches!(link.actual, ActualState::Disconnecting | ActualState::Partial) {
+        let has_failed = [link.actual, verdict.state].contains(&ActualState::Partial);
+        db.note_slow_closing(link.updated_at, has_failed)?;
+    }
     if verdict.expired {
         link = link_records::ended(link, None, at);
     }

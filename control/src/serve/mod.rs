@@ -1,5 +1,6 @@
 //! `smm-control serve`: starts each part, and stops them on a signal.
 
+mod history;
 mod jobs;
 
 use std::fs::File;
@@ -50,6 +51,7 @@ pub fn run(settings: Settings) -> Result<()> {
     }
     agents.spawn(heap::keep_trimmed());
     jobs::start(&hub);
+    history::start(&hub);
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 

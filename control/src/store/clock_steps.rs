@@ -68,6 +68,7 @@ impl Db<'_> {
         if !step.is_zero() {
             let millis = i64::try_from(step.as_millis()).unwrap_or(i64::MAX);
             self.move_deadlines("@ - ?1", millis)?;
+            self.set_history_back(step, false)?;
             self.report_step(step, false)?;
         }
         self.store_reading(self.reading)
@@ -90,6 +91,7 @@ impl Db<'_> {
             return Ok(());
         }
         self.move_deadlines("min(@, ?1)", self.now.millis())?;
+        self.set_history_back(step, true)?;
         self.report_step(step, true)?;
         self.store_reading(self.reading)
     }

@@ -128,6 +128,19 @@ impl Db<'_> {
         Ok(statement.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
+    /// Hands over one row at a time, for as long as `each` says true.
+    pub(super) fn scan(
+        &self,
+        sql: &str,
+        values: impl Params,
+        mut each: impl FnMut(&Row<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(values)?;
+        while rows.next()?.map_or(Ok(false), &mut each)? {}
+        Ok(())
+    }
+
     pub(super) fn one<T>(
         &self,
         sql: &str,

@@ -1,7 +1,10 @@
 //! All of control's SQL. A transaction is a [`Db`], whose methods are in the file of their table.
 
+mod access_history;
+mod access_spans;
 mod blocks;
 mod clock_steps;
+mod closure_spans;
 mod control_db;
 mod copy;
 mod database;
@@ -16,6 +19,7 @@ mod link_search;
 mod links;
 mod metrics;
 mod names;
+mod node_spans;
 mod nodes;
 mod orders;
 mod permits;
@@ -30,6 +34,8 @@ mod sight;
 mod undo;
 mod witness;
 
+pub use access_spans::{EndNames, SpanRow};
+pub use closure_spans::{Closure, ClosureSpan};
 pub use control_db::{FILE, Store};
 pub use copy::{Closings, snapshot};
 pub use database::Db;
@@ -41,6 +47,7 @@ pub use journal::{Author, describe};
 pub use keys::KeyRow;
 pub use links::{Goal, LinkRow, Terms};
 pub use metrics::{Metrics, Report};
+pub use node_spans::NodeSpan;
 pub use nodes::{NodeRow, NodeState, Origin};
 pub use requests::RequestRow;
 pub use schema::give_to_folder_owner;

@@ -60,6 +60,7 @@ impl Db<'_> {
             "INSERT INTO former_names VALUES (?, ?, ?)",
             (names.0, names.1, self.now.millis()),
         )?;
+        self.note_rename(from, to)?;
         self.follow_in_scopes(from, Some(to))?;
         self.redecide_paths(&Paths::touching(to))
     }

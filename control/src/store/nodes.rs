@@ -175,6 +175,7 @@ impl Db<'_> {
     fn change_members(&self, nodes: &[&NodeId], change: impl FnOnce() -> Result<()>) -> Result<()> {
         let before = if self.has_file_patterns()? { self.fleet()? } else { Fleet::default() };
         change()?;
+        nodes.iter().try_for_each(|id| self.note_node(id))?;
         let mut after = before.clone();
         after.0.extend(self.fleet_of(nodes.iter().copied())?.0);
         self.select_file_links(nodes, &before, &after)?;
@@ -196,6 +197,7 @@ impl Db<'_> {
         let sql = "UPDATE nodes SET state = 'removed', address = NULL, public_key = NULL, tags = '[]', via = NULL
                    WHERE id = ?1 AND state = 'removing' RETURNING ephemeral";
         let was_ephemeral = self.one(sql, [id.as_str()], |row| row.get(0))?;
+        self.note_node(id)?;
         if was_ephemeral == Some(true) {
             self.forget_node(id)?;
         }

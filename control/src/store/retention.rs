@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::access_history::{BELOW_FLOOR, HISTORY_TABLES};
 use super::control_db::Store;
 use super::journal::EVENT_FLOOR;
 use crate::error::Result;
@@ -29,7 +30,9 @@ impl Store {
             ("codes", "token_hash", "coalesce(used_at, expires_at)", retention.idempotency),
         ];
         let mut deleted = self.expire_events(retention.events)?;
-        for (table, key, age, kept) in tables {
+        self.raise_history_floor(retention.audit)?;
+        let history = HISTORY_TABLES.map(|it| (it, "sequence", BELOW_FLOOR, retention.audit));
+        for (table, key, age, kept) in tables.into_iter().chain(history) {
             let sql = format!(
                 "DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} WHERE {age} < ?1 LIMIT {BATCH})"
             );

@@ -1,5 +1,6 @@
 //! The real engine and a real SQLite, against an imagined kernel and a clock that only tests move.
 
+mod access_history;
 mod clock;
 mod histories;
 mod marker;

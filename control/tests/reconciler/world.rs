@@ -321,6 +321,15 @@ impl World {
         self.store.read(|db| db.effective_link(key)).unwrap().map(Link::from)
     }
 
+    /// What the history of access has for this moment, the earliest first.
+    pub fn spans_at(&self, time: Time) -> Vec<smm_control::store::SpanRow> {
+        let spans = self.store.read(|db| {
+            let found = db.spans_within(time, time, &Default::default())?;
+            found.into_iter().rev().filter_map(|it| db.span(it).transpose()).collect()
+        });
+        spans.unwrap()
+    }
+
     pub fn mark(&self) -> String {
         mark(self.folder.path())
     }

@@ -104,7 +104,8 @@ impl Blocked {
         self.hole(key, fleet) == Some(key.service())
     }
 
-    fn hole(&self, key: &LinkKey, fleet: &Fleet) -> Option<Service> {
+    /// What it closes of a Link.
+    pub fn hole(&self, key: &LinkKey, fleet: &Fleet) -> Option<Service> {
         match self {
             Self::Node(node) => {
                 (key.touches(node) || fleet.via(key.target()) == Some(node)).then(|| key.service())

@@ -1,6 +1,7 @@
 //! Ports as people type them: `22`, `80,443`, `53/udp`, `tcp/22`, `ssh`, `ping` or `all`.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::str::FromStr;
 
 use crate::Protocol::{self, Tcp, Udp};
@@ -70,6 +71,17 @@ impl TypedService {
         self.stated.is_none_or(|stated| stated == protocol)
     }
 
+    /// As a filter: whether these carry any of its ports. `all` asks for every one.
+    pub fn admits(&self, carried: &[Service]) -> bool {
+        if self.stated == Some(Protocol::All) {
+            return Service::ALL.without(carried.iter().copied()).is_empty();
+        }
+        [Tcp, Udp, Protocol::Ping].into_iter().filter(|it| self.has_protocol(*it)).any(|protocol| {
+            let mut wanted = self.ports.list.iter().flat_map(|it| Service::new(protocol, *it));
+            wanted.any(|wanted| carried.iter().any(|it| it.overlap(wanted).is_some()))
+        })
+    }
+
     /// One for each Link.
     pub fn services(&self, udp: bool) -> Result<Vec<Service>, Invalid> {
         let protocol = self.protocol(udp)?;
@@ -109,6 +121,18 @@ impl TypedService {
             usual.insert(known.map_or(Tcp, |(.., protocol)| *protocol));
         }
         Ok(Self { ports: numbers.join(",").parse()?, stated, usual })
+    }
+}
+
+/// It reads back as the same filter.
+impl fmt::Display for TypedService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ports = crate::ports::spell(self.ports.list.iter().copied());
+        match self.stated {
+            None => f.write_str(&ports),
+            Some(protocol) if protocol.has_ports() => write!(f, "{protocol}/{ports}"),
+            Some(protocol) => protocol.fmt(f),
+        }
     }
 }
 

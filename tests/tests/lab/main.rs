@@ -16,6 +16,7 @@ mod filters;
 mod fleets;
 mod helper;
 mod helper_faults;
+mod history;
 mod isolation;
 mod kernel_settings;
 mod metrics;

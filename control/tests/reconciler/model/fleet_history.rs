@@ -419,6 +419,7 @@ impl FleetHistory {
                 .filter(|it| it.1 > now);
             found.entry((key.source().as_str(), key.target().as_str())).or_default().extend(live);
         }
+        let spans = self.world.spans_at(now);
         for probe @ (from, to, _) in probes() {
             let service = link_of(probe).service();
             let on_it = Vec::from_iter(
@@ -426,6 +427,17 @@ impl FleetHistory {
             );
             let (open, wanted): (Option<Time>, _) =
                 (on_it.iter().map(|it| it.1).max(), self.reference.open_until(probe, now));
+            let held = spans.iter().filter(|it| {
+                let passing = it.key.service().without(it.holes.iter().copied());
+                it.key.ends() == link_of(probe).ends()
+                    && passing.iter().any(|it| it.contains(service))
+            });
+            let held = held.map(|it| it.ends_at).max();
+            if held != wanted {
+                return Err(format!(
+                    "the history has {probe:?} until {held:?}, and not {wanted:?}"
+                ));
+            }
             if open != wanted || on_it.iter().filter(|it| it.2).count() > 1 {
                 return Err(format!(
                     "the kernel has {probe:?} as {on_it:?}, and not until {wanted:?}"

@@ -341,6 +341,7 @@ impl History {
         }
         let (world, now) = (&self.world, self.world.clock.now());
         let rules = world.store.read(|db| db.all_rules()).unwrap();
+        let spans = world.spans_at(now);
         for key in &KEYS.map(key) {
             let (decision, open) =
                 (evaluate(&rules, key, now), self.reference.open_until(key, now));
@@ -353,6 +354,10 @@ impl History {
                 .get(key)
                 .and_then(|it| it.elements.first().map(|it| end(it.deadline)));
             let answers = BTreeMap::from([
+                (
+                    "the history",
+                    (spans.iter().filter(|it| it.key == *key).map(|it| it.ends_at).max(), open),
+                ),
                 (
                     "evaluate",
                     ((decision.state == State::Open).then(|| end(decision.deadline())), open),

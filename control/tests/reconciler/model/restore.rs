@@ -18,6 +18,7 @@ pub struct Backup {
 
 impl Backup {
     pub fn make(world: &World, reference: &Reference) -> Self {
+        world.store.catch_up_access_history().unwrap();
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         store::snapshot(world.folder.path(), folder.path()).unwrap();
         let last_record = world.store.read(|db| db.newest_record()).unwrap();
@@ -31,6 +32,11 @@ impl Backup {
         world.store.read(|other| backup.write(|db| db.merge_audit(other))).unwrap();
         self.restore.end_what_was_under_way(&backup).unwrap();
         self.restore.keep_closed(&backup, &world.store).unwrap();
+        let made_at = self.restore.made_at;
+        world
+            .store
+            .read(|it| backup.write(|db| db.restore_access_history(made_at, Some(it))))
+            .unwrap();
         world.restart_after(|folder| {
             for name in ["control.db", "control.db-wal", "control.db-shm"] {
                 drop(std::fs::remove_file(folder.join(name)));

@@ -131,6 +131,17 @@ impl<'a> Decision<'a> {
         self.deciding?.ends_at
     }
 
+    /// What passes of it on the strength of one of its permits.
+    pub fn pieces_under(&self, permit: &Permit) -> impl Iterator<Item = Piece> {
+        let blocks = self.blocks.iter().chain(&self.partial_blocks);
+        let own = blocks.filter(|it| it.stops != Stops::All && it.stops(permit));
+        let holes = Vec::from_iter(own.flat_map(|it| it.paths.services()));
+        self.pieces.iter().flat_map(move |piece| {
+            let deadline = piece.deadline.into_iter().chain(permit.ends_at).min();
+            Piece { deadline, ..*piece }.without(holes.clone())
+        })
+    }
+
     /// Whether a permit of this kind names it, stopped or not.
     pub fn has(&self, kind: PermitKind) -> bool {
         self.permits.iter().any(|permit| permit.kind == kind)

@@ -10,6 +10,7 @@ use smm_lab::provider::ISSUER;
 
 use super::{Scene, WAIT, WITH};
 use crate::fleets::guide;
+use crate::history::asking;
 
 const GUIDE: &str = include_str!("../../../../../docs/tasks/ci-job.md");
 const USER: u32 = 5001;
@@ -175,4 +176,19 @@ pub fn as_user(scene: &Scene, step: &str) -> Result<Command> {
     shell.args(["-ec", &format!("exec {step}")]).envs(&scene.runner.settings);
     shell.current_dir("/tmp").uid(USER).gid(USER);
     Ok(shell)
+}
+
+#[test]
+fn the_history_of_access_names_a_job_that_is_long_gone() -> Result<()> {
+    let scene = Scene::new(&[])?;
+    let (mut job, node) = scene.start(&mut scene.command(WITH, WAIT))?;
+    let during = asking::moment();
+    job.wait()?;
+    scene.expect_gone()?;
+    let spans = asking::access(&scene.lab.hub, &format!("--from tag:ci --at {during}"))?.access;
+    assert!(spans.len() == 1 && spans[0].source.address == Some(node.address), "{spans:?}");
+    let by_name = format!("access --from {} --at {during}", asking::name(&spans[0].source));
+    assert!(scene.lab.hub.smm(&by_name)?.contains("(acme/shop, refs/heads/main, run 4711)"));
+    assert_eq!(asking::could(&scene.lab.hub, asking::moment(), "--to db-1")?, asking::NOBODY);
+    Ok(())
 }

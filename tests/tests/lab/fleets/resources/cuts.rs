@@ -4,6 +4,7 @@ use anyhow::Result;
 use smm_lab::eventually;
 
 use super::scene::*;
+use crate::history::asking::{could, moment};
 
 /// `close` resets a live connection and stops new ones, until `reopen`. Both run on the hub.
 fn closes_until(close: &str, reopen: &str) -> Result<()> {
@@ -112,4 +113,19 @@ fn a_restore_brings_the_resource_back_and_keeps_a_disable() -> Result<()> {
     scene.lab.reconnect_nodes()?;
     scene.connect(PORT)?;
     scene.expect_closed(80)
+}
+
+#[test]
+fn the_history_of_access_to_a_resource_obeys_roots_block_on_its_node() -> Result<()> {
+    let scene = Scene::new()?;
+    scene.connect(PORT)?;
+    let open = moment();
+    scene.lab.hub.host.run("smm-firewall block gate")?;
+    scene.expect_closed(PORT)?;
+    eventually(
+        "control has heard",
+        || Ok(could(&scene.lab.hub, moment(), "--to rds")?.is_empty()),
+    )?;
+    assert_eq!(could(&scene.lab.hub, open, "--to rds")?, ["app rds tcp/5432"]);
+    Ok(())
 }

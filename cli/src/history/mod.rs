@@ -1,0 +1,7 @@
+//! `smm access` and `smm flows`: who could reach a node, and who did.
+
+mod access;
+mod sheet;
+mod words;
+
+pub use access::Access;

@@ -1,0 +1,5 @@
+//! Questions about the past: who could reach a node, and who did.
+
+pub mod access;
+
+mod question;

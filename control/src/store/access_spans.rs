@@ -1,0 +1,138 @@
+//! Which permits held which Links open, and when. It follows `evaluate`, in each change's transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::{Row, params};
+use smm_api::PastPermit;
+use smm_model::access::{Decision, evaluate};
+use smm_model::{LinkKey, NodeId, Service, Time};
+
+use super::database::Db;
+use super::row::{Columns, KEY, fields};
+use crate::error::Result;
+
+const SPAN: &str =
+    "SELECT source, target, protocol, port, sequence, began_at, ends_at, draining, holes, permit
+     FROM access_spans";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SpanRow {
+    pub key: LinkKey,
+    pub sequence: i64,
+    pub began_at: Time,
+    /// [`Time::MAX`] if it has no end.
+    pub ends_at: Time,
+    pub is_draining: bool,
+    pub holes: Vec<Service>,
+    pub permit: PastPermit,
+}
+
+/// The names that the source, the target, and either of them must be among.
+pub type EndNames = [Option<BTreeSet<NodeId>>; 3];
+
+impl Db<'_> {
+    /// Ends the Link's spans that the decision no longer bears out, and begins those that it adds.
+    pub fn note_access(&self, key: &LinkKey, decision: &Decision<'_>) -> Result<()> {
+        let ((source, target, protocol, port), now) = (fields(key), self.now.millis());
+        let sql = format!(
+            "{SPAN} INDEXED BY access_spans_link WHERE {KEY} AND ends_at > ?5 AND standing"
+        );
+        let mut standing = self.all(&sql, (&source, &target, protocol, port, now), span)?;
+        for permit in &decision.permits {
+            let mut parts = BTreeMap::<_, Vec<Service>>::new();
+            for piece in decision.pieces_under(permit) {
+                let end = piece.deadline.unwrap_or(Time::MAX);
+                parts.entry((piece.is_draining, end)).or_default().push(piece.service);
+            }
+            for ((is_draining, end), services) in parts {
+                let (holes, permit) = (key.service().without(services), PastPermit::from(*permit));
+                let same = standing.iter().position(|it| {
+                    it.is_draining == is_draining
+                        && it.holes == holes
+                        && permit.continues(&it.permit)
+                });
+                match same.map(|at| standing.swap_remove(at)) {
+                    Some(same) if same.ends_at == end => 0,
+                    Some(same) => self.run(
+                        "UPDATE access_spans SET ends_at = ?2 WHERE sequence = ?1",
+                        (same.sequence, end.millis()),
+                    )?,
+                    None => {
+                        let json =
+                            (serde_json::to_string(&holes)?, serde_json::to_string(&permit)?);
+                        let end = end.millis();
+                        self.run(
+                            "INSERT INTO access_spans VALUES (NULL, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
+                            params![
+                                source,
+                                target,
+                                protocol,
+                                port,
+                                now,
+                                end,
+                                is_draining,
+                                json.0,
+                                json.1
+                            ],
+                        )?
+                    }
+                };
+            }
+        }
+        let end = "UPDATE access_spans SET ends_at = ?2, standing = 0 WHERE sequence = ?1";
+        standing.iter().try_for_each(|it| self.run(end, (it.sequence, now)).map(drop))
+    }
+
+    /// Every Link that a permit names, or that the history has as open.
+    pub(super) fn links_to_note(&self) -> Result<Vec<LinkKey>> {
+        let sql = "SELECT source, target, protocol, port FROM access_spans WHERE ends_at > ?1 AND standing";
+        let mut keys = self.all_rules()?.links();
+        keys.extend(self.all(sql, [self.now.millis()], |row| row.link_key(0))?);
+        Ok(keys.into_iter().collect())
+    }
+
+    pub(super) fn note_links(&self, keys: &[LinkKey]) -> Result<()> {
+        let rules = self.rules(keys)?;
+        keys.iter().try_for_each(|key| self.note_access(key, &evaluate(&rules, key, self.now)))
+    }
+
+    /// For a name that a node gives up.
+    pub(super) fn end_access_of(&self, name: &NodeId) -> Result<()> {
+        let sql = "UPDATE access_spans SET ends_at = ?2, standing = 0
+                   WHERE ends_at > ?2 AND ?1 IN (source, target) AND standing";
+        self.run(sql, (name.as_str(), self.now.millis())).map(drop)
+    }
+
+    /// The numbers of those that held at any moment of this time, the highest first. One index has
+    /// all that this reads.
+    pub fn spans_within(&self, since: Time, until: Time, names: &EndNames) -> Result<Vec<i64>> {
+        let [from, to, either] =
+            names.each_ref().map(|it| it.as_ref().map(|it| serde_json::json!(it).to_string()));
+        let sql = "SELECT sequence FROM access_spans INDEXED BY access_spans_time
+                   WHERE ends_at > ?1 AND began_at <= ?2
+                     AND (?3 IS NULL OR source IN (SELECT value FROM json_each(?3)))
+                     AND (?4 IS NULL OR target IN (SELECT value FROM json_each(?4)))
+                     AND (?5 IS NULL OR source IN (SELECT value FROM json_each(?5))
+                                     OR target IN (SELECT value FROM json_each(?5)))";
+        let values = (since.millis(), until.millis(), from, to, either);
+        let mut found = self.all(sql, values, |row| row.get::<_, i64>(0))?;
+        found.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(found)
+    }
+
+    pub fn span(&self, sequence: i64) -> Result<Option<SpanRow>> {
+        self.one(&format!("{SPAN} WHERE sequence = ?1"), [sequence], span)
+    }
+}
+
+fn span(row: &Row<'_>) -> rusqlite::Result<SpanRow> {
+    Ok(SpanRow {
+        key: row.link_key(0)?,
+        sequence: row.get(4)?,
+        began_at: row.time(5)?,
+        ends_at: row.time(6)?,
+        is_draining: row.get(7)?,
+        holes: row.json(8)?,
+        permit: row.json(9)?,
+    })
+}

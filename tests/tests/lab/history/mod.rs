@@ -1,0 +1,6 @@
+//! Who could reach a node, and who did.
+
+mod access;
+mod access_gaps;
+mod access_names;
+pub mod asking;
