@@ -124,6 +124,8 @@ enum HubCommand {
     Denied(diagnostics::Denied),
     /// List who could reach a node at a past moment, and under which permit; exits 3 if it cannot tell
     Access(history::Access),
+    /// List who did reach a node: each connection, with its times, bytes and permit
+    Flows(history::Flows),
     /// List, approve and deny the nodes' requests for access
     #[command(subcommand)]
     Request(access::requests::Command),
@@ -182,6 +184,7 @@ impl HubCommand {
             Self::Why(path) => diagnostics::why(client, path).await?,
             Self::Denied(denied) => denied.run(client).await?,
             Self::Access(access) => access.run(client, json).await?,
+            Self::Flows(flows) => flows.run(client, json).await?,
             Self::Request(command) => command.run(client).await?,
             Self::Grant(command) => command.run(client).await?,
             Self::Policy(command) => command.run(client).await?,

@@ -20,27 +20,27 @@ use crate::firewall::guard;
 use crate::table::Flow;
 
 // The connection marks of `base.nft`.
-const CUT: u32 = 0x0400_0000;
-const PICKED_UP: u32 = 0x0800_0000;
+pub const CUT: u32 = 0x0400_0000;
+pub const PICKED_UP: u32 = 0x0800_0000;
 
 // From linux/netfilter/nfnetlink_conntrack.h: subsystem 1, over IPv4.
 const PUT: (u16, u8) = (0x100, 2);
-const GET: (u16, u8) = (0x101, 2);
+pub const GET: (u16, u8) = (0x101, 2);
 const DELETE: (u16, u8) = (0x102, 2);
-const TUPLE_ORIG: u16 = 1;
-const TUPLE_REPLY: u16 = 2;
-const STATUS: u16 = 3;
-const PROTOCOL_INFO: u16 = 4;
-const TIMEOUT: u16 = 7;
-const MARK: u16 = 8;
+pub const TUPLE_ORIG: u16 = 1;
+pub const TUPLE_REPLY: u16 = 2;
+pub const STATUS: u16 = 3;
+pub const PROTOCOL_INFO: u16 = 4;
+pub const TIMEOUT: u16 = 7;
+pub const MARK: u16 = 8;
 const ZONE: u16 = 18;
 const MARK_MASK: u16 = 21;
-const TCP_INFO: u16 = 1;
-const TCP_STATE: u16 = 1;
+pub const TCP_INFO: u16 = 1;
+pub const TCP_STATE: u16 = 1;
 const TCP_FLAGS: [u16; 2] = [4, 5];
-const ESTABLISHED: u8 = 3;
+pub const ESTABLISHED: u8 = 3;
 const IGNORES_WINDOW: u8 = 8;
-const IS_IN_FLOWTABLE: u32 = 1 << 14;
+pub const IS_IN_FLOWTABLE: u32 = 1 << 14;
 
 /// As long as conntrack keeps a silent TCP connection by default.
 const SILENCE: Duration = Duration::from_hours(5 * 24);

@@ -25,11 +25,23 @@ export function gapCard(gaps) {
       ? `Before ${moment(until)}`
       : `From ${moment(since)} to ${moment(until)}`;
   const item = (/** @type {Api.Gap} */ gap) =>
-    h("li", {}, when(gap), gap.source && `, in connections from ${gap.source}`, ". ", sentence(gap.detail));
+    h(
+      "li",
+      {},
+      when(gap),
+      gap.source && `, in connections from ${gap.source}`,
+      ". ",
+      sentence(gap.detail),
+    );
   const heading = h("strong", {}, "This list may be incomplete");
   return (
     gaps.length > 0 &&
-    h("div", { class: "card caveat wait", "data-key": "gaps" }, heading, h("ul", {}, gaps.map(item)))
+    h(
+      "div",
+      { class: "card caveat wait", "data-key": "gaps" },
+      heading,
+      h("ul", {}, gaps.map(item)),
+    )
   );
 }
 

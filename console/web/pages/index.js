@@ -3,6 +3,7 @@ import { audit } from "./audit.js";
 import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
 import { denied } from "./denied.js";
+import { flows } from "./flows.js";
 import { keys } from "./keys.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
@@ -24,4 +25,5 @@ export const PAGES = [
   { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", open: audit },
   { name: "access", title: "Access", open: access },
+  { name: "flows", title: "Flows", open: flows },
 ];

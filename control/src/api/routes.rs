@@ -113,6 +113,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (InScope, routes!(journal::events)),
         (Look(&[Read]), routes!(journal::audit)),
         (Look(&[Read]), routes!(super::history::access)),
+        (Look(&[Read]), routes!(super::history::flows)),
     ]
 }
 

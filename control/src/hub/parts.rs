@@ -14,6 +14,7 @@ use super::readings::Readings;
 use super::silence::Silence;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
+use crate::flows::Collector;
 use crate::identity::authority::Authority;
 use crate::identity::caller::Caller;
 use crate::identity::clones::Clones;
@@ -38,6 +39,7 @@ pub struct Parts {
     pub settings: Settings,
     pub store: Arc<Store>,
     pub metrics: Metrics,
+    pub flows: Collector,
     pub authority: Authority,
     pub reconciler: Reconciler,
     pub folder: MeshFolder,
@@ -73,6 +75,7 @@ impl Hub {
         let is_new = store.read(|db| db.has_identities()).is_ok_and(|has_any| !has_any);
         let parts = Parts {
             metrics: Metrics::open(data, Arc::new(SystemClock)),
+            flows: Collector::new(&settings, store.clone()),
             authority: Authority::open(data, is_new, Time::now())?,
             mesh: folder.mesh()?.into(),
             orders: Orders::new(settings.task_lease),

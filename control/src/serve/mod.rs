@@ -66,7 +66,7 @@ pub fn run(settings: Settings) -> Result<()> {
     hub.reconciler.stop();
     ensure!(thread.join().is_ok(), "the reconciler failed");
     // The log holds whatever this leaves undone.
-    let _ = (hub.store.settle(), hub.metrics.settle());
+    let _ = (hub.store.settle(), hub.metrics.settle(), hub.flows.database.settle());
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! `control.env` and the environment, checked before anything starts.
 
 mod console;
+mod flows;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use smm_model::Port;
 use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
 pub use self::console::ConsoleSettings;
+pub use self::flows::FlowSettings;
 
 pub const FILE: &str = "/etc/smm/control.env";
 /// What `init` writes there.
@@ -48,6 +50,7 @@ pub struct Settings {
     /// How long an agent's claim on a task outlives its last renewal.
     pub task_lease: Duration,
     pub retention: Retention,
+    pub flows: FlowSettings,
     pub backup: Backup,
     /// `None` if it is switched off.
     pub console: Option<ConsoleSettings>,
@@ -136,6 +139,7 @@ impl Settings {
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             task_lease: seconds(given.number("TaskLeaseSeconds", 10, 3..=300)?),
             retention,
+            flows: FlowSettings::read(&mut given)?,
             backup,
             console: ConsoleSettings::read(&mut given)?,
         };

@@ -120,6 +120,25 @@ impl Db<'_> {
         Ok(found)
     }
 
+    /// Those of any Link between the same nodes that passed this one's port in this time.
+    pub fn spans_carrying(&self, key: &LinkKey, since: Time, until: Time) -> Result<Vec<SpanRow>> {
+        let of = |ports: &str| {
+            format!(
+                "{SPAN} INDEXED BY access_spans_link
+                 WHERE source = ?1 AND target = ?2 AND {ports} AND ends_at > ?4 AND began_at <= ?5"
+            )
+        };
+        let (source, target, _, port) = fields(key);
+        let sql = format!("{} UNION ALL {}", of("port IN (0, ?3)"), of("port > 65535"));
+        let mut spans =
+            self.all(&sql, (source, target, port, since.millis(), until.millis()), span)?;
+        let own = key.service();
+        spans.retain(|it| {
+            it.key.service().contains(own) && !it.holes.iter().any(|it| it.contains(own))
+        });
+        Ok(spans)
+    }
+
     pub fn span(&self, sequence: i64) -> Result<Option<SpanRow>> {
         self.one(&format!("{SPAN} WHERE sequence = ?1"), [sequence], span)
     }

@@ -88,6 +88,11 @@ impl Database {
         Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
     }
 
+    /// Gives the room of deleted rows back to the disk.
+    pub fn vacuum(&self) -> Result<()> {
+        Ok(lock(self.writer()?).execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+
     fn writer(&self) -> Result<&Mutex<Connection>> {
         self.writer.get().ok_or_else(|| Error::store_failed(&*lock(&self.failure)))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, params};
+use rusqlite::params;
 use smm_api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
 use smm_model::{NodeId, Time};
 
@@ -37,7 +37,9 @@ impl Metrics {
     /// It never fails, because without control no Link can be disabled. Every use of a file that
     /// would not open fails instead, until [`Self::open_again`] succeeds.
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> Self {
-        let store = Database::new(folder.join(FILE), clock, open);
+        let store = Database::new(folder.join(FILE), clock, |path| {
+            schema::open_expendable(path, MIGRATIONS)
+        });
         let _ = store.open();
         Self { store }
     }
@@ -191,20 +193,4 @@ impl Metrics {
             })
         })
     }
-}
-
-fn open(path: &Path) -> anyhow::Result<Connection> {
-    let writer = schema::open(path, MIGRATIONS).or_else(|error| {
-        let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-        if !matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
-            return Err(error);
-        }
-        tracing::warn!("{error:#}; it is set aside as {FILE}.damaged");
-        std::fs::rename(path, path.with_extension("db.damaged"))?;
-        smm_daemon::file::remove(&path.with_extension("db-wal"))?;
-        schema::open(path, MIGRATIONS)
-    })?;
-    // A power cut may lose the last samples, which is cheaper than a disk flush for each.
-    writer.pragma_update(None, "synchronous", "NORMAL")?;
-    Ok(writer)
 }

@@ -1,6 +1,7 @@
 //! Each node's name, address and tags over time. They outlive the node.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use rusqlite::Row;
 use smm_api::PastNode;
@@ -78,6 +79,13 @@ impl Db<'_> {
         let sql =
             format!("{SPAN} WHERE name = ?1 AND ends_at > ?2 AND began_at <= ?3 ORDER BY ends_at");
         self.all(&sql, (name.as_str(), since.millis(), until.millis()), span)
+    }
+
+    /// A node is known from before its first span, if the history began after it was added.
+    pub fn holder_of(&self, address: Ipv4Addr, at: Time) -> Result<Option<NodeSpan>> {
+        let sql = format!("{SPAN} WHERE address = ?1 AND ends_at > ?2 ORDER BY ends_at LIMIT 1");
+        let next = self.one(&sql, (address.to_string(), at.millis()), span)?;
+        Ok(next.filter(|it| it.began_at <= at || it.node.added_at <= Some(at)))
     }
 
     /// All that this node has had.

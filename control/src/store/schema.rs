@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 /// A released migration never changes; the schema's version is the number applied.
@@ -35,6 +35,24 @@ pub struct Unfit(pub String);
 
 pub fn open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
     try_open(path, migrations).with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// For records that no Link depends on. A damaged file is set aside.
+pub fn open_expendable(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
+    let writer = open(path, migrations).or_else(|error| {
+        let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+        if !matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
+            return Err(error);
+        }
+        let aside = path.with_extension("db.damaged");
+        tracing::warn!("{error:#}; it is set aside as {}", aside.display());
+        std::fs::rename(path, aside)?;
+        smm_daemon::file::remove(&path.with_extension("db-wal"))?;
+        open(path, migrations)
+    })?;
+    // A power cut may lose the last records, which is cheaper than a disk flush for each.
+    writer.pragma_update(None, "synchronous", "NORMAL")?;
+    Ok(writer)
 }
 
 pub fn reader(path: &Path) -> rusqlite::Result<Connection> {

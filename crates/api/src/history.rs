@@ -128,6 +128,14 @@ pub enum GapCause {
     Restore,
     Clock,
     Unconfirmed,
+    Size,
+    Overflow,
+    NotRecording,
+    NotStored,
+    Flushed,
+    KernelSettings,
+    /// Only `smm` gives this one.
+    Limit,
 }
 
 impl Gap {
@@ -147,6 +155,17 @@ impl GapCause {
             Self::NotBegun => "the hub had not begun to keep these records",
             Self::Retention => "records of that age are no longer kept",
             Self::Restore => "the hub was restored from a backup, and later records are lost",
+            Self::Size => "records were deleted to stay within Control__FlowMegabytes",
+            Self::Overflow => "connections ended faster than the hub could hear of them",
+            Self::NotRecording => "smm-firewall was not running, or recording was switched off",
+            Self::NotStored => {
+                "control did not store the records in time: it was down, its disk was full, or they came too fast"
+            }
+            Self::Flushed => {
+                "conntrack's table was flushed, so a connection may show as two, or lack some bytes"
+            }
+            Self::KernelSettings => "conntrack was set not to count or report connections",
+            Self::Limit => "earlier connections are left out; raise --limit, or use --csv",
             Self::Clock => "the hub's clock was set back, so these times came twice",
             Self::Unconfirmed => {
                 "a closing was not confirmed by the kernel, so a Link may have stayed open"

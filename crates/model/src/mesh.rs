@@ -47,6 +47,8 @@ pub mod files {
     /// Empty, and as old as the interface.
     pub const TUNNEL_CREATED: &str = "tunnel-created";
     pub const LAST_BACKUP: &str = "last-backup";
+    /// Where control pulls the records of connections from `smm-firewall`.
+    pub const FLOWS_SOCKET: &str = "flows.sock";
 }
 
 /// All that a node needs to know of the hub.

@@ -9,7 +9,7 @@ use smm_model::mesh::{Mesh, files};
 
 use super::switch::{is_disabled, set_up, take_down};
 use super::tunnel::Tunnel;
-use super::{egress, guard};
+use super::{egress, flows, guard};
 use crate::table::base::{self, Links};
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};
@@ -35,6 +35,7 @@ pub fn run() -> Result<()> {
     let (tunnel, troubles) = (Tunnel::open()?, Default::default());
     let mut daemon = Daemon { mesh, tunnel, owed: None, troubles };
     daemon.start()?;
+    flows::start(daemon.mesh.network)?;
     service::ready();
     let mut next_round = Instant::now() + ROUND;
     loop {

@@ -3,6 +3,7 @@
 mod blocks;
 mod daemon;
 mod egress;
+mod flows;
 pub(crate) mod guard;
 pub(crate) mod inspect;
 mod status;

@@ -45,6 +45,11 @@ impl Connection {
         connection.expect_silence(End::Client).map(|()| connection)
     }
 
+    /// Has both ends forget it at once. Each sends one reset, and never another.
+    pub fn abandon(self) -> Result<()> {
+        Ok(self.ends.iter().try_for_each(|end| end.set_linger(Some(std::time::Duration::ZERO)))?)
+    }
+
     /// Fails unless what `speaker` says now reaches the other end.
     #[track_caller]
     pub fn expect_heard(&self, speaker: End) -> Result<()> {

@@ -3,6 +3,7 @@
 mod changes;
 mod closing;
 mod ends;
+mod history;
 mod keyboard;
 mod keys;
 mod mishaps;

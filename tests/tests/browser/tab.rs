@@ -12,8 +12,10 @@ const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../console/test/drive
 const OVERFLOW: &str = "Math.max(...[...document.querySelectorAll('html, #page, dialog')]
     .map((it) => it.scrollWidth - it.clientWidth))";
 
-pub const PAGES: [&str; 9] =
-    ["Overview", "Links", "Nodes", "Keys", "Denied", "Requests", "Changes", "Blocks", "Audit"];
+pub const PAGES: [&str; 11] = [
+    "Overview", "Links", "Nodes", "Keys", "Denied", "Requests", "Changes", "Blocks", "Audit",
+    "Access", "Flows",
+];
 
 /// One tab, in the hub's network, so that it can reach nothing but the lab. Selectors are Playwright's.
 pub struct Tab {

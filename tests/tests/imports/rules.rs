@@ -15,7 +15,7 @@ pub const CONTROL_LAYERS: &[&[&str]] = &[
     &["clock", "error", "settings", "lock", "heap"],
     &["store"],
     &["link_records", "views", "identity", "counters"],
-    &["reconcile"],
+    &["reconcile", "flows"],
     &["hub"],
     &["commands"],
     &["diagnostics"],

@@ -23,6 +23,8 @@ pub struct Size {
     /// Links on the small, the medium and the large hub. Each has an agent for every ten.
     pub links: [usize; 3],
     pub past_records: usize,
+    pub audit_records: usize,
+    pub connections: usize,
     /// Machines that join at once, and ephemeral nodes that come and go.
     pub crowd: usize,
     pub visitors: usize,
@@ -38,6 +40,8 @@ pub struct Size {
 const FULL: Size = Size {
     links: [100, 1000, 10_000],
     past_records: 100_000,
+    audit_records: 1_000_000,
+    connections: 5000,
     crowd: 200,
     visitors: 10_000,
     few: 5,
@@ -51,6 +55,8 @@ const FULL: Size = Size {
 const BRIEF: Size = Size {
     links: [20, 20, 40],
     past_records: 100,
+    audit_records: 1000,
+    connections: 50,
     crowd: 2,
     visitors: 20,
     few: 1,

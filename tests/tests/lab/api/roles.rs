@@ -87,6 +87,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("GET /api/v1/control/denied", READERS),
     ("GET /api/v1/control/denied/gaps", READERS),
     ("GET /api/v1/control/access", READERS),
+    ("GET /api/v1/control/flows", READERS),
     ("GET /api/v1/control/requests", READERS),
     ("POST /api/v1/control/requests/{id}/approve", &[Operator]),
     ("POST /api/v1/control/requests/{id}/deny", &[Operator]),

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use smm_api::{AccessPage, AccessSpan, PastNode};
+use smm_api::{AccessPage, AccessSpan, Flow, FlowPage, PastNode};
 use smm_lab::Hub;
 use smm_model::{Service, Time};
 
@@ -34,6 +34,22 @@ pub fn could(hub: &Hub, at: Time, options: &str) -> Result<Vec<String>> {
         format!("{} {} {service}{holes}{draining}", name(&it.source), name(&it.target))
     };
     Ok(page.access.iter().map(line).collect())
+}
+
+pub fn flows(hub: &Hub, options: &str) -> Result<FlowPage> {
+    Ok(serde_json::from_value(hub.json(&format!("flows {options}"))?)?)
+}
+
+/// Each like `a b tcp/22 open`, in the order of the alphabet.
+pub fn did(hub: &Hub, options: &str) -> Result<Vec<String>> {
+    let line = |it: &Flow| {
+        let service =
+            Service::new(it.protocol, it.port).map(|it| it.to_string()).unwrap_or_default();
+        format!("{} {} {service} {}", name(&it.source), name(&it.target), it.state)
+    };
+    let mut lines = Vec::from_iter(flows(hub, options)?.flows.iter().map(line));
+    lines.sort();
+    Ok(lines)
 }
 
 pub fn name(node: &PastNode) -> &str {

@@ -4,3 +4,6 @@ mod access;
 mod access_gaps;
 mod access_names;
 pub mod asking;
+mod flow_gaps;
+mod flows;
+mod guide;

@@ -150,7 +150,12 @@ pub fn churn(bench: &Bench) -> Result<Vec<Line>> {
             format!("{} ephemeral nodes join, get a Link, report and leave", grouped(count)),
             Samples::new("s", [time / 1e3]),
         ),
-        line(0, "`control.db` afterwards, but for the audit and the events", "rows", 1.0),
+        line(
+            0,
+            "`control.db` afterwards, but for the audit, its history of access and the events",
+            "rows",
+            1.0,
+        ),
         line(1, "Control's memory afterwards", "MB", 1.1),
         line(2, "The kernel's table and peers afterwards", "lines", 1.0),
     ])
@@ -158,7 +163,8 @@ pub fn churn(bench: &Bench) -> Result<Vec<Line>> {
 
 fn rows(database: &Connection) -> Result<usize> {
     let sql =
-        "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('audit', 'events')";
+        "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('audit', 'events')
+         AND name NOT IN ('access_spans', 'node_spans', 'closure_spans', 'access_gaps')";
     let tables: Vec<String> =
         database.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     let count = |table: &String| {

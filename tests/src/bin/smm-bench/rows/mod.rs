@@ -5,6 +5,7 @@ mod busy;
 mod changes;
 mod fleets;
 mod footprint;
+mod history;
 mod packets;
 mod passes;
 mod plans;
@@ -30,6 +31,8 @@ pub const ROWS: &[(&str, Row)] = &[
     ("throughput", packets::throughput),
     ("connect", packets::connect),
     ("denied", packets::denied),
+    ("flows", history::flows),
+    ("access", history::access),
     ("heartbeats", agents::heartbeats),
     ("joins", fleets::joins),
     ("tag", fleets::tag),

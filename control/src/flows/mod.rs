@@ -1,0 +1,6 @@
+//! Takes the connections that `smm-firewall` has recorded, names their ends and permits, and stores them.
+
+mod attribution;
+mod collector;
+
+pub use collector::{Collector, Depth};

@@ -1,0 +1,185 @@
+//! Hears of each entry that leaves conntrack, and lists those that are still there when asked.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_NETFILTER;
+use nix::errno::Errno;
+use nix::sys::socket::{setsockopt, sockopt};
+use smm_daemon::netlink::{Attributes, DATAGRAM, Mode, Netlink, messages};
+use smm_model::Time;
+use smm_model::flows::{Batch, Connection, FlowState, LossCause, Millis, Pull};
+use smm_model::mesh::Network;
+use uuid::Uuid;
+
+use super::backlog::Backlog;
+use super::entry::{self, Fate, Reading};
+use super::settings::{self, Timeouts};
+use crate::conntrack::GET;
+use crate::folder;
+
+const GROUP_DESTROY: u32 = 3;
+/// Room for the news of some 25,000 connections.
+const QUEUE_BYTES: usize = 16 << 20;
+/// An endless flood must not keep control from its answer.
+const NEWS_PER_TURN: usize = 50_000;
+/// A long listing stops this often for the news, which would overflow meanwhile.
+const ENTRIES_PER_TURN: usize = 1000;
+
+pub struct Recorder {
+    socket: Socket,
+    buffer: Vec<u8>,
+    network: Network,
+    timeouts: Timeouts,
+    run: Uuid,
+    listening_since: Millis,
+    /// When the last whole listing began. What is lost later began after it, or was reported by it.
+    swept_at: Millis,
+    backlog: Backlog,
+    /// The entries that outlive their connections, by their start and id.
+    lingering: BTreeMap<(Millis, u32), Lingering>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Lingering {
+    /// How it was reported as over, and with how many bytes.
+    reported: Option<(FlowState, Option<[u64; 2]>)>,
+    /// A new connection has taken the entry of a cut one: when, and the bytes that are not its own.
+    taken_over: Option<(Millis, [u64; 2])>,
+    seen_at: Millis,
+}
+
+impl Recorder {
+    pub fn open(network: Network) -> Result<Self> {
+        let open = || -> io::Result<Socket> {
+            let mut socket = Socket::new(NETLINK_NETFILTER)?;
+            socket.bind_auto()?;
+            socket.set_non_blocking(true)?;
+            socket.add_membership(GROUP_DESTROY)?;
+            Ok(socket)
+        };
+        let socket = open().context("cannot listen to conntrack")?;
+        // A user namespace may not have so much. Gaps are then more frequent, and still reported.
+        let _ = setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES);
+        settings::mend()?;
+        Ok(Self {
+            socket,
+            buffer: Vec::with_capacity(DATAGRAM),
+            network,
+            timeouts: Timeouts::read(),
+            run: Uuid::new_v4(),
+            listening_since: now(),
+            swept_at: now(),
+            backlog: Backlog::default(),
+            lingering: BTreeMap::new(),
+        })
+    }
+
+    pub fn answer(&mut self, pull: &Pull) -> Result<Batch> {
+        self.hear()?;
+        let stored = pull.stored.filter(|(run, _)| *run == self.run);
+        self.backlog.confirm(stored.map_or(0, |(_, count)| count));
+        if pull.sweep {
+            self.sweep()?;
+        }
+        let (skipped, records, has_more) = self.backlog.next();
+        Ok(Batch {
+            run: self.run,
+            listening_since: self.listening_since,
+            skipped,
+            records,
+            has_more,
+        })
+    }
+
+    /// Takes the news that has come so far.
+    pub fn hear(&mut self) -> Result<()> {
+        let (mut buffer, now) = (std::mem::take(&mut self.buffer), now());
+        for _ in 0..NEWS_PER_TURN {
+            buffer.clear();
+            match self.socket.recv(&mut buffer, 0) {
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) if error.raw_os_error() == Some(Errno::ENOBUFS as i32) => {
+                    self.backlog.lose(LossCause::Overflow, self.swept_at, now);
+                }
+                Err(error) => return Err(error).context("cannot hear from conntrack"),
+            }
+            // The header names the socket that asked for the deletion, or 0 for the kernel.
+            let fate =
+                if buffer.get(12..16) == Some(&[0; 4]) { Fate::Ended } else { Fate::Deleted };
+            for message in messages(&buffer) {
+                self.note(Attributes::of_netfilter(message?.2), fate, now);
+            }
+        }
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    fn sweep(&mut self) -> Result<()> {
+        let (began_at, mut count, mut heard) = (now(), 0, Ok(()));
+        if !settings::mend()? {
+            self.backlog.lose(LossCause::Settings, self.swept_at, began_at);
+        }
+        self.timeouts = Timeouts::read();
+        self.network = folder::mesh().map_or(self.network, |mesh| mesh.network);
+        let each = |entry: Attributes<'_>| {
+            self.note(entry, Fate::Listed, now());
+            count += 1;
+            if count % ENTRIES_PER_TURN == 0 && heard.is_ok() {
+                heard = self.hear();
+            }
+        };
+        let listed = Netlink::open(NETLINK_NETFILTER)?.ask_netfilter(GET, Mode::Dump, &[], each);
+        listed.context("cannot list connections").and(heard)?;
+        self.hear()?;
+        self.lingering.retain(|_, it| it.seen_at >= began_at);
+        self.backlog.end_sweep(began_at);
+        self.swept_at = began_at;
+        Ok(())
+    }
+
+    fn note(&mut self, entry: Attributes<'_>, fate: Fate, now: Millis) {
+        let reading = entry::read(entry, fate, self.network, &self.timeouts, now);
+        let Some(Reading { connection: mut seen, has_cut_mark, is_flushed }) = reading else {
+            return;
+        };
+        if is_flushed {
+            self.backlog.lose(LossCause::Flush, seen.last_at, seen.last_at);
+        }
+        let (key, whole) = ((seen.began_at, seen.id), seen.bytes);
+        let mut known = self.lingering.remove(&key).unwrap_or_default();
+        let is_news = match known.reported {
+            Some((FlowState::Cut, _)) if has_cut_mark => false,
+            // Conntrack resyncs the entry of a cut connection, if a new one takes its ports.
+            Some((FlowState::Cut, bytes)) => {
+                known.taken_over = Some((known.seen_at, bytes.unwrap_or_default()));
+                true
+            }
+            reported => reported != Some((seen.state, whole)),
+        };
+        if let Some((began_at, earlier)) = known.taken_over {
+            let bytes = whole.map(|all| [0, 1].map(|way| all[way].saturating_sub(earlier[way])));
+            seen = Connection { began_at, last_at: seen.last_at.max(began_at), bytes, ..seen };
+        }
+        if is_news && self.backlog.add(seen) {
+            known.reported = (seen.state != FlowState::Open).then_some((seen.state, whole));
+        }
+        if fate == Fate::Listed && (known.reported.is_some() || known.taken_over.is_some()) {
+            self.lingering.insert(key, Lingering { seen_at: now, ..known });
+        }
+    }
+}
+
+impl AsFd for Recorder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn now() -> Millis {
+    Time::now().millis()
+}
