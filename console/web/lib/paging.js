@@ -1,7 +1,7 @@
 // Lists, a page at a time. The address says which page, in a parameter whose name ends in "page".
 
 import { go, param } from "./address.js";
-import { list } from "./api.js";
+import { get, list } from "./api.js";
 import { h } from "./dom.js";
 
 export const PAGE_ROWS = 50;
@@ -25,12 +25,12 @@ export async function hubPage(route, filter, name = "page") {
 
 /**
  * As `hubPage`, for an answer that holds the cursor of its next page.
- * @template {{next?: string | null}} T
- * @param {(page: {limit: number, cursor?: string}) => Promise<T>} read
+ * @template {"/access" | "/flows"} R
+ * @param {R} route @param {Routes.Query<R>} filter
  */
-export async function answerPage(read, name = "page") {
+export async function answerPage(route, filter, name = "page") {
   const cursors = param(name)?.split("_") ?? [];
-  const answer = await read({ limit: PAGE_ROWS, cursor: cursors.at(-1) });
+  const answer = await get(route, { ...filter, limit: PAGE_ROWS, cursor: cursors.at(-1) });
   const back = cursors.length ? cursors.slice(0, -1).join("_") : null;
   const on = answer.next ? [...cursors, answer.next].join("_") : null;
   return { answer, buttons: buttons(name, cursors.length + 1, back, on) };

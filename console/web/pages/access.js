@@ -1,5 +1,4 @@
 import { param } from "../lib/address.js";
-import { get } from "../lib/api.js";
 import { timeBox } from "../lib/filters.js";
 import { answerPage } from "../lib/paging.js";
 import { aside, badge, empty } from "../lib/parts.js";
@@ -14,9 +13,7 @@ export function access() {
     controls: [pathBoxes(), timeBox("At", "at")],
     async load() {
       const at = param("at");
-      const { answer, buttons } = await answerPage((page) =>
-        get("/access", { ...pathFilter(), at, ...page }),
-      );
+      const { answer, buttons } = await answerPage("/access", { ...pathFilter(), at });
       const when = at ? `at ${moment(answer.since)}` : "now";
       if (!answer.access.length) {
         const title = answer.gaps.length

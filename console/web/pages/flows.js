@@ -1,5 +1,4 @@
 import { param } from "../lib/address.js";
-import { get } from "../lib/api.js";
 import { timeBox } from "../lib/filters.js";
 import { answerPage } from "../lib/paging.js";
 import { aside, badge, empty } from "../lib/parts.js";
@@ -17,7 +16,7 @@ export function flows() {
     controls: [pathBoxes(), timeBox("Since", "since"), timeBox("Until", "until")],
     async load() {
       const filter = { ...pathFilter(), since: param("since"), until: param("until") };
-      const { answer, buttons } = await answerPage((page) => get("/flows", { ...filter, ...page }));
+      const { answer, buttons } = await answerPage("/flows", filter);
       if (!answer.flows.length) {
         const title = `No such connection is recorded since ${moment(answer.since)}`;
         const how =

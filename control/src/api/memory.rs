@@ -75,7 +75,7 @@ impl Queues {
             (Access::Public | Access::AnyIdentity | Access::Renewal, _) => Queue::None,
             (Access::Agent | Access::Automation, _) => Queue::Bodies(self.nodes.clone()),
             (_, "plan" | "apply" | "restart" | "preview") => work(&self.files),
-            (_, "why" | "doctor") => work(&self.diagnoses),
+            (_, "why" | "doctor" | "flows") => work(&self.diagnoses),
             (_, "events" | "status") => Queue::None,
             _ if is_get => work(&self.lists),
             (

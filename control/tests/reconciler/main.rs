@@ -2,6 +2,7 @@
 
 mod access_history;
 mod clock;
+mod flows;
 mod histories;
 mod marker;
 mod model;

@@ -212,3 +212,22 @@ fn a_reason_stays_text_in_a_spreadsheet() -> Result<()> {
     assert!(lines[1].starts_with("access,") && lines[1].ends_with(",\"'=SUM(1,2)\","), "{sheet}");
     Ok(())
 }
+
+#[test]
+fn a_node_whose_certificate_has_lapsed_has_no_access() -> Result<()> {
+    let mut lab = Lab::named(&[
+        ("Control__CertificateSeconds", "6"),
+        ("Control__CertificateGraceDays", "0"),
+        ("Control__NodeOfflineSeconds", "2"),
+    ])?;
+    let (b, (mut agent, a)) = (lab.join("b")?, lab.add_agent("a")?);
+    let path = a.tcp(&b, 22);
+    lab.hub.smm("link add a b 22")?;
+    assert!(path.is_open()?);
+    let open = moment();
+    agent.kill();
+    eventually("it is closed", || Ok(!path.is_open()?))?;
+    eventually("control has noted it", || Ok(could(&lab.hub, moment(), "")?.is_empty()))?;
+    assert_eq!(could(&lab.hub, open, "")?, OPEN);
+    Ok(())
+}

@@ -2,10 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::scope;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use smm_lab::eventually;
+use smm_lab::probe::Path;
 use smm_model::Time;
 
 use crate::Bench;
@@ -33,11 +36,13 @@ const PAST: &str = "
         FROM past;
     UPDATE counters SET value = :first WHERE name = 'access-history-begun';";
 
-/// One hub, whose recording is switched on and off. The time with it runs until every flow is stored.
+/// One hub, whose recording is switched on and off. The time runs until every flow is stored. Entries
+/// leave conntrack after a second, and it is listed each second, so that the whole cost falls in that time.
 pub fn flows(bench: &Bench) -> Result<Vec<Line>> {
     let (mut mesh, count) = (Mesh::build(bench.size.links[0])?, bench.size.connections);
     let address = (mesh.tcp.target.address, mesh.tcp.port);
     let listener = mesh.tcp.target.host.bind(|| TcpListener::bind(address))?;
+    mesh.lab.hub.host.tune("netfilter/nf_conntrack_tcp_timeout_time_wait", 1)?;
     let mut rate = |is_on: bool| -> Result<f64> {
         mesh.lab.hub.settings.insert("Control__Flows", is_on.to_string());
         mesh.lab.hub.flush_conntrack()?;
@@ -53,10 +58,19 @@ pub fn flows(bench: &Bench) -> Result<Vec<Line>> {
         }
         let began = Time::now();
         let millis = timed(|| {
-            connect_many(&mesh, &listener, count)?;
-            // Otherwise the entries would leave the table, and cost their share, after the clock has stopped.
-            ask()?;
-            mesh.lab.hub.flush_conntrack()?;
+            scope(|scope| {
+                let (path, listener, (done, is_done)) =
+                    (&mesh.tcp, &listener, mpsc::channel::<()>());
+                let clients = scope.spawn(move || {
+                    let _done = done;
+                    connect_many(path, listener, count)
+                });
+                while is_done.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout)
+                {
+                    ask()?;
+                }
+                clients.join().map_err(|_| anyhow!("a client panicked"))?
+            })?;
             ask()
         })?;
         let sql = "SELECT count(*) FROM flows WHERE began_at >= ?1";
@@ -70,7 +84,7 @@ pub fn flows(bench: &Bench) -> Result<Vec<Line>> {
         Ok(made as f64 * 1e3 / millis)
     };
     let mut is_on_first = false;
-    let [on, off] = rounds(bench.size.many, "a second", || {
+    let [on, off] = rounds(2 * bench.size.few, "a second", || {
         is_on_first = !is_on_first;
         let [first, second] = [rate(is_on_first)?, rate(!is_on_first)?];
         Ok(if is_on_first { [first, second] } else { [second, first] })
@@ -110,7 +124,7 @@ pub fn access(bench: &Bench) -> Result<Vec<Line>> {
 }
 
 /// Each carries a byte each way, and the server closes it.
-fn connect_many(mesh: &Mesh, listener: &TcpListener, count: usize) -> Result<()> {
+fn connect_many(path: &Path, listener: &TcpListener, count: usize) -> Result<()> {
     let (address, each) = (listener.local_addr()?, count / CLIENTS);
     let serve = || -> Result<()> {
         for _ in 0..each {
@@ -121,7 +135,7 @@ fn connect_many(mesh: &Mesh, listener: &TcpListener, count: usize) -> Result<()>
         Ok(())
     };
     let call = || {
-        mesh.tcp.source.host.enter(|| {
+        path.source.host.enter(|| {
             (0..each).try_for_each(|_| {
                 let mut stream = TcpStream::connect(address)?;
                 stream.write_all(&[7])?;
