@@ -135,11 +135,12 @@ impl FlowDb<'_> {
         Ok(self.0.one(sql, (digest, &json[0], &json[1], &json[2]), id)?.unwrap_or_default())
     }
 
-    /// One that is known keeps its parties. One that has ended stays so, though late packets may add bytes.
+    /// One that is known keeps its parties. One that has ended stays so, though later packets add to its bytes and its time.
     pub fn put_flow(&self, flow: &Connection, parties: i64) -> Result<()> {
         let sql = "INSERT INTO flows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                        state = iif(state IN (1, 2), state, excluded.state),
-                       last_at = iif(state IN (1, 2), last_at, excluded.last_at),
+                       last_at = iif(state = 2 OR (state = 1 AND excluded.sent + excluded.received <= sent + received),
+                                     last_at, excluded.last_at),
                        sent = max(sent, excluded.sent), received = max(received, excluded.received)";
         let bytes = |way: usize| flow.bytes.map(|it| i64::try_from(it[way]).unwrap_or(i64::MAX));
         let row = params![

@@ -97,14 +97,15 @@ impl Recorder {
 
     /// Takes the news that has come so far.
     pub fn hear(&mut self) -> Result<()> {
-        let (mut buffer, now) = (std::mem::take(&mut self.buffer), now());
+        let (mut buffer, began_at, mut has_overflowed) =
+            (std::mem::take(&mut self.buffer), now(), false);
         for _ in 0..NEWS_PER_TURN {
             buffer.clear();
             match self.socket.recv(&mut buffer, 0) {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) if error.raw_os_error() == Some(Errno::ENOBUFS as i32) => {
-                    self.backlog.lose(LossCause::Overflow, self.swept_at, now);
+                    has_overflowed = true;
                 }
                 Err(error) => return Err(error).context("cannot hear from conntrack"),
             }
@@ -112,8 +113,12 @@ impl Recorder {
             let fate =
                 if buffer.get(12..16) == Some(&[0; 4]) { Fate::Ended } else { Fate::Deleted };
             for message in messages(&buffer) {
-                self.note(Attributes::of_netfilter(message?.2), fate, now);
+                self.note(Attributes::of_netfilter(message?.2), fate, began_at);
             }
+        }
+        // The kernel says so once, and goes on dropping until the socket is empty.
+        if has_overflowed {
+            self.backlog.lose(LossCause::Overflow, self.swept_at, now());
         }
         self.buffer = buffer;
         Ok(())

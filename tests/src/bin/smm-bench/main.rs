@@ -41,7 +41,7 @@ const FULL: Size = Size {
     links: [100, 1000, 10_000],
     past_records: 100_000,
     audit_records: 1_000_000,
-    connections: 20_000,
+    connections: 10_000,
     crowd: 200,
     visitors: 10_000,
     few: 5,
