@@ -1,7 +1,9 @@
+import { access } from "./access.js";
 import { audit } from "./audit.js";
 import { blocks } from "./blocks.js";
 import { changes } from "./changes.js";
 import { denied } from "./denied.js";
+import { flows } from "./flows.js";
 import { hub } from "./hub.js";
 import { keys } from "./keys.js";
 import { links } from "./links.js";
@@ -24,5 +26,7 @@ export const PAGES = [
   { name: "changes", title: "Changes", needs: ["read", "apply"], open: changes },
   { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", needs: ["read"], open: audit },
+  { name: "access", title: "Access", needs: ["read"], open: access },
+  { name: "flows", title: "Flows", needs: ["read"], open: flows },
   { name: "hub", title: "Hub", needs: ["read"], open: hub },
 ];

@@ -16,6 +16,7 @@ mod diagnostics;
 mod enrol;
 mod grants;
 mod guard;
+mod history;
 mod journal;
 mod keys;
 mod links;

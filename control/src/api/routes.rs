@@ -122,6 +122,8 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (InScope, routes!(console::pairs)),
         (InScope, routes!(journal::events)),
         (Look(&[Read]), routes!(journal::audit)),
+        (Look(&[Read]), routes!(super::history::access)),
+        (Look(&[Read]), routes!(super::history::flows)),
     ]
 }
 

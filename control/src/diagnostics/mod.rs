@@ -4,6 +4,7 @@ pub mod ca;
 pub mod denied;
 pub mod doctor;
 pub mod gauges;
+pub mod history;
 pub mod links;
 pub mod nodes;
 pub mod notifications;

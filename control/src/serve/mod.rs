@@ -1,5 +1,6 @@
 //! `smm-control serve`: starts each part, and stops them on a signal.
 
+mod history;
 mod jobs;
 
 use std::fs::File;
@@ -51,6 +52,7 @@ pub fn run(settings: Settings) -> Result<()> {
     agents.spawn(heap::keep_trimmed());
     agents.spawn(notify::delivery::run(hub.clone()));
     jobs::start(&hub);
+    history::start(&hub);
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 
@@ -65,7 +67,7 @@ pub fn run(settings: Settings) -> Result<()> {
     hub.reconciler.stop();
     ensure!(thread.join().is_ok(), "the reconciler failed");
     // The log holds whatever this leaves undone.
-    let _ = (hub.store.settle(), hub.metrics.settle());
+    let _ = (hub.store.settle(), hub.metrics.settle(), hub.flows.database.settle());
     Ok(())
 }
 

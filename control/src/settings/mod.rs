@@ -1,6 +1,7 @@
 //! `control.env` and the environment, checked before anything starts.
 
 mod console;
+mod flows;
 mod recipient;
 
 use std::net::{IpAddr, SocketAddr};
@@ -13,6 +14,7 @@ use smm_model::Port;
 use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
 pub use self::console::ConsoleSettings;
+pub use self::flows::FlowSettings;
 pub use self::recipient::Recipient;
 
 pub const FILE: &str = "/etc/smm/control.env";
@@ -50,6 +52,7 @@ pub struct Settings {
     /// How long an agent's claim on a task outlives its last renewal.
     pub task_lease: Duration,
     pub retention: Retention,
+    pub flows: FlowSettings,
     pub backup: Backup,
     /// `None` if it is switched off.
     pub console: Option<ConsoleSettings>,
@@ -142,6 +145,7 @@ impl Settings {
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             task_lease: seconds(given.number("TaskLeaseSeconds", 10, 3..=300)?),
             retention,
+            flows: FlowSettings::read(&mut given)?,
             backup,
             console: ConsoleSettings::read(&mut given)?,
         };

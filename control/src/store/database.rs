@@ -88,6 +88,11 @@ impl Database {
         Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
     }
 
+    /// Gives the room of deleted rows back to the disk.
+    pub fn vacuum(&self) -> Result<()> {
+        Ok(lock(self.writer()?).execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+
     fn writer(&self) -> Result<&Mutex<Connection>> {
         self.writer.get().ok_or_else(|| Error::store_failed(&*lock(&self.failure)))
     }
@@ -126,6 +131,19 @@ impl Db<'_> {
     ) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         Ok(statement.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Hands over one row at a time, for as long as `each` says true.
+    pub(super) fn scan(
+        &self,
+        sql: &str,
+        values: impl Params,
+        mut each: impl FnMut(&Row<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(values)?;
+        while rows.next()?.map_or(Ok(false), &mut each)? {}
+        Ok(())
     }
 
     pub(super) fn one<T>(

@@ -175,6 +175,7 @@ impl Db<'_> {
     fn change_members(&self, nodes: &[&NodeId], change: impl FnOnce() -> Result<()>) -> Result<()> {
         let before = if self.has_file_patterns()? { self.fleet()? } else { Fleet::default() };
         change()?;
+        nodes.iter().try_for_each(|id| self.note_node(id))?;
         let mut after = before.clone();
         after.0.extend(self.fleet_of(nodes.iter().copied())?.0);
         self.select_file_links(nodes, &before, &after)?;
@@ -199,6 +200,7 @@ impl Db<'_> {
         if was_ephemeral.is_some() {
             self.run("DELETE FROM handouts WHERE node = ?1", [id.as_str()])?;
         }
+        self.note_node(id)?;
         if was_ephemeral == Some(true) {
             self.forget_node(id)?;
         }

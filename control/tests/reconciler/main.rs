@@ -1,6 +1,8 @@
 //! The real engine and a real SQLite, against an imagined kernel and a clock that only tests move.
 
+mod access_history;
 mod clock;
+mod flows;
 mod histories;
 mod marker;
 mod model;

@@ -4,6 +4,7 @@ mod ca;
 mod changes;
 mod closing;
 mod ends;
+mod history;
 mod keyboard;
 mod keys;
 mod mishaps;

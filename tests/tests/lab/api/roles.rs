@@ -113,6 +113,8 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("GET /api/v1/control/ca", READ),
     ("POST /api/v1/control/ca/rotate", ADMIN),
     ("POST /api/v1/control/ca/finish", ADMIN),
+    ("GET /api/v1/control/access", READ),
+    ("GET /api/v1/control/flows", READ),
     ("POST /api/v1/agent/findings", &[Agent]),
     ("POST /api/v1/agent/requests", &[Agent]),
     ("POST /api/v1/agent/requests/renew", &[Agent]),
