@@ -155,6 +155,9 @@ enum HubCommand {
     /// Add, list and revoke those who manage the mesh from elsewhere
     #[command(subcommand)]
     Operator(identity::Operator),
+    /// Add, list, rotate and revoke the logins on an operator's devices
+    #[command(subcommand)]
+    Device(identity::Device),
     /// Add, list and revoke programs that may read one node's Links
     #[command(subcommand)]
     Automation(identity::Automation),
@@ -192,6 +195,7 @@ impl HubCommand {
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,
             Self::Operator(command) => command.run(client).await?,
+            Self::Device(command) => command.run(client, session).await?,
             Self::Automation(command) => command.run(client).await?,
             Self::Whoami => identity::whoami(client, session).await?,
         };

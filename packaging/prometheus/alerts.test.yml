@@ -128,3 +128,22 @@ tests:
           - exp_labels: {severity: info, kind: quarantine}
             exp_annotations:
               summary: "A quarantine block has stood for a day. Run: smm block list"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_credentials_expiring{kind="login"}', values: 0 1x20}
+      - {series: 'smm_keys_suspended{kind="trust"}', values: 0 1x20}
+    alert_rule_test:
+      - {alertname: SmmCredentialExpiring, eval_time: 0m}
+      - alertname: SmmCredentialExpiring
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: login}
+            exp_annotations:
+              summary: "A login is about to end. Run: smm doctor"
+      - {alertname: SmmKeySuspended, eval_time: 15m}
+      - alertname: SmmKeySuspended
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: trust}
+            exp_annotations:
+              summary: "A trust is suspended, so no machine can join by it. Run: smm doctor"

@@ -68,6 +68,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A disk of {{ $labels.node }} is over 90% full. Run: smm node show {{ $labels.node }}"
+      - alert: SmmCredentialExpiring
+        expr: smm_credentials_expiring > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} is about to end. Run: smm doctor"
+      - alert: SmmKeySuspended
+        expr: smm_keys_suspended > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} is suspended, so no machine can join by it. Run: smm doctor"
       - alert: SmmRequestWaiting
         expr: smm_requests_pending > 0
         for: 5m

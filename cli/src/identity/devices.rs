@@ -161,7 +161,10 @@ impl New {
             }
             None => report.notes.extend([
                 format!("{who} is already {}; nothing changed", body.device.status),
-                "  for a new code, revoke it and add it again".into(),
+                format!(
+                    "  for a further device, run `smm device add LABEL --operator {}`",
+                    body.device.device_id
+                ),
             ]),
         }
         Ok(report)

@@ -3,10 +3,12 @@
 mod codes;
 mod devices;
 mod login;
+mod logins;
 mod profile;
 mod rights;
 
 pub use codes::{Expires, hand_over};
 pub use devices::{Automation, Operator};
 pub use login::{Login, logout, whoami};
+pub use logins::Device;
 pub use profile::{Profile, Session};

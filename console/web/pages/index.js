@@ -5,6 +5,7 @@ import { denied } from "./denied.js";
 import { keys } from "./keys.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
+import { operators } from "./operators.js";
 import { overview } from "./overview.js";
 import { requests } from "./requests.js";
 
@@ -22,4 +23,5 @@ export const PAGES = [
   { name: "changes", title: "Changes", open: changes },
   { name: "blocks", title: "Blocks", open: blocks },
   { name: "audit", title: "Audit", open: audit },
+  { name: "operators", title: "Operators", open: operators },
 ];

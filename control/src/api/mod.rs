@@ -17,6 +17,7 @@ mod guard;
 mod journal;
 mod keys;
 mod links;
+mod logins;
 mod memory;
 mod nodes;
 mod orders;

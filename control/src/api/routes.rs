@@ -12,8 +12,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, memory,
-    metrics, nodes, orders, permits, policy, preview, query, requests, status,
+    agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, logins,
+    memory, metrics, nodes, orders, permits, policy, preview, query, requests, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -108,6 +108,10 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Invite(&[Admin]), routes!(devices::add)),
         (Change(&[Admin]), routes!(devices::revoke)),
         (Invite(&[Admin]), routes!(devices::reenroll)),
+        (InScope, routes!(logins::list)),
+        (Invite(&[]), routes!(logins::add)),
+        (Invite(&[]), routes!(logins::rotate)),
+        (Change(&[]), routes!(logins::revoke)),
         (SignIn, routes!(console::link)),
         (InScope, routes!(console::pairs)),
         (InScope, routes!(journal::events)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smm_api::{Grant, KeyStatus, LinkFilter};
+use smm_api::{FIRST_LABEL, Grant, KeyStatus, LinkFilter};
 use smm_model::{ActualState, Time};
 
 use crate::error::Result;
@@ -57,13 +57,18 @@ impl Openings {
                 format!("grant {} for {whom}, of up to {} s", grant.pattern()?, grant.max_seconds);
             add(format!("4 {words}"), words, None);
         }
-        for device in db.devices()?.into_iter().filter(|device| device.suspended_with.is_empty()) {
-            let until = device.principal.lifetime.and(device.expires_at);
-            if let Some(enrolment) =
-                device.enrolment.filter(|_| until.is_none_or(|end| end > db.now))
-            {
-                let name = device.principal.actor().replace(':', " ");
-                add(format!("3 {name} {enrolment}"), name, until);
+        for identity in db.devices()? {
+            let name = identity.principal.actor().replace(':', " ");
+            for login in identity.standing().filter(|login| login.suspended_with.is_empty()) {
+                let until =
+                    identity.principal.lifetime.map(|_| login.ends_at()).or(login.retires_at);
+                let words = match login.label.as_str() {
+                    FIRST_LABEL => name.clone(),
+                    label => format!("{name} on {label}"),
+                };
+                if until.is_none_or(|end| end > db.now) {
+                    add(format!("3 {name} {}", login.enrolment), words, until);
+                }
             }
         }
         for permit in db.selecting_permits()? {

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use serde_json::json;
-use smm_api::{Certificate, KeyName, Role};
+use smm_api::{Certificate, FIRST_LABEL, KeyName, Role};
 use smm_model::Time;
 use uuid::Uuid;
 
 use super::change::Change;
-use super::keys;
 use super::nodes::{self, lookup};
+use super::{keys, logins};
 use crate::error::{Error, Kind, Result};
 use crate::identity::codes::{Application, Registrar, hash, invalid_code};
 use crate::identity::job_tokens::Proven;
 use crate::identity::origins;
-use crate::store::{Author, Db, KeyRow, NodeState, Origin, Principal};
+use crate::store::{Author, Db, KeyRow, LoginTerms, NewLogin, NodeState, Origin, Principal};
 
 /// Spends the code. The keys that spent it get the same certificate again; no others get any.
 pub fn enrol(
@@ -23,30 +23,43 @@ pub fn enrol(
     application: &Application,
 ) -> Result<(Role, Certificate)> {
     let (code, name) = (application.check(change)?, &application.name);
-    let principal =
-        change.identity(application.wireguard.is_some(), name)?.ok_or_else(invalid_code)?.principal;
+    let identity =
+        change.identity(application.wireguard.is_some(), name)?.ok_or_else(invalid_code)?;
+    let principal = &identity.principal;
     if let Some((_, certificate)) = code.used {
         return Ok((principal.role, certificate));
     }
     if principal.role != Role::Agent {
         origins::refuse_quarantined(change, change.by.origin)?;
     }
-    let enrolment = Uuid::new_v4();
-    let certificate = registrar.certify(&principal, enrolment, &application.key, change.now)?;
+    let terms = code.terms.unwrap_or(LoginTerms::labelled(FIRST_LABEL.parse()?));
+    logins::make_room(change, &identity, &terms)?;
+    let left = terms.ends_by.map(|end| end.since(change.now));
+    let lifetime = principal.lifetime.map(|life| life.min(left.unwrap_or(life)));
+    let (enrolment, certified) = (Uuid::new_v4(), Principal { lifetime, ..principal.clone() });
+    let certificate = registrar.certify(&certified, enrolment, &application.key, change.now)?;
     let (token, keys) = application.hashes();
-    change.spend_code(token.as_ref(), &principal, keys.as_ref(), enrolment, &certificate)?;
+    change.spend_code(token.as_ref(), principal, keys.as_ref(), &certificate)?;
+    change.insert_login(&NewLogin {
+        enrolment,
+        is_agent: principal.role == Role::Agent,
+        name,
+        label: &terms.label,
+        expires_at: certificate.expires_at,
+        added_by: code.issued_by.as_deref(),
+        added_from: terms.asked_from.as_ref(),
+    })?;
     change.note_use(enrolment, change.by.origin)?;
     change.by = Author { actor: principal.actor(), ..change.by.clone() };
     if let Some(key) = application.wireguard {
         nodes::activate(change, &registrar.mesh, name, key)?;
         change.set_online(name, Some(false))?;
     }
-    change.announce(
-        "identity.enrolled",
-        "identity.enroll",
-        name,
-        json!({"role": principal.role}),
-    )?;
+    let mut details = json!({"role": principal.role});
+    if principal.role != Role::Agent {
+        details["device"] = json!(terms.label);
+    }
+    change.announce("identity.enrolled", "identity.enroll", name, details)?;
     Ok((principal.role, certificate))
 }
 
@@ -150,7 +163,13 @@ fn admit(
     nodes::give_tags(change, vec![lookup::require(change, name)?], &key.tags)?;
     change.put_key(&KeyRow { uses: key.uses + 1, ..key })?;
     change.invite(&principal)?;
-    change.insert_code(application.hashes().0.as_ref(), &principal, Time::MAX, &change.by.actor)?;
+    change.insert_code(
+        application.hashes().0.as_ref(),
+        &principal,
+        Time::MAX,
+        &change.by.actor,
+        None,
+    )?;
     let (_, certificate) = enrol(change, registrar, application)?;
     change.require_room(0).map(|()| certificate)
 }

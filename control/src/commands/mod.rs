@@ -10,6 +10,7 @@ pub mod enrol;
 pub mod grants;
 pub mod keys;
 pub mod links;
+pub mod logins;
 pub mod nodes;
 pub mod off_switch;
 pub mod orders;

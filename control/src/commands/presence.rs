@@ -58,10 +58,12 @@ pub fn identify(
     let Presented { enrolment, expires_at, .. } = *certificate;
     let is_news = sender.is_some_and(|it| hub.clones.heard(node, it, Instant::now()));
     let addresses = hub.clones.addresses(node, Some(enrolment));
-    let stored =
-        hub.store.read(|db| db.enrolled(enrolment))?.map(|it| (it.expires_at, it.last_used_from));
+    let stored = hub
+        .store
+        .read(|db| db.enrolled(enrolment))?
+        .map(|it| (it.login.expires_at, it.login.last_used_from));
     // Copies renew apart, and their two certificates and addresses would cost a write at each heartbeat.
-    if is_news || (stored != Some((Some(expires_at), origin)) && addresses.is_none()) {
+    if is_news || (stored != Some((expires_at, origin)) && addresses.is_none()) {
         let noted = hub.store.write(|db| {
             if let Some(addresses) = addresses.as_ref().filter(|_| is_news) {
                 let fault = clone_fault(node, addresses);

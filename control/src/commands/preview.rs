@@ -261,13 +261,28 @@ impl Comparison<'_> {
         let now = self.after.now;
         for old in self.before.devices()? {
             let Some(new) = self.after.identity(false, &old.principal.name)? else { continue };
-            let verb = match device_status(&new, now) {
-                status if status == device_status(&old, now) => continue,
-                DeviceStatus::Suspended => "suspend",
-                DeviceStatus::Active => "let in again",
-                _ => "revoke",
-            };
-            self.add(EffectKind::Login, format!("{verb} the login of {}", old.principal.name));
+            let (name, has_several) = (&old.principal.name, old.logins.len() > 1);
+            if let Some(verb) = login_verb(device_status(&old, now), device_status(&new, now))
+                && (!has_several || new.revoked)
+            {
+                let which = if has_several { "every" } else { "the" };
+                self.add(EffectKind::Login, format!("{verb} {which} login of {name}"));
+                continue;
+            }
+            for was in &old.logins {
+                let (is, label) = (self.after.login(was.enrolment)?, &was.label);
+                let status = is.as_ref().map_or(DeviceStatus::Revoked, |it| it.status(now));
+                if let Some(verb) = login_verb(was.status(now), status) {
+                    self.add(EffectKind::Login, format!("{verb} the login of {name} on {label}"));
+                } else if let Some(end) =
+                    is.map(|it| it.ends_at()).filter(|end| *end < was.ends_at())
+                {
+                    self.add(
+                        EffectKind::Login,
+                        format!("end the login of {name} on {label} at {end:.0}"),
+                    );
+                }
+            }
         }
         let left = self.after.names_with_codes()?;
         for name in self.before.names_with_codes()?.difference(&left) {
@@ -275,4 +290,12 @@ impl Comparison<'_> {
         }
         Ok(())
     }
+}
+
+fn login_verb(was: DeviceStatus, is: DeviceStatus) -> Option<&'static str> {
+    (was != is).then_some(match is {
+        DeviceStatus::Suspended => "suspend",
+        DeviceStatus::Active => "let in again",
+        _ => "revoke",
+    })
 }

@@ -10,7 +10,7 @@ use smm_model::{LinkKey, Time};
 use super::ask::Ask;
 use super::change::Change;
 use super::orders::steer;
-use super::{devices, grants, nodes, requests};
+use super::{devices, grants, logins, nodes, requests};
 use crate::error::Result;
 use crate::hub::orders::Orders;
 use crate::store::{Author, Closings, Db, GrantRow, KeyRow, NodeState, Store};
@@ -97,22 +97,7 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
             _ => drop(nodes::remove(change, &node.id)?),
         }
     }
-    for login in change.devices()? {
-        let (name, now) = (&login.principal.name, present.identity(false, &login.principal.name)?);
-        match now.filter(|now| !now.revoked && now.created_at == login.created_at) {
-            Some(now) => {
-                for node in &now.suspended_with {
-                    // Without the node there is no quarantine to end.
-                    match change.node(node)?.filter(|node| node.state != NodeState::Removing) {
-                        Some(_) => _ = change.suspend_login(name, node)?,
-                        None => _ = devices::revoke(change, false, name)?,
-                    }
-                }
-            }
-            None if since.may_name(name) => drop(devices::revoke(change, false, name)?),
-            None => {}
-        }
-    }
+    keep_logins_ended(change, present, since)?;
     for grant in change.grants()?.into_iter().filter(|grant| since.may_name(grant.id)) {
         match present.grants_on(&grant.pattern)?.iter().find(|now| now.id == grant.id) {
             Some(now) => change.put_grant(&GrantRow {
@@ -147,6 +132,41 @@ fn keep_suspended(change: &mut Change<'_>, since: &Closings) -> Result<()> {
             change.as_author(by.clone(), |change| {
                 grants::suspend(change, &grant, &grant.pattern, BlockKind::Disable, false)
             })?;
+        }
+    }
+    Ok(())
+}
+
+fn keep_logins_ended(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    for identity in change.devices()? {
+        let name = &identity.principal.name;
+        let is_same = present
+            .identity(false, name)?
+            .is_some_and(|now| !now.revoked && now.created_at == identity.created_at);
+        if !is_same {
+            if since.may_name(name) {
+                devices::revoke(change, false, name)?;
+            }
+            continue;
+        }
+        for login in identity.standing() {
+            let Some(now) = present.login(login.enrolment)?.filter(|now| !now.is_revoked) else {
+                if since.may_name(name) {
+                    logins::revoke(change, login)?;
+                }
+                continue;
+            };
+            now.retires_at.map_or(Ok(()), |end| change.retire_login(login.enrolment, end))?;
+            if now.is_replaced {
+                change.note_replaced(login.enrolment, &login.label)?;
+            }
+            for node in &now.suspended_with {
+                // Without the node there is no quarantine to end.
+                match change.node(node)?.filter(|node| node.state != NodeState::Removing) {
+                    Some(_) => _ = change.suspend_login(login.enrolment, node)?,
+                    None => _ = logins::revoke(change, login)?,
+                }
+            }
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ use smm_model::access::BlockKind;
 use smm_model::{ActualState, NodeId, Time};
 use strum::VariantArray;
 
+use super::credentials::Credentials;
 use super::status::status;
 use crate::counters;
 use crate::error::{Error, Result};
@@ -48,6 +49,7 @@ pub fn scrape(hub: &Hub) -> Result<String> {
     let (mut registry, mut text) = (Registry::with_prefix("smm"), String::new());
     counters::register(&mut registry);
     registry.register_collector(Box::new(Snapshot::take(hub)?));
+    registry.register_collector(Box::new(Credentials::read(hub)?));
     prometheus_text::encode(&mut text, &registry).map_err(Error::internal).map(|()| text)
 }
 
@@ -68,8 +70,7 @@ impl Snapshot {
         let marker_age = hub.folder.marker_age().unwrap_or_default();
         let mut cloned = Vec::new();
         for node in hub.clones.suspects() {
-            let enrolment =
-                hub.store.read(|db| db.identity(true, &node))?.and_then(|it| it.enrolment);
+            let enrolment = hub.store.read(|db| db.agent_login(&node))?.map(|it| it.enrolment);
             cloned.extend(hub.clones.addresses(&node, enrolment).map(|_| node));
         }
         Ok(Self { status, marker_age, pending_requests, suspended_grants, online, health, cloned })

@@ -9,3 +9,4 @@ pub mod status;
 pub mod why;
 
 mod address_holders;
+mod credentials;

@@ -67,12 +67,11 @@ fn follow_via(node: &mut Node, via: &Node) {
 
 fn assess(hub: &Hub, db: &Db<'_>, mut node: Node) -> Result<Node> {
     let id = &node.node_id;
-    let Some(identity) = db.identity(true, id)?.filter(|it| it.enrolment.is_some()) else {
-        return Ok(node);
-    };
-    node.faults.extend(hub.clones.addresses(id, identity.enrolment).map(|at| clone_fault(id, &at)));
+    let Some(login) = db.agent_login(id)? else { return Ok(node) };
+    node.faults
+        .extend(hub.clones.addresses(id, Some(login.enrolment)).map(|at| clone_fault(id, &at)));
     // The stored end may be that of an earlier certificate, and no expired one reports.
-    let end = identity.expires_at.max(node.last_seen_at);
+    let end = Some(login.expires_at).max(node.last_seen_at);
     node.renewable_until = end.map(|end| end + hub.settings.certificate_grace);
     if let Some(last) = node.renewable_until.filter(|last| *last < db.now) {
         let detail = format!(

@@ -6,7 +6,7 @@ use smm_model::access::Right;
 use super::caller::{Caller, Proof};
 use crate::error::{Error, Result};
 
-/// Where it lists rights, an operator needs one of them.
+/// Where it lists rights, an operator needs one of them. With an empty list, the command decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Public,
@@ -34,7 +34,9 @@ impl Access {
             Self::AnyIdentity | Self::Renewal => "Any identity".into(),
             Self::Agent => "Agents".into(),
             Self::Automation => "Automations".into(),
-            Self::InScope | Self::SignIn => "Any operator".into(),
+            Self::InScope | Self::SignIn | Self::Change([]) | Self::Invite([]) => {
+                "Any operator".into()
+            }
             _ => format!("Operators who may {}", one_of(self.rights())),
         }
     }

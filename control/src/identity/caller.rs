@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use smm_api::Role;
 use smm_model::access::Rights;
 use smm_model::{NodeId, Time};
+use uuid::Uuid;
 
 use super::authority::Presented;
 use crate::error::{Error, Kind, Result};
-use crate::store::{Db, Store};
+use crate::store::{Db, Enrolled, Store};
 
 /// What the connection itself shows.
 #[derive(Clone, Debug)]
@@ -61,6 +62,15 @@ impl Proof {
         }
     }
 
+    /// Of the login behind it.
+    pub fn enrolment(&self) -> Option<Uuid> {
+        match self {
+            Self::Certificate(presented) => Some(presented.enrolment),
+            Self::Console(session) => session.operator.proof.enrolment(),
+            Self::Local(_) | Self::None => None,
+        }
+    }
+
     /// With `grace`, an agent's certificate may have expired.
     fn check_with_grace(&self, db: &Db<'_>, grace: bool) -> Result<Caller> {
         let presented = match self {
@@ -78,7 +88,7 @@ impl Proof {
             true => "`smm node add` or `smm node replace` on the hub prints a code to join again",
             false => "`smm operator reenroll` or `smm automation add` on the hub prints a new code",
         };
-        let Some(identity) = db.enrolled(presented.enrolment)? else {
+        let Some(Enrolled { principal, login }) = db.enrolled(presented.enrolment)? else {
             return Err(
                 Error::new(Kind::IdentityRevoked, "this identity has been revoked").hint(again)
             );
@@ -88,13 +98,18 @@ impl Proof {
             let error = Error::new(Kind::CertificateExpired, detail);
             return Err(if presented.is_agent { error } else { error.hint(again) });
         }
-        if let Some(node) = identity.suspended_with.first() {
+        if let Some(end) = login.retires_at.filter(|end| *end < db.now) {
+            let detail = format!("this login was rotated, and ended at {end:.0}");
+            return Err(Error::new(Kind::CertificateExpired, detail).hint(
+                "use the login that replaced it; `smm device add` prints a code for another",
+            ));
+        }
+        if let Some(node) = login.suspended_with.first() {
             let detail =
                 format!("this login is suspended: it was used from {node}, which is in quarantine");
             return Err(Error::new(Kind::IdentitySuspended, detail)
                 .hint(format!("{again}; `smm node release {node}` there ends the quarantine")));
         }
-        let principal = identity.principal;
         Ok(Caller {
             actor: principal.actor(),
             role: principal.role,
@@ -105,7 +120,7 @@ impl Proof {
                 principal.source
             },
             proof: self.clone(),
-            last_use: identity.last_used_at.zip(identity.last_used_from),
+            last_use: login.last_used_at.zip(login.last_used_from),
         })
     }
 }

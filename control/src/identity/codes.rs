@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::authority::{Authority, RequestedKey};
 use crate::error::{Error, Kind, Result};
-use crate::store::{Author, Db, Principal, StoredCode};
+use crate::store::{Author, Db, LoginTerms, Principal, StoredCode};
 
 const DEFAULT_CODE_SECONDS: u64 = 600;
 const MAX_CODE_SECONDS: u64 = 30 * 24 * 60 * 60;
@@ -61,9 +61,35 @@ impl Registrar<'_> {
         request: Uuid,
         seconds: Option<u64>,
     ) -> Result<Ticket> {
-        let expires_at = db.now + code_life(seconds)?;
+        self.issue_on(db, by, principal, request, seconds, None)
+    }
+
+    /// As [`Self::issue`], for an identity that has a login already.
+    pub fn issue_further(
+        &self,
+        db: &Db<'_>,
+        by: &Author,
+        principal: &Principal,
+        request: Uuid,
+        seconds: Option<u64>,
+        terms: &LoginTerms,
+    ) -> Result<Ticket> {
+        self.issue_on(db, by, principal, request, seconds, Some(terms))
+    }
+
+    fn issue_on(
+        &self,
+        db: &Db<'_>,
+        by: &Author,
+        principal: &Principal,
+        request: Uuid,
+        seconds: Option<u64>,
+        terms: Option<&LoginTerms>,
+    ) -> Result<Ticket> {
+        let last = terms.and_then(|it| it.ends_by).unwrap_or(Time::MAX);
+        let expires_at = last.min(db.now + code_life(seconds)?);
         let token = hash(&self.authority.token(request, db.now));
-        db.insert_code(token.as_ref(), principal, expires_at, &by.actor)?;
+        db.insert_code(token.as_ref(), principal, expires_at, &by.actor, terms)?;
         db.audit(
             by,
             "code.issue",

@@ -5,6 +5,7 @@ pub mod authority;
 pub mod caller;
 pub mod clones;
 pub mod codes;
+pub mod expiry;
 pub mod issuers;
 pub mod job_tokens;
 pub mod local_users;

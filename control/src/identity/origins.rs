@@ -6,13 +6,12 @@ use std::net::IpAddr;
 use smm_model::access::BlockKind;
 
 use crate::error::{Error, Result};
-use crate::store::{Db, NodeRow};
+use crate::store::{Db, LoginRow, NodeRow};
 
 /// Its mesh address, and where its agent enrolled and last reported from.
 pub fn addresses(db: &Db<'_>, node: &NodeRow) -> Result<BTreeSet<IpAddr>> {
-    let agent = db.identity(true, &node.id)?.filter(|agent| agent.enrolment.is_some());
-    let seen = agent.into_iter().flat_map(|agent| [agent.enrolled_from, agent.last_used_from]);
-    Ok(seen.flatten().chain([node.address.into()]).collect())
+    let agent = db.agent_login(&node.id)?;
+    Ok(agent.iter().flat_map(LoginRow::addresses).chain([node.address.into()]).collect())
 }
 
 /// For an operator's change, or the enrolling of a login.

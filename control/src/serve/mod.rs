@@ -1,6 +1,7 @@
 //! `smm-control serve`: starts each part, and stops them on a signal.
 
 mod jobs;
+mod login_jobs;
 
 use std::fs::File;
 use std::path::Path;
@@ -50,6 +51,7 @@ pub fn run(settings: Settings) -> Result<()> {
     }
     agents.spawn(heap::keep_trimmed());
     jobs::start(&hub);
+    login_jobs::start(&hub);
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 

@@ -24,7 +24,7 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 8] = [
+const DEADLINES: [(&str, &str, &str); 9] = [
     ("nodes", "ends_at", "true"),
     ("permits", "ends_at", "true"),
     ("blocks", "drains_until", "true"),
@@ -32,6 +32,7 @@ const DEADLINES: [(&str, &str, &str); 8] = [
     ("links", "drains_until", "desired = 'Active'"),
     ("requests", "ends_at", "open"),
     ("requests", "renewed_at", "open"),
+    ("logins", "retires_at", "NOT revoked"),
     ("codes", "expires_at", "used_at IS NULL"),
 ];
 

@@ -74,7 +74,8 @@ impl Db<'_> {
                           iif(action = 'policy.apply', action, subject)
                    FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
                        'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
-                       'identity.revoke', 'node.remove', 'node.replaced', 'node.left', 'node.rename',
+                       'identity.revoke', 'login.revoke', 'login.rotate',
+                       'node.remove', 'node.replaced', 'node.left', 'node.rename',
                        'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')";
         let values = (record, made_at.millis(), actor);
         let rows = self.all(sql, values, |row| Ok((row.json::<LinkKey>(0).ok(), row.get(1)?)))?;

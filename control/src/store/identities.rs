@@ -1,23 +1,22 @@
 //! Identities, and the codes that lead to them.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use rusqlite::{Row, params};
-use smm_api::{Certificate, Role};
+use serde::{Deserialize, Serialize};
+use smm_api::{Certificate, FIRST_LABEL, Role};
 use smm_model::access::Rights;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use super::database::Db;
+use super::logins::LoginRow;
 use super::row::Columns;
 use crate::error::Result;
 
-const IDENTITY: &str = "SELECT name, role, rights, source, lifetime_seconds, enrolment, revoked, expires_at, created_at,
-        enrolled_from, last_used_from, last_used_at,
-        (SELECT json_group_array(node) FROM suspended_logins s WHERE NOT is_agent AND s.name = identities.name),
-        added_by
+const IDENTITY: &str =
+    "SELECT name, role, rights, source, lifetime_seconds, revoked, created_at, added_by
     FROM identities";
 /// The most unused codes that one name keeps.
 const MAX_CODES: u32 = 20;
@@ -35,23 +34,66 @@ pub struct Principal {
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub principal: Principal,
-    pub enrolment: Option<Uuid>,
     pub revoked: bool,
-    pub expires_at: Option<Time>,
     pub created_at: Time,
-    pub enrolled_from: Option<IpAddr>,
-    pub last_used_from: Option<IpAddr>,
-    pub last_used_at: Option<Time>,
-    /// The nodes whose quarantine suspends it.
-    pub suspended_with: BTreeSet<NodeId>,
-    /// Who issued the code that it has enrolled with, or else its latest.
+    /// Who issued the code that it first enrolled with, or else its latest.
     pub added_by: Option<String>,
+    /// In order of label, with some that are over.
+    pub logins: Vec<LoginRow>,
+}
+
+/// A login that is not revoked, and whose it is.
+pub struct Enrolled {
+    pub principal: Principal,
+    pub login: LoginRow,
 }
 
 pub struct StoredCode {
     pub expires_at: Time,
     /// The hash of the keys that used it, and what they were given.
     pub used: Option<(Vec<u8>, Certificate)>,
+    pub issued_by: Option<String>,
+    /// `None` for an identity's first login.
+    pub terms: Option<LoginTerms>,
+}
+
+/// What a code says of the login that it gives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoginTerms {
+    pub label: NodeId,
+    /// The login that is being rotated.
+    pub replaces: Option<Uuid>,
+    /// The fixed end of the login that asked for it, which it must not outlast.
+    pub ends_by: Option<Time>,
+    /// The label of that login.
+    pub asked_from: Option<NodeId>,
+}
+
+impl LoginTerms {
+    pub fn labelled(label: NodeId) -> Self {
+        Self { label, replaces: None, ends_by: None, asked_from: None }
+    }
+}
+
+impl Identity {
+    pub fn login(&self, label: &NodeId) -> Option<&LoginRow> {
+        self.logins.iter().find(|login| login.label == *label)
+    }
+
+    /// The logins that are not revoked.
+    pub fn standing(&self) -> impl Iterator<Item = &LoginRow> {
+        self.logins.iter().filter(|login| !login.is_revoked)
+    }
+
+    /// `wanted` itself, or else with a number after it.
+    pub fn free_label(&self, wanted: &str) -> Result<NodeId> {
+        let (mut label, mut number) = (wanted.parse()?, 1);
+        while self.login(&label).is_some() {
+            number += 1;
+            label = format!("{wanted}-{number}").parse()?;
+        }
+        Ok(label)
+    }
 }
 
 impl Principal {
@@ -71,15 +113,15 @@ impl Principal {
 
 impl Db<'_> {
     pub fn identity(&self, is_agent: bool, name: &NodeId) -> Result<Option<Identity>> {
-        self.one(
-            &format!("{IDENTITY} WHERE is_agent = ?1 AND name = ?2"),
-            (is_agent, name.as_str()),
-            identity,
-        )
+        self.without_logins(is_agent, name)?.map(|it| self.with_logins(it)).transpose()
     }
 
-    pub fn enrolled(&self, enrolment: Uuid) -> Result<Option<Identity>> {
-        self.one(&format!("{IDENTITY} WHERE enrolment = ?1"), [enrolment.to_string()], identity)
+    pub fn enrolled(&self, enrolment: Uuid) -> Result<Option<Enrolled>> {
+        let Some(login) = self.login(enrolment)?.filter(|it| !it.is_revoked) else {
+            return Ok(None);
+        };
+        let identity = self.without_logins(login.is_agent, &login.name)?.filter(|it| !it.revoked);
+        Ok(identity.map(|Identity { principal, .. }| Enrolled { principal, login }))
     }
 
     pub fn has_identities(&self) -> Result<bool> {
@@ -90,12 +132,15 @@ impl Db<'_> {
 
     /// Operators and automations, in order of name.
     pub fn devices(&self) -> Result<Vec<Identity>> {
-        self.all(&format!("{IDENTITY} WHERE NOT is_agent ORDER BY name"), [], identity)
+        let all =
+            self.all(&format!("{IDENTITY} WHERE is_agent = 0 ORDER BY name"), [], identity)?;
+        all.into_iter().map(|it| self.with_logins(it)).collect()
     }
 
     /// Starts the identity afresh: whatever certificate or code it had is void.
     pub fn invite(&self, principal: &Principal) -> Result<()> {
         self.revoke(principal)?;
+        self.run("DELETE FROM logins WHERE is_agent = ?1 AND name = ?2", principal.key())?;
         let Principal { role, rights, source, lifetime, .. } = principal;
         let ((is_agent, name), source) = (principal.key(), source.as_ref().map(NodeId::as_str));
         let (seconds, now) = (lifetime.map(|life| life.as_secs()), self.now.millis());
@@ -118,9 +163,10 @@ impl Db<'_> {
 
     pub fn revoke(&self, principal: &Principal) -> Result<()> {
         self.run("DELETE FROM codes WHERE is_agent = ?1 AND name = ?2", principal.key())?;
-        self.run("DELETE FROM suspended_logins WHERE NOT ?1 AND name = ?2", principal.key())?;
-        let sql =
-            "UPDATE identities SET enrolment = NULL, revoked = 1 WHERE is_agent = ?1 AND name = ?2";
+        for login in self.logins_of(principal.key().0, &principal.name)? {
+            self.revoke_login(login.enrolment)?;
+        }
+        let sql = "UPDATE identities SET revoked = 1 WHERE is_agent = ?1 AND name = ?2";
         self.run(sql, principal.key()).map(drop)
     }
 
@@ -137,30 +183,6 @@ impl Db<'_> {
         Ok(())
     }
 
-    pub fn note_renewal(&self, enrolment: Uuid, expires_at: Time) -> Result<()> {
-        let sql = "UPDATE identities SET expires_at = ?2 WHERE enrolment = ?1";
-        self.run(sql, (enrolment.to_string(), expires_at.millis())).map(drop)
-    }
-
-    /// The first use of an enrolment is the enrolling.
-    pub fn note_use(&self, enrolment: Uuid, origin: Option<IpAddr>) -> Result<()> {
-        let sql = "UPDATE identities SET last_used_at = ?2, last_used_from = ?3, enrolled_from = coalesce(enrolled_from, ?3)
-                   WHERE enrolment = ?1";
-        self.run(sql, (enrolment.to_string(), self.now.millis(), origin.map(|it| it.to_string())))
-            .map(drop)
-    }
-
-    pub fn suspend_login(&self, name: &NodeId, node: &NodeId) -> Result<bool> {
-        let sql = "INSERT OR IGNORE INTO suspended_logins VALUES (?1, ?2)";
-        Ok(self.run(sql, (name.as_str(), node.as_str()))? > 0)
-    }
-
-    /// Gives the names that this node's quarantine no longer suspends.
-    pub fn resume_logins(&self, node: &NodeId) -> Result<Vec<NodeId>> {
-        let sql = "DELETE FROM suspended_logins WHERE node = ?1 RETURNING name";
-        self.all(sql, [node.as_str()], |row| row.parsed(0))
-    }
-
     pub fn names_with_codes(&self) -> Result<BTreeSet<NodeId>> {
         let sql = "SELECT name FROM codes WHERE used_at IS NULL AND expires_at > ?1";
         Ok(self.all(sql, [self.now.millis()], |row| row.parsed(0))?.into_iter().collect())
@@ -172,20 +194,34 @@ impl Db<'_> {
         Ok(self.all(sql, (issuer, self.now.millis()), |row| row.parsed(0))?.into_iter().collect())
     }
 
+    /// Those for this device of an operator, used or not. True if one could still be used.
+    pub fn void_login_codes(&self, name: &NodeId, label: &NodeId) -> Result<bool> {
+        let sql = "DELETE FROM codes WHERE is_agent = 0 AND name = ?1 AND coalesce(terms ->> 'label', ?4) = ?2
+                   RETURNING used_at IS NULL AND expires_at > ?3";
+        let values = (name.as_str(), label.as_str(), self.now.millis(), FIRST_LABEL);
+        Ok(self.all(sql, values, |row| row.get(0))?.contains(&true))
+    }
+
     pub fn insert_code(
         &self,
         hash: &[u8],
         principal: &Principal,
         expires_at: Time,
         issuer: &str,
+        terms: Option<&LoginTerms>,
     ) -> Result<()> {
-        let (is_agent, name) = principal.key();
-        let sql = "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at, issued_by) VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, (hash, is_agent, name, expires_at.millis(), issuer))?;
-        self.run(
-            "UPDATE identities SET added_by = ?3 WHERE is_agent = ?1 AND name = ?2",
-            (is_agent, name, issuer),
-        )?;
+        let ((is_agent, name), terms) =
+            (principal.key(), terms.map(serde_json::to_string).transpose()?);
+        let sql =
+            "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at, issued_by, terms)
+                   VALUES (?, ?, ?, ?, ?, ?)";
+        self.run(sql, (hash, is_agent, name, expires_at.millis(), issuer, &terms))?;
+        if terms.is_none() {
+            self.run(
+                "UPDATE identities SET added_by = ?3 WHERE is_agent = ?1 AND name = ?2",
+                (is_agent, name, issuer),
+            )?;
+        }
         let sql = format!(
             "DELETE FROM codes WHERE rowid IN (SELECT rowid FROM codes WHERE is_agent = ?1 AND name = ?2
                  ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_CODES})"
@@ -194,33 +230,45 @@ impl Db<'_> {
     }
 
     pub fn code(&self, hash: &[u8], is_agent: bool, name: &NodeId) -> Result<Option<StoredCode>> {
-        let sql = "SELECT expires_at, used_by, answer FROM codes WHERE token_hash = ?1 AND is_agent = ?2 AND name = ?3";
+        let sql = "SELECT expires_at, used_by, answer, issued_by, terms FROM codes WHERE token_hash = ?1 AND is_agent = ?2 AND name = ?3";
         self.one(sql, (hash, is_agent, name.as_str()), |row| {
             let used = row.get::<_, Option<Vec<u8>>>(1)?.zip(row.json(2)?);
-            Ok(StoredCode { expires_at: row.time(0)?, used })
+            Ok(StoredCode {
+                expires_at: row.time(0)?,
+                used,
+                issued_by: row.get(3)?,
+                terms: row.json(4)?,
+            })
         })
     }
 
-    /// Enrols the identity. Its other codes are void.
+    /// The other codes for the same device are void.
     pub fn spend_code(
         &self,
         hash: &[u8],
         principal: &Principal,
         keys: &[u8],
-        enrolment: Uuid,
         answer: &Certificate,
     ) -> Result<()> {
         let (is_agent, name) = principal.key();
-        self.run(
-            "DELETE FROM codes WHERE is_agent = ?1 AND name = ?2 AND token_hash <> ?3",
-            (is_agent, name, hash),
-        )?;
+        let sql = "DELETE FROM codes WHERE is_agent = ?1 AND name = ?2 AND token_hash <> ?3
+                   AND terms ->> 'label' IS (SELECT terms ->> 'label' FROM codes WHERE token_hash = ?3)";
+        self.run(sql, (is_agent, name, hash))?;
         let sql = "UPDATE codes SET used_at = ?2, used_by = ?3, answer = ?4 WHERE token_hash = ?1";
         self.run(sql, (hash, self.now.millis(), keys, serde_json::to_string(answer)?))?;
-        let sql = "UPDATE identities SET enrolment = ?3, expires_at = ?4, added_by = (SELECT issued_by FROM codes WHERE token_hash = ?5)
-                   WHERE is_agent = ?1 AND name = ?2";
-        self.run(sql, (is_agent, name, enrolment.to_string(), answer.expires_at.millis(), hash))
-            .map(drop)
+        let sql = "UPDATE identities SET added_by = issued_by FROM codes
+                   WHERE token_hash = ?3 AND terms IS NULL AND identities.is_agent = ?1 AND identities.name = ?2";
+        self.run(sql, (is_agent, name, hash)).map(drop)
+    }
+
+    fn without_logins(&self, is_agent: bool, name: &NodeId) -> Result<Option<Identity>> {
+        let sql = format!("{IDENTITY} WHERE is_agent = ?1 AND name = ?2");
+        self.one(&sql, (is_agent, name.as_str()), identity)
+    }
+
+    fn with_logins(&self, identity: Identity) -> Result<Identity> {
+        let logins = self.logins_of(identity.principal.key().0, &identity.principal.name)?;
+        Ok(Identity { logins, ..identity })
     }
 }
 
@@ -233,14 +281,9 @@ fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
             source: row.optional(3)?,
             lifetime: row.get::<_, Option<u64>>(4)?.map(Duration::from_secs),
         },
-        enrolment: row.optional(5)?,
-        revoked: row.get(6)?,
-        expires_at: row.optional_time(7)?,
-        created_at: row.time(8)?,
-        enrolled_from: row.optional(9)?,
-        last_used_from: row.optional(10)?,
-        last_used_at: row.optional_time(11)?,
-        suspended_with: row.json(12)?,
-        added_by: row.get(13)?,
+        revoked: row.get(5)?,
+        created_at: row.time(6)?,
+        added_by: row.get(7)?,
+        logins: Vec::new(),
     })
 }

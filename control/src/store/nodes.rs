@@ -102,8 +102,8 @@ impl Db<'_> {
     /// Those whose certificate ended over `grace` ago. The stored end may be that of an earlier
     /// certificate, so a node that reports is never among them.
     pub fn lapsed_nodes(&self, grace: Duration) -> Result<BTreeSet<NodeId>> {
-        let sql = "SELECT id FROM nodes JOIN identities ON is_agent AND name = id
-                   WHERE state = 'active' AND online = 0 AND enrolment IS NOT NULL AND expires_at < ?1";
+        let sql = "SELECT id FROM nodes JOIN logins ON is_agent = 1 AND name = id
+                   WHERE state = 'active' AND online = 0 AND NOT revoked AND expires_at < ?1";
         Ok(self.all(sql, [(self.now - grace).millis()], |row| row.parsed(0))?.into_iter().collect())
     }
 

@@ -1,7 +1,12 @@
-use smm_api::{AccessRequest, Device, DeviceStatus, Grant, Key, Link, Node, NodeStatus};
+use std::collections::BTreeSet;
+
+use smm_api::{AccessRequest, Device, DeviceStatus, Grant, Key, Link, Login, Node, NodeStatus};
 use smm_model::Time;
 
-use crate::store::{GrantRow, Identity, KeyRow, LinkRow, NodeRow, NodeState, Report, RequestRow};
+use crate::store::{
+    GrantRow, Identity, KeyRow, LinkRow, LoginRow, NodeRow, NodeState, Principal, Report,
+    RequestRow,
+};
 
 impl From<LinkRow> for Link {
     fn from(row: LinkRow) -> Self {
@@ -75,8 +80,17 @@ impl From<GrantRow> for Grant {
 }
 
 pub fn device(identity: Identity, now: Time) -> Device {
+    let used_last = identity.logins.iter().max_by_key(|login| login.last_used_at);
+    let suspended_with =
+        BTreeSet::from_iter(identity.logins.iter().flat_map(|it| &it.suspended_with));
+    let last_end = identity.standing().map(LoginRow::ends_at).max();
     Device {
         status: device_status(&identity, now),
+        logins: identity.logins.iter().map(|it| login(&identity.principal, it, now)).collect(),
+        expires_at: last_end.or(used_last.map(LoginRow::ends_at)),
+        last_used_at: used_last.and_then(|login| login.last_used_at),
+        last_used_from: used_last.and_then(|login| login.last_used_from),
+        suspended_with: suspended_with.into_iter().cloned().collect(),
         device_id: identity.principal.name,
         role: identity.principal.role,
         read_only: identity.principal.rights.is_read_only(),
@@ -84,21 +98,35 @@ pub fn device(identity: Identity, now: Time) -> Device {
         added_by: identity.added_by,
         source_node_id: identity.principal.source,
         lifetime_seconds: identity.principal.lifetime.map(|life| life.as_secs()),
-        expires_at: identity.expires_at,
         created_at: identity.created_at,
-        last_used_at: identity.last_used_at,
-        last_used_from: identity.last_used_from,
-        suspended_with: identity.suspended_with.into_iter().collect(),
     }
 }
 
+/// That of its best login.
 pub fn device_status(identity: &Identity, now: Time) -> DeviceStatus {
-    match identity.expires_at {
-        _ if identity.revoked => DeviceStatus::Revoked,
-        None => DeviceStatus::Invited,
-        Some(end) if end < now => DeviceStatus::Expired,
-        Some(_) if identity.suspended_with.is_empty() => DeviceStatus::Active,
-        Some(_) => DeviceStatus::Suspended,
+    use DeviceStatus::{Active, Expired, Invited, Revoked, Suspended};
+    let has = |status: &DeviceStatus| identity.logins.iter().any(|it| it.status(now) == *status);
+    match [Active, Suspended, Expired].into_iter().find(has) {
+        _ if identity.revoked => Revoked,
+        Some(status) => status,
+        None => Invited,
+    }
+}
+
+fn login(principal: &Principal, row: &LoginRow, now: Time) -> Login {
+    Login {
+        operator: row.name.clone(),
+        label: row.label.clone(),
+        status: row.status(now),
+        created_at: row.created_at,
+        ends_at: row.ends_at(),
+        renews: principal.lifetime.is_none() && row.retires_at.is_none(),
+        rotated: row.retires_at.is_some(),
+        added_by: row.added_by.clone(),
+        added_from: row.added_from.clone(),
+        last_used_at: row.last_used_at,
+        last_used_from: row.last_used_from,
+        suspended_with: row.suspended_with.iter().cloned().collect(),
     }
 }
 

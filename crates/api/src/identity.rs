@@ -54,6 +54,36 @@ pub struct Device {
     /// The nodes whose quarantine has suspended it.
     #[serde(default)]
     pub suspended_with: Vec<NodeId>,
+    /// One for each device. The fields above sum them up.
+    #[serde(default)]
+    pub logins: Vec<Login>,
+}
+
+/// The login on one device: a row of `GET /api/v1/control/logins`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Login {
+    /// The operator or automation whose name and rights it has.
+    pub operator: NodeId,
+    /// Names the device, among those of its operator.
+    pub label: NodeId,
+    pub status: DeviceStatus,
+    pub created_at: Time,
+    pub ends_at: Time,
+    /// Using it moves its end.
+    pub renews: bool,
+    /// A rotation has set its end.
+    pub rotated: bool,
+    /// Who issued its code, as the audit names them.
+    pub added_by: Option<String>,
+    /// The label of the operator's own login that asked for it.
+    pub added_from: Option<NodeId>,
+    /// To the minute.
+    pub last_used_at: Option<Time>,
+    #[schema(value_type = Option<String>)]
+    pub last_used_from: Option<IpAddr>,
+    /// The nodes whose quarantine has suspended it.
+    pub suspended_with: Vec<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]

@@ -6,6 +6,7 @@ mod ends;
 mod keyboard;
 mod keys;
 mod mishaps;
+mod operators;
 mod packets;
 mod pages;
 mod permits;

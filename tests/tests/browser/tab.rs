@@ -12,8 +12,18 @@ const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../console/test/drive
 const OVERFLOW: &str = "Math.max(...[...document.querySelectorAll('html, #page, dialog')]
     .map((it) => it.scrollWidth - it.clientWidth))";
 
-pub const PAGES: [&str; 9] =
-    ["Overview", "Links", "Nodes", "Keys", "Denied", "Requests", "Changes", "Blocks", "Audit"];
+pub const PAGES: [&str; 10] = [
+    "Overview",
+    "Links",
+    "Nodes",
+    "Keys",
+    "Denied",
+    "Requests",
+    "Changes",
+    "Blocks",
+    "Audit",
+    "Operators",
+];
 
 /// One tab, in the hub's network, so that it can reach nothing but the lab. Selectors are Playwright's.
 pub struct Tab {

@@ -126,7 +126,10 @@ fn a_link_works_once_and_only_the_consoles_own_pages_may_call() -> Result<()> {
     expect_open(&[a.tcp(&b, 22)])?;
 
     let devices = "/api/v1/control/devices";
-    for route in [LINK, "/api/v1/renew", devices, &format!("{devices}/x/reenroll")] {
+    let further = ["reenroll", "logins", "logins/rotate"].map(|it| format!("{devices}/x/{it}"));
+    for route in
+        [LINK, "/api/v1/renew", devices].into_iter().chain(further.iter().map(String::as_str))
+    {
         root.post(route, &keyed(json!({"deviceId": "x"})))?.problem(403, "forbidden")?;
     }
     let search = format!("/api/v1/control/links?search={}", "x".repeat(201));

@@ -18,6 +18,7 @@ mod helper;
 mod helper_faults;
 mod isolation;
 mod kernel_settings;
+mod logins;
 mod metrics;
 mod model;
 mod netlink;

@@ -65,6 +65,7 @@ pub fn release(change: &mut Change<'_>, nodes: &Selector) -> Result<NodesChanged
     for NodeRow { id, quarantine, origin, .. } in &nodes {
         let Some(except_from) = quarantine.clone() else { continue };
         let (block, logins) = (block(change, id, except_from), change.resume_logins(id)?);
+        let logins = BTreeSet::from_iter(logins.into_iter().map(|login| login.name));
         change.lift_block(&block)?;
         change.announce("node.released", "node.release", id, json!({"resumedLogins": logins}))?;
         if let Some(key) = &origin.key
@@ -80,16 +81,20 @@ pub fn release(change: &mut Change<'_>, nodes: &Selector) -> Result<NodesChanged
     Ok(NodesChanged { changed: !blocks.is_empty(), links, nodes: names(&nodes), ..done })
 }
 
-/// Gives them all, and whether any is new.
+/// Gives the names of all their operators, and whether any is new.
 fn suspend_logins(change: &mut Change<'_>, node: &NodeRow) -> Result<(Vec<NodeId>, bool)> {
     let (addresses, mut logins, mut is_news) = (addresses(change, node)?, Vec::new(), false);
-    for login in change.devices()?.into_iter().filter(|login| login.enrolment.is_some()) {
-        let mut places = login.enrolled_from.iter().chain(&login.last_used_from);
-        if login.suspended_with.contains(&node.id) || places.any(|place| addresses.contains(place))
-        {
-            is_news |= change.suspend_login(&login.principal.name, &node.id)?;
-            devices::stop_work_of(change, &login.principal, "suspended")?;
-            logins.push(login.principal.name);
+    for identity in change.devices()? {
+        let there = Vec::from_iter(identity.standing().filter(|login| {
+            login.suspended_with.contains(&node.id)
+                || login.addresses().any(|it| addresses.contains(&it))
+        }));
+        for login in &there {
+            is_news |= change.suspend_login(login.enrolment, &node.id)?;
+        }
+        if !there.is_empty() {
+            devices::stop_work_of(change, &identity.principal, "suspended")?;
+            logins.push(identity.principal.name.clone());
         }
     }
     Ok((logins, is_news))

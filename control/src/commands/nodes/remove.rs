@@ -7,7 +7,7 @@ use smm_model::access::{BlockKind, Permit};
 
 use super::lookup;
 use crate::commands::change::Change;
-use crate::commands::{devices, grants, permits, requests};
+use crate::commands::{devices, grants, logins, permits, requests};
 use crate::error::{Error, Result};
 use crate::store::{Db, NodeState};
 
@@ -98,7 +98,7 @@ fn disown_machine(
     devices::revoke(change, true, id)?;
     change.make_disables_final(Some(id))?;
     for login in change.resume_logins(id)? {
-        devices::revoke(change, false, &login)?;
+        logins::revoke(change, &login)?;
     }
     let mut open = change.open_requests(None)?;
     open.retain(|request| request.key.touches(id));

@@ -5,6 +5,7 @@ use smm_model::Time;
 use smm_model::check::Check;
 
 use super::{firewalls, machine};
+use crate::diagnostics::credentials::Credentials;
 use crate::diagnostics::{nodes, status};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -28,6 +29,8 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     checks.extend(last_pass(hub));
     checks.push(clock);
     checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
+    let credentials = hub.run(Credentials::read).await;
+    checks.extend(credentials.map_or_else(unchecked("credentials"), |it| it.warnings()));
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)
