@@ -91,7 +91,7 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Hub(Box<HubCommand>),
-    /// Trade a code for a certificate, so that commands here go to that hub
+    /// Trade a code or a single sign-on for a certificate, so that commands here go to that hub
     Login(identity::Login),
     /// Forget this machine's login
     Logout(DryRun),
@@ -158,6 +158,9 @@ enum HubCommand {
     /// Add, list, rotate and revoke the logins on an operator's devices
     #[command(subcommand)]
     Device(identity::Device),
+    /// Set up single sign-on, and give the provider's groups roles
+    #[command(subcommand)]
+    Sso(identity::Sso),
     /// Add, list and revoke programs that may read one node's Links
     #[command(subcommand)]
     Automation(identity::Automation),
@@ -196,6 +199,7 @@ impl HubCommand {
             Self::Events(events) => return events.run(client, json).await,
             Self::Operator(command) => command.run(client).await?,
             Self::Device(command) => command.run(client, session).await?,
+            Self::Sso(command) => command.run(client).await?,
             Self::Automation(command) => command.run(client).await?,
             Self::Whoami => identity::whoami(client, session).await?,
         };

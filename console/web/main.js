@@ -19,6 +19,7 @@ import { noticesOf } from "./lib/notices.js";
 import { PAGE_ROWS } from "./lib/paging.js";
 import { empty } from "./lib/parts.js";
 import { keepFocus, noteScroll, restoreScroll } from "./lib/place.js";
+import { finishIfReturning, ssoButton } from "./lib/sso.js";
 import { dropSecondClick, noteMoves } from "./lib/stray-taps.js";
 import { toast } from "./lib/toasts.js";
 import { explain, hubProse, tick } from "./lib/words.js";
@@ -50,6 +51,7 @@ async function arrive() {
         toast("wait", explain(error));
       });
     }
+    await finishIfReturning();
     if (!hasSession()) return leave();
     await identify();
   } catch (error) {
@@ -177,7 +179,7 @@ function leave(cause) {
       "div",
       { class: "signed-out" },
       h("h1", { class: "unseen", tabindex: -1 }, "smm"),
-      empty("Sign in", how, !!cause && h("p", { class: "fault" }, explain(cause))),
+      empty("Sign in", how, [ssoButton(), !!cause && h("p", { class: "fault" }, explain(cause))]),
     ),
   );
 }

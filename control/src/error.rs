@@ -40,6 +40,7 @@ pub enum Kind {
     NameInUse, ResourceRefused, WiderPermit,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
+    SsoOff, SsoRefused, SsoUnconfirmed, UnknownGroup,
 }
 
 impl Error {

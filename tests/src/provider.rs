@@ -13,8 +13,10 @@ use crate::tunnel::forward;
 
 pub const ISSUER: &str = "http://127.0.0.1:9400";
 pub const BEARER: &str = "runner-secret";
+/// Of the client `smm`, where people sign in.
+pub const CLIENT_SECRET: &str = "top:secret+/ word";
 const PORT: u16 = 9400;
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/oidc-provider/provider.js");
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/oidc-provider");
 
 pub struct Provider {
     process: Child,
@@ -22,9 +24,26 @@ pub struct Provider {
 }
 
 impl Provider {
+    /// One that gives CI jobs their tokens.
     pub fn start(hub: &Host) -> Result<Self> {
+        Self::run(hub, "provider.js")
+    }
+
+    /// One at which people sign in.
+    pub fn for_people(hub: &Host) -> Result<Self> {
+        Self::run(hub, "people.js")
+    }
+
+    /// `route` is below `/admin/`.
+    pub fn admin(&self, route: &str) -> Result<()> {
+        self.hub.run(&format!("curl -sSf {ISSUER}/admin/{route}")).map(drop)
+    }
+
+    fn run(hub: &Host, script: &str) -> Result<Self> {
         let mut node = Command::new(env::var_os("SMM_NODE").unwrap_or("node".into()));
-        node.args([SCRIPT, &PORT.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        node.args([format!("{FOLDER}/{script}"), PORT.to_string()])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut process = hub.spawn_in_network(node.stderr(Stdio::null()))?;
         let mut lines = BufReader::new(process.stdout.as_mut().context("no pipe")?).lines();
         let is_ready = lines.any(|line| line.is_ok_and(|line| line == "ready"));

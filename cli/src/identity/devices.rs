@@ -272,6 +272,7 @@ fn title(device: &Device) -> String {
 fn may(device: &Device) -> String {
     match &device.source_node_id {
         Some(source) => format!("read the Links from {source}"),
+        None if device.sso.is_some() => format!("{}, by single sign-on", device.rights),
         None => device.rights.to_string(),
     }
 }

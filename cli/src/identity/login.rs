@@ -12,6 +12,7 @@ use smm_model::code::{Code, CodeKind};
 use uuid::Uuid;
 
 use super::profile::{Profile, Session};
+use super::sso_login;
 use crate::preview;
 
 #[derive(Args)]
@@ -19,13 +20,20 @@ pub struct Login {
     /// Read the code from this file [default: a hidden prompt, or stdin]
     #[arg(long, value_name = "PATH")]
     code_file: Option<PathBuf>,
-    // Taken only to be refused here, since clap's refusal would repeat it.
-    #[arg(hide = true)]
+    /// Sign in with the hub's OpenID Connect provider, in a browser on any machine
+    #[arg(long)]
+    sso: bool,
+    /// Only with --sso: the hub's public code [default: SMM_HUB, or the hub of the stored login]
+    // Any other is taken only to be refused here, since clap's refusal would repeat it.
+    #[arg(value_name = "HUB_CODE")]
     code: Vec<String>,
 }
 
 impl Login {
     pub async fn run(self) -> Result<Report, Failure> {
+        if self.sso {
+            return sso_login::run(&self.code.concat(), self.code_file.as_deref()).await;
+        }
         let code = self.read_code()?;
         let (profile, code_digest) = (Profile::find()?, digest_of(&code));
         // A damaged login is no obstacle to a new one.
@@ -75,7 +83,7 @@ impl Login {
             CodeKind::Key => Failure::new(format!("this is the key {name}, which enrols machines"))
                 .hint("it is still good: run `sudo smm-agent join` on each of them"),
             CodeKind::Hub => Failure::new("this is the hub's public code, which lets nobody in")
-                .hint("a CI job takes it as SMM_HUB, for `smm-agent with --oidc`"),
+                .hint("it is for `smm login --sso`, and a CI job takes it as SMM_HUB, for `smm-agent with --oidc`"),
         };
         Err(refusal.hint("`smm operator add NAME` on the hub prints a code to log in with"))
     }

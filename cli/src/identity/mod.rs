@@ -6,9 +6,12 @@ mod login;
 mod logins;
 mod profile;
 mod rights;
+mod sso;
+mod sso_login;
 
 pub use codes::{Expires, hand_over};
 pub use devices::{Automation, Operator};
 pub use login::{Login, logout, whoami};
 pub use logins::Device;
 pub use profile::{Profile, Session};
+pub use sso::Command as Sso;

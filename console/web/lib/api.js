@@ -98,10 +98,23 @@ export async function events(signal) {
 }
 
 /** @param {string} token */
-export async function signIn(token) {
-  // The hub ends the session that this call comes with.
-  secret = localStorage.getItem(SECRET) ?? "";
-  localStorage.setItem(SECRET, (await post("/sign-in", { token })).secret);
+export function signIn(token) {
+  return openSession("/sign-in", { token });
+}
+
+/** @returns {Promise<boolean>} */
+export async function offersSso() {
+  return (await send("/sso", { signal: AbortSignal.timeout(PATIENCE_MS.read) })).json();
+}
+
+/** @returns {Promise<Api.SsoBegun>} */
+export function beginSso() {
+  return post("/sso/begin", {});
+}
+
+/** @param {string} attempt @param {string} response The query that the provider sent back. */
+export function finishSso(attempt, response) {
+  return openSession("/sso/finish", { attempt, response });
 }
 
 export async function signOut() {
@@ -139,6 +152,13 @@ export function queryString(query = {}) {
   const pairs = Object.entries(query).filter(([, value]) => value != null && value !== "");
   const text = new URLSearchParams(pairs.map(([name, value]) => [name, String(value)])).toString();
   return text && `?${text}`;
+}
+
+/** @param {string} url @param {object} body */
+async function openSession(url, body) {
+  // The hub ends the session that this call comes with.
+  secret = localStorage.getItem(SECRET) ?? "";
+  localStorage.setItem(SECRET, (await post(url, body)).secret);
 }
 
 /** @param {string} route @param {any} given @returns {[string, any]} */

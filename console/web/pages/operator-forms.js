@@ -20,7 +20,11 @@ export function explainAdding() {
 export function explainCommand(title, command, more) {
   const dialog = show(
     title,
-    h("p", {}, "The console cannot make credentials. Run this, with your own words for those in capitals:"),
+    h(
+      "p",
+      {},
+      "The console cannot make credentials. Run this, with your own words for those in capitals:",
+    ),
     copyable(command, "Copy command"),
     h("p", {}, prose(more)),
     h("footer", {}, h("button", { class: "primary", onclick: () => dialog.close() }, "Done")),

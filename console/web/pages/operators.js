@@ -1,7 +1,7 @@
 // Operators and automations, with their rights and the devices that they are logged in on.
 
 import { param } from "../lib/address.js";
-import { all } from "../lib/api.js";
+import { all, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { menu, searchBox } from "../lib/filters.js";
 import { ownPage } from "../lib/paging.js";
@@ -11,6 +11,7 @@ import { found } from "../lib/search.js";
 import { table } from "../lib/table.js";
 import { actorName, ago, countdown, secondsUntil } from "../lib/words.js";
 import { explainAdding, revokeLogin, revokeOperator } from "./operator-forms.js";
+import { admit, ssoSection } from "./sso.js";
 
 /** @type {Record<Api.DeviceStatus, import("../lib/parts.js").Tone>} */
 const TONES = {
@@ -31,7 +32,7 @@ export function operators() {
     actions: action("Add operator", explainAdding, "primary"),
     controls: [searchBox("Search by name or device"), menu("Status", "status", statuses)],
     async load() {
-      const everyone = await all("/devices", {});
+      const [everyone, sso] = await Promise.all([all("/devices", {}), get("/sso")]);
       const ofStatus = everyone.filter(({ status }) => status === (param("status") ?? status));
       const matching = await found(ofStatus, ({ deviceId, logins = [] }) => ({
         source: deviceId,
@@ -43,6 +44,7 @@ export function operators() {
         rows.length > 0 && [operatorTable(rows), buttons],
         !rows.length && (everyone.length ? noMatch("operator") : empty("No operators", PURPOSE)),
         logins.length > 0 && [h("h2", {}, "Their devices"), deviceTable(logins)],
+        ssoSection(sso),
       ];
     },
   };
@@ -51,8 +53,9 @@ export function operators() {
 /** @param {Api.Device[]} rows */
 function operatorTable(rows) {
   return table("Operators", rows, (row) => row.deviceId, {
-    Name: ({ deviceId, role, addedBy }) => [
+    Name: ({ deviceId, role, addedBy, sso }) => [
       deviceId,
+      sso && aside(`by single sign-on, as ${sso.actor}`),
       role === "Automation" && aside("an automation"),
       addedBy && aside(`added by ${actorName(addedBy)}`),
     ],
@@ -61,7 +64,9 @@ function operatorTable(rows) {
       sourceNodeId ? ["read the Links from ", nodeLink(sourceNodeId)] : rightsList(rights),
     "Last used": lastUse,
     Actions: (row) =>
-      row.status !== "revoked" && action("Revoke", () => revokeOperator(row), "danger"),
+      row.status !== "revoked"
+        ? action("Revoke", () => revokeOperator(row), "danger")
+        : row.sso && action("Let in", () => admit(row)),
   });
 }
 

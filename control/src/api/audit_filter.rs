@@ -14,7 +14,7 @@ use crate::store::Db;
 const ACTIONS: &str = "change.abort change.continue change.create change.pause change.retry change.rollback \
     change.skip code.issue console.sign-in cut.mismatch grant.add grant.remove grant.resume grant.suspend \
     hub.block hub.disable hub.enable hub.restore hub.unblock identity.add identity.enroll identity.revoke \
-    login.add login.revoke login.rotate login.withdraw \
+    login.add login.revoke login.rotate login.withdraw identity.admit identity.rights sso.map sso.off sso.set sso.sign-in sso.unmap \
     key.add key.resume key.revoke key.suspend node.move node.tag node.untag permit.add link.adopt link.create link.disable \
     link.drain link.expired link.extend link.hold link.orphan-removed link.reapplied link.release \
     link.reopen link.shorten link.undo node.activate node.add node.drain node.left node.quarantine node.release node.remove node.rename \

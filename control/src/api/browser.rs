@@ -7,21 +7,23 @@ use axum::http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::json;
+use smm_api::SsoBegun;
 
 use super::assets;
 use super::connection::Connection;
-use super::wire::Body;
-use crate::commands::Ask;
+use super::wire::{Body, SMALL_BODY};
+use crate::commands::{Ask, sso};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::access::Access;
 use crate::identity::caller::{Proof, Session};
-use crate::identity::sessions::Keys;
+use crate::identity::sessions::{Keys, Sessions};
 use crate::settings::ConsoleSettings;
+use crate::store::Author;
 
 const SESSION_HEADER: &str = "x-smm-session";
 const HARDENING: [(&str, &str); 7] = [
@@ -50,11 +52,20 @@ struct SignIn {
     token: String,
 }
 
+#[derive(Deserialize)]
+struct SsoResponse {
+    attempt: String,
+    response: String,
+}
+
 pub fn router(hub: Hub, settings: ConsoleSettings, api: Router) -> Router {
     let site = Site { hub, settings: Arc::new(settings) };
     Router::new()
         .route("/sign-in", post(sign_in))
         .route("/sign-out", post(sign_out))
+        .route("/sso", get(offers_sso))
+        .route("/sso/begin", post(begin_sso))
+        .route("/sso/finish", post(finish_sso))
         .with_state(site.clone())
         .merge(assets::router())
         .fallback_service(api.layer(from_fn_with_state(site.clone(), lend_proof)))
@@ -102,19 +113,59 @@ async fn sign_in(
     connection: Connection,
     headers: HeaderMap,
     Body(body): Body<SignIn, 1024>,
-) -> Result<impl IntoResponse> {
-    let (link, life) = (site.hub.sessions.spend(&body.token)?, site.settings.session_life);
+) -> Result<Response> {
+    open_session(&site, site.hub.sessions.spend(&body.token)?, &connection, &headers).await
+}
+
+async fn offers_sso(State(site): State<Site>) -> Result<Json<bool>> {
+    site.hub.in_background().read(|db| Ok(Json(db.sso_provider()?.is_some()))).await
+}
+
+async fn begin_sso(State(site): State<Site>, headers: HeaderMap) -> Result<Json<SsoBegun>> {
+    sso::sign_in::begin(&site.hub.in_background(), &redirect_uri(&headers)).await.map(Json)
+}
+
+async fn finish_sso(
+    State(site): State<Site>,
+    connection: Connection,
+    headers: HeaderMap,
+    Body(SsoResponse { attempt, response }): Body<SsoResponse, SMALL_BODY>,
+) -> Result<Response> {
+    let (hub, life) = (site.hub.in_background(), site.settings.session_life);
+    let arrival = sso::sign_in::receive(&hub, &redirect_uri(&headers), &attempt, &response).await?;
+    let ask = Ask::by(Author { origin: connection.origin, ..Author::named("") });
+    let stored = ask.run(&hub, move |_, change| {
+        let (_, enrolment) = arrival.log_in(change, "console", life)?;
+        change.note_in_browser(enrolment).map(|()| enrolment)
+    });
+    let enrolment = stored.await?.value;
+    let link = site.hub.read(move |db| Sessions::link_of(db, enrolment)).await?;
+    open_session(&site, link.into(), &connection, &headers).await
+}
+
+/// The console's own first page. The origin has been checked, and a tunnel may give it any port.
+fn redirect_uri(headers: &HeaderMap) -> String {
+    format!("{}/", text(headers, ORIGIN))
+}
+
+async fn open_session(
+    site: &Site,
+    link: Arc<Session>,
+    connection: &Connection,
+    headers: &HeaderMap,
+) -> Result<Response> {
+    let life = site.settings.session_life;
     let (caller, keys) =
         site.hub.run(move |hub| hub.store.read(|db| hub.sessions.open(db, &link, life))).await?;
     let ask = Ask::by_caller(&caller, connection.origin, Access::InScope);
     ask.run(&site.hub, |_, change| change.did("console.sign-in", "console", json!({}))).await?;
     // The new cookie replaces the old, so nobody could sign that session out any more.
-    if let Ok(replaced) = site.session(&headers) {
+    if let Ok(replaced) = site.session(headers) {
         replaced.end();
         site.hub.store.wake_streams();
     }
-    let cookie = set_cookie(&headers, &keys.cookie, life.as_secs());
-    Ok(([(SET_COOKIE, cookie)], Json(json!({"secret": keys.header}))))
+    let cookie = set_cookie(headers, &keys.cookie, life.as_secs());
+    Ok(([(SET_COOKIE, cookie)], Json(json!({"secret": keys.header}))).into_response())
 }
 
 async fn sign_out(State(site): State<Site>, headers: HeaderMap) -> Result<impl IntoResponse> {

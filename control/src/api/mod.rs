@@ -28,6 +28,7 @@ mod problem;
 mod query;
 mod requests;
 mod routes;
+mod sso;
 mod status;
 mod wire;
 

@@ -36,6 +36,8 @@ pub fn status(kind: Kind) -> StatusCode {
         UnknownNode | UnknownLink | UnknownPermit | UnknownDevice | UnknownRequest | UnknownGrant
         | UnknownRevision | UnknownOrder | UnknownActor | UnknownAction | UnknownSubject
         | UnknownRoute | UnknownKey | UnknownTag => StatusCode::NOT_FOUND,
+        SsoRefused | SsoUnconfirmed => StatusCode::UNAUTHORIZED,
+        SsoOff | UnknownGroup => StatusCode::NOT_FOUND,
         WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
         BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
         LinkActive | LinkNotActive | LinkSuperseded | LinkInFile | OnlyReverseOpen | TooManyLinks

@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use super::{
     agent, console, devices, diagnostics, enrol, grants, guard, journal, keys, links, logins,
-    memory, metrics, nodes, orders, permits, policy, preview, query, requests, status,
+    memory, metrics, nodes, orders, permits, policy, preview, query, requests, sso, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -112,6 +112,14 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Invite(&[]), routes!(logins::add)),
         (Invite(&[]), routes!(logins::rotate)),
         (Change(&[]), routes!(logins::revoke)),
+        (Public, routes!(sso::begin)),
+        (Public, routes!(sso::finish)),
+        (Look(&[Read]), routes!(sso::show)),
+        (Invite(&[Admin]), routes!(sso::set)),
+        (Change(&[Admin]), routes!(sso::remove)),
+        (Invite(&[Admin]), routes!(sso::map)),
+        (Change(&[Admin]), routes!(sso::unmap)),
+        (Change(&[Admin]), routes!(sso::admit)),
         (SignIn, routes!(console::link)),
         (InScope, routes!(console::pairs)),
         (InScope, routes!(journal::events)),

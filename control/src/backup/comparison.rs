@@ -71,6 +71,10 @@ impl Openings {
                 }
             }
         }
+        for role in db.sso_roles()? {
+            let words = format!("the group {}, which may {}", role.group, role.rights);
+            add(format!("3 {words}"), words, None);
+        }
         for permit in db.selecting_permits()? {
             add(format!("6 {}", permit.paths), format!("permit {}", permit.paths), permit.ends_at);
         }

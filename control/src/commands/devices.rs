@@ -51,8 +51,10 @@ pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option
         rights,
         source: source.map(|node| node.id),
         lifetime: request.lifetime_seconds.map(Duration::from_secs),
+        sso: None,
     };
     let existing = change.identity(false, &principal.name)?;
+    existing.iter().try_for_each(|it| require_local(&it.principal))?;
     match existing
         .map(|identity| (device_status(&identity, change.now), identity.principal == principal))
     {
@@ -70,6 +72,7 @@ pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option
 /// Revokes it, and makes it ready for a new code with the same rights.
 pub fn reenroll(change: &mut Change<'_>, name: &NodeId) -> Result<Principal> {
     let principal = require(change, name)?.principal;
+    require_local(&principal)?;
     principal.source.as_ref().map(|id| lookup::require_present(change, id)).transpose()?;
     revoke(change, false, name)?;
     invite(change, &principal).map(|()| principal)
@@ -109,6 +112,15 @@ pub fn require(db: &Db<'_>, name: &NodeId) -> Result<Identity> {
     let error =
         Error::new(Kind::UnknownDevice, format!("no operator or automation named \"{name}\""));
     Err(error.hint(format!("{guess}`smm operator list` and `smm automation list` show them all")))
+}
+
+/// A code would let a person in without the provider.
+pub fn require_local(Principal { name, sso, .. }: &Principal) -> Result<()> {
+    let Some(person) = sso else { return Ok(()) };
+    let detail = format!("{name} signs in at {}, and can be given no code", person.issuer);
+    Err(Error::new(Kind::DeviceExists, detail).hint(format!(
+        "they run `smm login --sso` on each device; if they are revoked, `smm sso admit {name}` lets them in again"
+    )))
 }
 
 fn invite(change: &Change<'_>, principal: &Principal) -> Result<()> {

@@ -90,7 +90,7 @@ pub fn revoke_labelled(
 }
 
 /// Nobody can tell which login issued a code or began an order, so all of the operator's stop.
-/// An operator with no login left, and no code for one, is revoked.
+/// An operator with no login left, and no way to get one, is revoked.
 pub fn revoke(change: &mut Change<'_>, login: &LoginRow) -> Result<Revoked> {
     if change.login(login.enrolment)?.is_none_or(|it| it.is_revoked) {
         return Ok(Revoked::default());
@@ -101,7 +101,10 @@ pub fn revoke(change: &mut Change<'_>, login: &LoginRow) -> Result<Revoked> {
         true => devices::stop_work_of(change, &identity.principal, "revoked")?,
         false => Revoked { changed: true, ..Revoked::default() },
     };
-    if identity.standing().next().is_none() && !change.names_with_codes()?.contains(&login.name) {
+    if identity.principal.sso.is_none()
+        && identity.standing().next().is_none()
+        && !change.names_with_codes()?.contains(&login.name)
+    {
         devices::revoke(change, false, &login.name)?;
     }
     Ok(stopped)
@@ -141,6 +144,7 @@ impl Holder {
     ) -> Result<LoginTerms> {
         let (principal, replaces) = (&self.identity.principal, replaces.map(|it| it.enrolment));
         let name = &principal.name;
+        devices::require_local(principal)?;
         let status = device_status(&self.identity, change.now);
         if self.identity.revoked
             || (status == DeviceStatus::Invited && self.identity.logins.is_empty())

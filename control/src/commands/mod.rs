@@ -19,6 +19,7 @@ pub mod policy_file;
 pub mod presence;
 pub mod requests;
 pub mod restore;
+pub mod sso;
 pub mod waiting_cuts;
 
 mod ask;

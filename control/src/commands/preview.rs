@@ -27,6 +27,7 @@ pub fn preview(before: &Db<'_>, after: &Change<'_>) -> Result<Preview> {
         .and(it.permits())
         .and(it.grants())
         .and(it.logins())
+        .and(it.single_sign_on())
         .and(it.keys())?;
     it.effects.sort_by_key(|effect| effect.kind);
     let changed = !it.effects.is_empty() || after.newest_record()? > before.newest_record()?;
@@ -257,11 +258,37 @@ impl Comparison<'_> {
         Ok(())
     }
 
+    fn single_sign_on(&mut self) -> Result<()> {
+        let (before, after) = (self.before.sso_roles()?, self.after.sso_roles()?);
+        let mut deeds =
+            Vec::from_iter(match (self.before.sso_provider()?, self.after.sso_provider()?) {
+                (was, is) if was == is => None,
+                (_, Some(is)) => Some(format!("have people sign in at {}", is.settings.issuer)),
+                (_, None) => Some("turn single sign-on off".into()),
+            });
+        let lost = before.iter().filter(|was| !after.iter().any(|is| is.group == was.group));
+        deeds.extend(lost.map(|role| format!("take the role of the group {} away", role.group)));
+        let given = after.iter().filter(|is| !before.contains(is));
+        deeds.extend(given.map(|role| format!("let the group {} {}", role.group, role.rights)));
+        for old in self.before.devices()?.into_iter().filter(|it| it.principal.sso.is_some()) {
+            let Some(new) = self.after.identity(false, &old.principal.name)? else { continue };
+            if new.principal.rights != old.principal.rights && !new.revoked {
+                deeds.push(format!("let {} {}", new.principal.name, new.principal.rights));
+            }
+        }
+        deeds.into_iter().for_each(|deed| self.add(EffectKind::Login, deed));
+        Ok(())
+    }
+
     fn logins(&mut self) -> Result<()> {
         let now = self.after.now;
         for old in self.before.devices()? {
             let Some(new) = self.after.identity(false, &old.principal.name)? else { continue };
             let (name, has_several) = (&old.principal.name, old.logins.len() > 1);
+            if old.revoked && !new.revoked && new.principal.sso.is_some() {
+                self.add(EffectKind::Login, format!("let {name} sign in again"));
+                continue;
+            }
             if let Some(verb) = login_verb(device_status(&old, now), device_status(&new, now))
                 && (!has_several || new.revoked)
             {

@@ -10,7 +10,7 @@ use smm_model::{LinkKey, Time};
 use super::ask::Ask;
 use super::change::Change;
 use super::orders::steer;
-use super::{devices, grants, logins, nodes, requests};
+use super::{devices, grants, logins, nodes, requests, sso};
 use crate::error::Result;
 use crate::hub::orders::Orders;
 use crate::store::{Author, Closings, Db, GrantRow, KeyRow, NodeState, Store};
@@ -37,6 +37,8 @@ impl Restore {
                     "the hub was restored from a backup",
                 )?;
             }
+            // The provider may have replaced their refresh tokens since.
+            sso::people::end_all_logins(change)?;
             change.forget_all_disables()?;
             steer::abort_all(change)
         })
@@ -107,6 +109,7 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
             None => drop(grants::remove(change, grant.id)?),
         }
     }
+    sso::restore::keep_closed(change, present, since)?;
     keep_keys_ended(change, present, since)?;
     keep_selectors_ended(change, present, since)?;
     keep_permits_ended(change, present, since)?;

@@ -20,6 +20,7 @@ use crate::identity::clones::Clones;
 use crate::identity::codes::Registrar;
 use crate::identity::issuers::Issuers;
 use crate::identity::sessions::Sessions;
+use crate::identity::sso::Attempts;
 use crate::lock::lock;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
@@ -48,6 +49,9 @@ pub struct Parts {
     pub silence: Silence,
     pub issuers: Issuers,
     pub sessions: Sessions,
+    pub sso_attempts: Attempts,
+    /// Why the provider has not confirmed some login.
+    pub sso_failure: Mutex<Option<String>>,
     /// Why the console is not listening.
     pub console_failure: Mutex<Option<String>>,
     /// As last read from the folder.
@@ -82,6 +86,8 @@ impl Hub {
             silence: Silence::default(),
             issuers: Issuers::default(),
             sessions: Sessions::default(),
+            sso_attempts: Attempts::new()?,
+            sso_failure: Mutex::default(),
             console_failure: Mutex::default(),
             background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),
             settings,

@@ -19,6 +19,8 @@ pub enum Proof {
     /// A user on the Unix socket, whose permissions have admitted them as an operator.
     Local(String),
     Certificate(Presented),
+    /// A login that the provider has vouched for in a browser. Only a session holds this.
+    SingleSignOn(Uuid),
     /// A browser, which holds an operator's proof.
     Console(Arc<Session>),
     None,
@@ -66,6 +68,7 @@ impl Proof {
     pub fn enrolment(&self) -> Option<Uuid> {
         match self {
             Self::Certificate(presented) => Some(presented.enrolment),
+            Self::SingleSignOn(enrolment) => Some(*enrolment),
             Self::Console(session) => session.operator.proof.enrolment(),
             Self::Local(_) | Self::None => None,
         }
@@ -73,8 +76,9 @@ impl Proof {
 
     /// With `grace`, an agent's certificate may have expired.
     fn check_with_grace(&self, db: &Db<'_>, grace: bool) -> Result<Caller> {
-        let presented = match self {
-            Self::Certificate(presented) => presented,
+        let (enrolment, is_agent, expires_at) = match self {
+            Self::Certificate(it) => (it.enrolment, it.is_agent, it.expires_at),
+            Self::SingleSignOn(enrolment) => (*enrolment, false, Time::MAX),
             Self::Console(session) => {
                 return session.check(db).map(|caller| Caller { proof: self.clone(), ..caller });
             }
@@ -84,19 +88,32 @@ impl Proof {
                     .hint("`smm login` gets one"));
             }
         };
-        let again = match presented.is_agent {
-            true => "`smm node add` or `smm node replace` on the hub prints a code to join again",
-            false => "`smm operator reenroll` or `smm automation add` on the hub prints a new code",
+        let again = |is_sso: bool| match (is_agent, is_sso) {
+            (true, _) => {
+                "`smm node add` or `smm node replace` on the hub prints a code to join again"
+            }
+            (_, true) => "sign in again, with `smm login --sso` or in the console",
+            _ => {
+                "`smm device add`, `smm operator reenroll` or `smm automation add` on the hub prints a new code"
+            }
         };
-        let Some(Enrolled { principal, login }) = db.enrolled(presented.enrolment)? else {
-            return Err(
-                Error::new(Kind::IdentityRevoked, "this identity has been revoked").hint(again)
-            );
+        let Some(Enrolled { principal, login }) = db.enrolled(enrolment)? else {
+            let is_sso = db.login(enrolment)?.is_some_and(|it| it.confirmed_until.is_some());
+            return Err(Error::new(Kind::IdentityRevoked, "this identity has been revoked")
+                .hint(again(is_sso)));
         };
-        if presented.expires_at < db.now && !(grace && presented.is_agent) {
-            let detail = format!("this certificate expired at {:.0}", presented.expires_at);
+        let again = again(principal.sso.is_some());
+        if expires_at < db.now && !(grace && is_agent) {
+            let detail = format!("this certificate expired at {expires_at:.0}");
             let error = Error::new(Kind::CertificateExpired, detail);
-            return Err(if presented.is_agent { error } else { error.hint(again) });
+            return Err(if is_agent { error } else { error.hint(again) });
+        }
+        if let Some(end) = login.confirmed_until.filter(|end| *end < db.now) {
+            let detail = format!(
+                "this login ended at {end:.0}, as the provider has not vouched for it again"
+            );
+            return Err(Error::new(Kind::SsoUnconfirmed, detail)
+                .hint(format!("{again}; the hub's socket works without the provider")));
         }
         if let Some(end) = login.retires_at.filter(|end| *end < db.now) {
             let detail = format!("this login was rotated, and ended at {end:.0}");

@@ -30,10 +30,11 @@ pub struct Expiry {
     pub fix: String,
 }
 
-/// Of all that are in use, soonest first. A login whose successor has enrolled is meant to end.
+/// Of all that are in use, soonest first. A login whose successor has enrolled is meant to end,
+/// and one by single sign-on is had again by signing in.
 pub fn expiries(db: &Db<'_>, certificate_life: Duration) -> Result<Vec<Expiry>> {
     let mut all = Vec::new();
-    for identity in db.devices()? {
+    for identity in db.devices()?.into_iter().filter(|it| it.principal.sso.is_none()) {
         let (name, lifetime) = (&identity.principal.name, identity.principal.lifetime);
         for login in identity.logins.iter().filter(|it| it.is_in_use(db.now) && !it.is_replaced) {
             let rotate = format!("smm device rotate {} --operator {name}", login.label);

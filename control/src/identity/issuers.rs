@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use jsonwebtoken::jwk::Jwk;
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, Response, Url, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use smm_model::text::{printable, quoted};
@@ -91,16 +91,8 @@ pub fn checked_url(text: &str) -> anyhow::Result<Url> {
 
 pub async fn read_keys(issuer: &str) -> Result<Vec<Jwk>> {
     let read = async {
-        // It fails only if there is one already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder()
-            .timeout(PATIENCE)
-            .redirect(redirect::Policy::none())
-            .user_agent("smm")
-            .build()?;
-        let place = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-        let found: Discovery = get(&client, checked_url(&place)?).await?;
+        let client = client()?;
+        let found: Discovery = get(&client, discovery_url(issuer)?).await?;
         ensure!(found.issuer == issuer, "it calls itself {}", quoted(&found.issuer));
         let keys_at = checked_url(&found.jwks_uri)?;
         ensure!(
@@ -118,13 +110,33 @@ pub async fn read_keys(issuer: &str) -> Result<Vec<Jwk>> {
     })
 }
 
-async fn get<T: DeserializeOwned>(client: &Client, url: Url) -> anyhow::Result<T> {
-    let (mut answer, mut body) = (client.get(url.clone()).send().await?, Vec::new());
+pub(super) fn discovery_url(issuer: &str) -> anyhow::Result<Url> {
+    checked_url(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')))
+}
+
+pub(super) fn client() -> anyhow::Result<Client> {
+    // It fails only if there is one already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Ok(Client::builder()
+        .timeout(PATIENCE)
+        .redirect(redirect::Policy::none())
+        .user_agent("smm")
+        .build()?)
+}
+
+pub(super) async fn get<T: DeserializeOwned>(client: &Client, url: Url) -> anyhow::Result<T> {
+    let answer = client.get(url.clone()).send().await?;
     ensure!(answer.status().is_success(), "{url} answers {}", answer.status());
+    serde_json::from_slice(&body(answer).await?)
+        .with_context(|| format!("{url} is not what OpenID Connect describes"))
+}
+
+pub(super) async fn body(mut answer: Response) -> anyhow::Result<Vec<u8>> {
+    let mut body = Vec::new();
     while let Some(chunk) = answer.chunk().await? {
         body.extend(chunk);
-        ensure!(body.len() <= MAX_DOCUMENT, "{url} is over 1 MiB");
+        ensure!(body.len() <= MAX_DOCUMENT, "{} is over 1 MiB", answer.url());
     }
-    serde_json::from_slice(&body)
-        .with_context(|| format!("{url} is not what OpenID Connect describes"))
+    Ok(body)
 }

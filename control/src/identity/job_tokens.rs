@@ -76,33 +76,8 @@ pub fn check_trust(Trust { issuer, audience, claims, max_seconds, .. }: &Trust) 
 }
 
 pub async fn prove(issuers: &Issuers, trust: Trust, token: &str) -> Result<Proven> {
-    let algorithm = match trust.algorithm {
-        Algorithm::RS256 => jsonwebtoken::Algorithm::RS256,
-        Algorithm::PS256 => jsonwebtoken::Algorithm::PS256,
-        Algorithm::ES256 => jsonwebtoken::Algorithm::ES256,
-    };
-    let wrong_algorithm =
-        || refuse(format!("is no JWT that is signed with the algorithm {}", trust.algorithm));
-    let header = jsonwebtoken::decode_header(token)
-        .ok()
-        .filter(|it| it.alg == algorithm)
-        .ok_or_else(wrong_algorithm)?;
-    let mut rules = Validation::new(algorithm);
-    rules.set_issuer(&[&trust.issuer]);
-    rules.set_audience(&[&trust.audience]);
-    rules.set_required_spec_claims(&["iss", "aud", "sub", "exp"]);
-    rules.validate_nbf = true;
-    // A first look, so that a token for somebody else gets its true cause and troubles no provider.
-    let mut glance = rules.clone();
-    glance.insecure_disable_signature_validation();
-    jsonwebtoken::decode::<Claims>(token, &DecodingKey::from_secret(&[]), &glance)
-        .map_err(|it| refuse(flaw(it.kind())))?;
-    let keys = issuers.keys(&trust.issuer, header.kid.as_deref()).await?;
-    let mut keys = keys.iter().filter_map(|key| DecodingKey::from_jwk(key).ok());
-    let verified = keys.find_map(|key| jsonwebtoken::decode::<Claims>(token, &key, &rules).ok());
-    let claims = verified
-        .ok_or_else(|| refuse("has a signature that no present key of the issuer made"))?
-        .claims;
+    let claims =
+        verified_claims(issuers, &trust.issuer, &trust.audience, trust.algorithm, token).await?;
     for (name, allowed) in &trust.claims {
         let found = text(&claims, name).ok_or_else(|| refuse(format!("lacks the claim {name}")))?;
         if !allowed
@@ -122,6 +97,43 @@ pub async fn prove(issuers: &Issuers, trust: Trust, token: &str) -> Result<Prove
         time("iat").zip(time("exp")).ok_or_else(|| refuse("lacks the claim iat"))?;
     let signed = token.rsplit_once('.').map_or(token, |(signed, _)| signed);
     Ok(Proven { job: job(&claims), trust, hash: hash(signed), issued_at, expires_at })
+}
+
+/// Of a token that the issuer has signed for this audience, and that has not expired.
+pub(super) async fn verified_claims(
+    issuers: &Issuers,
+    issuer: &str,
+    audience: &str,
+    pinned: Algorithm,
+    token: &str,
+) -> Result<Claims> {
+    let algorithm = match pinned {
+        Algorithm::RS256 => jsonwebtoken::Algorithm::RS256,
+        Algorithm::PS256 => jsonwebtoken::Algorithm::PS256,
+        Algorithm::ES256 => jsonwebtoken::Algorithm::ES256,
+    };
+    let wrong_algorithm =
+        || refuse(format!("is no JWT that is signed with the algorithm {pinned}"));
+    let header = jsonwebtoken::decode_header(token)
+        .ok()
+        .filter(|it| it.alg == algorithm)
+        .ok_or_else(wrong_algorithm)?;
+    let mut rules = Validation::new(algorithm);
+    rules.set_issuer(&[issuer]);
+    rules.set_audience(&[audience]);
+    rules.set_required_spec_claims(&["iss", "aud", "sub", "exp"]);
+    rules.validate_nbf = true;
+    // A first look, so that a token for somebody else gets its true cause and troubles no provider.
+    let mut glance = rules.clone();
+    glance.insecure_disable_signature_validation();
+    jsonwebtoken::decode::<Claims>(token, &DecodingKey::from_secret(&[]), &glance)
+        .map_err(|it| refuse(flaw(it.kind())))?;
+    let keys = issuers.keys(issuer, header.kid.as_deref()).await?;
+    let mut keys = keys.iter().filter_map(|key| DecodingKey::from_jwk(key).ok());
+    let verified = keys.find_map(|key| jsonwebtoken::decode::<Claims>(token, &key, &rules).ok());
+    Ok(verified
+        .ok_or_else(|| refuse("has a signature that no present key of the issuer made"))?
+        .claims)
 }
 
 /// In GitHub's words, or in GitLab's.

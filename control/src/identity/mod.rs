@@ -11,3 +11,4 @@ pub mod job_tokens;
 pub mod local_users;
 pub mod origins;
 pub mod sessions;
+pub mod sso;

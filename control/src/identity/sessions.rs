@@ -9,6 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 use smm_model::Time;
+use uuid::Uuid;
 
 use super::caller::{Caller, Proof, Session};
 use super::local_users::{is_admin, is_owner};
@@ -65,6 +66,18 @@ impl Sessions {
         Ok((caller, keys))
     }
 
+    /// What [`Self::open`] takes, for a login by single sign-on that has just been stored.
+    pub fn link_of(db: &Db<'_>, enrolment: Uuid) -> Result<Session> {
+        Ok(Session::new(&Proof::SingleSignOn(enrolment).check(db)?, false, db.now + LINK_LIFE))
+    }
+
+    /// Whether a browser has a session on that login.
+    pub fn holds(&self, enrolment: Uuid, now: Time) -> bool {
+        lock(&self.open.0)
+            .values()
+            .any(|it| it.operator.proof.enrolment() == Some(enrolment) && !it.is_over(now))
+    }
+
     pub fn find(&self, keys: &Keys) -> Option<Arc<Session>> {
         lock(&self.open.0).get(&hash(&keys.joined())).cloned()
     }
@@ -108,7 +121,7 @@ impl Table {
     }
 }
 
-fn secret() -> Result<String> {
+pub(super) fn secret() -> Result<String> {
     let random = generate::<[u8; 32]>(&SystemRandom::new());
     let random = random.map_err(|_| Error::internal("the system gives no random numbers"))?;
     Ok(URL_SAFE_NO_PAD.encode(random.expose()))

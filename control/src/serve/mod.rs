@@ -2,6 +2,7 @@
 
 mod jobs;
 mod login_jobs;
+mod sso_job;
 
 use std::fs::File;
 use std::path::Path;
@@ -52,6 +53,7 @@ pub fn run(settings: Settings) -> Result<()> {
     agents.spawn(heap::keep_trimmed());
     jobs::start(&hub);
     login_jobs::start(&hub);
+    agents.spawn(sso_job::run(hub.in_background()));
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 

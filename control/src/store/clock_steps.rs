@@ -24,7 +24,7 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 9] = [
+const DEADLINES: [(&str, &str, &str); 10] = [
     ("nodes", "ends_at", "true"),
     ("permits", "ends_at", "true"),
     ("blocks", "drains_until", "true"),
@@ -33,6 +33,7 @@ const DEADLINES: [(&str, &str, &str); 9] = [
     ("requests", "ends_at", "open"),
     ("requests", "renewed_at", "open"),
     ("logins", "retires_at", "NOT revoked"),
+    ("logins", "confirmed_until", "NOT revoked"),
     ("codes", "expires_at", "used_at IS NULL"),
 ];
 

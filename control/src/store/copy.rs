@@ -74,7 +74,7 @@ impl Db<'_> {
                           iif(action = 'policy.apply', action, subject)
                    FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
                        'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
-                       'identity.revoke', 'login.revoke', 'login.rotate',
+                       'identity.revoke', 'login.revoke', 'login.rotate', 'sso.set', 'sso.off', 'sso.map', 'sso.unmap',
                        'node.remove', 'node.replaced', 'node.left', 'node.rename',
                        'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')";
         let values = (record, made_at.millis(), actor);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
-use smm_api::{Certificate, FIRST_LABEL, Role};
+use smm_api::{Certificate, FIRST_LABEL, Role, SsoPerson};
 use smm_model::access::Rights;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
@@ -15,8 +15,9 @@ use super::logins::LoginRow;
 use super::row::Columns;
 use crate::error::Result;
 
-const IDENTITY: &str =
-    "SELECT name, role, rights, source, lifetime_seconds, revoked, created_at, added_by
+const IDENTITY: &str = "SELECT name, role, rights, source, lifetime_seconds, revoked, created_at, added_by,
+        (SELECT json_object('actor', actor, 'issuer', issuer, 'subject', subject, 'groups', json(group_names))
+         FROM sso_people p WHERE NOT is_agent AND p.name = identities.name)
     FROM identities";
 /// The most unused codes that one name keeps.
 const MAX_CODES: u32 = 20;
@@ -29,6 +30,8 @@ pub struct Principal {
     pub rights: Rights,
     pub source: Option<NodeId>,
     pub lifetime: Option<Duration>,
+    /// For an operator who comes in by single sign-on.
+    pub sso: Option<SsoPerson>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,12 +101,22 @@ impl Identity {
 
 impl Principal {
     pub fn of_agent(name: NodeId) -> Self {
-        Self { name, role: Role::Agent, rights: Rights::default(), source: None, lifetime: None }
+        Self {
+            name,
+            role: Role::Agent,
+            rights: Rights::default(),
+            source: None,
+            lifetime: None,
+            sso: None,
+        }
     }
 
     /// Such as `operator:alice`. No Unix user's name has a colon, so the two are never confused.
     pub fn actor(&self) -> String {
-        format!("{}:{}", self.role.to_string().to_lowercase(), self.name)
+        match &self.sso {
+            Some(person) => person.actor.clone(),
+            None => format!("{}:{}", self.role.to_string().to_lowercase(), self.name),
+        }
     }
 
     fn key(&self) -> (bool, &str) {
@@ -176,11 +189,20 @@ impl Db<'_> {
             if Vec::from_iter(rights.scopes_mut().map(|scope| scope.follow(node, now)))
                 .contains(&true)
             {
-                let sql = "UPDATE identities SET rights = ?2 WHERE NOT is_agent AND name = ?1";
-                self.run(sql, (name.as_str(), serde_json::to_string(&rights)?))?;
+                self.set_rights(&name, &rights)?;
+            }
+        }
+        for mut role in self.sso_roles()? {
+            if role.rights.scope.follow(node, now) {
+                self.put_sso_role(&role)?;
             }
         }
         Ok(())
+    }
+
+    pub fn set_rights(&self, name: &NodeId, rights: &Rights) -> Result<()> {
+        let sql = "UPDATE identities SET rights = ?2 WHERE is_agent = 0 AND name = ?1";
+        self.run(sql, (name.as_str(), serde_json::to_string(rights)?)).map(drop)
     }
 
     pub fn names_with_codes(&self) -> Result<BTreeSet<NodeId>> {
@@ -280,6 +302,7 @@ fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
             rights: row.json(2)?,
             source: row.optional(3)?,
             lifetime: row.get::<_, Option<u64>>(4)?.map(Duration::from_secs),
+            sso: row.json(8)?,
         },
         revoked: row.get(5)?,
         created_at: row.time(6)?,

@@ -14,7 +14,8 @@ use crate::error::Result;
 
 const LOGIN: &str = "SELECT enrolment, is_agent, name, label, revoked, created_at, expires_at, retires_at, replaced,
         added_by, added_from, enrolled_from, last_used_from, last_used_at,
-        (SELECT json_group_array(node) FROM suspended_logins s WHERE s.enrolment = logins.enrolment)
+        (SELECT json_group_array(node) FROM suspended_logins s WHERE s.enrolment = logins.enrolment),
+        confirmed_until, refresh_token IS NOT NULL
     FROM logins";
 
 #[derive(Clone, Debug)]
@@ -41,6 +42,9 @@ pub struct LoginRow {
     pub last_used_at: Option<Time>,
     /// The nodes whose quarantine suspends it.
     pub suspended_with: BTreeSet<NodeId>,
+    /// For single sign-on: until when the provider's last word holds.
+    pub confirmed_until: Option<Time>,
+    pub has_refresh_token: bool,
 }
 
 /// What is known of a login before its first use.
@@ -57,7 +61,7 @@ pub struct NewLogin<'a> {
 impl LoginRow {
     /// Unless it is renewed.
     pub fn ends_at(&self) -> Time {
-        self.retires_at.map_or(self.expires_at, |end| end.min(self.expires_at))
+        self.retires_at.into_iter().chain(self.confirmed_until).fold(self.expires_at, Time::min)
     }
 
     pub fn status(&self, now: Time) -> DeviceStatus {
@@ -114,7 +118,7 @@ impl Db<'_> {
 
     pub fn revoke_login(&self, enrolment: Uuid) -> Result<()> {
         self.run("DELETE FROM suspended_logins WHERE enrolment = ?1", [enrolment.to_string()])?;
-        let sql = "UPDATE logins SET revoked = 1 WHERE enrolment = ?1";
+        let sql = "UPDATE logins SET revoked = 1, refresh_token = NULL WHERE enrolment = ?1";
         self.run(sql, [enrolment.to_string()]).map(drop)
     }
 
@@ -164,7 +168,8 @@ impl Db<'_> {
     /// Whether the time of an operator's login has run out since then.
     pub fn has_login_ended_since(&self, since: Time) -> Result<bool> {
         let sql = "SELECT 1 FROM logins WHERE is_agent = 0 AND NOT revoked
-                   AND (expires_at BETWEEN ?1 AND ?2 OR retires_at BETWEEN ?1 AND ?2) LIMIT 1";
+                   AND (expires_at BETWEEN ?1 AND ?2 OR retires_at BETWEEN ?1 AND ?2
+                        OR confirmed_until BETWEEN ?1 AND ?2) LIMIT 1";
         Ok(self.one(sql, (since.millis(), self.now.millis()), |_| Ok(()))?.is_some())
     }
 
@@ -197,6 +202,8 @@ fn login(row: &Row<'_>) -> rusqlite::Result<LoginRow> {
         last_used_from: row.optional(12)?,
         last_used_at: row.optional_time(13)?,
         suspended_with: row.json(14)?,
+        confirmed_until: row.optional_time(15)?,
+        has_refresh_token: row.get(16)?,
     })
 }
 

@@ -28,6 +28,7 @@ mod row;
 mod rules;
 mod schema;
 mod sight;
+mod sso;
 mod undo;
 mod witness;
 
@@ -47,4 +48,5 @@ pub use nodes::{NodeRow, NodeState, Origin};
 pub use requests::RequestRow;
 pub use schema::give_to_folder_owner;
 pub use sight::Sight;
+pub use sso::{Endpoints, ProviderRow, SsoLogin};
 pub use witness::Witness;

@@ -96,6 +96,7 @@ pub fn device(identity: Identity, now: Time) -> Device {
         read_only: identity.principal.rights.is_read_only(),
         rights: identity.principal.rights,
         added_by: identity.added_by,
+        sso: identity.principal.sso,
         source_node_id: identity.principal.source,
         lifetime_seconds: identity.principal.lifetime.map(|life| life.as_secs()),
         created_at: identity.created_at,
@@ -109,6 +110,7 @@ pub fn device_status(identity: &Identity, now: Time) -> DeviceStatus {
     match [Active, Suspended, Expired].into_iter().find(has) {
         _ if identity.revoked => Revoked,
         Some(status) => status,
+        None if identity.principal.sso.is_some() => Expired,
         None => Invited,
     }
 }
@@ -120,7 +122,10 @@ fn login(principal: &Principal, row: &LoginRow, now: Time) -> Login {
         status: row.status(now),
         created_at: row.created_at,
         ends_at: row.ends_at(),
-        renews: principal.lifetime.is_none() && row.retires_at.is_none(),
+        renews: match principal.sso {
+            Some(_) => row.has_refresh_token,
+            None => principal.lifetime.is_none() && row.retires_at.is_none(),
+        },
         rotated: row.retires_at.is_some(),
         added_by: row.added_by.clone(),
         added_from: row.added_from.clone(),

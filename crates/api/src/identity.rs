@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -57,6 +58,20 @@ pub struct Device {
     /// One for each device. The fields above sum them up.
     #[serde(default)]
     pub logins: Vec<Login>,
+    /// For a person who comes in by single sign-on.
+    #[serde(default)]
+    pub sso: Option<SsoPerson>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SsoPerson {
+    /// As the audit names them: `sso:USER`, or `sso-2:USER` for a second person with that user name.
+    pub actor: String,
+    pub issuer: String,
+    pub subject: String,
+    /// As the provider last named them.
+    pub groups: BTreeSet<String>,
 }
 
 /// The login on one device: a row of `GET /api/v1/control/logins`.
@@ -70,7 +85,7 @@ pub struct Login {
     pub status: DeviceStatus,
     pub created_at: Time,
     pub ends_at: Time,
-    /// Using it moves its end.
+    /// Using it, or for single sign-on the provider, moves its end.
     pub renews: bool,
     /// A rotation has set its end.
     pub rotated: bool,

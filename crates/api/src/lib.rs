@@ -16,6 +16,7 @@ mod policy;
 mod preview;
 mod reach;
 mod resources;
+mod sso;
 mod status;
 mod tasks;
 
@@ -35,6 +36,7 @@ pub use policy::*;
 pub use preview::*;
 pub use reach::*;
 pub use resources::*;
+pub use sso::*;
 pub use status::*;
 pub use tasks::*;
 

@@ -14,6 +14,7 @@ mod place;
 mod resources;
 mod scale;
 mod search;
+mod sso;
 mod staleness;
 mod tab;
 mod tags;

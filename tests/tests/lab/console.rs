@@ -128,7 +128,9 @@ fn a_link_works_once_and_only_the_consoles_own_pages_may_call() -> Result<()> {
     let devices = "/api/v1/control/devices";
     let further = ["reenroll", "logins", "logins/rotate"].map(|it| format!("{devices}/x/{it}"));
     for route in
-        [LINK, "/api/v1/renew", devices].into_iter().chain(further.iter().map(String::as_str))
+        [LINK, "/api/v1/renew", devices, "/api/v1/control/sso", "/api/v1/control/sso/roles"]
+            .into_iter()
+            .chain(further.iter().map(String::as_str))
     {
         root.post(route, &keyed(json!({"deviceId": "x"})))?.problem(403, "forbidden")?;
     }

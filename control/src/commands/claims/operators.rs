@@ -22,6 +22,11 @@ pub fn manage(db: &Db<'_>, actor: &str, name: &NodeId) -> Claims {
     Ok(hand(rights).chain(is_anothers_reader.then_some(Claim(&[Admin], Deed::Anything))).collect())
 }
 
+/// Whoever chooses the provider or a group's role decides who comes in at all.
+pub fn single_sign_on(_: &Db<'_>, _: &str) -> Claims {
+    Ok(vec![Claim(&[Admin], Deed::Anything)])
+}
+
 fn hand(rights: &Rights) -> impl Iterator<Item = Claim> {
     rights.0.iter().map(|it| Claim(&[Admin], Deed::Hand(it.clone())))
 }

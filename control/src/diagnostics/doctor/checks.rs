@@ -9,6 +9,7 @@ use crate::diagnostics::credentials::Credentials;
 use crate::diagnostics::{nodes, status};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::lock::lock;
 use crate::reconcile::HelperError;
 use crate::settings::Settings;
 
@@ -31,6 +32,7 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
     let credentials = hub.run(Credentials::read).await;
     checks.extend(credentials.map_or_else(unchecked("credentials"), |it| it.warnings()));
+    checks.extend(single_sign_on(hub));
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)
@@ -77,6 +79,12 @@ fn last_pass(hub: &Hub) -> Option<Check> {
     let pass = hub.reconciler.health().last_pass.filter(|pass| !pass.is_clean())?;
     let cause = pass.error.unwrap_or_else(|| format!("Links not mended: {}", pass.failed));
     Some(Check::fault("pass", format!("the last pass failed: {cause}"), "smm reconcile"))
+}
+
+fn single_sign_on(hub: &Hub) -> Option<Check> {
+    let cause = lock(&hub.sso_failure).clone()?;
+    let detail = format!("logins by single sign-on end unless the provider confirms them: {cause}");
+    Some(Check::warning("sso", detail, "smm sso show  # check that the hub reaches this provider"))
 }
 
 fn node_clocks(nodes: &[Node]) -> Option<Check> {

@@ -74,3 +74,35 @@ CREATE TABLE expiry_warnings (
     ends_at    INTEGER NOT NULL,
     PRIMARY KEY (credential, ends_at)
 ) STRICT, WITHOUT ROWID;
+
+-- Single sign-on. There is one provider at most.
+CREATE TABLE sso_provider (
+    id            INTEGER PRIMARY KEY CHECK (id = 1),
+    settings      TEXT NOT NULL,
+    endpoints     TEXT NOT NULL,
+    client_secret TEXT,
+    created_by    TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE sso_roles (
+    group_name TEXT PRIMARY KEY,
+    rights     TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Each is an operator in `identities`, whose rights are those of its groups.
+CREATE TABLE sso_people (
+    name        TEXT PRIMARY KEY,
+    actor       TEXT NOT NULL UNIQUE,
+    issuer      TEXT NOT NULL,
+    subject     TEXT NOT NULL,
+    group_names TEXT NOT NULL,
+    UNIQUE (issuer, subject)
+) STRICT, WITHOUT ROWID;
+
+-- A person's login ends then, unless the provider vouches for it again.
+ALTER TABLE logins ADD COLUMN confirmed_until INTEGER;
+ALTER TABLE logins ADD COLUMN refresh_token TEXT;
+-- It has a console session in place of a certificate.
+ALTER TABLE logins ADD COLUMN in_browser INTEGER NOT NULL DEFAULT 0;

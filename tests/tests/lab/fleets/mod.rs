@@ -1,7 +1,7 @@
 //! Tags, keys, wide ports, resources and CI identity.
 
 mod ci;
-mod guide;
+pub mod guide;
 mod keys;
 mod resources;
 mod tags;

@@ -4,3 +4,4 @@ mod desk;
 mod devices;
 mod expiry;
 mod rotation;
+mod sso;
