@@ -1,6 +1,8 @@
 //! Replacing a login, while the old one works on for a time.
 
 use anyhow::Result;
+use serde_json::json;
+use smm_lab::api::{Api, keyed};
 use smm_lab::{Lab, eventually};
 
 use super::desk::{Desk, back_up, device, restore};
@@ -73,4 +75,16 @@ fn the_guides_pipe_rotates_the_login_in_place() -> Result<()> {
     desk.host.sh(&format!("export SMM_CONFIG_DIR={}; {line}", desk.folder))?;
     lab.hub.smm("device revoke main-old --operator ci")?;
     desk.works()
+}
+
+#[test]
+fn an_overlap_is_from_one_second_to_thirty_days() -> Result<()> {
+    let (lab, _) = operator("")?;
+    for (seconds, status) in [(0, 400), (2_592_001, 400), (2_592_000, 200), (1, 200)] {
+        let body = keyed(json!({"overlapSeconds": seconds}));
+        Api::local(&lab.hub)
+            .post("/api/v1/control/devices/ci/logins/rotate", &body)?
+            .expect(status)?;
+    }
+    Ok(())
 }

@@ -135,3 +135,21 @@ fn a_restore_ends_the_logins_and_lets_in_nobody_who_was_shut_out_since() -> Resu
     scene.is_refused("3", "no group that has a role")?;
     scene.signed_in("1")?.works()
 }
+
+#[test]
+fn the_stated_time_is_an_hour_by_default_and_from_five_seconds_to_a_day() -> Result<()> {
+    let scene = Scene::new("")?;
+    assert_eq!(scene.lab.hub.json("sso show")?["provider"]["recheckSeconds"], 3600);
+    for (time, is_taken) in [("4s", false), ("5s", true), ("1d", true), ("1d1s", false)] {
+        assert_eq!(scene.set(&format!("--recheck {time}")).is_ok(), is_taken, "{time}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_persons_twenty_first_login_ends_the_one_used_least_recently() -> Result<()> {
+    let scene = Scene::new("")?;
+    let desks = (0..21).map(|_| scene.signed_in("1")).collect::<Result<Vec<_>>>()?;
+    desks[0].is_refused("revoked")?;
+    desks[1..].iter().try_for_each(Desk::works)
+}
