@@ -41,6 +41,7 @@ pub enum Kind {
     UnknownTarget, TooManyTargets, NotDelivered, CertificateRetired, RotationIncomplete,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
+    SsoOff, SsoRefused, SsoUnconfirmed, UnknownGroup,
 }
 
 impl Error {

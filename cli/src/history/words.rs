@@ -19,7 +19,12 @@ pub fn job(Job { subject, repository, git_ref, run }: &Job) -> String {
 
 /// Such as `request by deploy@ci, approved by bob`.
 pub fn permit(permit: &PastPermit) -> String {
-    let revision = permit.revision.map(|number| format!(", revision {number}"));
+    let revision = permit.revision.map(|number| {
+        match permit.file.as_ref().filter(|name| name.as_str() != DEFAULT_FILE) {
+            Some(name) => format!(", revision {number} of {name}"),
+            None => format!(", revision {number}"),
+        }
+    });
     let approver = permit.approved_by.as_ref().map(|name| format!(", approved by {name}"));
     let rest = String::from_iter(revision.into_iter().chain(approver));
     format!("{} by {}{rest}", permit.kind, permit.owner)

@@ -58,6 +58,8 @@ fn lines(name: &NodeId, done: &Cascaded) -> Vec<String> {
     let some = |number: usize, noun| (number > 0).then(|| count(number, noun));
     let parts = [
         names(&done.identities).map(|all| format!("revoked {all}")),
+        listed(&done.logins).map(|all| format!("revoked the login of {all}")),
+        listed(&done.groups).map(|all| format!("took the role from the group {all}")),
         some(done.permits.len(), "permit").map(|all| format!("ended {all}")),
         some(done.grants.len(), "grant").map(|all| format!("removed {all}")),
         listed(&done.keys).map(|all| format!("revoked the {all}")),

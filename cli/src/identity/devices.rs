@@ -170,7 +170,10 @@ impl New {
             }
             None => report.notes.extend([
                 format!("{who} is already {}; nothing changed", body.device.status),
-                "  for a new code, revoke it and add it again".into(),
+                format!(
+                    "  for a further device, run `smm device add LABEL --operator {}`",
+                    body.device.device_id
+                ),
             ]),
         }
         Ok(report)
@@ -278,6 +281,7 @@ fn title(device: &Device) -> String {
 fn may(device: &Device) -> String {
     match &device.source_node_id {
         Some(source) => format!("read the Links from {source}"),
+        None if device.sso.is_some() => format!("{}, by single sign-on", device.rights),
         None => device.rights.to_string(),
     }
 }

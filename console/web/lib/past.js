@@ -53,9 +53,10 @@ export function pastPath({ source, target }, port) {
 }
 
 /** @param {Api.PastPermit} permit */
-export function pastPermit({ kind, owner, approvedBy, revision, reason }) {
+export function pastPermit({ kind, owner, approvedBy, revision, file, reason }) {
   const approval = approvedBy ? `, approved by ${actorName(approvedBy)}` : "";
-  const words = `${kind} by ${actorName(owner)}${revision ? `, revision ${revision}` : ""}${approval}`;
+  const named = file && file !== "default" ? ` ${file}` : "";
+  const words = `${kind}${named} by ${actorName(owner)}${revision ? `, revision ${revision}` : ""}${approval}`;
   return h("div", {}, said(words), reason && aside(said(reason)));
 }
 

@@ -1,6 +1,6 @@
 // The hub's CA, and its rotation.
 
-import { change } from "../lib/api.js";
+import { change, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { reasonField } from "../lib/fields.js";
 import { ask } from "../lib/forms.js";
@@ -31,8 +31,8 @@ export function caSection({ fingerprint, rotatedAt, rotation, oldKeys }) {
       ),
       rotation && badge("wait", `${rotation.moved} of ${rotation.moved + waiting.length} moved`),
       rotation
-        ? action("Finish rotation", () => finish(waiting.length > 0), "danger")
-        : action("Rotate", rotate),
+        ? may("admin") && action("Finish rotation", () => finish(waiting.length > 0), "danger")
+        : may("admin") && action("Rotate", rotate),
     ),
     waiting.length > 0 && waitingTable(waiting),
   );

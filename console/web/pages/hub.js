@@ -1,6 +1,6 @@
 // What concerns the whole hub.
 
-import { Problem, all, get } from "../lib/api.js";
+import { Problem, all, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { action, empty } from "../lib/parts.js";
 import { explain } from "../lib/words.js";
@@ -10,7 +10,7 @@ import { addTarget, targetSection } from "./notifications.js";
 /** @returns {import("../lib/parts.js").View} */
 export function hub() {
   return {
-    actions: action("Add target", addTarget, "primary"),
+    actions: may("admin") && action("Add target", addTarget, "primary"),
     async load() {
       try {
         const [targets, ca] = await Promise.all([all("/notifications", {}), get("/ca")]);

@@ -8,6 +8,7 @@ import { hub } from "./hub.js";
 import { keys } from "./keys.js";
 import { links } from "./links.js";
 import { nodes } from "./nodes.js";
+import { operators } from "./operators.js";
 import { overview } from "./overview.js";
 import { requests } from "./requests.js";
 
@@ -28,5 +29,6 @@ export const PAGES = [
   { name: "audit", title: "Audit", needs: ["read"], open: audit },
   { name: "access", title: "Access", needs: ["read"], open: access },
   { name: "flows", title: "Flows", needs: ["read"], open: flows },
+  { name: "operators", title: "Operators", needs: ["read"], open: operators },
   { name: "hub", title: "Hub", needs: ["read"], open: hub },
 ];

@@ -1,6 +1,6 @@
 // The targets of notifications, and their failures.
 
-import { change } from "../lib/api.js";
+import { change, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { choice, field, listed, reasonField } from "../lib/fields.js";
 import { ask, attempt, show } from "../lib/forms.js";
@@ -69,8 +69,8 @@ function targetTable(targets) {
     Lost: ({ lost, lastLostAt }) => [String(lost), lastLostAt && aside(ago(lastLostAt))],
     Reason: (target) => [said(target.reason), aside(`added by ${actorName(target.createdBy)}`)],
     Actions: ({ name }) => [
-      action("Test", () => test(name)),
-      action("Remove", () => remove(name), "danger"),
+      may("admin") && action("Test", () => test(name)),
+      may("admin") && action("Remove", () => remove(name), "danger"),
     ],
   });
 }

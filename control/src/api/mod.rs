@@ -20,6 +20,7 @@ mod history;
 mod journal;
 mod keys;
 mod links;
+mod logins;
 mod memory;
 mod nodes;
 mod notifications;
@@ -31,6 +32,7 @@ mod problem;
 mod query;
 mod requests;
 mod routes;
+mod sso;
 mod status;
 mod wire;
 

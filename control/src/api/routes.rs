@@ -13,8 +13,8 @@ use utoipa_axum::routes;
 
 use super::{
     agent, ca, cascade, console, devices, diagnostics, enrol, grants, guard, journal, keys, links,
-    memory, metrics, nodes, notifications, orders, permits, policy, preview, query, requests,
-    status,
+    logins, memory, metrics, nodes, notifications, orders, permits, policy, preview, query,
+    requests, sso, status,
 };
 use crate::error::{Error, Kind};
 use crate::hub::Hub;
@@ -118,6 +118,18 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Change(&[Admin]), routes!(devices::revoke)),
         (Change(&[Admin]), routes!(cascade::revoke)),
         (Invite(&[Admin]), routes!(devices::reenroll)),
+        (InScope, routes!(logins::list)),
+        (Invite(&[]), routes!(logins::add)),
+        (Invite(&[]), routes!(logins::rotate)),
+        (Change(&[]), routes!(logins::revoke)),
+        (Public, routes!(sso::begin)),
+        (Public, routes!(sso::finish)),
+        (Look(&[Read]), routes!(sso::show)),
+        (Invite(&[Admin]), routes!(sso::set)),
+        (Change(&[Admin]), routes!(sso::remove)),
+        (Invite(&[Admin]), routes!(sso::map)),
+        (Change(&[Admin]), routes!(sso::unmap)),
+        (Change(&[Admin]), routes!(sso::admit)),
         (SignIn, routes!(console::link)),
         (InScope, routes!(console::pairs)),
         (InScope, routes!(journal::events)),

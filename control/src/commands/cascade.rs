@@ -8,8 +8,9 @@ use smm_model::NodeId;
 use smm_model::access::{Permit, PermitKind, Selector, Tags};
 
 use super::change::Change;
-use super::{devices, grants, keys, nodes, notifications, permits};
+use super::{devices, grants, keys, logins, nodes, notifications, permits, sso};
 use crate::error::Result;
+use crate::store::Identity;
 
 /// It follows the operators that this one has added, and theirs, but stops at whoever runs it.
 pub fn revoke(change: &mut Change<'_>, name: &NodeId, keeps_nodes: bool) -> Result<Cascaded> {
@@ -28,6 +29,18 @@ pub fn revoke(change: &mut Change<'_>, name: &NodeId, keeps_nodes: bool) -> Resu
         if devices::revoke(change, false, &principal.name)?.changed {
             done.identities.push(principal.name);
         }
+    }
+    let is_theirs = |maker: &Option<String>| maker.as_ref().is_some_and(|it| actors.contains(it));
+    let calling = change.caller.as_ref().and_then(|it| it.proof.enrolment());
+    for login in change.devices()?.iter().flat_map(Identity::standing) {
+        if is_theirs(&login.added_by) && Some(login.enrolment) != calling {
+            logins::revoke(change, login)?;
+            done.logins.push(format!("{} on {}", login.name, login.label));
+        }
+    }
+    for role in change.sso_roles()?.into_iter().filter(|it| actors.contains(&it.created_by)) {
+        sso::settings::unmap(change, &role.group)?;
+        done.groups.push(role.group);
     }
     end_permits(change, &actors, &mut done)?;
     for grant in change.grants()?.into_iter().filter(|it| actors.contains(&it.created_by)) {

@@ -12,6 +12,7 @@ pub mod enrol;
 pub mod grants;
 pub mod keys;
 pub mod links;
+pub mod logins;
 pub mod nodes;
 pub mod notifications;
 pub mod off_switch;
@@ -21,6 +22,7 @@ pub mod policy_file;
 pub mod presence;
 pub mod requests;
 pub mod restore;
+pub mod sso;
 pub mod waiting_cuts;
 
 mod ask;

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use smm_api::Role;
 use smm_model::access::Rights;
 use smm_model::{NodeId, Time};
+use uuid::Uuid;
 
 use super::authority::Presented;
 use crate::error::{Error, Kind, Result};
-use crate::store::{Db, Store};
+use crate::store::{Db, Enrolled, Store};
 
 /// What the connection itself shows.
 #[derive(Clone, Debug)]
@@ -18,6 +19,8 @@ pub enum Proof {
     /// A user on the Unix socket, whose permissions have admitted them as an operator.
     Local(String),
     Certificate(Presented),
+    /// A login that the provider has vouched for in a browser. Only a session holds this.
+    SingleSignOn(Uuid),
     /// A browser, which holds an operator's proof.
     Console(Arc<Session>),
     None,
@@ -61,10 +64,21 @@ impl Proof {
         }
     }
 
+    /// Of the login behind it.
+    pub fn enrolment(&self) -> Option<Uuid> {
+        match self {
+            Self::Certificate(presented) => Some(presented.enrolment),
+            Self::SingleSignOn(enrolment) => Some(*enrolment),
+            Self::Console(session) => session.operator.proof.enrolment(),
+            Self::Local(_) | Self::None => None,
+        }
+    }
+
     /// With `grace`, an agent's certificate may have expired.
     fn check_with_grace(&self, db: &Db<'_>, grace: bool) -> Result<Caller> {
-        let presented = match self {
-            Self::Certificate(presented) => presented,
+        let (enrolment, is_agent, expires_at) = match self {
+            Self::Certificate(it) => (it.enrolment, it.is_agent, it.expires_at),
+            Self::SingleSignOn(enrolment) => (*enrolment, false, Time::MAX),
             Self::Console(session) => {
                 return session.check(db).map(|caller| Caller { proof: self.clone(), ..caller });
             }
@@ -74,28 +88,48 @@ impl Proof {
                     .hint("`smm login` gets one"));
             }
         };
-        let again = match presented.is_agent {
-            true => "`smm node add` or `smm node replace` on the hub prints a code to join again",
-            false => "`smm operator reenroll` or `smm automation add` on the hub prints a new code",
+        let again = |is_sso: bool| match (is_agent, is_sso) {
+            (true, _) => {
+                "`smm node add` or `smm node replace` on the hub prints a code to join again"
+            }
+            (_, true) => "sign in again, with `smm login --sso` or in the console",
+            _ => {
+                "`smm device add`, `smm operator reenroll` or `smm automation add` on the hub prints a new code"
+            }
         };
-        let Some(identity) = db.enrolled(presented.enrolment)? else {
-            return Err(
-                Error::new(Kind::IdentityRevoked, "this identity has been revoked").hint(again)
-            );
+        let Some(Enrolled { principal, login }) = db.enrolled(enrolment)? else {
+            let is_sso = db.login(enrolment)?.is_some_and(|it| it.confirmed_until.is_some());
+            return Err(Error::new(Kind::IdentityRevoked, "this identity has been revoked")
+                .hint(again(is_sso)));
         };
-        presented.signed_by.require_accepted(again)?;
-        if presented.expires_at < db.now && !(grace && presented.is_agent) {
-            let detail = format!("this certificate expired at {:.0}", presented.expires_at);
-            let error = Error::new(Kind::CertificateExpired, detail);
-            return Err(if presented.is_agent { error } else { error.hint(again) });
+        let again = again(principal.sso.is_some());
+        if let Self::Certificate(presented) = self {
+            presented.signed_by.require_accepted(again)?;
         }
-        if let Some(node) = identity.suspended_with.first() {
+        if expires_at < db.now && !(grace && is_agent) {
+            let detail = format!("this certificate expired at {expires_at:.0}");
+            let error = Error::new(Kind::CertificateExpired, detail);
+            return Err(if is_agent { error } else { error.hint(again) });
+        }
+        if let Some(end) = login.confirmed_until.filter(|end| *end < db.now) {
+            let detail = format!(
+                "this login ended at {end:.0}, as the provider has not vouched for it again"
+            );
+            return Err(Error::new(Kind::SsoUnconfirmed, detail)
+                .hint(format!("{again}; the hub's socket works without the provider")));
+        }
+        if let Some(end) = login.retires_at.filter(|end| *end < db.now) {
+            let detail = format!("this login was rotated, and ended at {end:.0}");
+            return Err(Error::new(Kind::CertificateExpired, detail).hint(
+                "use the login that replaced it; `smm device add` prints a code for another",
+            ));
+        }
+        if let Some(node) = login.suspended_with.first() {
             let detail =
                 format!("this login is suspended: it was used from {node}, which is in quarantine");
             return Err(Error::new(Kind::IdentitySuspended, detail)
                 .hint(format!("{again}; `smm node release {node}` there ends the quarantine")));
         }
-        let principal = identity.principal;
         Ok(Caller {
             actor: principal.actor(),
             role: principal.role,
@@ -106,7 +140,7 @@ impl Proof {
                 principal.source
             },
             proof: self.clone(),
-            last_use: identity.last_used_at.zip(identity.last_used_from),
+            last_use: login.last_used_at.zip(login.last_used_from),
         })
     }
 }

@@ -2,6 +2,8 @@
 
 mod history;
 mod jobs;
+mod login_jobs;
+mod sso_job;
 
 use std::fs::File;
 use std::path::Path;
@@ -53,6 +55,8 @@ pub fn run(settings: Settings) -> Result<()> {
     agents.spawn(notify::delivery::run(hub.clone()));
     jobs::start(&hub);
     history::start(&hub);
+    login_jobs::start(&hub);
+    agents.spawn(sso_job::run(hub.in_background()));
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 

@@ -4,6 +4,7 @@ use smm_api::{CertificateHolder, Role};
 use uuid::Uuid;
 
 use super::database::Db;
+use super::identities::Identity;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,11 +77,25 @@ impl Db<'_> {
     fn certificate_holders(&self) -> Result<Vec<(Uuid, CertificateHolder)>> {
         let agents = self.nodes()?.into_iter().map(|node| self.identity(true, &node.id));
         let agents = agents.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        let holders = agents.chain(self.devices()?).filter_map(|it| {
-            let (role, name, expires_at) = (it.principal.role, it.principal.name, it.expires_at);
-            let is_live = role == Role::Agent || expires_at.is_none_or(|end| end > self.now);
-            it.enrolment.filter(|_| is_live).zip(Some(CertificateHolder { role, name, expires_at }))
-        });
-        Ok(holders.collect())
+        let mut holders = Vec::new();
+        for Identity { principal, logins, .. } in agents.chain(self.devices()?) {
+            let (role, name) = (principal.role, principal.name);
+            for login in logins
+                .iter()
+                .filter(|it| !it.is_revoked && (role == Role::Agent || it.is_in_use(self.now)))
+            {
+                if !self.is_in_browser(login.enrolment)? {
+                    holders.push((
+                        login.enrolment,
+                        CertificateHolder {
+                            role,
+                            name: name.clone(),
+                            expires_at: Some(login.expires_at),
+                        },
+                    ));
+                }
+            }
+        }
+        Ok(holders)
     }
 }

@@ -24,7 +24,7 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 12] = [
+const DEADLINES: [(&str, &str, &str); 14] = [
     ("file_links", "ends_at", "true"),
     ("file_links", "named_ends_at", "true"),
     ("file_patterns", "ends_at", "true"),
@@ -36,6 +36,8 @@ const DEADLINES: [(&str, &str, &str); 12] = [
     ("links", "drains_until", "desired = 'Active'"),
     ("requests", "ends_at", "open"),
     ("requests", "renewed_at", "open"),
+    ("logins", "retires_at", "NOT revoked"),
+    ("logins", "confirmed_until", "NOT revoked"),
     ("codes", "expires_at", "used_at IS NULL"),
 ];
 

@@ -26,6 +26,10 @@ pub struct Cascaded {
     pub changed: bool,
     /// The operator, and the operators and automations that came from it.
     pub identities: Vec<NodeId>,
+    /// The logins that they have added to other operators, each like `alice on laptop`.
+    pub logins: Vec<String>,
+    /// The provider's groups whose roles they have mapped.
+    pub groups: Vec<String>,
     pub permits: Vec<Permit>,
     pub grants: Vec<Pattern>,
     pub keys: Vec<KeyName>,

@@ -102,6 +102,9 @@ pub struct PastPermit {
     /// Of the policy file's: the revision that was in force when the span began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
+    /// That file's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<NodeId>,
     pub reason: String,
 }
 
@@ -196,6 +199,7 @@ impl From<&Permit> for PastPermit {
             owner: permit.owner.clone(),
             approved_by: permit.approved_by.clone(),
             revision: permit.revision,
+            file: permit.file.clone(),
             reason: permit.reason.clone(),
         }
     }

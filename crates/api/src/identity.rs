@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -53,6 +54,50 @@ pub struct Device {
     pub last_used_from: Option<IpAddr>,
     /// The nodes whose quarantine has suspended it.
     #[serde(default)]
+    pub suspended_with: Vec<NodeId>,
+    /// One for each device. The fields above sum them up.
+    #[serde(default)]
+    pub logins: Vec<Login>,
+    /// For a person who comes in by single sign-on.
+    #[serde(default)]
+    pub sso: Option<SsoPerson>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SsoPerson {
+    /// As the audit names them: `sso:USER`, or `sso-2:USER` for a second person with that user name.
+    pub actor: String,
+    pub issuer: String,
+    pub subject: String,
+    /// As the provider last named them.
+    pub groups: BTreeSet<String>,
+}
+
+/// The login on one device: a row of `GET /api/v1/control/logins`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Login {
+    /// The operator or automation whose name and rights it has.
+    pub operator: NodeId,
+    /// Names the device, among those of its operator.
+    pub label: NodeId,
+    pub status: DeviceStatus,
+    pub created_at: Time,
+    pub ends_at: Time,
+    /// Using it, or for single sign-on the provider, moves its end.
+    pub renews: bool,
+    /// A rotation has set its end.
+    pub rotated: bool,
+    /// Who issued its code, as the audit names them.
+    pub added_by: Option<String>,
+    /// The label of the operator's own login that asked for it.
+    pub added_from: Option<NodeId>,
+    /// To the minute.
+    pub last_used_at: Option<Time>,
+    #[schema(value_type = Option<String>)]
+    pub last_used_from: Option<IpAddr>,
+    /// The nodes whose quarantine has suspended it.
     pub suspended_with: Vec<NodeId>,
 }
 

@@ -44,3 +44,18 @@ fn a_files_rule_and_grant_are_shown_with_no_way_to_lift_them() -> Result<()> {
     tab.miss("button:text-is('Remove')")?;
     tab.close()
 }
+
+#[test]
+fn an_operator_is_revoked_with_what_it_opened() -> Result<()> {
+    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    lab.hub.host.sh("code=$(smm operator add carl); export SMM_CONFIG_DIR=/tmp/carl; echo $code | smm login; smm link add a b 22")?;
+    expect_open(&[a.tcp(&b, 22)])?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.visit("Operators")?;
+    tab.click("table[aria-label^='Operators'] button:text-is('Revoke')")?;
+    tab.click("text=Also end all")?;
+    tab.see(".preview:has-text('close a → b tcp/22')")?;
+    tab.confirm()?;
+    expect_closed(&[a.tcp(&b, 22)])?;
+    tab.close()
+}

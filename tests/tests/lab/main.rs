@@ -21,6 +21,7 @@ mod helper_faults;
 mod history;
 mod isolation;
 mod kernel_settings;
+mod logins;
 mod metrics;
 mod model;
 mod netlink;

@@ -148,3 +148,15 @@ fn it_removes_the_notifications_that_they_set_up() -> Result<()> {
     assert!(scene.lab.hub.list("notify list")?.is_empty());
     Ok(())
 }
+
+#[test]
+fn it_ends_a_device_that_they_added_to_another_operator() -> Result<()> {
+    let scene = Scene::new()?;
+    let (carl, alice) = (scene.operator("carl")?, scene.operator("alice")?);
+    let spare =
+        super::Operator::on(&scene.desk, "spare", &carl.smm("device add spare --operator alice")?)?;
+    spare.smm("whoami")?;
+    scene.smm(CASCADE)?;
+    spare.attempt("whoami")?.refusal("revoked")?;
+    alice.smm("whoami").map(drop)
+}
