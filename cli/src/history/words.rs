@@ -1,6 +1,7 @@
 //! Wording that both answers about the past share.
 
 use smm_api::{Gap, GapCause, Job, PastNode, PastPermit};
+use smm_model::access::DEFAULT_FILE;
 
 /// Such as `ci-7 (acme/app, run 42)` or `db (now db-1)`.
 pub fn node(node: &PastNode) -> String {
