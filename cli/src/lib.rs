@@ -2,6 +2,7 @@
 
 mod access;
 mod blocks;
+mod ca;
 mod completion;
 mod connection;
 mod console;
@@ -11,11 +12,13 @@ mod file;
 mod filters;
 mod fleet;
 mod grounds;
+mod history;
 mod identity;
 mod journal;
 mod keys;
 mod links;
 mod nodes;
+mod notify;
 mod orders;
 mod path;
 mod permits;
@@ -91,7 +94,7 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Hub(Box<HubCommand>),
-    /// Trade a code for a certificate, so that commands here go to that hub
+    /// Trade a code or a single sign-on for a certificate, so that commands here go to that hub
     Login(identity::Login),
     /// Forget this machine's login
     Logout(DryRun),
@@ -121,6 +124,10 @@ enum HubCommand {
     Why(path::Path),
     /// List the attempts that the hub has refused in the last hour
     Denied(diagnostics::Denied),
+    /// List who could reach a node at a past moment, and under which permit; exits 3 if it cannot tell
+    Access(history::Access),
+    /// List who did reach a node: each connection, with its times, bytes and permit
+    Flows(history::Flows),
     /// List, approve and deny the nodes' requests for access
     #[command(subcommand)]
     Request(access::requests::Command),
@@ -152,9 +159,21 @@ enum HubCommand {
     Events(journal::Events),
     /// Show who did what, newest first
     Audit(journal::Audit),
+    /// Tell a chat or a webhook of chosen events
+    #[command(subcommand)]
+    Notify(notify::Command),
+    /// Show and rotate the hub's certificate authority
+    #[command(subcommand)]
+    Ca(ca::Command),
     /// Add, list and revoke those who manage the mesh from elsewhere
     #[command(subcommand)]
     Operator(identity::Operator),
+    /// Add, list, rotate and revoke the logins on an operator's devices
+    #[command(subcommand)]
+    Device(identity::Device),
+    /// Set up single sign-on, and give the provider's groups roles
+    #[command(subcommand)]
+    Sso(identity::Sso),
     /// Add, list and revoke programs that may read one node's Links
     #[command(subcommand)]
     Automation(identity::Automation),
@@ -178,6 +197,8 @@ impl HubCommand {
             Self::Block(command) => command.run(client).await?,
             Self::Why(path) => diagnostics::why(client, path).await?,
             Self::Denied(denied) => denied.run(client).await?,
+            Self::Access(access) => access.run(client, json).await?,
+            Self::Flows(flows) => flows.run(client, json).await?,
             Self::Request(command) => command.run(client).await?,
             Self::Grant(command) => command.run(client).await?,
             Self::Policy(command) => command.run(client).await?,
@@ -189,9 +210,13 @@ impl HubCommand {
             Self::Status => status::show(client).await?,
             Self::Console => console::link(client).await?,
             Self::Doctor => doctor::run(client).await?,
+            Self::Notify(command) => command.run(client).await?,
+            Self::Ca(command) => command.run(client).await?,
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,
             Self::Operator(command) => command.run(client).await?,
+            Self::Device(command) => command.run(client, session).await?,
+            Self::Sso(command) => command.run(client).await?,
             Self::Automation(command) => command.run(client).await?,
             Self::Whoami => identity::whoami(client, session).await?,
         };

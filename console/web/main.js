@@ -8,6 +8,7 @@ import {
   identify,
   isReplaced,
   isSignedOut,
+  may,
   session,
   signIn,
   signOut,
@@ -19,8 +20,10 @@ import { noticesOf } from "./lib/notices.js";
 import { PAGE_ROWS } from "./lib/paging.js";
 import { empty } from "./lib/parts.js";
 import { keepFocus, noteScroll, restoreScroll } from "./lib/place.js";
+import { finishIfReturning, ssoButton } from "./lib/sso.js";
 import { dropSecondClick, noteMoves } from "./lib/stray-taps.js";
 import { toast } from "./lib/toasts.js";
+import { keepWantedPage, openWantedPage } from "./lib/wanted-page.js";
 import { explain, hubProse, tick } from "./lib/words.js";
 import { PAGES } from "./pages/index.js";
 
@@ -39,6 +42,7 @@ let [reads, waitingCount] = [0, 0];
 async function arrive() {
   const token = location.hash.match(/^#token=(.*)/)?.[1];
   if (token === undefined && current) return navigate(true);
+  keepWantedPage();
   // Reads in the old session would take its end for the new one's.
   live.stop();
   reads += 1;
@@ -50,6 +54,7 @@ async function arrive() {
         toast("wait", explain(error));
       });
     }
+    await finishIfReturning();
     if (!hasSession()) return leave();
     await identify();
   } catch (error) {
@@ -65,6 +70,7 @@ async function arrive() {
     );
   const who = `${session.actor}${session.readOnly ? " (read-only)" : ""} on ${session.hub}`;
   patch(byId("account"), h("span", {}, who), h("button", { onclick: out }, "Sign out"));
+  openWantedPage();
   live.start({ read, doubt });
   navigate(false);
 }
@@ -125,6 +131,8 @@ async function read() {
 
 /** For an address that names nothing, or that the hub cannot read. @param {unknown} error @param {View} view */
 function refusal(error, { missing = "" }) {
+  if (error instanceof Problem && error.status === 403)
+    return empty("This is outside your rights", "", h("p", {}, explain(error)));
   if (!(error instanceof Problem && [400, 404].includes(error.status))) throw error;
   return empty("Nothing was found", missing, h("p", {}, explain(error)));
 }
@@ -158,7 +166,7 @@ function drawPages() {
         waitingCount > 0 &&
         h("span", { class: "count", title: "waiting" }, waiting),
     );
-  patch(byId("pages"), current && PAGES.map(tab));
+  patch(byId("pages"), current && PAGES.filter(({ needs }) => !needs || may(...needs)).map(tab));
 }
 
 /** Leaves nothing of the mesh on the screen, but for the changes that failed. @param {unknown} [cause] */
@@ -177,7 +185,7 @@ function leave(cause) {
       "div",
       { class: "signed-out" },
       h("h1", { class: "unseen", tabindex: -1 }, "smm"),
-      empty("Sign in", how, !!cause && h("p", { class: "fault" }, explain(cause))),
+      empty("Sign in", how, [ssoButton(), !!cause && h("p", { class: "fault" }, explain(cause))]),
     ),
   );
 }

@@ -37,9 +37,11 @@ pub enum Kind {
     PlanStale, OrderUnderWay, OrderSuperseded, TooManyOrders, NoAgent, ClaimLost,
     NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,
-    NameInUse, ResourceRefused, WiderPermit,
+    NameInUse, ResourceRefused, WiderPermit, NeverRule, OwnRequest,
+    UnknownTarget, TooManyTargets, NotDelivered, CertificateRetired, RotationIncomplete,
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
+    SsoOff, SsoRefused, SsoUnconfirmed, UnknownGroup,
 }
 
 impl Error {

@@ -45,8 +45,8 @@ groups:
         annotations:
           summary: "Links that the policy file has dropped are still open. Run: smm status"
       - alert: SmmBlockStanding
-        # Most disables are meant to last.
-        expr: smm_blocks{kind!="disable"} > 0
+        # Most disables, and every `never` rule, are meant to last.
+        expr: smm_blocks{kind!~"disable|never"} > 0
         for: 1d
         labels: {severity: info}
         annotations:
@@ -68,9 +68,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A disk of {{ $labels.node }} is over 90% full. Run: smm node show {{ $labels.node }}"
+      - alert: SmmCredentialExpiring
+        expr: smm_credentials_expiring > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} is about to end. Run: smm doctor"
+      - alert: SmmKeySuspended
+        expr: smm_keys_suspended > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} is suspended, so no machine can join by it. Run: smm doctor"
       - alert: SmmRequestWaiting
         expr: smm_requests_pending > 0
         for: 5m
         labels: {severity: info}
         annotations:
           summary: "A node waits for access. Run: smm request list"
+      - alert: SmmNotificationsFailing
+        expr: smm_notifications_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications do not reach {{ $labels.target }}. Run: smm notify list"

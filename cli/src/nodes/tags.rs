@@ -49,10 +49,20 @@ impl Change {
         let Answer::<NodeChanged> { body, json } = client.post(&path, &request).await?;
         let tags = listed(&request.tags).unwrap_or_default();
         let said = match body.changed {
-            true => format!("{changed} {tags}; {} {effect}", count(body.links, "Link")),
+            true => format!("{changed} {tags}; {}", effects(&body, effect)),
             false => format!("{same} {tags}; nothing changed"),
         };
         let lines = self.selected.sentences(&body, &said);
         Ok(Report { warnings: body.warnings, ..Report::new(json, lines) })
     }
+}
+
+/// A tag that a block names works the other way round.
+fn effects(done: &NodeChanged, usual: &str) -> String {
+    let rest = done.links.saturating_sub(done.opened_links + done.closed_links);
+    let all = [(done.opened_links, "opened"), (done.closed_links, "closed"), (rest, "changed")];
+    let some =
+        all.into_iter().filter(|(number, verb)| *number > 0 || (done.links == 0 && *verb == usual));
+    Vec::from_iter(some.map(|(number, verb)| format!("{} {verb}", count(number, "Link"))))
+        .join(", ")
 }

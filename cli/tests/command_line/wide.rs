@@ -36,7 +36,7 @@ fn a_port_finds_the_wide_links_that_carry_it() {
         with(link(1), json!({"protocol": "all", "port": null})),
     ];
     for (port, kept) in
-        [("3306/tcp", &[1, 3][..]), ("22", &[0, 3]), ("ping", &[0, 2, 3]), ("all", &[3])]
+        [("3306/tcp", &[1, 3][..]), ("22", &[0, 3]), ("ping", &[0, 2, 3]), ("all", &[0, 3])]
     {
         let (_, stdout, _) =
             Hub::answering([ok(json!(links))]).smm(&format!("link list --port {port} --json"));

@@ -11,6 +11,14 @@ const PATIENCE_MS = { pulse: 2500, preview: 10_000, read: 30_000, change: 90_000
  */
 export const session = { actor: "", hub: "", readOnly: true, skew: 0, isOutage: false };
 
+/** @type {Api.Rights} */
+let ownRights = [];
+
+/** Whether the operator has any of these, in some scope. @param {Api.Right[]} rights */
+export function may(...rights) {
+  return ownRights.some((own) => own.may.some((it) => it === "admin" || rights.includes(it)));
+}
+
 /** This tab's own copy, so that it never acts as someone whom it does not show. */
 let secret = "";
 
@@ -98,10 +106,23 @@ export async function events(signal) {
 }
 
 /** @param {string} token */
-export async function signIn(token) {
-  // The hub ends the session that this call comes with.
-  secret = localStorage.getItem(SECRET) ?? "";
-  localStorage.setItem(SECRET, (await post("/sign-in", { token })).secret);
+export function signIn(token) {
+  return openSession("/sign-in", { token });
+}
+
+/** @returns {Promise<boolean>} */
+export async function offersSso() {
+  return (await send("/sso", { signal: AbortSignal.timeout(PATIENCE_MS.read) })).json();
+}
+
+/** @returns {Promise<Api.SsoBegun>} */
+export function beginSso() {
+  return post("/sso/begin", {});
+}
+
+/** @param {string} attempt @param {string} response The query that the provider sent back. */
+export function finishSso(attempt, response) {
+  return openSession("/sso/finish", { attempt, response });
 }
 
 export async function signOut() {
@@ -127,9 +148,10 @@ export async function identify() {
 export async function pulse(patience = PATIENCE_MS.pulse) {
   const response = await send("/api/v1/whoami", { signal: AbortSignal.timeout(patience) });
   /** @type {Api.WhoAmI} */
-  const { actor, hub, readOnly, serverTime } = await response.json();
+  const { actor, hub, readOnly, rights, serverTime } = await response.json();
   const skew = Date.parse(serverTime) - Date.now();
   Object.assign(session, { actor, hub, readOnly });
+  ownRights = rights ?? [];
   // Less than this is the time that the answer took, and would make countdowns jitter.
   if (Math.abs(skew - session.skew) > 1000) session.skew = skew;
 }
@@ -139,6 +161,13 @@ export function queryString(query = {}) {
   const pairs = Object.entries(query).filter(([, value]) => value != null && value !== "");
   const text = new URLSearchParams(pairs.map(([name, value]) => [name, String(value)])).toString();
   return text && `?${text}`;
+}
+
+/** @param {string} url @param {object} body */
+async function openSession(url, body) {
+  // The hub ends the session that this call comes with.
+  secret = localStorage.getItem(SECRET) ?? "";
+  localStorage.setItem(SECRET, (await post(url, body)).secret);
 }
 
 /** @param {string} route @param {any} given @returns {[string, any]} */

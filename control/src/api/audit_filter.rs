@@ -14,6 +14,7 @@ use crate::store::Db;
 const ACTIONS: &str = "change.abort change.continue change.create change.pause change.retry change.rollback \
     change.skip code.issue console.sign-in cut.mismatch grant.add grant.remove grant.resume grant.suspend \
     hub.block hub.disable hub.enable hub.restore hub.unblock identity.add identity.enroll identity.revoke \
+    login.add login.revoke login.rotate login.withdraw identity.admit identity.rights sso.map sso.off sso.set sso.sign-in sso.unmap \
     key.add key.resume key.revoke key.suspend node.move node.tag node.untag permit.add link.adopt link.create link.disable \
     link.drain link.expired link.extend link.hold link.orphan-removed link.reapplied link.release \
     link.reopen link.shorten link.undo node.activate node.add node.drain node.left node.quarantine node.release node.remove node.rename \
@@ -25,7 +26,7 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
         && !matches!(User::from_name(actor), Ok(Some(_)))
     {
         let mut known = db.audit_actors()?;
-        known.extend(db.devices()?.iter().map(|device| device.rights.actor()));
+        known.extend(db.devices()?.iter().map(|device| device.principal.actor()));
         let agent = Role::Agent.to_string().to_lowercase();
         known.extend(db.nodes()?.iter().map(|node| format!("{agent}:{}", node.id)));
         let bare = known.iter().filter_map(|actor| Some(actor.split_once(':')?.1));
@@ -45,7 +46,7 @@ pub fn require_understood(db: &Db<'_>, filter: &AuditFilter) -> Result<()> {
         && !has_subject(db, subject)?
     {
         let mut known = Vec::from_iter(db.nodes()?.into_iter().map(|node| node.id));
-        known.extend(db.devices()?.into_iter().map(|device| device.rights.name));
+        known.extend(db.devices()?.into_iter().map(|device| device.principal.name));
         require(Kind::UnknownSubject, "subject", subject, known.iter().map(NodeId::as_str))?;
     }
     Ok(())

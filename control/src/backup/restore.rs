@@ -18,12 +18,14 @@ use super::archive::{self, Unpacked};
 use super::audit;
 use super::comparison::Openings;
 use super::contents::{add_barriers, copy_from_data, copy_roots_files, roots_files};
+use super::encryption;
 use super::workspace::Workspace;
 use crate::clock::SystemClock;
 use crate::commands::restore::Restore;
 use crate::diagnostics::doctor::UNITS;
 use crate::diagnostics::status::dropped_links;
 use crate::identity::authority;
+use crate::identity::ca_file::CaFile;
 use crate::settings::Settings;
 use crate::store::{self, Author, Store};
 use crate::{init, serve};
@@ -35,6 +37,9 @@ const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
 pub struct Options {
     /// A file that `smm-control backup` wrote
     archive: PathBuf,
+    /// For an encrypted backup, the file with its age private key
+    #[arg(long, short, value_name = "FILE")]
+    identity: Option<PathBuf>,
     /// Also bring back what the hub has closed or revoked since the backup
     #[arg(long)]
     revive: bool,
@@ -47,14 +52,18 @@ pub struct Options {
 }
 
 pub fn run(settings: &Settings, options: &Options) -> Result<()> {
-    let &Options { archive: ref path, revive, dry_run, yes } = options;
+    let &Options { archive: ref path, ref identity, revive, dry_run, yes } = options;
     ensure!(Uid::effective().is_root(), "restore must run as root; use sudo");
-    let workspace = Workspace::open(&settings.backup.folder)?;
+    let refused = || format!("nothing was restored from {}", path.display());
+    let (content, of_identity) =
+        encryption::open(path, identity.as_deref()).with_context(refused)?;
+    let own = &settings.backup.recipients;
+    let workspace =
+        Workspace::open(settings, if own.is_empty() { of_identity } else { own.clone() })?;
     let unpacked = workspace.scratch("unpacked")?;
     show_step("Checking the archive");
-    let refused = || format!("nothing was restored from {}", path.display());
     let Unpacked { made_at, mesh, store } =
-        archive::unpack(path, &unpacked).with_context(refused)?;
+        archive::unpack(content, &unpacked).with_context(refused)?;
     let text = file::read(&unpacked.join(archive::SETTINGS))?.unwrap_or_default();
     let restored = Settings::with_environment(&text).with_context(refused)?;
     init::refuse_node().with_context(refused)?;
@@ -62,9 +71,17 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
         .with_context(refused)?;
 
     println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
+    if keep_later_ca(settings, &workspace.scratch("ca")?, &unpacked)? {
+        println!("The CA has been rotated since, and stays as it is now.");
+    }
     let restore = Restore { made_at, last_record: store.read(|db| db.newest_record())? };
     let present = copy_of(&settings.data_folder, &workspace, "present").ok();
     preview(&restore, &copy_of(&unpacked, &workspace, "preview")?, present.as_ref(), revive)?;
+    if !own.is_empty() && restored.backup.recipients != *own {
+        eprintln!(
+            "warning: the backup's settings have another Control__BackupRecipients, or none; set it again after the restore"
+        );
+    }
     if dry_run {
         println!("This was a dry run; nothing changed.");
         return Ok(());
@@ -72,11 +89,18 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
     ensure!(yes || is_confirmed()?, "not confirmed; nothing changed");
     let actor = std::env::var("SUDO_USER").unwrap_or("root".into());
     let finish = || {
+        keep_later_ca(settings, &workspace.scratch("stopped-ca")?, &unpacked)?;
         let present = copy_of(&settings.data_folder, &workspace, "stopped");
         let (lost, is_read) = audit::carry_over(&present, &store, &settings.mesh_folder)?;
         restore.end_what_was_under_way(&store)?;
         if let (Ok(present), true) = (&present, is_read && !revive) {
             restore.keep_closed(&store, present)?;
+        }
+        let carried = present.as_ref().ok().filter(|_| lost.is_none()).and_then(|present| {
+            present.read(|it| store.write(|db| db.restore_access_history(made_at, Some(it)))).ok()
+        });
+        if carried.is_none() {
+            store.write(|db| db.restore_access_history(made_at, None))?;
         }
         store.write(|db| {
             db.begin_new_history()?;
@@ -119,6 +143,21 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
         println!("Next: start `smm-firewall run` and `smm-control serve`.");
     }
     Ok(())
+}
+
+/// The backup's CA would lock out all who have moved on from it, and accept its own certificates again.
+fn keep_later_ca(settings: &Settings, scratch: &Path, unpacked: &Path) -> Result<bool> {
+    let read = |folder: &Path| {
+        CaFile::parse(&file::read(&folder.join(authority::FILE))?.unwrap_or_default())
+    };
+    let present = copy_from_data(&settings.data_folder, authority::FILE, scratch)
+        .and_then(|()| read(scratch));
+    let archived = read(unpacked)?;
+    let is_later = present.is_ok_and(|present| present.is_later_than(&archived));
+    if is_later {
+        fs::rename(scratch.join(authority::FILE), unpacked.join(authority::FILE))?;
+    }
+    Ok(is_later)
 }
 
 fn show_step(step: &str) {
@@ -218,8 +257,7 @@ fn keep_files(settings: &Settings, workspace: &Workspace) -> Result<()> {
     }
     copy_roots_files(settings, &kept)?;
     if fs::read_dir(&kept)?.next().is_some() {
-        let place = workspace.fresh_name("replaced-", "");
-        fs::rename(kept, &place).and_then(|()| workspace.lock.sync_all())?;
+        let place = workspace.keep(&kept, "replaced-")?;
         println!("The files that it replaces are kept in {}.", place.display());
     }
     Ok(())

@@ -9,14 +9,19 @@ use smm_model::access::{Block, BlockKind, Fleet, Paths, Pattern};
 use smm_model::{LinkKey, NodeId};
 use uuid::Uuid;
 
+use super::claims::{self, Claims};
 use crate::error::{Error, Kind, Result};
 use crate::hub::orders::{Orders, TakenBoard};
+use crate::identity::caller::Caller;
 use crate::link_records;
-use crate::store::{Author, Db, LinkRow};
+use crate::store::{Author, Db, Goal, LinkRow};
 
 pub struct Change<'a> {
     pub db: &'a Db<'a>,
     pub by: Author,
+    /// `None` for the hub's own changes.
+    pub(super) caller: Option<Caller>,
+    pub(super) has_claimed: bool,
     pub(super) orders: &'a Orders,
     pub(super) board: &'a mut Option<TakenBoard>,
     /// The records that it named or changed, as it leaves them. The kernel must confirm each.
@@ -37,12 +42,18 @@ impl<'a> std::ops::Deref for Change<'a> {
 }
 
 impl Change<'_> {
+    /// Fails unless the caller's rights cover all that the command is about to do.
+    pub fn claim(&mut self, claims: impl FnOnce(&Db<'_>, &str) -> Claims) -> Result<()> {
+        self.has_claimed = true;
+        self.caller.as_ref().map_or(Ok(()), |caller| claims::check(self.db, caller, claims))
+    }
+
     /// Writes the audit record of something that the author did.
     pub fn did(&self, action: &str, subject: impl Display, details: Value) -> Result<()> {
         self.audit(&self.by, action, subject, details)
     }
 
-    /// Writes an event, and the audit record that goes with it.
+    /// Writes an event that says who did it and why, and the audit record that goes with it.
     pub fn announce(
         &self,
         event: &str,
@@ -50,7 +61,12 @@ impl Change<'_> {
         subject: impl Display,
         details: Value,
     ) -> Result<()> {
-        self.emit(event, &subject, &details)?;
+        let mut payload = details.clone();
+        payload["actor"] = self.by.actor.as_str().into();
+        if !self.by.reason.is_empty() {
+            payload["reason"] = self.by.reason.as_str().into();
+        }
+        self.emit(event, &subject, &payload)?;
         self.did(action, subject, details)
     }
 
@@ -106,6 +122,24 @@ impl Change<'_> {
         let id = self.links.get(key).map(|link| link.id);
         self.changed.extend(id);
         Ok(id)
+    }
+
+    pub fn count_opened(&self) -> usize {
+        self.links
+            .values()
+            .filter(|it| it.created_at == self.now && it.terms.goal != Goal::Stopped)
+            .count()
+    }
+
+    /// How many of the Links that it has changed are not to be open.
+    pub fn count_closed(&self) -> usize {
+        let changed = self.links.values().filter(|link| self.changed.contains(&link.id));
+        changed
+            .filter(|link| {
+                !link.is_live(self.now)
+                    || (link.terms.goal == Goal::Stopped && link.created_at != self.now)
+            })
+            .count()
     }
 
     /// Does a part of the change in another's name.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smm_api::RequestState;
-use smm_model::access::{BlockKind, Pattern, PermitKind, Stops, evaluate};
+use smm_model::access::{BlockKind, Pattern, PermitKind, Stops, Tags, evaluate};
 use smm_model::{LinkKey, Time};
 
 use super::ask::Ask;
 use super::change::Change;
 use super::orders::steer;
-use super::{devices, grants, nodes, requests};
+use super::{devices, grants, logins, nodes, notifications, requests, sso};
 use crate::error::Result;
 use crate::hub::orders::Orders;
 use crate::store::{Author, Closings, Db, GrantRow, KeyRow, NodeState, Store};
@@ -37,6 +37,8 @@ impl Restore {
                     "the hub was restored from a backup",
                 )?;
             }
+            // The provider may have replaced their refresh tokens since.
+            sso::people::end_all_logins(change)?;
             change.forget_all_disables()?;
             steer::abort_all(change)
         })
@@ -97,36 +99,42 @@ fn keep_closed(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> R
             _ => drop(nodes::remove(change, &node.id)?),
         }
     }
-    for login in change.devices()? {
-        let (name, now) = (&login.rights.name, present.identity(false, &login.rights.name)?);
-        match now.filter(|now| !now.revoked && now.created_at == login.created_at) {
-            Some(now) => {
-                for node in &now.suspended_with {
-                    // Without the node there is no quarantine to end.
-                    match change.node(node)?.filter(|node| node.state != NodeState::Removing) {
-                        Some(_) => _ = change.suspend_login(name, node)?,
-                        None => _ = devices::revoke(change, false, name)?,
-                    }
-                }
-            }
-            None if since.may_name(name) => drop(devices::revoke(change, false, name)?),
-            None => {}
-        }
-    }
+    keep_logins_ended(change, present, since)?;
     for grant in change.grants()?.into_iter().filter(|grant| since.may_name(grant.id)) {
         match present.grants_on(&grant.pattern)?.iter().find(|now| now.id == grant.id) {
             Some(now) => change.put_grant(&GrantRow {
                 max_seconds: now.max_seconds.min(grant.max_seconds),
+                ends_at: now.ends_at.into_iter().chain(grant.ends_at).min(),
                 ..grant
             })?,
             None => drop(grants::remove(change, grant.id)?),
         }
     }
+    sso::restore::keep_closed(change, present, since)?;
     keep_keys_ended(change, present, since)?;
+    notifications::keep_removed(change, present, since)?;
     keep_selectors_ended(change, present, since)?;
     keep_permits_ended(change, present, since)?;
     keep_blocks(change, present)?;
+    keep_blocked_tags(change, present, since)?;
     keep_suspended(change, since)
+}
+
+/// A node that has got a tag since is under that tag's blocks, and must stay so.
+fn keep_blocked_tags(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    let ends = change.wide_blocks()?.into_iter().flat_map(|it| [it.paths.source, it.paths.target]);
+    let blocked = Tags::from_iter(ends.filter_map(|end| end.tag().cloned()));
+    let mut tags = BTreeMap::new();
+    for node in change
+        .nodes()?
+        .into_iter()
+        .filter(|it| since.may_name(&it.id) && it.state != NodeState::Removing)
+    {
+        let now = present.node(&node.id)?.filter(|now| now.created_at == node.created_at);
+        let gained = now.map(|now| &(&now.tags & &blocked) - &node.tags).unwrap_or_default();
+        tags.extend((!gained.is_empty()).then(|| (node.id, &node.tags | &gained)));
+    }
+    change.set_tags(&tags)
 }
 
 /// An earlier restore may have taken a node or a grant away, and its block with it.
@@ -147,6 +155,41 @@ fn keep_suspended(change: &mut Change<'_>, since: &Closings) -> Result<()> {
             change.as_author(by.clone(), |change| {
                 grants::suspend(change, &grant, &grant.pattern, BlockKind::Disable, false)
             })?;
+        }
+    }
+    Ok(())
+}
+
+fn keep_logins_ended(change: &mut Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
+    for identity in change.devices()? {
+        let name = &identity.principal.name;
+        let is_same = present
+            .identity(false, name)?
+            .is_some_and(|now| !now.revoked && now.created_at == identity.created_at);
+        if !is_same {
+            if since.may_name(name) {
+                devices::revoke(change, false, name)?;
+            }
+            continue;
+        }
+        for login in identity.standing() {
+            let Some(now) = present.login(login.enrolment)?.filter(|now| !now.is_revoked) else {
+                if since.may_name(name) {
+                    logins::revoke(change, login)?;
+                }
+                continue;
+            };
+            now.retires_at.map_or(Ok(()), |end| change.retire_login(login.enrolment, end))?;
+            if now.is_replaced {
+                change.note_replaced(login.enrolment, &login.label)?;
+            }
+            for node in &now.suspended_with {
+                // Without the node there is no quarantine to end.
+                match change.node(node)?.filter(|node| node.state != NodeState::Removing) {
+                    Some(_) => _ = change.suspend_login(login.enrolment, node)?,
+                    None => _ = logins::revoke(change, login)?,
+                }
+            }
         }
     }
     Ok(())
@@ -184,13 +227,19 @@ fn keep_selectors_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings)
             None => change.delete_permit(permit)?,
         }
     }
-    let kept = present.patterns_in_force()?;
-    let is_dropped = |pattern: &Pattern| since.may_have_applied() && !kept.contains_key(pattern);
-    change
-        .patterns_in_force()?
-        .into_keys()
-        .filter(is_dropped)
-        .try_for_each(|it| change.retire_file_pattern(&it))
+    let kept =
+        BTreeMap::from_iter(present.written_permits()?.into_iter().map(|it| (it.id, it.ends_at)));
+    for entry in
+        change.written_permits()?.iter().filter(|it| since.may_have_applied() || since.name(&it.id))
+    {
+        if let Some((pattern, file)) =
+            entry.paths.pattern().filter(Pattern::has_selector).zip(entry.file.as_ref())
+            && kept.get(&entry.id).is_none_or(|end| entry.outlasts(*end))
+        {
+            change.retire_file_pattern(&pattern, file)?;
+        }
+    }
+    Ok(())
 }
 
 fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -> Result<()> {
@@ -202,10 +251,17 @@ fn keep_permits_ended(change: &Change<'_>, present: &Db<'_>, since: &Closings) -
         let own = now.permits.iter().copied().find(|own| own.id == permit.id);
         // A permit whose Link is still wanted lasts no longer than that is.
         let heir = own.or(now.deciding.filter(|_| !since.name(&permit.id)));
+        // Another file's entry keeps the Link open, so its end shows nowhere in the audit.
+        let is_handed_over =
+            own.is_none() && since.may_have_applied() && heir.is_some_and(|it| it.file.is_some());
         match (permit.kind, heir.map(|heir| heir.ends_at)) {
+            (PermitKind::File, _) if is_handed_over => {
+                change.forget_file_link(&key, permit.file.as_ref())?
+            }
             _ if !since.may_name_link(&key) && !since.name(&permit.id) && !is_renamed(&key) => {}
             (_, Some(None)) => {}
-            (PermitKind::File, _) => change.forget_file_link(&key)?,
+            (PermitKind::File, Some(end)) if !permit.outlasts(end) => {}
+            (PermitKind::File, _) => change.forget_file_link(&key, permit.file.as_ref())?,
             (_, Some(Some(end))) if permit.is_live(end) => change.shorten_permit(permit, end)?,
             (_, Some(_)) => {}
             (_, None) => change.delete_permit(permit)?,

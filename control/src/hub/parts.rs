@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use smm_model::Time;
+use smm_model::access::Right;
 use smm_model::mesh::Mesh;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -13,15 +14,18 @@ use super::readings::Readings;
 use super::silence::Silence;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
+use crate::flows::Collector;
 use crate::identity::authority::Authority;
+use crate::identity::caller::Caller;
 use crate::identity::clones::Clones;
 use crate::identity::codes::Registrar;
 use crate::identity::issuers::Issuers;
 use crate::identity::sessions::Sessions;
+use crate::identity::sso::Attempts;
 use crate::lock::lock;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
-use crate::store::{Db, Metrics, Store};
+use crate::store::{Db, Metrics, Sight, Store};
 
 /// How many threads all nodes and strangers together may keep busy.
 const BACKGROUND_THREADS: usize = 2;
@@ -36,6 +40,7 @@ pub struct Parts {
     pub settings: Settings,
     pub store: Arc<Store>,
     pub metrics: Metrics,
+    pub flows: Collector,
     pub authority: Authority,
     pub reconciler: Reconciler,
     pub folder: MeshFolder,
@@ -46,6 +51,9 @@ pub struct Parts {
     pub silence: Silence,
     pub issuers: Issuers,
     pub sessions: Sessions,
+    pub sso_attempts: Attempts,
+    /// Why the provider has not confirmed some login.
+    pub sso_failure: Mutex<Option<String>>,
     /// Why the console is not listening.
     pub console_failure: Mutex<Option<String>>,
     /// As last read from the folder.
@@ -71,6 +79,7 @@ impl Hub {
         let is_new = store.read(|db| db.has_identities()).is_ok_and(|has_any| !has_any);
         let parts = Parts {
             metrics: Metrics::open(data, Arc::new(SystemClock)),
+            flows: Collector::new(&settings, store.clone()),
             authority: Authority::open(data, is_new, Time::now())?,
             mesh: folder.mesh()?.into(),
             orders: Orders::new(settings.task_lease),
@@ -80,6 +89,8 @@ impl Hub {
             silence: Silence::default(),
             issuers: Issuers::default(),
             sessions: Sessions::default(),
+            sso_attempts: Attempts::new()?,
+            sso_failure: Mutex::default(),
             console_failure: Mutex::default(),
             background: Arc::new(Semaphore::new(BACKGROUND_THREADS)),
             settings,
@@ -128,6 +139,15 @@ impl Hub {
             work(&hub)
         };
         tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    }
+
+    pub async fn sight(&self, caller: &Caller) -> Result<Sight> {
+        let rights = caller.rights.clone();
+        if rights.has(Right::Read) {
+            Ok(Sight::default())
+        } else {
+            self.read(move |db| db.sight(&rights)).await
+        }
     }
 
     pub async fn read<T: Send + 'static>(

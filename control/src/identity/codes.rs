@@ -11,9 +11,10 @@ use smm_model::mesh::Mesh;
 use smm_model::{NodeId, Port, PublicKey, Time};
 use uuid::Uuid;
 
-use super::authority::{Authority, RequestedKey};
+use super::authority::{Authority, Presented, RequestedKey};
+use super::standing::Standing;
 use crate::error::{Error, Kind, Result};
-use crate::store::{Author, Db, Rights, StoredCode};
+use crate::store::{Author, Db, LoginTerms, Principal, StoredCode};
 
 const DEFAULT_CODE_SECONDS: u64 = 600;
 const MAX_CODE_SECONDS: u64 = 30 * 24 * 60 * 60;
@@ -57,22 +58,48 @@ impl Registrar<'_> {
         &self,
         db: &Db<'_>,
         by: &Author,
-        rights: &Rights,
+        principal: &Principal,
         request: Uuid,
         seconds: Option<u64>,
     ) -> Result<Ticket> {
-        let expires_at = db.now + code_life(seconds)?;
+        self.issue_on(db, by, principal, request, seconds, None)
+    }
+
+    /// As [`Self::issue`], for an identity that has a login already.
+    pub fn issue_further(
+        &self,
+        db: &Db<'_>,
+        by: &Author,
+        principal: &Principal,
+        request: Uuid,
+        seconds: Option<u64>,
+        terms: &LoginTerms,
+    ) -> Result<Ticket> {
+        self.issue_on(db, by, principal, request, seconds, Some(terms))
+    }
+
+    fn issue_on(
+        &self,
+        db: &Db<'_>,
+        by: &Author,
+        principal: &Principal,
+        request: Uuid,
+        seconds: Option<u64>,
+        terms: Option<&LoginTerms>,
+    ) -> Result<Ticket> {
+        let last = terms.and_then(|it| it.ends_by).unwrap_or(Time::MAX);
+        let expires_at = last.min(db.now + code_life(seconds)?);
         let token = hash(&self.authority.token(request, db.now));
-        db.insert_code(token.as_ref(), rights, expires_at, &by.actor)?;
+        db.insert_code(token.as_ref(), principal, expires_at, &by.actor, terms)?;
         db.audit(
             by,
             "code.issue",
-            &rights.name,
-            json!({"role": rights.role, "expiresAt": expires_at}),
+            &principal.name,
+            json!({"role": principal.role, "expiresAt": expires_at}),
         )?;
         Ok(Ticket {
-            role: rights.role,
-            name: rights.name.clone(),
+            role: principal.role,
+            name: principal.name.clone(),
             request,
             issued_at: db.now,
             expires_at,
@@ -96,31 +123,52 @@ impl Registrar<'_> {
     pub fn code(&self, kind: CodeKind, name: NodeId, token: String) -> Code {
         let url = format!("https://{}", self.mesh.endpoint.with_port(self.api_port));
         let network = (kind != CodeKind::Device).then_some(self.mesh.network);
-        Code { kind, name, token, url, authority: self.authority.der().to_vec(), network }
+        Code {
+            kind,
+            name,
+            token,
+            url,
+            authority: self.authority.file().current.der.to_vec(),
+            network,
+        }
     }
 
     pub fn certify(
         &self,
-        rights: &Rights,
+        principal: &Principal,
         enrolment: Uuid,
         key: &RequestedKey,
         now: Time,
     ) -> Result<Certificate> {
-        self.authority.client_certificate(rights, enrolment, key, self.certificate_life, now)
+        self.authority.client_certificate(principal, enrolment, key, self.certificate_life, now)
+    }
+
+    /// A fixed lifetime is not renewed, but its certificate moves to a new CA with the end that it has.
+    pub fn carry_over(
+        &self,
+        db: &Db<'_>,
+        old: &Presented,
+        key: &RequestedKey,
+    ) -> Result<Option<Certificate>> {
+        let is_outgoing = old.signed_by.standing() == Standing::Outgoing;
+        let principal = db.enrolled(old.enrolment)?.map(|it| it.principal);
+        let fixed = principal.filter(|it| is_outgoing && it.lifetime.is_some());
+        let rest = fixed.map(|it| Principal { lifetime: Some(old.expires_at.since(db.now)), ..it });
+        rest.map(|it| self.certify(&it, old.enrolment, key, db.now)).transpose()
     }
 
     pub fn renew(&self, db: &Db<'_>, enrolment: Uuid, key: &RequestedKey) -> Result<Certificate> {
-        let rights = db
+        let principal = db
             .enrolled(enrolment)?
             .ok_or_else(|| Error::forbidden("this identity has been revoked"))?
-            .rights;
-        if rights.lifetime.is_some() {
+            .principal;
+        if principal.lifetime.is_some() {
             return Err(Error::new(
                 Kind::FixedLifetime,
                 "this identity has a fixed lifetime, and is not renewed",
             ));
         }
-        self.certify(&rights, enrolment, key, db.now)
+        self.certify(&principal, enrolment, key, db.now)
     }
 }
 

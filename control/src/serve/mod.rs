@@ -1,6 +1,9 @@
 //! `smm-control serve`: starts each part, and stops them on a signal.
 
+mod history;
 mod jobs;
+mod login_jobs;
+mod sso_job;
 
 use std::fs::File;
 use std::path::Path;
@@ -15,7 +18,7 @@ use crate::hub::Hub;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
 use crate::store::{Store, Witness};
-use crate::{api, heap, listen};
+use crate::{api, heap, listen, notify};
 
 pub fn run(settings: Settings) -> Result<()> {
     service::abort_on_panic();
@@ -49,7 +52,11 @@ pub fn run(settings: Settings) -> Result<()> {
         agents.spawn(listen::metrics::server(listener, api::metrics::alone(&hub)));
     }
     agents.spawn(heap::keep_trimmed());
+    agents.spawn(notify::delivery::run(hub.clone()));
     jobs::start(&hub);
+    history::start(&hub);
+    login_jobs::start(&hub);
+    agents.spawn(sso_job::run(hub.in_background()));
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");
     service::ready();
 
@@ -64,7 +71,7 @@ pub fn run(settings: Settings) -> Result<()> {
     hub.reconciler.stop();
     ensure!(thread.join().is_ok(), "the reconciler failed");
     // The log holds whatever this leaves undone.
-    let _ = (hub.store.settle(), hub.metrics.settle());
+    let _ = (hub.store.settle(), hub.metrics.settle(), hub.flows.database.settle());
     Ok(())
 }
 

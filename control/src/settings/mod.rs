@@ -1,17 +1,21 @@
 //! `control.env` and the environment, checked before anything starts.
 
 mod console;
+mod flows;
+mod recipient;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use smm_daemon::settings::SettingValues;
 use smm_model::Port;
 use smm_model::mesh::{CONTROL_SOCKET, Endpoint, files};
 
 pub use self::console::ConsoleSettings;
+pub use self::flows::FlowSettings;
+pub use self::recipient::Recipient;
 
 pub const FILE: &str = "/etc/smm/control.env";
 /// What `init` writes there.
@@ -48,6 +52,7 @@ pub struct Settings {
     /// How long an agent's claim on a task outlives its last renewal.
     pub task_lease: Duration,
     pub retention: Retention,
+    pub flows: FlowSettings,
     pub backup: Backup,
     /// `None` if it is switched off.
     pub console: Option<ConsoleSettings>,
@@ -58,6 +63,8 @@ pub struct Backup {
     pub folder: PathBuf,
     pub kept: usize,
     pub command: Option<PathBuf>,
+    /// With none, backups are not encrypted.
+    pub recipients: Vec<Recipient>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +106,8 @@ impl Settings {
             folder: given.path("BackupDirectory", "/var/backups/smm")?,
             kept: given.number("BackupsKept", 7, 1..=3650)?.try_into()?,
             command: has_command.then(|| given.path("BackupCommand", "")).transpose()?,
+            recipients: Recipient::list(given.text("BackupRecipients").unwrap_or_default())
+                .context("Control__BackupRecipients is wrong")?,
         };
         let direct = given.text("PrivilegeEscalationPath") == Some("");
         let address =
@@ -136,6 +145,7 @@ impl Settings {
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             task_lease: seconds(given.number("TaskLeaseSeconds", 10, 3..=300)?),
             retention,
+            flows: FlowSettings::read(&mut given)?,
             backup,
             console: ConsoleSettings::read(&mut given)?,
         };

@@ -24,7 +24,11 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 8] = [
+const DEADLINES: [(&str, &str, &str); 14] = [
+    ("file_links", "ends_at", "true"),
+    ("file_links", "named_ends_at", "true"),
+    ("file_patterns", "ends_at", "true"),
+    ("grants", "ends_at", "true"),
     ("nodes", "ends_at", "true"),
     ("permits", "ends_at", "true"),
     ("blocks", "drains_until", "true"),
@@ -32,6 +36,8 @@ const DEADLINES: [(&str, &str, &str); 8] = [
     ("links", "drains_until", "desired = 'Active'"),
     ("requests", "ends_at", "open"),
     ("requests", "renewed_at", "open"),
+    ("logins", "retires_at", "NOT revoked"),
+    ("logins", "confirmed_until", "NOT revoked"),
     ("codes", "expires_at", "used_at IS NULL"),
 ];
 
@@ -68,6 +74,7 @@ impl Db<'_> {
         if !step.is_zero() {
             let millis = i64::try_from(step.as_millis()).unwrap_or(i64::MAX);
             self.move_deadlines("@ - ?1", millis)?;
+            self.set_history_back(step, false)?;
             self.report_step(step, false)?;
         }
         self.store_reading(self.reading)
@@ -90,6 +97,7 @@ impl Db<'_> {
             return Ok(());
         }
         self.move_deadlines("min(@, ?1)", self.now.millis())?;
+        self.set_history_back(step, true)?;
         self.report_step(step, true)?;
         self.store_reading(self.reading)
     }

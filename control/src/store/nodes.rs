@@ -102,8 +102,8 @@ impl Db<'_> {
     /// Those whose certificate ended over `grace` ago. The stored end may be that of an earlier
     /// certificate, so a node that reports is never among them.
     pub fn lapsed_nodes(&self, grace: Duration) -> Result<BTreeSet<NodeId>> {
-        let sql = "SELECT id FROM nodes JOIN identities ON is_agent AND name = id
-                   WHERE state = 'active' AND online = 0 AND enrolment IS NOT NULL AND expires_at < ?1";
+        let sql = "SELECT id FROM nodes JOIN logins ON is_agent = 1 AND name = id
+                   WHERE state = 'active' AND online = 0 AND NOT revoked AND expires_at < ?1";
         Ok(self.all(sql, [(self.now - grace).millis()], |row| row.parsed(0))?.into_iter().collect())
     }
 
@@ -175,6 +175,7 @@ impl Db<'_> {
     fn change_members(&self, nodes: &[&NodeId], change: impl FnOnce() -> Result<()>) -> Result<()> {
         let before = if self.has_file_patterns()? { self.fleet()? } else { Fleet::default() };
         change()?;
+        nodes.iter().try_for_each(|id| self.note_node(id))?;
         let mut after = before.clone();
         after.0.extend(self.fleet_of(nodes.iter().copied())?.0);
         self.select_file_links(nodes, &before, &after)?;
@@ -196,6 +197,10 @@ impl Db<'_> {
         let sql = "UPDATE nodes SET state = 'removed', address = NULL, public_key = NULL, tags = '[]', via = NULL
                    WHERE id = ?1 AND state = 'removing' RETURNING ephemeral";
         let was_ephemeral = self.one(sql, [id.as_str()], |row| row.get(0))?;
+        if was_ephemeral.is_some() {
+            self.run("DELETE FROM handouts WHERE node = ?1", [id.as_str()])?;
+        }
+        self.note_node(id)?;
         if was_ephemeral == Some(true) {
             self.forget_node(id)?;
         }

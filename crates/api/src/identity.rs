@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -5,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use smm_model::{NodeId, Time};
+use smm_model::access::{Right, Rights, ScopedRights};
+use smm_model::{Invalid, NodeId, Time};
 
 /// How far a node's clock may be from the hub's: five minutes, and one for the request to travel.
 pub const MAX_CLOCK_SKEW: Duration = Duration::from_mins(6);
@@ -16,7 +18,7 @@ pub const MAX_CLOCK_SKEW: Duration = Duration::from_mins(6);
 pub enum Role {
     /// Acts for its own node only.
     Agent,
-    /// Manages everything, or with `readOnly` sees everything.
+    /// Does what its rights allow.
     Operator,
     /// Reads the effective Links of one source node.
     Automation,
@@ -28,7 +30,13 @@ pub enum Role {
 pub struct Device {
     pub device_id: NodeId,
     pub role: Role,
+    /// It may change nothing.
     pub read_only: bool,
+    #[serde(default)]
+    pub rights: Rights,
+    /// Who issued its code, as the audit names them.
+    #[serde(default)]
+    pub added_by: Option<String>,
     /// An automation's node.
     pub source_node_id: Option<NodeId>,
     pub status: DeviceStatus,
@@ -46,6 +54,50 @@ pub struct Device {
     pub last_used_from: Option<IpAddr>,
     /// The nodes whose quarantine has suspended it.
     #[serde(default)]
+    pub suspended_with: Vec<NodeId>,
+    /// One for each device. The fields above sum them up.
+    #[serde(default)]
+    pub logins: Vec<Login>,
+    /// For a person who comes in by single sign-on.
+    #[serde(default)]
+    pub sso: Option<SsoPerson>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SsoPerson {
+    /// As the audit names them: `sso:USER`, or `sso-2:USER` for a second person with that user name.
+    pub actor: String,
+    pub issuer: String,
+    pub subject: String,
+    /// As the provider last named them.
+    pub groups: BTreeSet<String>,
+}
+
+/// The login on one device: a row of `GET /api/v1/control/logins`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Login {
+    /// The operator or automation whose name and rights it has.
+    pub operator: NodeId,
+    /// Names the device, among those of its operator.
+    pub label: NodeId,
+    pub status: DeviceStatus,
+    pub created_at: Time,
+    pub ends_at: Time,
+    /// Using it, or for single sign-on the provider, moves its end.
+    pub renews: bool,
+    /// A rotation has set its end.
+    pub rotated: bool,
+    /// Who issued its code, as the audit names them.
+    pub added_by: Option<String>,
+    /// The label of the operator's own login that asked for it.
+    pub added_from: Option<NodeId>,
+    /// To the minute.
+    pub last_used_at: Option<Time>,
+    #[schema(value_type = Option<String>)]
+    pub last_used_from: Option<IpAddr>,
+    /// The nodes whose quarantine has suspended it.
     pub suspended_with: Vec<NodeId>,
 }
 
@@ -68,8 +120,12 @@ pub enum DeviceStatus {
 pub struct AddDevice {
     pub device_id: NodeId,
     pub source_node_id: Option<NodeId>,
+    /// The same as `rights` with `read` alone.
     #[serde(default)]
     pub read_only: bool,
+    /// An operator's. By default it may do everything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rights: Option<ScopedRights>,
     /// 1 second to 10 years.
     pub lifetime_seconds: Option<u64>,
     /// How long the code lasts: 1 second to 30 days, and 10 minutes by default.
@@ -161,8 +217,26 @@ pub struct WhoAmI {
     pub actor: String,
     pub role: Role,
     pub read_only: bool,
+    #[serde(default)]
+    pub rights: Rights,
     pub server_time: Time,
     /// The hub's endpoint.
     #[serde(default)]
     pub hub: String,
+}
+
+impl AddDevice {
+    pub fn rights(&self) -> Result<Rights, Invalid> {
+        let own = match (&self.source_node_id, self.read_only, &self.rights) {
+            (Some(_), _, None) => return Ok(Rights::default()),
+            (Some(_), ..) => return Err(Invalid("an automation takes no rights".into())),
+            (None, true, Some(_)) => {
+                return Err(Invalid("give readOnly or rights, not both".into()));
+            }
+            (None, true, None) => ScopedRights::unscoped(Right::Read),
+            (None, false, None) => ScopedRights::unscoped(Right::Admin),
+            (None, false, Some(own)) => own.clone(),
+        };
+        own.check().map(|()| Rights(vec![own]))
+    }
 }

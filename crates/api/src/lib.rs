@@ -1,38 +1,56 @@
 //! The bodies of the control API, shared by the service and its clients.
 
+pub mod durations;
+
 mod access;
 mod agent;
+mod ca;
+mod cascade;
 mod console;
 mod diagnostics;
+mod event_types;
+mod flows;
+mod history;
 mod identity;
 mod journal;
 mod keys;
 mod links;
+mod logins;
 mod nodes;
+mod notifications;
 mod orders;
 mod permits;
 mod policy;
 mod preview;
 mod reach;
 mod resources;
+mod sso;
 mod status;
 mod tasks;
 
 pub use access::*;
 pub use agent::*;
+pub use ca::*;
+pub use cascade::*;
 pub use console::*;
 pub use diagnostics::*;
+pub use event_types::*;
+pub use flows::*;
+pub use history::*;
 pub use identity::*;
 pub use journal::*;
 pub use keys::*;
 pub use links::*;
+pub use logins::*;
 pub use nodes::*;
+pub use notifications::*;
 pub use orders::*;
 pub use permits::*;
 pub use policy::*;
 pub use preview::*;
 pub use reach::*;
 pub use resources::*;
+pub use sso::*;
 pub use status::*;
 pub use tasks::*;
 

@@ -1,11 +1,15 @@
 //! The console in headless Chromium, against the lab. `make test-console` runs these.
 
+mod ca;
 mod changes;
 mod closing;
 mod ends;
+mod history;
 mod keyboard;
 mod keys;
 mod mishaps;
+mod notifications;
+mod operators;
 mod packets;
 mod pages;
 mod permits;
@@ -13,7 +17,9 @@ mod place;
 mod resources;
 mod scale;
 mod search;
+mod sso;
 mod staleness;
 mod tab;
 mod tags;
+mod teams;
 mod wide;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use smm_model::access::{BlockKind, Pattern, Selector, Tag, evaluate};
+use smm_model::access::{Block, BlockKind, Pattern, Selector, Tag, evaluate};
 use smm_model::text::nearest;
 use smm_model::{LinkKey, NodeId};
 
@@ -108,6 +108,22 @@ fn unknown_tag(db: &Db<'_>, tag: &Tag) -> Result<Error> {
         .hint(format!("{guess}`smm node list` shows them all")))
 }
 
+/// A file that still has a renamed node's former name would move its rule to the next holder of that name.
+pub fn require_free_of_rules(db: &Db<'_>, name: &NodeId) -> Result<()> {
+    if !db.file_names(name)? {
+        return Ok(());
+    }
+    let Some(Some(now)) = db.former_names()?.remove(name) else { return Ok(()) };
+    let file = db.blocks(Some(&now))?.into_iter().find_map(|block| block.file);
+    file.map_or(Ok(()), |file| {
+        Err(Error::new(
+            Kind::NameTaken,
+            format!("a `never` rule holds for {now} under its former name {name}"),
+        )
+        .hint(format!("change {name} to {now} in the policy file {file}, and apply it first")))
+    })
+}
+
 /// For a new permit or grant.
 pub fn require_linkable(db: &Db<'_>, pattern: impl Into<Pattern>) -> Result<()> {
     let pattern = pattern.into();
@@ -125,9 +141,26 @@ pub fn require_linkable(db: &Db<'_>, pattern: impl Into<Pattern>) -> Result<()> 
             resource.via, resource.host
         )));
     }
-    let Some(key) = &pattern.link() else { return Ok(()) };
-    evaluate(&db.rules([key])?, key, db.now).block(BlockKind::Quarantine).map_or(Ok(()), |block| {
+    let Some(key) = &pattern.link() else {
+        let (fleet, mut rules) = (db.fleet()?, db.wide_blocks()?);
+        rules.retain(|it| {
+            it.kind == BlockKind::Never
+                && it.paths.pattern().is_some_and(|own| fleet.holds(&own, &pattern))
+        });
+        return rules.first().map_or(Ok(()), |rule| Err(forbidden_by(rule, &pattern)));
+    };
+    let rules = db.rules([key])?;
+    let decision = evaluate(&rules, key, db.now);
+    if let Some(rule) = decision.block(BlockKind::Never) {
+        return Err(forbidden_by(rule, &pattern));
+    }
+    decision.block(BlockKind::Quarantine).map_or(Ok(()), |block| {
         Err(Error::new(Kind::NodeQuarantined, format!("{} is in quarantine", block.paths.target))
             .hint(format!("`{}` ends it", block.undo())))
     })
+}
+
+fn forbidden_by(rule: &Block, paths: &Pattern) -> Error {
+    Error::new(Kind::NeverRule, format!("{paths} cannot open: {rule}"))
+        .hint("only a change to that file lifts the rule")
 }

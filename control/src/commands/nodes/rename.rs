@@ -18,6 +18,9 @@ pub fn rename(change: &mut Change<'_>, from: &NodeId, to: &NodeId) -> Result<boo
     if to.is_hub() || change.node(to)?.is_some() {
         return Err(Error::new(Kind::NameTaken, format!("the name {to} is taken")));
     }
+    if change.former_names()?.get(to) != Some(&Some(from.clone())) {
+        lookup::require_free_of_rules(change, to)?;
+    }
     // An order's tasks name their nodes.
     if let Some(order) = change.open_orders()?.first() {
         let detail = format!("change order {} is under way", order.id);

@@ -43,11 +43,17 @@ pub fn untag(change: &mut Change<'_>, nodes: &Selector, tags: &Tags) -> Result<N
 /// True if any of the nodes lacked one.
 pub fn give_tags(change: &Change<'_>, nodes: Vec<NodeRow>, tags: &Tags) -> Result<bool> {
     let lacking = nodes.into_iter().filter(|node| !node.tags.is_superset(tags));
-    let all = BTreeMap::from_iter(lacking.map(|node| (node.id, &node.tags | tags)));
+    let lacking = Vec::from_iter(lacking);
+    for node in &lacking {
+        tags.difference(&node.tags)
+            .try_for_each(|tag| change.note_handout(&node.id, Some(tag), &change.by.actor))?;
+    }
+    let all = BTreeMap::from_iter(lacking.into_iter().map(|node| (node.id, &node.tags | tags)));
     all.values().try_for_each(require_few_tags)?;
     if all.len() > 1 {
         let permits = change.selecting_permits()?.into_iter().filter_map(|it| it.paths.pattern());
-        let patterns = BTreeSet::from_iter(permits.chain(change.patterns_in_force()?.into_keys()));
+        let patterns =
+            BTreeSet::from_iter(permits.chain(change.patterns_in_force(None)?.into_keys()));
         // Patterns may overlap, so this is loose. The exact count follows.
         require_few(&retagged(change.fleet()?, &all), &patterns, 4 * MAX_OPEN_LINKS)?;
     }
@@ -66,7 +72,8 @@ pub fn require_few_tags(tags: &Tags) -> Result<()> {
 /// What [`untag`] would close, and the Links of that. It only reads, so that the cut waits for no writer.
 pub fn lost_paths(db: &Db<'_>, nodes: &Selector, tags: &Tags) -> Result<(CutScope, Vec<LinkKey>)> {
     let (fleet, (_, left)) = (db.fleet()?, without(db, nodes, tags)?);
-    let keys = Vec::from_iter(db.links_on(&left.keys().map(Paths::touching).collect(), false)?);
+    // With the stopped ones, as a node that loses a tag is free of its blocks.
+    let keys = Vec::from_iter(db.links_on(&left.keys().map(Paths::touching).collect(), true)?);
     let before = db.rules(&keys)?;
     let mut after = before.clone();
     after.fleet = retagged(fleet.clone(), &left);
@@ -75,7 +82,9 @@ pub fn lost_paths(db: &Db<'_>, nodes: &Selector, tags: &Tags) -> Result<(CutScop
         ungranted_requests(db, &after.fleet)?.iter().map(|it| it.id.to_string()),
     );
     after.retain_permits(|permit| match permit.kind {
-        PermitKind::File => permit.paths.link().is_none_or(|key| !unselected.contains(&key)),
+        PermitKind::File => {
+            permit.paths.link().zip(permit.file.clone()).is_none_or(|it| !unselected.contains(&it))
+        }
         _ => !ungranted.contains(&permit.id),
     });
     let (mut scopes, mut losing) = (Vec::new(), Vec::new());
@@ -159,6 +168,8 @@ fn conclude(change: &mut Change<'_>, nodes: Vec<NodeId>, changed: bool) -> Resul
     change.require_room(0).map(|()| NodesChanged {
         changed,
         links,
+        opened_links: change.count_opened(),
+        closed_links: change.count_closed(),
         nodes,
         ..NodesChanged::default()
     })

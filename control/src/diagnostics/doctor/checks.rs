@@ -5,9 +5,11 @@ use smm_model::Time;
 use smm_model::check::Check;
 
 use super::{firewalls, machine};
-use crate::diagnostics::{nodes, status};
+use crate::diagnostics::credentials::Credentials;
+use crate::diagnostics::{ca, nodes, notifications, status};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::lock::lock;
 use crate::reconcile::HelperError;
 use crate::settings::Settings;
 
@@ -28,6 +30,11 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
     checks.extend(last_pass(hub));
     checks.push(clock);
     checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
+    checks.extend(hub.read(notifications::checks).await.unwrap_or_else(unchecked("notifications")));
+    checks.extend(hub.run(ca::checks).await.unwrap_or_else(unchecked("ca")));
+    let credentials = hub.run(Credentials::read).await;
+    checks.extend(credentials.map_or_else(unchecked("credentials"), |it| it.warnings()));
+    checks.extend(single_sign_on(hub));
     checks.push(machine::disk(&hub.settings.data_folder));
     checks.push(machine::backup(&hub.settings.mesh_folder, Time::now()));
     Ok(checks)
@@ -74,6 +81,12 @@ fn last_pass(hub: &Hub) -> Option<Check> {
     let pass = hub.reconciler.health().last_pass.filter(|pass| !pass.is_clean())?;
     let cause = pass.error.unwrap_or_else(|| format!("Links not mended: {}", pass.failed));
     Some(Check::fault("pass", format!("the last pass failed: {cause}"), "smm reconcile"))
+}
+
+fn single_sign_on(hub: &Hub) -> Option<Check> {
+    let cause = lock(&hub.sso_failure).clone()?;
+    let detail = format!("logins by single sign-on end unless the provider confirms them: {cause}");
+    Some(Check::warning("sso", detail, "smm sso show  # check that the hub reaches this provider"))
 }
 
 fn node_clocks(nodes: &[Node]) -> Option<Check> {
