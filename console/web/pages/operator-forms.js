@@ -43,6 +43,7 @@ export function revokeOperator({ deviceId: id }) {
     ],
     verb: "Revoke",
     danger: true,
+    /** @returns {import("../lib/api.js").Change<object>} */
     request: ({ reason, cascade, keepNodes }) =>
       cascade
         ? change("/devices/{id}/cascade", { id, reason, keepNodes: !!keepNodes })
