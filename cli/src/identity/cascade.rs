@@ -45,6 +45,7 @@ impl CascadeOptions {
         if body.permits.iter().any(|permit| permit.file.is_some()) {
             report.warnings.push("some of those are entries of a policy file; the next apply of that file opens them again".into());
         }
+        report.warnings.extend(body.left.iter().map(|it| format!("this stays, so check it: {it}")));
         Ok(report)
     }
 }
@@ -52,7 +53,7 @@ impl CascadeOptions {
 fn lines(name: &NodeId, done: &Cascaded) -> Vec<String> {
     if !done.changed {
         return vec![format!(
-            "{name} is already revoked, and nothing of it is left; nothing changed"
+            "{name} is already revoked, and nothing is left to end; nothing changed"
         )];
     }
     let some = |number: usize, noun| (number > 0).then(|| count(number, noun));

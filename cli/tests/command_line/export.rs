@@ -51,7 +51,8 @@ fn a_hole_in_a_whole_tag_is_left_out_before_it_has_a_node() {
 /// The file's entries. `a` and `c` have the tag `web`.
 fn export(permits: &[Value], blocks: &[Value], links: &[Value]) -> Vec<String> {
     let nodes = json!([tagged("a", "web"), tagged("b", "db"), tagged("c", "web")]);
-    let hub = Hub::answering([json!(permits), json!(blocks), nodes, json!(links)].map(ok));
+    let hub =
+        Hub::answering([json!(permits), json!(blocks), nodes, json!(links), json!([])].map(ok));
     let (code, stdout, stderr) = hub.smm("policy export");
     assert_eq!(code, 0, "{stderr}");
     smm_policy::Policy::read(&stdout).map(drop).unwrap();

@@ -48,7 +48,11 @@ export function revokeOperator({ deviceId: id }) {
       cascade
         ? change("/devices/{id}/cascade", { id, reason, keepNodes: !!keepNodes })
         : change("/devices/{id}/revoke", { id, reason }),
-    done: () => toast("good", `${id} is revoked.`),
+    done: (answer) => {
+      toast("good", `${id} is revoked.`);
+      const { left = [] } = /** @type {{ left?: string[] }} */ (answer);
+      if (left.length) toast("wait", `This stays, so check it: ${left.join("; ")}.`);
+    },
   });
 }
 

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::ask::Keyed;
 use super::change::Change;
+use super::logins;
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::identity::ca_file::CaFile;
@@ -46,6 +47,7 @@ pub fn finish(
         return Err(Error::new(Kind::RotationIncomplete, detail)
             .hint("`smm ca status` says how each moves; --force locks them out"));
     }
+    change.unmoved_logins()?.iter().try_for_each(|login| logins::end(change, login))?;
     change.finish_rotation(&old)?;
     let details = json!({"oldFingerprint": old, "lockedOut": names});
     change.announce("ca.rotation-finished", "ca.finish", "mesh", details).map(|()| Some(waiting))

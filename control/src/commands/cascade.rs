@@ -3,26 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use smm_api::Cascaded;
+use smm_api::{Cascaded, SsoRole};
 use smm_model::NodeId;
 use smm_model::access::{Permit, PermitKind, Selector, Tags};
+use smm_model::text::quoted;
 
 use super::change::Change;
 use super::{devices, grants, keys, logins, nodes, notifications, permits, sso};
 use crate::error::Result;
 use crate::store::Identity;
 
-/// It follows the operators that this one has added, and theirs, but stops at whoever runs it.
+/// It follows the operators that this one has added or let in, and theirs, but stops at whoever runs it.
 pub fn revoke(change: &mut Change<'_>, name: &NodeId, keeps_nodes: bool) -> Result<Cascaded> {
     let (all, mut done) = (change.devices()?, Cascaded::default());
     let mut waiting = vec![devices::require(change, name)?.principal];
+    let (roles, mut left) = (change.sso_roles()?, Vec::new());
     let (mut actors, mut machines) = (BTreeSet::new(), BTreeSet::new());
     while let Some(principal) = waiting.pop() {
         let actor = principal.actor();
         if !actors.insert(actor.clone()) {
             continue;
         }
-        let added = all.iter().filter(|it| it.added_by.as_ref() == Some(&actor));
+        let added = all
+            .iter()
+            .filter(|it| it.added_by.as_ref() == Some(&actor) || is_let_in_by(&actors, it, &roles));
         waiting.extend(
             added.map(|it| it.principal.clone()).filter(|it| it.actor() != change.by.actor),
         );
@@ -36,11 +40,20 @@ pub fn revoke(change: &mut Change<'_>, name: &NodeId, keeps_nodes: bool) -> Resu
         if is_theirs(&login.added_by) && Some(login.enrolment) != calling {
             logins::revoke(change, login)?;
             done.logins.push(format!("{} on {}", login.name, login.label));
+            left.push(format!("what was done as {} on {}", login.name, login.label));
         }
     }
-    for role in change.sso_roles()?.into_iter().filter(|it| actors.contains(&it.created_by)) {
-        sso::settings::unmap(change, &role.group)?;
-        done.groups.push(role.group);
+    let caller = all.iter().find(|it| it.principal.actor() == change.by.actor);
+    for role in roles.into_iter().filter(|it| actors.contains(&it.created_by)) {
+        if caller.is_some_and(|it| has_role(it, &role)) {
+            left.push(format!("the role of the group {}, which you have", quoted(&role.group)));
+        } else {
+            sso::settings::unmap(change, &role.group)?;
+            done.groups.push(role.group);
+        }
+    }
+    if let Some(provider) = change.sso_provider()?.filter(|it| actors.contains(&it.created_by)) {
+        left.push(format!("the provider {}, which they set", provider.settings.issuer));
     }
     end_permits(change, &actors, &mut done)?;
     for grant in change.grants()?.into_iter().filter(|it| actors.contains(&it.created_by)) {
@@ -78,7 +91,17 @@ pub fn revoke(change: &mut Change<'_>, name: &NodeId, keeps_nodes: bool) -> Resu
         )?;
     }
     // What an earlier try has left unconfirmed must not pass for done.
-    change.confirm_links(change.unconfirmed_keys()?).map(|()| done)
+    change.confirm_links(change.unconfirmed_keys()?).map(|()| Cascaded { left, ..done })
+}
+
+/// Whether this is a person of single sign-on whose every role these actors have mapped.
+fn is_let_in_by(actors: &BTreeSet<String>, person: &Identity, roles: &[SsoRole]) -> bool {
+    let mut held = roles.iter().filter(|role| has_role(person, role)).peekable();
+    held.peek().is_some() && held.all(|role| actors.contains(&role.created_by))
+}
+
+fn has_role(person: &Identity, role: &SsoRole) -> bool {
+    person.principal.sso.as_ref().is_some_and(|it| it.groups.contains(&role.group))
 }
 
 fn end_permits(change: &Change<'_>, actors: &BTreeSet<String>, done: &mut Cascaded) -> Result<()> {

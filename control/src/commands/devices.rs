@@ -1,5 +1,6 @@
 //! Operators and automations.
 
+use std::iter::successors;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -65,17 +66,18 @@ pub fn add(change: &mut Change<'_>, request: &AddDevice) -> Result<(bool, Option
             Err(Error::new(Kind::DeviceExists, detail)
                 .hint("revoke it first, or choose another name"))
         }
-        _ => invite(change, &principal).map(|()| (true, Some(principal))),
+        _ => invite(change, &principal, &adder(change, &principal)?)
+            .map(|()| (true, Some(principal))),
     }
 }
 
-/// Revokes it, and makes it ready for a new code with the same rights.
+/// Revokes it, and makes it ready for a new code with the same rights and the same adder.
 pub fn reenroll(change: &mut Change<'_>, name: &NodeId) -> Result<Principal> {
-    let principal = require(change, name)?.principal;
+    let Identity { principal, added_by, .. } = require(change, name)?;
     require_local(&principal)?;
     principal.source.as_ref().map(|id| lookup::require_present(change, id)).transpose()?;
     revoke(change, false, name)?;
-    invite(change, &principal).map(|()| principal)
+    invite(change, &principal, added_by.as_ref().unwrap_or(&change.by.actor)).map(|()| principal)
 }
 
 /// Ends the identity's certificates and codes, voids the codes that it issued, and pauses its orders.
@@ -123,8 +125,19 @@ pub fn require_local(Principal { name, sso, .. }: &Principal) -> Result<()> {
     )))
 }
 
-fn invite(change: &Change<'_>, principal: &Principal) -> Result<()> {
+/// The caller, unless it came from this very name: no cascade would reach such a circle.
+fn adder(change: &Change<'_>, principal: &Principal) -> Result<String> {
+    let (all, (caller, added)) = (change.devices()?, (&change.by.actor, principal.actor()));
+    let adder_of =
+        |actor: &String| all.iter().find(|it| it.principal.actor() == *actor)?.added_by.clone();
+    let mut line = successors(Some(caller.clone()), adder_of).take(all.len() + 1);
+    let earlier = adder_of(&added).filter(|_| line.any(|actor| actor == added));
+    Ok(earlier.unwrap_or(caller.clone()))
+}
+
+fn invite(change: &Change<'_>, principal: &Principal, adder: &str) -> Result<()> {
     change.invite(principal)?;
+    change.set_adder(&principal.name, adder)?;
     let details = json!({"role": principal.role, "readOnly": principal.rights.is_read_only(), "rights": principal.rights, "sourceNodeId": principal.source});
     change.did("identity.add", &principal.name, details)
 }

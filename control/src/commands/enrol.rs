@@ -46,7 +46,7 @@ pub fn enrol(
         name,
         label: &terms.label,
         expires_at: certificate.expires_at,
-        added_by: code.issued_by.as_deref(),
+        added_by: terms.handed_out_by.as_deref().or(code.issued_by.as_deref()),
         added_from: terms.asked_from.as_ref(),
     })?;
     change.note_use(enrolment, change.by.origin)?;

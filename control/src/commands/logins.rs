@@ -165,6 +165,11 @@ impl Holder {
             replaces,
             ends_by: self.own.as_ref().zip(principal.lifetime).map(|(own, _)| own.expires_at),
             asked_from: self.own.as_ref().map(|own| own.label.clone()),
+            handed_out_by: self
+                .own
+                .as_ref()
+                .and_then(|own| own.added_by.clone())
+                .filter(|it| Some(it) != self.identity.added_by.as_ref()),
         })
     }
 

@@ -97,15 +97,19 @@ impl Proof {
                 "`smm device add`, `smm operator reenroll` or `smm automation add` on the hub prints a new code"
             }
         };
-        let Some(Enrolled { principal, login }) = db.enrolled(enrolment)? else {
-            let is_sso = db.login(enrolment)?.is_some_and(|it| it.confirmed_until.is_some());
-            return Err(Error::new(Kind::IdentityRevoked, "this identity has been revoked")
-                .hint(again(is_sso)));
-        };
-        let again = again(principal.sso.is_some());
+        let enrolled = db.enrolled(enrolment)?;
+        let again = again(match &enrolled {
+            Some(it) => it.principal.sso.is_some(),
+            None => db.login(enrolment)?.is_some_and(|it| it.confirmed_until.is_some()),
+        });
         if let Self::Certificate(presented) = self {
             presented.signed_by.require_accepted(again)?;
         }
+        let Some(Enrolled { principal, login }) = enrolled else {
+            return Err(
+                Error::new(Kind::IdentityRevoked, "this identity has been revoked").hint(again)
+            );
+        };
         if expires_at < db.now && !(grace && is_agent) {
             let detail = format!("this certificate expired at {expires_at:.0}");
             let error = Error::new(Kind::CertificateExpired, detail);

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::database::Db;
 use super::identities::Identity;
+use super::logins::LoginRow;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,16 +74,30 @@ impl Db<'_> {
         Ok((moved, waiting))
     }
 
-    /// A login that has expired is over, but an agent may still renew.
+    /// Those of operators and automations that hold only a certificate of the old CA.
+    pub fn unmoved_logins(&self) -> Result<Vec<LoginRow>> {
+        let mut logins = Vec::new();
+        for (enrolment, holder) in self.certificate_holders()? {
+            if holder.role != Role::Agent && !self.has_moved(enrolment)? {
+                logins.extend(self.login(enrolment)?);
+            }
+        }
+        Ok(logins)
+    }
+
+    /// A login that has expired is over, but an agent may still renew, and a provider vouch again.
     fn certificate_holders(&self) -> Result<Vec<(Uuid, CertificateHolder)>> {
         let agents = self.nodes()?.into_iter().map(|node| self.identity(true, &node.id));
         let agents = agents.collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let mut holders = Vec::new();
         for Identity { principal, logins, .. } in agents.chain(self.devices()?) {
             let (role, name) = (principal.role, principal.name);
+            let may_return = |it: &LoginRow| {
+                role == Role::Agent || (it.has_refresh_token && self.now <= it.expires_at)
+            };
             for login in logins
                 .iter()
-                .filter(|it| !it.is_revoked && (role == Role::Agent || it.is_in_use(self.now)))
+                .filter(|it| !it.is_revoked && (it.is_in_use(self.now) || may_return(it)))
             {
                 if !self.is_in_browser(login.enrolment)? {
                     holders.push((
@@ -90,6 +105,7 @@ impl Db<'_> {
                         CertificateHolder {
                             role,
                             name: name.clone(),
+                            device: (logins.len() > 1).then(|| login.label.clone()),
                             expires_at: Some(login.expires_at),
                         },
                     ));

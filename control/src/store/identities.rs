@@ -70,11 +70,13 @@ pub struct LoginTerms {
     pub ends_by: Option<Time>,
     /// The label of that login.
     pub asked_from: Option<NodeId>,
+    /// Who added that login, if it was not who added the operator. The new one counts as theirs too.
+    pub handed_out_by: Option<String>,
 }
 
 impl LoginTerms {
     pub fn labelled(label: NodeId) -> Self {
-        Self { label, replaces: None, ends_by: None, asked_from: None }
+        Self { label, replaces: None, ends_by: None, asked_from: None, handed_out_by: None }
     }
 }
 
@@ -205,6 +207,11 @@ impl Db<'_> {
         self.run(sql, (name.as_str(), serde_json::to_string(rights)?)).map(drop)
     }
 
+    pub fn set_adder(&self, name: &NodeId, actor: &str) -> Result<()> {
+        let sql = "UPDATE identities SET added_by = ?2 WHERE is_agent = 0 AND name = ?1";
+        self.run(sql, (name.as_str(), actor)).map(drop)
+    }
+
     pub fn names_with_codes(&self) -> Result<BTreeSet<NodeId>> {
         let sql = "SELECT name FROM codes WHERE used_at IS NULL AND expires_at > ?1";
         Ok(self.all(sql, [self.now.millis()], |row| row.parsed(0))?.into_iter().collect())
@@ -240,7 +247,7 @@ impl Db<'_> {
         self.run(sql, (hash, is_agent, name, expires_at.millis(), issuer, &terms))?;
         if terms.is_none() {
             self.run(
-                "UPDATE identities SET added_by = ?3 WHERE is_agent = ?1 AND name = ?2",
+                "UPDATE identities SET added_by = ?3 WHERE is_agent = ?1 AND name = ?2 AND (is_agent OR added_by IS NULL)",
                 (is_agent, name, issuer),
             )?;
         }
@@ -279,7 +286,7 @@ impl Db<'_> {
         let sql = "UPDATE codes SET used_at = ?2, used_by = ?3, answer = ?4 WHERE token_hash = ?1";
         self.run(sql, (hash, self.now.millis(), keys, serde_json::to_string(answer)?))?;
         let sql = "UPDATE identities SET added_by = issued_by FROM codes
-                   WHERE token_hash = ?3 AND terms IS NULL AND identities.is_agent = ?1 AND identities.name = ?2";
+                   WHERE token_hash = ?3 AND ?1 AND identities.is_agent = ?1 AND identities.name = ?2";
         self.run(sql, (is_agent, name, hash)).map(drop)
     }
 

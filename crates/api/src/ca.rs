@@ -41,6 +41,9 @@ pub struct CaRotation {
 pub struct CertificateHolder {
     pub role: Role,
     pub name: NodeId,
+    /// If it has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<NodeId>,
     pub expires_at: Option<Time>,
 }
 
@@ -69,6 +72,7 @@ impl std::fmt::Display for CertificateHolder {
         match self.role {
             Role::Agent => write!(f, "node {}", self.name),
             role => write!(f, "{} {}", role.to_string().to_lowercase(), self.name),
-        }
+        }?;
+        self.device.iter().try_for_each(|device| write!(f, " on {device}"))
     }
 }

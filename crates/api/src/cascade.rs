@@ -38,4 +38,6 @@ pub struct Cascaded {
     pub quarantined_nodes: Vec<NodeId>,
     /// How many Links have closed, or been suspended.
     pub closed_links: usize,
+    /// What came from them and stays, for a person to check.
+    pub left: Vec<String>,
 }

@@ -39,14 +39,20 @@ pub fn who_could(db: &Db<'_>, hub: Ipv4Addr, query: &AccessQuery) -> Result<Acce
     let ports = question::ports(query.port.as_deref())?;
     let mut page = Paging::new(query.limit, query.cursor.as_deref())?;
     let ends = Ends::read(db, [&query.from, &query.to, &query.node])?;
-    let mut names = Names { db, period: (since, until), hub, known: BTreeMap::new() };
+    // A row is cut where a tag was given or taken, even outside the time that is asked about.
+    let period = if ends.name_a_tag() { (Time::from_millis(0), Time::MAX) } else { (since, until) };
+    let mut names = Names { db, period, hub, known: BTreeMap::new() };
     let (closures, newest) = (db.closure_spans()?, page.cursor.0);
 
     let found = db.spans_within(since, until, &ends.names())?;
     'spans: for sequence in found.into_iter().filter(|it| *it <= newest) {
         let Some(span) = db.span(sequence)? else { continue };
         let via = names.during(span.key.target(), span.began_at, span.ends_at)?[0].via.clone();
-        for Stretch { since: first, until: end, holes } in stretches(&span, via, &closures) {
+        let mut parts = stretches(&span, via, &closures);
+        if ends.name_a_tag() {
+            parts = names.while_admitted(&span, &parts, &ends)?;
+        }
+        for Stretch { since: first, until: end, holes } in parts {
             let passing = span.key.service().without(holes.iter().copied());
             if end <= since
                 || first > until
@@ -104,25 +110,59 @@ fn stretches(span: &SpanRow, via: Option<NodeId>, closures: &[ClosureSpan]) -> V
         if passing.is_empty() {
             continue;
         }
-        let holes = service.without(passing);
-        match all.last_mut().filter(|next| next.since == edge[1] && next.holes == holes) {
-            Some(next) => next.since = edge[0],
-            None => all.push(Stretch { since: edge[0], until: edge[1], holes }),
-        }
+        join(&mut all, Stretch { since: edge[0], until: edge[1], holes: service.without(passing) });
     }
     all
 }
 
+/// Adds an earlier stretch, as a part of the last one if nothing lies or differs between them.
+fn join(all: &mut Vec<Stretch>, earlier: Stretch) {
+    match all.last_mut().filter(|next| next.since == earlier.until && next.holes == earlier.holes) {
+        Some(next) => next.since = earlier.since,
+        None => all.push(earlier),
+    }
+}
+
 impl Names<'_> {
-    /// There is at least one.
-    fn during(&mut self, name: &NodeId, since: Time, end: Time) -> Result<Vec<PastNode>> {
-        let spans = match self.known.entry(name.clone()) {
+    /// The parts of these stretches in which the span's nodes were those asked about.
+    fn while_admitted(
+        &mut self,
+        span: &SpanRow,
+        whole: &[Stretch],
+        ends: &Ends,
+    ) -> Result<Vec<Stretch>> {
+        let (source, target, mut parts) = (span.key.source(), span.key.target(), Vec::new());
+        for Stretch { since, until, holes } in whole {
+            let mut edges = BTreeSet::from([*since, *until]);
+            for name in [source, target] {
+                let changes = self.spans(name)?.iter().flat_map(|it| [it.began_at, it.ends_at]);
+                edges.extend(changes.filter(|at| (*since..*until).contains(at)));
+            }
+            for edge in Vec::from_iter(edges).windows(2).rev() {
+                let (since, until) = (edge[0], edge[1]);
+                if ends.admit(
+                    &self.during(source, since, until)?[0],
+                    &self.during(target, since, until)?[0],
+                ) {
+                    join(&mut parts, Stretch { since, until, holes: holes.clone() });
+                }
+            }
+        }
+        Ok(parts)
+    }
+
+    fn spans(&mut self, name: &NodeId) -> Result<&[NodeSpan]> {
+        Ok(match self.known.entry(name.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 place.insert(self.db.nodes_named(name, self.period.0, self.period.1)?)
             }
-        };
-        let within = spans.iter().filter(|it| it.began_at < end && since < it.ends_at);
+        })
+    }
+
+    /// There is at least one.
+    fn during(&mut self, name: &NodeId, since: Time, end: Time) -> Result<Vec<PastNode>> {
+        let within = self.spans(name)?.iter().filter(|it| it.began_at < end && since < it.ends_at);
         let mut nodes = Vec::from_iter(within.map(|it| it.node.clone()));
         if nodes.is_empty() {
             let address = name.is_hub().then_some(self.hub);

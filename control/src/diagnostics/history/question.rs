@@ -26,7 +26,7 @@ pub struct Ends {
 
 struct Wanted {
     selector: Selector,
-    /// The node that has the name now.
+    /// The node that has the name now, or had it last.
     holder: Option<PastNode>,
     /// No node with another name can match.
     names: BTreeSet<NodeId>,
@@ -55,7 +55,10 @@ impl Ends {
                     (None, names.clone(), !names.is_empty())
                 }
                 Some(Selector::Node(name)) => {
-                    let holder = present.iter().find(|it| it.name.as_ref() == Some(name));
+                    let last =
+                        db.nodes_named(name, Time::from_millis(0), db.now)?.pop().map(|it| it.node);
+                    let holder =
+                        present.iter().find(|it| it.name.as_ref() == Some(name)).or(last.as_ref());
                     let mut names = BTreeSet::from([name.clone()]);
                     names.extend(
                         holder.map(|it| db.names_of_node(it)).transpose()?.unwrap_or_default(),
@@ -77,6 +80,10 @@ impl Ends {
 
     pub fn names(&self) -> EndNames {
         self.wanted.each_ref().map(|it| it.as_ref().map(|it| it.names.clone()))
+    }
+
+    pub fn name_a_tag(&self) -> bool {
+        self.wanted.iter().flatten().any(|it| matches!(it.selector, Selector::Tag(_)))
     }
 
     pub fn admit(&self, source: &PastNode, target: &PastNode) -> bool {

@@ -123,6 +123,8 @@ fn the_finish_refuses_an_old_certificate_and_ends_its_stream() -> Result<()> {
     lab.hub.smm("ca finish --force --yes")?;
     api.get(WHOAMI)?.problem(401, "certificate-retired")?;
     api.renew()?.problem(401, "certificate-retired")?;
+    assert_eq!(lab.hub.list("operator list")?[0]["status"], "revoked");
+    assert!(lab.hub.smm("operator add alice")?.contains("SMM"));
     eventually("the stream ends", || Ok(stream.try_wait()?.is_some())).map(drop)
 }
 

@@ -56,3 +56,34 @@ fn a_removed_node_keeps_its_past() -> Result<()> {
     assert_eq!(could(&lab.hub, moment(), "--from a")?, NOBODY);
     Ok(())
 }
+
+#[test]
+fn a_name_that_nobody_has_finds_all_the_time_of_its_last_node() -> Result<()> {
+    let (lab, _) = Lab::with_nodes(["a", "db"])?;
+    lab.hub.smm("link add a db 22")?;
+    let before = moment();
+    lab.hub.smm("node rename db db-1")?;
+    assert_eq!(could(&lab.hub, moment(), "--to db")?, ["a db-1 tcp/22"]);
+    lab.hub.smm("node remove db-1 --yes")?;
+    assert_eq!(could(&lab.hub, before, "--to db-1")?, ["a db tcp/22"]);
+    Ok(())
+}
+
+#[test]
+fn a_row_for_a_tag_begins_and_ends_with_the_tag() -> Result<()> {
+    let (lab, _) = Lab::with_nodes(["a", "b"])?;
+    lab.hub.smm("link add a b 22")?;
+    let before = moment();
+    lab.hub.smm("node tag b prod")?;
+    let first = moment();
+    lab.hub.smm("node tag b other")?;
+    let second = moment();
+    lab.hub.smm("node untag b prod")?;
+    let after = moment();
+    for time in [format!("--since {before}"), format!("--at {first}")] {
+        let rows = access(&lab.hub, &format!("{time} --to tag:prod"))?.access;
+        assert!(rows.len() == 1 && (before..=first).contains(&rows[0].since), "{rows:?}");
+        assert!(rows[0].until.is_some_and(|end| (second..=after).contains(&end)), "{rows:?}");
+    }
+    Ok(())
+}

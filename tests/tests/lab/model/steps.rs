@@ -109,6 +109,5 @@ pub fn restore(lab: &mut Lab, arguments: &str) -> Result<Outcome> {
     lab.hub.kill_daemons();
     let outcome = lab.hub.host.attempt(&format!("smm-control restore --yes {arguments}"))?;
     assert!(outcome.succeeded(), "{outcome:?}");
-    lab.hub.start()?;
-    lab.reconnect_nodes().map(|()| outcome)
+    lab.hub.start().map(|()| outcome)
 }

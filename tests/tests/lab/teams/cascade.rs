@@ -6,7 +6,7 @@ use anyhow::Result;
 use smm_lab::Agent;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 
-use super::Scene;
+use super::{Operator, Scene};
 use crate::model::steps::{apply, attempt, await_order, restore, text};
 
 const CASCADE: &str = "operator revoke carl --cascade --yes";
@@ -120,6 +120,7 @@ fn neither_an_undo_nor_a_restore_brings_back_what_it_ended() -> Result<()> {
     scene.smm("link undo laptop db 23 --yes")?;
     expect_closed(&paths)?;
     restore(&mut scene.lab, &archive)?;
+    scene.lab.reconnect_nodes()?;
     scene.smm("node tag web prod")?;
     expect_closed(&[&paths[..], &[scene.laptop.tcp(&scene.web, 22)]].concat())
 }
@@ -158,5 +159,48 @@ fn it_ends_a_device_that_they_added_to_another_operator() -> Result<()> {
     spare.smm("whoami")?;
     scene.smm(CASCADE)?;
     spare.attempt("whoami")?.refusal("revoked")?;
+    alice.smm("whoami").map(drop)
+}
+
+#[test]
+fn an_operator_does_not_leave_it_by_a_new_login_or_by_being_added_again() -> Result<()> {
+    let scene = Scene::new()?;
+    let (mal, path) = (scene.operator("carl")?.adds("mal")?, [scene.laptop.tcp(&scene.db, 22)]);
+    let mal = Operator::on(&mal.host, "mal-2", &mal.smm("operator reenroll mal")?)?;
+    let friend = mal.adds("friend")?;
+    friend.smm("operator revoke mal")?;
+    let mal = Operator::on(&mal.host, "mal-3", &friend.smm("operator add mal")?)?;
+    mal.smm("link add laptop db 22")?;
+    expect_open(&path)?;
+    scene.smm(CASCADE)?;
+    expect_closed(&path)?;
+    [mal, friend].iter().try_for_each(|it| it.attempt("whoami")?.refusal("revoked").map(drop))
+}
+
+#[test]
+fn it_ends_the_login_that_they_gave_a_colleague_and_not_the_colleagues_work() -> Result<()> {
+    let scene = Scene::new()?;
+    let (alice, carl) = (scene.operator("alice")?, scene.operator("carl")?);
+    let (bob, path) = (alice.adds("bob")?, [scene.laptop.tcp(&scene.db, 22)]);
+    alice.smm("link add laptop db 22")?;
+    let again = Operator::on(&carl.host, "again", &carl.smm("operator reenroll alice")?)?;
+    scene.smm(CASCADE)?;
+    again.attempt("whoami")?.refusal("revoked")?;
+    bob.smm("whoami")?;
+    expect_open(&path)
+}
+
+#[test]
+fn it_follows_a_device_that_they_added_through_a_rotation_and_to_its_own_devices() -> Result<()> {
+    let scene = Scene::new()?;
+    let (alice, carl) = (scene.operator("alice")?, scene.operator("carl")?);
+    let spare = Operator::on(&carl.host, "spare", &carl.smm("device add spare --operator alice")?)?;
+    let rotated = Operator::on(&carl.host, "rotated", &spare.smm("device rotate")?)?;
+    let third = Operator::on(&carl.host, "third", &rotated.smm("device add third")?)?;
+    let said = attempt(&scene.lab.hub, CASCADE)?;
+    assert!(said.stderr.contains("what was done as alice on third"), "{said:?}");
+    for login in [spare, rotated, third] {
+        login.attempt("whoami")?.refusal("revoked")?;
+    }
     alice.smm("whoami").map(drop)
 }

@@ -81,6 +81,7 @@ fn a_restore_does_not_revive_an_entry_behind_another_files() -> Result<()> {
     let archive = scene.lab.hub.host.run("smm-control backup")?;
     apply(&scene.lab.hub, "name: one\nlinks: []", "")?.success()?;
     restore(&mut scene.lab, &archive)?;
+    scene.lab.reconnect_nodes()?;
     let path = [scene.laptop.tcp(&scene.web, 22)];
     expect_open(&path)?;
     apply(&scene.lab.hub, "name: two\nlinks: []", "")?.success()?;

@@ -139,6 +139,7 @@ fn a_restore_takes_no_node_out_from_under_a_rule() -> Result<()> {
     let archive = scene.lab.hub.host.run("smm-control backup")?;
     scene.smm("node tag laptop staging")?;
     restore(&mut scene.lab, &archive)?;
+    scene.lab.reconnect_nodes()?;
     expect_closed(&path)
 }
 

@@ -64,3 +64,23 @@ fn at_most_200_groups_have_a_role() -> Result<()> {
     scene.lab.hub.host.sh("set -e; for n in $(seq 2 200); do smm sso map g$n --may read; done")?;
     scene.lab.hub.host.attempt("smm sso map g201 --may read")?.refusal("at most 200").map(drop)
 }
+
+#[test]
+fn a_cascade_follows_the_people_of_their_groups_and_spares_whoever_runs_it() -> Result<()> {
+    let scene = Scene::new("")?;
+    scene.smm("sso map dev --may admin")?;
+    let (alice, mut people) = (scene.signed_in("1")?, Vec::new());
+    for (subject, name) in [("2", "eve"), ("3", "fay")] {
+        alice.smm(&format!("sso map of-{name} --may admin"))?;
+        scene.provider.admin(&format!("put?sub={subject}&name={name}&groups=of-{name}"))?;
+        people.push(scene.signed_in(subject)?);
+    }
+    people[0].smm("operator add local")?;
+    let done: serde_json::Value =
+        serde_json::from_str(&people[1].smm("operator revoke alice --cascade --yes --json")?)?;
+    assert_eq!(done["identities"], serde_json::json!(["alice", "eve", "local"]));
+    assert_eq!(done["groups"], serde_json::json!(["of-eve"]));
+    assert!(done["left"].to_string().contains("of-fay"), "{done}");
+    people[0].is_refused("revoked")?;
+    people[1].works()
+}
