@@ -29,7 +29,7 @@ pub fn start(change: &Change<'_>, cas: &CaFile) -> Result<bool> {
 
 /// Gives those whom it locks out, or `None` if no rotation was under way.
 pub fn finish(
-    change: &Change<'_>,
+    change: &mut Change<'_>,
     cas: &CaFile,
     force: bool,
 ) -> Result<Option<Vec<CertificateHolder>>> {
@@ -47,8 +47,10 @@ pub fn finish(
         return Err(Error::new(Kind::RotationIncomplete, detail)
             .hint("`smm ca status` says how each moves; --force locks them out"));
     }
-    change.unmoved_logins()?.iter().try_for_each(|login| logins::end(change, login))?;
     change.finish_rotation(&old)?;
+    for login in change.unmoved_logins()? {
+        logins::revoke(change, &login)?;
+    }
     let details = json!({"oldFingerprint": old, "lockedOut": names});
     change.announce("ca.rotation-finished", "ca.finish", "mesh", details).map(|()| Some(waiting))
 }

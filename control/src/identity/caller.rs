@@ -102,7 +102,10 @@ impl Proof {
             Some(it) => it.principal.sso.is_some(),
             None => db.login(enrolment)?.is_some_and(|it| it.confirmed_until.is_some()),
         });
-        if let Self::Certificate(presented) = self {
+        // An agent has to hear that it is revoked, as only then does it take a new code.
+        if let Self::Certificate(presented) = self
+            && (enrolled.is_some() || !is_agent)
+        {
             presented.signed_by.require_accepted(again)?;
         }
         let Some(Enrolled { principal, login }) = enrolled else {
