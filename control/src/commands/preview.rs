@@ -259,7 +259,7 @@ impl Comparison<'_> {
         let (was, is) = (self.before.count_rotations()?, self.after.count_rotations()?);
         if is.1 > was.1 {
             self.add(EffectKind::Hub, "refuse the old CA's certificates from now on".into());
-            for holder in self.after.moves()?.1 {
+            for holder in self.before.moves()?.1 {
                 self.add(EffectKind::Login, format!("lock out {holder}"));
             }
         } else if is.0 > was.0 {
