@@ -42,8 +42,12 @@ pub mod files {
     pub const BOOT_ID: &str = "boot-id";
     pub const BLOCKS: &str = "blocks";
     pub const CUTS: &str = "cuts";
-    /// How far the database has come. It is the one file here that control writes.
+    /// How far the database has come. Control writes it.
     pub const ACKNOWLEDGED: &str = "acknowledged";
+    /// What root must know of direct paths. Control writes it too.
+    pub const LEASES: &str = "leases";
+    /// Where the hub sees each key of `leases`.
+    pub const SIGHTINGS: &str = "sightings.json";
     /// Empty, and as old as the interface.
     pub const TUNNEL_CREATED: &str = "tunnel-created";
     pub const LAST_BACKUP: &str = "last-backup";
