@@ -5,16 +5,18 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use smm_daemon::{barriers, file};
+use smm_daemon::{barriers, file, reserved_file};
 use smm_model::access::Fleet;
 use smm_model::barrier::Barriers;
+use smm_model::direct::LeaseFile;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
 use smm_model::text::without_bom;
 use uuid::Uuid;
 
 /// Control reads these through its group, which the setgid folder gives them.
-const SHARED: u32 = 0o640;
+pub const SHARED: u32 = 0o640;
+const CONTROL_WRITES: u32 = 0o660;
 
 pub fn root() -> &'static Path {
     Path::new(files::FOLDER)
@@ -27,10 +29,20 @@ pub fn path(name: &str) -> PathBuf {
 /// Makes the files that must not need room when they are wanted.
 pub fn reserve() -> Result<()> {
     lock_gate().and_then(|_lock| barriers::reserve(root()))?;
-    match path(files::ACKNOWLEDGED) {
-        path if path.try_exists()? => Ok(()),
-        path => file::replace(&path, "\n", 0o660),
+    if !path(files::ACKNOWLEDGED).try_exists()? {
+        file::replace(&path(files::ACKNOWLEDGED), "\n", CONTROL_WRITES)?;
     }
+    reserved_file::reserve::<LeaseFile>(&path(files::LEASES), CONTROL_WRITES)?;
+    if path(files::LEASE_END).try_exists()? { Ok(()) } else { note(files::LEASE_END, "") }
+}
+
+pub fn is_reserved() -> bool {
+    [files::ACKNOWLEDGED, files::CUTS, files::LEASES].iter().all(|name| path(name).exists())
+}
+
+/// It is control's word, which may be anything.
+pub fn leases() -> Result<LeaseFile> {
+    reserved_file::read(&path(files::LEASES))
 }
 
 /// Keeps one short line in a file. It is overwritten in place, which a full disk allows.

@@ -9,4 +9,4 @@ pub mod service;
 pub mod settings;
 pub mod wireguard;
 
-mod reserved_file;
+pub mod reserved_file;

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::access::Piece;
 use crate::barrier::Cut;
+use crate::direct::Lane;
 use crate::nodes_file::Peer;
 use crate::{LinkKey, NodeId, Port, Protocol, PublicKey, Service, Time};
 
@@ -39,6 +40,9 @@ pub struct Listing {
     /// The machine's boot, on the clock that the deadlines are on.
     #[serde(default)]
     pub booted_at: Option<Time>,
+    /// What [`Change::RefuseUnknown`] last set, in order.
+    #[serde(default)]
+    pub refusing_unknown: Vec<Lane>,
 }
 
 /// All that the kernel holds under one key's comment.
@@ -189,6 +193,11 @@ pub enum Change {
     /// Control has recorded this cut, so the helper need no longer keep its Links closed.
     ForgetCut {
         id: Uuid,
+    },
+    /// On these lanes, and no others, a TCP connection that the hub does not know is reset, and not
+    /// picked up. No Link of the same document opens on a lane before that holds.
+    RefuseUnknown {
+        lanes: Vec<Lane>,
     },
 }
 

@@ -48,6 +48,8 @@ pub mod files {
     pub const LEASES: &str = "leases";
     /// Where the hub sees each key of `leases`.
     pub const SIGHTINGS: &str = "sightings.json";
+    /// When the last lease ends that was running at root's last `block` or `disable`.
+    pub const LEASE_END: &str = "lease-end";
     /// Empty, and as old as the interface.
     pub const TUNNEL_CREATED: &str = "tunnel-created";
     pub const LAST_BACKUP: &str = "last-backup";

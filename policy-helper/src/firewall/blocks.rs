@@ -7,6 +7,7 @@ use smm_model::barrier::{Blocked, CutScope, MAX_BLOCKS, RootBlock};
 use smm_model::text::{count, nearest, printable};
 use smm_model::{NodeId, Time, operands};
 
+use super::lease_end;
 use crate::cut::{Outcome, cut};
 use crate::folder;
 use crate::table::{Origin, Reader, SET, TABLE, Unavailable};
@@ -40,6 +41,7 @@ pub fn preview(subject: Option<Subject>) -> Result<()> {
         ),
     };
     open.iter().for_each(|key| println!("  close {key}"));
+    lease_end::preview();
     println!("This was a dry run, which would cut {}; nothing changed.", count(open.len(), "Link"));
     Ok(())
 }
@@ -76,6 +78,7 @@ pub fn block(subject: Subject) -> Result<()> {
         true => println!("Blocked {subject}, also across reboots, until `{undo}`."),
         false => println!("Already blocked: {subject}; nothing changed."),
     }
+    lease_end::announce();
     if is_new && !was_open {
         eprintln!("warning: no such Link was open; `nft list set inet {TABLE} {SET}` lists them");
     }

@@ -97,7 +97,7 @@ impl Daemon {
             self.troubles[2].note("mend the tunnel", tunnel);
         }
         self.troubles[3].note("guard the hub's own packets", egress::mend(self.mesh.network));
-        if !folder::path(files::ACKNOWLEDGED).exists() || !folder::path(files::CUTS).exists() {
+        if !folder::is_reserved() {
             self.troubles[4].note("reserve room for cuts", folder::reserve());
         }
         let trouble = self.troubles.iter().find_map(FailureLog::current);
@@ -130,7 +130,10 @@ impl Daemon {
 
     fn mend_tunnel(&mut self) -> Result<()> {
         let has_work = match is_disabled() {
-            true => self.tunnel.exists()?,
+            true => {
+                self.tunnel.forget_sightings();
+                self.tunnel.exists()?
+            }
             false => self.tunnel.needs_mending(&self.mesh)?,
         };
         if !has_work {

@@ -6,6 +6,8 @@ mod egress;
 mod flows;
 pub(crate) mod guard;
 pub(crate) mod inspect;
+mod lease_end;
+mod sightings;
 mod status;
 mod switch;
 mod tunnel;
@@ -124,6 +126,7 @@ fn disable() -> Result<()> {
             println!("The mesh is disabled, also across reboots, until `smm-firewall enable`.")
         }
     }
+    lease_end::announce();
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use smm_model::mesh::{INTERFACE, files};
 
 use super::switch::is_disabled;
 use super::tunnel::Tunnel;
-use super::{daemon, guard};
+use super::{daemon, guard, lease_end};
 use crate::folder;
 use crate::table::{Reader, base};
 
@@ -21,7 +21,7 @@ struct Check {
 }
 
 pub fn print(json: bool) -> Result<ExitCode> {
-    let checks: Vec<Check> = checks()?.into_iter().chain(barriers()).collect();
+    let checks: Vec<Check> = checks()?.into_iter().chain(barriers()).chain(leases()).collect();
     if json {
         println!("{}", serde_json::to_string(&checks)?);
     } else {
@@ -56,7 +56,8 @@ fn checks() -> Result<Vec<Check>> {
         check(INTERFACE, Tunnel::open()?.faults(&mesh), || {
             Ok(smm_daemon::wireguard::device::read()?.map_or(String::new(), |device| {
                 let kind = if device.in_kernel { "kernel WireGuard" } else { "wireguard-go" };
-                format!("{kind} on port {}; peers: {}", device.listen_port, device.peers.len())
+                let peers = device.peers.values().filter(|peer| !peer.allowed.is_empty()).count();
+                format!("{kind} on port {}; peers: {peers}", device.listen_port)
             }))
         }),
     ])
@@ -73,6 +74,15 @@ fn barriers() -> Vec<Check> {
             blocks.chain((!cuts.is_empty()).then(|| line("cuts", true, waiting))).collect()
         }
     }
+}
+
+fn leases() -> Option<Check> {
+    let is_cut = is_disabled() || folder::barriers().is_ok_and(|it| !it.blocks.is_empty());
+    lease_end::reminder().filter(|_| is_cut).map(|detail| Check {
+        part: "leases",
+        ok: true,
+        detail,
+    })
 }
 
 fn check(

@@ -14,6 +14,7 @@ use smm_model::{PublicKey, Time};
 use tokio::runtime::Runtime;
 
 use super::guard::SETTINGS;
+use super::sightings::{self, Sightings};
 use crate::folder;
 
 /// Where each peer was last heard from. A hub that speaks first after a reboot is reached at once;
@@ -30,6 +31,7 @@ pub struct Tunnel {
     endpoints: BTreeMap<PublicKey, SocketAddr>,
     strangers: BTreeMap<PublicKey, Instant>,
     handshakes: Handshakes,
+    sightings: Sightings,
 }
 
 /// Each peer's last handshake, and when that was first seen.
@@ -43,6 +45,8 @@ struct Handshakes(BTreeMap<PublicKey, (Time, Instant)>);
 /// The peers that should be there.
 struct Roster {
     allowed: BTreeMap<PublicKey, BTreeSet<Ipv4Addr>>,
+    /// The hub's key and every node's, whether it has a tunnel or not.
+    taken: BTreeSet<PublicKey>,
     /// A lost or damaged file is no reason to remove anybody.
     is_whole: bool,
 }
@@ -59,6 +63,7 @@ impl Tunnel {
             endpoints,
             strangers: BTreeMap::new(),
             handshakes: Handshakes::default(),
+            sightings: Sightings::default(),
         })
     }
 
@@ -88,6 +93,7 @@ impl Tunnel {
     /// Whether [`Self::mend`] has work. Remembers where the peers are on the way.
     pub fn needs_mending(&mut self, mesh: &Mesh) -> Result<bool> {
         let Some(live) = device::read()? else {
+            self.forget_sightings();
             return read_unless_port_is_taken(mesh).map(|_| true);
         };
         self.handshakes.observe(&live, Instant::now());
@@ -96,7 +102,17 @@ impl Tunnel {
         self.strangers.retain(|key, _| !roster.allowed.contains_key(key));
         let greeted = live.peers.values().any(|peer| peer.keepalive != 0);
         let has_lapsed = self.handshakes.lapsed(Instant::now()).next().is_some();
-        Ok(greeted || has_lapsed || !self.faults_of(mesh, &live, &roster)?.is_empty())
+        let sighted = sightings::wanted(&roster.taken);
+        self.sightings.publish(Some(&live), &sighted);
+        Ok(greeted
+            || has_lapsed
+            || !sightings::update(&live, &sighted, &roster.allowed).is_empty()
+            || !self.faults_of(mesh, &live, &roster)?.is_empty())
+    }
+
+    /// With no interface, the hub sees nobody.
+    pub fn forget_sightings(&mut self) {
+        self.sightings.publish(None, &BTreeSet::new());
     }
 
     /// Gives what it found wrong. Hold the lock: the helper changes the file and the peers too.
@@ -135,6 +151,8 @@ impl Tunnel {
         let mut peers = self.peer_update(&live, &roster);
         peers.remove.extend(lapsed);
         peers.apply()?;
+        let sighted = sightings::wanted(&roster.taken);
+        self.sightings.apply(&sightings::update(&live, &sighted, &roster.allowed));
         lasts(|| is_deaf(&Device { listen_port: port, ..live.clone() }))?;
         Ok(if created { vec![format!("{INTERFACE} was absent")] } else { faults })
     }
@@ -155,8 +173,7 @@ impl Tunnel {
             .allowed
             .iter()
             .any(|(key, hosts)| PeerUpdate::routing_hosts(live, *key, hosts).is_some());
-        let extra =
-            roster.is_whole && live.peers.keys().any(|key| !roster.allowed.contains_key(key));
+        let extra = roster.strangers(live).next().is_some();
         wrong.extend((lacking || extra).then_some("list of peers"));
         Ok(wrong.iter().map(|what| format!("{INTERFACE} has the wrong {what}")).collect())
     }
@@ -174,11 +191,9 @@ impl Tunnel {
                 update.peers.push(PeerUpdate { endpoint, keepalive: Some(keepalive), ..routing });
             }
         }
-        let strangers =
-            live.peers.keys().filter(|key| roster.is_whole && !roster.allowed.contains_key(key));
         let since =
             |key: &PublicKey| (*key, self.strangers.get(key).copied().unwrap_or_else(Instant::now));
-        self.strangers = strangers.map(since).collect();
+        self.strangers = roster.strangers(live).map(since).collect();
         let overdue = self.strangers.iter().filter(|(_, since)| since.elapsed() >= GRACE);
         update.remove = overdue.map(|(key, _)| *key).collect();
         update
@@ -187,7 +202,8 @@ impl Tunnel {
     fn remember(&mut self, live: &Device, roster: &Roster) {
         let mut endpoints = self.endpoints.clone();
         endpoints.retain(|key, _| !roster.is_whole || roster.allowed.contains_key(key));
-        endpoints.extend(live.peers.iter().filter_map(|(key, peer)| Some((*key, peer.endpoint?))));
+        let routed = live.peers.iter().filter(|(_, peer)| !peer.allowed.is_empty());
+        endpoints.extend(routed.filter_map(|(key, peer)| Some((*key, peer.endpoint?))));
         if endpoints != self.endpoints {
             self.endpoints = endpoints;
             let saved = serde_json::to_vec(&self.endpoints).map_err(anyhow::Error::from);
@@ -204,7 +220,18 @@ impl Roster {
     fn read(mesh: &Mesh) -> Result<Self> {
         let path = folder::path(files::NODES);
         let nodes = folder::read_nodes(&path, mesh.network)?;
-        Ok(Self { allowed: nodes.routes(), is_whole: nodes.is_well_formed() && path.exists() })
+        let keys = nodes.peers().filter_map(|peer| peer.public_key);
+        Ok(Self {
+            allowed: nodes.routes(),
+            taken: keys.chain([mesh.hub_public_key]).collect(),
+            is_whole: nodes.is_well_formed() && path.exists(),
+        })
+    }
+
+    /// The peers that have addresses and should not. One with none is a matter for [`sightings`].
+    fn strangers<'a>(&self, live: &'a Device) -> impl Iterator<Item = &'a PublicKey> {
+        let routed = live.peers.iter().filter(|(_, peer)| !peer.allowed.is_empty());
+        routed.map(|(key, _)| key).filter(|key| self.is_whole && !self.allowed.contains_key(key))
     }
 }
 

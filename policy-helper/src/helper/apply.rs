@@ -1,4 +1,5 @@
-//! Carries out a batch of changes: rename, cut, close, change peers, open, and read it all back.
+//! Carries out a batch of changes: rename, cut, close, refuse unknown connections, change peers,
+//! open, and read it all back.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use super::batch::{Batch, Until};
 use super::failure::refusal;
 use super::host::Host;
 use super::opening::{self, Opening};
+use super::refusing::{self, Exposed};
 use super::{peers, rename};
 use crate::table::{
     Coverage, Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable,
@@ -47,7 +49,7 @@ pub fn apply(
         dirty: false,
         is_unlisted: false,
     };
-    let batch = Batch::sort(&changes, now, |index, error| run.refuse(index, error));
+    let mut batch = Batch::sort(&changes, now, |index, error| run.refuse(index, error));
     for &(index, from, to) in &batch.renames {
         match rename::node(run.host, from, to, origin) {
             Ok(changed) => run.outcomes[index].changed = changed,
@@ -60,6 +62,21 @@ pub fn apply(
     run.is_unlisted = all_new && batch.only_adds();
     let mut table = if run.is_unlisted { run.host.begin_adding()? } else { run.host.table()? };
     run.close(&mut table, &batch.closing)?;
+    let mut exposed = Exposed::default();
+    let mut surplus = Vec::new();
+    for (nth, &(index, lanes)) in batch.refusing.iter().enumerate() {
+        let added = match nth {
+            0 => refusing::add(run.host, lanes, origin),
+            _ => Err(anyhow!("the document has another refuseUnknown")),
+        };
+        match added {
+            Ok(added) => (run.outcomes[index].changed, surplus) = (added.changed, added.surplus),
+            Err(error) => {
+                exposed.note(run.host, lanes);
+                run.refuse(index, &error);
+            }
+        }
+    }
     let (places, peer_changes): (Vec<usize>, Vec<&Change>) = batch.peers.iter().copied().unzip();
     for (index, result) in places.into_iter().zip(peers::apply(run.host, &peer_changes, origin)) {
         match result {
@@ -68,7 +85,18 @@ pub fn apply(
         }
     }
     run.forget_cuts(&batch.recorded_cuts);
+    let held_back = exposed.hold_back(run.host, &mut batch.opening);
     let table = run.open(table, &batch.opening)?;
+    for index in held_back {
+        run.refuse(index, &anyhow!("the hub could not be set to refuse its unknown connections"));
+    }
+    // Last, as a Link on such a lane may have closed only with the opening of others.
+    if let Some(&(index, _)) = batch.refusing.first() {
+        match refusing::remove(run.host, &surplus, origin) {
+            Ok(changed) => run.outcomes[index].changed |= changed,
+            Err(error) => run.refuse(index, &error),
+        }
+    }
     run.read_back(&table, &changes);
     Ok(Applied { version: Version, outcomes: run.outcomes, stray_elements: table.count_strays() })
 }

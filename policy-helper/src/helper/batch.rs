@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use smm_model::access::Piece;
+use smm_model::direct::Lane;
 use smm_model::helper::{Change, Connections};
 use smm_model::{LinkKey, MAX_TTL_MINUTES, NodeId, Time};
 use uuid::Uuid;
@@ -16,6 +17,7 @@ pub struct Batch<'a> {
     pub recorded_cuts: Vec<(usize, Uuid)>,
     pub closing: BTreeMap<&'a LinkKey, Vec<usize>>,
     pub peers: Vec<(usize, &'a Change)>,
+    pub refusing: Vec<(usize, &'a [Lane])>,
     /// Those of the same two nodes are together.
     pub opening: Vec<(usize, &'a LinkKey, Until)>,
 }
@@ -42,6 +44,7 @@ impl<'a> Batch<'a> {
                 Err(error) => refuse(index, error),
                 Ok(Change::ForgetCut { id }) => batch.recorded_cuts.push((index, *id)),
                 Ok(Change::RenameNode { from, to }) => batch.renames.push((index, from, to)),
+                Ok(Change::RefuseUnknown { lanes }) => batch.refusing.push((index, lanes)),
                 Ok(Change::Disconnect { key }) => close(key),
                 Ok(Change::Drain { key, deadline }) if *deadline <= now => close(key),
                 Ok(Change::Drain { key, deadline }) if key.service().is_wide() => {
@@ -100,7 +103,7 @@ impl<'a> Batch<'a> {
         batch
     }
 
-    /// Whether it adds single Links and peers, and does nothing else.
+    /// Whether it adds single Links and peers, and touches no other Link.
     pub fn only_adds(&self) -> bool {
         self.renames.is_empty()
             && self.closing.is_empty()

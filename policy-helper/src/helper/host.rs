@@ -15,7 +15,7 @@ use smm_model::{LinkKey, Time};
 use uuid::Uuid;
 
 use crate::table::watch::Watch;
-use crate::table::{Coverage, Flow, Reader, Table, Transaction, base, denied, nft};
+use crate::table::{Coverage, Flow, Reader, Slot, Table, Transaction, base, denied, nft};
 use crate::{conntrack, folder};
 
 pub trait Host {
@@ -40,6 +40,7 @@ pub trait Host {
     }
 
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool>;
+    fn refusing(&mut self) -> Result<BTreeSet<Slot>>;
     fn commit(&mut self, transaction: &Transaction) -> Result<()>;
     /// What to print so that a reader of the transactions learns this.
     fn remark(&self, text: &str) -> String;
@@ -100,6 +101,10 @@ impl Host for Kernel {
 
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool> {
         self.reader()?.holds(key, flow)
+    }
+
+    fn refusing(&mut self) -> Result<BTreeSet<Slot>> {
+        self.reader()?.refusing()
     }
 
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {

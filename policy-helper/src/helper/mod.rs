@@ -8,6 +8,7 @@ mod failure;
 mod host;
 mod opening;
 mod peers;
+mod refusing;
 mod rename;
 mod test_mode;
 
@@ -102,7 +103,7 @@ fn perform(
             let rules =
                 table.links.iter().flat_map(|(key, held)| held.rules.iter().map(move |_| key));
             if json {
-                line(&serde_json::to_string(&table.listing(host.booted_at()))?)
+                line(&serde_json::to_string(&table.listing(host.booted_at(), &host.refusing()?))?)
             } else {
                 rules.map(row).collect()
             }

@@ -26,6 +26,7 @@ pub struct TestMode {
     /// The nodes, where there is no file to keep them in.
     nodes: NodesFile,
     table: Option<Table>,
+    refusing: BTreeSet<Slot>,
     device: Device,
 }
 
@@ -36,6 +37,7 @@ impl TestMode {
             state_file: path("SMM_POLICY_STATE_FILE"),
             nodes: NodesFile::parse("", Network::default()),
             table: None,
+            refusing: BTreeSet::new(),
             device: Device {
                 public_key: None,
                 listen_port: 0,
@@ -109,7 +111,13 @@ impl Host for TestMode {
         Ok(held.is_some_and(|held| held.elements.contains_key(&Slot::Flow(flow))))
     }
 
+    fn refusing(&mut self) -> Result<BTreeSet<Slot>> {
+        Ok(self.refusing.clone())
+    }
+
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
+        self.refusing.extend(&transaction.add_refusing);
+        self.refusing.retain(|slot| !transaction.delete_refusing.contains(slot));
         let (now, table) = (self.now(), self.listed()?);
         write!(std::io::stdout(), "{transaction}")?;
         table.links.retain(|_, held| {

@@ -4,18 +4,21 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use smm_daemon::file;
+use smm_model::direct::PROBE_PORT;
 use smm_model::mesh::{Network, files};
 
 use super::range_slot::{DRAINING, WIDE};
 use super::read::{FLOW_TYPE, Hook, LIVE, RANGES, SET_HAS_TIMEOUTS, Shape};
-use super::{CHAIN, LINKS_PER_COMMIT, Origin, Reader, SET, TABLE, Transaction, denied, nft};
+use super::{
+    CHAIN, LINKS_PER_COMMIT, Origin, REFUSING, Reader, SET, TABLE, Transaction, denied, nft,
+};
 use crate::folder;
 
 const BASE: &str = include_str!("base.nft");
 const RANGES_COUNTER: &str = "counter # unless nft is too old";
 
 /// The chains that hold only smm's rules, as `base.nft` attaches them.
-const CHAINS: [(&str, Hook); 11] = [
+const CHAINS: [(&str, Hook); 13] = [
     ("entrance", Hook::Filter { number: 0, priority: -199 }),
     ("gate", Hook::Filter { number: 0, priority: 1000 }),
     ("to_hub", Hook::Filter { number: 1, priority: 0 }),
@@ -25,8 +28,10 @@ const CHAINS: [(&str, Hook); 11] = [
     ("admit", Hook::None),
     ("closed", Hook::None),
     ("cut", Hook::None),
+    ("knock", Hook::None),
     ("midstream", Hook::None),
     ("refused", Hook::None),
+    ("unknown", Hook::None),
 ];
 
 const SERVED: (&str, Shape) = ("served", denied::shape(FLOW_TYPE, 65_536));
@@ -51,6 +56,7 @@ pub fn load(network: Network, links: Links) -> Result<()> {
     let (own, found) = (file::read(&folder::path(files::TABLE_HANDLE))?, handle(&mut reader)?);
     let links = if own.is_none_or(|own| own.trim() == found) { links } else { Links::Discard };
     let mut script = format!("define mesh = {network}\ndefine hub = {}\n", network.hub());
+    writeln!(script, "define knock = {PROBE_PORT}")?;
     let mut doomed = Vec::new();
     for (chain, hook) in CHAINS {
         if let Some(found) = reader.hook(chain)? {
@@ -160,6 +166,7 @@ fn sets() -> impl Iterator<Item = (&'static str, Shape)> {
         (WIDE, RANGES),
         (DRAINING, RANGES),
         (FILLING, FILLING_SHAPE),
+        (REFUSING, Shape { flags: 0, ..LIVE }),
         SERVED,
     ])
 }

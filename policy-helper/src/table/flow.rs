@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
+use smm_model::direct::Lane;
 use smm_model::helper::Path;
 use smm_model::nodes_file::{NodeFault, NodesFile};
 use smm_model::{LinkKey, NodeId, Port, Protocol, Service};
@@ -30,6 +31,15 @@ impl Flow {
     pub fn of_nodes(key: &LinkKey, nodes: &NodesFile) -> Result<Self, NodeFault> {
         let (from, to) = (nodes.address(key.source())?, nodes.address(key.target())?);
         Ok(Self::of(key, Path { from, to }))
+    }
+
+    pub fn of_lane(&Lane { from, to, protocol, port }: &Lane) -> Self {
+        Self { path: Path { from, to }, protocol: protocol.number(), port: port.get() }
+    }
+
+    pub fn lane(self) -> Option<Lane> {
+        let (Path { from, to }, (protocol, port)) = (self.path, self.service()?);
+        Some(Lane { from, to, protocol, port })
     }
 
     /// The Link that it would need, if both addresses have a name.

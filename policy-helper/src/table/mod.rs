@@ -21,7 +21,7 @@ pub use ranges::{Coverage, Wish};
 pub use read::Reader;
 pub use transaction::{NewElement, Origin, Transaction};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use smm_model::helper::{Element, FIREWALL_UNAVAILABLE, Fact, Listing, Path, Range, Version};
@@ -30,6 +30,8 @@ use smm_model::{COMMENT_PREFIX, LinkKey, Time};
 pub const TABLE: &str = "ochenstarik_smm";
 pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
+/// The lanes on which the hub picks up no connection.
+pub const REFUSING: &str = "refusing_unknown";
 /// The gate in `base.nft` sets this on each packet that it passes, and the guard asks for it.
 pub const MARK: u32 = 0x0100_0000;
 /// The kernel takes one commit at a time, so a cut waits for at most this much of a large change.
@@ -182,10 +184,19 @@ impl Table {
         }
     }
 
-    pub fn listing(&self, booted_at: Time) -> Listing {
+    pub fn listing(&self, booted_at: Time, refusing: &BTreeSet<Slot>) -> Listing {
         let links = self.links.keys().map(|key| self.fact(key)).collect();
         let stray_elements = self.count_strays();
-        Listing { version: Version, links, stray_elements, booted_at: Some(booted_at) }
+        let mut refusing_unknown =
+            Vec::from_iter(refusing.iter().filter_map(|it| it.flow()?.lane()));
+        refusing_unknown.sort();
+        Listing {
+            version: Version,
+            links,
+            stray_elements,
+            booted_at: Some(booted_at),
+            refusing_unknown,
+        }
     }
 }
 

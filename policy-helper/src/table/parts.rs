@@ -44,13 +44,17 @@ impl Transaction {
     fn steps(mut self, room: usize) -> Vec<Self> {
         let rules = std::mem::take(&mut self.delete_rules).into_iter();
         let rules = rules.map(|handle| Self { delete_rules: vec![handle], ..Self::default() });
+        let refusing = std::mem::take(&mut self.add_refusing).into_iter();
+        let refusing = refusing.map(|slot| Self { add_refusing: vec![slot], ..Self::default() });
+        let lifted = std::mem::take(&mut self.delete_refusing).into_iter();
+        let lifted = lifted.map(|slot| Self { delete_refusing: vec![slot], ..Self::default() });
         let by_path = self.group(Slot::path, |range| range.bounds.map(|(low, _)| low.path));
         let steps = by_path.flat_map(|step| match step.bytes() <= room {
             true => vec![step],
             false => step.steps_of_one_path(room),
         });
         let (closings, openings): (Vec<_>, Vec<_>) = steps.partition(Self::closes);
-        closings.into_iter().chain(rules).chain(openings).collect()
+        closings.into_iter().chain(rules).chain(refusing).chain(openings).chain(lifted).collect()
     }
 
     fn steps_of_one_path(mut self, room: usize) -> Vec<Self> {
@@ -113,11 +117,14 @@ impl Transaction {
         self.add_elements.extend(other.add_elements);
         self.delete_ranges.extend(other.delete_ranges);
         self.add_ranges.extend(other.add_ranges);
+        self.add_refusing.extend(other.add_refusing);
+        self.delete_refusing.extend(other.delete_refusing);
     }
 
     fn bytes(&self) -> usize {
         (self.delete_elements.len() + self.delete_ranges.len()) * OLD_ELEMENT
             + (self.add_elements.len() + self.add_ranges.len()) * NEW_ELEMENT
+            + (self.add_refusing.len() + self.delete_refusing.len()) * OLD_ELEMENT
             + self.delete_rules.len() * OLD_RULE
             + self.add_rules.len() * NEW_RULE
     }

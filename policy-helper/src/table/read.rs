@@ -1,7 +1,7 @@
 //! Reads the table over netlink. The numbers are those of linux/netfilter/nf_tables.h.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use smm_model::helper::Path;
 use smm_model::{LinkKey, Time};
 
 use super::{
-    CHAIN, DRAINING, Flow, RangeSlot, SET, Slot, TABLE, Table, Unavailable, WIDE, rule_body,
+    CHAIN, DRAINING, Flow, REFUSING, RangeSlot, SET, Slot, TABLE, Table, Unavailable, WIDE,
+    rule_body,
 };
 
 pub(super) const NFTABLES: u16 = 10 << 8;
@@ -141,6 +142,13 @@ impl Reader {
         let mut table = table_of(rules);
         self.note_implied(&mut table, BTreeMap::new())?;
         self.add_ranges(&mut table).map(|()| table)
+    }
+
+    /// Empty if there is no such set, as between an upgrade and the restart of `smm-firewall`.
+    pub fn refusing(&mut self) -> Result<BTreeSet<Slot>> {
+        let slots =
+            |list: Attributes<'_>| list.nested(ELEMENTS).items().map(|it| (slot(it), ())).collect();
+        Ok(self.dump(GET_ELEMENTS, REFUSING, slots)?.into_keys().collect())
     }
 
     pub fn is_taken(&mut self, flow: Flow) -> Result<bool> {

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use smm_model::helper::Path;
 use smm_model::{LinkKey, Protocol};
 
-use super::{CHAIN, DRAINING, Flow, RangeSlot, SET, STAMP, Slot, TABLE, WIDE};
+use super::{CHAIN, DRAINING, Flow, REFUSING, RangeSlot, SET, STAMP, Slot, TABLE, WIDE};
 
 /// One change to the table, which is atomic if netlink can carry it whole. Its text is the script that nft gets, and test mode prints.
 ///
@@ -20,6 +20,8 @@ pub struct Transaction {
     pub add_elements: Vec<NewElement>,
     pub delete_ranges: Vec<RangeSlot>,
     pub add_ranges: Vec<(LinkKey, RangeSlot, Option<NonZeroU32>)>,
+    pub add_refusing: Vec<Slot>,
+    pub delete_refusing: Vec<Slot>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +47,8 @@ impl Transaction {
             && self.add_elements.is_empty()
             && self.delete_ranges.is_empty()
             && self.add_ranges.is_empty()
+            && self.add_refusing.is_empty()
+            && self.delete_refusing.is_empty()
     }
 
     pub fn by(mut self, origin: Origin) -> Self {
@@ -56,6 +60,8 @@ impl Transaction {
 /// nft's text syntax, a command a line.
 impl fmt::Display for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_elements(f, "add", REFUSING, self.add_refusing.iter().chain(&self.delete_refusing))?;
+        write_elements(f, "delete", REFUSING, &self.delete_refusing)?;
         write_elements(f, "add", SET, &self.delete_elements)?;
         write_elements(f, "delete", SET, &self.delete_elements)?;
         for handle in &self.delete_rules {

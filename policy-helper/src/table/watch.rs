@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use smm_daemon::netlink::{Attributes, DATAGRAM, messages};
 
 use super::read::{ELEMENTS, FAMILY_INET, IN_CONTAINER, IN_TABLE, NFTABLES, parse_rule, slot};
-use super::{CHAIN, DRAINING, Reader, SET, STAMP, TABLE, Table, WIDE};
+use super::{CHAIN, DRAINING, REFUSING, Reader, SET, STAMP, TABLE, Table, WIDE};
 
 const GROUP_NFTABLES: u32 = 7;
 /// Room for the notifications of a commit of some 50,000 Links.
@@ -137,7 +137,7 @@ impl Commit {
         let reach = match (kind, object.text(IN_CONTAINER)) {
             (DELETE_TABLE, _) => Drift::Table,
             (NEW_RULE | DELETE_RULE, Some(CHAIN))
-            | (NEW_ELEMENT | DELETE_ELEMENT, Some(WIDE | DRAINING)) => Drift::Links,
+            | (NEW_ELEMENT | DELETE_ELEMENT, Some(WIDE | DRAINING | REFUSING)) => Drift::Links,
             (NEW_ELEMENT | DELETE_ELEMENT, Some(SET)) => {
                 let is_stamp =
                     object.nested(ELEMENTS).items().any(|element| slot(element) == STAMP);

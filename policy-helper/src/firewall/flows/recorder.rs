@@ -9,9 +9,10 @@ use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use nix::errno::Errno;
 use smm_daemon::netlink::{Attributes, DATAGRAM, Mode, Netlink, messages};
-use smm_model::Time;
+use smm_model::direct::PROBE_PORT;
 use smm_model::flows::{Batch, Connection, FlowState, LossCause, Millis, Pull};
 use smm_model::mesh::Network;
+use smm_model::{Protocol, Time};
 use uuid::Uuid;
 
 use super::backlog::Backlog;
@@ -151,6 +152,12 @@ impl Recorder {
         let Some(Reading { connection: mut seen, has_cut_mark, is_flushed }) = reading else {
             return;
         };
+        // A Link that covers the port lets a node's knock through to the hub's own TCP.
+        let is_knock =
+            seen.protocol == Protocol::Tcp && seen.server == (self.network.hub(), PROBE_PORT);
+        if is_knock && seen.state == FlowState::Unanswered {
+            return;
+        }
         if is_flushed {
             self.backlog.lose(LossCause::Flush, seen.last_at, seen.last_at);
         }
