@@ -52,9 +52,9 @@ test-kernel: lab-packages
 
 # Debian 11's nft 0.9.8, which is older than that of any system that smm supports.
 OLD_NFT = target/old-nft
-OLD_NFT_TESTS = helper:: helper_faults:: drift:: deadlines:: off_switch:: netlink:: fleets::wide:: user_namespace::
+OLD_NFT_TESTS = helper:: helper_faults:: drift:: deadlines:: off_switch:: netlink:: fleets::wide:: user_namespace:: direct_hub::
 OLD_NFT_BRIEF = drift::damage deadlines::extending off_switch::finality::a_disable_is_final helper::links_are_connected \
-	fleets::wide::a_ranges_bytes fleets::wide::root_cuts fleets::wide::a_range_and_its_hole
+	fleets::wide::a_ranges_bytes fleets::wide::root_cuts fleets::wide::a_range_and_its_hole direct_hub::unknown_connections::an_unknown
 
 $(OLD_NFT):
 	scripts/fetch-old-nft $@

@@ -263,3 +263,33 @@ fn a_refused_peer_leaves_the_file_as_it_was() {
     helper.prints("peer-remove c");
     assert!(!nodes().contains(KEY));
 }
+
+#[test]
+fn lanes_refuse_unknown_connections_before_a_link_opens_on_them() {
+    let (stdout, refused) = connect_and_refuse(&["tcp"]);
+    let lane =
+        "add element inet ochenstarik_smm refusing_unknown { 10.77.0.2 . 10.77.0.3 . tcp . 80 }";
+    assert!(stdout.find(lane).unwrap() < stdout.find("add rule").unwrap(), "{stdout}");
+    assert_eq!(refused, [false, false]);
+}
+
+#[test]
+fn no_link_opens_on_the_lanes_of_a_change_that_is_refused() {
+    let (stdout, refused) = connect_and_refuse(&["tcp", "ping"]);
+    assert!(!stdout.contains("add rule"), "{stdout}");
+    assert_eq!(refused, [true, true]);
+}
+
+/// What the helper prints, and which of the two changes it refuses.
+fn connect_and_refuse(protocols: &[&str]) -> (String, Vec<bool>) {
+    let lane = |it| json!({"from": "10.77.0.2", "to": "10.77.0.3", "protocol": it, "port": 80});
+    let key = json!({"source": "a", "target": "b", "protocol": "tcp", "port": 80});
+    let document = json!({"version": 1, "allNew": true, "changes": [
+        {"connect": {"key": key, "deadline": null}},
+        {"refuseUnknown": {"lanes": Vec::from_iter(protocols.iter().map(lane))}},
+    ]});
+    let (_, stdout, _) = Helper::new("").feed("link-apply", &document.to_string());
+    let answer: Value = serde_json::from_str(stdout.lines().last().unwrap()).unwrap();
+    let outcomes = answer["outcomes"].as_array().unwrap().iter();
+    (stdout, outcomes.map(|it| !it["refusal"].is_null()).collect())
+}
