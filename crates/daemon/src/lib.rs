@@ -3,10 +3,10 @@
 
 pub mod barriers;
 pub mod clock;
+pub mod conntrack;
 pub mod file;
 pub mod netlink;
+pub mod reserved_file;
 pub mod service;
 pub mod settings;
 pub mod wireguard;
-
-mod reserved_file;

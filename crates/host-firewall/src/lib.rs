@@ -31,6 +31,8 @@ pub use self::walk::Obstacle;
 pub const AGENT_TABLE: &str = "smm_agent";
 /// That of an agent which serves resources, in the same family.
 pub const RESOURCES_TABLE: &str = "smm_resources";
+/// The same, for direct paths.
+pub const DIRECT_TABLE: &str = "smm_direct";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostFirewalls {

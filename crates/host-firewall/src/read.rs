@@ -10,11 +10,15 @@ use smm_model::mesh::INTERFACE;
 
 use crate::nft::{objects, text};
 use crate::ruleset::Hook;
-use crate::{AGENT_TABLE, HostFirewalls, RESOURCES_TABLE, Table};
+use crate::{AGENT_TABLE, DIRECT_TABLE, HostFirewalls, RESOURCES_TABLE, Table};
 
 /// Never listed: the hub's may hold tens of thousands of Links.
-const OWN_TABLES: [(&str, &str); 3] =
-    [("inet", "ochenstarik_smm"), ("ip", AGENT_TABLE), ("ip", RESOURCES_TABLE)];
+const OWN_TABLES: [(&str, &str); 4] = [
+    ("inet", "ochenstarik_smm"),
+    ("ip", AGENT_TABLE),
+    ("ip", RESOURCES_TABLE),
+    ("ip", DIRECT_TABLE),
+];
 const FOLDERS: [&str; 3] = ["/usr/sbin", "/sbin", "/usr/bin"];
 const IPTABLES_TABLES: [&str; 5] = ["filter", "nat", "mangle", "raw", "security"];
 

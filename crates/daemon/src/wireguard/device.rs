@@ -13,8 +13,6 @@ use wireguard_uapi::{WgSocket, set, xplatform};
 pub use super::snapshot::{Device, Peer};
 use super::{PrivateKey, kernel, userspace};
 
-const USERSPACE_SOCKET: &str = "/run/wireguard/smm0.sock";
-
 /// Changes to make. What is `None`, and every peer not named, stays as it is.
 #[derive(Default)]
 pub struct Update<'a> {
@@ -56,14 +54,19 @@ impl PeerUpdate {
     }
 }
 
-/// `None` if there is no such interface.
+/// That of `smm0`.
 pub fn read() -> Result<Option<Device>> {
-    if nix::net::if_::if_nametoindex(INTERFACE).is_err() {
+    read_of(INTERFACE)
+}
+
+/// `None` if there is no such interface.
+pub fn read_of(name: &str) -> Result<Option<Device>> {
+    if nix::net::if_::if_nametoindex(name).is_err() {
         return Ok(None);
     }
     let device =
-        UnixStream::connect(USERSPACE_SOCKET).map_or_else(|_| kernel::read(), userspace::read);
-    device.map(Some).with_context(|| format!("cannot read {INTERFACE} as a WireGuard device"))
+        UnixStream::connect(socket_of(name)).map_or_else(|_| kernel::read(name), userspace::read);
+    device.map(Some).with_context(|| format!("cannot read {name} as a WireGuard device"))
 }
 
 impl Update<'_> {
@@ -74,15 +77,21 @@ impl Update<'_> {
             && self.peers.is_empty()
     }
 
+    /// To `smm0`.
     pub fn apply(&self) -> Result<()> {
+        self.apply_to(INTERFACE)
+    }
+
+    pub fn apply_to(&self, name: &str) -> Result<()> {
         if self.is_empty() {
             return Ok(());
         }
-        let applied = if is_userspace() { self.to_userspace() } else { self.to_kernel() };
-        applied.with_context(|| format!("cannot configure {INTERFACE}"))
+        let applied =
+            if is_userspace(name) { self.to_userspace(name) } else { self.to_kernel(name) };
+        applied.with_context(|| format!("cannot configure {name}"))
     }
 
-    fn to_userspace(&self) -> Result<()> {
+    fn to_userspace(&self, name: &str) -> Result<()> {
         use xplatform::set::{AllowedIp, Device, Peer};
         let removed = self.remove.iter().map(|k| Peer::from_public_key(*k.as_bytes()).remove(true));
         let allowed = |net: IpNet| AllowedIp { ipaddr: net.addr(), cidr_mask: net.prefix_len() };
@@ -93,7 +102,7 @@ impl Update<'_> {
             allowed_ips: peer.allowed.iter().copied().map(allowed).collect(),
             ..Peer::from_public_key(*peer.key.as_bytes())
         });
-        Ok(xplatform::Client::create(USERSPACE_SOCKET).set(Device {
+        Ok(xplatform::Client::create(socket_of(name)).set(Device {
             private_key: self.private_key.map(|key| *key.as_bytes()),
             listen_port: self.listen_port,
             peers: removed.chain(changed).collect(),
@@ -101,7 +110,7 @@ impl Update<'_> {
         })?)
     }
 
-    fn to_kernel(&self) -> Result<()> {
+    fn to_kernel(&self, name: &str) -> Result<()> {
         use set::{AllowedIp, Device, Peer, WgPeerF};
         let removed = self.remove.iter().map(|key| Peer::from_public_key(key.as_bytes()));
         let removed = removed.map(|peer| peer.flags(vec![WgPeerF::RemoveMe]));
@@ -121,12 +130,16 @@ impl Update<'_> {
             private_key: self.private_key.map(PrivateKey::as_bytes),
             listen_port: self.listen_port,
             peers: removed.chain(changed).collect(),
-            ..Device::from_ifname(INTERFACE)
+            ..Device::from_ifname(name)
         })?)
     }
 }
 
 /// A socket file alone proves nothing: a killed `wireguard-go` leaves it behind.
-fn is_userspace() -> bool {
-    UnixStream::connect(USERSPACE_SOCKET).is_ok()
+fn is_userspace(name: &str) -> bool {
+    UnixStream::connect(socket_of(name)).is_ok()
+}
+
+fn socket_of(name: &str) -> String {
+    format!("/run/wireguard/{name}.sock")
 }

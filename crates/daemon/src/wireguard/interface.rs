@@ -18,12 +18,16 @@ use nix::libc::{RT_TABLE_LOCAL, RT_TABLE_MAIN, RTM_GETADDR, RTM_GETROUTE};
 use nix::net::if_::if_indextoname;
 use rtnetlink::packet_core::NetlinkPayload;
 use rtnetlink::{Handle, LinkUnspec, LinkWireguard, MulticastGroup, RouteMessageBuilder};
+use smm_model::direct::DIRECT_INTERFACE;
 use smm_model::mesh::INTERFACE;
 
 use crate::netlink::{self, bytes_of};
 
 /// The interface's existence, state, address and route, over netlink.
-pub struct Interface(Handle);
+pub struct Interface {
+    handle: Handle,
+    name: &'static str,
+}
 
 /// The way that a packet would leave.
 pub struct Route {
@@ -33,14 +37,19 @@ pub struct Route {
 }
 
 impl Interface {
-    /// Needs a tokio runtime, which then drives the connection.
+    /// For `smm0`. Needs a tokio runtime, which then drives the connection.
     pub fn connect() -> Result<Self> {
         let (connection, handle, _) = rtnetlink::new_connection().context("cannot open netlink")?;
         tokio::spawn(connection);
-        Ok(Self(handle))
+        Ok(Self { handle, name: INTERFACE })
     }
 
-    /// Yields each time that the interface is deleted, or goes with its `wireguard-go`.
+    /// Another one, over the same connection.
+    pub fn other(&self, name: &'static str) -> Self {
+        Self { handle: self.handle.clone(), name }
+    }
+
+    /// Yields each time that `smm0` is deleted, or goes with its `wireguard-go`.
     pub fn removals() -> Result<impl Stream<Item = ()> + Unpin> {
         let (connection, _, notices) = rtnetlink::new_multicast_connection(&[MulticastGroup::Link])
             .context("cannot listen to netlink")?;
@@ -65,9 +74,9 @@ impl Interface {
         if self.exists().await? {
             return Ok(false);
         }
-        match self.0.link().add(LinkWireguard::new(INTERFACE).build()).execute().await {
-            Err(error) if is(&error, Errno::EOPNOTSUPP) => start_userspace()?,
-            added => added.with_context(|| format!("cannot create {INTERFACE}"))?,
+        match self.handle.link().add(LinkWireguard::new(self.name).build()).execute().await {
+            Err(error) if is(&error, Errno::EOPNOTSUPP) => start_userspace(self.name)?,
+            added => added.with_context(|| format!("cannot create {}", self.name))?,
         }
         Ok(true)
     }
@@ -75,22 +84,27 @@ impl Interface {
     /// Removes the interface, which also ends a `wireguard-go`. True if it was there.
     pub async fn remove(&self) -> Result<bool> {
         let Some(link) = self.link().await? else { return Ok(false) };
-        let removed = self.0.link().del(link.header.index).execute().await;
-        removed.with_context(|| format!("cannot remove {INTERFACE}"))?;
+        let removed = self.handle.link().del(link.header.index).execute().await;
+        removed.with_context(|| format!("cannot remove {}", self.name))?;
         Ok(true)
     }
 
-    /// What is not as it should be, of `state`, `MTU`, `address` and `route`.
+    /// What is not as it should be, of `state`, `MTU`, `address` and `route`. A lone address needs no route.
     pub async fn faults(&self, address: Ipv4Net, mtu: u16) -> Result<Vec<&'static str>> {
         let link = self.existing_link().await?;
         let index = link.header.index;
         let other = address.hosts().find(|host| *host != address.addr());
-        let route = self.route(other.unwrap_or(address.network()).into()).await;
+        let is_routed = match other {
+            Some(other) => {
+                self.route(other.into()).await.is_some_and(|it| it.interface == self.name)
+            }
+            None => true,
+        };
         let checks = [
             ("state", link.header.flags.contains(LinkFlags::Up)),
             ("MTU", link.attributes.contains(&LinkAttribute::Mtu(mtu.into()))),
             ("address", addresses()?.contains(&(address, index))),
-            ("route", route.is_some_and(|route| route.interface == INTERFACE)),
+            ("route", is_routed),
         ];
         Ok(checks.into_iter().filter(|(_, right)| !right).map(|(what, _)| what).collect())
     }
@@ -109,13 +123,29 @@ impl Interface {
             .scope(RouteScope::Link);
         let steps = async {
             let link = LinkUnspec::new_with_index(index).mtu(mtu.into()).up();
-            self.0.link().set(link.build()).execute().await?;
-            let add = self.0.address().add(index, address.addr().into(), address.prefix_len());
+            self.handle.link().set(link.build()).execute().await?;
+            let add = self.handle.address().add(index, address.addr().into(), address.prefix_len());
             add.replace().execute().await?;
-            self.0.route().add(route.build()).replace().execute().await
+            match address.prefix_len() {
+                32 => Ok(()),
+                _ => self.handle.route().add(route.build()).replace().execute().await,
+            }
         };
-        steps.await.with_context(|| format!("cannot mend {INTERFACE}'s {}", faults.join(", ")))?;
+        steps
+            .await
+            .with_context(|| format!("cannot mend {}'s {}", self.name, faults.join(", ")))?;
         Ok(faults)
+    }
+
+    /// Makes it the way to this network in a routing table of its own.
+    pub async fn route_in(&self, table: u32, network: Ipv4Net) -> Result<()> {
+        let route = RouteMessageBuilder::<Ipv4Addr>::new()
+            .destination_prefix(network.network(), network.prefix_len())
+            .output_interface(self.existing_link().await?.header.index)
+            .table_id(table)
+            .scope(RouteScope::Link);
+        let added = self.handle.route().add(route.build()).replace().execute().await;
+        added.with_context(|| format!("cannot add a route by {}", self.name))
     }
 
     /// A network of this machine that shares addresses with the mesh, as `NETWORK on INTERFACE`.
@@ -132,7 +162,9 @@ impl Interface {
         let named =
             found.into_iter().filter_map(|(net, index)| Some((net, if_indextoname(index).ok()?)));
         let mut named = named.map(|(net, name)| (net, name.to_string_lossy().into_owned()));
-        Ok(named.find(|(_, name)| name != INTERFACE).map(|(net, name)| format!("{net} on {name}")))
+        Ok(named
+            .find(|(_, name)| ![INTERFACE, DIRECT_INTERFACE].contains(&name.as_str()))
+            .map(|(net, name)| format!("{net} on {name}")))
     }
 
     /// `None` if the packet would be refused. A lookup, as a table may be huge.
@@ -146,7 +178,7 @@ impl Interface {
             }
         };
         query.header.flags.set(RouteFlags::LookupTable, to.is_ipv4());
-        let route = self.0.route().get(query).execute().try_next().await.ok()??;
+        let route = self.handle.route().get(query).execute().try_next().await.ok()??;
         let usual = [RT_TABLE_MAIN, RT_TABLE_LOCAL].map(u32::from);
         let other_table = route.attributes.iter().find_map(|attribute| match attribute {
             RouteAttribute::Table(table) if !usual.contains(table) => Some(*table),
@@ -157,14 +189,14 @@ impl Interface {
     }
 
     async fn link(&self) -> Result<Option<LinkMessage>> {
-        match self.0.link().get().match_name(INTERFACE).execute().try_next().await {
+        match self.handle.link().get().match_name(self.name).execute().try_next().await {
             Err(error) if is(&error, Errno::ENODEV) => Ok(None),
-            link => link.with_context(|| format!("cannot look up {INTERFACE}")),
+            link => link.with_context(|| format!("cannot look up {}", self.name)),
         }
     }
 
     async fn existing_link(&self) -> Result<LinkMessage> {
-        self.link().await?.with_context(|| format!("{INTERFACE} does not exist"))
+        self.link().await?.with_context(|| format!("{} does not exist", self.name))
     }
 }
 
@@ -210,9 +242,9 @@ fn is(error: &rtnetlink::Error, errno: Errno) -> bool {
 
 /// `wireguard-go` goes into the background once the interface and its socket exist. In a process
 /// group of its own, it outlives the daemon that started it.
-fn start_userspace() -> Result<()> {
+fn start_userspace(name: &str) -> Result<()> {
     let output = Command::new("wireguard-go")
-        .arg(INTERFACE)
+        .arg(name)
         .env_clear()
         .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
         .current_dir("/")

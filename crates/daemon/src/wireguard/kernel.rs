@@ -16,14 +16,13 @@ use netlink_packet_wireguard::{
 };
 use netlink_sys::protocols::NETLINK_GENERIC;
 use smm_model::PublicKey;
-use smm_model::mesh::INTERFACE;
 
 use super::snapshot::{Device, Peer, handshake_time};
 use crate::netlink::{self, Request, bytes_of};
 
-pub fn read() -> Result<Device> {
+pub fn read(name: &str) -> Result<Device> {
     let family = family()?;
-    let attributes = vec![WireguardAttribute::IfName(INTERFACE.into())];
+    let attributes = vec![WireguardAttribute::IfName(name.into())];
     let question = WireguardMessage { cmd: WireguardCmd::GetDevice, attributes };
     let question = bytes_of(&GenlMessage::from_payload(question));
     // Parsed afterwards: the sooner a dump ends, the less often a change interrupts it.

@@ -1,4 +1,4 @@
-//! The `smm0` interface, for the hub and the agent: in the kernel if it can be, else `wireguard-go`.
+//! The WireGuard interfaces of the hub and the agent: in the kernel if they can be, else `wireguard-go`.
 
 pub mod device;
 pub mod port;

@@ -11,7 +11,7 @@ use smm_model::flows::{Connection, FlowState, Millis};
 use smm_model::mesh::Network;
 
 use super::settings::Timeouts;
-use crate::conntrack::{
+use smm_daemon::conntrack::{
     CUT, ESTABLISHED, IS_IN_FLOWTABLE, MARK, PICKED_UP, PROTOCOL_INFO, STATUS, TCP_INFO, TCP_STATE,
     TIMEOUT, TUPLE_ORIG, TUPLE_REPLY,
 };

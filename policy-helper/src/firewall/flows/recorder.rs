@@ -17,8 +17,8 @@ use uuid::Uuid;
 use super::backlog::Backlog;
 use super::entry::{self, Fate, Reading};
 use super::settings::{self, Timeouts};
-use crate::conntrack::GET;
 use crate::folder;
+use smm_daemon::conntrack::GET;
 
 const GROUP_DESTROY: u32 = 3;
 /// Room for the news of some 25,000 connections.

@@ -1,0 +1,151 @@
+//! Ends tracked connections, on the hub and on a node.
+//!
+//! A TCP connection keeps its entry, marked as cut: without one it would be picked up again under
+//! the next Link. A UDP flow loses its entry, or with both ends on one port it would make the
+//! replies of a Link the other way look like requests on the closed one.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
+use netlink_sys::protocols::NETLINK_NETFILTER;
+use smm_model::Protocol;
+pub use smm_model::direct::marks::{CUT, PICKED_UP};
+
+use crate::netlink::{self, Attributes, Mode, Netlink, found};
+
+// From linux/netfilter/nfnetlink_conntrack.h: subsystem 1, over IPv4.
+const PUT: (u16, u8) = (0x100, 2);
+pub const GET: (u16, u8) = (0x101, 2);
+const DELETE: (u16, u8) = (0x102, 2);
+pub const TUPLE_ORIG: u16 = 1;
+pub const TUPLE_REPLY: u16 = 2;
+pub const STATUS: u16 = 3;
+pub const PROTOCOL_INFO: u16 = 4;
+pub const TIMEOUT: u16 = 7;
+pub const MARK: u16 = 8;
+const ZONE: u16 = 18;
+const MARK_MASK: u16 = 21;
+pub const TCP_INFO: u16 = 1;
+pub const TCP_STATE: u16 = 1;
+const TCP_FLAGS: [u16; 2] = [4, 5];
+pub const ESTABLISHED: u8 = 3;
+const IGNORES_WINDOW: u8 = 8;
+pub const IS_IN_FLOWTABLE: u32 = 1 << 14;
+
+/// As long as conntrack keeps a silent TCP connection by default.
+const SILENCE: Duration = Duration::from_hours(5 * 24);
+
+/// One entry of conntrack's table.
+#[derive(Clone, Copy)]
+pub struct Entry<'a>(pub Attributes<'a>);
+
+/// The packets of one direction, as they are before any NAT. A ping has no ports.
+#[derive(Clone, Copy)]
+pub struct Tuple {
+    pub from: (Ipv4Addr, u16),
+    pub to: (Ipv4Addr, u16),
+    pub protocol: u8,
+}
+
+struct Ending {
+    /// Its original tuple and zone. A delete without them would empty the whole table.
+    name: Vec<DefaultNla>,
+    reply: DefaultNla,
+    mark: u32,
+    is_tcp: bool,
+    is_in_flowtable: bool,
+}
+
+/// Hands over each entry whose mark has all of these bits.
+pub fn list(marked: u32, mut each: impl FnMut(Entry<'_>)) -> Result<()> {
+    let filter = [number(MARK, marked), number(MARK_MASK, marked)];
+    Netlink::open(NETLINK_NETFILTER)?
+        .ask_netfilter(GET, Mode::Dump, &filter, |entry| each(Entry(entry)))
+        .context("cannot list connections")
+}
+
+/// Ends those of [`list`] that are over. True if a flowtable held any: it carries that one for up
+/// to a second more.
+pub fn end(marked: u32, is_over: impl Fn(Entry<'_>) -> bool) -> Result<bool> {
+    let mut endings = Vec::new();
+    list(marked, |entry| endings.extend(is_over(entry).then(|| Ending::of(entry)).flatten()))?;
+    let mut netlink = Netlink::open(NETLINK_NETFILTER)?;
+    for ending in &endings {
+        ending.carry_out(&mut netlink).context("cannot end a connection")?;
+    }
+    Ok(endings.iter().any(|ending| ending.is_in_flowtable))
+}
+
+impl Entry<'_> {
+    pub fn request(self) -> Option<Tuple> {
+        self.tuple(TUPLE_ORIG)
+    }
+
+    pub fn answer(self) -> Option<Tuple> {
+        self.tuple(TUPLE_REPLY)
+    }
+
+    pub fn mark(self) -> u32 {
+        self.0.be32(MARK).unwrap_or(0)
+    }
+
+    fn tuple(self, kind: u16) -> Option<Tuple> {
+        let (addresses, ports) = (self.0.nested(kind).nested(1), self.0.nested(kind).nested(2));
+        let end = |address, port| {
+            let port = ports.array(port).map_or(0, u16::from_be_bytes);
+            Some((Ipv4Addr::from(addresses.array::<4>(address)?), port))
+        };
+        Some(Tuple { from: end(1, 2)?, to: end(2, 3)?, protocol: ports.array::<1>(1)?[0] })
+    }
+}
+
+impl Ending {
+    /// `None` if it has been ended before.
+    fn of(entry: Entry<'_>) -> Option<Self> {
+        let is_tcp = entry.request()?.protocol == Protocol::Tcp.number();
+        let is_in_flowtable = entry.0.be32(STATUS).unwrap_or(0) & IS_IN_FLOWTABLE != 0;
+        let tuple = |kind| DefaultNla::new(kind | NLA_F_NESTED, entry.0.nested(kind).0.into());
+        let zone = entry.0.get(ZONE).map(|zone| DefaultNla::new(ZONE, zone.into()));
+        (entry.mark() & CUT == 0 || !is_tcp || is_in_flowtable).then(|| Self {
+            name: [tuple(TUPLE_ORIG)].into_iter().chain(zone).collect(),
+            reply: tuple(TUPLE_REPLY),
+            mark: entry.mark(),
+            is_tcp,
+            is_in_flowtable,
+        })
+    }
+
+    fn carry_out(&self, netlink: &mut Netlink) -> io::Result<()> {
+        let mut ask = |kind, mode, more: &[DefaultNla]| {
+            found(netlink.ask_netfilter(kind, mode, &[&self.name, more].concat(), |_| {})).map(drop)
+        };
+        match (self.is_tcp, self.is_in_flowtable) {
+            (true, false) => {
+                ask(PUT, Mode::One, &[tcp_info(None), number(MARK, CUT), number(MARK_MASK, CUT)])
+            }
+            (false, _) => ask(DELETE, Mode::One, &[]),
+            // A flowtable lets go only of an entry that is deleted, so a marked one takes its place.
+            (true, true) => {
+                ask(DELETE, Mode::One, &[])?;
+                let life = number(TIMEOUT, SILENCE.as_secs() as u32);
+                let (info, mark) = (tcp_info(Some(ESTABLISHED)), number(MARK, self.mark | CUT));
+                ask(PUT, Mode::Create, &[self.reply.clone(), info, life, mark])
+            }
+        }
+    }
+}
+
+/// A packet that conntrack finds invalid loses its entry, and the mark with it. So none must be.
+fn tcp_info(state: Option<u8>) -> DefaultNla {
+    let flags = TCP_FLAGS.map(|way| DefaultNla::new(way, vec![IGNORES_WINDOW; 2]));
+    let state = state.map(|state| DefaultNla::new(TCP_STATE, vec![state]));
+    let info = Vec::from_iter(flags.into_iter().chain(state));
+    netlink::nested(PROTOCOL_INFO, &[netlink::nested(TCP_INFO, &info)])
+}
+
+fn number(kind: u16, value: u32) -> DefaultNla {
+    DefaultNla::new(kind, value.to_be_bytes().into())
+}
