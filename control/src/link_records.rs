@@ -51,7 +51,7 @@ pub fn ended(record: LinkRow, actor: Option<&str>, now: Time) -> LinkRow {
     LinkRow {
         desired: DesiredState::Disabled,
         actual: ActualState::Disconnecting,
-        terms: Terms { drains_until: None, ..record.terms },
+        terms: Terms { drains_until: None, is_direct: false, direct_until: None, ..record.terms },
         disabled_by: actor.map(String::from),
         version: record.version + 1,
         updated_at: now,
@@ -68,7 +68,7 @@ fn terms(key: &LinkKey, decision: &Decision<'_>) -> Option<Terms> {
         State::Waiting => Goal::Waiting,
         State::Closed => return None,
     };
-    let permit = decision.deciding?;
+    let (permit, direct) = (decision.deciding?, decision.direct());
     let drains = decision
         .blocks
         .iter()
@@ -81,6 +81,8 @@ fn terms(key: &LinkKey, decision: &Decision<'_>) -> Option<Terms> {
         expires_at: permit.ends_at,
         drains_until: drains.min(),
         holes: if goal == Goal::Open { key.service().without(passing) } else { Vec::new() },
+        is_direct: direct.is_some(),
+        direct_until: direct.and_then(|it| it.ends_at).filter(|end| permit.is_live(*end)),
         manager: permit.kind,
         reason: permit.reason.clone(),
     })
@@ -120,8 +122,9 @@ fn begin(
         follows_unconfirmed: false,
     };
     db.put_link(&record)?;
+    let details = marked(timed(key, record.terms.expires_at), record.terms.is_direct);
     let by = Author { reason: record.terms.reason.clone(), ..by.clone() };
-    db.audit(&by, "link.create", record.id, timed(key, record.terms.expires_at)).map(|()| record)
+    db.audit(&by, "link.create", record.id, details).map(|()| record)
 }
 
 fn amend(db: &Db<'_>, by: &Author, mut record: LinkRow, terms: Terms) -> Result<LinkRow> {
@@ -132,6 +135,12 @@ fn amend(db: &Db<'_>, by: &Author, mut record: LinkRow, terms: Terms) -> Result<
     if has_new_end {
         record.ttl_seconds = seconds_left(terms, db.now);
         db.emit("link.extended", record.id, &details)?;
+    }
+    if terms.is_direct != before.is_direct {
+        let mut details = details.clone();
+        details["direct"] = terms.is_direct.into();
+        db.emit("link.rerouted", record.id, &details)?;
+        db.audit(by, "link.reroute", record.id, details)?;
     }
     let action = match (before.drains_until, terms.drains_until) {
         (None, Some(_)) => Some("link.drain"),
@@ -161,6 +170,14 @@ fn end(db: &Db<'_>, by: &Author, record: LinkRow) -> Result<LinkRow> {
 
 fn seconds_left(terms: &Terms, now: Time) -> u64 {
     terms.expires_at.map_or(0, |end| end.since(now).as_secs())
+}
+
+/// The details of an event or an audit record, which say so if it is of something direct.
+pub fn marked(mut details: serde_json::Value, is_direct: bool) -> serde_json::Value {
+    if is_direct {
+        details["direct"] = true.into();
+    }
+    details
 }
 
 /// As [`describe`], with an end.

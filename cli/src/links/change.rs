@@ -23,6 +23,9 @@ pub struct Add {
     /// End your permit after this long, such as 90s, 30m or 7d [default: no end]
     #[arg(long = "for", value_name = "DURATION")]
     lifetime: Option<Lifetime>,
+    /// Go from node to node where that is possible, and through the hub where it is not
+    #[arg(long)]
+    direct: bool,
     /// Why, for the list and the audit
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -47,7 +50,9 @@ pub struct Extend {
 impl Add {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         let (links, is_single) = self.named.set()?;
-        let (path, request) = (route("/links/open"), request(links, self.lifetime, self.reason));
+        let request =
+            ChangeLinks { direct: self.direct, ..request(links, self.lifetime, self.reason) };
+        let path = route("/links/open");
         if let Some(report) = self.preview.report(client, &path, &request).await? {
             return Ok(report);
         }
@@ -101,7 +106,7 @@ fn summary(set: &LinkSet, LinkChanges { links, changed, .. }: &LinkChanges) -> O
 
 fn request(links: LinkSet, lifetime: Option<Lifetime>, reason: Option<String>) -> ChangeLinks {
     let ttl_seconds = lifetime.map(Lifetime::seconds);
-    ChangeLinks { links, ttl_seconds, reason, idempotency_key: Uuid::new_v4() }
+    ChangeLinks { links, ttl_seconds, direct: false, reason, idempotency_key: Uuid::new_v4() }
 }
 
 /// `say` is given each Link and whether this request changed it.

@@ -1,13 +1,13 @@
 //! The answers to changes of Links. Their warnings are worded here, from how things stand.
 
-use serde_json::Value;
 use smm_api::{KeyStatus, Link, LinkChanges, Selection};
 use smm_model::access::{BlockKind, Pattern, Selector, Stops, evaluate};
 use smm_model::text::count;
 use smm_model::{DesiredState, LinkKey};
 
+use super::direct_warnings;
 use crate::commands::Outcome;
-use crate::commands::links::{Disabled, open_between};
+use crate::commands::links::{Disabled, Opened, open_between};
 use crate::diagnostics::links::{show_barriers, with_grounds};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
@@ -30,7 +30,8 @@ pub fn opened(
     hub: &Hub,
     actor: &str,
     asked: &[Pattern],
-    outcome: Outcome<Value>,
+    is_direct: bool,
+    outcome: Outcome<Opened>,
 ) -> Result<LinkChanges> {
     if let Some(link) = outcome.overtaken {
         return Err(Error::new(Kind::LinkSuperseded, overtaken(&link))
@@ -38,11 +39,13 @@ pub fn opened(
             .about(link));
     }
     // The change is made, so its answer stands even without the permits and blocks.
-    let changed = outcome.value["changed"] == true || !outcome.changed.is_empty();
+    let changed = outcome.value.changed || !outcome.changed.is_empty();
     let read = hub.store.read(|db| {
         Ok((
             with_grounds(hub, db, &outcome.links)?,
             [
+                Vec::from_iter(direct_warnings::no_longer_direct(&outcome.value.were_direct)),
+                if is_direct { direct_warnings::kept_on_hub(db, asked)? } else { Vec::new() },
                 idle_tags(db, asked)?,
                 wider_links(db, asked)?,
                 reopened_parts(db, asked)?,

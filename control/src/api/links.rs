@@ -2,7 +2,6 @@ use axum::Json;
 use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
 use smm_api::{
     ChangeLinks, CreateLink, DisableLinks, Link, LinkChanges, LinkFilter, LinksReleased,
     LinksUndone, Mutation, Reach, Selection, lifetime,
@@ -72,9 +71,9 @@ pub async fn create(hub: Hub, ask: Ask, Body(body): Body<CreateLink>) -> Result<
     let patterns = vec![Pattern::from(&key)];
     refuse_blocked(&hub, &patterns)?;
     let service = key.service();
-    let made = permit(&hub, ask, patterns, move |change, all| {
+    let made = permit(&hub, ask, patterns, body.direct, move |change, all| {
         change.claim(|_, _| claims::links::open(all, ttl))?;
-        links::create(change, &key, ttl)
+        links::create(change, &key, ttl, body.direct)
     })
     .await?;
     let link = only(
@@ -106,9 +105,9 @@ pub async fn open(hub: Hub, ask: Ask, Body(body): Body<ChangeLinks>) -> Result<J
     let (keys, ttl) = (body.links.patterns()?, lifetime(body.ttl_seconds)?);
     refuse_blocked(&hub, &keys)?;
     let ask = ask.once("link.open", (), &body)?;
-    let mut changes = permit(&hub, ask, keys, move |change, all| {
+    let mut changes = permit(&hub, ask, keys, body.direct, move |change, all| {
         change.claim(|_, _| claims::links::open(all, ttl))?;
-        links::open(change, all, ttl)
+        links::open(change, all, ttl, body.direct)
     })
     .await?;
     changes.warnings.extend(
@@ -130,7 +129,11 @@ pub async fn extend(
 ) -> Result<Json<LinkChanges>> {
     let (keys, ask) = (body.links.patterns()?, ask.once("link.extend", (), &body)?);
     let ttl = lifetime(body.ttl_seconds)?.ok_or_else(|| Error::invalid("ttlSeconds is missing"))?;
-    permit(&hub, ask, keys, move |change, all| {
+    if body.direct {
+        return Err(Error::invalid("an extend keeps a permit direct or not, as it is")
+            .hint("`smm link add --direct` makes it direct"));
+    }
+    permit(&hub, ask, keys, false, move |change, all| {
         change.claim(|db, actor| claims::links::extend(db, actor, all, ttl))?;
         links::extend(change, all, ttl)
     })
@@ -219,12 +222,12 @@ async fn permit(
     hub: &Hub,
     ask: Ask,
     patterns: Vec<Pattern>,
-    work: impl FnOnce(&mut Change<'_>, &[Pattern]) -> Result<bool> + Send + 'static,
+    is_direct: bool,
+    work: impl FnOnce(&mut Change<'_>, &[Pattern]) -> Result<links::Opened> + Send + 'static,
 ) -> Result<LinkChanges> {
     let (actor, own) = (ask.by.actor.clone(), patterns.clone());
-    let outcome =
-        ask.run(hub, move |_, change| Ok(json!({"changed": work(change, &own)?}))).await?;
-    hub.run(move |hub| answers::opened(hub, &actor, &patterns, outcome)).await
+    let outcome = ask.run(hub, move |_, change| work(change, &own)).await?;
+    hub.run(move |hub| answers::opened(hub, &actor, &patterns, is_direct, outcome)).await
 }
 
 fn refuse_blocked(hub: &Hub, patterns: &[Pattern]) -> Result<()> {

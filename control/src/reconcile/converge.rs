@@ -69,7 +69,8 @@ impl<H: Helper> Converger<H> {
         let mut stored = self.read(keys, listing.as_ref())?;
         let refresh =
             |db: &Db<'_>| link_records::update(db, &Author::named(ACTOR), &stored.stale).map(drop);
-        if !stored.stale.is_empty() && self.store.write(refresh).is_ok() {
+        let refreshed = (!stored.stale.is_empty()).then(|| self.store.write(refresh));
+        if matches!(refreshed, Some(Ok(()))) {
             stored = self.read(keys, listing.as_ref())?;
         }
         let Stored { nodes, mut rules, mut records, booted_at, .. } = stored;
@@ -115,6 +116,8 @@ impl<H: Helper> Converger<H> {
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
         let unrecorded =
             if aborted { None } else { record(&self.store, &plan, &judgement, judged_at).err() };
+        // A record that stays stale may keep its deadline, which would be due again at once.
+        let unrecorded = unrecorded.or(refreshed.and_then(Result::err));
         blocks.extend(barriers.blocks);
         let converged = Converged { plan, judgement, judged_at, call, unrecorded, blocks };
         let failed =

@@ -24,7 +24,7 @@ const REBOOT_JITTER: Duration = Duration::from_secs(2);
 const LIFE: Duration = Duration::from_secs(30);
 
 /// Each table and column of them, and the rows in which they still count.
-const DEADLINES: [(&str, &str, &str); 14] = [
+const DEADLINES: [(&str, &str, &str); 15] = [
     ("file_links", "ends_at", "true"),
     ("file_links", "named_ends_at", "true"),
     ("file_patterns", "ends_at", "true"),
@@ -34,6 +34,7 @@ const DEADLINES: [(&str, &str, &str); 14] = [
     ("blocks", "drains_until", "true"),
     ("links", "expires_at", "desired = 'Active'"),
     ("links", "drains_until", "desired = 'Active'"),
+    ("links", "direct_until", "true"),
     ("requests", "ends_at", "open"),
     ("requests", "renewed_at", "open"),
     ("logins", "retires_at", "NOT revoked"),

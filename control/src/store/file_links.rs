@@ -74,8 +74,7 @@ impl Db<'_> {
     /// None is in force yet.
     pub fn add_file_links(&self, revision: u64, policy: &Policy, by: &Author) -> Result<()> {
         self.forget_former_file_links(&policy.name)?;
-        let sql =
-            "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?)";
+        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?, 0, 0)";
         for (key, wanted) in &policy.links {
             let ((source, target, protocol, port), at) = (fields(key), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());

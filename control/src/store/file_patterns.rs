@@ -43,7 +43,7 @@ impl Db<'_> {
         adopts: bool,
     ) -> Result<()> {
         let sql =
-            "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?)";
+            "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, 0)";
         for (pattern, wanted) in &policy.patterns {
             let ((source, target, protocol, port), at) = (fields(pattern), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -144,7 +144,7 @@ impl Db<'_> {
             "INSERT OR IGNORE INTO file_links
              SELECT ?1, ?2, ?3, ?4, revision, layer, position, reason, owner, apply_reason, created_at,
                     in_force AND NOT EXISTS (SELECT 1 FROM file_links WHERE {KEY} AND in_force AND file = file_patterns.file),
-                    0, 0, 1, file, ends_at, NULL
+                    0, 0, 1, file, ends_at, NULL, direct, 0
              FROM file_patterns
              WHERE (source, target, protocol, port, revision) = (?6, ?7, ?3, ?4, ?5) AND NOT retired"
         );

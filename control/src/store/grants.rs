@@ -126,7 +126,7 @@ impl Db<'_> {
             grant.file.as_ref().map(NodeId::as_str),
             grant.ends_at.map(Time::millis)
         ];
-        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", row)
             .map(drop)
     }
 }

@@ -21,7 +21,7 @@ const LINK: &str = "SELECT source, target, protocol, port, id, version, effectiv
             WHERE (older.source, older.target, older.protocol, older.port)
                     = (links.source, links.target, links.protocol, links.port)
                 AND NOT older.effective AND older.actual <> 'Disabled') END,
-    holes
+    holes, direct, direct_until
     FROM links";
 
 #[derive(Clone, Debug)]
@@ -54,6 +54,9 @@ pub struct Terms {
     pub drains_until: Option<Time>,
     /// The parts of a wide Link that do not pass, though the rest does.
     pub holes: Vec<Service>,
+    pub is_direct: bool,
+    /// When it stops being direct, if it stays open after that.
+    pub direct_until: Option<Time>,
     pub manager: PermitKind,
     pub reason: String,
 }
@@ -134,8 +137,10 @@ impl Db<'_> {
         self.all(&sql, (key.source().as_str(), key.target().as_str()), |row| row.link_key(0))
     }
 
+    /// Those whose time is up, or whose time as a direct Link is.
     pub fn expired_keys(&self) -> Result<Vec<LinkKey>> {
-        let sql = "SELECT source, target, protocol, port FROM links WHERE desired = 'Active' AND expires_at <= ?1";
+        let sql = "SELECT source, target, protocol, port FROM links WHERE desired = 'Active' AND expires_at <= ?1
+                   UNION ALL SELECT source, target, protocol, port FROM links WHERE direct_until <= ?1";
         self.all(sql, [self.now.millis()], |row| row.link_key(0))
     }
 
@@ -145,7 +150,8 @@ impl Db<'_> {
     }
 
     pub fn next_deadline(&self) -> Result<Option<Time>> {
-        let sql = "SELECT min(expires_at) FROM links WHERE desired = 'Active'";
+        let sql = "SELECT min(soonest) FROM (SELECT min(expires_at) AS soonest FROM links WHERE desired = 'Active'
+                   UNION ALL SELECT min(direct_until) FROM links WHERE direct_until IS NOT NULL)";
         Ok(self.one(sql, [], |row| row.optional_time(0))?.flatten())
     }
 
@@ -233,11 +239,12 @@ impl Db<'_> {
     pub fn put_link(&self, link: &LinkRow) -> Result<()> {
         let sql = "INSERT INTO links (source, target, protocol, port, id, created_by, created_at, version, effective,
                        desired, actual, goal, expires_at, drains_until, manager, reason, ttl_seconds, disabled_by,
-                       updated_at, last_error, earlier_bytes, holes)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                       updated_at, last_error, earlier_bytes, holes, direct, direct_until)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                    ON CONFLICT (id) DO UPDATE SET (version, effective, desired, actual, goal, expires_at, drains_until,
-                       manager, reason, ttl_seconds, disabled_by, updated_at, last_error, earlier_bytes, holes)
-                       = (?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22)";
+                       manager, reason, ttl_seconds, disabled_by, updated_at, last_error, earlier_bytes, holes,
+                       direct, direct_until)
+                       = (?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24)";
         let ((source, target, protocol, port), terms) = (fields(&link.key), &link.terms);
         let row = params![
             source,
@@ -262,6 +269,8 @@ impl Db<'_> {
             link.last_error,
             link.earlier_bytes,
             serde_json::to_string(&terms.holes)?,
+            terms.is_direct,
+            terms.direct_until.map(Time::millis),
         ];
         self.run(sql, row).map(drop)
     }
@@ -288,6 +297,8 @@ fn link(row: &Row<'_>) -> rusqlite::Result<LinkRow> {
             expires_at: row.optional_time(10)?,
             drains_until: row.optional_time(11)?,
             holes: row.json(23)?,
+            is_direct: row.get(24)?,
+            direct_until: row.optional_time(25)?,
             manager: row.parsed(12)?,
             reason: row.get(13)?,
         },

@@ -11,15 +11,15 @@ use super::row::{Columns, KEY, SELECTING, fields};
 use crate::error::Result;
 
 const OPERATORS: &str = "
-    SELECT source, target, protocol, port, id, 'operator', owner, NULL, NULL, reason, created_at, ends_at, serial, NULL
+    SELECT source, target, protocol, port, id, 'operator', owner, NULL, NULL, reason, created_at, ends_at, serial, NULL, direct
     FROM permits WHERE NOT set_aside";
 const JOBS: &str = "
     SELECT source, target, protocol, port, id, 'request', local_user || '@' || source, decided_by, NULL,
-           reason, created_at, ends_at, serial, NULL
+           reason, created_at, ends_at, serial, NULL, direct
     FROM requests WHERE open AND state = 'approved'";
 const FILE: &str = "
     SELECT source, target, protocol, port, concat_ws(':', iif(file = 'default', 'file', 'file.' || file), source, target, protocol, port), 'file',
-           owner, NULL, revision, iif(reason = '', apply_reason, reason), created_at, ends_at, 0, file";
+           owner, NULL, revision, iif(reason = '', apply_reason, reason), created_at, ends_at, 0, file, direct";
 
 impl Db<'_> {
     /// The live ones that name a node at either end, or all.
@@ -61,17 +61,20 @@ impl Db<'_> {
         by: &Author,
         ends_at: Option<Time>,
         serial: u64,
+        is_direct: bool,
     ) -> Result<String> {
-        let sql = "INSERT INTO permits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET
+        let sql = "INSERT INTO permits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?) ON CONFLICT DO UPDATE SET
                    id = iif(ends_at <= excluded.created_at OR set_aside, excluded.id, id),
                    reason = iif(excluded.reason <> '' OR ends_at <= excluded.created_at OR set_aside,
                                 excluded.reason, reason),
                    created_at = excluded.created_at, ends_at = excluded.ends_at, set_aside = 0,
-                   serial = excluded.serial
+                   serial = excluded.serial, direct = excluded.direct
                    RETURNING id";
         let ((source, target, protocol, port), id) = (fields(pattern), Uuid::new_v4().to_string());
         let (now, end) = (self.now.millis(), ends_at.map(Time::millis));
-        let row = (source, target, protocol, port, &by.actor, id, &by.reason, now, end, serial);
+        let row = (
+            source, target, protocol, port, &by.actor, id, &by.reason, now, end, serial, is_direct,
+        );
         self.redecide_paths(&pattern.into())?;
         Ok(self.one(sql, row, |row| row.get(0))?.unwrap_or_default())
     }
@@ -119,5 +122,6 @@ fn permit(row: &Row<'_>) -> rusqlite::Result<Permit> {
         ends_at: row.optional_time(11)?,
         serial: row.get(12)?,
         file: row.optional(13)?,
+        direct: row.get(14)?,
     })
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use smm_api::{AccessRequest, Device, DeviceStatus, Grant, Key, Link, Login, Node, NodeStatus};
-use smm_model::Time;
+use smm_model::{DesiredState, Time};
 
 use crate::store::{
     GrantRow, Identity, KeyRow, LinkRow, LoginRow, NodeRow, NodeState, Principal, Report,
@@ -30,6 +30,8 @@ impl From<LinkRow> for Link {
             drains_until: row.terms.drains_until,
             updated_at: row.updated_at,
             last_error: row.last_error,
+            direct: row.terms.is_direct && row.desired == DesiredState::Active,
+            direct_until: row.terms.direct_until,
             managed_by: row.terms.manager,
             usage: None,
             grounds: None,

@@ -310,7 +310,7 @@ impl World {
 
     pub fn open(&self, key: &LinkKey, seconds: Option<u64>) {
         let ttl = seconds.map(Duration::from_secs);
-        self.change("test", |change| links::open(change, &[key.into()], ttl)).unwrap();
+        self.change("test", |change| links::open(change, &[key.into()], ttl, false)).unwrap();
     }
 
     pub fn disable(&self, key: &LinkKey) {

@@ -11,7 +11,7 @@ pub const EVENT_TYPES: &[&str] = &[
     "key.added", "key.expiring", "key.resumed", "key.revoked", "key.suspended",
     "link.active", "link.blocked", "link.disabled", "link.draining", "link.expired", "link.extended",
     "link.failed", "link.orphan-removed", "link.partial", "link.pending-activation", "link.reapplied",
-    "link.suspended",
+    "link.rerouted", "link.suspended",
     "login.expiring", "login.revoked", "login.rotated",
     "mesh.firewall-available", "mesh.firewall-unavailable",
     "never.added", "never.removed",

@@ -51,6 +51,12 @@ pub struct Link {
     pub drains_until: Option<Time>,
     pub updated_at: Time,
     pub last_error: Option<String>,
+    /// Whether a permit asks now for it to go from node to node.
+    #[serde(default)]
+    pub direct: bool,
+    /// When it stops being direct, if another permit keeps it open after that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub direct_until: Option<Time>,
     /// The kind of the permit which lasts the longest.
     #[serde(default)]
     pub managed_by: PermitKind,
@@ -85,6 +91,9 @@ pub struct CreateLink {
     pub port: PortRange,
     pub ttl_minutes: Option<u64>,
     pub ttl_seconds: Option<u64>,
+    /// Go from node to node where that is possible.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     pub reason: Option<String>,
     pub idempotency_key: Uuid,
 }
@@ -96,6 +105,9 @@ pub struct CreateLink {
 pub struct ChangeLinks {
     pub links: LinkSet,
     pub ttl_seconds: Option<u64>,
+    /// Go from node to node where that is possible. Only for `open`: `extend` keeps it as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     pub reason: Option<String>,
     pub idempotency_key: Uuid,
 }

@@ -7,7 +7,7 @@ mod select;
 mod undo;
 
 pub use disable::{Disabled, covered, disable};
-pub use open::{create, extend, open};
+pub use open::{Opened, create, extend, open};
 pub use release::release;
 pub use select::{open_between, select};
 pub use undo::undo;

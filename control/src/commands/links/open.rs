@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use smm_api::MAX_OPEN_LINKS;
 use smm_model::access::{Fleet, Pattern, Permit, PermitKind, Stops, evaluate};
 use smm_model::{LinkKey, Time};
@@ -11,13 +12,33 @@ use crate::commands::change::{Change, require_few};
 use crate::commands::nodes::lookup;
 use crate::commands::permits;
 use crate::error::{Error, Kind, Result};
-use crate::link_records::timed;
+use crate::link_records::{marked, timed};
 
-/// True if any permit has changed.
-pub fn open(change: &mut Change<'_>, patterns: &[Pattern], ttl: Option<Duration>) -> Result<bool> {
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Opened {
+    /// Whether any permit has changed.
+    pub changed: bool,
+    /// Where the operator's permit was direct, and is not now.
+    pub were_direct: Vec<Pattern>,
+}
+
+/// A permit of the operator's, as it is to be.
+struct Restated<'a> {
+    pattern: &'a Pattern,
+    serial: u64,
+    is_direct: bool,
+}
+
+pub fn open(
+    change: &mut Change<'_>,
+    patterns: &[Pattern],
+    ttl: Option<Duration>,
+    is_direct: bool,
+) -> Result<Opened> {
     let (fleet, end) = (change.fleet()?, ttl.map(|ttl| change.now + ttl));
     require_few(&fleet, patterns, MAX_OPEN_LINKS)?;
-    let (serial, mut restated) = (change.next_serial()?, Vec::new());
+    let (serial, mut restated, mut were_direct) = (change.next_serial()?, Vec::new(), Vec::new());
     let blocks =
         if patterns.iter().any(Pattern::is_broad) { change.blocks(None)? } else { Vec::new() };
     for pattern in patterns {
@@ -27,27 +48,40 @@ pub fn open(change: &mut Change<'_>, patterns: &[Pattern], ttl: Option<Duration>
             let mut stopping = blocks.iter().filter(|it| it.stops == Stops::File && it.stops(own));
             stopping.any(|it| it.paths.pattern().is_some_and(|part| fleet.meet(&part, pattern)))
         };
-        if own_on_the_same_terms(change, pattern, end)?.is_none_or(|own| has_holes(&own)) {
-            restated.push((pattern, serial));
+        let is_same = |own: &Permit| {
+            (own.ends_at, own.direct) == (end, is_direct)
+                && ["", &own.reason].contains(&&*change.by.reason)
+        };
+        let own = change.permits_on(pattern)?.into_iter().find(|it| it.is_own(&change.by.actor));
+        if own.as_ref().is_some_and(|own| own.direct && !is_direct) {
+            were_direct.push(pattern.clone());
+        }
+        if own.is_none_or(|own| !is_same(&own) || has_holes(&own)) {
+            restated.push(Restated { pattern, serial, is_direct });
         }
     }
     state_ends(change, &fleet, patterns, &restated, end)?;
-    change.require_room(0).map(|()| !restated.is_empty())
+    change.require_room(0).map(|()| Opened { changed: !restated.is_empty(), were_direct })
 }
 
 /// As [`open`], for a Link that nothing else wants.
-pub fn create(change: &mut Change<'_>, key: &LinkKey, ttl: Option<Duration>) -> Result<bool> {
+pub fn create(
+    change: &mut Change<'_>,
+    key: &LinkKey,
+    ttl: Option<Duration>,
+    is_direct: bool,
+) -> Result<Opened> {
     match change.live_link(key)? {
         Some(link) => {
             Err(Error::new(Kind::LinkActive, format!("{key} is already active")).about(link))
         }
-        None => open(change, &[key.into()], ttl),
+        None => open(change, &[key.into()], ttl, is_direct),
     }
 }
 
 /// Makes each Link end `ttl` from now. Where that is sooner, no other permit may outlast it. It opens
 /// nothing that a disable has closed.
-pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> Result<bool> {
+pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> Result<Opened> {
     let (fleet, end, mut restated) = (change.fleet()?, change.now + ttl, Vec::new());
     require_few(&fleet, patterns, MAX_OPEN_LINKS)?;
     let (written, mut others) = (change.written_permits()?, BTreeMap::new());
@@ -80,7 +114,7 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
                 .pattern()
                 .is_some_and(|own| own.service == pattern.service && fleet.holds(&own, pattern))
         };
-        let serial = match written
+        let model = match written
             .iter()
             .filter(is_source)
             .max_by_key(|it| (it.kind != PermitKind::File, it.serial))
@@ -88,7 +122,7 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
             Some(permit) if is_open && permit.kind == PermitKind::File => {
                 return Err(in_file(pattern));
             }
-            Some(permit) if is_open => permit.serial,
+            Some(permit) if is_open => permit,
             _ => {
                 return Err(Error::new(
                     Kind::LinkNotActive,
@@ -97,7 +131,11 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
                 .hint("`smm link add` opens it"));
             }
         };
-        restated.push((pattern, serial));
+        // It is as the operator's own was, or else the one that it copies. It also takes over from those that it ends.
+        let is_own = |it: &&Permit| it.is_own(&change.by.actor) && it.paths == pattern.into();
+        let is_direct = written.iter().find(is_own).unwrap_or(model).direct
+            || others.values().any(|it| it.direct && is_source(it));
+        restated.push(Restated { pattern, serial: model.serial, is_direct });
     }
     let is_restated = |it: &Permit| {
         it.is_own(&change.by.actor) && it.paths.pattern().is_some_and(|own| patterns.contains(&own))
@@ -106,42 +144,31 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
         .values()
         .filter(|it| !is_restated(it))
         .try_for_each(|it| permits::end(change, it, "shortened the Link"))?;
-    state_ends(change, &fleet, patterns, &restated, Some(end)).map(|()| true)
+    state_ends(change, &fleet, patterns, &restated, Some(end))?;
+    Ok(Opened { changed: true, ..Opened::default() })
 }
 
-fn own_on_the_same_terms(
-    change: &Change<'_>,
-    pattern: &Pattern,
-    end: Option<Time>,
-) -> Result<Option<Permit>> {
-    let is_same =
-        |own: &Permit| own.ends_at == end && ["", &own.reason].contains(&&*change.by.reason);
-    Ok(change
-        .permits_on(pattern)?
-        .into_iter()
-        .find(|it| it.is_own(&change.by.actor) && is_same(it)))
-}
-
-/// Each of `restated` comes with its serial. The Links of `all` are confirmed.
+/// The Links of `all` are confirmed.
 fn state_ends(
     change: &mut Change<'_>,
     fleet: &Fleet,
     all: &[Pattern],
-    restated: &[(&Pattern, u64)],
+    restated: &[Restated<'_>],
     end: Option<Time>,
 ) -> Result<()> {
-    for (pattern, serial) in restated {
-        let id = change.put_permit(pattern, &change.by, end, *serial)?;
+    for &Restated { pattern, serial, is_direct } in restated {
+        let id = change.put_permit(pattern, &change.by, end, serial, is_direct)?;
+        let details = marked(timed(pattern, end), is_direct);
         match pattern.link().map(|key| change.live_link(&key)).transpose()? {
-            Some(Some(link)) => change.did("link.extend", link.id, timed(*pattern, end))?,
+            Some(Some(link)) => change.did("link.extend", link.id, details)?,
             Some(None) => {}
-            None => change.announce("permit.added", "permit.add", id, timed(*pattern, end))?,
+            None => change.announce("permit.added", "permit.add", id, details)?,
         }
     }
     change.confirm_links(all.iter().flat_map(|it| fleet.expand(it)))?;
     restated
         .iter()
-        .flat_map(|(it, _)| fleet.expand(it))
+        .flat_map(|it| fleet.expand(it.pattern))
         .try_for_each(|key| change.count_as_changed(&key).map(drop))
 }
 

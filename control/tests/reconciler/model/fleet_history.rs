@@ -138,7 +138,7 @@ impl FleetHistory {
                     (random.bool().then(|| Duration::from_secs(random.u64(5..60))), pattern()?);
                 world.change(actor, |it| {
                     it.by.reason = step.to_string();
-                    links::open(it, &[pattern], ttl)
+                    links::open(it, &[pattern], ttl, false)
                 })?;
                 reference.permits.insert(
                     (words.clone(), actor.into()),

@@ -110,7 +110,7 @@ impl History {
         match command {
             "add" => {
                 let ttl = random.bool().then_some(ttl);
-                world.change(actor, |it| links::open(it, keys, ttl))?;
+                world.change(actor, |it| links::open(it, keys, ttl, false))?;
                 reference.permits.insert((key.clone(), owner), ttl.map_or(NEVER, |ttl| now + ttl));
             }
             "extend" => {
@@ -308,7 +308,7 @@ impl History {
             (Some(Fault::RollbackRevivesJob), OrderState::RolledBack) => {
                 let ended =
                     order.of_jobs.iter().filter(|key| self.reference.end(key, it.now).is_none());
-                links::open(it, &Vec::from_iter(ended.map(Into::into)), None).map(drop)
+                links::open(it, &Vec::from_iter(ended.map(Into::into)), None, false).map(drop)
             }
             (Some(Fault::SuccessKeepsDropped), OrderState::Succeeded) => {
                 let mut dropped = order

@@ -130,6 +130,14 @@ impl<'a> Decision<'a> {
         self.deciding?.ends_at
     }
 
+    /// The longest direct permit that no disable or `never` rule stops. The Link is asked to be direct
+    /// until that ends, and may stay open on the hub after it.
+    pub fn direct(&self) -> Option<&'a Permit> {
+        let is_free =
+            |permit: &Permit| !self.blocks.iter().any(|it| !it.suspends() && it.stops(permit));
+        self.permits.iter().copied().find(|it| self.is_wanted() && it.direct && is_free(it))
+    }
+
     /// What passes of it on the strength of one of its permits.
     pub fn pieces_under(&self, permit: &Permit) -> impl Iterator<Item = Piece> {
         let blocks = self.blocks.iter().chain(&self.partial_blocks);

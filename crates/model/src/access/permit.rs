@@ -33,6 +33,9 @@ pub struct Permit {
     pub reason: String,
     pub created_at: Time,
     pub ends_at: Option<Time>,
+    /// Its Links are to go from node to node where they can.
+    #[serde(default)]
+    pub direct: bool,
     /// Its place in the order of permits and disables, which no clock can upset.
     #[serde(default)]
     pub serial: u64,
