@@ -5,6 +5,7 @@ CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/carg
 PRODUCT = smm smm-agent smm-control smm-firewall smm-policy-helper
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 EXPORTER = target/unpacked/prometheus-node-exporter/usr/bin/prometheus-node-exporter
+NEBULA = target/unpacked/nebula/usr/bin/nebula
 PROMTOOL = target/unpacked/prometheus/usr/bin/promtool
 NODE_MODULES = console/node_modules/.package-lock.json
 OIDC_PROVIDER = tests/oidc-provider/node_modules/.package-lock.json
@@ -89,14 +90,14 @@ fuzz:
 # ROWS="pass flush" picks rows. BRIEF=1 runs them at a tiny size on the debug build.
 BENCH_PROFILE = $(if $(BRIEF),dev,release)
 
-bench: lab-packages $(EXPORTER)
+bench: lab-packages $(EXPORTER) $(NEBULA)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-bench)
 	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
-		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" $(ROWS)
+		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" --nebula "$(CURDIR)/$(NEBULA)" $(ROWS)
 
-# Unpacked only: installing either would start a service that listens on every address.
-$(EXPORTER) $(PROMTOOL): PACKAGE = $(word 3,$(subst /, ,$@))
-$(EXPORTER) $(PROMTOOL):
+# Unpacked only: their packages bring services that listen on every address.
+$(EXPORTER) $(NEBULA) $(PROMTOOL): PACKAGE = $(word 3,$(subst /, ,$@))
+$(EXPORTER) $(NEBULA) $(PROMTOOL):
 	apt-cache show $(PACKAGE) >/dev/null 2>&1 || scripts/as-root "fetching the package lists" apt-get update -q
 	mkdir -p target/unpacked/$(PACKAGE)
 	cd target/unpacked/$(PACKAGE) && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(PACKAGE) && \

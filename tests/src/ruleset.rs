@@ -35,6 +35,17 @@ impl Hub {
         Ok(self.elements()?.into_iter().find(|element| element["comment"] == path.comment()))
     }
 
+    /// How many packets the gate has passed under these single Links.
+    pub fn packets_passed(&self, paths: &[Path]) -> Result<u64> {
+        let elements = self.elements()?;
+        let count = |path: &Path| {
+            let element = elements.iter().find(|element| element["comment"] == path.comment());
+            let packets = element.and_then(|element| element["counter"]["packets"].as_u64());
+            packets.with_context(|| format!("the gate has no element for `{path}`"))
+        };
+        paths.iter().map(count).sum()
+    }
+
     /// Adds the rule and the element of a Link by hand.
     pub fn plant(&self, path: &Path) -> Result<()> {
         self.nft(&format!("{}; {}", path.add_rule(), path.add_element())).map(drop)

@@ -35,6 +35,14 @@ impl Underlay {
         self.switch.run(&format!("ip link set port{port} {master}")).map(drop)
     }
 
+    /// Has the switch silently drop all between these two ports, or pass it again. Each still
+    /// reaches the others. Only one pair can be apart at a time.
+    pub fn set_apart(&self, ports: [u8; 2], are_apart: bool) -> Result<()> {
+        let state = if are_apart { "on" } else { "off" };
+        let set = |port| format!("ip link set port{port} type bridge_slave isolated {state}\n");
+        self.switch.sh(&ports.map(set).concat()).map(drop)
+    }
+
     pub fn unplug(&self, port: u8) -> Result<()> {
         self.switch.run(&format!("ip link delete port{port}")).map(drop)
     }

@@ -17,8 +17,10 @@ use smm_lab::api::keyed;
 use smm_model::Time;
 use smm_model::code::{Code, CodeKind};
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
+
+use crate::lessee::{self, Tally};
 
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(30);
 /// Requests in flight while a mesh is built.
@@ -26,6 +28,7 @@ const AT_ONCE: usize = 100;
 
 pub struct Fleet {
     pub agents: Vec<Credentials>,
+    pub leases: Arc<Tally>,
     operator: Client,
     runtime: Runtime,
     /// The agents' polls and reports, which end only by failing.
@@ -43,7 +46,7 @@ impl Fleet {
             .host
             .enter(|| Builder::new_multi_thread().worker_threads(1).enable_all().build())?;
         let operator = Client::unix(Path::new("/run/smm/control.sock"))?;
-        let mut fleet = Self { agents: Vec::new(), operator, runtime, lives: Default::default() };
+        let mut fleet = Self { agents: Vec::new(), leases: Arc::default(), operator, runtime, lives: Default::default() };
         let joins = (0..count).map(|agent| join(fleet.operator.clone(), name(agent)));
         fleet.agents = fleet.all(AT_ONCE, joins)?;
         Ok(fleet)
@@ -51,24 +54,37 @@ impl Fleet {
 
     /// Opens TCP Links, given as source, target and ports.
     pub fn open(&self, links: impl Iterator<Item = (String, String, Vec<u16>)>) -> Result<()> {
+        self.open_as(links, false)
+    }
+
+    pub fn open_as(
+        &self,
+        links: impl Iterator<Item = (String, String, Vec<u16>)>,
+        direct: bool,
+    ) -> Result<()> {
         let requests = links.map(|(source, target, ports)| {
             let operator = self.operator.clone();
             let body = keyed(json!({"links":
-                {"sourceNodeId": source, "targetNodeId": target, "protocol": "tcp", "ports": ports}
+                {"sourceNodeId": source, "targetNodeId": target, "protocol": "tcp", "ports": ports},
+                "direct": direct,
             }));
             async move { Ok(operator.post::<Value>(&format!("{CONTROL}/links/open"), &body).await?) }
         });
         self.all(AT_ONCE, requests).map(drop)
     }
 
-    /// From now on each agent holds a long poll, and reports at the default pace.
+    /// From now on each agent holds a long poll, reports at the default pace, and takes leases
+    /// once it has a direct Link.
     pub fn come_alive(&mut self) -> Result<()> {
         let clients = self.clients()?;
         let views = self.all(AT_ONCE, clients.iter().map(|client| view(client.clone(), None)))?;
         let mut lives = JoinSet::new();
         for (agent, (client, view)) in clients.into_iter().zip(views).enumerate() {
             let delay = REPORT_INTERVAL.mul_f64(agent as f64 / self.agents.len() as f64);
-            lives.spawn_on(follow(client.clone(), view), self.runtime.handle());
+            let is_direct = Arc::new(Notify::new());
+            let leasing = lessee::live(client.clone(), agent, is_direct.clone(), self.leases.clone());
+            lives.spawn_on(leasing, self.runtime.handle());
+            lives.spawn_on(follow(client.clone(), view, is_direct), self.runtime.handle());
             lives.spawn_on(keep_reporting(client, delay), self.runtime.handle());
         }
         self.lives = lives.into();
@@ -153,8 +169,11 @@ async fn view(client: Client, version: Option<String>) -> Result<View> {
     Ok(client.poll("/api/v1/agent/view", &query, Duration::from_secs(MAX_WAIT_SECONDS)).await?)
 }
 
-async fn follow(client: Client, mut last: View) -> Result<()> {
+async fn follow(client: Client, mut last: View, is_direct: Arc<Notify>) -> Result<()> {
     loop {
+        if last.direct {
+            is_direct.notify_one();
+        }
         last = view(client.clone(), Some(last.version)).await?;
     }
 }

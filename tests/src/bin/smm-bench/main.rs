@@ -1,7 +1,10 @@
 //! `make bench`: prints the table of `docs/performance.md`.
 
 mod fleet;
+mod lessee;
 mod meshes;
+mod other_tunnels;
+mod pair;
 mod pulse;
 mod report;
 mod rows;
@@ -15,7 +18,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::meshes::Meshes;
 use crate::rows::ROWS;
 
-const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH [ROW...]";
+const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH --nebula PATH [ROW...]";
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -28,6 +31,8 @@ pub struct Size {
     /// Machines that join at once, and ephemeral nodes that come and go.
     pub crowd: usize,
     pub visitors: usize,
+    /// Of one agent.
+    pub direct_peers: usize,
     /// Samples of something that takes seconds, and of something quick.
     pub few: usize,
     pub many: usize,
@@ -44,6 +49,7 @@ const FULL: Size = Size {
     connections: 10_000,
     crowd: 200,
     visitors: 10_000,
+    direct_peers: 100,
     few: 5,
     many: 20,
     transfer_bytes: 16 << 20,
@@ -59,6 +65,7 @@ const BRIEF: Size = Size {
     connections: 50,
     crowd: 2,
     visitors: 20,
+    direct_peers: 2,
     few: 1,
     many: 2,
     transfer_bytes: 1 << 16,
@@ -72,15 +79,19 @@ pub struct Bench {
     pub meshes: Meshes,
     /// The path of `prometheus-node-exporter`.
     pub exporter: String,
+    /// The path of `nebula`, which has `nebula-cert` beside it.
+    pub nebula: String,
 }
 
 fn main() -> Result<()> {
     let (mut brief, mut exporter, mut chosen) = (false, None, Vec::new());
+    let mut nebula = None;
     let mut arguments = std::env::args().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_lowercase().as_str() {
             "--brief" => brief = true,
             "--exporter" => exporter = arguments.next(),
+            "--nebula" => nebula = arguments.next(),
             name if ROWS.iter().any(|(row, _)| *row == name) => chosen.push(name.to_owned()),
             _ => {
                 let names: Vec<_> = ROWS.iter().map(|(name, _)| *name).collect();
@@ -89,7 +100,7 @@ fn main() -> Result<()> {
         }
     }
     let (size, exporter) = (if brief { BRIEF } else { FULL }, exporter.context(USAGE)?);
-    let bench = Bench { size, meshes: Meshes::default(), exporter };
+    let bench = Bench { size, meshes: Meshes::default(), exporter, nebula: nebula.context(USAGE)? };
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 

@@ -36,12 +36,14 @@ pub fn processor_time(id: u32) -> Result<Duration> {
     Ok(own_time(stat.pid)? + Duration::from_secs_f64(children))
 }
 
-/// The `wireguard-go` in the same network as this process. The kernel's WireGuard has none.
-pub fn wireguard_go_beside(id: u32) -> Result<Option<u32>> {
+/// The `wireguard-go` of that interface in the same network as this process. The kernel's WireGuard
+/// has none.
+pub fn wireguard_go_beside(id: u32, interface: &str) -> Result<Option<u32>> {
+    let serves = |id: u32| fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|it| it.contains(interface));
     let network = |id: u32| fs::read_link(format!("/proc/{id}/ns/net")).ok();
     let stats = all_processes()?.filter_map(|process| process.ok()?.stat().ok());
     let mut ids = stats.filter(|stat| stat.comm == "wireguard-go").map(|s| s.pid.cast_unsigned());
-    Ok(ids.find(|other| network(*other) == network(id)))
+    Ok(ids.find(|other| network(*other) == network(id) && serves(*other)))
 }
 
 /// `/proc` counts in ticks of 10 ms, and the agent's budget for a minute is six of them.

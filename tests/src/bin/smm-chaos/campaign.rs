@@ -1,5 +1,6 @@
 //! One fault after another in one lab, and the proofs that the probes can see a leak.
 
+use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle, sleep};
 use std::time::{Duration, Instant};
@@ -9,11 +10,11 @@ use fastrand::Rng;
 use serde_json::Value;
 use smm_lab::TABLE;
 
-use crate::faults::{Fault, Kind};
+use crate::faults::{CLOCK_STEP, Fault, Kind};
 use crate::operator::Change;
 use crate::probes::Tally;
 use crate::victims;
-use crate::world::{CHANGING, Healing, World};
+use crate::world::{CHANGING, CHANGING_DIRECT, Healing, World};
 
 /// Longer than any pass that an earlier fault may still have coming.
 const CALM: Duration = Duration::from_millis(1200);
@@ -27,6 +28,7 @@ pub struct Round {
     pub needless_pass: bool,
     pub asked: u64,
     pub acknowledged: u64,
+    pub partial: u64,
     /// The fault's deeds and the operator's commands.
     pub story: Vec<String>,
 }
@@ -106,8 +108,14 @@ impl Round {
 fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
     let pass_before = (kind == Kind::ForeignChurn).then(|| last_pass(world));
     // A change calls the helper, which could bring to light damage that nothing else had seen.
-    let is_quiet = rng.u8(..4) == 0 && kind != Kind::KillHelper;
-    let changes = start_changes(world, if is_quiet { 0 } else { 2 }, rng.fork());
+    let is_quiet = rng.u8(..4) == 0 && kind != Kind::KillHelper || kind == Kind::OutlastLease;
+    if kind.strikes_direct_paths() {
+        world.await_direct_paths()?;
+    } else if kind == Kind::StepClockBack {
+        world.operator().clock_behind += CLOCK_STEP;
+    }
+    let among = if kind.strikes_direct_paths() { CHANGING_DIRECT } else { CHANGING };
+    let changes = start_changes(world, if is_quiet { 0 } else { 2 }, among, rng.fork());
     // The fault falls before, within or after the first change.
     let (lead, length) = (rng.u32(..150), kind.longest() * rng.u32(10..=100) / 100);
     sleep(Duration::from_millis(if kind == Kind::KillHelper { 0 } else { lead.into() }));
@@ -141,17 +149,18 @@ fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
         needless_pass,
         asked: std::mem::take(&mut operator.asked),
         acknowledged: std::mem::take(&mut operator.acknowledged),
+        partial: std::mem::take(&mut operator.partial),
         story: fault.deeds,
     })
 }
 
-fn start_changes(world: &World, count: u8, mut rng: Rng) -> JoinHandle<Result<()>> {
+fn start_changes(world: &World, count: u8, among: Range<usize>, mut rng: Rng) -> JoinHandle<Result<()>> {
     let (operator, probes) = (Arc::clone(&world.operator), Arc::clone(&world.probes));
     thread::spawn(move || {
         let mut operator = operator.lock().unwrap_or_else(PoisonError::into_inner);
         (0..count).try_for_each(|_| {
             sleep(Duration::from_millis(rng.u64(..100)));
-            operator.change_at_random(rng.usize(CHANGING), rng.fork(), &probes)
+            operator.change_at_random(rng.usize(among.clone()), rng.fork(), &probes)
         })
     })
 }

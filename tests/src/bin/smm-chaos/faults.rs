@@ -1,19 +1,25 @@
 //! The kinds of fault, how each strikes, and how it is lifted.
 
+use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use fastrand::Rng;
 use rusqlite::Connection;
-use smm_lab::{Host, MARKER, NODES_FILE, TABLE, clock};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use smm_lab::{Agent, Host, MARKER, NODES_FILE, TABLE, clock, sleep_until};
 
+use crate::operator::Change;
 use crate::victims;
-use crate::world::{BLOCKABLE, PLANTABLE, STEADY, TIMED, World};
+use crate::world::{AGENT_PORTS, BLOCKABLE, HUB_PORT, LEASE, PLANTABLE, STEADY, STEADY_DIRECT, TIMED, World};
 
 const DATABASE: &str = "/var/lib/smm/control/control.db";
 const SETTINGS: &str = "/proc/sys/net/ipv4";
-const CLOCK_STEP: Duration = Duration::from_secs(20);
+pub const CLOCK_STEP: Duration = Duration::from_secs(20);
+/// For a few probes of every kind.
+const AFTER_LEASE: Duration = Duration::from_millis(300);
 const SET_ASIDE: &str = "mkdir /var/lib/aside; mv /var/lib/smm/control/control.db* /var/lib/aside";
 const PUT_BACK: &str = "rm -f /var/lib/smm/control/control.db*
     mv /var/lib/aside/* /var/lib/smm/control; rmdir /var/lib/aside";
@@ -52,6 +58,11 @@ pub enum Kind {
     BlockAsRoot,
     Partition,
     ForeignChurn,
+    FreezeAgent,
+    CutDirectPath,
+    FlushNodeRuleset,
+    CutOffFromHub,
+    OutlastLease,
 }
 
 /// A fault that has struck.
@@ -70,6 +81,9 @@ enum Lift {
     KillControl,
     Unblock,
     StartAgent(usize),
+    ThawAgent(usize),
+    Rejoin([u8; 2]),
+    Reopen(usize),
     Unlock(Connection),
     Reconnect(u8),
     Run(&'static str),
@@ -86,9 +100,14 @@ impl Kind {
             || matches!(self, Self::DamageNodesFile | Self::DamageMarker)
     }
 
+    /// Such a fault waits for the direct paths to be in use, and the operator changes only their Links.
+    pub fn strikes_direct_paths(self) -> bool {
+        self == Self::KillAgent || (Self::FreezeAgent..=Self::OutlastLease).contains(&self)
+    }
+
     /// How long a fault that has to be lifted may last. Some must outlast a timeout to be felt.
     pub fn longest(self) -> Duration {
-        let is_slow = matches!(self, Self::LockDatabase | Self::Partition | Self::KillAll);
+        let is_slow = matches!(self, Self::LockDatabase | Self::Partition | Self::KillAll | Self::FreezeAgent | Self::CutDirectPath | Self::CutOffFromHub);
         Duration::from_millis(if is_slow { 2500 } else { 700 })
     }
 }
@@ -169,12 +188,12 @@ impl Fault {
                 world.probes.forbid(BLOCKABLE, Some(Instant::now()));
                 self.lifts.push(Lift::Unblock);
             }
-            Kind::Partition => {
-                let port = rng.u8(1..=4);
-                world.lab.underlay.set_connected(port, false)?;
-                self.deeds.push(format!("cut port {port} off the switch"));
-                self.lifts.push(Lift::Reconnect(port));
-            }
+            Kind::Partition => self.unplug(world, rng.u8(1..=4))?,
+            Kind::FreezeAgent => self.freeze_agent(world, agent)?,
+            Kind::CutDirectPath => self.part(world, AGENT_PORTS)?,
+            Kind::FlushNodeRuleset => self.sh(&world.agents[agent].host, "nft flush ruleset")?,
+            Kind::CutOffFromHub => self.part(world, [HUB_PORT, AGENT_PORTS[agent]])?,
+            Kind::OutlastLease => self.outlast_lease(world, rng)?,
             _ => {
                 let scripts = self.scripts(kind, world, rng)?;
                 self.sh(&hub, &pick(rng, scripts)?)?;
@@ -191,6 +210,14 @@ impl Fault {
     pub fn lift(&mut self, world: &mut World) -> Result<()> {
         let hub = &mut world.lab.hub;
         self.lifts.drain(..).try_for_each(|lift| match lift {
+            Lift::ThawAgent(agent) => signal(&world.agents[agent], Signal::SIGCONT),
+            Lift::Rejoin(ports) => world.lab.underlay.set_apart(ports, false),
+            Lift::Reopen(link) => {
+                let mut operator = world.operator.lock().unwrap_or_else(PoisonError::into_inner);
+                let is_open = operator.change(link, Change::Add(None), &world.probes)?;
+                ensure!(is_open, "{:?}", operator.diary.last());
+                Ok(())
+            }
             Lift::StartFirewall => hub.start_firewall(),
             Lift::StartControl => hub.start_control(),
             Lift::KillControl => {
@@ -292,6 +319,45 @@ impl Fault {
         })
     }
 
+    /// Neither agent hears of a disable, so only their kernels can end the Link.
+    fn outlast_lease(&mut self, world: &mut World, rng: &mut Rng) -> Result<()> {
+        let (link, mut agents) = (rng.usize(STEADY_DIRECT), 0..world.agents.len());
+        match rng.u8(..3) {
+            0 => agents.for_each(|agent| self.kill_agent(world, agent)),
+            1 => agents.try_for_each(|agent| self.freeze_agent(world, agent))?,
+            _ => self.unplug(world, HUB_PORT)?,
+        }
+        let mut operator = world.operator();
+        let is_confirmed = operator.change(link, Change::Disable, &world.probes)?;
+        let end = operator.links[link].lease_end.filter(|end| {
+            !is_confirmed && end.saturating_duration_since(Instant::now()) < 2 * LEASE
+        });
+        let end = end.with_context(|| format!("no near end is stated: {:?}", operator.diary.last()))?;
+        sleep_until(end);
+        world.probes.hurry();
+        sleep_until(end + AFTER_LEASE);
+        self.lifts.push(Lift::Reopen(link));
+        Ok(())
+    }
+
+    fn unplug(&mut self, world: &World, port: u8) -> Result<()> {
+        self.deeds.push(format!("cut port {port} off the switch"));
+        self.lifts.push(Lift::Reconnect(port));
+        world.lab.underlay.set_connected(port, false)
+    }
+
+    fn part(&mut self, world: &World, ports: [u8; 2]) -> Result<()> {
+        self.deeds.push(format!("drop all between the switch's ports {ports:?}"));
+        self.lifts.push(Lift::Rejoin(ports));
+        world.lab.underlay.set_apart(ports, true)
+    }
+
+    fn freeze_agent(&mut self, world: &World, agent: usize) -> Result<()> {
+        self.deeds.push(format!("kill -STOP smm-agent on {}", world.agents[agent].host.name()));
+        self.lifts.push(Lift::ThawAgent(agent));
+        signal(&world.agents[agent], Signal::SIGSTOP)
+    }
+
     fn kill_agent(&mut self, world: &mut World, agent: usize) {
         world.agents[agent].kill();
         self.deeds.push(format!("kill -9 smm-agent on {}", world.agents[agent].host.name()));
@@ -302,6 +368,10 @@ impl Fault {
         self.deeds.push(format!("on {}: {script}", host.name()));
         host.sh(script).map(drop)
     }
+}
+
+fn signal(agent: &Agent, signal: Signal) -> Result<()> {
+    Ok(kill(Pid::from_raw(agent.id()?.try_into()?), signal)?)
 }
 
 fn pick<T>(rng: &mut Rng, choices: Vec<T>) -> Result<T> {

@@ -10,6 +10,8 @@ use smm_model::DesiredState;
 pub enum Means {
     /// A Link of its own.
     Own,
+    /// The same, which goes directly between two agents.
+    Direct,
     /// Its source gains and loses a tag, which has a standing permit.
     Tag,
     /// A Link on these ports, which another may overlap.
@@ -29,12 +31,12 @@ impl Means {
                 path.protocol.name()
             )),
             Self::Hole(_) => Some(format!("link add {}", self.link(path))),
-            Self::Own | Self::Range(_) => None,
+            Self::Own | Self::Direct | Self::Range(_) => None,
         }
     }
 
     pub fn takes_lifetimes(self) -> bool {
-        matches!(self, Self::Own | Self::Range(_))
+        matches!(self, Self::Own | Self::Direct | Self::Range(_))
     }
 
     /// `verb` is that of `smm link`.
@@ -45,6 +47,7 @@ impl Means {
             (Self::Tag, _) => format!("node untag {} t{}", path.source.name(), path.port),
             (Self::Hole(_), "add") => format!("link undo {path} --yes"),
             (Self::Hole(_), _) => format!("link disable {path}"),
+            (Self::Direct, "add") => format!("link add {}{option} --direct", self.link(path)),
             _ => format!("link {verb} {}{option}", self.link(path)),
         }
     }
@@ -86,7 +89,7 @@ impl Means {
     fn ports(self, path: &Path) -> String {
         match self {
             Self::Range(ports) | Self::Hole(ports) => ports.into(),
-            Self::Own | Self::Tag => path.port.to_string(),
+            Self::Own | Self::Direct | Self::Tag => path.port.to_string(),
         }
     }
 }

@@ -45,6 +45,10 @@ pub struct Operator {
     pub links: Vec<Record>,
     pub asked: u64,
     pub acknowledged: u64,
+    /// The disables that were `Partial`, and were held to the end of the lease that they stated.
+    pub partial: u64,
+    /// No less than control's clock is behind.
+    pub clock_behind: Duration,
     /// The commands since the last fault, for the report of a failure.
     pub diary: Vec<String>,
 }
@@ -55,6 +59,8 @@ pub struct Record {
     pub intent: Intent,
     /// What it is instead if a change that was not acknowledged was stored all the same.
     pub or_else: Option<Intent>,
+    /// The end of the lease, if the last change was a disable that stated one.
+    pub lease_end: Option<Instant>,
     /// The probes' rule is looser than the intent until the kernel is seen to agree.
     is_unconfirmed: bool,
     was_ever_open: bool,
@@ -67,6 +73,7 @@ impl Operator {
             means: *means,
             intent: Intent::Closed,
             or_else: None,
+            lease_end: None,
             is_unconfirmed: false,
             was_ever_open: false,
         };
@@ -76,6 +83,8 @@ impl Operator {
             links: paths.iter().map(record).collect(),
             asked: 0,
             acknowledged: 0,
+            partial: 0,
+            clock_behind: Duration::ZERO,
             diary: Vec::new(),
         }
     }
@@ -122,14 +131,17 @@ impl Operator {
         }
         let asked = Instant::now();
         let outcome = self.hub.attempt(&command)?;
-        let answered = Instant::now();
+        let (answered_at, answered) = (Time::now(), Instant::now());
         let intent = match lifetime {
             Some(time) => Intent::Timed { earliest: asked + time, latest: answered + time },
             None if opens => Intent::Open,
             None => Intent::Closed,
         };
+        record.lease_end = stated_time(&outcome.stderr)
+            .filter(|_| record.means == Means::Direct && !opens && !outcome.succeeded())
+            .map(|end| answered + (end + self.clock_behind).since(answered_at));
         if outcome.succeeded() {
-            record.intent = intent;
+            (record.intent, record.or_else) = (intent, None);
             record.was_ever_open |= opens;
             probes.forbid(link, intent.forbidden_from(answered));
         } else {
@@ -138,6 +150,11 @@ impl Operator {
             // A disable that fails leaves the rule as strict as it was.
             if opens {
                 probes.forbid(link, old.zip(new).map(|(old, new)| old.max(new)));
+            } else if let Some(end) = record.lease_end {
+                self.partial += 1;
+                if old.is_none_or(|old| end < old) {
+                    probes.forbid(link, Some(end));
+                }
             }
         }
         self.asked += 1;
@@ -221,6 +238,12 @@ impl Intent {
             _ => self == stored,
         }
     }
+}
+
+/// The time in a message that says when a lease ends.
+fn stated_time(message: &str) -> Option<Time> {
+    let mut words = message.split_whitespace().filter(|_| message.contains("lease"));
+    words.find_map(|word| word.trim_matches(|it: char| !it.is_ascii_alphanumeric()).parse().ok())
 }
 
 #[cfg(test)]

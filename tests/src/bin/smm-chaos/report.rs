@@ -33,6 +33,10 @@ pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)]) {
         sum(|round| round.acknowledged),
         sum(|round| round.asked - round.acknowledged),
     );
+    println!(
+        "| Disables that were `Partial`, and judged by the lease's stated end | {} | |",
+        sum(|round| round.partial)
+    );
     let [median, p99, longest] = times(rounds);
     println!(
         "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?}, all under {LONGEST_HEAL:?} |"

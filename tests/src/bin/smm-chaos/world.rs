@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use smm_api::Link;
 use smm_lab::probe::Path;
-use smm_lab::{Agent, Lab, Node, PATIENCE};
+use smm_lab::{Agent, Lab, Node, PATIENCE, eventually};
 use smm_model::ActualState;
 
 use crate::flow::RESOURCE;
@@ -19,15 +19,24 @@ use crate::probes::Probes;
 use crate::visitor::Visitor;
 
 /// Indices into [`World::paths`]. These are always open, so that every node's tunnel is judged.
-pub const STEADY: Range<usize> = 0..3;
+pub const STEADY: Range<usize> = 0..5;
 /// The steady Link that has a deadline.
 pub const TIMED: usize = 0;
 /// The steady Link that root blocks for a while.
 pub const BLOCKABLE: usize = 1;
+/// The steady Links that go directly.
+pub const STEADY_DIRECT: Range<usize> = 3..5;
 /// The operator's playground. The paths after it never get a Link.
-pub const CHANGING: Range<usize> = 3..15;
+pub const CHANGING: Range<usize> = 5..20;
+/// Those of them that go directly.
+pub const CHANGING_DIRECT: Range<usize> = 17..20;
 /// Those that a fault may plant a Link on.
-pub const PLANTABLE: Range<usize> = 15..19;
+pub const PLANTABLE: Range<usize> = 20..24;
+/// The switch's ports of the hub, and of the two agents.
+pub const HUB_PORT: u8 = 1;
+pub const AGENT_PORTS: [u8; 2] = [2, 3];
+/// The shortest that there is, so that faults can outlast it.
+pub const LEASE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(40);
 
 pub struct World {
@@ -57,6 +66,7 @@ impl World {
         // On a router, only smm keeps the mesh and the LAN apart.
         lab.hub.host.tune("ipv4/ip_forward", 1)?;
         lab.hub.host.run("mount -o remount,size=32m /var/lib")?;
+        lab.hub.settings.insert("Control__DirectLeaseSeconds", LEASE.as_secs().to_string());
         lab.hub.start()?;
         let mut agents = Vec::new();
         let mut enlist = |name| {
@@ -76,6 +86,8 @@ impl World {
             b.tcp(&a, 4000),
             c.udp(&b, 4001),
             a.udp(&c, 4002),
+            a.tcp(&b, 4200),
+            b.udp(&a, 4201),
             // Changing.
             a.tcp(&b, 5000),
             a.udp(&b, 5000),
@@ -89,11 +101,17 @@ impl World {
             c.tcp(&b, 21_000),
             c.tcp(&b, 29_000),
             a.udp(&b, 25_000),
+            a.tcp(&b, 5200),
+            a.udp(&b, 5201),
+            b.tcp(&a, 5202),
             // The reverse of a Link, and the hub's own services.
             b.tcp(&a, 5000),
             b.udp(&a, 5000),
             c.tcp(&hub, 6000),
             b.udp(&hub, 6001),
+            // The reverse of a direct Link, beside which the nodes have a tunnel of their own.
+            b.tcp(&a, 4200),
+            a.udp(&b, 4201),
             // The hub's other network.
             c.udp(&printer, 6002),
             printer.tcp(&c, 6003),
@@ -103,14 +121,15 @@ impl World {
         let healthy = Snapshot::take(&lab.hub)?;
         let probes = Arc::new(Probes::start(&paths)?);
         // Below the ports that clients pick, or the answers on a closed path would lie in a range.
-        let means = |path: &Path| match path.port {
+        let means = |link: usize, path: &Path| match path.port {
+            _ if STEADY_DIRECT.contains(&link) || CHANGING_DIRECT.contains(&link) => Means::Direct,
             5100 | 5101 => Means::Tag,
             21_000 => Means::Range("20000-26000"),
             29_000 => Means::Range("24000-30000"),
             25_000 => Means::Hole("24000-26000"),
             _ => Means::Own,
         };
-        let with_means = Vec::from_iter(paths.iter().map(|path| (path.clone(), means(path))));
+        let with_means = Vec::from_iter(paths.iter().enumerate().map(|(at, it)| (it.clone(), means(at, it))));
         let mut operator =
             Operator::new(&lab.hub, &with_means, Visitor::prepare(&lab.hub, &c.host)?);
         for (link, (path, means)) in with_means.iter().enumerate() {
@@ -167,6 +186,19 @@ impl World {
             }
         }
         Ok(healing)
+    }
+
+    /// Waits until the steady direct Links carry packets every way, and the hub sees none of them.
+    pub fn await_direct_paths(&self) -> Result<()> {
+        let passed = || self.lab.hub.packets_passed(&self.paths[STEADY_DIRECT]);
+        eventually("the direct Links have left the hub", || {
+            let (before, since) = (passed()?, Instant::now());
+            eventually("the direct Links carry packets", || {
+                Ok({ STEADY_DIRECT }.all(|link| self.probes.silent_since(link, since).is_none()))
+            })?;
+            Ok(passed()? == before)
+        })
+        .map(drop)
     }
 
     pub fn logs(&self) -> String {

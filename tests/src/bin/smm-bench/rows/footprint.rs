@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use smm_lab::{Agent, Host, Lab, eventually};
+use smm_model::mesh::INTERFACE;
 
 use super::agents::burst;
 use crate::Bench;
@@ -49,7 +50,7 @@ pub fn memory(bench: &Bench) -> Result<Vec<Line>> {
         Line::new("`smm-firewall` there, at its peak", peak(hub.firewall_id()?)?),
     ];
     for (place, beside) in [("on a node", agent.id()?), ("on that hub", control)] {
-        if let Some(id) = wireguard_go_beside(beside)? {
+        if let Some(id) = wireguard_go_beside(beside, INTERFACE)? {
             lines.push(Line::new(format!("`wireguard-go` {place}, at its peak"), peak(id)?));
         }
     }
@@ -69,7 +70,7 @@ pub fn idle(bench: &Bench) -> Result<Vec<Line>> {
         ("`smm-firewall` there".into(), hub.firewall_id()?, None),
     ];
     for (place, beside) in [("on a node", agent.id()?), ("on that hub", hub.control_id()?)] {
-        let found = wireguard_go_beside(beside)?;
+        let found = wireguard_go_beside(beside, INTERFACE)?;
         watched.extend(found.map(|id| (format!("`wireguard-go` {place}"), id, None)));
     }
     let before: Vec<_> =

@@ -3,9 +3,11 @@
 mod agents;
 mod busy;
 mod changes;
+mod direct;
 mod fleets;
 mod footprint;
 mod history;
+mod leases;
 mod packets;
 mod passes;
 mod plans;
@@ -31,6 +33,11 @@ pub const ROWS: &[(&str, Row)] = &[
     ("throughput", packets::throughput),
     ("connect", packets::connect),
     ("denied", packets::denied),
+    ("direct", direct::throughput),
+    ("detour", direct::gaps),
+    ("direct-disable", direct::disable),
+    ("direct-peers", leases::agents_memory),
+    ("leases", leases::controls_work),
     ("flows", history::flows),
     ("access", history::access),
     ("heartbeats", agents::heartbeats),
