@@ -6,6 +6,7 @@ mod access;
 mod ci;
 mod container;
 mod daemon;
+mod direct;
 mod doctor;
 mod guard;
 mod health;

@@ -15,7 +15,7 @@ use smm_model::mesh::{Network, files};
 
 use crate::local::{Links, Question, Status, ask};
 use crate::state::State;
-use crate::{guard, hosts};
+use crate::{direct, guard, hosts};
 
 pub const UNIT: &str = "smm-agent.service";
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
@@ -106,7 +106,11 @@ pub async fn teardown() -> Result<Report, Failure> {
 
 /// The guard goes after the address that it guards. True if there was anything.
 pub async fn dismantle() -> anyhow::Result<bool> {
-    Ok(Interface::connect()?.remove().await? | hosts::update(None)? | guard::remove()?)
+    let interface = Interface::connect()?;
+    Ok(direct::remove(&interface).await?
+        | interface.remove().await?
+        | hosts::update(None)?
+        | guard::remove()?)
 }
 
 pub async fn say_farewell(credentials: &Credentials) -> Result<(), Error> {

@@ -23,6 +23,10 @@ pub struct Settings {
     pub units: Vec<UnitName>,
     /// The networks in which this node serves resources.
     pub resources: Vec<Ipv4Net>,
+    /// Whether Links may go directly to and from this node.
+    pub direct: bool,
+    /// The UDP port of `smm1`, or 0 for any.
+    pub direct_port: u16,
     /// The CAs that an HTTPS check trusts in the place of the system's.
     pub check_ca_file: Option<PathBuf>,
 }
@@ -39,6 +43,8 @@ impl Settings {
                 .parsed("Units", "unit names, with commas between", units)?
                 .unwrap_or_default(),
             resources: given.parsed("Resources", NETWORKS, networks)?.unwrap_or_default(),
+            direct: given.flag("Direct", true)?,
+            direct_port: given.number("DirectPort", 0, 0..=65535)?.try_into()?,
             check_ca_file: given
                 .parsed("CheckCaFile", "an absolute path, or empty", path)?
                 .flatten(),

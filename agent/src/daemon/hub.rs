@@ -256,6 +256,6 @@ fn advice(session: &Session, error: &Error) -> Option<String> {
 }
 
 /// Spreads out nodes that started together.
-fn jittered(span: Duration) -> Duration {
+pub fn jittered(span: Duration) -> Duration {
     span.mul_f32(0.9 + fastrand::f32() * 0.2)
 }

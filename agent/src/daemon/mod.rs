@@ -6,6 +6,7 @@ mod answers;
 mod board;
 mod checks;
 mod hub;
+mod leases;
 mod liveness;
 mod local_user;
 mod requests;
@@ -34,6 +35,7 @@ use self::board::Board;
 use self::resources::Resources;
 use self::session::Session;
 use self::tunnel::Tunnel;
+use crate::direct::Direct;
 use crate::hosts;
 use crate::settings::Settings;
 use crate::state::{MEMBERSHIP, State};
@@ -49,6 +51,7 @@ struct Daemon {
     state: State,
     tunnel: Tunnel,
     resources: Option<Resources>,
+    direct: Option<Direct>,
     board: Rc<RefCell<Board>>,
     /// The session's conversations with the hub, which end with it.
     tasks: JoinSet<()>,
@@ -67,6 +70,7 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
         state,
         tunnel,
         resources: None,
+        direct: None,
         board: Rc::default(),
         tasks: JoinSet::new(),
     };
@@ -76,14 +80,17 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
     service::ready();
     loop {
         let session = daemon.session();
-        let is_eager = session.is_some() && daemon.tunnel.awaits_handshake();
+        let is_searching = daemon.direct.as_ref().is_some_and(Direct::is_searching);
+        let is_eager = session.is_some() && daemon.tunnel.awaits_handshake() || is_searching;
+        let changes = daemon.direct.as_ref().map(Direct::changes);
         tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            () = tokio::time::sleep(if is_eager { tunnel::QUICK_RETRY } else { ROUND }) => {}
-            Some(()) = removals.next() => tokio::time::sleep(AFTER_REMOVAL).await,
-            Some(()) = async { session?.news.notified().await; Some(()) } => {}
-        }
+                    _ = terminate.recv() => break,
+                    _ = interrupt.recv() => break,
+                    () = tokio::time::sleep(if is_eager { tunnel::QUICK_RETRY } else { ROUND }) => {}
+                                Some(()) = async { changes?.notified().await; Some(()) } => {}
+        Some(()) = removals.next() => tokio::time::sleep(AFTER_REMOVAL).await,
+                    Some(()) = async { session?.news.notified().await; Some(()) } => {}
+                }
         daemon.round().await?;
     }
     service::stopping();
@@ -103,6 +110,10 @@ impl Daemon {
         let followed = self.follow_membership();
         self.board.borrow_mut().state.note("read the node's keys", followed);
         if let Some(session) = self.session() {
+            // First, as a disable may be waiting for it.
+            if let Some(direct) = &mut self.direct {
+                direct.mend(&session.lease, session.place()).await;
+            }
             let mended = self.tunnel.mend(&session).await;
             if let Some(resources) = &mut self.resources {
                 resources.mend(self.tunnel.interface()).await;
@@ -136,7 +147,7 @@ impl Daemon {
                 tracing::info!(node = %stored.node_id, address = %stored.address, "in the mesh")
             }
         }
-        (self.tasks, self.resources) = (JoinSet::new(), None);
+        (self.tasks, self.resources, self.direct) = (JoinSet::new(), None, None);
         session.inspect(|ended| drop(ended.holds.take()));
         *self.board.borrow_mut() = Board::default();
         let Some(member) = stored else { return Ok(()) };
@@ -149,6 +160,9 @@ impl Daemon {
         self.tasks.spawn_local(access::renew(session.clone()));
         self.tasks.spawn_local(requests::withdraw(session.clone()));
         self.tasks.spawn_local(tasks::work(session.clone()));
+        self.tasks.spawn_local(leases::ask(session.clone()));
+        self.tasks.spawn_local(leases::knock(session.clone()));
+        self.direct = Some(Direct::new(self.tunnel.interface(), &session.key, &self.settings));
         let networks = self.settings.resources.clone();
         self.tasks.spawn_local(resource_inquiries::attend(session.clone(), networks));
         self.resources = Some(Resources::new(session.clone(), self.settings.clone()));

@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use super::liveness::Liveness;
 use super::withdrawals::Withdrawals;
+use crate::direct::{Lease, Place};
 use crate::health::Buffer;
 use crate::resources::{Bounds, Standing};
 use crate::state::{HUB_ADDRESS, MEMBERSHIP, Membership, State, VIEW};
@@ -46,6 +47,7 @@ pub struct Session {
     pub inquiry_due: Notify,
     /// How serving each resource goes.
     pub resources: RefCell<Vec<Standing>>,
+    pub lease: Lease,
     /// The requests that local users are waiting on or holding.
     pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
     pub withdrawals: Withdrawals,
@@ -101,6 +103,7 @@ impl Session {
             sample_due: Notify::new(),
             inquiry_due: Notify::new(),
             resources: RefCell::default(),
+            lease: Lease::default(),
             holds: RefCell::default(),
             withdrawals: Withdrawals::load(state.clone())?,
             renewal_due: Notify::new(),
@@ -127,6 +130,11 @@ impl Session {
 
     pub fn bounds(&self, networks: &[Ipv4Net]) -> Bounds {
         Bounds { networks: networks.into(), mesh: self.member.borrow().mesh.network.net() }
+    }
+
+    pub fn place(&self) -> Place {
+        let Membership { address, mesh, .. } = &*self.member.borrow();
+        Place { own: *address, mesh: mesh.network.net(), hub_key: mesh.hub_public_key }
     }
 
     pub fn credentials(&self) -> Credentials {
@@ -158,6 +166,7 @@ impl Session {
             self.changed(VIEW);
             self.task_due.notify_one();
             self.inquiry_due.notify_one();
+            self.lease.ask_due.notify_one();
         }
     }
 

@@ -5,18 +5,22 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use netlink_packet_core::DefaultNla;
 use nix::libc::{
-    IFNAMSIZ, NF_DROP, NFPROTO_IPV4, NFT_CMP_EQ, NFT_CMP_GTE, NFT_CMP_LTE, NFT_CMP_NEQ,
-    NFT_CT_DIRECTION, NFT_CT_DST_IP, NFT_CT_SRC_IP, NFT_META_IIFNAME, NFT_META_L4PROTO,
+    IFNAMSIZ, NF_DROP, NFPROTO_IPV4, NFT_CMP_EQ, NFT_CMP_GTE, NFT_CMP_LT, NFT_CMP_LTE, NFT_CMP_NEQ,
+    NFT_CT_BYTES, NFT_CT_DIRECTION, NFT_CT_DST_IP, NFT_CT_MARK, NFT_CT_PROTO_DST, NFT_CT_PROTOCOL,
+    NFT_CT_SRC_IP, NFT_CT_STATE, NFT_DYNSET_OP_UPDATE, NFT_META_IIFNAME, NFT_META_L4PROTO,
     NFT_META_MARK, NFT_NAT_DNAT, NFT_PAYLOAD_NETWORK_HEADER, NFT_PAYLOAD_TRANSPORT_HEADER,
-    NFT_REG_1, NFT_REG_VERDICT, NFT_REJECT_TCP_RST,
+    NFT_REG_1, NFT_REG_VERDICT, NFT_REG32_01, NFT_REG32_02, NFT_REJECT_TCP_RST,
 };
 use smm_daemon::netlink::{nested, text};
-use smm_model::{Protocol, Service};
+use smm_model::{Protocol, Service, Time};
 
 pub const SYN: u8 = 0x02;
 pub const RST: u8 = 0x04;
 pub const ACK: u8 = 0x10;
+pub const STATE_INVALID: u32 = 1;
+pub const STATE_NEW: u32 = 8;
 const ECHO_REQUEST: u8 = 8;
+const META_TIME: i32 = 30;
 
 pub type Expressions = Vec<DefaultNla>;
 
@@ -27,6 +31,68 @@ pub enum Address {
     /// Of the connection's first packet, before any NAT.
     Client,
     Server,
+}
+
+/// What a set is asked about.
+#[derive(Clone, Copy)]
+pub enum Key {
+    Protocol,
+    Address(Address),
+    /// With the connection's protocol, and the port that its first packet went to.
+    Connection(Address),
+    /// With the packet's own protocol and source port.
+    FromPort(Address),
+    ToPort(Address),
+}
+
+impl Key {
+    pub fn is_among(self, set: &str) -> Expressions {
+        [self.load(), vec![expression("lookup", &[text(1, set), register(2)])]].concat()
+    }
+
+    /// Adds it, or starts its timeout afresh.
+    pub fn note_in(self, set: &str) -> Expressions {
+        self.update(set, &[])
+    }
+
+    /// Matches so many packets at once for each key, and then one a minute.
+    pub fn is_within_quota(self, set: &str, burst: i32) -> Expressions {
+        let rate = [long(1, 1), long(2, 60), number(3, burst)];
+        self.update(set, &[nested(7, &[text(1, "limit"), nested(2, &rate)])])
+    }
+
+    fn update(self, set: &str, more: &[DefaultNla]) -> Expressions {
+        let update = [&[text(1, set), number(3, NFT_DYNSET_OP_UPDATE), register(4)], more].concat();
+        [self.load(), vec![expression("dynset", &update)]].concat()
+    }
+
+    fn load(self) -> Expressions {
+        let (second, third) = (number(1, NFT_REG32_01), number(1, NFT_REG32_02));
+        let with_port = |address: Address, offset| {
+            let port = [
+                third.clone(),
+                number(2, NFT_PAYLOAD_TRANSPORT_HEADER),
+                number(3, offset),
+                number(4, 2),
+            ];
+            let protocol = [second.clone(), number(2, NFT_META_L4PROTO)];
+            vec![address.load(), expression("meta", &protocol), expression("payload", &port)]
+        };
+        match self {
+            Self::Protocol => vec![payload(NFT_PAYLOAD_NETWORK_HEADER, 9, 1)],
+            Self::Address(address) => vec![address.load()],
+            Self::FromPort(address) => with_port(address, 0),
+            Self::ToPort(address) => with_port(address, 2),
+            Self::Connection(address) => vec![
+                address.load(),
+                expression("ct", &[second, number(2, NFT_CT_PROTOCOL)]),
+                expression(
+                    "ct",
+                    &[third, number(2, NFT_CT_PROTO_DST), DefaultNla::new(3, vec![0])],
+                ),
+            ],
+        }
+    }
 }
 
 impl Address {
@@ -44,7 +110,7 @@ impl Address {
     }
 
     pub fn is_among(self, set: &str) -> Expressions {
-        vec![self.load(), expression("lookup", &[text(1, set), register(2)])]
+        Key::Address(self).is_among(set)
     }
 
     fn load(self) -> DefaultNla {
@@ -65,8 +131,40 @@ pub fn comes_by(interface: &str) -> Expressions {
     vec![meta(NFT_META_IIFNAME), compare(NFT_CMP_EQ, &name)]
 }
 
+pub fn is_request() -> Expressions {
+    vec![conntrack(NFT_CT_DIRECTION), compare(NFT_CMP_EQ, &[0])]
+}
+
 pub fn is_reply() -> Expressions {
-    vec![expression("ct", &[register(1), number(2, NFT_CT_DIRECTION)]), compare(NFT_CMP_EQ, &[1])]
+    vec![conntrack(NFT_CT_DIRECTION), compare(NFT_CMP_EQ, &[1])]
+}
+
+pub fn has_state(state: u32) -> Expressions {
+    has_any(NFT_CT_STATE, state)
+}
+
+pub fn has_connection_mark(bit: u32) -> Expressions {
+    has_any(NFT_CT_MARK, bit)
+}
+
+/// A rule with this has the kernel count the bytes of each connection.
+pub fn asks_for_bytes() -> Expressions {
+    vec![conntrack(NFT_CT_BYTES), compare(NFT_CMP_EQ, &[0; 8])]
+}
+
+/// By the wall clock.
+pub fn is_before(end: Time) -> Expressions {
+    let in_order = [register(1), register(2), number(3, 1), number(4, 8), number(5, 8)];
+    let nanoseconds = end.millis().saturating_mul(1_000_000).to_be_bytes();
+    vec![meta(META_TIME), expression("byteorder", &in_order), compare(NFT_CMP_LT, &nanoseconds)]
+}
+
+/// Counted from the start of the TCP or UDP header.
+pub fn has_at(offset: i32, bytes: &[u8]) -> Expressions {
+    vec![
+        payload(NFT_PAYLOAD_TRANSPORT_HEADER, offset, bytes.len() as i32),
+        compare(NFT_CMP_EQ, bytes),
+    ]
 }
 
 /// For a service of one protocol.
@@ -96,8 +194,14 @@ pub fn set_mark(mark: u32) -> Expressions {
     vec![immediate(&mark.to_ne_bytes()), store_mark()]
 }
 
-pub fn add_to_mark(bit: u32) -> Expressions {
-    vec![meta(NFT_META_MARK), bitwise(&(!bit).to_ne_bytes(), &bit.to_ne_bytes()), store_mark()]
+/// Sets the bits of `mask` to `bits`.
+pub fn change_mark(mask: u32, bits: u32) -> Expressions {
+    vec![meta(NFT_META_MARK), bitwise(&(!mask).to_ne_bytes(), &bits.to_ne_bytes()), store_mark()]
+}
+
+pub fn change_connection_mark(mask: u32, bits: u32) -> Expressions {
+    let store = expression("ct", &[number(2, NFT_CT_MARK), register(4)]);
+    vec![conntrack(NFT_CT_MARK), bitwise(&(!mask).to_ne_bytes(), &bits.to_ne_bytes()), store]
 }
 
 /// The kernel never raises it.
@@ -123,8 +227,17 @@ pub fn reset() -> Expressions {
 }
 
 pub fn discard() -> Expressions {
-    let verdict = nested(2, &[nested(2, &[number(1, NF_DROP)])]);
-    vec![expression("immediate", &[number(1, NFT_REG_VERDICT), verdict])]
+    verdict(NF_DROP, None)
+}
+
+/// With a chain for a jump or a goto.
+pub fn verdict(code: i32, chain: Option<&str>) -> Expressions {
+    let parts = Vec::from_iter([number(1, code)].into_iter().chain(chain.map(|it| text(2, it))));
+    vec![expression("immediate", &[number(1, NFT_REG_VERDICT), nested(2, &[nested(2, &parts)])])]
+}
+
+pub fn long(kind: u16, value: u64) -> DefaultNla {
+    DefaultNla::new(kind, value.to_be_bytes().into())
 }
 
 pub fn number(kind: u16, value: i32) -> DefaultNla {
@@ -135,8 +248,16 @@ pub fn value(kind: u16, bytes: &[u8]) -> DefaultNla {
     nested(kind, &[DefaultNla::new(1, bytes.into())])
 }
 
-fn is_of(protocol: Protocol) -> Expressions {
+pub fn is_of(protocol: Protocol) -> Expressions {
     vec![meta(NFT_META_L4PROTO), compare(NFT_CMP_EQ, &[protocol.number()])]
+}
+
+fn has_any(key: i32, bits: u32) -> Expressions {
+    vec![conntrack(key), bitwise(&bits.to_ne_bytes(), &[0; 4]), compare(NFT_CMP_NEQ, &[0; 4])]
+}
+
+fn conntrack(key: i32) -> DefaultNla {
+    expression("ct", &[register(1), number(2, key)])
 }
 
 fn meta(key: i32) -> DefaultNla {

@@ -14,8 +14,8 @@ use netlink_packet_xfrm::{Mark, XFRM_POLICY_FWD, XFRM_POLICY_OUT};
 use serde::{Deserialize, Serialize};
 use smm_model::mesh::INTERFACE;
 
-use super::routing_rules;
 use super::table::MARK;
+use crate::kernel::routing_rules::{self, Rule};
 use crate::kernel::sysctl::{FORWARDING, SRC_VALID_MARK};
 use crate::kernel::xfrm::{Group, Policy};
 
@@ -47,7 +47,7 @@ impl Fence {
     /// True if anything was amiss.
     pub fn mend(&self, own: Ipv4Addr, mesh: Ipv4Net) -> Result<bool> {
         let others = self.0.keys().map(String::as_str).filter(|it| *it != INTERFACE).collect();
-        let mut was_amiss = POLICIES.mend(&policies(own, mesh))? | routing_rules::mend(&others)?;
+        let mut was_amiss = POLICIES.mend(&policies(own, mesh))? | block_unmarked(&others)?;
         // `rp_filter` looks up the way back, and must not meet the routing rule there.
         was_amiss |= SRC_VALID_MARK.set(INTERFACE, true)?;
         for interface in self.0.keys() {
@@ -59,12 +59,18 @@ impl Fence {
     /// True if there was anything.
     pub fn remove(&mut self) -> Result<bool> {
         self.claim(&BTreeSet::new())?;
-        let stood = routing_rules::mend(&BTreeSet::new())? | POLICIES.mend(&[])?;
+        let stood = block_unmarked(&BTreeSet::new())? | POLICIES.mend(&[])?;
         if stood && !SRC_VALID_MARK.is_on("default")? {
             SRC_VALID_MARK.set(INTERFACE, false)?;
         }
         Ok(stood)
     }
+}
+
+/// Leaves `iif INTERFACE fwmark 0/MARK blackhole` for just these. True if anything was amiss.
+fn block_unmarked(interfaces: &BTreeSet<&str>) -> Result<bool> {
+    let rule = |it: &&str| Rule { comes_by: Some((*it).into()), mark: 0, table: None };
+    routing_rules::mend(MARK, interfaces.iter().map(rule).collect())
 }
 
 /// The guard exempts `smm0` from the policies for forwarding, so its packets are judged as they leave.

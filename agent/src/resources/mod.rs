@@ -9,7 +9,7 @@ mod lookup;
 mod plan;
 mod record;
 mod relay;
-mod routing_rules;
+
 mod table;
 mod target;
 

@@ -18,7 +18,6 @@
 //! published port stays in reach.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use anyhow::Result;
 use nix::libc::{NF_INET_FORWARD, NF_INET_POST_ROUTING, NF_INET_PRE_ROUTING};
@@ -28,7 +27,7 @@ use smm_model::mesh::INTERFACE;
 use super::plan::{Plan, Served};
 use crate::kernel::expressions::Address::{Client, Destination, Server, Source};
 use crate::kernel::expressions::{
-    ACK, RST, SYN, add_to_mark, comes_by, discard, dnat, has_flags, is_for, is_reply, lower_mss,
+    ACK, RST, SYN, change_mark, comes_by, discard, dnat, has_flags, is_for, is_reply, lower_mss,
     masquerade, reset,
 };
 use crate::kernel::nftables::{self, Table};
@@ -70,16 +69,15 @@ pub fn write(Plan { own, bounds, mtu, served }: &Plan) -> Result<()> {
     // Last, after other tables have overwritten the mark. It is also written last, so that the
     // fence passes nothing while a table that takes several transactions is half made.
     table.chain("let_through", "filter", NF_INET_PRE_ROUTING, 1000);
-    let mark = add_to_mark(MARK);
+    let mark = change_mark(MARK, MARK);
     table.rule("let_through", &[&from_mesh, &passes_by, &Server.is_in(bounds.mesh), &mark]);
     table.rule("let_through", &[&is_reply(), &passes_by, &is_of_mesh, &mark]);
     table.write()
 }
 
-/// It changes with any rule, and the sets are constant.
+/// The sets are constant, so it changes with anything in the table.
 pub fn fingerprint() -> Result<Vec<u64>> {
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    nftables::rules(RESOURCES_TABLE, |rule| hasher.hash_one(rule))
+    nftables::fingerprint(RESOURCES_TABLE)
 }
 
 /// True if it was there.

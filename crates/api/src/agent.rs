@@ -75,6 +75,9 @@ pub struct View {
     pub resources: Vec<ServedResource>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resource_inquiries: Vec<ResourceInquiry>,
+    /// It is to ask for a lease, as it has a direct Link or has had one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     /// Set, and different for each, while a task waits to be claimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,

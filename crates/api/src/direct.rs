@@ -2,6 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use smm_model::direct::Lane;
 use smm_model::{NodeId, PublicKey};
@@ -113,6 +115,13 @@ pub struct Lease {
     /// Left out if the node has installed them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terms: Option<LeaseTerms>,
+}
+
+impl Lease {
+    /// The longest that its answer is held open.
+    pub fn renewal(&self) -> Duration {
+        (Duration::from_secs(self.seconds) / 3).min(Duration::from_secs(30))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -162,8 +162,15 @@ impl Client {
 
     /// Opens an NDJSON stream. Only its start has a deadline, since a stream may be quiet for days.
     pub async fn stream(&self, path: &str, query: &impl Serialize) -> Result<Lines, Error> {
-        let start = self.send(self.http.get(self.url(path)?).query(query));
-        let response = tokio::time::timeout(READ_TIMEOUT, start).await;
+        self.lines(self.http.get(self.url(path)?).query(query)).await
+    }
+
+    pub async fn post_for_stream(&self, path: &str, body: &impl Serialize) -> Result<Lines, Error> {
+        self.lines(self.http.post(self.url(path)?).json(body)).await
+    }
+
+    async fn lines(&self, request: RequestBuilder) -> Result<Lines, Error> {
+        let response = tokio::time::timeout(READ_TIMEOUT, self.send(request)).await;
         Ok(Lines::new(response.map_err(|_| Error::TimedOut)??, self.place.clone()))
     }
 

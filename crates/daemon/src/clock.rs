@@ -42,6 +42,7 @@ pub fn time_from(booted_at: Time) -> Time {
     booted_at + uptime()
 }
 
-fn uptime() -> Duration {
+/// Since boot, with any suspend.
+pub fn uptime() -> Duration {
     clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has this clock").into()
 }

@@ -1,5 +1,4 @@
-//! Routing rules that keep an interface from forwarding any packet without the mark:
-//! `iif INTERFACE fwmark 0/MARK blackhole`.
+//! Routing rules that go by a packet's mark.
 
 use std::collections::BTreeSet;
 
@@ -11,25 +10,31 @@ use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 use nix::libc::{NETLINK_ROUTE, RT_TABLE_LOCAL, RTM_DELRULE, RTM_GETRULE, RTM_NEWRULE};
 use smm_daemon::netlink::{self, Request, bytes_of};
 
-use super::table::MARK;
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rule {
+    pub comes_by: Option<String>,
+    pub mark: u32,
+    /// The table to look in. With none, the packet is dropped.
+    pub table: Option<u32>,
+}
 
-/// Leaves a rule for just these interfaces. True if anything was amiss.
+/// Leaves just these of the agent's rules that have this mask. True if anything was amiss.
 ///
 /// Each goes right after the rule for the node's own addresses. Before it, it would cut the node off.
-pub fn mend(interfaces: &BTreeSet<&str>) -> Result<bool> {
+pub fn mend(mask: u32, mut missing: BTreeSet<Rule>) -> Result<bool> {
     let all = list()?;
     let local = all.iter().rposition(|rule| rule.header.table == RT_TABLE_LOCAL);
-    let (mut missing, mut has_changed) = (interfaces.clone(), false);
+    let mut has_changed = false;
     for (place, rule) in all.iter().enumerate() {
-        let Some(interface) = interface_of(rule) else { continue };
-        if Some(place) < local || !missing.remove(interface) {
-            change(RTM_DELRULE, 0, interface, priority_of(rule))?;
+        let Some(own) = own(rule, mask) else { continue };
+        if Some(place) < local || !missing.remove(&own) {
+            change(RTM_DELRULE, 0, &own, mask, priority_of(rule))?;
             has_changed = true;
         }
     }
-    for interface in &missing {
+    for rule in &missing {
         let local = local.context("no routing rule looks up the table `local`")?;
-        change(RTM_NEWRULE, NLM_F_CREATE, interface, priority_of(&all[local]))?;
+        change(RTM_NEWRULE, NLM_F_CREATE, rule, mask, priority_of(&all[local]))?;
     }
     Ok(has_changed || !missing.is_empty())
 }
@@ -51,13 +56,18 @@ fn is_unsupported(error: &anyhow::Error) -> bool {
 }
 
 /// `None` for a rule of somebody else's.
-fn interface_of(rule: &RuleMessage) -> Option<&str> {
-    let is_own = rule.header.action == RuleAction::Blackhole
-        && rule.attributes.contains(&RuleAttribute::FwMask(MARK));
-    rule.attributes.iter().find_map(|attribute| match attribute {
-        RuleAttribute::Iifname(name) if is_own => Some(name.as_str()),
-        _ => None,
-    })
+fn own(rule: &RuleMessage, mask: u32) -> Option<Rule> {
+    let mut own = Rule { comes_by: None, mark: 0, table: None };
+    for attribute in &rule.attributes {
+        match attribute {
+            RuleAttribute::Iifname(name) => own.comes_by = Some(name.clone()),
+            RuleAttribute::FwMark(mark) => own.mark = *mark,
+            RuleAttribute::Table(table) if *table != 0 => own.table = Some(*table),
+            _ => {}
+        }
+    }
+    let signs = [RuleAttribute::FwMask(mask), RuleAttribute::Protocol(RouteProtocol::Kernel)];
+    signs.iter().all(|sign| rule.attributes.contains(sign)).then_some(own)
 }
 
 fn priority_of(rule: &RuleMessage) -> u32 {
@@ -68,20 +78,21 @@ fn priority_of(rule: &RuleMessage) -> u32 {
     priority.unwrap_or(0)
 }
 
-fn change(kind: u16, flags: u16, interface: &str, priority: u32) -> Result<()> {
+fn change(kind: u16, flags: u16, own: &Rule, mask: u32, priority: u32) -> Result<()> {
     let mut rule = blank();
-    rule.header.action = RuleAction::Blackhole;
+    rule.header.action = own.table.map_or(RuleAction::Blackhole, |_| RuleAction::ToTable);
     rule.attributes = vec![
         RuleAttribute::Priority(priority),
-        RuleAttribute::Iifname(interface.into()),
-        RuleAttribute::FwMark(0),
-        RuleAttribute::FwMask(MARK),
+        RuleAttribute::FwMark(own.mark),
+        RuleAttribute::FwMask(mask),
         // systemd-networkd removes every other rule that it did not make.
         RuleAttribute::Protocol(RouteProtocol::Kernel),
     ];
+    rule.attributes.extend(own.comes_by.clone().map(RuleAttribute::Iifname));
+    rule.attributes.extend(own.table.map(RuleAttribute::Table));
     let request = Request { kind, flags: flags | NLM_F_ACK, payload: bytes_of(&rule) };
     let changed = netlink::ask(NETLINK_ROUTE as isize, &[request]);
-    changed.map(drop).with_context(|| format!("cannot change the routing rule for {interface}"))
+    changed.map(drop).context("cannot change a routing rule")
 }
 
 fn blank() -> RuleMessage {

@@ -1,0 +1,28 @@
+//! Cuts the connections of Links that have closed. The hub cannot, as it may never have seen them.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use smm_api::LeaseTerms;
+use smm_daemon::conntrack::{self, Entry, Tuple};
+use smm_model::direct::marks::{DIRECT, PICKED_UP};
+
+/// Of all that have gone directly or may, those that no Link of these terms holds open.
+pub fn cut_others(terms: &LeaseTerms) -> Result<()> {
+    let lanes = terms.links.iter().map(|link| &link.lane).chain(&terms.spared);
+    let open =
+        BTreeSet::from_iter(lanes.map(|it| (it.from, it.to, it.protocol.number(), it.port.get())));
+    let is_open = |tuple: Option<Tuple>| {
+        tuple.is_some_and(|it| open.contains(&(it.from.0, it.to.0, it.protocol, it.to.1)))
+    };
+    let goes_on = |entry: Entry<'_>| {
+        is_open(entry.request()) || (entry.mark() & PICKED_UP != 0 && is_open(entry.answer()))
+    };
+    conntrack::end(DIRECT, |entry| !goes_on(entry)).map(drop)
+}
+
+/// While there are any, the table must stay to keep them cut.
+pub fn are_any_left() -> Result<bool> {
+    let mut is_any = false;
+    conntrack::list(DIRECT, |_| is_any = true).map(|()| is_any)
+}
