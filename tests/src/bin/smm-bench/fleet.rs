@@ -46,7 +46,13 @@ impl Fleet {
             .host
             .enter(|| Builder::new_multi_thread().worker_threads(1).enable_all().build())?;
         let operator = Client::unix(Path::new("/run/smm/control.sock"))?;
-        let mut fleet = Self { agents: Vec::new(), leases: Arc::default(), operator, runtime, lives: Default::default() };
+        let mut fleet = Self {
+            agents: Vec::new(),
+            leases: Arc::default(),
+            operator,
+            runtime,
+            lives: Default::default(),
+        };
         let joins = (0..count).map(|agent| join(fleet.operator.clone(), name(agent)));
         fleet.agents = fleet.all(AT_ONCE, joins)?;
         Ok(fleet)
@@ -82,7 +88,8 @@ impl Fleet {
         for (agent, (client, view)) in clients.into_iter().zip(views).enumerate() {
             let delay = REPORT_INTERVAL.mul_f64(agent as f64 / self.agents.len() as f64);
             let is_direct = Arc::new(Notify::new());
-            let leasing = lessee::live(client.clone(), agent, is_direct.clone(), self.leases.clone());
+            let leasing =
+                lessee::live(client.clone(), agent, is_direct.clone(), self.leases.clone());
             lives.spawn_on(leasing, self.runtime.handle());
             lives.spawn_on(follow(client.clone(), view, is_direct), self.runtime.handle());
             lives.spawn_on(keep_reporting(client, delay), self.runtime.handle());

@@ -33,7 +33,12 @@ impl Tally {
 }
 
 /// It begins once `is_direct` is notified, and ends only by failing.
-pub async fn live(client: Client, agent: usize, is_direct: Arc<Notify>, tally: Arc<Tally>) -> Result<()> {
+pub async fn live(
+    client: Client,
+    agent: usize,
+    is_direct: Arc<Notify>,
+    tally: Arc<Tally>,
+) -> Result<()> {
     is_direct.notified().await;
     let place = (Underlay::address(VACANT), 20_000 + u16::try_from(agent)?).into();
     let offer = Offer { key: PrivateKey::generate().public(), candidates: vec![place] };
@@ -54,7 +59,9 @@ pub async fn live(client: Client, agent: usize, is_direct: Arc<Notify>, tally: A
         match &terms {
             Some(terms) => {
                 tally.links.fetch_add(terms.links.len(), Ordering::Relaxed);
-                tally.links.fetch_sub(std::mem::replace(&mut held, terms.links.len()), Ordering::Relaxed);
+                tally
+                    .links
+                    .fetch_sub(std::mem::replace(&mut held, terms.links.len()), Ordering::Relaxed);
             }
             None => _ = tally.renewals.fetch_add(1, Ordering::Relaxed),
         }

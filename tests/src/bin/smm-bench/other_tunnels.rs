@@ -63,7 +63,8 @@ impl Nebula {
             host.write("/tmp/nebula.yml", &settings.to_string())?;
             host.install(program)?;
             let mut run = Host::command("nebula");
-            daemons.push(host.spawn(run.args(["-config", "/tmp/nebula.yml"]).stdout(Stdio::null()))?);
+            daemons
+                .push(host.spawn(run.args(["-config", "/tmp/nebula.yml"]).stdout(Stdio::null()))?);
             eventually("Nebula has its address", || {
                 Ok(host.run("ip -o address show up")?.contains(&ip.to_string()))
             })?;

@@ -48,7 +48,11 @@ impl Pair {
     }
 
     /// How many packets of these Links cross the hub while `traffic` runs.
-    pub fn on_hub<T>(&self, paths: &[Path], traffic: impl FnOnce() -> Result<T>) -> Result<(u64, T)> {
+    pub fn on_hub<T>(
+        &self,
+        paths: &[Path],
+        traffic: impl FnOnce() -> Result<T>,
+    ) -> Result<(u64, T)> {
         let before = self.lab.hub.packets_passed(paths)?;
         let value = traffic()?;
         Ok((self.lab.hub.packets_passed(paths)? - before, value))

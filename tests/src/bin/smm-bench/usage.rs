@@ -39,7 +39,9 @@ pub fn processor_time(id: u32) -> Result<Duration> {
 /// The `wireguard-go` of that interface in the same network as this process. The kernel's WireGuard
 /// has none.
 pub fn wireguard_go_beside(id: u32, interface: &str) -> Result<Option<u32>> {
-    let serves = |id: u32| fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|it| it.contains(interface));
+    let serves = |id: u32| {
+        fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|it| it.contains(interface))
+    };
     let network = |id: u32| fs::read_link(format!("/proc/{id}/ns/net")).ok();
     let stats = all_processes()?.filter_map(|process| process.ok()?.stat().ok());
     let mut ids = stats.filter(|stat| stat.comm == "wireguard-go").map(|s| s.pid.cast_unsigned());

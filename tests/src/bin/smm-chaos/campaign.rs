@@ -154,7 +154,12 @@ fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
     })
 }
 
-fn start_changes(world: &World, count: u8, among: Range<usize>, mut rng: Rng) -> JoinHandle<Result<()>> {
+fn start_changes(
+    world: &World,
+    count: u8,
+    among: Range<usize>,
+    mut rng: Rng,
+) -> JoinHandle<Result<()>> {
     let (operator, probes) = (Arc::clone(&world.operator), Arc::clone(&world.probes));
     thread::spawn(move || {
         let mut operator = operator.lock().unwrap_or_else(PoisonError::into_inner);

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use fastrand::Rng;
-use rusqlite::Connection;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use rusqlite::Connection;
 use smm_lab::{Agent, Host, MARKER, NODES_FILE, TABLE, clock, sleep_until};
 
 use crate::operator::Change;
 use crate::victims;
-use crate::world::{AGENT_PORTS, BLOCKABLE, HUB_PORT, LEASE, PLANTABLE, STEADY, STEADY_DIRECT, TIMED, World};
+use crate::world::{
+    AGENT_PORTS, BLOCKABLE, HUB_PORT, LEASE, PLANTABLE, STEADY, STEADY_DIRECT, TIMED, World,
+};
 
 const DATABASE: &str = "/var/lib/smm/control/control.db";
 const SETTINGS: &str = "/proc/sys/net/ipv4";
@@ -107,7 +109,15 @@ impl Kind {
 
     /// How long a fault that has to be lifted may last. Some must outlast a timeout to be felt.
     pub fn longest(self) -> Duration {
-        let is_slow = matches!(self, Self::LockDatabase | Self::Partition | Self::KillAll | Self::FreezeAgent | Self::CutDirectPath | Self::CutOffFromHub);
+        let is_slow = matches!(
+            self,
+            Self::LockDatabase
+                | Self::Partition
+                | Self::KillAll
+                | Self::FreezeAgent
+                | Self::CutDirectPath
+                | Self::CutOffFromHub
+        );
         Duration::from_millis(if is_slow { 2500 } else { 700 })
     }
 }
@@ -332,7 +342,8 @@ impl Fault {
         let end = operator.links[link].lease_end.filter(|end| {
             !is_confirmed && end.saturating_duration_since(Instant::now()) < 2 * LEASE
         });
-        let end = end.with_context(|| format!("no near end is stated: {:?}", operator.diary.last()))?;
+        let end =
+            end.with_context(|| format!("no near end is stated: {:?}", operator.diary.last()))?;
         sleep_until(end);
         world.probes.hurry();
         sleep_until(end + AFTER_LEASE);

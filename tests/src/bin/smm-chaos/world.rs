@@ -129,7 +129,8 @@ impl World {
             25_000 => Means::Hole("24000-26000"),
             _ => Means::Own,
         };
-        let with_means = Vec::from_iter(paths.iter().enumerate().map(|(at, it)| (it.clone(), means(at, it))));
+        let with_means =
+            Vec::from_iter(paths.iter().enumerate().map(|(at, it)| (it.clone(), means(at, it))));
         let mut operator =
             Operator::new(&lab.hub, &with_means, Visitor::prepare(&lab.hub, &c.host)?);
         for (link, (path, means)) in with_means.iter().enumerate() {

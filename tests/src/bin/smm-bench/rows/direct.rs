@@ -56,10 +56,15 @@ pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
     drop(nebula);
     pair.close();
     Ok(vec![
-        Line::new("One TCP connection over a direct Link, none of it on the hub", of_direct.clone())
-            .beside("plain WireGuard", of_plain)
-            .target(Target::RatioAtLeast(0.95)),
-        Line::new("The same", of_direct).beside("Nebula", of_nebula).target(Target::RatioAtLeast(1.0)),
+        Line::new(
+            "One TCP connection over a direct Link, none of it on the hub",
+            of_direct.clone(),
+        )
+        .beside("plain WireGuard", of_plain)
+        .target(Target::RatioAtLeast(0.95)),
+        Line::new("The same", of_direct)
+            .beside("Nebula", of_nebula)
+            .target(Target::RatioAtLeast(1.0)),
     ])
 }
 
@@ -110,7 +115,10 @@ pub fn disable(bench: &Bench) -> Result<Vec<Line>> {
         let start = Instant::now();
         pair.lab.hub.disable(&paths)?;
         let end = Instant::now();
-        anyhow::Ok([pulse.last(end)?.unwrap_or(start), end].map(|moment| millis(moment.saturating_duration_since(start))))
+        anyhow::Ok(
+            [pulse.last(end)?.unwrap_or(start), end]
+                .map(|moment| millis(moment.saturating_duration_since(start))),
+        )
     };
     let [last, end, hub_last, hub_end] = rounds(bench.size.many, "ms", || {
         let ([last, end], [hub_last, hub_end]) = (cut(&direct, true)?, cut(&by_hub, false)?);

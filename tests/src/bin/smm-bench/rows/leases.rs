@@ -48,7 +48,8 @@ pub fn agents_memory(bench: &Bench) -> Result<Vec<Line>> {
     ensure!(has_peers()?, "the agent has lost peers");
 
     let line = Line::new(format!("`smm-agent`, resident, with {peers} direct peers"), direct);
-    let mut lines = vec![line.beside("the same Links on the hub", by_hub).target(Target::AllUnder(10.0))];
+    let mut lines =
+        vec![line.beside("the same Links on the hub", by_hub).target(Target::AllUnder(10.0))];
     if let Some(id) = wireguard_go_beside(agent.id()?, DIRECT_INTERFACE)? {
         let peak = Samples::new("MB", [resident(id)?.1]);
         lines.push(Line::new("Their `wireguard-go`, at its peak", peak));
@@ -94,7 +95,8 @@ pub fn controls_work(bench: &Bench) -> Result<Vec<Line>> {
     let (agents, renewals) = (grouped(agents), grouped(renewals));
     Ok(vec![
         beside(format!("`smm-control`, while {agents} agents renew {renewals} leases"), 0),
-        Line::new("What the leases add", percent(with[0] - without[0])).target(Target::AllUnder(5.0)),
+        Line::new("What the leases add", percent(with[0] - without[0]))
+            .target(Target::AllUnder(5.0)),
         beside("`smm-firewall` there".into(), 1),
     ])
 }
