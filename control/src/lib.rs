@@ -9,6 +9,7 @@ pub mod error;
 pub mod flows;
 pub mod hub;
 pub mod identity;
+pub mod leases;
 pub mod reconcile;
 pub mod settings;
 pub mod store;

@@ -4,7 +4,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::probe::ping;
-use crate::{Daemon, Host, Hub, Node, Outcome, clock, eventually};
+use crate::{Daemon, Frozen, Host, Hub, Node, Outcome, clock, eventually};
 
 /// A host with `smm-agent` installed. Like a lab, it prints its log unless it is closed.
 pub struct Agent {
@@ -51,6 +51,10 @@ impl Agent {
 
     pub fn id(&self) -> Result<u32> {
         self.daemon.as_ref().map(Daemon::id).context("smm-agent is not running")
+    }
+
+    pub fn freeze(&self) -> Result<Frozen<'_>> {
+        self.daemon.as_ref().context("smm-agent is not running")?.freeze()
     }
 
     pub fn kill(&mut self) {

@@ -62,8 +62,14 @@ pub async fn view(
         let tunnel_created_at = *tunnel.borrow_and_update();
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
         let (inquiries, task) = (hub.inquiries.for_node(&node), hub.orders.offer_for(&node));
-        let extras =
-            Extras { inquiries, task, tunnel_created_at, reads_wide: query.wide == Some(true) };
+        let direct = hub.leases.with(|ledger| ledger.has_node(&node));
+        let extras = Extras {
+            inquiries,
+            task,
+            direct,
+            tunnel_created_at,
+            reads_wide: query.wide == Some(true),
+        };
         let view = hub
             .read(move |db| {
                 proof.check(db).and_then(|_| views::agent_view(db, &mesh, &node, extras))

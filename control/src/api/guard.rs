@@ -27,7 +27,14 @@ pub async fn guard(
         Proof::Certificate(presented) => Some(presented.signed_by.clone()),
         _ => None,
     };
-    if access != Access::Public {
+    if access == Access::KnownAgent {
+        let known = match hub.remembered.fresh(&proof) {
+            Some(known) => known,
+            None => hub.run(move |hub| hub.remembered.check(&proof, &hub.store)).await?,
+        };
+        access.admit(&known.caller)?;
+        request.extensions_mut().insert(known);
+    } else if access != Access::Public {
         let caller =
             hub.run(move |hub| proof.check_in(&hub.store, access == Access::Renewal)).await?;
         presence::note_use(&hub, &caller, origin);

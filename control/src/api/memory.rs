@@ -73,7 +73,9 @@ impl Queues {
         match (access, path.rsplit('/').next().unwrap_or_default()) {
             // Their bodies are small, and strangers must not be able to fill a queue.
             (Access::Public | Access::AnyIdentity | Access::Renewal, _) => Queue::None,
-            (Access::Agent | Access::Automation, _) => Queue::Bodies(self.nodes.clone()),
+            (Access::Agent | Access::KnownAgent | Access::Automation, _) => {
+                Queue::Bodies(self.nodes.clone())
+            }
             (_, "plan" | "apply" | "restart" | "preview") => work(&self.files),
             (_, "why" | "doctor" | "flows") => work(&self.diagnoses),
             (_, "events" | "status") => Queue::None,

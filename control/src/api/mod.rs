@@ -20,6 +20,7 @@ mod guard;
 mod history;
 mod journal;
 mod keys;
+mod leases;
 mod links;
 mod logins;
 mod memory;

@@ -12,8 +12,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    agent, ca, cascade, console, devices, diagnostics, enrol, grants, guard, journal, keys, links,
-    logins, memory, metrics, nodes, notifications, orders, permits, policy, preview, query,
+    agent, ca, cascade, console, devices, diagnostics, enrol, grants, guard, journal, keys, leases,
+    links, logins, memory, metrics, nodes, notifications, orders, permits, policy, preview, query,
     requests, sso, status,
 };
 use crate::error::{Error, Kind};
@@ -29,7 +29,8 @@ struct Document;
 
 fn table() -> Vec<(Access, UtoipaMethodRouter)> {
     use Access::{
-        Agent, AnyIdentity, Automation, Change, InScope, Invite, Look, Public, Renewal, SignIn,
+        Agent, AnyIdentity, Automation, Change, InScope, Invite, KnownAgent, Look, Public, Renewal,
+        SignIn,
     };
     use Right::{Admin, Apply, Approve, Cut, Enrol, Link, Read};
     vec![
@@ -45,6 +46,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(agent::heartbeat)),
         (Agent, routes!(agent::leave)),
         (Agent, routes!(agent::findings)),
+        (KnownAgent, routes!(leases::ask)),
         (Agent, routes!(requests::ask)),
         (Agent, routes!(requests::renew)),
         (Agent, routes!(requests::release)),

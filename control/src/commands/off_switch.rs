@@ -1,6 +1,8 @@
 //! Cuts first and records afterwards, so that closing a Link waits for neither the database nor the
 //! reconciler.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 use smm_model::barrier::{Cut, CutScope};
 use smm_model::{LinkKey, NodeId};
@@ -9,6 +11,7 @@ use super::ask::{Ask, Outcome, key_reused};
 use super::closing::{Closing, Command};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
+use crate::leases::Ledger;
 use crate::reconcile::Stage;
 
 const OPEN_LINKS: &str = "on the hub, `sudo nft list set inet ochenstarik_smm live` shows what is";
@@ -43,6 +46,11 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
     if !cuts.set(&cut, Stage::UnderWay) {
         return Err(key_reused(cut.id));
     }
+    let fleet = LazyLock::new(|| hub.folder.nodes(hub.mesh().network).fleet());
+    if !hub.leases.with(|ledger| ledger.is_empty()) {
+        let fleet = &*fleet;
+        hub.leases.with(|ledger| ledger.cut_under(&cut.scope, fleet));
+    }
     // If this fails, the converge that follows tries again.
     let made = hub.helper().cut(&cut, keys.clone()).await;
     let cause = match store.await {
@@ -57,10 +65,15 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
         }
     };
     cuts.set(&cut, Stage::Waiting { is_confirmed: made.is_ok() });
+    let doubt = |ledger: &Ledger| ledger.doubt_under(&cut.scope, &fleet);
+    hub.leases.wait_while(|ledger| doubt(ledger).is_some_and(|it| !it.is_overdue)).await;
     let made = made.map_err(|error| {
         Error::unconfirmed(format!("the cut is not confirmed: {error}; and {cause}"))
             .hint("on the hub, `sudo smm-firewall block` and `disable` work alone")
     })?;
+    if let Some(doubt) = hub.leases.with(|ledger| doubt(ledger)) {
+        return Err(Error::unconfirmed(format!("the hub has cut it, but {doubt}; and {cause}")));
+    }
     // The direction or the port may be wrong, and the Link that was meant still open.
     if keys.is_empty() && !made.was_open {
         let detail = format!("no such Link was open in the kernel, and {cause}");

@@ -26,11 +26,18 @@ impl Ask {
                 self.commit(&hub.store, &hub.orders, |change| work(hub, change))?;
             let (peers, is_needed) =
                 (left.peers.clone(), !left.keys.is_empty() || !left.peers.is_empty());
-            Ok((outcome, peers, is_needed.then(|| hub.reconciler.submit(left))))
+            Ok((outcome, peers, is_needed.then(|| (left.clone(), hub.reconciler.submit(left)))))
         });
         let (mut outcome, peers, answer) = stored.await?;
-        if let Some(answer) = answer.filter(|_| patience != Patience::None) {
-            let done = answer.await.map_err(|_| Error::unconfirmed("control is stopping"))?;
+        if let Some((work, answer)) = answer.filter(|_| patience != Patience::None) {
+            let stopping = |_| Error::unconfirmed("control is stopping");
+            let mut done = answer.await.map_err(stopping)?;
+            // The reconciler waits for no node, so the command does, and then has it look again.
+            let awaited = &done.awaited & &work.keys;
+            if !awaited.is_empty() {
+                hub.leases.wait_while(|ledger| ledger.awaits(&awaited)).await;
+                done = hub.reconciler.submit(work).await.map_err(stopping)?;
+            }
             outcome.overtaken = confirm::take_states(&mut outcome.links, &done);
             if patience == Patience::UntilConfirmed {
                 confirm::require(&outcome.links, &peers, &done, &hub.folder)?;

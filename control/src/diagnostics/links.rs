@@ -73,6 +73,13 @@ pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut Link
             let closed = link.terms.holes.iter().copied().chain(barriers.holes(&link.key, &fleet));
             link.terms.holes = link.key.service().without(link.key.service().without(closed));
         }
+        let is_closed = matches!(
+            link.actual,
+            ActualState::Suspended | ActualState::Disabled | ActualState::Blocked
+        );
+        if is_closed && let Some(doubt) = hub.leases.with(|ledger| ledger.doubt_about(&link.key)) {
+            (link.actual, link.last_error) = (ActualState::Partial, Some(doubt.to_string()));
+        }
     }
 }
 

@@ -20,8 +20,10 @@ use crate::identity::caller::Caller;
 use crate::identity::clones::Clones;
 use crate::identity::codes::Registrar;
 use crate::identity::issuers::Issuers;
+use crate::identity::remembered::Remembered;
 use crate::identity::sessions::Sessions;
 use crate::identity::sso::Attempts;
+use crate::leases::Leases;
 use crate::lock::lock;
 use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
@@ -43,11 +45,13 @@ pub struct Parts {
     pub flows: Collector,
     pub authority: Authority,
     pub reconciler: Reconciler,
+    pub leases: Arc<Leases>,
     pub folder: MeshFolder,
     pub orders: Orders,
     pub readings: Readings,
     pub inquiries: Inquiries,
     pub clones: Clones,
+    pub remembered: Remembered,
     pub silence: Silence,
     pub issuers: Issuers,
     pub sessions: Sessions,
@@ -86,6 +90,8 @@ impl Hub {
             readings: Readings::default(),
             inquiries: Inquiries::default(),
             clones: Clones::default(),
+            remembered: Remembered::default(),
+            leases: reconciler.leases.clone(),
             silence: Silence::default(),
             issuers: Issuers::default(),
             sessions: Sessions::default(),

@@ -14,6 +14,8 @@ pub enum Access {
     /// Any identity, and an agent whose certificate has expired.
     Renewal,
     Agent,
+    /// An agent, whose last check stands for a minute, or for as long as the database fails.
+    KnownAgent,
     Automation,
     /// Any operator. The handler shows only what the caller's `Sight` takes in.
     InScope,
@@ -32,7 +34,7 @@ impl Access {
         match self {
             Self::Public => "Anyone".into(),
             Self::AnyIdentity | Self::Renewal => "Any identity".into(),
-            Self::Agent => "Agents".into(),
+            Self::Agent | Self::KnownAgent => "Agents".into(),
             Self::Automation => "Automations".into(),
             Self::InScope | Self::SignIn | Self::Change([]) | Self::Invite([]) => {
                 "Any operator".into()
@@ -51,7 +53,7 @@ impl Access {
     pub fn admit(self, caller: &Caller) -> Result<()> {
         let needed = match self {
             Self::Public | Self::AnyIdentity | Self::Renewal => caller.role,
-            Self::Agent => Role::Agent,
+            Self::Agent | Self::KnownAgent => Role::Agent,
             Self::Automation => Role::Automation,
             _ => Role::Operator,
         };

@@ -11,6 +11,7 @@ pub mod issuers;
 pub mod job_tokens;
 pub mod local_users;
 pub mod origins;
+pub mod remembered;
 pub mod sessions;
 pub mod sso;
 pub mod standing;

@@ -2,12 +2,14 @@
 
 use smm_daemon::barriers;
 use smm_model::Time;
-use smm_model::barrier::{Barriers, RootBlock};
+use smm_model::barrier::{Barriers, CutScope, RootBlock};
+use smm_model::mesh::Network;
 use uuid::Uuid;
 
 use super::cuts::Cuts;
 use super::folder::MeshFolder;
 use crate::error::Result;
+use crate::leases::Ledger;
 use crate::store::{Closure, Store};
 
 #[derive(Default)]
@@ -19,6 +21,19 @@ pub struct BarrierWatch {
     mesh_disabled_at: Option<Time>,
     are_blocks_recorded: bool,
     has_missed_a_change: bool,
+}
+
+/// Takes from the nodes the direct Links that root has blocked or disabled.
+pub fn cut_as_root_did(ledger: &mut Ledger, folder: &MeshFolder, network: Network) {
+    if ledger.is_empty() {
+        return;
+    }
+    let blocks = barriers::blocks(&folder.0).unwrap_or_default();
+    let scopes = blocks.iter().map(|block| CutScope::from(&block.subject));
+    let scopes = Vec::from_iter(scopes.chain(folder.is_disabled().then_some(CutScope::All)));
+    if !scopes.is_empty() {
+        ledger.cut_under(&CutScope::Several(scopes), &folder.nodes(network).fleet());
+    }
 }
 
 impl BarrierWatch {

@@ -1,5 +1,6 @@
 //! The one converge: evaluate, plan, one `link-apply`, judge, record.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
 use smm_model::nodes_file::PeerStatus;
 use smm_model::reconcile::{
-    Judgement, KernelPlan, LinkRecord, MeshNode, Scope, Step, Verdict, judge, plan,
+    Judgement, KernelPlan, LinkRecord, MeshNode, Scope, Step, Verdict, judge, plan, state_behind,
 };
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
@@ -20,6 +21,8 @@ use super::folder::MeshFolder;
 use super::helper::{Helper, HelperError};
 use super::record::{ACTOR, record};
 use crate::error::{Error, Result};
+use crate::leases::Feed;
+use crate::leases::Leases;
 use crate::link_records;
 use crate::store::{Author, Db, LinkRow, Store};
 
@@ -27,6 +30,7 @@ pub struct Converger<H> {
     pub store: Arc<Store>,
     pub folder: MeshFolder,
     pub cuts: Arc<Cuts>,
+    pub leases: Arc<Leases>,
     pub network: Network,
     pub certificate_grace: Duration,
     /// The records whose repair has failed. After a restart their connections are ended instead.
@@ -42,6 +46,8 @@ pub struct Converged {
     pub call: Option<std::result::Result<(), HelperError>>,
     /// The kernel was changed, and the outcome could not be stored.
     pub unrecorded: Option<Error>,
+    /// The Links whose verdicts wait for the word of a node.
+    pub awaited: BTreeSet<LinkKey>,
     /// Those that stood before the call or after it.
     pub blocks: Vec<RootBlock>,
 }
@@ -66,6 +72,7 @@ impl<H: Helper> Converger<H> {
     ) -> Result<Converged> {
         // In this order: a cut reaches the list, then the file, then the database.
         let on_disk = self.folder.barriers();
+        self.leases.load()?;
         let mut stored = self.read(keys, listing.as_ref())?;
         let refresh =
             |db: &Db<'_>| link_records::update(db, &Author::named(ACTOR), &stored.stale).map(drop);
@@ -99,6 +106,14 @@ impl<H: Helper> Converger<H> {
             .filter(|id| !cuts.iter().any(|cut| cut.id == *id));
         plan.changes.extend(over.map(|id| Change::ForgetCut { id }));
 
+        let feed = self
+            .leases
+            .with(|ledger| Feed::narrow(ledger, &nodes, &mut plan, listing.as_ref(), booted_at));
+        // A cut must be remembered before its Link opens again. The lease job reports a failure.
+        if plan.changes.iter().any(|it| matches!(it, Change::RefuseUnknown { .. })) {
+            let _ = self.leases.save();
+        }
+
         let request = || Apply {
             version: Version,
             changes: plan.changes.clone(),
@@ -108,10 +123,18 @@ impl<H: Helper> Converger<H> {
         let answer = plan.needs_helper().then(|| self.helper.apply(&request()));
         let call = answer.as_ref().map(|answer| answer.as_ref().map(drop).map_err(Clone::clone));
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
-        let barriers = Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
-        let judged_at = now();
-        let judgement =
+        let look = || Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
+        let (barriers, judged_at) = (look(), now());
+        let mut judgement =
             judge(&plan, answer.as_ref().map_err(String::as_str), &barriers, &fleet, judged_at);
+        let awaited = self.leases.with(|ledger| {
+            // Read again, as whoever puts one up goes to the ledger next.
+            let (barriers, is_disabled) =
+                (LazyCell::new(look), LazyCell::new(|| self.folder.is_disabled()));
+            let is_barred =
+                |key: &LinkKey| *is_disabled || state_behind(&barriers, key, &fleet).is_some();
+            feed.widen(ledger, &plan, &mut judgement, is_barred)
+        });
 
         let aborted = listing.is_some() && call == Some(Err(HelperError::FirewallUnavailable));
         let unrecorded =
@@ -119,7 +142,7 @@ impl<H: Helper> Converger<H> {
         // A record that stays stale may keep its deadline, which would be due again at once.
         let unrecorded = unrecorded.or(refreshed.and_then(Result::err));
         blocks.extend(barriers.blocks);
-        let converged = Converged { plan, judgement, judged_at, call, unrecorded, blocks };
+        let converged = Converged { plan, judgement, judged_at, call, unrecorded, awaited, blocks };
         let failed =
             converged.verdicts().filter(|(_, verdict)| verdict.state == ActualState::Failed);
         let repairs = failed.filter_map(|(step, _)| step.record.as_ref());

@@ -20,6 +20,7 @@ use super::helper::{Helper, HelperError};
 use super::inbox::{Done, Inbox, Message, Request, Seen, answer};
 use super::record::report;
 use crate::counters;
+use crate::leases::Leases;
 use crate::settings::Settings;
 use crate::store::{Db, Store};
 
@@ -57,6 +58,7 @@ impl<H: Helper> Engine<H> {
             store: store.clone(),
             folder: folder.clone(),
             cuts: Arc::new(Cuts::new(folder.barriers().cuts)),
+            leases: Arc::new(Leases::new(store.clone(), folder.0.clone(), settings)),
             network: folder.mesh()?.network,
             certificate_grace: settings.certificate_grace,
             failed_repairs: BTreeSet::new(),
@@ -83,6 +85,10 @@ impl<H: Helper> Engine<H> {
 
     pub fn cuts(&self) -> Arc<Cuts> {
         self.converger.cuts.clone()
+    }
+
+    pub fn leases(&self) -> Arc<Leases> {
+        self.converger.leases.clone()
     }
 
     pub fn run(mut self) {
@@ -280,7 +286,13 @@ impl<H: Helper> Engine<H> {
         });
         let seen = seen.collect();
         self.next_deadline = self.store.read(|db| db.next_deadline()).unwrap_or(self.next_deadline);
-        Done { report, peer_errors: converged.judgement.peer_errors, seen, unavailable }
+        Done {
+            report,
+            peer_errors: converged.judgement.peer_errors,
+            seen,
+            awaited: converged.awaited,
+            unavailable,
+        }
     }
 
     fn follow_barriers_and_clock(&mut self) {

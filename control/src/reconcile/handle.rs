@@ -8,12 +8,14 @@ use anyhow::Result;
 use tokio::sync::{oneshot, watch};
 use uuid::Uuid;
 
+use super::barrier_watch::cut_as_root_did;
 use super::cuts::Cuts;
 use super::engine::Engine;
 use super::folder::MeshFolder;
 use super::health::Health;
 use super::helper::HelperProcess;
 use super::inbox::{Done, Message, Request, Work};
+use crate::leases::Leases;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -22,6 +24,7 @@ pub struct Reconciler {
     inbox: Sender<Message>,
     health: watch::Receiver<Health>,
     pub cuts: Arc<Cuts>,
+    pub leases: Arc<Leases>,
 }
 
 impl Reconciler {
@@ -33,12 +36,23 @@ impl Reconciler {
     ) -> Result<(Self, JoinHandle<()>)> {
         let (inbox, messages) = mpsc::channel();
         let wake = inbox.clone();
-        folder.watch(move || wake.send(Message::Wake).is_ok())?;
-        let engine = Engine::new(store, folder, helper, settings, messages)?;
-        let (health, cuts) = (engine.health(), engine.cuts());
+        let engine = Engine::new(store, folder.clone(), helper, settings, messages)?;
+        let (health, cuts, leases) = (engine.health(), engine.cuts(), engine.leases());
+        // The reconciler may be busy, and no lease is to be renewed once root has spoken.
+        let (watched, own_leases, network) =
+            (folder.clone(), leases.clone(), folder.mesh()?.network);
+        let follow_root =
+            move || own_leases.with(|ledger| cut_as_root_did(ledger, &watched, network));
+        if leases.load().is_ok() {
+            follow_root();
+        }
+        folder.watch(move || {
+            follow_root();
+            wake.send(Message::Wake).is_ok()
+        })?;
         let thread =
             std::thread::Builder::new().name("reconciler".into()).spawn(|| engine.run())?;
-        Ok((Self { inbox, health, cuts }, thread))
+        Ok((Self { inbox, health, cuts, leases }, thread))
     }
 
     /// The answer comes from a converge that starts after this call.

@@ -37,6 +37,8 @@ pub struct Done {
     pub peer_errors: Vec<(NodeId, String)>,
     /// How each key that was asked for came out. None is here if the converge broke off.
     pub seen: BTreeMap<LinkKey, Seen>,
+    /// Those of which a node has yet to confirm its part.
+    pub awaited: BTreeSet<LinkKey>,
     pub(super) unavailable: bool,
 }
 
@@ -83,7 +85,13 @@ impl Inbox {
 impl Done {
     pub(super) fn failed(started_at: Time, error: impl ToString) -> Self {
         let report = PassReport { error: Some(error.to_string()), ..PassReport::empty(started_at) };
-        Self { report, peer_errors: Vec::new(), seen: BTreeMap::new(), unavailable: false }
+        Self {
+            report,
+            peer_errors: Vec::new(),
+            seen: BTreeMap::new(),
+            awaited: BTreeSet::new(),
+            unavailable: false,
+        }
     }
 }
 

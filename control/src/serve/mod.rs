@@ -2,6 +2,7 @@
 
 mod history;
 mod jobs;
+mod lease_job;
 mod login_jobs;
 mod sso_job;
 
@@ -55,6 +56,7 @@ pub fn run(settings: Settings) -> Result<()> {
     agents.spawn(notify::delivery::run(hub.clone()));
     jobs::start(&hub);
     history::start(&hub);
+    tokio::spawn(lease_job::run(hub.clone()));
     login_jobs::start(&hub);
     agents.spawn(sso_job::run(hub.in_background()));
     tracing::info!(socket = %hub.settings.socket.display(), port = %hub.settings.api_port, "serving");

@@ -51,6 +51,8 @@ pub struct Settings {
     pub lease_life: Duration,
     /// How long an agent's claim on a task outlives its last renewal.
     pub task_lease: Duration,
+    /// How long a node may carry direct Links with no word from the hub.
+    pub direct_lease: Duration,
     pub retention: Retention,
     pub flows: FlowSettings,
     pub backup: Backup,
@@ -144,6 +146,7 @@ impl Settings {
             request_patience: seconds(given.number("RequestSeconds", 3600, 2..=7 * DAY)?),
             lease_life: seconds(given.number("LeaseSeconds", 45, 3..=3600)?),
             task_lease: seconds(given.number("TaskLeaseSeconds", 10, 3..=300)?),
+            direct_lease: seconds(given.number("DirectLeaseSeconds", 30, 5..=DAY)?),
             retention,
             flows: FlowSettings::read(&mut given)?,
             backup,

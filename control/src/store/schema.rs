@@ -24,6 +24,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/11-notifications.sql"),
     include_str!("migrations/12-access-history.sql"),
     include_str!("migrations/13-direct-permits.sql"),
+    include_str!("migrations/14-direct-lanes.sql"),
 ];
 
 /// How long another program's lock is waited for.

@@ -16,14 +16,21 @@ use crate::store::{Db, NodeRow};
 pub struct Extras {
     pub inquiries: (Vec<Inquiry>, Vec<ResourceInquiry>),
     pub task: Option<String>,
+    /// It is to ask for leases.
+    pub direct: bool,
     pub tunnel_created_at: Option<Time>,
     /// The agent can read Links that are not of one port.
     pub reads_wide: bool,
 }
 
 pub fn agent_view(db: &Db<'_>, mesh: &Mesh, id: &NodeId, extras: Extras) -> Result<View> {
-    let Extras { inquiries: (inquiries, resource_inquiries), task, tunnel_created_at, reads_wide } =
-        extras;
+    let Extras {
+        inquiries: (inquiries, resource_inquiries),
+        task,
+        direct,
+        tunnel_created_at,
+        reads_wide,
+    } = extras;
     let (node, requests) = (node(db, id)?, db.open_requests(Some(id))?);
     let ids = |state| requests.iter().filter(|it| it.state == state).map(|it| it.id).collect();
     let inbound = |id: &NodeId| {
@@ -44,6 +51,7 @@ pub fn agent_view(db: &Db<'_>, mesh: &Mesh, id: &NodeId, extras: Extras) -> Resu
         resources: db.resources_of(id)?.into_iter().map(served).collect::<Result<_>>()?,
         resource_inquiries,
         ephemeral: node.origin.is_ephemeral,
+        direct,
         task,
         tunnel_created_at,
         node_id: node.id,

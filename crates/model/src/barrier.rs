@@ -157,6 +157,15 @@ impl CutScope {
         !holes.is_empty() && key.service().without(holes).is_empty()
     }
 
+    /// Whether it is the node itself that it cuts off.
+    pub fn isolates(&self, name: &NodeId, fleet: &Fleet) -> bool {
+        match self {
+            Self::Node { node, .. } => fleet.matches(node, name),
+            Self::Several(scopes) => scopes.iter().any(|scope| scope.isolates(name, fleet)),
+            Self::All | Self::Links { .. } => false,
+        }
+    }
+
     /// What it closes of a Link.
     pub fn holes(&self, key: &LinkKey, fleet: &Fleet) -> Vec<Service> {
         let ((from, to), own) = (key.ends(), key.service());

@@ -15,6 +15,7 @@ pub const CONTROL_LAYERS: &[&[&str]] = &[
     &["clock", "error", "settings", "lock", "heap"],
     &["store"],
     &["link_records", "views", "identity", "counters"],
+    &["leases"],
     &["reconcile", "flows"],
     &["hub"],
     &["notify"],

@@ -8,6 +8,7 @@ mod ca_rotation;
 mod console;
 mod deadlines;
 mod diagnostics;
+mod direct;
 mod direct_hub;
 mod disabling;
 mod doctor;

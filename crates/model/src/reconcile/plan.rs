@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use crate::access::{BlockKind, Fleet, Piece, Rules, State, evaluate};
+use crate::access::{BlockKind, Decision, Fleet, Piece, Rules, State, evaluate};
 use crate::barrier::Barriers;
 use crate::helper::{Change, Connections, Fact, Listing, Path};
 use crate::nodes_file::{NodesFile, Peer};
@@ -67,6 +67,8 @@ pub struct Step {
     /// `None` for an orphan.
     pub record: Option<LinkRecord>,
     pub goal: Goal,
+    /// If it is to be open and direct: the end of the permit that makes it direct.
+    pub direct_until: Option<Option<Time>>,
     /// Its place in [`KernelPlan::changes`]; `None` if the listing shows the goal met.
     pub change: Option<usize>,
 }
@@ -105,9 +107,13 @@ pub fn plan(
         }));
         plan.stray_elements = listing.stray_elements;
     }
-    let mut goals = Vec::from_iter(records.iter().map(|it| goal(it, &nodes, file, rules, now)));
+    let decide = |record: &LinkRecord| {
+        let decision = evaluate(rules, &record.key, now);
+        (goal(record, &nodes, file, &decision), decision.direct().map(|permit| permit.ends_at))
+    };
+    let (mut goals, direct): (Vec<_>, Vec<_>) = records.iter().map(decide).unzip();
     share_ranges(&records, &mut goals);
-    for (record, goal) in records.into_iter().zip(goals) {
+    for ((record, goal), direct_until) in records.into_iter().zip(goals).zip(direct) {
         let met = match (scope, facts.remove(&record.key)) {
             // A Link that has waited for its node since it was made was never in the kernel.
             (Scope::Unlisted, _) => {
@@ -131,10 +137,11 @@ pub fn plan(
             (_, Some(fact)) => goal.is_met_by(fact, now),
             (_, None) => !goal.opens(),
         };
-        plan.push(record.key.clone(), Some(record), goal, met);
+        let direct_until = direct_until.filter(|_| matches!(goal, Goal::Open { .. }));
+        plan.push(record.key.clone(), Some(record), goal, direct_until, met);
     }
     for key in facts.into_keys() {
-        plan.push(key.into_owned(), None, Goal::Closed(ActualState::Disabled), false);
+        plan.push(key.into_owned(), None, Goal::Closed(ActualState::Disabled), None, false);
     }
     plan
 }
@@ -170,7 +177,14 @@ impl KernelPlan {
         self.steps.iter().all(|step| step.record.as_ref().is_some_and(is_new))
     }
 
-    fn push(&mut self, key: LinkKey, record: Option<LinkRecord>, goal: Goal, met: bool) {
+    fn push(
+        &mut self,
+        key: LinkKey,
+        record: Option<LinkRecord>,
+        goal: Goal,
+        direct_until: Option<Option<Time>>,
+        met: bool,
+    ) {
         let change = (!met).then(|| {
             let connections = record.as_ref().map(LinkRecord::connections).unwrap_or_default();
             self.changes.push(match goal {
@@ -185,7 +199,7 @@ impl KernelPlan {
             });
             self.changes.len() - 1
         });
-        self.steps.push(Step { key, record, goal, change });
+        self.steps.push(Step { key, record, goal, direct_until, change });
     }
 }
 
@@ -209,10 +223,9 @@ fn goal(
     record: &LinkRecord,
     nodes: &BTreeMap<&NodeId, &MeshNode>,
     file: &NodesFile,
-    rules: &Rules,
-    now: Time,
+    decision: &Decision<'_>,
 ) -> Goal {
-    let (key, decision) = (&record.key, evaluate(rules, &record.key, now));
+    let key = &record.key;
     let address = |id: &NodeId| {
         id.is_hub().then(|| file.network().hub()).or(nodes.get(id).map(|node| node.peer.address))
     };

@@ -131,6 +131,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/control/sso/roles/remove", ADMIN),
     ("POST /api/v1/control/devices/{id}/admit", ADMIN),
     ("POST /api/v1/agent/findings", &[Agent]),
+    ("POST /api/v1/agent/lease", &[Agent]),
     ("POST /api/v1/agent/requests", &[Agent]),
     ("POST /api/v1/agent/requests/renew", &[Agent]),
     ("POST /api/v1/agent/requests/{id}/release", &[Agent]),

@@ -1,0 +1,57 @@
+//! Agents whose identity was checked a short while ago.
+//!
+//! Renewing a lease is frequent, and confirming a cut must work with a database that has failed.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use super::caller::{Caller, Proof};
+use crate::error::{Error, Result};
+use crate::lock::lock;
+use crate::store::Store;
+
+/// Any event about the node ends it sooner.
+const FRESH: Duration = Duration::from_mins(1);
+
+#[derive(Default)]
+pub struct Remembered(Mutex<BTreeMap<Uuid, (Known, Instant, watch::Receiver<()>)>>);
+
+#[derive(Clone)]
+pub struct Known {
+    pub caller: Caller,
+    /// Of an agent.
+    pub address: Option<Ipv4Addr>,
+}
+
+impl Remembered {
+    pub fn fresh(&self, proof: &Proof) -> Option<Known> {
+        let all = lock(&self.0);
+        let (known, at, news) = all.get(&proof.enrolment()?)?;
+        (at.elapsed() < FRESH && news.has_changed().is_ok_and(|it| !it)).then(|| known.clone())
+    }
+
+    /// If the database cannot say, what it last said stands.
+    pub fn check(&self, proof: &Proof, store: &Store) -> Result<Known> {
+        let checked = store.read(|db| {
+            let caller = proof.check(db)?;
+            let node = caller.node.as_ref().map(|node| db.node(node)).transpose()?.flatten();
+            Ok(Known { caller, address: node.map(|it| it.address) })
+        });
+        let Some(enrolment) = proof.enrolment() else { return checked };
+        let mut all = lock(&self.0);
+        if checked.as_ref().is_err_and(Error::is_store_failure) {
+            return all.get(&enrolment).map_or(checked, |(known, ..)| Ok(known.clone()));
+        }
+        all.retain(|other, (_, at, _)| *other != enrolment && at.elapsed() < FRESH * 10);
+        let known = checked?;
+        if let Some(node) = &known.caller.node {
+            all.insert(enrolment, (known.clone(), Instant::now(), store.news_of(node)));
+        }
+        Ok(known)
+    }
+}

@@ -1,0 +1,72 @@
+//! A stream moves between the hub and the direct path. The benchmark measures its gap.
+
+use anyhow::Result;
+use smm_lab::probe::{Connection, End, Stream};
+
+use super::scene::Scene;
+
+#[test]
+fn a_stream_moves_to_the_hub_and_back_as_its_path_fails_and_returns() -> Result<()> {
+    let scene = Scene::new()?;
+    let (tcp, udp) = (scene.open(22)?, scene.a.udp(&scene.b, 53));
+    scene.allow(&udp, "")?;
+    let (streams, silent) = (Stream::open_all(&[tcp.clone(), udp])?, Connection::open(&tcp)?);
+    for _ in 0..2 {
+        scene.set_direct_path(false)?;
+        streams.iter().try_for_each(|stream| scene.expect_through_hub(stream))?;
+        scene.expect_path(&tcp, "hub")?;
+        End::BOTH.into_iter().rev().try_for_each(|end| silent.expect_heard(end))?;
+        scene.set_direct_path(true)?;
+        streams.iter().try_for_each(|stream| scene.expect_past_hub(stream))?;
+        End::BOTH.into_iter().try_for_each(|end| silent.expect_heard(end))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stream_follows_its_link_off_the_hub_and_back() -> Result<()> {
+    let scene = Scene::new()?;
+    let (path, hub) = (scene.a.tcp(&scene.b, 22), &scene.lab.hub);
+    hub.smm(&format!("link add {path}"))?;
+    let stream = Stream::open(&path)?;
+    scene.allow(&path, "")?;
+    scene.expect_past_hub(&stream)?;
+    hub.smm(&format!("link add {path}"))?;
+    scene.expect_through_hub(&stream)?;
+    stream.expect_no_loss()
+}
+
+#[test]
+fn a_stream_outlives_restarts_a_rename_and_the_loss_of_conntrack() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let path = scene.open(22)?;
+    let (stream, silent) = (Stream::open(&path)?, Connection::open(&path)?);
+    scene.source.start()?;
+    scene.target.start()?;
+    scene.lab.hub.start()?;
+    scene.expect_path(&path, "direct")?;
+    scene.expect_past_hub(&stream)?;
+    for host in [&scene.a.host, &scene.b.host] {
+        host.run("conntrack -F")?;
+        End::BOTH.into_iter().rev().try_for_each(|end| silent.expect_heard(end))?;
+        scene.expect_past_hub(&stream)?;
+    }
+    scene.lab.hub.smm("node rename b c --yes")?;
+    scene.expect_past_hub(&stream)?;
+    scene.lab.hub.smm("link disable a c 22")?;
+    silent.expect_both_reset(End::Server)
+}
+
+#[test]
+fn a_wide_link_takes_over_the_connections_of_one_that_expires() -> Result<()> {
+    let scene = Scene::new()?;
+    let (path, hub) = (scene.open(22)?, &scene.lab.hub);
+    let (stream, silent) = (Stream::open(&path)?, Connection::open(&path)?);
+    hub.smm("link add a b all")?;
+    hub.smm(&format!("link add {path} --direct --for 1s"))?;
+    scene.expect_state(&path, "Disabled")?;
+    scene.expect_through_hub(&stream)?;
+    hub.smm("link disable a b all")?;
+    hub.smm("link add a b all")?;
+    silent.expect_both_reset(End::Client)
+}
