@@ -19,16 +19,17 @@ pub fn sections(grounds: Option<&Grounds>) -> Vec<String> {
 pub fn permit_table(permits: &[ListedPermit]) -> Vec<String> {
     let now = Time::now();
     let row = |ListedPermit { permit, stopped, except }: &ListedPermit| {
+        let direct = if permit.direct { ", direct" } else { "" };
         vec![
             permit.paths.to_string(),
             owner(permit),
             format!("{:.0}", permit.created_at),
             permit.ends_at.map_or("never".into(), |end| format!("in {}", roughly(end.since(now)))),
             match &except[..] {
-                _ if *stopped => "blocked".into(),
-                [] => "in force".into(),
-                [one] => format!("in force, except {one}"),
-                several => format!("in force, but for {} disables", several.len()),
+                _ if *stopped => format!("blocked{direct}"),
+                [] => format!("in force{direct}"),
+                [one] => format!("in force{direct}, except {one}"),
+                several => format!("in force{direct}, but for {} disables", several.len()),
             },
             permit.id.clone(),
             permit.reason.clone(),

@@ -27,6 +27,9 @@ pub enum Command {
         /// The group on the source whose members may use it [default: root alone]
         #[arg(long, value_name = "NAME")]
         group: Option<String>,
+        /// Have those requests go from node to node where that is possible
+        #[arg(long)]
+        direct: bool,
         /// Why, for the list and the audit
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -66,7 +69,7 @@ impl Command {
     pub async fn run(self, client: &Client) -> Result<Report, Failure> {
         match self {
             Self::List { path, group, suspended } => list(client, path, group, suspended).await,
-            Self::Add { path, max, group, reason } => {
+            Self::Add { path, max, group, direct, reason } => {
                 let mut answers = Vec::new();
                 for Pattern { source, target, service } in path.patterns()? {
                     let body = AddGrant {
@@ -76,6 +79,7 @@ impl Command {
                         port: service.port(),
                         max_seconds: max.seconds(),
                         group: group.clone(),
+                        direct,
                         reason: reason.clone(),
                         idempotency_key: Uuid::new_v4(),
                     };
@@ -187,17 +191,26 @@ fn report(
 fn standing(
     report: &mut Report,
     key: &Pattern,
-    GrantChanged { grant, changed, replaced }: &GrantChanged,
+    GrantChanged { grant, changed, replaced, warnings }: &GrantChanged,
 ) {
     let (whom, same) = (grant.whom(), if *changed { "" } else { "; nothing changed" });
-    report
-        .lines
-        .push(format!("{key} is granted to {whom}, for up to {} at a time{same}", most(grant)));
+    report.lines.push(format!(
+        "{key} is granted to {whom}, for up to {} at a time{}{same}",
+        most(grant),
+        direct(grant)
+    ));
     report.lines.extend(replaced.iter().map(|former| {
         let why =
             if former.reason.is_empty() { String::new() } else { format!(": {}", former.reason) };
-        format!("  it replaces {}'s grant of up to {}{why}", former.created_by, most(former))
+        let kind = if former.direct { "direct grant" } else { "grant" };
+        format!("  it replaces {}'s {kind} of up to {}{why}", former.created_by, most(former))
     }));
+    if replaced.as_ref().is_some_and(|former| former.direct && !grant.direct) {
+        report.warnings.push(format!(
+            "the grant for {key} is no longer direct; add it with --direct to keep that"
+        ));
+    }
+    report.warnings.extend_from_slice(warnings);
     report.warnings.extend(grant.suspended_by.iter().map(|operator| {
         format!("{operator} suspended it, until `smm grant resume {}`", key.operands())
     }));
@@ -293,7 +306,11 @@ fn state(grant: &Grant) -> String {
     };
     let file = grant.file.as_ref().map(|file| format!(", in the file {file}")).unwrap_or_default();
     let end = grant.ends_at.map(|end| format!(", until {end:.0}")).unwrap_or_default();
-    format!("{state}{file}{end}")
+    format!("{state}{}{file}{end}", direct(grant))
+}
+
+fn direct(grant: &Grant) -> &'static str {
+    if grant.direct { ", direct" } else { "" }
 }
 
 fn most(grant: &Grant) -> String {

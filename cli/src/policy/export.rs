@@ -11,7 +11,7 @@ use smm_model::access::{
 };
 use smm_model::{DesiredState, LinkKey, NodeId, Service, Time};
 
-use smm_policy::export;
+use smm_policy::export::{self, EntryTerms};
 
 use crate::fleet;
 use crate::routes::route;
@@ -70,7 +70,8 @@ pub async fn run(client: &Client) -> Result<Report, Failure> {
             });
         }
         for pattern in left {
-            entries.entry(pattern).or_insert_with(|| permit.reason.clone());
+            let first = || EntryTerms { reason: permit.reason.clone(), is_direct: false };
+            entries.entry(pattern).or_insert_with(first).is_direct |= permit.direct;
         }
     }
     let hidden = warnings.split_off(warnings.len().min(MOST_WARNINGS)).len();

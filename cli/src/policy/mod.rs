@@ -66,8 +66,12 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
         0 => String::new(),
         number => format!(" and {} with a tag or *", count(number, "path")),
     };
-    let more =
-        [(policy.standing.grants.len(), "grant"), (policy.standing.never.len(), "never rule")];
+    let direct = Vec::from_iter(policy.direct_paths());
+    let more = [
+        (policy.standing.grants.len(), "grant"),
+        (policy.standing.never.len(), "never rule"),
+        (direct.len(), "direct path"),
+    ];
     let more = String::from_iter(
         more.iter().filter(|it| it.0 > 0).map(|it| format!(", {}", count(it.0, it.1))),
     );
@@ -86,6 +90,7 @@ pub fn check(path: &Path) -> Result<Report, Failure> {
         "layers": policy.layers, "links": Vec::from_iter(policy.links.keys()),
         "selectors": Vec::from_iter(policy.patterns.keys()), "tests": tests, "name": policy.name,
         "grants": policy.standing.grants.len(), "never": Vec::from_iter(policy.standing.never.keys()),
+        "direct": direct,
     });
     Ok(Report { notes, warnings, ..Report::new(json, lines) })
 }

@@ -53,13 +53,18 @@ pub fn plan(plan: &Plan, fleet: &Fleet) -> Vec<String> {
         0 => String::new(),
         number => format!("; {} with a tag or * to change", count(number, "path")),
     };
-    let others = match plan.entries.len() {
+    let rerouted = plan.entries.iter().filter(|it| it.kind == EntryKind::Direct).count();
+    let direct = match rerouted {
+        0 => String::new(),
+        number => format!("; {} of direct paths", count(number, "change")),
+    };
+    let others = match plan.entries.len() - rerouted {
         0 => String::new(),
         number => format!("; {} of grants, never rules or ends", count(number, "change")),
     };
     let of = plan.name.as_ref().map(|name| format!(" of the file {name}")).unwrap_or_default();
     let sum = format!(
-        "From revision {revision}{of}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}{selected}{others}."
+        "From revision {revision}{of}: {open} to open, {adopt} to adopt, {close} to close, {unchanged} unchanged{reasons}{selected}{others}{direct}."
     );
     [layers(&plan.layers), table(&[], joined(named)), unnamed(plan), vec![sum]].concat()
 }

@@ -21,6 +21,10 @@ export function reasonField() {
   return field("Reason (optional)", "reason", { maxlength: 500 });
 }
 
+export function directField() {
+  return tickField("Direct: from node to node, where that is possible", "direct");
+}
+
 /** Its value is missing unless it is ticked. @param {string} label @param {string} name */
 export function tickField(label, name) {
   return h("label", { class: "switch" }, h("input", { type: "checkbox", name }), label);

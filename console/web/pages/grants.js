@@ -2,7 +2,7 @@
 
 import { change, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
+import { directField, field, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
 import { ask, attempt } from "../lib/forms.js";
 import { ownPage } from "../lib/paging.js";
 import { action, aside, badge, empty, noMatch, path, said, summary } from "../lib/parts.js";
@@ -35,7 +35,7 @@ export async function grantSection(grants) {
 /** @param {Api.Grant[]} rows */
 export function grantTable(rows) {
   return table("Grants", rows, (grant) => grant.id, {
-    Grant: path,
+    Grant: (grant) => [path(grant), grant.direct && aside("direct")],
     "At most": (grant) => [
       duration(grant.maxSeconds),
       grant.endsAt && aside("ends ", countdown(grant.endsAt)),
@@ -71,21 +71,23 @@ async function add() {
       await pathFields("Port", "22 or 30000-32767"),
       lifetimeField("At most", { chosen: 3600 }),
       field("Group on the source (without one, root alone)", "group"),
+      directField(),
       reasonField(),
     ],
     verb: "Grant",
-    request({ sourceNodeId, targetNodeId, seconds, group, reason, ...service }) {
+    request({ sourceNodeId, targetNodeId, seconds, group, direct, reason, ...service }) {
       const { protocol, ports } = chosenService(service);
       if (ports.length > 1) throw new Error("A grant has one port, or one range");
       const link = { sourceNodeId, targetNodeId, protocol, port: ports[0] ?? null };
-      const terms = { maxSeconds: Number(seconds), group: group || null };
+      const terms = { maxSeconds: Number(seconds), group: group || null, direct: !!direct };
       return change("/grants", { ...link, ...terms, reason });
     },
     done({ replaced, suspendedBy, ...grant }) {
       toast("good", `${pathText(grant)} is granted, for up to ${duration(grant.maxSeconds)}.`);
       if (suspendedBy) toast("wait", `${suspendedBy} suspended this grant. Resume it to use it.`);
       if (!replaced) return;
-      const former = `${replaced.createdBy}'s grant of up to ${duration(replaced.maxSeconds)}`;
+      const kind = replaced.direct ? "direct grant" : "grant";
+      const former = `${replaced.createdBy}'s ${kind} of up to ${duration(replaced.maxSeconds)}`;
       toast("wait", `This replaces ${former}.`);
     },
   });

@@ -2,7 +2,7 @@
 
 import { change, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { lifetimeField, pathFields, reasonField } from "../lib/fields.js";
+import { directField, lifetimeField, pathFields, reasonField } from "../lib/fields.js";
 import { ask, attempt } from "../lib/forms.js";
 import { action } from "../lib/parts.js";
 import { carries, chosenService } from "../lib/services.js";
@@ -51,13 +51,15 @@ async function create() {
     fields: [
       await pathFields("Ports", "22, 80,443 or 30000-32767"),
       lifetimeField("For", { chosen: HOUR, endless: true }),
+      directField(),
       reasonField(),
     ],
     verb: "Open",
-    request({ seconds, reason, ...values }) {
+    request({ seconds, reason, direct, ...values }) {
       const links = chosenSet(values);
       const ttlSeconds = seconds === "never" ? null : Number(seconds);
-      const { send, preview } = change("/links/open", { links, ttlSeconds, reason });
+      const body = { links, ttlSeconds, direct: !!direct, reason };
+      const { send, preview } = change("/links/open", body);
       return {
         send,
         async preview(signal) {

@@ -45,7 +45,11 @@ export function permitTable(permits, nodes) {
     Permit(permit) {
       const links = linksBetween(permit, nodes);
       const reach = links ? count(links, "Link") : "no node yet";
-      return [path(written(permit)), hasSelector(permit) && aside(reach)];
+      return [
+        path(written(permit)),
+        hasSelector(permit) && aside(reach),
+        permit.direct && aside("direct"),
+      ];
     },
     Owner: owner,
     State: (permit) => (permit.stopped ? badge("wait", "blocked") : badge("good", "in force")),

@@ -1,11 +1,10 @@
 //! The answers to changes of Links. Their warnings are worded here, from how things stand.
 
 use smm_api::{KeyStatus, Link, LinkChanges, Selection};
-use smm_model::access::{BlockKind, Pattern, Selector, Stops, evaluate};
+use smm_model::access::{BlockKind, Pattern, Selector, Stops, evaluate, hub_only_warnings};
 use smm_model::text::count;
 use smm_model::{DesiredState, LinkKey};
 
-use super::direct_warnings;
 use crate::commands::Outcome;
 use crate::commands::links::{Disabled, Opened, open_between};
 use crate::diagnostics::links::{show_barriers, with_grounds};
@@ -44,8 +43,12 @@ pub fn opened(
         Ok((
             with_grounds(hub, db, &outcome.links)?,
             [
-                Vec::from_iter(direct_warnings::no_longer_direct(&outcome.value.were_direct)),
-                if is_direct { direct_warnings::kept_on_hub(db, asked)? } else { Vec::new() },
+                Vec::from_iter(no_longer_direct(&outcome.value.were_direct)),
+                if is_direct {
+                    hub_only_warnings(&db.fleet()?, asked.to_vec())
+                } else {
+                    Vec::new()
+                },
                 idle_tags(db, asked)?,
                 wider_links(db, asked)?,
                 reopened_parts(db, asked)?,
@@ -201,6 +204,11 @@ fn forbidden_parts(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
                 .is_some_and(|own| asked.iter().any(|paths| fleet.meet(&own, paths)))
     });
     Ok(rules.iter().map(|rule| format!("a part stays closed: {rule}")).collect())
+}
+
+fn no_longer_direct(restated: &[Pattern]) -> Option<String> {
+    let paths = Pattern::first_of(restated)?;
+    Some(format!("your permit for {paths} is no longer direct; add it with --direct to keep that"))
 }
 
 /// A tag that nothing gives is more likely a slip than a plan.

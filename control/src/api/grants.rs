@@ -2,6 +2,7 @@ use axum::Json;
 use axum::http::Uri;
 use axum::response::Response;
 use smm_api::{AddGrant, Grant, GrantChanged, Mutation, PageQuery};
+use smm_model::access::hub_only_warnings;
 use uuid::Uuid;
 
 use super::wire::{Body, Page, Path, Query};
@@ -77,9 +78,13 @@ async fn answer(
     changed: bool,
     replaced: Option<Grant>,
 ) -> Result<Json<GrantChanged>> {
-    Ok(Json(GrantChanged {
-        grant: hub.read(move |db| db.grant(id)).await?.into(),
-        changed,
-        replaced,
-    }))
+    hub.read(move |db| {
+        let grant = db.grant(id)?;
+        let warnings = match grant.is_direct && !grant.is_removed {
+            true => hub_only_warnings(&db.fleet()?, [grant.pattern.clone()]),
+            false => Vec::new(),
+        };
+        Ok(Json(GrantChanged { grant: grant.into(), changed, replaced, warnings }))
+    })
+    .await
 }

@@ -13,7 +13,6 @@ mod connection;
 mod console;
 mod devices;
 mod diagnostics;
-mod direct_warnings;
 mod enrol;
 mod grants;
 mod guard;

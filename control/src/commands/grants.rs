@@ -11,6 +11,7 @@ use super::change::Change;
 use super::nodes::lookup;
 use super::requests;
 use crate::error::{Error, Kind, Result};
+use crate::link_records::marked;
 use crate::store::{GrantRow, describe};
 
 /// Its id, whether anything changed, and the terms that it replaced.
@@ -19,14 +20,16 @@ pub struct Added(pub Uuid, pub bool, #[serde(default)] pub Option<Grant>);
 
 /// A Link has one grant for each group. New terms for a suspended grant leave it suspended.
 pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
-    let (key, AddGrant { max_seconds, group, .. }) = (terms.pattern()?, terms.clone());
+    let (key, AddGrant { max_seconds, group, direct, .. }) = (terms.pattern()?, terms.clone());
     lookup::require_linkable(change, &key)?;
     smm_api::lifetime(Some(max_seconds))?;
     group.as_deref().map_or(Ok(()), check_group_name)?;
     let before =
         change.grants_on(&key)?.into_iter().find(|it| it.group == group && it.file.is_none());
     match &before {
-        Some(same) if same.max_seconds == max_seconds => return Ok(Added(same.id, false, None)),
+        Some(same) if (same.max_seconds, same.is_direct) == (max_seconds, direct) => {
+            return Ok(Added(same.id, false, None));
+        }
         Some(_) => {}
         None => require_room(change, 1)?,
     }
@@ -41,6 +44,7 @@ pub fn add(change: &Change<'_>, terms: &AddGrant) -> Result<Added> {
         created_at: change.now,
         file: None,
         ends_at: None,
+        is_direct: direct,
         is_removed: false,
         suspended_by: None,
     };
@@ -143,5 +147,5 @@ fn announce(change: &Change<'_>, grant: &GrantRow, event: &str, action: &str) ->
     let mut details = describe(&grant.pattern);
     details["maxSeconds"] = json!(grant.max_seconds);
     details["group"] = json!(grant.group);
-    change.announce(event, action, grant.id, details)
+    change.announce(event, action, grant.id, marked(details, grant.is_direct))
 }

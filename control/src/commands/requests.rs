@@ -14,6 +14,7 @@ use super::change::Change;
 use super::nodes::lookup;
 use crate::error::{Error, Kind, Result};
 use crate::identity::origins;
+use crate::link_records::marked;
 use crate::store::{Author, Db, RequestRow, describe};
 
 /// Stands as `disabledBy` on a Link that closed with its last request. No user's name has a colon.
@@ -43,15 +44,17 @@ pub fn ask(
     // The hint would tell a node the names of others.
     lookup::require_linkable(change, &key).map_err(|error| error.hint("ask an operator"))?;
     let grants = change.grants_for(&key)?.into_iter().map(Grant::from);
-    let best = grants.min_by_key(|grant| (grant.objection(ask).is_some(), !grant.is_for(ask)));
+    let best = grants
+        .min_by_key(|grant| (grant.objection(ask).is_some(), !grant.is_for(ask), !grant.direct));
     let objection = best.as_ref().and_then(|grant| grant.objection(ask));
     let best = best.filter(|_| objection.is_none());
     let left =
         best.as_ref().and_then(|it| it.ends_at).map(|end| end.since(change.now).as_secs().max(1));
+    let is_direct = best.as_ref().is_some_and(|it| it.direct);
     let (grant, seconds) = (best.map(|it| it.id), ask.ttl_seconds.min(left.unwrap_or(u64::MAX)));
     require_room(change, source, grant.is_some())?;
     change.insert_request(&key, ask, objection.as_deref(), change.now + patience)?;
-    let request = RequestRow { grant, ..change.request(ask.id)? };
+    let request = RequestRow { grant, is_direct, ..change.request(ask.id)? };
     let mut told = details(&request);
     if let Some(job) = change.node(source)?.and_then(|node| node.origin.job) {
         told["job"] = json!(job);
@@ -216,5 +219,5 @@ fn details(request: &RequestRow) -> Value {
     details["ttlSeconds"] = json!(request.ttl_seconds);
     details["endsAt"] = json!(request.ends_at);
     details["decidedBy"] = json!(request.decided_by);
-    details
+    marked(details, request.is_direct)
 }

@@ -25,14 +25,21 @@ pub struct Towards {
 
 impl Db<'_> {
     pub fn entries_in_force(&self, file: &NodeId) -> Result<BTreeMap<LinkKey, EntryInForce>> {
-        let sql = "SELECT source, target, protocol, port, layer, position, reason, unchecked, selected, named_ends_at
+        let sql = "SELECT source, target, protocol, port, layer, position, reason, unchecked, selected, named_ends_at, direct
                    FROM file_links WHERE in_force AND file = ?1 AND coalesce(ends_at > ?2, true)";
         let rows = self.all(sql, (file.as_str(), self.now.millis()), |row| {
             let (layer, position, reason) = (row.get(4)?, row.get(5)?, row.get(6)?);
             let named_until = (!row.get::<_, bool>(8)?).then_some(row.optional_time(9)?);
             Ok((
                 row.link_key(0)?,
-                EntryInForce { layer, position, reason, unchecked: row.get(7)?, named_until },
+                EntryInForce {
+                    layer,
+                    position,
+                    reason,
+                    unchecked: row.get(7)?,
+                    named_until,
+                    is_direct: row.get(10)?,
+                },
             ))
         })?;
         Ok(rows.into_iter().collect())
@@ -74,7 +81,7 @@ impl Db<'_> {
     /// None is in force yet.
     pub fn add_file_links(&self, revision: u64, policy: &Policy, by: &Author) -> Result<()> {
         self.forget_former_file_links(&policy.name)?;
-        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?, 0, 0)";
+        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?, ?, ?)";
         for (key, wanted) in &policy.links {
             let ((source, target, protocol, port), at) = (fields(key), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -96,7 +103,9 @@ impl Db<'_> {
                     wanted.is_selected,
                     policy.name.as_str(),
                     wanted.until.map(Time::millis),
-                    wanted.named_until.map(Time::millis)
+                    wanted.named_until.map(Time::millis),
+                    wanted.is_direct(),
+                    wanted.is_named_direct
                 ],
             )?;
         }
@@ -118,7 +127,7 @@ impl Db<'_> {
         // Where both sides have the same entry, as most do, the Link needs no second look.
         let sql = format!(
             "UPDATE file_links AS f SET in_force = (revision = ?1) <> ?2 WHERE file = {FILE_OF} AND EXISTS (
-                 SELECT 1 FROM file_links AS other WHERE {OTHER_ROW} AND other.reason = f.reason)"
+                 SELECT 1 FROM file_links AS other WHERE {OTHER_ROW} AND (other.reason, other.direct) = (f.reason, f.direct))"
         );
         self.run(&sql, values)?;
         let rest = self.keys_where(

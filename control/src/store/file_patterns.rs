@@ -13,8 +13,9 @@ use super::journal::Author;
 use super::row::{Columns, KEY, fields};
 use crate::error::Result;
 
-/// A Link in a revision, with the first pattern that selects it, and the latest end that any gives it.
-type Selected = BTreeMap<(LinkKey, u64), (Pattern, Option<Time>)>;
+/// A Link in a revision, with the first pattern that selects it, the latest end that any gives it, and
+/// whether one that lasts so long is direct.
+type Selected = BTreeMap<(LinkKey, u64), (Pattern, Option<Time>, bool)>;
 
 impl Db<'_> {
     /// Of one file or of all, each with its end.
@@ -31,6 +32,15 @@ impl Db<'_> {
             .collect())
     }
 
+    pub fn direct_patterns_in_force(&self, file: &NodeId) -> Result<BTreeSet<Pattern>> {
+        let sql = "SELECT source, target, protocol, port FROM file_patterns
+                   WHERE in_force AND direct AND file = ?1 AND coalesce(ends_at > ?2, true)";
+        Ok(self
+            .all(sql, (file.as_str(), self.now.millis()), |row| row.pattern(0))?
+            .into_iter()
+            .collect())
+    }
+
     pub(super) fn has_file_patterns(&self) -> Result<bool> {
         Ok(self.one("SELECT 1 FROM file_patterns LIMIT 1", [], |_| Ok(()))?.is_some())
     }
@@ -43,7 +53,7 @@ impl Db<'_> {
         adopts: bool,
     ) -> Result<()> {
         let sql =
-            "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, 0)";
+            "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?)";
         for (pattern, wanted) in &policy.patterns {
             let ((source, target, protocol, port), at) = (fields(pattern), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -63,7 +73,8 @@ impl Db<'_> {
                     now,
                     adopts,
                     policy.name.as_str(),
-                    wanted.until.map(Time::millis)
+                    wanted.until.map(Time::millis),
+                    wanted.is_direct()
                 ],
             )?;
         }
@@ -106,7 +117,8 @@ impl Db<'_> {
             self.selected(nodes, after)?,
         );
         let mut lost = BTreeSet::new();
-        let is_over = |now: &(Pattern, Option<Time>)| now.1.is_some_and(|end| end <= self.now);
+        let is_over =
+            |now: &(Pattern, Option<Time>, bool)| now.1.is_some_and(|end| end <= self.now);
         let had = self.selected(nodes, before)?.into_iter();
         for ((key, revision), _) in
             had.filter(|(it, was)| kept.get(it).is_none_or(|now| now != was && is_over(now)))
@@ -133,8 +145,9 @@ impl Db<'_> {
     ) -> Result<()> {
         let (had, has) = (self.selected(nodes, before)?, self.selected(nodes, after)?);
         let delete = format!("DELETE FROM file_links WHERE {KEY} AND revision = ?5 AND selected");
-        let restore =
-            format!("UPDATE file_links SET ends_at = named_ends_at WHERE {KEY} AND revision = ?5");
+        let restore = format!(
+            "UPDATE file_links SET ends_at = named_ends_at, direct = named_direct WHERE {KEY} AND revision = ?5"
+        );
         for (key, revision) in had.keys().filter(|it| !has.contains_key(it)) {
             let (source, target, protocol, port) = fields(key);
             self.run(&delete, (&source, &target, &protocol, port, revision))?;
@@ -150,32 +163,43 @@ impl Db<'_> {
         );
         // SQLite's `max` is NULL if either is, and that is no end.
         let set_end = format!(
-            "UPDATE file_links SET ends_at = iif(selected, ?6, max(named_ends_at, ?6)) WHERE {KEY} AND revision = ?5"
+            "UPDATE file_links SET ends_at = iif(selected, ?6, max(named_ends_at, ?6)),
+                 direct = (?7 AND (selected OR ?6 IS max(named_ends_at, ?6)))
+                     OR (named_direct AND NOT selected AND named_ends_at IS max(named_ends_at, ?6))
+             WHERE {KEY} AND revision = ?5"
         );
-        for (place @ (key, revision), (pattern, end)) in
+        for (place @ (key, revision), (pattern, end, is_direct)) in
             has.iter().filter(|(it, now)| had.get(it) != Some(now))
         {
             let ((source, target, protocol, port), (from, to, ..)) = (fields(key), fields(pattern));
             if !had.contains_key(place) {
                 self.run(&insert, (&source, &target, &protocol, port, revision, from, to))?;
             }
-            self.run(&set_end, (source, target, protocol, port, revision, end.map(Time::millis)))?;
+            self.run(
+                &set_end,
+                (source, target, protocol, port, revision, end.map(Time::millis), is_direct),
+            )?;
         }
         Ok(())
     }
 
     fn selected(&self, nodes: &[&NodeId], fleet: &Fleet) -> Result<Selected> {
-        let sql = "SELECT source, target, protocol, port, revision, iif(retired, 0, ends_at) FROM file_patterns ORDER BY retired, position, reason DESC";
+        let sql = "SELECT source, target, protocol, port, revision, iif(retired, 0, ends_at), direct FROM file_patterns ORDER BY retired, position, reason DESC";
         let mut selected = Selected::new();
-        for (pattern, revision, end) in
-            self.all(sql, [], |row| Ok((row.pattern(0)?, row.get(4)?, row.optional_time(5)?)))?
-        {
+        for (pattern, revision, end, is_direct) in self.all(sql, [], |row| {
+            Ok((row.pattern(0)?, row.get(4)?, row.optional_time(5)?, row.get(6)?))
+        })? {
             let members = nodes.iter().filter(|node| fleet.0.contains_key(node));
             for part in members.flat_map(|node| fleet.narrow(&pattern, &(*node).into())) {
                 fleet.expand(&part).for_each(|key| {
-                    let (_, latest) =
-                        selected.entry((key, revision)).or_insert_with(|| (pattern.clone(), end));
-                    *latest = latest.zip(end).map(|(one, other)| one.max(other));
+                    let (_, latest, direct) = selected
+                        .entry((key, revision))
+                        .or_insert_with(|| (pattern.clone(), end, is_direct));
+                    if (end.unwrap_or(Time::MAX), is_direct)
+                        > (latest.unwrap_or(Time::MAX), *direct)
+                    {
+                        (*latest, *direct) = (end, is_direct);
+                    }
                 });
             }
         }

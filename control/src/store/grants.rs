@@ -11,7 +11,7 @@ const GRANT: &str = "SELECT source, target, protocol, port, id, max_seconds, loc
         removed_at IS NOT NULL,
         (SELECT owner FROM blocks b
          WHERE (b.source, b.target, b.protocol, b.port, grant_id) = (g.source, g.target, g.protocol, g.port, g.id)),
-        file, ends_at
+        file, ends_at, direct
     FROM grants g";
 
 #[derive(Clone, Debug)]
@@ -26,6 +26,7 @@ pub struct GrantRow {
     /// The policy file that it is in.
     pub file: Option<NodeId>,
     pub ends_at: Option<Time>,
+    pub is_direct: bool,
     pub is_removed: bool,
     /// The owner of the block that stops it. It is read from that block, and not stored.
     pub suspended_by: Option<String>,
@@ -124,9 +125,10 @@ impl Db<'_> {
             made,
             removed,
             grant.file.as_ref().map(NodeId::as_str),
-            grant.ends_at.map(Time::millis)
+            grant.ends_at.map(Time::millis),
+            grant.is_direct
         ];
-        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", row)
+        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             .map(drop)
     }
 }
@@ -145,5 +147,6 @@ fn grant(row: &Row<'_>) -> rusqlite::Result<GrantRow> {
         suspended_by: row.get(11)?,
         file: row.optional(12)?,
         ends_at: row.optional_time(13)?,
+        is_direct: row.get(14)?,
     })
 }

@@ -17,7 +17,7 @@ const REQUEST: &str = "SELECT id, source, target, protocol, port, ttl_seconds, r
         (SELECT address FROM nodes WHERE r.state = 'approved' AND nodes.id = r.target),
         (SELECT actual FROM links l WHERE r.state = 'approved' AND effective
             AND (l.source, l.target, l.protocol, l.port) = (r.source, r.target, r.protocol, r.port)),
-        sequence, grant_id
+        sequence, grant_id, direct
     FROM requests r";
 
 #[derive(Clone, Debug)]
@@ -35,6 +35,8 @@ pub struct RequestRow {
     pub decided_by: Option<String>,
     /// The grant that approved it.
     pub grant: Option<Uuid>,
+    /// That grant was direct.
+    pub is_direct: bool,
     /// These two are read from its target and its Link, while it is approved.
     pub target_address: Option<Ipv4Addr>,
     pub link_state: Option<ActualState>,
@@ -146,7 +148,8 @@ impl Db<'_> {
     /// Stores its state, note and end, and who or what decided.
     pub fn update_request(&self, request: &RequestRow) -> Result<()> {
         let RequestRow { id, state, note, ends_at, decided_by, grant, .. } = request;
-        let sql = "UPDATE requests SET state = ?2, note = ?3, ends_at = ?4, decided_by = ?5, grant_id = ?6, serial = ?7
+        let sql = "UPDATE requests SET state = ?2, note = ?3, ends_at = ?4, decided_by = ?5, grant_id = ?6, serial = ?7,
+                       direct = ?8
                    WHERE id = ?1";
         let grant = grant.map(|id| id.to_string());
         self.run(
@@ -159,6 +162,7 @@ impl Db<'_> {
                 decided_by,
                 grant,
                 self.next_serial()?,
+                request.is_direct,
             ),
         )?;
         self.redecide([request.key.clone()])
@@ -186,5 +190,6 @@ fn request(row: &Row<'_>) -> rusqlite::Result<RequestRow> {
         target_address: row.optional(14)?,
         link_state: row.optional(15)?,
         grant: row.optional(17)?,
+        is_direct: row.get(18)?,
     })
 }

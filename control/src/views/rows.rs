@@ -57,6 +57,7 @@ impl From<RequestRow> for AccessRequest {
             created_at: row.created_at,
             ends_at: row.ends_at,
             decided_by: row.decided_by,
+            direct: row.is_direct,
             link_state: row.link_state,
         }
     }
@@ -77,6 +78,7 @@ impl From<GrantRow> for Grant {
             created_by: row.created_by,
             created_at: row.created_at,
             suspended_by: row.suspended_by,
+            direct: row.is_direct,
             file: row.file,
             ends_at: row.ends_at,
         }

@@ -2,6 +2,7 @@
 
 mod access_history;
 mod clock;
+mod direct;
 mod flows;
 mod histories;
 mod marker;

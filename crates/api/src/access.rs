@@ -46,6 +46,9 @@ pub struct AccessRequest {
     pub ends_at: Time,
     /// An operator, or `smm:grant` for a standing grant.
     pub decided_by: Option<String>,
+    /// A direct grant approved it.
+    #[serde(default)]
+    pub direct: bool,
     /// While it is approved: its Link, as last seen in the kernel.
     pub link_state: Option<ActualState>,
 }
@@ -148,6 +151,9 @@ pub struct Grant {
     pub max_seconds: u64,
     /// The group on the source whose members may use it. Without one, root alone may.
     pub group: Option<String>,
+    /// The requests that it approves are direct permits.
+    #[serde(default)]
+    pub direct: bool,
     pub reason: String,
     pub created_by: String,
     pub created_at: Time,
@@ -175,6 +181,9 @@ pub struct AddGrant {
     pub port: PortRange,
     pub max_seconds: u64,
     pub group: Option<String>,
+    /// The requests that it approves go from node to node where that is possible.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     pub reason: Option<String>,
     pub idempotency_key: Uuid,
 }
@@ -188,6 +197,8 @@ pub struct GrantChanged {
     /// The grant as it was, if an add changed its terms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Grant>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Who may use a grant to this group.

@@ -42,7 +42,7 @@ pub struct Plan {
     /// The entries with a tag or `*` that it adds or drops. They also decide for nodes that come later.
     #[serde(default)]
     pub selectors: Vec<SelectorStep>,
-    /// The grants, `never` rules and ends of entries that it adds, changes or drops.
+    /// The grants, `never` rules, ends of entries and direct paths that it adds, changes or drops.
     #[serde(default)]
     pub entries: Vec<EntryStep>,
     pub left: Vec<LeftLink>,
@@ -113,6 +113,8 @@ pub enum EntryKind {
     Grant,
     Never,
     End,
+    /// `open` makes its Links direct, and `close` puts them back on the hub.
+    Direct,
 }
 
 /// What a Link's source must be able to do once it is open.

@@ -35,6 +35,7 @@ pub struct Entry {
     pub reason: Arc<str>,
     pub check: Option<LinkCheck>,
     pub until: Option<Time>,
+    pub is_direct: bool,
 }
 
 pub struct Test {
@@ -71,6 +72,17 @@ pub fn reason(fields: &Fields<'_>) -> Result<Arc<str>> {
 pub fn until(fields: &Fields<'_>) -> Result<Option<Time>> {
     let forms = "write `until` like 2030-01-31 or 2030-01-31T18:00Z";
     fields.optional("until", |node| node.parse(|text| Time::from_typed(text).ok_or(forms)))
+}
+
+pub fn direct(fields: &Fields<'_>) -> Result<bool> {
+    let direct = fields.optional("direct", |node| {
+        node.parse(|text| match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err("write `direct: true` or `direct: false`"),
+        })
+    });
+    direct.map(Option::unwrap_or_default)
 }
 
 fn selectors(items: &[Node]) -> Result<Ends> {
@@ -124,8 +136,9 @@ impl<'a> Reader<'a> {
     }
 
     fn entry(&mut self, node: &Node) -> Result<Entry> {
-        let fields =
-            node.fields(&["from", "to", "ports", "port", "protocol", "reason", "check", "until"])?;
+        let fields = node.fields(&[
+            "from", "to", "ports", "port", "protocol", "reason", "check", "until", "direct",
+        ])?;
         let reason = reason(&fields)?;
         let paths = self.paths(node, &fields, None)?;
         let check = fields.optional("check", |check| match () {
@@ -141,7 +154,7 @@ impl<'a> Reader<'a> {
             _ if check.text()?.eq_ignore_ascii_case("port") => Ok(LinkCheck::Port),
             _ => Err(check.fault("write `check: port` or `check: {url: /path}`")),
         })?;
-        Ok(Entry { paths, reason, check, until: until(&fields)? })
+        Ok(Entry { paths, reason, check, until: until(&fields)?, is_direct: direct(&fields)? })
     }
 
     /// Without `usual` ports, some must be written.

@@ -8,12 +8,20 @@ use smm_model::access::{Pattern, Selector};
 use smm_model::text::printable;
 use smm_model::{Protocol, Time, ports, spell};
 
-/// The file's lines, for these Links and their reasons.
-pub fn lines(links: &[(Pattern, String)]) -> Vec<String> {
+/// What an entry of `links` says besides its paths.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EntryTerms {
+    pub reason: String,
+    pub is_direct: bool,
+}
+
+/// The file's lines for these Links.
+pub fn lines(links: &[(Pattern, EntryTerms)]) -> Vec<String> {
     if links.is_empty() {
         vec!["links: []".into()]
     } else {
-        section("links", links.iter().map(|(it, reason)| (it.clone(), why(reason))))
+        let keys = |it: &EntryTerms| format!("{}{}", direct(it.is_direct), why(&it.reason));
+        section("links", links.iter().map(|(paths, terms)| (paths.clone(), keys(terms))))
     }
 }
 
@@ -38,9 +46,10 @@ pub fn grants(grants: &[Grant]) -> Vec<String> {
             (
                 paths,
                 format!(
-                    ", max: {most}{}{}{}",
+                    ", max: {most}{}{}{}{}",
                     group.unwrap_or_default(),
                     until.unwrap_or_default(),
+                    direct(it.direct),
                     why(&it.reason)
                 ),
             )
@@ -65,6 +74,10 @@ fn section(name: &str, paths: impl Iterator<Item = (Pattern, String)>) -> Vec<St
         lines.push(format!("  - {{from: {from}, to: {to}, ports: [{ports}]{protocol}{rest}}}"));
     }
     lines
+}
+
+fn direct(is_direct: bool) -> &'static str {
+    if is_direct { ", direct: true" } else { "" }
 }
 
 fn why(reason: &str) -> String {

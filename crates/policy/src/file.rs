@@ -58,12 +58,26 @@ pub struct Wanted {
     pub until: Option<Time>,
     /// The same, by the entries that name both nodes alone.
     pub named_until: Option<Time>,
+    /// The latest end of its direct entries, which is [`Time::MAX`] for one with no end.
+    pub(crate) direct_end: Option<Time>,
+    /// As [`Self::is_direct`], by the entries that name both nodes alone.
+    pub is_named_direct: bool,
     pub(crate) place: Place,
+}
+
+impl Wanted {
+    /// A file gives a Link one permit, so of the entries that name it, those that last longest decide.
+    pub fn is_direct(&self) -> bool {
+        self.direct_end == Some(self.until.unwrap_or(Time::MAX))
+    }
 }
 
 impl Policy {
     pub fn read(text: &str) -> Result<Self> {
-        let root = yaml::read(text, &["protocol", "check", "enable", "tests", "never", "until"])?;
+        let root = yaml::read(
+            text,
+            &["protocol", "check", "enable", "tests", "never", "until", "direct"],
+        )?;
         let file = root.fields(&[
             "links", "groups", "layers", "choose", "profiles", "enable", "profile", "tests",
             "name", "grants", "never",
@@ -185,6 +199,14 @@ impl Policy {
         Ok(())
     }
 
+    /// Those of its entries and grants, as they were written.
+    pub fn direct_paths(&self) -> BTreeSet<Pattern> {
+        let named = self.links.iter().filter(|(_, it)| !it.is_selected && it.is_named_direct);
+        let selecting = self.patterns.iter().filter(|(_, it)| it.is_direct()).map(|it| it.0);
+        let granted = self.standing.grants.iter().filter(|(_, it)| it.is_direct).map(|it| &it.0.0);
+        named.map(|(key, _)| key.into()).chain(selecting.chain(granted).cloned()).collect()
+    }
+
     pub fn tags(&self) -> BTreeSet<&Tag> {
         let tested = self.tests.iter().flat_map(|test| test.paths.ends()).map(|(end, _)| end);
         let standing = self.standing.written.iter().flat_map(Paths::ends).map(|(end, _)| end);
@@ -269,7 +291,7 @@ impl Policy {
     fn add(&mut self, planned: PlannedLayer, entries: &[Entry]) -> Result<()> {
         let layer = self.layers.len();
         self.layers.push(planned);
-        for Entry { paths, reason, check, until } in entries {
+        for Entry { paths, reason, check, until, is_direct } in entries {
             for (name, place) in paths.nodes() {
                 self.nodes.entry(name.clone()).or_insert(*place);
             }
@@ -282,6 +304,8 @@ impl Policy {
                     is_selected: pattern.has_selector(),
                     until: *until,
                     named_until: *until,
+                    direct_end: is_direct.then_some(until.unwrap_or(Time::MAX)),
+                    is_named_direct: *is_direct,
                     place: paths.place,
                 };
                 match pattern.link() {
@@ -299,7 +323,10 @@ fn want<K: Ord>(all: &mut BTreeMap<K, Wanted>, key: K, more: &Wanted) -> Result<
     wanted.check = wanted.check.take().max(more.check.clone());
     let later = |one: Option<Time>, other| one.zip(other).map(|(one, other)| Time::max(one, other));
     wanted.until = later(wanted.until, more.until);
+    wanted.direct_end = wanted.direct_end.max(more.direct_end);
+    // These all come before any that a tag or `*` selects.
     if !more.is_selected {
+        wanted.is_named_direct = wanted.is_direct();
         wanted.named_until = later(wanted.named_until, more.named_until);
     }
     wanted.is_selected &= more.is_selected;

@@ -11,6 +11,7 @@ mod graph;
 mod layers;
 mod nesting;
 mod plan;
+mod plan_direct;
 mod plan_standing;
 mod standing;
 

@@ -14,6 +14,7 @@ use smm_model::text::count;
 use smm_model::{LinkKey, NodeId, Time};
 
 use crate::file::{Policy, Wanted};
+use crate::plan_direct::{direct_steps, direct_warnings};
 use crate::plan_standing::{end_step, grant_steps, never_steps};
 use crate::yaml::Fault;
 
@@ -26,6 +27,8 @@ pub struct Present {
     pub in_force: BTreeMap<LinkKey, EntryInForce>,
     /// The paths with a tag or `*` that are in force, each with its end.
     pub patterns: BTreeMap<Pattern, Option<Time>>,
+    /// Those of them that are direct.
+    pub direct_patterns: BTreeSet<Pattern>,
     /// Those that a node has, or that a key gives.
     pub tags: Tags,
     pub grants: Vec<Grant>,
@@ -42,6 +45,7 @@ pub struct EntryInForce {
     pub unchecked: bool,
     /// Unless only a tag or `*` leads to it: its end.
     pub named_until: Option<Option<Time>>,
+    pub is_direct: bool,
 }
 
 /// Fails for a `deny` test that a permit from outside the file contradicts.
@@ -60,6 +64,9 @@ pub fn plan(policy: &Policy, asked: &Proposal, mut hub: Present) -> Result<Plan,
     let own_grants = Vec::from_iter(hub.grants.extract_if(.., |it| it.file.as_ref() == file));
     plan.entries.extend(grant_steps(policy, &own_grants));
     plan.entries.extend(end_steps(policy, &hub));
+    let was_direct = |key: &LinkKey| hub.in_force.get(key).is_some_and(|it| it.is_direct);
+    plan.entries.extend(direct_steps(policy, &hub.rules.fleet, &hub.direct_patterns, was_direct));
+    plan.warnings.extend(direct_warnings(policy, &hub.rules.fleet, hub.now));
     plan.warnings.extend(
         (policy.ended > 0)
             .then(|| format!("{} left out, as `until` has passed", count(policy.ended, "path"))),
@@ -200,7 +207,16 @@ fn add_named(
             let kept_by = decision.deciding.filter(|_| decision.state == State::Open);
             return leave(Left::Held, Some(&block.owner), kept_by);
         }
-        (_, Some(_), _) if asked.adopt => PlanAction::Adopt,
+        (_, Some(_), _) if asked.adopt => {
+            if decision.direct().is_some_and(|it| it.kind == PermitKind::Operator)
+                && !wanted.is_direct()
+            {
+                plan.warnings.push(format!(
+                    "{key} stops being direct, as the file does not say `direct: true`"
+                ));
+            }
+            PlanAction::Adopt
+        }
         (.., Some(entry)) if entry.unchecked && wanted.check.is_some() && !is_quarantined => {
             PlanAction::Check
         }

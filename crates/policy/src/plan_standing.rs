@@ -34,10 +34,14 @@ pub fn never_steps(policy: &Policy, rules: &Rules, now: Time) -> Vec<EntryStep> 
 /// `before` are the file's own.
 pub fn grant_steps(policy: &Policy, before: &[Grant]) -> Vec<EntryStep> {
     let before = before.iter().filter_map(|it| {
-        Some(((it.pattern().ok()?, it.group.clone()), terms(&it.group, it.max_seconds, it.ends_at)))
+        Some((
+            (it.pattern().ok()?, it.group.clone()),
+            terms(&it.group, it.max_seconds, it.ends_at, it.direct),
+        ))
     });
     let after = policy.standing.grants.iter();
-    let after = after.map(|(key, it)| (key.clone(), terms(&key.1, it.max_seconds, it.until)));
+    let after =
+        after.map(|(key, it)| (key.clone(), terms(&key.1, it.max_seconds, it.until, it.is_direct)));
     let (before, after) = (BTreeMap::from_iter(before), BTreeMap::from_iter(after));
     let added = after.iter().filter(|(key, terms)| before.get(key) != Some(terms));
     let dropped = before.iter().filter(|(key, _)| !after.contains_key(key));
@@ -61,8 +65,9 @@ fn step(action: PlanAction, kind: EntryKind, link: &Pattern, terms: String) -> E
     EntryStep { action, kind, link: link.clone(), terms, note: String::new() }
 }
 
-fn terms(group: &Option<String>, max_seconds: u64, until: Option<Time>) -> String {
+fn terms(group: &Option<String>, max_seconds: u64, until: Option<Time>, is_direct: bool) -> String {
     let most = spell(Duration::from_secs(max_seconds));
     let end = until.map(|end| format!(", until {end:.0}")).unwrap_or_default();
-    format!("to {}, for up to {most} at a time{end}", whom(group.as_deref()))
+    let direct = if is_direct { ", direct" } else { "" };
+    format!("to {}, for up to {most} at a time{end}{direct}", whom(group.as_deref()))
 }

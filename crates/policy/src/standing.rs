@@ -8,7 +8,7 @@ use smm_api::{MAX_GRANTS, check_group_name};
 use smm_model::access::{Block, BlockKind, Fleet, Pattern, Selector};
 use smm_model::{NodeId, Service, Time};
 
-use crate::entries::{Paths, Reader, reason, until};
+use crate::entries::{Paths, Reader, direct, reason, until};
 use crate::yaml::{Fields, Node, Place, Result};
 
 /// In one file, after groups and ports are expanded.
@@ -28,6 +28,7 @@ pub struct Standing {
 pub struct GrantTerms {
     pub max_seconds: u64,
     pub until: Option<Time>,
+    pub is_direct: bool,
     pub reason: Arc<str>,
     pub(crate) place: Place,
 }
@@ -66,7 +67,7 @@ impl Standing {
 
     fn read_grant(&mut self, node: &Node, reader: &mut Reader<'_>) -> Result<()> {
         let fields = node.fields(&[
-            "from", "to", "ports", "port", "protocol", "max", "group", "until", "reason",
+            "from", "to", "ports", "port", "protocol", "max", "group", "until", "reason", "direct",
         ])?;
         let paths = reader.paths(node, &fields, None)?;
         let group = fields.optional("group", |it| {
@@ -75,6 +76,7 @@ impl Standing {
         let terms = GrantTerms {
             max_seconds: fields.require("max")?.parse(str::parse).map(Lifetime::seconds)?,
             until: until(&fields)?,
+            is_direct: direct(&fields)?,
             reason: reason(&fields)?,
             place: node.place,
         };
@@ -83,7 +85,9 @@ impl Standing {
                 .grants
                 .entry((pattern.clone(), group.clone()))
                 .or_insert_with(|| terms.clone());
-            if (known.max_seconds, known.until) != (terms.max_seconds, terms.until) {
+            if (known.max_seconds, known.until, known.is_direct)
+                != (terms.max_seconds, terms.until, terms.is_direct)
+            {
                 let line = known.place.line;
                 return Err(node.fault(format!(
                     "line {line} grants {pattern} to the same users, on other terms"

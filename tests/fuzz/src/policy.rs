@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use smm_model::access::Pattern;
+use smm_policy::export::EntryTerms;
 use smm_policy::yaml::Fault;
 use smm_policy::{Policy, export};
 
@@ -48,20 +49,26 @@ fn assert_points_into(text: &str, fault: &Fault) {
     assert!((1..=last).contains(&fault.place.line) && fault.place.column > 0, "{fault}");
 }
 
-fn wanted(policy: &Policy) -> Vec<(Pattern, String)> {
+fn wanted(policy: &Policy) -> Vec<(Pattern, EntryTerms)> {
     let links = policy.links.iter().map(|(key, it)| (key.into(), it));
     let patterns = policy.patterns.iter().map(|(pattern, it)| (pattern.clone(), it));
-    links.chain(patterns).map(|(pattern, it)| (pattern, it.reason.to_string())).collect()
+    links
+        .chain(patterns)
+        .map(|(pattern, it)| {
+            (pattern, EntryTerms { reason: it.reason.to_string(), is_direct: it.is_direct() })
+        })
+        .collect()
 }
 
-fn paths(policy: &Policy) -> BTreeSet<Pattern> {
-    wanted(policy).into_iter().map(|(pattern, _)| pattern).collect()
+fn paths(policy: &Policy) -> BTreeSet<(Pattern, bool)> {
+    wanted(policy).into_iter().map(|(pattern, terms)| (pattern, terms.is_direct)).collect()
 }
 
 fn meaning(policy: &Policy) -> String {
     let each = policy.links.values().chain(policy.patterns.values());
     let terms = Vec::from_iter(each.map(|it| (it.layer, &it.check, it.until)));
-    let grants = policy.standing.grants.iter().map(|(to, it)| (to, it.max_seconds, it.until));
+    let grants =
+        policy.standing.grants.iter().map(|(to, it)| (to, it.max_seconds, it.until, it.is_direct));
     let standing = (Vec::from_iter(grants), policy.standing.never.keys());
     format!("{:?}", (&policy.name, wanted(policy), terms, standing, policy.count_tests()))
 }

@@ -114,7 +114,7 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
                 .pattern()
                 .is_some_and(|own| own.service == pattern.service && fleet.holds(&own, pattern))
         };
-        let model = match written
+        let serial = match written
             .iter()
             .filter(is_source)
             .max_by_key(|it| (it.kind != PermitKind::File, it.serial))
@@ -122,7 +122,7 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
             Some(permit) if is_open && permit.kind == PermitKind::File => {
                 return Err(in_file(pattern));
             }
-            Some(permit) if is_open => permit,
+            Some(permit) if is_open => permit.serial,
             _ => {
                 return Err(Error::new(
                     Kind::LinkNotActive,
@@ -131,11 +131,16 @@ pub fn extend(change: &mut Change<'_>, patterns: &[Pattern], ttl: Duration) -> R
                 .hint("`smm link add` opens it"));
             }
         };
-        // It is as the operator's own was, or else the one that it copies. It also takes over from those that it ends.
         let is_own = |it: &&Permit| it.is_own(&change.by.actor) && it.paths == pattern.into();
-        let is_direct = written.iter().find(is_own).unwrap_or(model).direct
-            || others.values().any(|it| it.direct && is_source(it));
-        restated.push(Restated { pattern, serial: model.serial, is_direct });
+        let is_direct_source =
+            |it: &Permit| it.direct && it.kind != PermitKind::File && is_source(&it);
+        let was_direct = written
+            .iter()
+            .find(is_own)
+            .map_or_else(|| written.iter().any(is_direct_source), |own| own.direct);
+        // It takes the place of the permits that it ends.
+        let is_direct = was_direct || others.values().copied().any(is_direct_source);
+        restated.push(Restated { pattern, serial, is_direct });
     }
     let is_restated = |it: &Permit| {
         it.is_own(&change.by.actor) && it.paths.pattern().is_some_and(|own| patterns.contains(&own))

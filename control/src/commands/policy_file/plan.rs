@@ -36,6 +36,7 @@ pub fn plan(db: &Db<'_>, policy: &Policy, asked: &Proposal) -> Result<Plan> {
         rules,
         in_force: db.entries_in_force(&policy.name)?,
         patterns: db.patterns_in_force(Some(&policy.name))?,
+        direct_patterns: db.direct_patterns_in_force(&policy.name)?,
         tags: db.known_tags()?,
         grants: db.grants()?.into_iter().map(Grant::from).collect(),
         now: db.now,

@@ -35,11 +35,12 @@ pub fn bring_into_force(change: &mut Change<'_>, policy: &Policy, adopts: bool) 
             created_at: change.now,
             file: file.clone(),
             ends_at: terms.until,
+            is_direct: terms.is_direct,
             is_removed: false,
             suspended_by: None,
             except: Vec::new(),
         };
-        let terms = |it: &GrantRow| (it.file.clone(), it.max_seconds, it.ends_at);
+        let terms = |it: &GrantRow| (it.file.clone(), it.max_seconds, it.ends_at, it.is_direct);
         match before {
             Some(same) if terms(&same) == terms(&grant) => {
                 change.put_grant(&GrantRow { reason: grant.reason, ..same })?

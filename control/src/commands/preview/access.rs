@@ -17,6 +17,17 @@ impl Comparison<'_> {
             let (old, key) = (self.before.link(new.id).ok(), &new.key);
             let end =
                 new.terms.expires_at.map_or("with no end".into(), |end| format!("until {end:.0}"));
+            let was = old
+                .as_ref()
+                .map_or((false, None), |it| (it.terms.is_direct, it.terms.direct_until));
+            if new.is_live(now) && was != (new.terms.is_direct, new.terms.direct_until) {
+                let text = match (new.terms.is_direct, new.terms.direct_until) {
+                    (false, _) => format!("put {key} back on the hub"),
+                    (true, None) => format!("make {key} direct"),
+                    (true, Some(end)) => format!("make {key} direct until {end:.0}"),
+                };
+                self.add(EffectKind::Permit, text);
+            }
             match (old.as_ref().is_some_and(is_open), is_open(new)) {
                 _ if !new.is_live(now) => self.add(EffectKind::Closes, format!("close {key}")),
                 (true, true)
@@ -94,7 +105,11 @@ impl Comparison<'_> {
         for old in self.before.grants()? {
             let verb = match after.get(&old.id) {
                 None => "remove",
-                Some(new) if new.max_seconds != old.max_seconds => "change",
+                Some(new)
+                    if (new.max_seconds, new.is_direct) != (old.max_seconds, old.is_direct) =>
+                {
+                    "change"
+                }
                 Some(new) if new.except.len() > old.except.len() => "suspend a part of",
                 Some(new) if new.except.len() < old.except.len() => "resume a part of",
                 Some(new) if new.suspended_by.is_some() == old.suspended_by.is_some() => continue,

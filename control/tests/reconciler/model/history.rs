@@ -107,10 +107,12 @@ impl History {
             protocol: key.protocol(),
             ports: vec![key.port()],
         });
+        let is_direct = seconds % 2 == 0;
         match command {
             "add" => {
                 let ttl = random.bool().then_some(ttl);
-                world.change(actor, |it| links::open(it, keys, ttl, false))?;
+                world.change(actor, |it| links::open(it, keys, ttl, is_direct))?;
+                reference.direct.insert((key.clone(), owner.clone()), is_direct);
                 reference.permits.insert((key.clone(), owner), ttl.map_or(NEVER, |ttl| now + ttl));
             }
             "extend" => {
@@ -164,7 +166,9 @@ impl History {
                     assert_eq!(it.request(id)?.state == RequestState::Approved, is_granted);
                     requests::approve(it, id, None)
                 })?;
-                reference.permits.insert((key.clone(), Owner::Job { id, is_granted }), now + ttl);
+                let job = (key.clone(), Owner::Job { id, is_granted });
+                reference.direct.insert(job.clone(), is_granted && reference.direct_grants[key]);
+                reference.permits.insert(job, now + ttl);
             }
             "end job" => {
                 for job @ (of, owner) in reference.permits.clone().keys() {
@@ -177,10 +181,11 @@ impl History {
             "grant" => {
                 let terms = from_value(
                     json!({"sourceNodeId": key.source(), "targetNodeId": node, "protocol": key.protocol(),
-                    "port": key.port(), "maxSeconds": 60 + seconds, "idempotencyKey": Uuid::nil()}),
+                    "port": key.port(), "maxSeconds": 60 + seconds, "direct": is_direct, "idempotencyKey": Uuid::nil()}),
                 )?;
                 world.change(actor, |it| grants::add(it, &terms))?;
                 reference.grants.entry(key.clone()).or_insert(true);
+                reference.direct_grants.insert(key.clone(), is_direct);
             }
             "resume grant" => {
                 world.change(actor, |it| grants::resume(it, grant))?;
@@ -348,6 +353,9 @@ impl History {
                 (evaluate(&rules, key, now), self.reference.open_until(key, now));
             let end = |end: Option<Time>| end.unwrap_or(NEVER);
             let record = world.store.read(|db| db.live_link(key)).unwrap();
+            let direct = self.reference.direct_until(key, now);
+            let as_recorded = record.as_ref().map(|it| &it.terms).filter(|it| it.is_direct);
+            let as_recorded = as_recorded.map(|it| end(it.direct_until.or(it.expires_at)));
             let element = world
                 .kernel
                 .borrow()
@@ -363,6 +371,8 @@ impl History {
                     "evaluate",
                     ((decision.state == State::Open).then(|| end(decision.deadline())), open),
                 ),
+                ("evaluate, as direct,", (decision.direct().map(|it| end(it.ends_at)), direct)),
+                ("the record, as direct,", (if is_settled { as_recorded } else { direct }, direct)),
                 (
                     "the record",
                     (record.map(|it| end(it.terms.expires_at)), self.reference.end(key, now)),

@@ -20,6 +20,9 @@ pub struct Reference {
     /// Whether each has joined.
     pub nodes: BTreeMap<NodeId, bool>,
     pub permits: BTreeMap<(LinkKey, Owner), Time>,
+    /// Whether each of those is direct. It is not kept up for those that have ended.
+    pub direct: BTreeMap<(LinkKey, Owner), bool>,
+    pub direct_grants: BTreeMap<LinkKey, bool>,
     pub file: Keys,
     /// The file's Links that an order, or its rollback, can still open.
     pub ordered: Keys,
@@ -44,7 +47,16 @@ impl Reference {
         self.end(key, now).filter(|_| admits(key.source()) && admits(key.target()))
     }
 
+    pub fn direct_until(&self, key: &LinkKey, now: Time) -> Option<Time> {
+        let direct = self.permits.iter().filter(|(it, _)| it.0 == *key && self.direct[it]);
+        direct.map(|(_, end)| *end).max().filter(|end| *end > now)
+    }
+
     pub fn extend(&mut self, key: &LinkKey, owner: Owner, end: Time, now: Time) {
+        let own = (key.clone(), owner.clone());
+        if self.end(key, now) > Some(end) || self.permits.get(&own) <= Some(&now) {
+            self.direct.insert(own, self.direct_until(key, now).is_some());
+        }
         if self.end(key, now) > Some(end) {
             self.permits.retain(|(of, _), _| of != key);
         }

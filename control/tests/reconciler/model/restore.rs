@@ -96,6 +96,8 @@ impl Backup {
                 _ => _ = after.permits.insert((key, Owner::Operator(permit.owner)), end),
             }
         }
+        (after.direct, after.direct_grants) =
+            (self.then.direct.clone(), self.then.direct_grants.clone());
         after.grants = grants
             .into_iter()
             .map(|it| (it.pattern.link().unwrap(), it.suspended_by.is_none()))

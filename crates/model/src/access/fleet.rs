@@ -125,23 +125,6 @@ impl Fleet {
         self.via(source).is_none() && self.via(target) != Some(source)
     }
 
-    /// The kind of Link that it names, if that is one which never takes a direct path.
-    pub fn kind_kept_on_hub(
-        &self,
-        Pattern { target, service, .. }: &Pattern,
-    ) -> Option<&'static str> {
-        match service.single() {
-            _ if service.is_wide() => Some("a wide Link"),
-            None => Some("ping"),
-            _ if target.is_hub() => Some("a Link to the hub"),
-            _ => self
-                .select(target)
-                .into_iter()
-                .find_map(|it| self.via(it))
-                .map(|_| "a Link to a resource"),
-        }
-    }
-
     /// `*` stands for no Link to the hub.
     pub fn expand<'a>(&'a self, pattern: &'a Pattern) -> impl Iterator<Item = LinkKey> + 'a {
         let targets = self.select(&pattern.target);

@@ -3,6 +3,7 @@
 mod block;
 mod evaluate;
 mod fleet;
+mod hub_only;
 mod paths;
 mod pattern;
 mod permit;
@@ -14,6 +15,7 @@ mod selector;
 pub use block::{Block, BlockKind, Stops};
 pub use evaluate::{Decision, Piece, State, evaluate};
 pub use fleet::{Fleet, Member};
+pub use hub_only::hub_only_warnings;
 pub use paths::Paths;
 pub use pattern::Pattern;
 pub use permit::{DEFAULT_FILE, Permit, PermitKind};

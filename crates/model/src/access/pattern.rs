@@ -43,6 +43,14 @@ impl Pattern {
         [self.source.node(), self.target.node()].contains(&Some(node))
     }
 
+    /// Such as `a -> b tcp/22 and 3 more`.
+    pub fn first_of(all: &[Self]) -> Option<String> {
+        Some(match all.split_first()? {
+            (only, []) => only.to_string(),
+            (first, rest) => format!("{first} and {} more", rest.len()),
+        })
+    }
+
     /// As a command takes it, such as `tag:web '*' 53 --udp`.
     pub fn operands(&self) -> String {
         format!("{} {} {}", self.source.operand(), self.target.operand(), self.service.operands())

@@ -80,15 +80,16 @@ impl Permit {
 /// Such as `alice's permit, until 2030-01-31T12:00:00Z`.
 impl fmt::Display for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let direct = if self.direct { "direct " } else { "" };
         match self.kind {
-            PermitKind::Operator => write!(f, "{}'s permit", self.owner)?,
+            PermitKind::Operator => write!(f, "{}'s {direct}permit", self.owner)?,
             PermitKind::File => {
                 match self.file.as_ref().filter(|name| name.as_str() != DEFAULT_FILE) {
-                    Some(name) => write!(f, "the permit of the policy file {name}")?,
-                    None => write!(f, "the policy file's permit")?,
+                    Some(name) => write!(f, "the {direct}permit of the policy file {name}")?,
+                    None => write!(f, "the policy file's {direct}permit")?,
                 }
             }
-            PermitKind::Request => write!(f, "{}'s request", self.owner)?,
+            PermitKind::Request => write!(f, "{}'s {direct}request", self.owner)?,
         }
         if self.paths.link().is_none() {
             write!(f, " for {}", self.paths)?;

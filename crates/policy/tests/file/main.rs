@@ -1,3 +1,4 @@
+mod direct;
 mod layout;
 mod ordering;
 mod reading;

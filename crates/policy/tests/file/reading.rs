@@ -154,9 +154,9 @@ fn an_export_reads_back_as_the_same_links() {
         (1..=2000).map(|port| (key(format!("a:hub:tcp:{port}")), String::new())).collect();
     all.push((key("null:123:udp:53".into()), "say \"hi\"}: #\\".into()));
     let read = Policy::read(
-        &export::lines(&Vec::from_iter(
-            all.iter().map(|(key, reason)| (key.into(), reason.clone())),
-        ))
+        &export::lines(&Vec::from_iter(all.iter().map(|(key, reason)| {
+            (key.into(), export::EntryTerms { reason: reason.clone(), is_direct: false })
+        })))
         .join("\n"),
     )
     .unwrap();
