@@ -10,6 +10,7 @@ mod deadlines;
 mod diagnostics;
 mod direct;
 mod direct_hub;
+mod direct_permits;
 mod disabling;
 mod doctor;
 mod drift;
