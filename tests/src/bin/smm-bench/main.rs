@@ -10,12 +10,14 @@ mod report;
 mod rows;
 mod usage;
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::meshes::Meshes;
+use crate::pair::Pair;
 use crate::rows::ROWS;
 
 const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH --nebula PATH [ROW...]";
@@ -33,6 +35,8 @@ pub struct Size {
     pub visitors: usize,
     /// Of one agent.
     pub direct_peers: usize,
+    /// Samples for which a direct path has to be found anew.
+    pub direct_rounds: usize,
     /// Samples of something that takes seconds, and of something quick.
     pub few: usize,
     pub many: usize,
@@ -50,6 +54,7 @@ const FULL: Size = Size {
     crowd: 200,
     visitors: 10_000,
     direct_peers: 100,
+    direct_rounds: 20,
     few: 5,
     many: 20,
     transfer_bytes: 16 << 20,
@@ -66,6 +71,7 @@ const BRIEF: Size = Size {
     crowd: 2,
     visitors: 20,
     direct_peers: 2,
+    direct_rounds: 1,
     few: 1,
     many: 2,
     transfer_bytes: 1 << 16,
@@ -77,6 +83,8 @@ const BRIEF: Size = Size {
 pub struct Bench {
     pub size: Size,
     pub meshes: Meshes,
+    /// A row that leaves it whole puts it back for the next.
+    pub pair: Cell<Option<Pair>>,
     /// The path of `prometheus-node-exporter`.
     pub exporter: String,
     /// The path of `nebula`, which has `nebula-cert` beside it.
@@ -100,7 +108,13 @@ fn main() -> Result<()> {
         }
     }
     let (size, exporter) = (if brief { BRIEF } else { FULL }, exporter.context(USAGE)?);
-    let bench = Bench { size, meshes: Meshes::default(), exporter, nebula: nebula.context(USAGE)? };
+    let bench = Bench {
+        size,
+        meshes: Meshes::default(),
+        pair: Cell::default(),
+        exporter,
+        nebula: nebula.context(USAGE)?,
+    };
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
@@ -114,6 +128,7 @@ fn main() -> Result<()> {
         }
     }
     println!("\nThe run took {:.0} s.", start.elapsed().as_secs_f64());
+    bench.pair.take().into_iter().for_each(Pair::close);
     bench.meshes.close();
     Ok(())
 }

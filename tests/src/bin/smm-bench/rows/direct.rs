@@ -20,15 +20,15 @@ const CONNECTIONS: &str = "/proc/sys/net/netfilter/nf_conntrack_count";
 
 /// For the other two tunnels the agents are dead, and their tables and guards are gone.
 pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
-    let mut pair = Pair::build()?;
+    let mut pair = bench.pair.take().map_or_else(Pair::build, Ok)?;
     let (plain, nebula) = (other_tunnels::wireguard(&pair)?, Nebula::start(&pair, &bench.nebula)?);
-    let (paths, data) = ([pair.paths(5000)[0].clone()], vec![7; 4 * bench.size.transfer_bytes]);
+    let (paths, data) = ([pair.paths(5000)[0].clone()], vec![7; bench.size.transfer_bytes]);
     pair.allow(&paths[0])?;
     let rate = |path: &Path| {
         timed(|| path.transfer(&data)).map(|millis| data.len() as f64 * 8.0 / millis / 1e3)
     };
     let mut is_odd = false;
-    let [of_direct, of_plain, of_nebula] = rounds(bench.size.many, "Mbit/s", || {
+    let [of_direct, of_plain, of_nebula] = rounds(bench.size.direct_rounds, "Mbit/s", || {
         is_odd = !is_odd;
         if pair.agents[0].id().is_err() {
             pair.agents.iter_mut().try_for_each(Agent::start)?;
@@ -70,8 +70,8 @@ pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
 
 /// The switch drops all between the two nodes, and later passes it again. Nobody is told.
 pub fn gaps(bench: &Bench) -> Result<Vec<Line>> {
-    let pair = Pair::build()?;
-    let paths = pair.paths(5000);
+    let pair = bench.pair.take().map_or_else(Pair::build, Ok)?;
+    let paths = pair.paths(5100);
     paths.iter().try_for_each(|path| pair.allow(path))?;
     let streams = [Stream::open(&paths[0])?, Stream::open(&paths[1])?];
     let flow = || {
@@ -79,7 +79,7 @@ pub fn gaps(bench: &Bench) -> Result<Vec<Line>> {
         streams.iter().try_for_each(Stream::expect_flowing)
     };
     pair.await_direct(&paths, flow)?;
-    let gaps = rounds(bench.size.few, "ms", || {
+    let gaps = rounds(bench.size.direct_rounds, "ms", || {
         let [tcp_away, udp_away] = longest_gaps(&streams, || {
             pair.lab.underlay.set_apart(PORTS, true)?;
             ensure!(pair.on_hub(&paths, flow)?.0 > 0, "the streams did not move to the hub");
@@ -91,7 +91,7 @@ pub fn gaps(bench: &Bench) -> Result<Vec<Line>> {
         })?;
         Ok([tcp_away, udp_away, tcp_back, udp_back])
     })?;
-    pair.close();
+    bench.pair.set(Some(pair));
     let works = [
         "A TCP stream's longest gap, when its direct path is silently dropped",
         "The same for UDP",
@@ -103,8 +103,8 @@ pub fn gaps(bench: &Bench) -> Result<Vec<Line>> {
 }
 
 pub fn disable(bench: &Bench) -> Result<Vec<Line>> {
-    let pair = Pair::build()?;
-    let ([_, direct], [_, by_hub]) = (pair.paths(5000), pair.paths(5001));
+    let pair = bench.pair.take().map_or_else(Pair::build, Ok)?;
+    let ([_, direct], [_, by_hub]) = (pair.paths(5200), pair.paths(5201));
     let cut = |path: &Path, is_direct: bool| {
         let (pulse, paths) = (Pulse::start(path)?, [path.clone()]);
         let beat = || pulse.first_since(Instant::now() + SETTLED / 4).map(drop);
@@ -120,11 +120,11 @@ pub fn disable(bench: &Bench) -> Result<Vec<Line>> {
                 .map(|moment| millis(moment.saturating_duration_since(start))),
         )
     };
-    let [last, end, hub_last, hub_end] = rounds(bench.size.many, "ms", || {
+    let [last, end, hub_last, hub_end] = rounds(bench.size.direct_rounds, "ms", || {
         let ([last, end], [hub_last, hub_end]) = (cut(&direct, true)?, cut(&by_hub, false)?);
         Ok([last, end, hub_last, hub_end])
     })?;
-    pair.close();
+    bench.pair.set(Some(pair));
     Ok(vec![
         Line::new("`smm link disable` to a direct stream's last byte", last)
             .beside("through the hub", hub_last),

@@ -9,7 +9,6 @@ use smm_model::direct::DIRECT_INTERFACE;
 
 use crate::Bench;
 use crate::fleet::{Fleet, name};
-use crate::meshes::Mesh;
 use crate::report::{Line, Samples, Target, grouped, rounds};
 use crate::usage::{processor_time, resident, wireguard_go_beside};
 
@@ -61,7 +60,7 @@ pub fn agents_memory(bench: &Bench) -> Result<Vec<Line>> {
 
 /// The agents stand in a ring, and then one Link of each is made direct.
 pub fn controls_work(bench: &Bench) -> Result<Vec<Line>> {
-    let mesh = Mesh::build(bench.size.links[2])?;
+    let mesh = bench.meshes.with(bench.size.links[2])?;
     let (hub, fleet, agents) = (&mesh.lab.hub, &mesh.fleet, mesh.fleet.agents.len());
     let daemons = [hub.control_id()?, hub.firewall_id()?];
     let shares = || {
@@ -86,7 +85,6 @@ pub fn controls_work(bench: &Bench) -> Result<Vec<Line>> {
     let renewals = fleet.leases.renewals() - before;
     let due = agents * (bench.size.idle.div_duration_f64(RENEWAL) as usize).saturating_sub(1);
     ensure!(is_leased()? && renewals >= due, "only {renewals} leases were renewed");
-    mesh.close();
 
     let percent = |share: f64| Samples::new("% of a core", [share]);
     let beside = |work: String, at: usize| {

@@ -20,7 +20,8 @@ use crate::report::Line;
 
 type Row = fn(&Bench) -> Result<Vec<Line>>;
 
-/// `memory` comes late, so that control's peak covers the rows before it.
+/// `memory` comes late, so that control's peak covers the rows before it. `leases` comes last, as it
+/// leaves the large hub with direct Links.
 pub const ROWS: &[(&str, Row)] = &[
     ("pass", passes::beside_listing),
     ("status", passes::beside_status_calls),
@@ -33,11 +34,10 @@ pub const ROWS: &[(&str, Row)] = &[
     ("throughput", packets::throughput),
     ("connect", packets::connect),
     ("denied", packets::denied),
-    ("direct", direct::throughput),
     ("detour", direct::gaps),
     ("direct-disable", direct::disable),
+    ("direct", direct::throughput),
     ("direct-peers", leases::agents_memory),
-    ("leases", leases::controls_work),
     ("flows", history::flows),
     ("access", history::access),
     ("heartbeats", agents::heartbeats),
@@ -48,4 +48,5 @@ pub const ROWS: &[(&str, Row)] = &[
     ("requests", requests::memory),
     ("memory", footprint::memory),
     ("idle", footprint::idle),
+    ("leases", leases::controls_work),
 ];
