@@ -131,8 +131,9 @@ pub async fn report(session: Rc<Session>) {
 /// Tells an operator's `smm why` what stands behind a port here.
 async fn answer(session: &Session, view: &View) {
     let Ok(firewalls) = tokio::task::spawn_blocking(HostFirewalls::read).await else { return };
-    for Inquiry { id, source_address, protocol, port } in view.inquiries.iter().cloned() {
+    for Inquiry { id, source_address, protocol, port, direct } in view.inquiries.iter().cloned() {
         let flow = Flow::of_link(Way::Delivered, source_address, view.address, protocol, port);
+        let flow = if direct { flow.going_directly() } else { flow };
         let findings = Findings {
             id,
             firewall: firewalls.check(&flow),

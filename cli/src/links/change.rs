@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::ends::ends;
 use super::outage::mesh_closed;
+use super::paths;
 use super::words::{has_selector, named, open_state, sentences};
 use crate::path::Paths;
 use crate::preview::DryRun;
@@ -59,13 +60,14 @@ impl Add {
         let answer: Answer<LinkChanges> = client.post(&path, &request).await?;
         let ends = ends(client, &answer.body.links).await;
         let (now, summary) = (Time::now(), summary(&request.links, &answer.body));
+        let ways = paths::of_added(&answer.body.links);
         let mut report = report(answer, is_single, |link, changed| {
             match (changed, open_state(link, &ends, now)) {
                 (true, state) => format!("is {state}"),
                 (false, state) => format!("is already {state}; nothing changed"),
             }
         });
-        report.lines.extend(summary);
+        report.lines.extend(summary.into_iter().chain(ways));
         report.warnings.extend(mesh_closed(client).await);
         Ok(report)
     }

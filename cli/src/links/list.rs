@@ -10,10 +10,14 @@ use uuid::Uuid;
 
 use super::ends::{Ends, ends};
 use super::outage::mesh_closed;
+use super::paths;
 use super::words::{carried, ending, sentences, state};
 use crate::filters::{ByPath, ByTime, NO_MATCH, is_any_or, keep};
 use crate::grounds;
 use crate::routes::route;
+
+/// It follows the state, in a table that has a direct Link.
+const PATH_COLUMN: usize = 4;
 
 #[derive(Args)]
 pub struct List {
@@ -76,6 +80,7 @@ impl List {
         }
         let mut lines = table(&links, &ends(client, &links).await);
         lines.extend([String::new(), counts(&links)]);
+        lines.extend(paths::detours(&links));
         let drifted = Vec::from_iter(links.into_iter().filter(Link::is_drifted));
         let cause = |link: &Link| link.last_error.clone().unwrap_or("is being applied".into());
         lines.extend(sentences(&drifted, |link| format!("has drifted: {}", cause(link))));
@@ -96,14 +101,14 @@ async fn fetch(client: &Client, filter: LinkFilter) -> Result<Vec<Answer<Link>>,
 }
 
 pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
-    let now = Time::now();
+    let (now, has_paths) = (Time::now(), links.iter().any(|link| link.direct));
     let row = |link: &Link| {
         let end = match (link.desired_state, link.expires_at) {
             (DesiredState::Disabled, _) => "-".into(),
             (DesiredState::Active, Some(end)) => format!("in {}", roughly(end.since(now))),
             (DesiredState::Active, None) => "never".into(),
         };
-        vec![
+        let mut cells = vec![
             link.source_node_id.to_string(),
             link.target_node_id.to_string(),
             carried(link),
@@ -113,10 +118,13 @@ pub fn table(links: &[Link], ends: &Ends) -> Vec<String> {
             link.usage.map_or("-".into(), |usage| bytes(usage.bytes)),
             link.id.to_string(),
             link.reason.clone(),
-        ]
+        ];
+        cells.splice(PATH_COLUMN..PATH_COLUMN, has_paths.then(|| paths::cell(link)));
+        cells
     };
-    let header =
-        ["SOURCE", "TARGET", "PORT", "STATE", "ENDS", "CONNECTIONS", "BYTES", "ID", "REASON"];
+    let mut header =
+        vec!["SOURCE", "TARGET", "PORT", "STATE", "ENDS", "CONNECTIONS", "BYTES", "ID", "REASON"];
+    header.splice(PATH_COLUMN..PATH_COLUMN, has_paths.then_some("PATH"));
     terminal::table(&header, links.iter().map(row))
 }
 
@@ -135,6 +143,8 @@ pub async fn show(client: &Client, id: Uuid) -> Result<Report, Failure> {
         ),
         ("Id", Some(link.id.to_string())),
         ("State", Some(state)),
+        ("Path", paths::in_full(&link)),
+        ("Fix", link.path.as_ref().and_then(|path| path.fix.clone())),
         ("Managed by", Some(link.managed_by.to_string())),
         (
             "Used",

@@ -4,6 +4,7 @@ mod change;
 mod ends;
 mod list;
 mod outage;
+mod paths;
 mod select;
 mod words;
 

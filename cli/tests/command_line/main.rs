@@ -8,6 +8,7 @@ mod json;
 mod keys;
 mod login;
 mod nodes;
+mod paths;
 mod plan;
 mod preview;
 mod selectors;

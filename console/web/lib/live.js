@@ -4,6 +4,7 @@ import { events, pulse } from "./api.js";
 
 /** Counters, samples and refused attempts make no event. */
 const POLL_MS = 5000;
+const CLOSE_POLL_MS = 2000;
 const LEAST_GAP_MS = 1000;
 const PULSE_MS = 1500;
 
@@ -17,6 +18,7 @@ const PULSE_MS = 1500;
 let watcher = null;
 let [timer, notBefore, latest] = [0, 0, 0];
 let [isStale, isReading] = [false, false];
+let pollMs = POLL_MS;
 /** @type {AbortController | null} */
 let stream = null;
 /** @type {AbortController | null} */
@@ -41,7 +43,7 @@ export function stop() {
 export async function refresh() {
   clearTimeout(timer);
   const [own, began] = [++latest, performance.now()];
-  [isStale, isReading] = [false, true];
+  [isStale, isReading, pollMs] = [false, true, POLL_MS];
   void follow();
   void takePulses();
   await watcher?.read();
@@ -56,7 +58,7 @@ export async function refresh() {
 function schedule() {
   clearTimeout(timer);
   if (isReading || !isWatched()) return;
-  timer = setTimeout(refresh, Math.max(notBefore - performance.now(), isStale ? 0 : POLL_MS));
+  timer = setTimeout(refresh, Math.max(notBefore - performance.now(), isStale ? 0 : pollMs));
 }
 
 /** A stream that breaks is opened again by the next refresh. */
@@ -95,6 +97,11 @@ async function takePulses() {
 export function hurry() {
   isStale = true;
   schedule();
+}
+
+/** For a read that shows something which changes quickly, and with no event. */
+export function watchClosely() {
+  pollMs = CLOSE_POLL_MS;
 }
 
 function rest() {

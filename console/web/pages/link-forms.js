@@ -93,6 +93,8 @@ function report({ links, changedIds, warnings }) {
   const isPlain = !warnings?.length && links.every((link) => shortState(link)[0] === "good");
   toast(isPlain ? "good" : "wait", [
     sentences(links, "is"),
+    links.some((link) => link.path?.cause === "searching") &&
+      " It goes through the hub until the nodes have found each other.",
     !changedIds.length && " Nothing changed.",
   ]);
 }

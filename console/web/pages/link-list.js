@@ -19,6 +19,7 @@ import {
 } from "../lib/words.js";
 import { disable, disablePart } from "./link-closing.js";
 import { extend } from "./link-forms.js";
+import { shortPath } from "./link-path.js";
 import { LinkSelection, canClose } from "./link-selection.js";
 import { longState, shortState, waitsForNode } from "./link-state.js";
 
@@ -57,6 +58,7 @@ export class LinkList {
         State: (link) => [
           badge(...longState(link, nodes)),
           link.actualState === "Draining" && draining(link),
+          shortPath(link),
           link.lastError && aside(hubProse(link.lastError)),
         ],
         Ends: ending,

@@ -7,6 +7,7 @@ import { carries, isWide } from "../lib/services.js";
 import { countdown, pathText } from "../lib/words.js";
 import { blockTable } from "./blocks.js";
 import { disable, disablePart, undo } from "./link-closing.js";
+import { longPath } from "./link-path.js";
 import { exactState } from "./link-state.js";
 import { nodesFor, permitTable } from "./permits.js";
 
@@ -41,6 +42,7 @@ export function oneLink(id) {
         ),
         link.desiredState === "Active" &&
           h("p", { class: "summary" }, link.expiresAt ? countdown(link.expiresAt) : "No end"),
+        longPath(link),
         h("h2", {}, "Permits"),
         permits.length
           ? permitTable(permits, await nodesFor(permits))

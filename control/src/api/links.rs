@@ -18,6 +18,7 @@ use crate::commands::off_switch::{self, Closed};
 use crate::commands::{Ask, Change, claims, links};
 use crate::diagnostics::doctor::firewalls;
 use crate::diagnostics::links::{show_barriers, usage, with_grounds};
+use crate::diagnostics::paths::with_path;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
@@ -42,9 +43,12 @@ pub async fn list(
     let (cursors, mut rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     show_barriers(&hub, &mut rows);
     let usage = if with_usage { usage(&hub, &rows).await } else { vec![None; rows.len()] };
-    let links = rows.into_iter().zip(usage).map(|(row, usage)| Link { usage, ..row.into() });
-    let answer = hub.run(move |_| page.answer(&uri, cursors.into_iter().zip(links))).await?;
-    Ok(with_total(total, answer))
+    let answer = hub.run(move |hub| {
+        let links =
+            rows.into_iter().zip(usage).map(|(row, usage)| Link { usage, ..with_path(hub, row) });
+        page.answer(&uri, cursors.into_iter().zip(links))
+    });
+    Ok(with_total(total, answer.await?))
 }
 
 /// Show one record

@@ -9,13 +9,15 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use smm_api::{Firewall, NodeStatus, NotificationTarget, RequestState, Status};
+use smm_api::{Detour, Firewall, NodeStatus, NotificationTarget, RequestState, Status, Way};
 use smm_model::access::BlockKind;
 use smm_model::{ActualState, NodeId, Time};
 use strum::VariantArray;
 
 use super::credentials::Credentials;
+use super::links::show_barriers;
 use super::notifications;
+use super::paths::count_paths;
 use super::status::status;
 use crate::counters;
 use crate::error::{Error, Result};
@@ -48,6 +50,9 @@ struct Snapshot {
 #[derive(Debug)]
 struct Targets(Vec<NotificationTarget>);
 
+#[derive(Debug)]
+struct Paths(BTreeMap<(Way, Option<Detour>), usize>);
+
 /// It reads memory, the databases and the mesh folder, and never calls the helper.
 pub fn scrape(hub: &Hub) -> Result<String> {
     let (mut registry, mut text) = (Registry::with_prefix("smm"), String::new());
@@ -55,6 +60,9 @@ pub fn scrape(hub: &Hub) -> Result<String> {
     registry.register_collector(Box::new(Snapshot::take(hub)?));
     registry.register_collector(Box::new(Targets(hub.store.read(notifications::all)?)));
     registry.register_collector(Box::new(Credentials::read(hub)?));
+    let mut direct = hub.store.read(|db| db.direct_links())?;
+    show_barriers(hub, &mut direct);
+    registry.register_collector(Box::new(Paths(count_paths(hub, &direct))));
     prometheus_text::encode(&mut text, &registry).map_err(Error::internal).map(|()| text)
 }
 
@@ -147,6 +155,22 @@ impl Collector for Targets {
         each("notifications_failing", help, |it| it.failure.is_some().into())?;
         each("notifications_waiting", "Events that the target has yet to get.", |it| it.waiting)?;
         each("notifications_lost", "Events that the target will never get.", |it| it.lost)
+    }
+}
+
+impl Collector for Paths {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "Open Links that are asked to be direct, by the way that they take.";
+        let mut family = out.encode_descriptor("direct_links", help, None, MetricType::Gauge)?;
+        let on_hub = Detour::VARIANTS.iter().map(|cause| (Way::Hub, Some(*cause)));
+        let all =
+            Vec::from_iter([(Way::Direct, None), (Way::Unknown, None)].into_iter().chain(on_hub));
+        counts(&all, &self.0).try_for_each(|((way, cause), count)| {
+            let cause = cause.map_or("none".into(), |cause| cause.to_string());
+            family
+                .encode_family(&[("way", way.to_string()), ("cause", cause)])?
+                .encode_gauge(&count)
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use smm_model::access::{Block, BlockKind, Paths, Rules, evaluate};
 use smm_model::barrier::Barriers;
 use smm_model::{ActualState, DesiredState, LinkKey, Time};
 
+use super::paths::with_path;
 use crate::commands::closing::{Closing, Command};
 use crate::commands::waiting_cuts;
 use crate::error::Result;
@@ -41,7 +42,10 @@ pub fn with_grounds(hub: &Hub, db: &Db<'_>, rows: &[LinkRow]) -> Result<Vec<Link
     let rules = rules(hub, db, rows.iter().map(|row| &row.key))?;
     let grounds =
         |row: &LinkRow| row.effective.then(|| Grounds::from(&evaluate(&rules, &row.key, db.now)));
-    Ok(rows.iter().map(|row| Link { grounds: grounds(row), ..row.clone().into() }).collect())
+    Ok(rows
+        .iter()
+        .map(|row| Link { grounds: grounds(row), ..with_path(hub, row.clone()) })
+        .collect())
 }
 
 /// Makes records show the barriers that the database has not heard of.

@@ -8,6 +8,7 @@ pub mod history;
 pub mod links;
 pub mod nodes;
 pub mod notifications;
+pub mod paths;
 pub mod status;
 pub mod why;
 

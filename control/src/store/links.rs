@@ -105,6 +105,11 @@ impl Db<'_> {
         self.all(&format!("{LINK} WHERE open"), [], |row| link(row).map(&mut keep))
     }
 
+    /// Those that are asked to be direct.
+    pub fn direct_links(&self) -> Result<Vec<LinkRow>> {
+        self.all(&format!("{LINK} WHERE open AND direct"), [], link)
+    }
+
     /// Those that match and are active or drifted.
     pub fn open_links(&self, query: LinkFilter) -> Result<Vec<LinkRow>> {
         let page =

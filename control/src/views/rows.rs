@@ -33,6 +33,7 @@ impl From<LinkRow> for Link {
             direct: row.terms.is_direct && row.desired == DesiredState::Active,
             direct_until: row.terms.direct_until,
             managed_by: row.terms.manager,
+            path: None,
             usage: None,
             grounds: None,
         }

@@ -83,6 +83,9 @@ pub struct Inquiry {
     pub source_address: Ipv4Addr,
     pub protocol: Protocol,
     pub port: Port,
+    /// It comes by a direct path, and so in by `smm1`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
 }
 
 /// `POST /api/v1/agent/findings`: the answer to an [`Inquiry`].

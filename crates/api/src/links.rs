@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::Grounds;
+use crate::{Grounds, PathInUse};
 use smm_model::access::{Pattern, PermitKind, Selector};
 pub use smm_model::ports::MAX_PORTS;
 use smm_model::{
@@ -57,6 +57,9 @@ pub struct Link {
     /// When it stops being direct, if another permit keeps it open after that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub direct_until: Option<Time>,
+    /// Only for a direct Link that is open or draining.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<PathInUse>,
     /// The kind of the permit which lasts the longest.
     #[serde(default)]
     pub managed_by: PermitKind,

@@ -102,7 +102,7 @@ fn ufw(flow: &Flow, first: bool) -> String {
     match flow.way {
         Way::Forwarded => format!("sudo ufw route {allow} in on {on} out on {on}"),
         Way::Relayed => format!("sudo ufw route {allow} in on {INTERFACE} out on {on}"),
-        Way::Delivered if first || on == INTERFACE => {
+        Way::Delivered if first || flow.is_on_mesh() => {
             format!("sudo ufw {allow} in on {on} to any port {port} proto {protocol}")
         }
         Way::Delivered => format!("sudo ufw allow {port}/{protocol}"),
@@ -129,7 +129,7 @@ fn firewalld(flow: &Flow, zone: Option<&str>) -> String {
         (Way::Forwarded | Way::Relayed, _) => {
             format!("--zone=trusted --change-interface={INTERFACE}")
         }
-        (Way::Delivered, Source::Address(from)) if flow.interface == INTERFACE => format!(
+        (Way::Delivered, Source::Address(from)) if flow.is_on_mesh() => format!(
             "{zone}--add-rich-rule='rule family=ipv4 source address={from} \
              port port={port} protocol={protocol} accept'"
         ),
@@ -161,8 +161,8 @@ fn interfaces(hook: Hook, syntax: &Syntax, from: &str, to: &str) -> Vec<String> 
 fn matches(flow: &Flow, hook: Hook, syntax: &Syntax) -> String {
     let is_leaving = matches!(hook, Hook::Output | Hook::Postrouting);
     let mut parts = Vec::new();
-    if flow.interface == INTERFACE {
-        parts = interfaces(hook, syntax, INTERFACE, INTERFACE);
+    if flow.is_on_mesh() {
+        parts = interfaces(hook, syntax, &flow.interface, &flow.interface);
     }
     if flow.way == Way::Delivered {
         let end = if is_leaving { "sport" } else { "dport" };

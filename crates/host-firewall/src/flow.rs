@@ -1,5 +1,6 @@
 use std::net::{IpAddr, Ipv4Addr};
 
+use smm_model::direct::DIRECT_INTERFACE;
 use smm_model::mesh::INTERFACE;
 use smm_model::{Port, Protocol};
 
@@ -36,6 +37,16 @@ impl Flow {
     pub fn of_link(way: Way, from: Ipv4Addr, to: Ipv4Addr, protocol: Protocol, port: Port) -> Self {
         let (source, destination) = (Source::Address(from.into()), to.into());
         Self { way, interface: INTERFACE.into(), source, destination, protocol, port }
+    }
+
+    /// The same connection, as its target sees it come by a direct path.
+    pub fn going_directly(self) -> Self {
+        Self { interface: DIRECT_INTERFACE.into(), ..self }
+    }
+
+    /// Whether it comes through one of smm's tunnels, to which a fix can then be confined.
+    pub fn is_on_mesh(&self) -> bool {
+        [INTERFACE, DIRECT_INTERFACE].contains(&self.interface.as_str())
     }
 
     /// A connection that this node sends on to a resource, by that interface.

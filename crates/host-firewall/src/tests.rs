@@ -51,6 +51,15 @@ fn firewalld_is_told_to_open_a_port_in_the_zone_of_the_packet() {
 }
 
 #[test]
+fn the_fix_for_a_direct_path_opens_the_port_on_its_interface_alone() {
+    let firewalls = iptables("*filter\n:INPUT DROP [0:0]\n-A INPUT -i smm0 -j ACCEPT\n");
+    let flow = Flow { way: Way::Delivered, ..forwarded() };
+    assert_eq!(firewalls.judge(&flow), Verdict::Passes);
+    let fix = firewalls.check(&flow.going_directly()).fix.unwrap();
+    assert!(fix.contains("-i smm1 -p tcp --dport 22"), "{fix}");
+}
+
+#[test]
 fn tables_that_could_not_be_read_are_never_a_pass() {
     let firewalls = HostFirewalls::unread("no permission");
     assert!(matches!(firewalls.judge(&forwarded()), Verdict::CannotTell(_)));

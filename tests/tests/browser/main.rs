@@ -3,6 +3,7 @@
 mod ca;
 mod changes;
 mod closing;
+mod direct;
 mod ends;
 mod history;
 mod keyboard;

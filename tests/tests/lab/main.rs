@@ -11,6 +11,7 @@ mod diagnostics;
 mod direct;
 mod direct_hub;
 mod direct_permits;
+mod direct_shown;
 mod disabling;
 mod doctor;
 mod drift;

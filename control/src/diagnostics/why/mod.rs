@@ -10,6 +10,7 @@ use smm_model::access::Pattern;
 use smm_model::check::Verdict;
 
 use self::walk::{Halt, Walk};
+use super::paths::with_path;
 use crate::error::Result;
 use crate::hub::Hub;
 
@@ -43,7 +44,7 @@ pub async fn why(hub: &Hub, asked: Pattern) -> Result<Why> {
         detail,
         fix,
         steps,
-        link: link.map(Into::into),
+        link: link.map(|row| with_path(hub, row)),
         grounds,
     })
 }

@@ -1,8 +1,8 @@
 //! The second half of the walk: the kernel, the tunnels, the other firewalls and the listener.
 
-use smm_api::{Cause, Inquiry, ResourceInquiry};
+use smm_api::{Cause, Inquiry, PathInUse, ResourceInquiry};
 use smm_host_firewall::{Flow, Sockets, Way};
-use smm_model::check::Check;
+use smm_model::check::{Check, Verdict};
 use smm_model::helper::{Activity, Path};
 use smm_model::mesh::HANDSHAKE_LIFE;
 use smm_model::{NodeId, Protocol, Time};
@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::walk::{Route, Step, Walk};
 use crate::diagnostics::doctor::firewalls::or_unread;
+use crate::diagnostics::paths::path_in_use;
 use crate::hub::Hub;
 use crate::hub::inquiries::Question;
 use crate::store::NodeRow;
@@ -61,16 +62,24 @@ pub async fn check(
         );
     }
     walk.steps.push(Check::ok("kernel", "the hub has the Link's rule and its element"));
+    let in_use = walk.link.as_ref().and_then(|link| path_in_use(hub, link));
+    let direct = in_use.as_ref().is_some_and(|it| it.way == smm_api::Way::Direct);
+    walk.steps.extend(in_use.map(path_step));
+    let by_hub = |check| if direct { bypassed(check) } else { check };
 
     let way = if target.is_some() { Way::Forwarded } else { Way::Delivered };
     let (single, firewalls) = (asked.service().single(), or_unread(firewalls));
     let flow =
         single.map(|(protocol, port)| Flow::of_link(way, path.from, path.to, protocol, port));
     flow.iter().try_for_each(|flow| {
-        walk.take(Cause::HubFirewall, "hub firewall", firewalls.check(flow))
+        walk.take(Cause::HubFirewall, "hub firewall", by_hub(firewalls.check(flow)))
     })?;
     for node in ends.iter().filter(|node| node.resource.is_none()).chain(via) {
-        walk.take(Cause::StaleHandshake, "handshake", handshake(node, &activity, Time::now()))?;
+        walk.take(
+            Cause::StaleHandshake,
+            "handshake",
+            by_hub(handshake(node, &activity, Time::now())),
+        )?;
     }
     let id = Uuid::new_v4();
     match (target.and_then(|it| it.resource.as_ref()).zip(via.as_ref()), single.zip(flow), target) {
@@ -90,7 +99,7 @@ pub async fn check(
                 walk,
                 hub,
                 target,
-                Question::Own(Inquiry { id, source_address: path.from, protocol, port }),
+                Question::Own(Inquiry { id, source_address: path.from, protocol, port, direct }),
             )
             .await
         }
@@ -104,6 +113,27 @@ pub async fn check(
             );
             walk.take(Cause::NoListener, "target", Check::warning("", detail, "ask about one port"))
         }
+    }
+}
+
+fn path_step(PathInUse { way, detail, fix, .. }: PathInUse) -> Check {
+    let (verdict, way) = match way {
+        smm_api::Way::Direct => (Verdict::Ok, "direct"),
+        smm_api::Way::Hub => (Verdict::Warning, "through the hub"),
+        smm_api::Way::Unknown => (Verdict::Warning, "not known"),
+    };
+    Check { name: "path".into(), verdict, detail: format!("{way}: {detail}"), fix }
+}
+
+/// For a step on the way through the hub, which the traffic does not take now.
+fn bypassed(check: Check) -> Check {
+    match check.verdict {
+        Verdict::Fault => Check {
+            verdict: Verdict::Warning,
+            detail: format!("{}; the direct path goes round that", check.detail),
+            ..check
+        },
+        _ => check,
     }
 }
 

@@ -10,9 +10,11 @@ fn is_direct(value: &str) -> Result<bool, String> {
     read.map(|it| it.links.values().all(|it| it.is_direct())).map_err(|it| it.to_string())
 }
 
-/// On a hub with the nodes `a` to `c`, and no Link.
+/// On a hub with the nodes `a` to `c`, the resource `rds`, and no Link.
 fn plan(file: &str) -> Plan {
-    let fleet = Fleet(["a", "b", "c"].map(|it| (it.parse().unwrap(), Member::default())).into());
+    let mut fleet =
+        Fleet(["a", "b", "c"].map(|it| (it.parse().unwrap(), Member::default())).into());
+    fleet.0.insert("rds".parse().unwrap(), Member { via: "c".parse().ok(), ..Member::default() });
     let mut policy = Policy::read(file).unwrap();
     policy.expand(&fleet).unwrap();
     let hub = Present {
@@ -69,6 +71,17 @@ fn a_plan_warns_where_a_longer_entry_is_not_direct() {
     );
     assert!(plan.warnings.concat().contains("decides for a -> b tcp/22;"), "{plan:?}");
     assert!(plan.entries.iter().all(|it| it.kind != EntryKind::Direct));
+}
+
+#[test]
+fn a_plan_warns_that_links_to_a_resource_stay_on_the_hub() {
+    let warnings = plan("links: [{from: a, to: [b, rds], ports: [22, 23], direct: true}]").warnings;
+    assert_eq!(
+        warnings,
+        [
+            "a Link to a resource cannot go directly, so it stays on the hub: a -> rds tcp/22 and 1 more"
+        ]
+    );
 }
 
 #[test]
