@@ -15,7 +15,7 @@ pub const SHORTEST_LEASE: Duration = Duration::from_secs(5);
 
 const WATCH: &str = "table ip watch {
     counter seen {}
-    chain all { type filter hook prerouting priority -300; iifname smm0 ip daddr != 10.77.0.1 counter name seen; }
+    chain a { type filter hook prerouting priority -300; iifname smm0 ip daddr != 10.77.0.1 counter name seen; }
 }";
 
 pub struct Scene {
