@@ -57,6 +57,21 @@ fn links_between_plain_peers_stay_on_the_hub_and_say_why() -> Result<()> {
 }
 
 #[test]
+fn an_add_blames_no_agent_that_has_had_no_time_to_answer() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let _plain = scene.lab.join("c")?;
+    let hub = &scene.lab.hub;
+    ["a", "b"].into_iter().try_for_each(|node| hub.expect_status(node, "online"))?;
+    assert_eq!(hub.json("link add a c 22 --direct")?["path"]["nodeId"], "c");
+    let added = hub.smm("link add a b 22 --direct")?;
+    assert!(
+        added.contains("until the nodes have found each other") || added.contains("directly"),
+        "{added}"
+    );
+    Ok(())
+}
+
+#[test]
 fn a_link_that_root_has_blocked_shows_no_path() -> Result<()> {
     let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
     let (hub, path) = (&lab.hub, a.tcp(&b, 22));
