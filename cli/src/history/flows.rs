@@ -56,12 +56,12 @@ impl Flows {
             ([], []) => vec![format!("No Link passed such a connection {when}.")],
             ([], _) => vec![format!("The hub has no record of such a connection {when}.")],
             _ => {
-                let header = [
-                    "SOURCE", "TARGET", "PORT", "BEGAN", "ENDED", "STATE", "SENT", "RECEIVED",
-                    "PERMIT",
-                ];
-                [vec![format!("Connections {when}:")], table(&header, flows.iter().map(row))]
-                    .concat()
+                let has_paths = flows.iter().any(|it| it.direct);
+                let mut header = vec!["SOURCE", "TARGET", "PORT", "BEGAN", "ENDED", "STATE"];
+                header.extend(has_paths.then_some("PATH"));
+                header.extend(["SENT", "RECEIVED", "PERMIT"]);
+                let rows = flows.iter().map(|flow| row(flow, has_paths));
+                [vec![format!("Connections {when}:")], table(&header, rows)].concat()
             }
         };
         lines.extend(words::gaps(&gaps));
@@ -69,13 +69,13 @@ impl Flows {
     }
 
     async fn print_sheet(&self, client: &Client) -> Result<(), Failure> {
-        let mut header = Some(sheet::header(&COLUMNS));
+        let mut header = Some(with_path(sheet::header(&COLUMNS), "path"));
         let print = |page: Vec<Flow>| {
             print_lines(&sheet::lines(header.take().into_iter().chain(page.iter().map(cells)))?)
         };
         let (gaps, width) =
             (self.fetch(client, usize::MAX, print).await?.gaps, sheet::header(&COLUMNS).len());
-        print_lines(&sheet::lines(gaps.iter().map(|gap| sheet::gap(gap, width)))?).map(drop)
+        print_lines(&sheet::lines(gaps.iter().map(|gap| with_path(sheet::gap(gap, width), "")))?).map(drop)
     }
 
     /// Hands each page's flows to `take`. Gives the last page, whose gaps cover all that came before.
@@ -113,22 +113,23 @@ impl Flows {
     }
 }
 
-fn row(flow: &Flow) -> Vec<String> {
+fn row(flow: &Flow, has_paths: bool) -> Vec<String> {
     let second = |time: Time| format!("{time:.0}");
     let size = |count: Option<u64>| count.map_or("unknown".into(), bytes);
     let permits =
         flow.permits.iter().map(words::permit).reduce(|all, next| format!("{all}; {next}"));
-    vec![
+    let mut cells = vec![
         words::node(&flow.source),
         words::node(&flow.target),
         service(flow.protocol, [flow.port]),
         flow.since.map_or("unknown".into(), second),
         flow.until.map(second).unwrap_or_default(),
         flow.state.to_string(),
-        size(flow.bytes_sent),
-        size(flow.bytes_received),
-        permits.unwrap_or("unknown".into()),
-    ]
+    ];
+    cells.extend(has_paths.then(|| path(flow).into()));
+    cells.extend([flow.bytes_sent, flow.bytes_received].map(size));
+    cells.push(permits.unwrap_or("unknown".into()));
+    cells
 }
 
 fn cells(flow: &Flow) -> Vec<String> {
@@ -140,5 +141,15 @@ fn cells(flow: &Flow) -> Vec<String> {
         or_empty(&flow.bytes_received),
     ];
     let first = ["flow".into(), or_empty(&flow.since), or_empty(&flow.until)];
-    sheet::row(first, [&flow.source, &flow.target], own, &flow.permits)
+    with_path(sheet::row(first, [&flow.source, &flow.target], own, &flow.permits), path(flow))
+}
+
+/// It comes last, so that a script which counts columns finds the others where they were.
+fn with_path(mut cells: Vec<String>, path: &str) -> Vec<String> {
+    cells.push(path.into());
+    cells
+}
+
+fn path(flow: &Flow) -> &'static str {
+    if flow.direct { "direct" } else { "hub" }
 }

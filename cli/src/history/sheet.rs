@@ -50,6 +50,8 @@ pub fn gap(gap: &Gap, columns: usize) -> Vec<String> {
         gap.until.to_string(),
         text(&or_empty(&gap.source)),
     ];
+    cells.resize(FIRST.len() + NODE.len(), String::new());
+    cells.push(text(&or_empty(&gap.target)));
     cells.resize(columns - 1, String::new());
     cells.push(text(&format!("{}: {}", gap.cause, gap.detail)));
     cells

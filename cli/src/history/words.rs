@@ -33,9 +33,10 @@ pub fn permit(permit: &PastPermit) -> String {
 
 /// They go to stdout with the rows, so that a saved answer has them.
 pub fn gaps(gaps: &[Gap]) -> Vec<String> {
-    let line = |Gap { cause, since, until, source, detail }: &Gap| {
-        let whose =
-            source.as_ref().map(|it| format!(", in connections from {it}")).unwrap_or_default();
+    let line = |Gap { cause, since, until, source, target, detail }: &Gap| {
+        let from = source.iter().map(|it| format!(", in connections from {it}"));
+        let to = target.iter().map(|it| format!(", in direct connections to {it}"));
+        let whose = String::from_iter(from.chain(to));
         match cause {
             GapCause::NotBegun | GapCause::Retention => format!("Gap before {until:.0}: {detail}."),
             _ => format!("Gap from {since:.0} to {until:.0}{whose}: {detail}."),

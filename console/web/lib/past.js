@@ -30,6 +30,7 @@ export function gapCard(gaps) {
       {},
       when(gap),
       gap.source && `, in connections from ${gap.source}`,
+      gap.target && `, in direct connections to ${gap.target}`,
       ". ",
       sentence(gap.detail),
     );

@@ -16,5 +16,6 @@ pub async fn access(hub: Hub, Query(query): Query<AccessQuery>) -> Result<Json<A
 /// List the connections that Links passed, the latest to begin first
 #[utoipa::path(get, path = "/api/v1/control/flows", params(FlowQuery), responses((status = 200, body = FlowPage)))]
 pub async fn flows(hub: Hub, Query(query): Query<FlowQuery>) -> Result<Json<FlowPage>> {
-    hub.run(move |hub| history::flows::who_did(hub, &query)).await.map(Json)
+    let silent = history::flows::call_targets(&hub, &query).await?;
+    hub.run(move |hub| history::flows::who_did(hub, &query, &silent)).await.map(Json)
 }

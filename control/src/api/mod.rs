@@ -13,6 +13,7 @@ mod connection;
 mod console;
 mod devices;
 mod diagnostics;
+mod direct_reports;
 mod enrol;
 mod grants;
 mod guard;

@@ -45,6 +45,8 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(agent::heartbeat)),
         (Agent, routes!(agent::leave)),
         (Agent, routes!(agent::findings)),
+        (Agent, routes!(super::direct_reports::call)),
+        (Agent, routes!(super::direct_reports::report)),
         (Agent, routes!(requests::ask)),
         (Agent, routes!(requests::renew)),
         (Agent, routes!(requests::release)),

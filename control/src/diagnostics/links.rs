@@ -1,13 +1,18 @@
 //! What the store alone does not know of a Link: root's blocks, waiting cuts, and its usage.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use smm_api::{Grounds, Link, LinkUsage};
 use smm_model::access::{Block, BlockKind, Paths, Rules, evaluate};
 use smm_model::barrier::Barriers;
 use smm_model::{ActualState, DesiredState, LinkKey, Time};
+use uuid::Uuid;
 
+use super::direct_targets;
 use crate::commands::closing::{Closing, Command};
 use crate::commands::waiting_cuts;
 use crate::error::Result;
+use crate::flows::direct::Want;
 use crate::hub::Hub;
 use crate::store::{Author, Db, LinkRow};
 
@@ -83,12 +88,32 @@ pub async fn usage(hub: &Hub, rows: &[LinkRow]) -> Vec<Option<LinkUsage>> {
         true => hub.readings.activity.recent(hub.helper()).await.ok(),
         false => None,
     };
+    let direct = direct_usage(hub, rows.iter().filter(|row| is_open(row))).await.ok();
     let usage = |row: &LinkRow| {
         let counters = activity.as_ref().filter(|_| is_open(row))?.of(&row.key)?;
+        let direct = match &direct {
+            Some(all) => all.get(&row.id).copied().unwrap_or_default(),
+            // The hub's part alone would make a busy Link look unused.
+            None if row.terms.is_direct => return None,
+            None => LinkUsage::default(),
+        };
         Some(LinkUsage {
-            connections: counters.connections,
-            bytes: counters.bytes + row.earlier_bytes,
+            connections: counters.connections.saturating_add(direct.connections),
+            bytes: (counters.bytes + row.earlier_bytes).saturating_add(direct.bytes),
         })
     };
     rows.iter().map(usage).collect()
+}
+
+/// By the id of the record. Of a target that does not answer, it is what was last reported.
+async fn direct_usage(
+    hub: &Hub,
+    rows: impl Iterator<Item = &LinkRow>,
+) -> Result<BTreeMap<Uuid, LinkUsage>> {
+    let direct = rows.filter(|row| row.terms.is_direct);
+    let targets = BTreeSet::from_iter(direct.map(|row| row.key.target().clone()));
+    if !targets.is_empty() {
+        direct_targets::call(hub, Some(targets), Want::Counts, direct_targets::FRESH).await?;
+    }
+    hub.run(|hub| hub.flows.database.read(|db| db.direct_usage())).await
 }

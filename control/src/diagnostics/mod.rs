@@ -12,4 +12,5 @@ pub mod status;
 pub mod why;
 
 mod address_holders;
+mod direct_targets;
 mod credentials;

@@ -68,7 +68,7 @@ impl<'a> Attribution<'a> {
     }
 
     /// Conntrack does not say when a connection was cut, nor why an entry was deleted. The history does.
-    fn date_cut(&mut self, flow: &mut Connection) -> Result<()> {
+    pub fn date_cut(&mut self, flow: &mut Connection) -> Result<()> {
         let (began, seen) =
             (Time::from_millis(flow.known_since()), Time::from_millis(flow.last_at));
         let Some(key) = self.link(flow, began)? else { return Ok(()) };
@@ -82,6 +82,19 @@ impl<'a> Attribution<'a> {
             (flow.state, flow.last_at) = (FlowState::Cut, end.min(seen).millis());
         }
         Ok(())
+    }
+
+    /// Whether a direct permit held its Link open at any moment of this time.
+    pub fn was_direct(&mut self, flow: &Connection, since: Time, until: Time) -> Result<bool> {
+        if self.holding(flow, until)?.iter().any(|it| it.permit.direct) {
+            return Ok(true);
+        }
+        // Its source may have been removed meanwhile.
+        let Some(key) = self.link(flow, until)?.or(self.link(flow, since)?) else {
+            return Ok(false);
+        };
+        let spans = self.db.spans_carrying(&key, since - SLACK, until + SLACK)?;
+        Ok(spans.iter().any(|it| it.permit.direct))
     }
 
     /// The spans that let it begin.

@@ -1,6 +1,8 @@
 //! Pulls the records of `smm-firewall`. It confirms only what is stored, so a crash or a full disk
 //! loses nothing until the daemon's own room runs out.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown};
 use std::os::unix::net::UnixStream;
@@ -15,6 +17,7 @@ use smm_model::flows::{Batch, Loss, LossCause, Pull, Record};
 use smm_model::mesh::files;
 
 use super::attribution::Attribution;
+use super::direct::parts;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
 use crate::lock::lock;
@@ -86,6 +89,12 @@ impl Collector {
         self.database.enforce_size(self.settings.most_bytes)
     }
 
+    /// For others who store flows. Whoever has the turn sees to the size, so this does not wait.
+    pub fn keep_size(&self) -> Result<()> {
+        let Ok(_turn) = self.turn.try_lock() else { return Ok(()) };
+        self.database.enforce_size(self.settings.most_bytes)
+    }
+
     fn exchange(&self, pull: &Pull) -> Result<std::result::Result<Batch, String>> {
         let exchange = || -> anyhow::Result<_> {
             let (mut stream, mut answer) = (UnixStream::connect(&self.socket)?, Vec::new());
@@ -103,7 +112,7 @@ impl Collector {
             let mut attribution = Attribution::new(history, hub);
             self.database.write(|db| {
                 note_break(db, batch)?;
-                let mut ids = Vec::new();
+                let (mut ids, mut reporters) = (Vec::new(), BTreeMap::new());
                 for record in &batch.records {
                     match *record {
                         Record::Seen(flow) => {
@@ -112,6 +121,14 @@ impl Collector {
                                 ids.push(db.put_parties(&attribution.parties[place])?);
                             }
                             db.put_flow(&flow, ids[place])?;
+                            let is_to_reporter = match reporters.entry(flow.server.0) {
+                                Entry::Occupied(known) => *known.get(),
+                                Entry::Vacant(it) => *it.insert(db.reporter(flow.server.0)?.is_some()),
+                            };
+                            if is_to_reporter {
+                                db.note_ends(&flow)?;
+                                parts::join(db, &flow)?;
+                            }
                         }
                         Record::Swept(at) => db.end_sweep(Time::from_millis(at))?,
                         Record::Lost(loss) => note_loss(db, &mut attribution, loss)?,

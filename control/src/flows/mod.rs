@@ -1,5 +1,7 @@
 //! Takes the connections that `smm-firewall` has recorded, names their ends and permits, and stores them.
 
+pub mod direct;
+
 mod attribution;
 mod collector;
 

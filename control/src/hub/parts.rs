@@ -15,6 +15,7 @@ use super::silence::Silence;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
 use crate::flows::Collector;
+use crate::flows::direct::{DirectReports, Intake};
 use crate::identity::authority::Authority;
 use crate::identity::caller::Caller;
 use crate::identity::clones::Clones;
@@ -41,6 +42,7 @@ pub struct Parts {
     pub store: Arc<Store>,
     pub metrics: Metrics,
     pub flows: Collector,
+    pub direct_reports: DirectReports,
     pub authority: Authority,
     pub reconciler: Reconciler,
     pub folder: MeshFolder,
@@ -80,6 +82,7 @@ impl Hub {
         let parts = Parts {
             metrics: Metrics::open(data, Arc::new(SystemClock)),
             flows: Collector::new(&settings, store.clone()),
+            direct_reports: DirectReports::default(),
             authority: Authority::open(data, is_new, Time::now())?,
             mesh: folder.mesh()?.into(),
             orders: Orders::new(settings.task_lease),
@@ -117,6 +120,17 @@ impl Hub {
     pub fn registrar(&self) -> Registrar<'_> {
         let Settings { api_port, certificate_life, .. } = self.settings;
         Registrar { authority: &self.authority, mesh: self.mesh(), api_port, certificate_life }
+    }
+
+    pub fn direct_intake(&self) -> Intake<'_> {
+        Intake {
+            reports: &self.direct_reports,
+            flows: &self.flows,
+            store: &self.store,
+            hub: self.mesh().network.hub(),
+            keeps_flows: self.settings.flows.is_on,
+            lease: std::time::Duration::from_secs(30),
+        }
     }
 
     /// For a call from the asker's own task, which waits for no converge.

@@ -61,7 +61,7 @@ async fn collect_flows(hub: Hub) {
 async fn delete_old_flows(hub: Hub) {
     let mut failures = FailureLog::default();
     loop {
-        let deleted = hub.run(|hub| hub.flows.delete_old()).await;
+        let deleted = hub.run(|hub| hub.flows.delete_old().and(hub.direct_intake().tidy())).await;
         failures.note("delete old flows", deleted.map_err(Into::into));
         tokio::time::sleep(Duration::from_hours(1)).await;
     }

@@ -1,9 +1,12 @@
 //! Keeps `flows.db` within its time and its size. Room is taken from the sources that have the most.
+//!
+//! The hub's own rows and those that targets report each have a right to half of the room, and
+//! the latter are charged to the target that reported them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use smm_api::GapCause;
+use smm_api::{Gap, GapCause};
 use smm_model::{NodeId, Time};
 
 use super::flows::{FLOOR, FlowDb, Flows};
@@ -15,7 +18,10 @@ const BATCH: usize = 10_000;
 /// Each round deletes one part in so many.
 const SHARE: u64 = 10;
 
-/// `None` for addresses whose node is not known.
+/// A reported row takes so many times the room of one of the hub's, as it is in an index too.
+const REPORTED_WEIGHT: u64 = 2;
+
+/// The node that a row is charged to. `None` for addresses whose node is not known.
 type Source = Option<NodeId>;
 
 impl Flows {
@@ -47,16 +53,21 @@ impl Flows {
 
     /// Deletes the oldest flows of the largest sources, and notes a gap for each. False if there are none.
     fn make_room(&self) -> Result<bool> {
-        let counted: Vec<(i64, Source, u64)> = self.store.read(|db| {
-            let mut counts = BTreeMap::<i64, u64>::new();
-            db.scan("SELECT parties FROM flows", [], |row| {
-                *counts.entry(row.get(0)?).or_default() += 1;
+        let (are_reported, counted): (bool, Vec<(i64, Source, u64)>) = self.store.read(|db| {
+            let mut counts = [BTreeMap::<i64, u64>::new(), BTreeMap::new()];
+            db.scan("SELECT id >> 32 > 0, parties FROM flows", [], |row| {
+                *counts[row.get::<_, usize>(0)?].entry(row.get(1)?).or_default() += 1;
                 Ok(true)
             })?;
-            db.all("SELECT id, source ->> 'name' FROM parties", [], |row| {
+            let [own, reported] = counts.each_ref().map(|it| it.values().sum::<u64>());
+            let are_reported = reported * REPORTED_WEIGHT > own;
+            let sql = "SELECT id, iif(?1, target, source) ->> 'name' FROM parties";
+            let counted = db.all(sql, [are_reported], |row| {
                 let id = row.get(0)?;
-                Ok((id, row.optional(1)?, counts.get(&id).copied().unwrap_or(0)))
-            })
+                let count = counts[usize::from(are_reported)].get(&id);
+                Ok((id, row.optional(1)?, count.copied().unwrap_or(0)))
+            })?;
+            Ok((are_reported, counted))
         })?;
         let mut surplus = BTreeMap::<&Source, u64>::new();
         counted.iter().for_each(|(_, source, count)| *surplus.entry(source).or_default() += count);
@@ -67,7 +78,7 @@ impl Flows {
 
         let page = format!(
             "SELECT began_at, id, parties, last_at FROM flows WHERE (began_at, id) > (?1, ?2)
-             ORDER BY began_at, id LIMIT {BATCH}"
+             AND (id >> 32 > 0) = {are_reported} ORDER BY began_at, id LIMIT {BATCH}"
         );
         let (has_any, mut after) = (due > 0, Some((-1, 0)));
         while let Some(place) = after.filter(|_| due > 0) {
@@ -87,12 +98,11 @@ impl Flows {
                     gap.1 = gap.1.max(last_at);
                 }
                 for (source, (since, until)) in gaps {
-                    db.add_gap(
-                        GapCause::Size,
-                        source.as_ref(),
-                        Time::from_millis(since),
-                        Time::from_millis(until),
-                    )?;
+                    let (since, until) = (Time::from_millis(since), Time::from_millis(until));
+                    db.put_gap(&match are_reported {
+                        true => Gap::in_reports(GapCause::Size, source.clone(), since, until),
+                        false => Gap { source: source.clone(), ..Gap::new(GapCause::Size, since, until) },
+                    })?;
                 }
                 Ok(rows.last().map(|row| (row.0, row.1)))
             })?;

@@ -1,6 +1,7 @@
 //! `flows.db`: the connections that Links passed. It is a file of its own, so that no disable waits for it.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use crate::clock::Clock;
 use crate::error::Result;
 
 const FILE: &str = "flows.db";
-const MIGRATIONS: &[&str] = &[include_str!("migrations/flows-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/flows-1.sql"), include_str!("migrations/flows-2.sql")];
 /// When recording began.
 const BEGUN: &str = "begun";
 /// What ended before this may have been deleted.
@@ -27,6 +28,8 @@ pub(super) const FLOOR: &str = "floor";
 const SWEPT: &str = "swept";
 /// Gaps of one cause and source that lie closer than so many milliseconds become one.
 const NEAR: i64 = 1000;
+/// For those that a node reports, so that it can add only so many.
+const NEAR_IN_REPORTS: i64 = 60_000;
 
 pub struct Flows {
     pub(super) store: Database,
@@ -42,6 +45,7 @@ pub struct Parties {
     pub permits: Vec<PastPermit>,
 }
 
+#[derive(Clone, Copy, Debug)]
 pub struct FlowRow {
     pub began_at: i64,
     pub id: i64,
@@ -52,6 +56,20 @@ pub struct FlowRow {
     pub state: FlowState,
     pub last_at: Time,
     pub bytes: [Option<u64>; 2],
+    /// This and the rest are known only where the target is a reporter.
+    pub target: Option<Ipv4Addr>,
+    pub saw_start: bool,
+    /// Of the hub's rows: a packet came after this.
+    pub busy_after: Time,
+    /// If the connection has several rows: the id of the reported one.
+    pub whole: Option<i64>,
+}
+
+impl FlowRow {
+    /// By its target, and not by the hub.
+    pub fn is_reported(&self) -> bool {
+        self.id >> 32 > 0
+    }
 }
 
 impl Flows {
@@ -113,7 +131,8 @@ impl FlowDb<'_> {
 
     /// A connection that was open and has not been seen since has ended unnoticed.
     pub fn end_sweep(&self, began_at: Time) -> Result<()> {
-        let sql = "UPDATE flows INDEXED BY flows_open SET state = ?2 WHERE state = 0 AND last_at NOT BETWEEN ?1 AND ?3";
+        let sql = "UPDATE flows INDEXED BY flows_open SET state = ?2
+                   WHERE state = 0 AND last_at NOT BETWEEN ?1 AND ?3 AND id >> 32 = 0";
         self.0.run(sql, (began_at.millis(), FlowState::Lost as u8, self.0.now.millis()))?;
         self.0.set_counter(SWEPT, began_at.millis().cast_unsigned())
     }
@@ -137,12 +156,14 @@ impl FlowDb<'_> {
 
     /// One that is known keeps its parties. One that has ended stays so, though later packets add to its bytes and its time.
     pub fn put_flow(&self, flow: &Connection, parties: i64) -> Result<()> {
-        let sql = "INSERT INTO flows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        let sql = "INSERT INTO flows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)
+                   ON CONFLICT DO UPDATE SET
+                       busy_after = iif(ends NOTNULL AND excluded.sent + excluded.received > sent + received, last_at, busy_after),
                        state = iif(state IN (1, 2), state, excluded.state),
                        last_at = iif(state = 2 OR (state = 1 AND excluded.sent + excluded.received <= sent + received),
                                      last_at, excluded.last_at),
                        sent = max(sent, excluded.sent), received = max(received, excluded.received)";
-        let bytes = |way: usize| flow.bytes.map(|it| i64::try_from(it[way]).unwrap_or(i64::MAX));
+        let bytes = |way: usize| flow.bytes.map(|it| stored_count(it[way]));
         let row = params![
             flow.began_at,
             flow.id,
@@ -165,31 +186,40 @@ impl FlowDb<'_> {
         since: Time,
         until: Time,
     ) -> Result<()> {
+        self.put_gap(&Gap { source: source.cloned(), ..Gap::new(cause, since, until) })
+    }
+
+    pub fn put_gap(&self, gap: &Gap) -> Result<()> {
+        let Gap { cause, since, until, .. } = *gap;
         let near = match cause {
             // It is always a source's oldest that go, so nothing of it is left between.
             GapCause::Size => Time::MAX.millis(),
+            _ if gap.target.is_some() => NEAR_IN_REPORTS,
             _ => NEAR,
         };
-        let (cause, source) = (cause.to_string(), source.map_or("", NodeId::as_str));
+        let cause = cause.to_string();
+        let [source, target] =
+            [&gap.source, &gap.target].map(|it| it.as_ref().map_or("", NodeId::as_str));
         let (since, until) = (since.min(until).millis(), until.max(since).millis());
         let sql =
             "DELETE FROM gaps WHERE cause = ?1 AND source = ?2 AND ends_at >= ?3 AND began_at <= ?4
-                   RETURNING began_at, ends_at";
+                   AND target = ?5 RETURNING began_at, ends_at";
         let joined: Vec<(i64, i64)> =
-            self.0.all(sql, (&cause, source, since - near, until + near), |row| row.try_into())?;
+            self.0.all(sql, (&cause, source, since - near, until + near, target), |row| row.try_into())?;
         let (since, until) =
             joined.iter().fold((since, until), |all, it| (all.0.min(it.0), all.1.max(it.1)));
-        self.0.run("INSERT INTO gaps VALUES (?, ?, ?, ?)", (cause, source, since, until)).map(drop)
+        self.0.run("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", (cause, source, since, until, target)).map(drop)
     }
 
     /// Those that touch this time, the earliest first.
     pub fn gaps(&self, since: Time, until: Time) -> Result<Vec<Gap>> {
-        let sql = "SELECT cause, began_at, ends_at, nullif(source, '') FROM gaps
+        let sql = "SELECT cause, began_at, ends_at, nullif(source, ''), nullif(target, '') FROM gaps
                    WHERE ends_at >= ?1 AND began_at <= ?2 ORDER BY began_at";
         self.0.all(sql, (since.millis(), until.millis()), |row| {
-            Ok(Gap {
-                source: row.optional(3)?,
-                ..Gap::new(row.parsed(0)?, row.time(1)?, row.time(2)?)
+            let (cause, since, until) = (row.parsed(0)?, row.time(1)?, row.time(2)?);
+            Ok(match row.optional(4)? {
+                None => Gap { source: row.optional(3)?, ..Gap::new(cause, since, until) },
+                target => Gap::in_reports(cause, target, since, until),
             })
         })
     }
@@ -214,7 +244,8 @@ impl FlowDb<'_> {
     }
 
     /// Those of these parties that were open in this time, the latest to begin first, from below a
-    /// start and an id. It goes on for as long as `each` says true.
+    /// start and an id. It goes on for as long as `each` says true. A part of a connection comes
+    /// whenever it ended, as another part may have lasted longer.
     pub fn scan_flows(
         &self,
         (since, until): (Time, Time),
@@ -223,7 +254,7 @@ impl FlowDb<'_> {
         mut each: impl FnMut(FlowRow) -> Result<bool>,
     ) -> Result<()> {
         let sql =
-            "SELECT * FROM flows WHERE (began_at, id) < (?1, ?2) AND (last_at >= ?3 OR state = 0)
+            "SELECT * FROM flows WHERE (began_at, id) < (?1, ?2) AND (last_at >= ?3 OR state = 0 OR whole NOTNULL)
                        AND +parties IN (SELECT value FROM json_each(?4))
                    ORDER BY began_at DESC, id DESC";
         let below = below.min((until.millis(), i64::MAX));
@@ -232,7 +263,12 @@ impl FlowDb<'_> {
     }
 }
 
-fn flow(row: &Row<'_>) -> rusqlite::Result<FlowRow> {
+/// SQLite's numbers have a sign.
+pub(super) fn stored_count(count: u64) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
+
+pub(super) fn flow(row: &Row<'_>) -> rusqlite::Result<FlowRow> {
     let number: u8 = row.get(3)?;
     let protocol = [Protocol::Tcp, Protocol::Udp].into_iter().find(|it| it.number() == number);
     Ok(FlowRow {
@@ -245,5 +281,9 @@ fn flow(row: &Row<'_>) -> rusqlite::Result<FlowRow> {
         state: FlowState::from_repr(row.get(6)?).unwrap_or(FlowState::Lost),
         last_at: row.time(7)?,
         bytes: [row.get(8)?, row.get(9)?],
+        target: row.get_ref(10)?.as_blob_or_null()?.and_then(<[u8]>::first_chunk::<4>).map(|it| (*it).into()),
+        saw_start: row.get::<_, Option<bool>>(11)? == Some(true),
+        busy_after: row.optional_time(12)?.unwrap_or(row.time(0)?),
+        whole: row.get(13)?,
     })
 }

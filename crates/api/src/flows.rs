@@ -51,7 +51,7 @@ pub struct Flow {
     pub port: PortRange,
     /// `null` for a ping.
     pub source_port: Option<u16>,
-    /// `null` if it began before the hub was recording.
+    /// `null` if it began while nothing was recording.
     pub since: Option<Time>,
     /// `null` while it is open.
     pub until: Option<Time>,
@@ -61,4 +61,7 @@ pub struct Flow {
     pub bytes_received: Option<u64>,
     /// Those that held its Link open when it began. It is empty if the history of access has a gap there.
     pub permits: Vec<PastPermit>,
+    /// Some or all of it went from node to node. That part is on the word of the target's agent.
+    #[serde(default)]
+    pub direct: bool,
 }

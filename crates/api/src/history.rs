@@ -105,6 +105,9 @@ pub struct PastPermit {
     /// That file's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<NodeId>,
+    /// It let its Link go from node to node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     pub reason: String,
 }
 
@@ -117,6 +120,9 @@ pub struct Gap {
     /// If only one node's connections are missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<NodeId>,
+    /// If only connections that went directly to this node are missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<NodeId>,
     /// The cause, in words.
     pub detail: String,
 }
@@ -143,7 +149,12 @@ pub enum GapCause {
 
 impl Gap {
     pub fn new(cause: GapCause, since: Time, until: Time) -> Self {
-        Self { cause, since, until, source: None, detail: cause.detail().into() }
+        Self { cause, since, until, source: None, target: None, detail: cause.detail().into() }
+    }
+
+    /// In the reports of this target's agent, or of several.
+    pub fn in_reports(cause: GapCause, target: Option<NodeId>, since: Time, until: Time) -> Self {
+        Self { target, detail: cause.detail_of_reports().into(), ..Self::new(cause, since, until) }
     }
 }
 
@@ -151,6 +162,21 @@ impl GapCause {
     /// Whether the hub has no record at all of such a time.
     pub fn is_blank(self) -> bool {
         matches!(self, Self::NotBegun | Self::Retention | Self::Restore)
+    }
+
+    fn detail_of_reports(self) -> &'static str {
+        match self {
+            Self::Overflow => "direct connections came faster than the agent could hear of them",
+            Self::NotRecording => "the agent of a direct Link's target was not recording",
+            Self::NotStored => {
+                "the agent's records of direct connections were not stored in time: the hub was out of reach, or they came too fast"
+            }
+            Self::Flushed => {
+                "the target's conntrack table was flushed, so a direct connection may show as two, or lack some bytes"
+            }
+            Self::KernelSettings => "the target's conntrack was set not to report connections",
+            other => other.detail(),
+        }
     }
 
     fn detail(self) -> &'static str {
@@ -200,6 +226,7 @@ impl From<&Permit> for PastPermit {
             approved_by: permit.approved_by.clone(),
             revision: permit.revision,
             file: permit.file.clone(),
+            direct: permit.direct,
             reason: permit.reason.clone(),
         }
     }

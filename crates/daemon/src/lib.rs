@@ -5,6 +5,7 @@ pub mod barriers;
 pub mod clock;
 pub mod conntrack;
 pub mod file;
+pub mod flows;
 pub mod netlink;
 pub mod reserved_file;
 pub mod service;

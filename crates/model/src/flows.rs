@@ -2,6 +2,7 @@
 //!
 //! Control connects to a socket in the mesh folder, writes one [`Pull`] as JSON, and reads one
 //! [`Batch`]. The daemon keeps each record until a later pull says that it is stored.
+//! An agent sends batches too, of the connections that came to its node directly.
 
 use std::net::Ipv4Addr;
 

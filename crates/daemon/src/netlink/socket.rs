@@ -111,14 +111,25 @@ impl Netlink {
         self.ask(kind, mode, &payload, |answer| each(Attributes::of_netfilter(answer)))
     }
 
-    /// Reads until so many answers have ended. False if a dump was interrupted.
-    fn exchange(
-        &mut self,
-        requests: &[Request],
-        mut endings: usize,
-        rest: Rest,
-        mut each: impl FnMut(&[u8]),
-    ) -> io::Result<bool> {
+    /// Asks for a list, which [`Self::read_part`] then reads at the caller's pace.
+    pub fn begin_dump(mut self, kind: u16, payload: Vec<u8>) -> io::Result<Self> {
+        self.send(&[Request { kind, flags: NLM_F_DUMP, payload }]).map(|()| self)
+    }
+
+    /// Hands over the entries of one datagram. False once the list has ended.
+    pub fn read_part(&mut self, mut each: impl FnMut(&[u8])) -> io::Result<bool> {
+        self.buffer.clear();
+        self.socket.recv(&mut self.buffer, 0)?;
+        for message in messages(&self.buffer) {
+            match message? {
+                (NLMSG_ERROR | NLMSG_DONE, _, payload) => return status(payload).map(|()| false),
+                (.., payload) => each(payload),
+            }
+        }
+        Ok(true)
+    }
+
+    fn send(&mut self, requests: &[Request]) -> io::Result<()> {
         self.buffer.clear();
         for Request { kind, flags, payload } in requests {
             let mut header = NetlinkHeader::default();
@@ -131,7 +142,18 @@ impl Netlink {
             // A transaction is one datagram, however large. Without real root, it has to fit as it is.
             let _ = setsockopt(&self.socket, SndBufForce, &self.buffer.len());
         }
-        self.socket.send(&self.buffer, 0)?;
+        self.socket.send(&self.buffer, 0).map(drop)
+    }
+
+    /// Reads until so many answers have ended. False if a dump was interrupted.
+    fn exchange(
+        &mut self,
+        requests: &[Request],
+        mut endings: usize,
+        rest: Rest,
+        mut each: impl FnMut(&[u8]),
+    ) -> io::Result<bool> {
+        self.send(requests)?;
         let mut is_whole = true;
         while endings > 0 {
             self.buffer.clear();

@@ -2,10 +2,8 @@
 //!
 //! It has a thread of its own, takes no lock, and changes no rule, so that no flood delays a repair.
 
-mod backlog;
-mod entry;
+mod passed;
 mod recorder;
 mod server;
-mod settings;
 
 pub use server::start;

@@ -1,26 +1,23 @@
 //! Hears of each entry that leaves conntrack, and lists those that are still there when asked.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use anyhow::{Context, Result};
-use netlink_sys::Socket;
-use netlink_sys::protocols::NETLINK_NETFILTER;
-use nix::errno::Errno;
-use smm_daemon::netlink::{Attributes, DATAGRAM, Mode, Netlink, messages};
+use anyhow::Result;
+use smm_daemon::conntrack::{self, Entry};
+use smm_daemon::flows::entry::{Fate, Reading};
+use smm_daemon::flows::settings::{self, Timeouts};
+use smm_daemon::flows::{Backlog, Listener, News, Topic};
 use smm_model::Time;
-use smm_model::flows::{Batch, Connection, FlowState, LossCause, Millis, Pull};
+use smm_model::flows::{Batch, Connection, FlowState, LossCause, MAX_BATCH, Millis, Pull};
 use smm_model::mesh::Network;
 use uuid::Uuid;
 
-use super::backlog::Backlog;
-use super::entry::{self, Fate, Reading};
-use super::settings::{self, Timeouts};
+use super::passed;
 use crate::folder;
-use smm_daemon::conntrack::GET;
 
-const GROUP_DESTROY: u32 = 3;
+/// Records that take some 12 MB.
+const ROOM: usize = 200_000;
 /// Room for the news of some 25,000 connections.
 const QUEUE_BYTES: usize = 16 << 20;
 /// An endless flood must not keep control from its answer.
@@ -29,8 +26,7 @@ const NEWS_PER_TURN: usize = 50_000;
 const ENTRIES_PER_TURN: usize = 1000;
 
 pub struct Recorder {
-    socket: Socket,
-    buffer: Vec<u8>,
+    listener: Listener,
     network: Network,
     timeouts: Timeouts,
     run: Uuid,
@@ -53,26 +49,16 @@ struct Lingering {
 
 impl Recorder {
     pub fn open(network: Network) -> Result<Self> {
-        let open = || -> io::Result<Socket> {
-            let mut socket = Socket::new(NETLINK_NETFILTER)?;
-            socket.bind_auto()?;
-            socket.set_non_blocking(true)?;
-            socket.add_membership(GROUP_DESTROY)?;
-            Ok(socket)
-        };
-        let socket = open().context("cannot listen to conntrack")?;
-        // A user namespace may not have so much. Gaps are then more frequent, and still reported.
-        smm_daemon::netlink::lengthen_queue(&socket, QUEUE_BYTES);
+        let listener = Listener::open(&[Topic::Ends], QUEUE_BYTES)?;
         settings::mend()?;
         Ok(Self {
-            socket,
-            buffer: Vec::with_capacity(DATAGRAM),
+            listener,
             network,
             timeouts: Timeouts::read(),
             run: Uuid::new_v4(),
             listening_since: now(),
             swept_at: now(),
-            backlog: Backlog::default(),
+            backlog: Backlog::new(ROOM, MAX_BATCH),
             lingering: BTreeMap::new(),
         })
     }
@@ -96,30 +82,13 @@ impl Recorder {
 
     /// Takes the news that has come so far.
     pub fn hear(&mut self) -> Result<()> {
-        let (mut buffer, began_at, mut has_overflowed) =
-            (std::mem::take(&mut self.buffer), now(), false);
-        for _ in 0..NEWS_PER_TURN {
-            buffer.clear();
-            match self.socket.recv(&mut buffer, 0) {
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                Err(error) if error.raw_os_error() == Some(Errno::ENOBUFS as i32) => {
-                    has_overflowed = true;
-                }
-                Err(error) => return Err(error).context("cannot hear from conntrack"),
-            }
-            // The header names the socket that asked for the deletion, or 0 for the kernel.
-            let fate =
-                if buffer.get(12..16) == Some(&[0; 4]) { Fate::Ended } else { Fate::Deleted };
-            for message in messages(&buffer) {
-                self.note(Attributes::of_netfilter(message?.2), fate, began_at);
-            }
+        let (mut news, began_at) = (News::at_most(NEWS_PER_TURN), now());
+        while let Some((entry, fate)) = self.listener.next(&mut news)? {
+            self.note(entry, fate, began_at);
         }
-        // The kernel says so once, and goes on dropping until the socket is empty.
-        if has_overflowed {
+        if news.has_overflowed {
             self.backlog.lose(LossCause::Overflow, self.swept_at, now());
         }
-        self.buffer = buffer;
         Ok(())
     }
 
@@ -130,15 +99,14 @@ impl Recorder {
         }
         self.timeouts = Timeouts::read();
         self.network = folder::mesh().map_or(self.network, |mesh| mesh.network);
-        let each = |entry: Attributes<'_>| {
+        let each = |entry: Entry<'_>| {
             self.note(entry, Fate::Listed, now());
             count += 1;
             if count % ENTRIES_PER_TURN == 0 && heard.is_ok() {
                 heard = self.hear();
             }
         };
-        let listed = Netlink::open(NETLINK_NETFILTER)?.ask_netfilter(GET, Mode::Dump, &[], each);
-        listed.context("cannot list connections").and(heard)?;
+        conntrack::list(0, each).and(heard)?;
         self.hear()?;
         self.lingering.retain(|_, it| it.seen_at >= began_at);
         self.backlog.end_sweep(began_at);
@@ -146,8 +114,8 @@ impl Recorder {
         Ok(())
     }
 
-    fn note(&mut self, entry: Attributes<'_>, fate: Fate, now: Millis) {
-        let reading = entry::read(entry, fate, self.network, &self.timeouts, now);
+    fn note(&mut self, entry: Entry<'_>, fate: Fate, now: Millis) {
+        let reading = passed::read(entry, fate, self.network, &self.timeouts, now);
         let Some(Reading { connection: mut seen, has_cut_mark, is_flushed }) = reading else {
             return;
         };
@@ -180,7 +148,7 @@ impl Recorder {
 
 impl AsFd for Recorder {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+        self.listener.as_fd()
     }
 }
 

@@ -131,6 +131,8 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/control/sso/roles/remove", ADMIN),
     ("POST /api/v1/control/devices/{id}/admit", ADMIN),
     ("POST /api/v1/agent/findings", &[Agent]),
+    ("GET /api/v1/agent/direct-call", &[Agent]),
+    ("POST /api/v1/agent/direct-reports", &[Agent]),
     ("POST /api/v1/agent/requests", &[Agent]),
     ("POST /api/v1/agent/requests/renew", &[Agent]),
     ("POST /api/v1/agent/requests/{id}/release", &[Agent]),

@@ -1,19 +1,12 @@
 //! Reads an entry of conntrack as a connection.
-//!
-//! Conntrack keeps an entry only once its first packet has passed every chain. So one that a node
-//! began was passed by a Link, unless it is a ping to the hub.
 
-use std::net::Ipv4Addr;
-
-use smm_daemon::netlink::Attributes;
 use smm_model::Protocol;
 use smm_model::flows::{Connection, FlowState, Millis};
-use smm_model::mesh::Network;
 
 use super::settings::Timeouts;
-use smm_daemon::conntrack::{
-    CUT, ESTABLISHED, IS_IN_FLOWTABLE, MARK, PICKED_UP, PROTOCOL_INFO, STATUS, TCP_INFO, TCP_STATE,
-    TIMEOUT, TUPLE_ORIG, TUPLE_REPLY,
+use crate::conntrack::{
+    CUT, ESTABLISHED, Entry, IS_IN_FLOWTABLE, PICKED_UP, PROTOCOL_INFO, STATUS, TCP_INFO,
+    TCP_STATE, TIMEOUT,
 };
 
 // From linux/netfilter/nfnetlink_conntrack.h.
@@ -29,6 +22,8 @@ const CLOSE: u8 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
+    /// It has just entered the table.
+    Begun,
     /// It is in the table.
     Listed,
     /// The kernel has dropped it.
@@ -44,33 +39,16 @@ pub struct Reading {
     pub is_flushed: bool,
 }
 
-/// `None` if no Link passed it.
-pub fn read(
-    entry: Attributes<'_>,
-    fate: Fate,
-    network: Network,
-    timeouts: &Timeouts,
-    now: Millis,
-) -> Option<Reading> {
-    let (original, reply) = (entry.nested(TUPLE_ORIG), entry.nested(TUPLE_REPLY));
-    let sender = |tuple: Attributes<'_>| tuple.nested(1).array::<4>(1).map(Ipv4Addr::from);
-    let (client, server) = (sender(original)?, sender(reply)?);
-    let is_known = |address| network.fits_node(address) || address == network.hub();
-    if !is_known(client) || !is_known(server) || client == server {
-        return None;
-    }
-    let (mark, status) = (entry.be32(MARK).unwrap_or(0), entry.be32(STATUS).unwrap_or(0));
-    let (ports, is_picked_up) = (original.nested(2), mark & PICKED_UP != 0);
+/// Its server is the one that the client dialled, before any NAT. `None` if no Link has its protocol.
+pub fn read(entry: Entry<'_>, fate: Fate, timeouts: &Timeouts, now: Millis) -> Option<Reading> {
+    let (request, mark, Entry(entry)) = (entry.request()?, entry.mark(), entry);
+    let (status, is_picked_up) = (entry.be32(STATUS).unwrap_or(0), mark & PICKED_UP != 0);
     let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Ping];
-    let protocol = protocols.into_iter().find(|it| ports.array(1) == Some([it.number()]))?;
-    let port = |kind| ports.array(kind).map_or(0, u16::from_be_bytes);
+    let protocol = protocols.into_iter().find(|it| it.number() == request.protocol)?;
     let bytes = COUNTERS.map(|way| entry.nested(way).be64(BYTES));
     let bytes = bytes[0].zip(bytes[1]).map(<[u64; 2]>::from);
-    // The helper makes an entry with no bytes, in place of one that a flowtable held.
-    if (client == network.hub() && !is_picked_up)
-        || (server == network.hub() && protocol == Protocol::Ping)
-        || bytes == Some([0, 0])
-    {
+    // A cut makes an entry with no bytes, in place of one that a flowtable held.
+    if bytes == Some([0, 0]) {
         return None;
     }
 
@@ -79,12 +57,13 @@ pub fn read(
     let tcp = entry.nested(PROTOCOL_INFO).nested(TCP_INFO).array(TCP_STATE).map(|[state]| state);
     let (has_cut_mark, is_in_flowtable) = (mark & CUT != 0, status & IS_IN_FLOWTABLE != 0);
     let state = match (tcp, fate) {
+        (_, Fate::Begun) if !has_cut_mark => FlowState::Open,
         (Some(..ESTABLISHED), _) => FlowState::Unanswered,
-        // The helper also marks the entries of connections that had ended before.
+        // A cut also marks the entries of connections that had ended before.
         _ if has_cut_mark && !matches!(tcp, Some(LAST_ACK..CLOSE)) => FlowState::Cut,
         (Some(CLOSE), _) if status & IS_ASSURED == 0 && !is_picked_up => FlowState::Unanswered,
         (Some(LAST_ACK..=CLOSE), _) | (_, Fate::Ended) => FlowState::Closed,
-        (_, Fate::Listed) => FlowState::Open,
+        (_, Fate::Begun | Fate::Listed) => FlowState::Open,
         (_, Fate::Deleted) => FlowState::Lost,
     };
     let silence = match (protocol, tcp) {
@@ -102,15 +81,14 @@ pub fn read(
         id: entry.be32(ID)?,
         began_at,
         last_at: (seen_at - 1000 * silence).max(began_at),
-        client: (client, port(2)),
-        server: (server, port(3)),
+        client: request.from,
+        server: request.to,
         protocol,
         bytes,
         state,
         is_picked_up,
     };
-    // The helper deletes only UDP and ping flows, and what a flowtable holds.
+    // A cut deletes only UDP and ping flows, and what a flowtable holds.
     let is_flushed = state == FlowState::Lost && protocol == Protocol::Tcp && !is_in_flowtable;
-    let connection = if client == network.hub() { connection.swapped() } else { connection };
     Some(Reading { connection, has_cut_mark, is_flushed })
 }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::Ipv4Addr;
 
-use smm_model::flows::{Connection, Loss, LossCause, MAX_BATCH, Millis, Record};
+use smm_model::flows::{Connection, Loss, LossCause, Millis, Record};
 
-/// Some 12 MB.
-const ROOM: usize = 200_000;
-
-#[derive(Default)]
 pub struct Backlog {
+    room: usize,
+    /// The most records that it offers at once.
+    batch: usize,
     records: VecDeque<Record>,
     /// How many came before them.
     stored: u64,
@@ -19,9 +18,20 @@ pub struct Backlog {
 }
 
 impl Backlog {
+    /// A record takes some 60 bytes, from when it is added.
+    pub fn new(room: usize, batch: usize) -> Self {
+        let (records, stored, held, losses) = Default::default();
+        Self { room, batch, records, stored, held, losses }
+    }
+
+    /// How many records and losses wait.
+    pub fn waiting(&self) -> usize {
+        self.records.len() + self.losses.len()
+    }
+
     /// A source may hold only as many as there is room left, so one alone gets half.
     pub fn add(&mut self, connection: Connection) -> bool {
-        let (source, free) = (connection.client.0, ROOM.saturating_sub(self.records.len()));
+        let (source, free) = (connection.client.0, self.room.saturating_sub(self.records.len()));
         let held = self.held.entry(source).or_default();
         let has_room = *held < free;
         if has_room {
@@ -53,7 +63,7 @@ impl Backlog {
             }
         }
         if self.records.is_empty() {
-            self.records.shrink_to(MAX_BATCH);
+            self.records.shrink_to(self.batch);
         }
         if more > 0 || self.records.is_empty() {
             self.tell_losses();
@@ -62,8 +72,8 @@ impl Backlog {
 
     /// How many came before, the next batch, and whether more follow.
     pub fn next(&self) -> (u64, Vec<Record>, bool) {
-        let records = self.records.iter().take(MAX_BATCH).copied().collect();
-        (self.stored, records, self.records.len() > MAX_BATCH)
+        let records = self.records.iter().take(self.batch).copied().collect();
+        (self.stored, records, self.records.len() > self.batch)
     }
 
     fn tell_losses(&mut self) {
@@ -81,6 +91,8 @@ mod tests {
 
     use super::*;
 
+    const ROOM: usize = 1000;
+
     fn from(host: u8, at: usize) -> Connection {
         Connection {
             id: 0,
@@ -97,7 +109,7 @@ mod tests {
 
     #[test]
     fn a_source_that_floods_loses_only_its_own_records_and_is_named() {
-        let (mut backlog, half) = (Backlog::default(), ROOM / 2);
+        let (mut backlog, half) = (Backlog::new(ROOM, 10), ROOM / 2);
         let kept = (1..=ROOM).filter(|at| backlog.add(from(2, *at))).count();
         assert_eq!((kept, backlog.add(from(3, 1))), (half, true));
         backlog.confirm(half as u64 + 1);
@@ -108,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_record_is_offered_until_it_is_stored() {
-        let mut backlog = Backlog::default();
+        let mut backlog = Backlog::new(ROOM, 10);
         (1..=2).for_each(|at| assert!(backlog.add(from(2, at))));
         backlog.confirm(1);
         backlog.confirm(1);

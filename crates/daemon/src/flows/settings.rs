@@ -41,6 +41,11 @@ pub fn mend() -> Result<bool> {
     Ok(were_right)
 }
 
+/// By default it does so for the connections that begin while somebody listens.
+pub fn sends_news() -> bool {
+    read("events").map_or(true, |setting| setting != 0)
+}
+
 impl Timeouts {
     pub fn read() -> Self {
         let of = |name: &str| Duration::from_secs(read(name).unwrap_or(0));
