@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use smm_api::MAX_REPORTED_RECORDS;
 use smm_daemon::conntrack::Entry;
 use smm_daemon::flows::entry::{self, Fate, Reading};
@@ -86,6 +86,7 @@ impl Recorder {
 
     /// Lists some more. False once it has ended.
     pub fn go_on(&mut self, sweep: &mut Sweep) -> Result<bool> {
+        ensure!(self.gone.is_some(), "the listing is that of an earlier recorder");
         // So a connection's beginning is recorded before it is listed.
         self.hear()?;
         let has_more = sweep.listing.go_on(|entry| self.note(entry, Fate::Listed))?;
@@ -104,6 +105,12 @@ impl Recorder {
     pub fn batch(&self) -> Batch {
         let (skipped, records, has_more) = self.backlog.next();
         Batch { run: self.run, listening_since: self.listening_since, skipped, records, has_more }
+    }
+
+    pub fn confirm(&mut self, stored: &Batch) {
+        if stored.run == self.run {
+            self.backlog.confirm(stored.skipped + stored.records.len() as u64);
+        }
     }
 
     fn note(&mut self, entry: Entry<'_>, fate: Fate) {

@@ -20,6 +20,7 @@ pub struct Counters {
 
 #[derive(Default)]
 pub struct Tallies {
+    last: Counters,
     usage: BTreeMap<Lane, Usage>,
     /// Each with what stands on its counter.
     refused: BTreeMap<Lane, (Refusal, u64)>,
@@ -27,31 +28,38 @@ pub struct Tallies {
 
 struct Usage {
     tally: Tally,
-    is_in_table: bool,
     /// As the hub has it.
     stored: Option<Tally>,
 }
 
 impl Tallies {
-    /// True if a Link is new.
-    pub fn count(&mut self, counters: &Counters, now: Millis) -> bool {
-        let known = self.usage.len();
-        for (&lane, &bytes) in &counters.bytes {
+    /// For a table that was there before this agent.
+    pub fn finding(counters: &Counters) -> Self {
+        let (bytes, connections) = (counters.bytes.clone(), counters.connections.clone());
+        Self { last: Counters { bytes, connections, refused: Vec::new() }, ..Self::default() }
+    }
+
+    /// True if a Link has come or gone.
+    pub fn count(&mut self, mut counters: Counters, now: Millis) -> bool {
+        let have_links_changed = !counters.bytes.keys().eq(self.last.bytes.keys());
+        for &lane in counters.bytes.keys() {
             self.usage.entry(lane).or_insert_with(|| {
-                let [connections, bytes] = [counters.connections.get(&lane).copied(), Some(bytes)]
-                    .map(|found| Count { found: found.unwrap_or(0), ..Count::default() });
-                let tally = Tally { lane, id: fastrand::u32(..), connections, bytes };
-                Usage { tally, is_in_table: true, stored: None }
+                // A count of connections outlasts its Link.
+                let [connections, bytes] = [&self.last.connections, &self.last.bytes].map(|all| {
+                    let found = all.get(&lane).copied().unwrap_or(0);
+                    Count { found, standing: found, total: found }
+                });
+                Usage { tally: Tally { lane, id: fastrand::u32(..), connections, bytes }, stored: None }
             });
         }
-        let has_new = self.usage.len() > known;
-        for (lane, Usage { tally, is_in_table, .. }) in &mut self.usage {
-            *is_in_table = counters.bytes.contains_key(lane);
+        for (lane, Usage { tally, .. }) in &mut self.usage {
             advance(&mut tally.bytes, counters.bytes.get(lane));
             advance(&mut tally.connections, counters.connections.get(lane));
         }
-        self.count_refused(&counters.refused, now);
-        has_new
+        self.count_refused(&std::mem::take(&mut counters.refused), now);
+        self.last = counters;
+        self.confirm(&[]);
+        have_links_changed
     }
 
     /// Those that the hub does not have as they are.
@@ -63,7 +71,7 @@ impl Tallies {
         for tally in stored {
             self.usage.entry(tally.lane).and_modify(|it| it.stored = Some(*tally));
         }
-        self.usage.retain(|_, it| it.is_in_table || it.stored != Some(it.tally));
+        self.usage.retain(|lane, it| self.last.bytes.contains_key(lane) || it.stored != Some(it.tally));
     }
 
     pub fn refusals(&self) -> Vec<Refusal> {
@@ -121,9 +129,9 @@ mod tests {
 
     #[test]
     fn bytes_outlive_a_rewritten_element_and_a_lost_table() {
-        let mut tallies = Tallies::default();
+        let mut tallies = Tallies::finding(&with_bytes(Some(10)));
         for bytes in [Some(10), Some(50), Some(5), None, Some(70)] {
-            tallies.count(&with_bytes(bytes), 0);
+            tallies.count(with_bytes(bytes), 0);
         }
         let counts = Vec::from_iter(tallies.unstored().map(|it| it.bytes));
         assert_eq!(counts, [Count { found: 10, standing: 70, total: 125 }]);
@@ -132,9 +140,9 @@ mod tests {
     #[test]
     fn an_idle_link_is_reported_once() {
         let mut tallies = Tallies::default();
-        assert!(tallies.count(&with_bytes(Some(10)), 0));
+        assert!(tallies.count(with_bytes(Some(10)), 0));
         tallies.confirm(&Vec::from_iter(tallies.unstored()));
-        assert!(!tallies.count(&with_bytes(Some(10)), 0));
+        assert!(!tallies.count(with_bytes(Some(10)), 0));
         assert_eq!(tallies.unstored().count(), 0);
     }
 
@@ -143,7 +151,7 @@ mod tests {
         let scan = |host| (1..=100).map(move |port| (lane(host, port), 1, 0));
         let listed = |sources: u8| {
             let (mut tallies, refused) = (Tallies::default(), (1..=sources).flat_map(scan).collect());
-            tallies.count(&Counters { refused, ..Counters::default() }, 0);
+            tallies.count(Counters { refused, ..Counters::default() }, 0);
             tallies.refusals().len()
         };
         assert_eq!([1, 2, 16, 17].map(listed), [32, 64, 512, 512]);

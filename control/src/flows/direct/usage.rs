@@ -27,12 +27,16 @@ pub fn take(db: &FlowDb<'_>, history: &Db<'_>, tally: &Tally, lease: Duration) -
 fn counted(known: Option<DirectUsage>, link: Uuid, tally: Tally) -> DirectUsage {
     let sum = |of: fn(&Tally) -> Count, so_far: fn(&LinkUsage) -> u64| {
         let now = of(&tally);
-        // The counters before this one may have been those of the Link's last record.
-        let Some(known) = known.filter(|it| it.link == link) else { return now.standing };
-        let last = of(&known.tally);
-        let counted_before = match known.tally.id == tally.id {
+        let Some(known) = known else { return now.total.saturating_sub(now.found) };
+        let (last, is_same) = (of(&known.tally), known.tally.id == tally.id);
+        if known.link != link {
+            // The counters before this one were those of the Link's last record.
+            let before = if is_same { last.total } else { now.found };
+            return now.total.saturating_sub(before).min(now.standing);
+        }
+        let counted_before = match is_same {
             true => last.total,
-            // The agent has started again, and found the counter that it last reported.
+            // The agent has begun to count anew, and found the counter that it last reported.
             false if now.found >= last.standing => last.standing,
             false => 0,
         };
