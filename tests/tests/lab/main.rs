@@ -8,6 +8,7 @@ mod ca_rotation;
 mod console;
 mod deadlines;
 mod diagnostics;
+mod direct_reports;
 mod disabling;
 mod doctor;
 mod drift;
