@@ -75,7 +75,8 @@ impl Flows {
         };
         let (gaps, width) =
             (self.fetch(client, usize::MAX, print).await?.gaps, sheet::header(&COLUMNS).len());
-        print_lines(&sheet::lines(gaps.iter().map(|gap| with_path(sheet::gap(gap, width), "")))?).map(drop)
+        print_lines(&sheet::lines(gaps.iter().map(|gap| with_path(sheet::gap(gap, width), "")))?)
+            .map(drop)
     }
 
     /// Hands each page's flows to `take`. Gives the last page, whose gaps cover all that came before.

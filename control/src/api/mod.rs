@@ -14,6 +14,7 @@ mod console;
 mod devices;
 mod diagnostics;
 mod direct_reports;
+mod direct_warnings;
 mod enrol;
 mod grants;
 mod guard;

@@ -62,7 +62,8 @@ impl Listener {
                 Err(error) => return Err(error).context("cannot hear from conntrack"),
             }
         }
-        let (kind, _, payload) = messages(&news.buffer).next().context("conntrack sent nothing")??;
+        let (kind, _, payload) =
+            messages(&news.buffer).next().context("conntrack sent nothing")??;
         // The header names the socket that asked for the deletion, or 0 for the kernel.
         let fate = match news.buffer.get(12..16) {
             _ if kind == MESSAGE_NEW => Fate::Begun,

@@ -52,7 +52,8 @@ impl Scene {
 
     /// As its last, so that no question waits for it.
     fn send(&self, report: &DirectReport) -> Result<Reply> {
-        let report = DirectReport { sent_at: Time::now().millis(), is_last: true, ..report.clone() };
+        let report =
+            DirectReport { sent_at: Time::now().millis(), is_last: true, ..report.clone() };
         self.agent.post("/api/v1/agent/direct-reports", &json!(report))
     }
 }
@@ -105,7 +106,9 @@ fn a_report_has_at_most_250_records() -> Result<()> {
     let scene = Scene::new(&[])?;
     let own = scene.lanes()?[0];
     for (count, status) in [(251, 400), (250, 200)] {
-        scene.send(&scene.with_records(0, (0..count).map(|port| closed(own, port))))?.expect(status)?;
+        scene
+            .send(&scene.with_records(0, (0..count).map(|port| closed(own, port))))?
+            .expect(status)?;
     }
     assert_eq!(flows(&scene.lab.hub, "")?.flows.len(), 250);
     Ok(())
