@@ -28,7 +28,11 @@ pub async fn call(
 
 /// Report the connections, the usage and the refused attempts that came to the node directly
 #[utoipa::path(post, path = "/api/v1/agent/direct-reports", operation_id = "reportDirectTraffic", request_body = DirectReport, responses((status = 200, body = Object)))]
-pub async fn report(hub: Hub, caller: Caller, Body(body): Body<DirectReport>) -> Result<Json<Value>> {
+pub async fn report(
+    hub: Hub,
+    caller: Caller,
+    Body(body): Body<DirectReport>,
+) -> Result<Json<Value>> {
     let (came_at, node) = (Time::now(), address_of(&hub, &caller).await?);
     let turn = hub.direct_reports.admit(node, &body).await?;
     let take = move || {

@@ -56,7 +56,8 @@ pub async fn denied(hub: &Hub, node: Option<Selector>) -> Result<Vec<Denied>> {
     for new in of_hub?.into_iter().chain(hub.direct_reports.refusals.recent(Time::now())) {
         let add = |it: &mut Attempt| {
             it.count = it.count.saturating_add(new.count);
-            (it.first_at, it.last_at) = (it.first_at.min(new.first_at), it.last_at.max(new.last_at));
+            (it.first_at, it.last_at) =
+                (it.first_at.min(new.first_at), it.last_at.max(new.last_at));
         };
         merged.entry((new.path, new.protocol, new.port)).and_modify(add).or_insert(new);
     }
@@ -73,7 +74,8 @@ async fn direct_gaps(hub: &Hub) -> Result<Vec<String>> {
     };
     let (mut of_pair, mut of_target) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
     for row in named(hub, None, hub.direct_reports.refusals.recent(Time::now())).await? {
-        let target = row.target_node_id.as_ref().map_or(row.target_address.to_string(), NodeId::to_string);
+        let target =
+            row.target_node_id.as_ref().map_or(row.target_address.to_string(), NodeId::to_string);
         *of_pair.entry((source_of(&row), target.clone())).or_default() += 1;
         *of_target.entry(target).or_default() += 1;
     }
@@ -94,11 +96,15 @@ fn silent_nodes(db: &Db<'_>, silent: &[Reporter]) -> Result<Vec<String>> {
     for reporter in silent {
         let holder = db.holder_of(reporter.address, db.now)?.map(|it| it.node);
         // Its address may have passed to another node.
-        names.extend(holder.filter(|it| it.added_at <= Some(reporter.whole_until)).and_then(|it| it.name));
+        names.extend(
+            holder.filter(|it| it.added_at <= Some(reporter.whole_until)).and_then(|it| it.name),
+        );
     }
     names.sort();
     let mut shown = Vec::from_iter(names.iter().take(MOST_NAMES).map(NodeId::to_string));
-    shown.extend((names.len() > MOST_NAMES).then(|| format!("and {} more", names.len() - MOST_NAMES)));
+    shown.extend(
+        (names.len() > MOST_NAMES).then(|| format!("and {} more", names.len() - MOST_NAMES)),
+    );
     let sentence = format!(
         "No agent answers on {}, so attempts that came there directly may be missing.",
         shown.join(", ")

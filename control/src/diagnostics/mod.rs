@@ -12,5 +12,5 @@ pub mod status;
 pub mod why;
 
 mod address_holders;
-mod direct_targets;
 mod credentials;
+mod direct_targets;

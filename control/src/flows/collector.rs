@@ -123,7 +123,9 @@ impl Collector {
                             db.put_flow(&flow, ids[place])?;
                             let is_to_reporter = match reporters.entry(flow.server.0) {
                                 Entry::Occupied(known) => *known.get(),
-                                Entry::Vacant(it) => *it.insert(db.reporter(flow.server.0)?.is_some()),
+                                Entry::Vacant(it) => {
+                                    *it.insert(db.reporter(flow.server.0)?.is_some())
+                                }
                             };
                             if is_to_reporter {
                                 db.note_ends(&flow)?;

@@ -28,7 +28,8 @@ impl FlowDb<'_> {
 
     /// All the rows of one connection, the earliest first.
     pub fn parts_of(&self, whole: i64) -> Result<Vec<FlowRow>> {
-        let sql = "SELECT * FROM flows INDEXED BY flows_whole WHERE whole = ?1 ORDER BY began_at, id";
+        let sql =
+            "SELECT * FROM flows INDEXED BY flows_whole WHERE whole = ?1 ORDER BY began_at, id";
         self.0.all(sql, [whole], flow)
     }
 
@@ -85,5 +86,6 @@ impl FlowDb<'_> {
 
 fn ends(Connection { client, server, protocol, .. }: &Connection) -> Vec<u8> {
     let ports = [server.1, client.1].map(u16::to_be_bytes);
-    [&server.0.octets()[..], &client.0.octets(), &[protocol.number()], ports.as_flattened()].concat()
+    [&server.0.octets()[..], &client.0.octets(), &[protocol.number()], ports.as_flattened()]
+        .concat()
 }

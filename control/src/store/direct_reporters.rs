@@ -54,7 +54,8 @@ impl FlowDb<'_> {
 
     pub fn put_reporter(&self, it: &Reporter) -> Result<()> {
         let (address, run) = (it.address.to_string(), it.run.map(|run| run.to_string()));
-        let row = (address, it.is_due, it.whole_until.millis(), run, stored_count(it.stored), it.skew);
+        let row =
+            (address, it.is_due, it.whole_until.millis(), run, stored_count(it.stored), it.skew);
         self.0.run("REPLACE INTO reporters VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 

@@ -101,7 +101,9 @@ impl Flows {
                     let (since, until) = (Time::from_millis(since), Time::from_millis(until));
                     db.put_gap(&match are_reported {
                         true => Gap::in_reports(GapCause::Size, source.clone(), since, until),
-                        false => Gap { source: source.clone(), ..Gap::new(GapCause::Size, since, until) },
+                        false => {
+                            Gap { source: source.clone(), ..Gap::new(GapCause::Size, since, until) }
+                        }
                     })?;
                 }
                 Ok(rows.last().map(|row| (row.0, row.1)))

@@ -19,7 +19,8 @@ use crate::clock::Clock;
 use crate::error::Result;
 
 const FILE: &str = "flows.db";
-const MIGRATIONS: &[&str] = &[include_str!("migrations/flows-1.sql"), include_str!("migrations/flows-2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/flows-1.sql"), include_str!("migrations/flows-2.sql")];
 /// When recording began.
 const BEGUN: &str = "begun";
 /// What ended before this may have been deleted.
@@ -205,15 +206,20 @@ impl FlowDb<'_> {
             "DELETE FROM gaps WHERE cause = ?1 AND source = ?2 AND ends_at >= ?3 AND began_at <= ?4
                    AND target = ?5 RETURNING began_at, ends_at";
         let joined: Vec<(i64, i64)> =
-            self.0.all(sql, (&cause, source, since - near, until + near, target), |row| row.try_into())?;
+            self.0.all(sql, (&cause, source, since - near, until + near, target), |row| {
+                row.try_into()
+            })?;
         let (since, until) =
             joined.iter().fold((since, until), |all, it| (all.0.min(it.0), all.1.max(it.1)));
-        self.0.run("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", (cause, source, since, until, target)).map(drop)
+        self.0
+            .run("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", (cause, source, since, until, target))
+            .map(drop)
     }
 
     /// Those that touch this time, the earliest first.
     pub fn gaps(&self, since: Time, until: Time) -> Result<Vec<Gap>> {
-        let sql = "SELECT cause, began_at, ends_at, nullif(source, ''), nullif(target, '') FROM gaps
+        let sql =
+            "SELECT cause, began_at, ends_at, nullif(source, ''), nullif(target, '') FROM gaps
                    WHERE ends_at >= ?1 AND began_at <= ?2 ORDER BY began_at";
         self.0.all(sql, (since.millis(), until.millis()), |row| {
             let (cause, since, until) = (row.parsed(0)?, row.time(1)?, row.time(2)?);
@@ -281,7 +287,11 @@ pub(super) fn flow(row: &Row<'_>) -> rusqlite::Result<FlowRow> {
         state: FlowState::from_repr(row.get(6)?).unwrap_or(FlowState::Lost),
         last_at: row.time(7)?,
         bytes: [row.get(8)?, row.get(9)?],
-        target: row.get_ref(10)?.as_blob_or_null()?.and_then(<[u8]>::first_chunk::<4>).map(|it| (*it).into()),
+        target: row
+            .get_ref(10)?
+            .as_blob_or_null()?
+            .and_then(<[u8]>::first_chunk::<4>)
+            .map(|it| (*it).into()),
         saw_start: row.get::<_, Option<bool>>(11)? == Some(true),
         busy_after: row.optional_time(12)?.unwrap_or(row.time(0)?),
         whole: row.get(13)?,

@@ -1,12 +1,12 @@
 //! `smm flows`: what is stored, brought up to this moment, and whatever is known to be missing.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smm_api::{Flow, FlowPage, FlowQuery, Gap, GapCause};
 use smm_model::flows::FlowState;
-use smm_model::{PortRange, Protocol, Service, Time};
+use smm_model::{NodeId, PortRange, Protocol, Service, Time};
 
 use super::question::{self, Ends, Paging};
 use crate::diagnostics::direct_targets;
@@ -27,7 +27,8 @@ pub async fn call_targets(hub: &Hub, query: &FlowQuery) -> Result<Vec<Reporter>>
         return Ok(Vec::new());
     }
     let to = query.to.clone();
-    let [_, names, _] = hub.read(move |db| Ok(Ends::read(db, [&None, &to, &None])?.names())).await?;
+    let [_, names, _] =
+        hub.read(move |db| Ok(Ends::read(db, [&None, &to, &None])?.names())).await?;
     let age = if query.cursor.is_none() { Duration::ZERO } else { WHILE_PAGING };
     direct_targets::call(hub, names, Want::Listing, age).await.map_err(of_flows_db)
 }
@@ -58,10 +59,15 @@ pub fn who_did(hub: &Hub, query: &FlowQuery, silent: &[Reporter]) -> Result<Flow
                 return Ok(true);
             }
             let is_unheard = |it: &FlowRow| match it.is_reported() {
-                true => !hub.settings.flows.is_on || silent.iter().any(|node| it.target == Some(node.address)),
+                true => {
+                    !hub.settings.flows.is_on
+                        || silent.iter().any(|node| it.target == Some(node.address))
+                }
                 false => stall.is_some(),
             };
-            let Some((row, is_direct)) = whole(db, row, since, is_unheard)? else { return Ok(true) };
+            let Some((row, is_direct)) = whole(db, row, since, is_unheard)? else {
+                return Ok(true);
+            };
             let own = match parties.entry(row.parties) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => place.insert(db.parties(row.parties)?),
@@ -117,9 +123,11 @@ fn whole(
 /// Without those of nodes that the question leaves out.
 fn stored_gaps(db: &FlowDb<'_>, ends: &Ends, since: Time, until: Time) -> Result<Vec<Gap>> {
     let ([sources, targets, _], mut kinds) = (ends.names(), BTreeMap::<_, Vec<Gap>>::new());
+    let is_among = |all: &Option<BTreeSet<NodeId>>, own: &Option<NodeId>| {
+        all.as_ref().zip(own.as_ref()).is_none_or(|(all, own)| all.contains(own))
+    };
     for gap in db.gaps(since, until)? {
-        let mut both = [(&sources, &gap.source), (&targets, &gap.target)].into_iter();
-        if both.all(|(all, own)| all.as_ref().zip(own.as_ref()).is_none_or(|(all, own)| all.contains(own))) {
+        if is_among(&sources, &gap.source) && is_among(&targets, &gap.target) {
             kinds.entry((gap.cause, gap.target.is_some())).or_default().push(gap);
         }
     }

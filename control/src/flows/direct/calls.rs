@@ -85,7 +85,8 @@ impl Calls {
         for (node, number, mut changes) in called {
             loop {
                 let Line { answered, waiting_since, .. } = *changes.borrow_and_update();
-                let deadline = waiting_since.map_or(end, |since| end.min(since + PATIENCE + spread));
+                let deadline =
+                    waiting_since.map_or(end, |since| end.min(since + PATIENCE + spread));
                 if answered >= number {
                     break;
                 }

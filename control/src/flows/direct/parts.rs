@@ -45,7 +45,8 @@ pub fn merge(parts: &[FlowRow]) -> Option<FlowRow> {
     else {
         return Some(first);
     };
-    let counted = |way: usize| of_hub.clone().filter_map(|it| it.bytes[way]).reduce(u64::saturating_add);
+    let counted =
+        |way: usize| of_hub.clone().filter_map(|it| it.bytes[way]).reduce(u64::saturating_add);
     let bytes = [0, 1].map(|way| reported.bytes[way].max(counted(way)));
     let is_busy_after = |slack| last.busy_after > reported.last_at + slack;
     let has_closed = last.state == FlowState::Cut;
@@ -147,7 +148,8 @@ mod tests {
     #[test]
     fn the_target_says_how_it_stands_whatever_became_of_the_hubs_entry() {
         for of_hub in [Open, Closed, Lost, Cut] {
-            let parts = [row(1, true, (100, 900), of_hub), row(REPORTED, false, (150, 200), Closed)];
+            let parts =
+                [row(1, true, (100, 900), of_hub), row(REPORTED, false, (150, 200), Closed)];
             assert_eq!(told(&parts), (Closed, 200, Some(5000)));
         }
         for of_hub in [Closed, Lost] {

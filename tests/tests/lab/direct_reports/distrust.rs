@@ -76,7 +76,7 @@ fn only_usage_of_the_reporters_own_direct_links_is_taken() -> Result<()> {
     let tally = |lane| Tally { lane, id: 1, connections: count, bytes: count };
     let usage = scene.lanes()?.into_iter().map(tally).collect();
     scene.send(&DirectReport { usage, ..DirectReport::default() })?.expect(200)?;
-    let links = scene.lab.hub.list("link list --usage")?;
+    let links = scene.lab.hub.list("link list")?;
     let used = links.iter().filter(|it| it["usage"] != json!({"connections": 0, "bytes": 0}));
     let used = Vec::from_iter(used.map(|it| json!([it["targetNodeId"], it["port"], it["usage"]])));
     assert_eq!(used, [json!(["b", 22, {"connections": 7, "bytes": 7}])]);
