@@ -9,6 +9,7 @@ mod console;
 mod deadlines;
 mod diagnostics;
 mod direct_reports;
+mod direct_hub;
 mod disabling;
 mod doctor;
 mod drift;
