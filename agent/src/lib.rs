@@ -7,6 +7,7 @@ mod ci;
 mod container;
 mod daemon;
 mod direct;
+mod direct_reports;
 mod doctor;
 mod guard;
 mod health;

@@ -5,6 +5,7 @@ mod aim;
 mod answers;
 mod board;
 mod checks;
+mod direct_traffic;
 mod hub;
 mod leases;
 mod liveness;
@@ -112,7 +113,9 @@ impl Daemon {
         if let Some(session) = self.session() {
             // First, as a disable may be waiting for it.
             if let Some(direct) = &mut self.direct {
+                direct_traffic::count_before_mending(&session);
                 direct.mend(&session.lease, session.place()).await;
+                direct_traffic::count(&session);
             }
             let mended = self.tunnel.mend(&session).await;
             if let Some(resources) = &mut self.resources {
@@ -162,6 +165,7 @@ impl Daemon {
         self.tasks.spawn_local(tasks::work(session.clone()));
         self.tasks.spawn_local(leases::ask(session.clone()));
         self.tasks.spawn_local(leases::knock(session.clone()));
+        self.tasks.spawn_local(direct_traffic::report(session.clone()));
         self.direct = Some(Direct::new(self.tunnel.interface(), &session.key, &self.settings));
         let networks = self.settings.resources.clone();
         self.tasks.spawn_local(resource_inquiries::attend(session.clone(), networks));

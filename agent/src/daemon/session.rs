@@ -18,6 +18,7 @@ use uuid::Uuid;
 use super::liveness::Liveness;
 use super::withdrawals::Withdrawals;
 use crate::direct::{Lease, Place};
+use crate::direct_reports::Reports;
 use crate::health::Buffer;
 use crate::resources::{Bounds, Standing};
 use crate::state::{HUB_ADDRESS, MEMBERSHIP, Membership, State, VIEW};
@@ -48,6 +49,7 @@ pub struct Session {
     /// How serving each resource goes.
     pub resources: RefCell<Vec<Standing>>,
     pub lease: Lease,
+    pub direct_reports: Reports,
     /// The requests that local users are waiting on or holding.
     pub holds: RefCell<BTreeMap<Uuid, watch::Sender<AccessRequest>>>,
     pub withdrawals: Withdrawals,
@@ -104,6 +106,7 @@ impl Session {
             inquiry_due: Notify::new(),
             resources: RefCell::default(),
             lease: Lease::default(),
+            direct_reports: Reports::default(),
             holds: RefCell::default(),
             withdrawals: Withdrawals::load(state.clone())?,
             renewal_due: Notify::new(),

@@ -79,7 +79,7 @@ impl Direct {
     pub async fn mend(&mut self, lease: &Lease, place: Place) {
         let Some(terms) = lease.terms.borrow().clone() else { return };
         let mut standing = DirectStanding::default();
-                if terms.content.is_wanted {
+        if terms.content.is_wanted {
             // The first knock is under way, and the lease of an earlier run may still be in use.
             if lease.end().is_zero() && !lease.is_tunnel_down.get() {
                 return;

@@ -63,7 +63,11 @@ async fn attend(reports: &Reports, mut clients: watch::Receiver<Client>) {
             answered = Box::pin(take_call(reports, &client, after)) => answered,
             Ok(()) = clients.changed() => continue,
         };
-        reports.pending().iter_mut().flat_map(|it| &mut it.recorder).for_each(Recorder::leave_sweep);
+        reports
+            .pending()
+            .iter_mut()
+            .flat_map(|it| &mut it.recorder)
+            .for_each(Recorder::leave_sweep);
         after = failures.note("report direct traffic", answered).flatten();
         if failures.current().is_some() {
             sleep(pause.mul_f32(0.5 + fastrand::f32())).await;
@@ -103,8 +107,10 @@ async fn take_call(reports: &Reports, client: &Client, after: Option<u64>) -> Re
     };
     let (refused, is_gone) =
         reports.pending().map(|it| (it.tallies.refusals(), it.is_table_gone)).unwrap_or_default();
-    let (answers, is_last) = (call.map(|it| it.number).filter(|_| is_whole), call.is_none() && is_gone);
-    deliver(reports, client, DirectReport { refused, answers, is_last, ..Default::default() }).await?;
+    let (answers, is_last) =
+        (call.map(|it| it.number).filter(|_| is_whole), call.is_none() && is_gone);
+    deliver(reports, client, DirectReport { refused, answers, is_last, ..Default::default() })
+        .await?;
     if is_last {
         reports.end();
     }

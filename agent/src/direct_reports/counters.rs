@@ -40,5 +40,10 @@ fn lane(key: &[u8], own: Ipv4Addr) -> Option<Lane> {
     let [from, [number, ..], [high, low, ..]] = key.as_chunks::<4>().0 else { return None };
     let protocol = [Protocol::Tcp, Protocol::Udp].into_iter().find(|it| it.number() == *number)?;
     let port = u16::from_be_bytes([*high, *low]);
-    Some(Lane { from: (*from).into(), to: own, protocol, port: PortRange::new(port, port)?.single()? })
+    Some(Lane {
+        from: (*from).into(),
+        to: own,
+        protocol,
+        port: PortRange::new(port, port)?.single()?,
+    })
 }

@@ -117,7 +117,8 @@ impl Recorder {
         let wall_time = Time::now().millis();
         let reading = entry::read(entry, fate, &self.timeouts, wall_time);
         let Some(Reading { connection: seen, is_flushed, .. }) = reading else { return };
-        let seen = if seen.is_picked_up && seen.client.0 == self.own { seen.swapped() } else { seen };
+        let seen =
+            if seen.is_picked_up && seen.client.0 == self.own { seen.swapped() } else { seen };
         if entry.mark() & DIRECT == 0 || seen.server.0 != self.own || !seen.protocol.has_ports() {
             return;
         }
@@ -126,7 +127,9 @@ impl Recorder {
             self.backlog.lose(LossCause::Flush, last_at, last_at);
         }
         match (&mut self.gone, fate) {
-            (Some(gone), Fate::Ended | Fate::Deleted) if gone.len() < ROOM => _ = gone.insert(seen.id),
+            (Some(gone), Fate::Ended | Fate::Deleted) if gone.len() < ROOM => {
+                _ = gone.insert(seen.id)
+            }
             (Some(gone), Fate::Listed) if gone.contains(&seen.id) => return,
             _ => {}
         }

@@ -49,7 +49,10 @@ impl Tallies {
                     let found = all.get(&lane).copied().unwrap_or(0);
                     Count { found, standing: found, total: found }
                 });
-                Usage { tally: Tally { lane, id: fastrand::u32(..), connections, bytes }, stored: None }
+                Usage {
+                    tally: Tally { lane, id: fastrand::u32(..), connections, bytes },
+                    stored: None,
+                }
             });
         }
         for (lane, Usage { tally, .. }) in &mut self.usage {
@@ -71,7 +74,8 @@ impl Tallies {
         for tally in stored {
             self.usage.entry(tally.lane).and_modify(|it| it.stored = Some(*tally));
         }
-        self.usage.retain(|lane, it| self.last.bytes.contains_key(lane) || it.stored != Some(it.tally));
+        self.usage
+            .retain(|lane, it| self.last.bytes.contains_key(lane) || it.stored != Some(it.tally));
     }
 
     pub fn refusals(&self) -> Vec<Refusal> {
@@ -124,7 +128,10 @@ mod tests {
     }
 
     fn with_bytes(bytes: Option<u64>) -> Counters {
-        Counters { bytes: bytes.map(|it| (lane(2, 22), it)).into_iter().collect(), ..Counters::default() }
+        Counters {
+            bytes: bytes.map(|it| (lane(2, 22), it)).into_iter().collect(),
+            ..Counters::default()
+        }
     }
 
     #[test]
@@ -150,7 +157,8 @@ mod tests {
     fn a_scan_fills_only_its_sources_share_of_the_refusals() {
         let scan = |host| (1..=100).map(move |port| (lane(host, port), 1, 0));
         let listed = |sources: u8| {
-            let (mut tallies, refused) = (Tallies::default(), (1..=sources).flat_map(scan).collect());
+            let (mut tallies, refused) =
+                (Tallies::default(), (1..=sources).flat_map(scan).collect());
             tallies.count(Counters { refused, ..Counters::default() }, 0);
             tallies.refusals().len()
         };

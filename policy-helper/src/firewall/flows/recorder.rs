@@ -3,23 +3,13 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 
-<<<<<<< HEAD
 use anyhow::Result;
 use smm_daemon::conntrack::{self, Entry};
 use smm_daemon::flows::entry::{Fate, Reading};
 use smm_daemon::flows::settings::{self, Timeouts};
 use smm_daemon::flows::{Backlog, Listener, News, Topic};
-use smm_model::Time;
-use smm_model::flows::{Batch, Connection, FlowState, LossCause, MAX_BATCH, Millis, Pull};
-=======
-use anyhow::{Context, Result};
-use netlink_sys::Socket;
-use netlink_sys::protocols::NETLINK_NETFILTER;
-use nix::errno::Errno;
-use smm_daemon::netlink::{Attributes, DATAGRAM, Mode, Netlink, messages};
 use smm_model::direct::PROBE_PORT;
-use smm_model::flows::{Batch, Connection, FlowState, LossCause, Millis, Pull};
->>>>>>> main
+use smm_model::flows::{Batch, Connection, FlowState, LossCause, MAX_BATCH, Millis, Pull};
 use smm_model::mesh::Network;
 use smm_model::{Protocol, Time};
 use uuid::Uuid;
