@@ -49,11 +49,14 @@ pub struct Sweep {
 }
 
 impl Recorder {
+    #[allow(unsafe_code, reason = "tokio has no safe way to wait on a netlink socket")]
     pub fn open(own: Ipv4Addr) -> Result<Self> {
         let listener = Listener::open(&[Topic::Beginnings, Topic::Ends], QUEUE_BYTES)?;
         filter::attach(&listener, own)?;
+        // SAFETY: the listener owns its socket, and never replaces or closes it.
+        let socket = unsafe { AsyncFd::register_with_interest(listener, Interest::READABLE) };
         Ok(Self {
-            socket: AsyncFd::with_interest(listener, Interest::READABLE)?.into(),
+            socket: socket.map_err(std::io::Error::from)?.into(),
             backlog: Backlog::new(ROOM, MAX_REPORTED_RECORDS),
             own,
             timeouts: Timeouts::read(),

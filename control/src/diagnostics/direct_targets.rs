@@ -22,7 +22,15 @@ pub async fn call(
     age: Duration,
 ) -> Result<Vec<Reporter>> {
     let due = hub.run(move |hub| {
-        let mut due = hub.flows.database.read(|db| db.due_reporters())?;
+        let mut starting = hub.direct_reports.calls.starting();
+        let mut due = hub.flows.database.read(|db| {
+            let mut due = db.due_reporters()?;
+            due.iter().for_each(|it| _ = starting.remove(&it.address));
+            for node in starting {
+                due.push(db.reporter_or_new(node)?);
+            }
+            Ok(due)
+        })?;
         if let Some(names) = names.filter(|_| !due.is_empty()) {
             let nodes = hub.store.read(|db| db.nodes()).unwrap_or_default();
             let others = nodes.iter().filter(|it| !names.contains(&it.id));

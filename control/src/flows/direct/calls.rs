@@ -36,6 +36,8 @@ struct Line {
     /// The last that wanted a listing.
     called_for_listing: u64,
     answered: u64,
+    /// Its agent has asked for a first call, and no report is stored since.
+    is_starting: bool,
     waiting_since: Option<Instant>,
     /// By [`Want`].
     answered_at: [Option<Instant>; 2],
@@ -45,6 +47,7 @@ impl Calls {
     /// The number of the call after that one, and what it wants. If nobody asks, one comes anyway.
     pub async fn next(&self, node: Ipv4Addr, after: Option<u64>) -> (u64, Want) {
         let line = self.line(node);
+        line.send_modify(|it| it.is_starting |= after.is_none());
         let mut changes = line.subscribe();
         let called = changes.wait_for(|it| Some(it.called) != after);
         if timeout(Duration::from_secs(MAX_WAIT_SECONDS), called).await.is_err() {
@@ -53,6 +56,12 @@ impl Calls {
         let Line { called, called_for_listing, answered, .. } = *line.borrow();
         let wants_listing = called_for_listing > answered || after != Some(answered);
         (called, if wants_listing { Want::Listing } else { Want::Counts })
+    }
+
+    /// The nodes that are about to report, which the database may not know yet.
+    pub fn starting(&self) -> BTreeSet<Ipv4Addr> {
+        let lines = lock(&self.0);
+        lines.iter().filter(|(_, line)| line.borrow().is_starting).map(|(node, _)| *node).collect()
     }
 
     /// For a report that is stored.
@@ -65,6 +74,7 @@ impl Calls {
                 }
                 (line.answered, line.answered_at[Want::Counts as usize]) = (number, now);
             }
+            line.is_starting = false;
             line.waiting_since = now.filter(|_| line.answered < line.called);
         });
     }
@@ -103,9 +113,9 @@ impl Calls {
         let new = || {
             // So no number is one that an agent has from before control started.
             let first = Time::now().millis().cast_unsigned() * 1000;
-            let (answered, waiting_since, answered_at) = Default::default();
+            let (answered, is_starting, waiting_since, answered_at) = Default::default();
             let (called, called_for_listing) = (first, first);
-            Line { called, called_for_listing, answered, waiting_since, answered_at }
+            Line { called, called_for_listing, answered, is_starting, waiting_since, answered_at }
         };
         lock(&self.0).entry(node).or_insert_with(|| watch::Sender::new(new())).clone()
     }
