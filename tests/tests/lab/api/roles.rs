@@ -133,6 +133,7 @@ const DECISIONS: &[(&str, &[Who])] = &[
     ("POST /api/v1/agent/findings", &[Agent]),
     ("GET /api/v1/agent/direct-call", &[Agent]),
     ("POST /api/v1/agent/direct-reports", &[Agent]),
+    ("POST /api/v1/agent/lease", &[Agent]),
     ("POST /api/v1/agent/requests", &[Agent]),
     ("POST /api/v1/agent/requests/renew", &[Agent]),
     ("POST /api/v1/agent/requests/{id}/release", &[Agent]),
