@@ -135,7 +135,7 @@ impl Hub {
             store: &self.store,
             hub: self.mesh().network.hub(),
             keeps_flows: self.settings.flows.is_on,
-            lease: std::time::Duration::from_secs(30),
+            lease: self.settings.direct_lease,
         }
     }
 

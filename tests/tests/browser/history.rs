@@ -1,7 +1,7 @@
 //! The pages of who could, and who did.
 
 use anyhow::Result;
-use smm_lab::Lab;
+use smm_lab::{Lab, eventually};
 use smm_lab::probe::{Connection, expect_open};
 use smm_model::Time;
 
@@ -42,5 +42,21 @@ fn flows_follows_a_connection_and_shows_a_gap() -> Result<()> {
     tab.look("flows")?;
     tab.fill("from", "b")?;
     tab.see(".empty:has-text('No such connection')")?;
+    tab.close()
+}
+
+#[test]
+fn flows_says_that_a_connection_went_directly_and_whose_reports_are_missing() -> Result<()> {
+    let mut lab = Lab::boot()?;
+    let ((_source, a), (mut target, b)) = (lab.add_agent("a")?, lab.add_agent("b")?);
+    let path = a.tcp(&b, 22);
+    lab.hub.smm("link add a b 22 --direct")?;
+    eventually("it is direct", || Ok(lab.hub.policy(&path)?["path"]["way"] == "direct"))?;
+    let _held = Connection::open(&path)?;
+    let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.visit("Flows")?;
+    tab.see("tr:has-text('went directly') .badge:text-is('open')")?;
+    target.kill();
+    tab.see(".caveat:has-text('in direct connections to b')")?;
     tab.close()
 }

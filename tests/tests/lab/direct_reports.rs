@@ -1,1 +1,8 @@
+//! Usage, `flows` and `denied` stay whole when traffic leaves the hub.
+
+mod denied;
 mod distrust;
+mod flow_gaps;
+mod flows;
+mod meter;
+mod usage;

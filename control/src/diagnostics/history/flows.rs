@@ -38,7 +38,7 @@ pub fn who_did(hub: &Hub, query: &FlowQuery, silent: &[Reporter]) -> Result<Flow
         .filter(|it| it.protocol(false) != Ok(Protocol::All));
     let mut page = Paging::new(query.limit, query.cursor.as_deref())?;
     let ends = hub.store.read(|db| Ends::read(db, [&query.from, &query.to, &query.node]))?;
-    let lease = hub.direct_intake().lease;
+    let lease = hub.settings.direct_lease;
     let silences: Vec<Option<Gap>> =
         hub.store.read(|db| silent.iter().map(|it| direct::silence(db, it, lease)).collect())?;
     let now = Time::now();

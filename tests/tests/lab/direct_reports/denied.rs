@@ -1,0 +1,48 @@
+//! What a target refuses on a direct path is in `smm denied`.
+
+use std::net::UdpSocket;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use smm_lab::eventually;
+
+use crate::direct::scene::Scene;
+
+fn attempt(scene: &Scene, times: usize) -> Result<()> {
+    let socket = scene.a.host.enter(|| UdpSocket::bind((scene.a.address, 0)))?;
+    (0..times).try_for_each(|_| Ok(socket.send_to(&[7], (scene.b.address, 53)).map(drop)?))
+}
+
+#[track_caller]
+fn expect_attempts(scene: &Scene, count: u64) -> Result<()> {
+    let row =
+        |it: &Value| json!([it["sourceNodeId"], it["targetNodeId"], it["port"], it["attempts"]]);
+    eventually(&format!("one row has {count} attempts"), || {
+        Ok(scene.lab.hub.list("denied")?.iter().map(row).eq([json!(["a", "b", 53, count])]))
+    })
+    .map(drop)
+}
+
+#[test]
+fn attempts_by_the_hub_and_directly_are_one_row() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.open(22)?;
+    attempt(&scene, 2)?;
+    scene.turn_source_hostile()?;
+    scene.expect_unseen(|| attempt(&scene, 3))?;
+    expect_attempts(&scene, 5)
+}
+
+#[test]
+fn a_silent_agent_is_named_and_what_it_reported_stays() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.open(22)?;
+    scene.turn_source_hostile()?;
+    attempt(&scene, 1)?;
+    expect_attempts(&scene, 1)?;
+    scene.target.kill();
+    eventually("the answer names the silent agents", || {
+        Ok(scene.lab.hub.host.attempt("smm denied")?.stderr.contains("No agent answers on a, b,"))
+    })?;
+    expect_attempts(&scene, 1)
+}

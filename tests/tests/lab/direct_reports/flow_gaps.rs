@@ -1,0 +1,97 @@
+//! Whatever loses a target's records shows as a gap that names it.
+
+use std::net::{Ipv4Addr, UdpSocket};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use smm_api::{Gap, GapCause};
+use smm_lab::probe::Connection;
+use smm_lab::{Hub, Node, Underlay, eventually};
+
+use crate::direct::scene::{Scene, TARGET};
+use crate::history::asking::{did, flows, moment};
+
+fn expect_gap(hub: &Hub, cause: GapCause) -> Result<Gap> {
+    let gaps = flows(hub, "--limit 1")?.gaps;
+    let gap = gaps.iter().find(|it| it.cause == cause).with_context(|| format!("{gaps:?}"))?;
+    assert_eq!(gap.target, Some("b".parse()?));
+    let (text, csv) = (hub.smm("flows --limit 1")?, hub.smm("flows --limit 1 --csv")?);
+    assert!(text.contains(&format!("in direct connections to b: {}", gap.detail)), "{text}");
+    assert!(csv.lines().any(|it| it.starts_with("gap,") && it.contains(",b,")), "{csv}");
+    Ok(gap.clone())
+}
+
+/// So many flows to port 53. The tunnel is given time to carry them.
+fn flood(source: &Node, target: Ipv4Addr, count: u16) -> Result<()> {
+    source.host.enter(|| {
+        for port in 10_000..10_000 + count {
+            UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port))?.send_to(&[7], (target, 53))?;
+            if port % 50 == 0 {
+                sleep(Duration::from_millis(4));
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn the_time_that_the_targets_agent_was_dead_is_a_gap() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let _held = Connection::open(&scene.open(22)?)?;
+    let hub = &scene.lab.hub;
+    assert_eq!(did(hub, "")?, ["a b tcp/22 open"]);
+    scene.source.kill();
+    scene.target.kill();
+    let down = moment();
+    expect_gap(hub, GapCause::NotRecording)?;
+    assert_eq!(did(hub, "")?, ["a b tcp/22 lost"]);
+    assert_eq!(flows(hub, "--to a")?.gaps, []);
+    scene.target.start()?;
+    eventually("it is open again", || Ok(did(hub, "")? == ["a b tcp/22 open"]))?;
+    let gap = expect_gap(hub, GapCause::NotRecording)?;
+    assert!(gap.since < down && down < gap.until, "{gap:?}");
+    assert_eq!(flows(hub, &format!("--since {}", moment()))?.gaps, []);
+    Ok(())
+}
+
+#[test]
+fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
+    let scene = Scene::new()?;
+    let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
+    scene.allow(&scene.a.udp(&scene.b, 53), "")?;
+    let unheard_flood =
+        |target| scene.target.freeze().and_then(|_frozen| flood(&scene.a, target, 6000));
+    unheard_flood(Underlay::address(TARGET))?;
+    assert_eq!(flows(&scene.lab.hub, "")?.gaps, []);
+    scene.expect_path(&scene.a.udp(&scene.b, 53), "direct")?;
+    unheard_flood(scene.b.address)?;
+    scene.b.host.run("conntrack -D -p udp --dport 53")?;
+    expect_gap(&scene.lab.hub, GapCause::Overflow).map(drop)
+}
+
+#[test]
+fn a_backlog_that_fills_while_control_is_down_is_a_gap() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
+    scene.allow(&scene.a.udp(&scene.b, 53), "")?;
+    scene.lab.hub.kill_control();
+    flood(&scene.a, scene.b.address, 4500)?;
+    scene.lab.hub.start_control()?;
+    let hub = &scene.lab.hub;
+    let has_gap =
+        || Ok(flows(hub, "--limit 1")?.gaps.iter().any(|it| it.cause == GapCause::NotStored));
+    eventually("the agent tells of its loss", has_gap)?;
+    expect_gap(hub, GapCause::NotStored).map(drop)
+}
+
+#[test]
+fn a_target_whose_conntrack_sends_no_news_is_a_gap() -> Result<()> {
+    let scene = Scene::new()?;
+    let path = scene.open(22)?;
+    scene.b.host.tune("netfilter/nf_conntrack_events", 0)?;
+    let _held = Connection::open(&path)?;
+    expect_gap(&scene.lab.hub, GapCause::KernelSettings)?;
+    assert_eq!(did(&scene.lab.hub, "")?, ["a b tcp/22 open"]);
+    Ok(())
+}
