@@ -1,8 +1,8 @@
 //! The pages of who could, and who did.
 
 use anyhow::Result;
-use smm_lab::{Lab, eventually};
 use smm_lab::probe::{Connection, expect_open};
+use smm_lab::{Lab, eventually};
 use smm_model::Time;
 
 use crate::tab::Tab;

@@ -2,7 +2,7 @@
 
 use std::net::UdpSocket;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use smm_lab::eventually;
 
@@ -17,10 +17,12 @@ fn attempt(scene: &Scene, times: usize) -> Result<()> {
 fn expect_attempts(scene: &Scene, count: u64) -> Result<()> {
     let row =
         |it: &Value| json!([it["sourceNodeId"], it["targetNodeId"], it["port"], it["attempts"]]);
-    eventually(&format!("one row has {count} attempts"), || {
-        Ok(scene.lab.hub.list("denied")?.iter().map(row).eq([json!(["a", "b", 53, count])]))
-    })
-    .map(drop)
+    let mut rows = Vec::new();
+    let waited = eventually(&format!("one row has {count} attempts"), || {
+        rows = scene.lab.hub.list("denied")?.iter().map(row).collect();
+        Ok(rows == [json!(["a", "b", 53, count])])
+    });
+    waited.map(drop).with_context(|| format!("there are {rows:?}"))
 }
 
 #[test]

@@ -66,7 +66,6 @@ fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
     assert_eq!(flows(&scene.lab.hub, "")?.gaps, []);
     scene.expect_path(&scene.a.udp(&scene.b, 53), "direct")?;
     unheard_flood(scene.b.address)?;
-    scene.b.host.run("conntrack -D -p udp --dport 53")?;
     expect_gap(&scene.lab.hub, GapCause::Overflow).map(drop)
 }
 

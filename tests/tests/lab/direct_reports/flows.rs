@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use smm_api::Flow;
+use smm_daemon::conntrack::{self, Entry};
 use smm_lab::probe::{Connection, End, Stream};
-use smm_lab::{Hub, eventually, slowed};
+use smm_lab::{Host, Hub, eventually, slowed};
 use smm_model::flows::FlowState;
 
 use super::meter;
@@ -18,6 +19,14 @@ fn only_flow(hub: &Hub) -> Result<Flow> {
     let mut page = flows(hub, "")?;
     ensure!(page.flows.len() == 1 && page.gaps.is_empty(), "{page:?}");
     Ok(page.flows.remove(0))
+}
+
+/// A listing also makes conntrack drop the entries that have timed out.
+fn tracks_port_53(host: &Host) -> Result<bool> {
+    let mut is_found = false;
+    let look = |entry: Entry<'_>| is_found |= entry.request().is_some_and(|it| it.to.1 == 53);
+    host.enter(|| conntrack::list(0, look).map_err(std::io::Error::other))?;
+    Ok(is_found)
 }
 
 /// Waits for the last packets, and fails unless the flow has every byte.
@@ -111,7 +120,7 @@ fn a_flow_stays_open_after_the_hubs_entry_has_timed_out() -> Result<()> {
     scene.expect_through_hub(&stream)?;
     let began = only_flow(hub)?.since;
     scene.set_direct_path(true)?;
-    let is_forgotten = || Ok(hub.host.run("conntrack -L -p udp --dport 53")?.is_empty());
+    let is_forgotten = || Ok(!tracks_port_53(&hub.host)?);
     eventually("the hub has forgotten the flow", is_forgotten)?;
     let flow = only_flow(hub)?;
     assert_eq!((flow.state, flow.direct, flow.since), (FlowState::Open, true, began));
@@ -157,7 +166,7 @@ fn a_flow_that_comes_and_goes_while_control_is_down_is_kept() -> Result<()> {
     let socket = scene.a.host.enter(|| UdpSocket::bind((scene.a.address, 4000)))?;
     socket.send_to(&[7; 72], (scene.b.address, 53))?;
     sleep(Duration::from_millis(1200));
-    assert_eq!(scene.b.host.run("conntrack -L -p udp --dport 53")?, "");
+    assert!(!tracks_port_53(&scene.b.host)?);
     scene.lab.hub.start_control()?;
     eventually("the agent is back", || Ok(flows(&scene.lab.hub, "")?.gaps.is_empty()))?;
     let flow = only_flow(&scene.lab.hub)?;

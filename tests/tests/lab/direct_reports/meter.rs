@@ -5,7 +5,7 @@ use smm_lab::Node;
 
 use crate::direct::scene::load;
 
-const METER: &str = "table ip meter {
+const METER: &str = "table ip tally {
     counter sent {}
     counter received {}
     chain a { type filter hook input priority 0; tcp dport 22 counter name sent; }
@@ -20,7 +20,7 @@ pub fn install(target: &Node) -> Result<()> {
 pub fn read(target: &Node) -> Result<[u64; 2]> {
     let of = |name: &str| -> Result<u64> {
         let listed =
-            target.host.attempt(&format!("nft -j list counter ip meter {name}"))?.json()?;
+            target.host.attempt(&format!("nft -j list counter ip tally {name}"))?.json()?;
         listed["nftables"][1]["counter"]["bytes"].as_u64().context("there is no meter")
     };
     Ok([of("sent")?, of("received")?])
