@@ -14,3 +14,4 @@ pub mod why;
 
 mod address_holders;
 mod credentials;
+mod direct_targets;

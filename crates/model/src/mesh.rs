@@ -46,6 +46,8 @@ pub mod files {
     pub const ACKNOWLEDGED: &str = "acknowledged";
     /// What root must know of direct paths. Control writes it too.
     pub const LEASES: &str = "leases";
+    /// What root has lately unblocked or enabled.
+    pub const LIFTED: &str = "lifted";
     /// Where the hub sees each key of `leases`.
     pub const SIGHTINGS: &str = "sightings.json";
     /// When the last lease ends that was running at root's last `block` or `disable`.

@@ -90,8 +90,8 @@ pub fn unblock(subject: Subject) -> Result<()> {
     folder::mesh()?;
     let _lock = folder::lock_gate()?;
     let was_blocked = barriers::edit_blocks(folder::root(), |blocks| {
-        blocks.retain(|block| block.subject != subject);
-        Ok(())
+        let lifted = blocks.extract_if(.., |block| block.subject == subject).last();
+        lifted.map_or(Ok(()), |_| barriers::note_lifting(folder::root(), (&subject).into()))
     })?;
     let (others, fleet) = (barriers::blocks(folder::root())?, folder::fleet());
     let other = others.iter().find(|other| match (&subject, &other.subject) {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rusqlite::Connection as Database;
+
 use smm_lab::probe::{Connection, End, Path, Stream, expect_closed, expect_open};
 
 use super::scene::{Scene, expect_end_at, stated_end};
@@ -36,9 +36,7 @@ fn by_root(command: &str) -> impl FnOnce(&mut Scene, &Path) -> Result<Instant> {
 fn a_quarantine_a_never_rule_and_a_disable_of_all_end_it() -> Result<()> {
     let scene = &mut Scene::new()?;
     let apply = |rules: &str| {
-        format!(
-            "printf 'version: 1\\nlinks: []\\n{rules}' >/tmp/p.yaml; smm apply /tmp/p.yaml --yes"
-        )
+        format!("printf 'links: []\\n{rules}' >/tmp/p.yaml; smm apply /tmp/p.yaml --yes")
     };
     ends(scene, by("smm node quarantine a"), "smm node release a")?;
     ends(scene, by("smm link disable --all --yes"), "smm link add a b 22")?;
@@ -66,7 +64,7 @@ fn an_expiry_ends_it_with_every_process_dead() -> Result<()> {
 #[test]
 fn an_expiry_is_final() -> Result<()> {
     let expire = |scene: &mut Scene, path: &Path| {
-        scene.lab.hub.smm(&format!("link extend {path} --for 1s"))?;
+        scene.lab.hub.smm(&format!("link extend {path} --for 3s"))?;
         scene.expect_state(path, "Disabled").map(|()| Instant::now())
     };
     ends(&mut Scene::new()?, expire, "smm link add a b 22 --direct")
@@ -93,15 +91,14 @@ fn roots_block_ends_it_with_control_dead() -> Result<()> {
 }
 
 #[test]
-fn a_disable_ends_it_while_the_database_fails() -> Result<()> {
+fn a_disable_ends_it_with_a_damaged_database() -> Result<()> {
     let scene = Scene::new()?;
     let path = scene.open(22)?;
     let stream = Stream::open(&path)?;
     let _frozen = scene.source.freeze()?;
-    let open = || Database::open("/var/lib/smm/control/control.db").map_err(std::io::Error::other);
-    let database = scene.lab.hub.host.enter(open)?;
-    database.execute_batch("BEGIN IMMEDIATE")?;
-    let said = scene.lab.hub.host.attempt(&format!("smm link disable {path}"))?;
+    let host = &scene.lab.hub.host;
+    host.sh("for part in '' -wal -shm; do head -c 900000 /dev/urandom 1<>/var/lib/smm/control/control.db$part; done")?;
+    let said = host.attempt(&format!("smm link disable {path}"))?;
     stream.expect_cut_since(Instant::now())?;
     assert!(said.succeeded() && said.stderr.contains("the cut holds"), "{said:?}");
     Ok(())

@@ -9,7 +9,7 @@ use super::scene::{Scene, load};
 fn behind_nat(lab: &mut Lab, name: &str, translation: &str) -> Result<Host> {
     let host = lab.add_host_behind_nat(name)?;
     lab.router()?
-        .sh(&format!("nft insert rule ip router out oifname eth0 {translation}"))
+        .sh(&format!("nft insert rule ip router leaving oifname eth0 {translation}"))
         .map(|_| host)
 }
 

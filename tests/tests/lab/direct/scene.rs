@@ -128,15 +128,19 @@ impl Scene {
 
     /// Has `a`'s root send all of its traffic into `smm1`, and take all that comes from there.
     pub fn turn_source_hostile(&mut self) -> Result<()> {
-        self.source.kill();
-        self.a
-            .host
-            .sh(&format!(
-                "nft flush ruleset; ip xfrm policy flush; ip route add {} dev smm1",
-                self.b.address
-            ))
-            .map(drop)
+        turn_hostile(&mut self.source, &self.b)
     }
+}
+
+pub fn turn_hostile(agent: &mut Agent, peer: &Node) -> Result<()> {
+    agent.kill();
+    agent
+        .host
+        .sh(&format!(
+            "ip xfrm policy flush; ip route add {} dev smm1; nft flush ruleset",
+            peer.address
+        ))
+        .map(drop)
 }
 
 pub fn load(host: &Host, ruleset: &str) -> Result<()> {
