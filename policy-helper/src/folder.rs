@@ -37,7 +37,9 @@ pub fn reserve() -> Result<()> {
 }
 
 pub fn is_reserved() -> bool {
-    [files::ACKNOWLEDGED, files::CUTS, files::LEASES].iter().all(|name| path(name).exists())
+    [files::ACKNOWLEDGED, files::CUTS, files::LEASES, files::LIFTED]
+        .iter()
+        .all(|name| path(name).exists())
 }
 
 /// It is control's word, which may be anything.

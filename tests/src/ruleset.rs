@@ -54,11 +54,17 @@ impl Hub {
     /// The kernel's count of nftables commits, which any write moves.
     pub fn ruleset_generation(&self) -> Result<u32> {
         const GET_GENERATION: u16 = 0x0a10;
-        let answer = self.ask_netfilter(GET_GENERATION)?;
+        let answer = self.host.ask_netfilter(GET_GENERATION)?;
         let first_attribute = answer.get(24..28).context("a short netlink answer")?;
         Ok(u32::from_be_bytes(first_attribute.try_into()?))
     }
 
+    pub fn flush_conntrack(&self) -> Result<()> {
+        self.host.flush_conntrack()
+    }
+}
+
+impl Host {
     /// As `conntrack -F` does.
     pub fn flush_conntrack(&self) -> Result<()> {
         const DELETE_CONNECTIONS: u16 = 0x0102;
@@ -76,7 +82,7 @@ impl Hub {
         request[6..8].copy_from_slice(&REQUEST_AND_ACKNOWLEDGE.to_ne_bytes());
         let netfilter = Some(Protocol::from(nix::libc::NETLINK_NETFILTER));
         let netlink = Domain::from(nix::libc::AF_NETLINK);
-        let mut socket = self.host.enter(|| Socket::new(netlink, Type::RAW, netfilter))?;
+        let mut socket = self.enter(|| Socket::new(netlink, Type::RAW, netfilter))?;
         socket.send(&request)?;
         let mut answer = [0; 256];
         let length = socket.read(&mut answer)?;

@@ -46,6 +46,8 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Agent, routes!(agent::heartbeat)),
         (Agent, routes!(agent::leave)),
         (Agent, routes!(agent::findings)),
+        (Agent, routes!(super::direct_reports::call)),
+        (Agent, routes!(super::direct_reports::report)),
         (KnownAgent, routes!(leases::ask)),
         (Agent, routes!(requests::ask)),
         (Agent, routes!(requests::renew)),

@@ -8,8 +8,10 @@ pub mod history;
 pub mod links;
 pub mod nodes;
 pub mod notifications;
+pub mod paths;
 pub mod status;
 pub mod why;
 
 mod address_holders;
 mod credentials;
+mod direct_targets;

@@ -33,6 +33,8 @@ pub struct Ledger {
     pub(super) ready_at: Option<Duration>,
     /// Root can read that leases are being given.
     pub(super) is_announced: bool,
+    /// How many of root's liftings it has taken account of.
+    pub(super) followed: u64,
     /// Why it cannot be stored.
     pub(super) failure: Option<String>,
     pub(super) unsaved: BTreeSet<Lane>,
@@ -68,6 +70,7 @@ impl Ledger {
             is_loaded: false,
             ready_at: None,
             is_announced: false,
+            followed: 0,
             failure: None,
             unsaved: BTreeSet::new(),
             doubted: BTreeMap::new(),

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use smm_model::direct::{Lane, LeaseFile};
+use smm_model::barrier::CutScope;
+use smm_model::direct::{Lane, LeaseFile, Lifted};
 
 use super::entry::{Entry, Row, SOURCE, TARGET};
 use super::ledger::Ledger;
@@ -17,6 +18,15 @@ impl Ledger {
             self.add(lane, Entry::resumed(row, self.now.uptime, self.earlier_end));
         }
         self.is_loaded = true;
+    }
+
+    /// Gives what root has lifted since the last call, in this run or an earlier one.
+    pub fn follow(&mut self, lifted: &Lifted) -> Vec<CutScope> {
+        if self.is_loaded {
+            lifted.since(std::mem::replace(&mut self.followed, lifted.count))
+        } else {
+            Vec::new()
+        }
     }
 
     pub(super) fn take_unsaved(&mut self) -> Unsaved {
@@ -60,6 +70,7 @@ impl Ledger {
         let is_all_heard = self.earlier_end <= now;
         let earlier_keys = before.keys.iter().copied().filter(|_| !is_all_heard);
         LeaseFile {
+            followed: if self.is_empty() { before.followed } else { self.followed },
             seconds,
             earlier_end,
             keys: self.tenants.values().filter_map(|it| it.key()).chain(earlier_keys).collect(),

@@ -40,7 +40,8 @@ impl Leases {
         let earlier_end =
             file.last_end(now.time).map_or(Duration::ZERO, |end| now.uptime + end.since(now.time));
         Self {
-            ledger: Ledger::new(now, lease, earlier_end).into(),
+            ledger: Ledger { followed: file.followed, ..Ledger::new(now, lease, earlier_end) }
+                .into(),
             announced: file.into(),
             sightings_stamp: Mutex::default(),
             news: watch::Sender::new(()),
@@ -89,10 +90,13 @@ impl Leases {
 
     pub fn save(&self) -> Result<()> {
         let mut announced = lock(&self.announced);
-        let (rows, file) =
+        let (rows, mut file) =
             self.with(|ledger| (ledger.take_unsaved(), ledger.announcement(&announced)));
         let stored =
             if rows.is_empty() { Ok(()) } else { self.store.write(|db| db.put_lanes(&rows)) };
+        if stored.is_err() {
+            file.followed = announced.followed;
+        }
         let written = match file == *announced {
             true => Ok(()),
             false => reserved_file::write(&self.folder.join(files::LEASES), &file, FILE_MODE),

@@ -16,6 +16,7 @@ use smm_model::reconcile::{
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
 
+use super::barrier_watch::cut_as_root_did;
 use super::cuts::Cuts;
 use super::folder::MeshFolder;
 use super::helper::{Helper, HelperError};
@@ -106,9 +107,10 @@ impl<H: Helper> Converger<H> {
             .filter(|id| !cuts.iter().any(|cut| cut.id == *id));
         plan.changes.extend(over.map(|id| Change::ForgetCut { id }));
 
-        let feed = self
-            .leases
-            .with(|ledger| Feed::narrow(ledger, &nodes, &mut plan, listing.as_ref(), booted_at));
+        let feed = self.leases.with(|ledger| {
+            cut_as_root_did(ledger, &self.folder, self.network);
+            Feed::narrow(ledger, &nodes, &mut plan, listing.as_ref(), booted_at)
+        });
         // A cut must be remembered before its Link opens again. The lease job reports a failure.
         if plan.changes.iter().any(|it| matches!(it, Change::RefuseUnknown { .. })) {
             let _ = self.leases.save();

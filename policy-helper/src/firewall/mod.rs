@@ -17,6 +17,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
+use smm_daemon::barriers;
+use smm_model::barrier::CutScope;
 use smm_model::mesh::files;
 
 use self::switch::{is_disabled, set_up, take_down};
@@ -133,7 +135,10 @@ fn disable() -> Result<()> {
 fn enable() -> Result<()> {
     let mesh = folder::mesh()?;
     let _lock = folder::lock()?;
-    if smm_daemon::file::remove(&folder::path(files::DISABLED))? {
+    if is_disabled() {
+        folder::lock_gate()
+            .and_then(|_lock| barriers::note_lifting(folder::root(), CutScope::All))?;
+        smm_daemon::file::remove(&folder::path(files::DISABLED))?;
         set_up(&mesh, &mut Tunnel::open()?)?;
         folder::request_pass()?;
         println!("The mesh is enabled. Control now reopens the active Links.");
