@@ -12,7 +12,7 @@ if [ $# = 0 ]; then
     if on hub test -x /usr/bin/podman; then
         set -- "$@" image idle containers podman firewalld sudo-rs
     else
-        set -- "$@" idle
+        set -- "$@" direct idle
     fi
     set -- "$@" upgrade move removal
 fi

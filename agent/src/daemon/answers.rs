@@ -138,6 +138,7 @@ fn status(board: &Board, now: Time) -> Status {
     ] {
         checks.extend(trouble.current().map(|cause| Check::fault(name, cause, fix)));
     }
+    checks.extend(crate::direct::check(&session.lease));
     Status { node_id: Some(member.node_id.clone()), address: Some(member.address), checks }
 }
 

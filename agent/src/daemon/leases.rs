@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use smm_api::{DirectStanding, Lease, LeaseAsk, LeaseTerms};
 use smm_client::{Client, Error};
 use smm_daemon::clock::uptime;
-use smm_daemon::service::FailureLog;
+
 use smm_model::direct::PROBE_PORT;
 use smm_model::mesh::INTERFACE;
 use tokio::net::TcpSocket;
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 const GATHERING: Duration = Duration::from_millis(100);
 
 pub async fn ask(session: Rc<Session>) {
-    let (lease, mut failures) = (&session.lease, FailureLog::default());
+    let lease = &session.lease;
     let (mut is_needed, mut told) = (direct::has_leftovers(), None);
     loop {
         if !is_needed && !session.view.borrow().as_ref().is_some_and(|view| view.direct) {
@@ -36,8 +36,10 @@ pub async fn ask(session: Rc<Session>) {
         let ask = LeaseAsk { installed, standing: is_news.then(|| standing.clone()) };
         let renewed =
             call(&session, async |client| renew(&session, client, &ask, &standing).await).await;
-        let is_settled =
-            failures.note("renew the lease of direct Links", renewed.map_err(|it| anyhow!("{it}")));
+        let is_settled = lease
+            .failure
+            .borrow_mut()
+            .note("renew the lease of direct Links", renewed.map_err(|it| anyhow!("{it}")));
         told = (is_settled == Some(true)).then_some(standing);
         let has_terms =
             lease.terms.borrow().as_ref().is_none_or(|it| it.content != LeaseTerms::default());

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
-use smm_api::LeaseTerms;
+
 use smm_daemon::conntrack::{self, Entry, Tuple};
+use smm_model::direct::Lane;
 use smm_model::direct::marks::{DIRECT, PICKED_UP};
 
-/// Of all that have gone directly or may, those that no Link of these terms holds open.
-pub fn cut_others(terms: &LeaseTerms) -> Result<()> {
-    let lanes = terms.links.iter().map(|link| &link.lane).chain(&terms.spared);
-    let open =
-        BTreeSet::from_iter(lanes.map(|it| (it.from, it.to, it.protocol.number(), it.port.get())));
+/// Of all that have gone directly or may, those that none of these lanes holds open.
+pub fn cut_others(open: &BTreeSet<Lane>) -> Result<()> {
+    let open = BTreeSet::from_iter(
+        open.iter().map(|it| (it.from, it.to, it.protocol.number(), it.port.get())),
+    );
     let is_open = |tuple: Option<Tuple>| {
         tuple.is_some_and(|it| open.contains(&(it.from.0, it.to.0, it.protocol, it.to.1)))
     };

@@ -1,5 +1,6 @@
 //! Keeps the kernel equal to the lease and its terms.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use smm_daemon::service::FailureLog;
 use smm_daemon::wireguard::{Interface, PrivateKey};
 use smm_host_firewall::DIRECT_TABLE;
 use smm_model::Time;
-use smm_model::direct::DIRECT_INTERFACE;
+use smm_model::direct::{DIRECT_INTERFACE, Lane};
 use tokio::sync::Notify;
 
 use super::lease::{Lease, Terms};
@@ -30,6 +31,8 @@ pub struct Direct {
     written: Option<Written>,
     /// Whether this kernel may have anything of direct paths.
     is_touched: bool,
+    /// The lanes whose connections were last left uncut.
+    open: Option<BTreeSet<Lane>>,
     tidied_at: Option<Instant>,
     failures: [FailureLog; 2],
 }
@@ -60,6 +63,7 @@ impl Direct {
             is_allowed: settings.direct,
             written: None,
             is_touched: has_leftovers(),
+            open: None,
             tidied_at: None,
             failures: Default::default(),
         }
@@ -120,15 +124,28 @@ impl Direct {
         is_carrying: bool,
         is_new: bool,
     ) -> Result<()> {
+        // Marked connections can outlast the table. A kernel that cannot list any has none.
+        self.is_touched |=
+            is_new && !self.is_touched && connections::are_any_left().unwrap_or(false);
         if !self.is_touched {
             return Ok(());
         }
-        if !is_carrying && (self.peers.remove().await? || is_new) {
-            guard::remove()?;
+        if !is_carrying {
+            // The traffic leaves the tunnel before that goes. If this fails, the tunnel must go all the more.
+            let _ = self.mend_table(terms, place, Duration::ZERO);
+            if self.peers.remove().await? || is_new {
+                guard::remove()?;
+            }
         }
         if is_new {
-            connections::cut_others(&terms.content)?;
-            self.tidied_at = None;
+            let lanes =
+                terms.content.links.iter().map(|link| &link.lane).chain(&terms.content.spared);
+            let open = lanes.copied().collect();
+            // Listing the connections is slow on a busy machine.
+            if self.open.take().is_none_or(|before| !before.is_subset(&open)) {
+                connections::cut_others(&open)?;
+            }
+            (self.open, self.tidied_at) = (Some(open), None);
         }
         if is_carrying {
             return Ok(());

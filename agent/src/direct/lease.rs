@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use smm_api::{DirectStanding, LeaseTerms};
+use smm_daemon::service::FailureLog;
 use tokio::sync::Notify;
 
 /// Times are since boot, on a clock that cannot step.
@@ -19,6 +20,7 @@ pub struct Lease {
     /// The version of the terms that the kernel holds.
     pub installed: Cell<Option<u64>>,
     pub standing: RefCell<DirectStanding>,
+    pub failure: RefCell<FailureLog>,
     pub ask_due: Notify,
     pub knock_due: Notify,
 }

@@ -15,8 +15,10 @@ mod prober;
 mod search;
 mod sets;
 mod side;
+mod status;
 mod table;
 
 pub use keeper::{Direct, has_leftovers, remove};
 pub use lease::{Lease, Terms};
 pub use side::Place;
+pub use status::check;

@@ -1,6 +1,7 @@
 //! The route by which agents get leases for direct Links.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::Extension;
 use axum::http::header::CONTENT_TYPE;
@@ -14,12 +15,17 @@ use crate::hub::Hub;
 use crate::identity::remembered::Known;
 use crate::leases::Given;
 
+/// Room for news of a path to and from each node of the largest mesh.
+const LONGEST_ASK: usize = 1 << 20;
+/// For a node that has no part in any direct Link, and is about to stop asking.
+const IDLE_PAUSE: Duration = Duration::from_secs(1);
+
 /// Get a lease for direct Links, and wait until it is time to ask again
 #[utoipa::path(post, path = "/api/v1/agent/lease", request_body = LeaseAsk, responses((status = 200, body = Lease, content_type = "application/x-ndjson")))]
 pub async fn ask(
     hub: Hub,
     Extension(known): Extension<Known>,
-    Body(ask): Body<LeaseAsk>,
+    Body(ask): Body<LeaseAsk, LONGEST_ASK>,
 ) -> Result<Response> {
     let address = known.address.ok_or_else(|| Error::forbidden("this identity has no node"))?;
     let (installed, is_cloned) = (
@@ -38,7 +44,7 @@ pub async fn ask(
         if let Some(mut news) = news.filter(|_| !has_terms) {
             let _ = tokio::time::timeout(wait, news.changed()).await;
         } else if !has_terms {
-            tokio::time::sleep(wait.min(std::time::Duration::from_secs(1))).await;
+            tokio::time::sleep(IDLE_PAUSE).await;
         }
         None
     };

@@ -7,10 +7,12 @@ use std::net::Ipv4Addr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use smm_model::Time;
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::caller::{Caller, Proof};
+use super::standing::Standing;
 use crate::error::{Error, Result};
 use crate::lock::lock;
 use crate::store::Store;
@@ -31,7 +33,7 @@ pub struct Known {
 impl Remembered {
     pub fn fresh(&self, proof: &Proof) -> Option<Known> {
         let all = lock(&self.0);
-        let (known, at, news) = all.get(&proof.enrolment()?)?;
+        let (known, at, news) = all.get(&enrolment_of(proof)?)?;
         (at.elapsed() < FRESH && news.has_changed().is_ok_and(|it| !it)).then(|| known.clone())
     }
 
@@ -42,7 +44,7 @@ impl Remembered {
             let node = caller.node.as_ref().map(|node| db.node(node)).transpose()?.flatten();
             Ok(Known { caller, address: node.map(|it| it.address) })
         });
-        let Some(enrolment) = proof.enrolment() else { return checked };
+        let Some(enrolment) = enrolment_of(proof) else { return checked };
         let mut all = lock(&self.0);
         if checked.as_ref().is_err_and(Error::is_store_failure) {
             return all.get(&enrolment).map_or(checked, |(known, ..)| Ok(known.clone()));
@@ -54,4 +56,12 @@ impl Remembered {
         }
         Ok(known)
     }
+}
+
+/// Only of a certificate that is good in itself. Anybody may be able to forge one of a retired CA.
+fn enrolment_of(proof: &Proof) -> Option<Uuid> {
+    let Proof::Certificate(presented) = proof else { return None };
+    let is_good =
+        presented.signed_by.standing() != Standing::Retired && presented.expires_at >= Time::now();
+    (presented.is_agent && is_good).then_some(presented.enrolment)
 }

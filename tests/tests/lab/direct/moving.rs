@@ -51,7 +51,7 @@ fn a_stream_outlives_restarts_a_rename_and_the_loss_of_conntrack() -> Result<()>
         End::BOTH.into_iter().rev().try_for_each(|end| silent.expect_heard(end))?;
         scene.expect_past_hub(&stream)?;
     }
-    scene.lab.hub.smm("node rename b c --yes")?;
+    scene.lab.hub.smm("node rename b c")?;
     scene.expect_past_hub(&stream)?;
     scene.lab.hub.smm("link disable a c 22")?;
     silent.expect_both_reset(End::Server)

@@ -80,16 +80,18 @@ fn behind_nats_that_allow_no_path_it_stays_on_the_hub_and_says_why() -> Result<(
 
 #[test]
 fn a_firewall_that_admits_only_smm0_keeps_it_on_the_hub_until_it_admits_smm1() -> Result<()> {
-    let scene = Scene::new()?;
-    load(
-        &scene.b.host,
-        "table inet host { chain input { type filter hook input priority 0; policy drop;
-        ct state established,related accept; iifname { lo, smm0 } accept; }; }",
-    )?;
+    let scene = Scene::with(&[], |lab| {
+        let hosts = [lab.add_host("a")?, lab.add_host("b")?];
+        let firewall =
+            "table inet host { chain input { type filter hook input priority 0; policy drop;
+            ct state established,related accept; iifname { lo, smm0 } accept; }; }";
+        hosts.iter().try_for_each(|host| load(host, firewall)).map(|()| hosts)
+    })?;
     let path = scene.a.tcp(&scene.b, 22);
     scene.lab.hub.smm(&format!("link add {path} --direct"))?;
     assert_eq!(scene.expect_path(&path, "filtered")?["nodeId"], "b");
     let stream = Stream::open(&path)?;
+    assert!(scene.target.attempt("status")?.stdout.contains("probes get no answer"));
     scene.b.host.run("nft add rule inet host input iifname smm1 accept")?;
     scene.expect_past_hub(&stream)
 }
@@ -109,6 +111,7 @@ fn a_node_that_will_not_or_cannot_enforce_stays_on_the_hub() -> Result<()> {
     scene.target.settings.insert("Agent__Direct", "false".into());
     scene.target.start()?;
     assert_eq!(scene.expect_path(&path, "unfit")?["nodeId"], "b");
+    assert!(scene.target.attempt("status")?.stdout.contains("Agent__Direct is false"));
     scene.expect_through_hub(&stream)
 }
 
