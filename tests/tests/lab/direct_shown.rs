@@ -23,9 +23,13 @@ fn step<'a>(why: &'a Value, name: &str) -> Result<&'a Value> {
 }
 
 #[test]
-fn every_view_follows_a_path_that_breaks() -> Result<()> {
+fn every_view_follows_a_path_from_the_search_for_it_until_it_breaks() -> Result<()> {
     let scene = Scene::new()?;
-    let (hub, path) = (&scene.lab.hub, [scene.open(22)?]);
+    let (hub, path) = (&scene.lab.hub, [scene.a.tcp(&scene.b, 22)]);
+    ["a", "b"].into_iter().try_for_each(|node| hub.expect_status(node, "online"))?;
+    let added = hub.smm("link add a b 22 --direct")?;
+    assert!(added.contains("until the nodes have found each other") || added.contains("directly"), "{added}");
+    scene.expect_path(&path[0], "direct")?;
     expect_open(&path)?;
     let show = format!("link show {}", text(&hub.policy(&path[0])?, "id")?);
     assert!(hub.smm("link list")?.contains("open   direct"));
@@ -44,7 +48,7 @@ fn every_view_follows_a_path_that_breaks() -> Result<()> {
 }
 
 #[test]
-fn links_between_plain_peers_stay_on_the_hub_and_say_why() -> Result<()> {
+fn links_between_plain_peers_say_why_they_are_on_the_hub_for_as_long_as_they_are_open() -> Result<()> {
     let (lab, _) = Lab::with_nodes(["a", "b"])?;
     let hub = &lab.hub;
     let added = hub.smm("link add a b 22,23 --direct")?;
@@ -53,40 +57,18 @@ fn links_between_plain_peers_stay_on_the_hub_and_say_why() -> Result<()> {
     let why = attempt(hub, "why a b 22 --json")?.json()?;
     assert_eq!(step(&why, "path")?["fix"], "on a: sudo smm-agent doctor");
     assert!(has_series(hub, "hub", "no-agent", 2)?);
-    Ok(())
-}
 
-#[test]
-fn an_add_blames_no_agent_that_has_had_no_time_to_answer() -> Result<()> {
-    let mut scene = Scene::new()?;
-    let _plain = scene.lab.join("c")?;
-    let hub = &scene.lab.hub;
-    ["a", "b"].into_iter().try_for_each(|node| hub.expect_status(node, "online"))?;
-    assert_eq!(hub.json("link add a c 22 --direct")?["path"]["nodeId"], "c");
-    let added = hub.smm("link add a b 22 --direct")?;
-    assert!(
-        added.contains("until the nodes have found each other") || added.contains("directly"),
-        "{added}"
-    );
-    Ok(())
-}
-
-#[test]
-fn a_link_that_root_has_blocked_shows_no_path() -> Result<()> {
-    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
-    let (hub, path) = (&lab.hub, a.tcp(&b, 22));
-    hub.smm("link add a b 22 --direct")?;
-    assert_eq!(hub.policy(&path)?["path"]["way"], "hub");
     hub.host.run("smm-firewall block a b 22")?;
-    assert!(hub.policy(&path)?["path"].is_null());
-    assert!(has_series(hub, "hub", "no-agent", 0)?);
+    assert_eq!(hub.list("link list --port 22")?[0].get("path"), None);
+    assert!(has_series(hub, "hub", "no-agent", 1)?);
     Ok(())
 }
 
 #[test]
-fn why_checks_the_targets_firewall_for_the_direct_tunnel_and_its_fix_works() -> Result<()> {
+fn why_blames_only_a_firewall_that_the_direct_path_crosses_and_its_fix_works() -> Result<()> {
     let scene = Scene::new()?;
     let path = [scene.open(22)?];
+    load(&scene.lab.hub.host, "table ip own { chain forward { type filter hook forward priority 0; policy drop; }; }")?;
     expect_open(&path)?;
     load(
         &scene.b.host,
@@ -94,22 +76,8 @@ fn why_checks_the_targets_firewall_for_the_direct_tunnel_and_its_fix_works() -> 
     )?;
     expect_closed(&path)?;
     let why = attempt(&scene.lab.hub, "why a b 22 --json")?.json()?;
+    assert_eq!(step(&why, "hub firewall")?["verdict"], "warning", "{why}");
     assert_eq!(why["cause"], "target-firewall", "{why}");
     scene.b.host.sh(text(&why, "fix")?.trim_start_matches("on b: sudo "))?;
     expect_open(&path)
-}
-
-#[test]
-fn why_only_warns_of_a_fault_on_the_hub_that_the_direct_path_goes_round() -> Result<()> {
-    let scene = Scene::new()?;
-    let (hub, path) = (&scene.lab.hub, [scene.open(22)?]);
-    load(
-        &hub.host,
-        "table ip own { chain forward { type filter hook forward priority 0; policy drop; }; }",
-    )?;
-    expect_open(&path)?;
-    let why = attempt(hub, "why a b 22 --json")?.json()?;
-    assert_eq!(step(&why, "hub firewall")?["verdict"], "warning", "{why}");
-    assert_ne!(why["cause"], "hub-firewall");
-    Ok(())
 }
