@@ -28,7 +28,10 @@ fn every_view_follows_a_path_from_the_search_for_it_until_it_breaks() -> Result<
     let (hub, path) = (&scene.lab.hub, [scene.a.tcp(&scene.b, 22)]);
     ["a", "b"].into_iter().try_for_each(|node| hub.expect_status(node, "online"))?;
     let added = hub.smm("link add a b 22 --direct")?;
-    assert!(added.contains("until the nodes have found each other") || added.contains("directly"), "{added}");
+    assert!(
+        added.contains("until the nodes have found each other") || added.contains("directly"),
+        "{added}"
+    );
     scene.expect_path(&path[0], "direct")?;
     expect_open(&path)?;
     let show = format!("link show {}", text(&hub.policy(&path[0])?, "id")?);
@@ -48,7 +51,8 @@ fn every_view_follows_a_path_from_the_search_for_it_until_it_breaks() -> Result<
 }
 
 #[test]
-fn links_between_plain_peers_say_why_they_are_on_the_hub_for_as_long_as_they_are_open() -> Result<()> {
+fn links_between_plain_peers_say_why_they_are_on_the_hub_for_as_long_as_they_are_open() -> Result<()>
+{
     let (lab, _) = Lab::with_nodes(["a", "b"])?;
     let hub = &lab.hub;
     let added = hub.smm("link add a b 22,23 --direct")?;
@@ -68,7 +72,10 @@ fn links_between_plain_peers_say_why_they_are_on_the_hub_for_as_long_as_they_are
 fn why_blames_only_a_firewall_that_the_direct_path_crosses_and_its_fix_works() -> Result<()> {
     let scene = Scene::new()?;
     let path = [scene.open(22)?];
-    load(&scene.lab.hub.host, "table ip own { chain forward { type filter hook forward priority 0; policy drop; }; }")?;
+    load(
+        &scene.lab.hub.host,
+        "table ip own { chain forward { type filter hook forward priority 0; policy drop; }; }",
+    )?;
     expect_open(&path)?;
     load(
         &scene.b.host,
