@@ -1,6 +1,5 @@
 //! One fault after another in one lab, and the proofs that the probes can see a leak.
 
-use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle, sleep};
 use std::time::{Duration, Instant};
@@ -41,8 +40,13 @@ pub enum Sabotage {
 
 /// Strikes once with each of `kinds`, and hands each round over as it ends. It stops early at a
 /// hub that does not heal, as the next fault might take the last defence.
-pub fn run(seed: u64, kinds: &[Kind], mut ended: impl FnMut(usize, Round)) -> Result<()> {
-    let (mut world, mut rng) = (World::build()?, Rng::with_seed(seed));
+pub fn run(
+    seed: u64,
+    has_direct_links: bool,
+    kinds: &[Kind],
+    mut ended: impl FnMut(usize, Round),
+) -> Result<()> {
+    let (mut world, mut rng) = (World::build(has_direct_links)?, Rng::with_seed(seed));
     let is_userspace = victims::has_wireguard_go(&world.lab.hub.host);
     for (number, kind) in (1..).zip(kinds) {
         let kind = match *kind {
@@ -67,7 +71,7 @@ pub fn run(seed: u64, kinds: &[Kind], mut ended: impl FnMut(usize, Round)) -> Re
 
 /// Takes one defence out, with nobody left to mend it, and strikes with what that defence is for.
 pub fn sabotage(what: Sabotage) -> Result<Tally> {
-    let mut world = World::build()?;
+    let mut world = World::build(false)?;
     world.lab.hub.kill_firewall();
     let hub = &world.lab.hub;
     match what {
@@ -109,12 +113,17 @@ fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
     let pass_before = (kind == Kind::ForeignChurn).then(|| last_pass(world));
     // A change calls the helper, which could bring to light damage that nothing else had seen.
     let is_quiet = rng.u8(..4) == 0 && kind != Kind::KillHelper || kind == Kind::OutlastLease;
-    if kind.strikes_direct_paths() {
-        world.await_direct_paths()?;
-    } else if kind == Kind::StepClockBack {
+    let mut among = Vec::from_iter(CHANGING);
+    if world.has_direct_links() {
+        if kind.strikes_direct_links() {
+            world.await_direct_paths()?;
+            among.clear();
+        }
+        among.extend(CHANGING_DIRECT);
+    }
+    if kind == Kind::StepClockBack {
         world.operator().clock_behind += CLOCK_STEP;
     }
-    let among = if kind.strikes_direct_paths() { CHANGING_DIRECT } else { CHANGING };
     let changes = start_changes(world, if is_quiet { 0 } else { 2 }, among, rng.fork());
     // The fault falls before, within or after the first change.
     let (lead, length) = (rng.u32(..150), kind.longest() * rng.u32(10..=100) / 100);
@@ -157,7 +166,7 @@ fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
 fn start_changes(
     world: &World,
     count: u8,
-    among: Range<usize>,
+    among: Vec<usize>,
     mut rng: Rng,
 ) -> JoinHandle<Result<()>> {
     let (operator, probes) = (Arc::clone(&world.operator), Arc::clone(&world.probes));
@@ -165,7 +174,7 @@ fn start_changes(
         let mut operator = operator.lock().unwrap_or_else(PoisonError::into_inner);
         (0..count).try_for_each(|_| {
             sleep(Duration::from_millis(rng.u64(..100)));
-            operator.change_at_random(rng.usize(among.clone()), rng.fork(), &probes)
+            operator.change_at_random(among[rng.usize(..among.len())], rng.fork(), &probes)
         })
     })
 }

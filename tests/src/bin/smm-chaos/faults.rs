@@ -102,9 +102,13 @@ impl Kind {
             || matches!(self, Self::DamageNodesFile | Self::DamageMarker)
     }
 
+    pub fn needs_direct_links(self) -> bool {
+        (Self::FreezeAgent..=Self::OutlastLease).contains(&self)
+    }
+
     /// Such a fault waits for the direct paths to be in use, and the operator changes only their Links.
-    pub fn strikes_direct_paths(self) -> bool {
-        self == Self::KillAgent || (Self::FreezeAgent..=Self::OutlastLease).contains(&self)
+    pub fn strikes_direct_links(self) -> bool {
+        self == Self::KillAgent || self.needs_direct_links()
     }
 
     /// How long a fault that has to be lifted may last. Some must outlast a timeout to be felt.

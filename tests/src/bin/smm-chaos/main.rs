@@ -40,7 +40,7 @@ struct Options {
     /// Only these kinds of fault
     #[arg(long, value_delimiter = ',')]
     only: Vec<Kind>,
-    /// Strike with each kind once, and judge no time
+    /// Strike with each kind once, and judge no time. The direct Links get one more lab
     #[arg(long, conflicts_with = "faults")]
     brief: bool,
 }
@@ -54,13 +54,19 @@ fn main() -> Result<ExitCode> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
-    let proofs = side_by_side([Sabotage::Guard, Sabotage::Gate], |what| {
-        campaign::sabotage(what).map(|tally| (what, tally))
-    });
-    let proofs = proofs.into_iter().collect::<Result<Vec<_>>>()?;
-    let mut misses = Vec::new();
-    let mut rounds = Vec::new();
-    for lab in side_by_side(0..options.labs, |lab| options.run_lab(seed, lab)) {
+    let (proofs, labs) = thread::scope(|scope| {
+        // It mostly waits for leases and paths, so it starts early.
+        let direct = options.brief.then(|| scope.spawn(|| options.run_lab(seed, options.labs)));
+        let proofs = side_by_side([Sabotage::Guard, Sabotage::Gate], |what| {
+            campaign::sabotage(what).map(|tally| (what, tally))
+        });
+        let proofs = proofs.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut labs = side_by_side(0..options.labs, |lab| options.run_lab(seed, lab));
+        labs.extend(direct.map(|lab| lab.join().unwrap_or(Err(anyhow!("a lab panicked")))));
+        anyhow::Ok((proofs, labs))
+    })?;
+    let (mut misses, mut rounds, lab_count) = (Vec::new(), Vec::new(), labs.len());
+    for lab in labs {
         match lab {
             Ok(played) => rounds.extend(played),
             Err(error) => misses.push(format!("{error:#}")),
@@ -71,7 +77,7 @@ fn main() -> Result<ExitCode> {
     println!(
         "Seed {seed}: {} faults in {} labs side by side, in {} s. {} build on {}.\n",
         rounds.len(),
-        options.labs,
+        lab_count,
         began.elapsed().as_secs(),
         if cfg!(debug_assertions) { "Debug" } else { "Release" },
         machine()?
@@ -98,18 +104,29 @@ impl Options {
     fn run_lab(&self, first_seed: u32, lab: u32) -> Result<Vec<Round>> {
         let seed = first_seed.wrapping_add(lab);
         let kinds = if self.only.is_empty() { Kind::value_variants() } else { &self.only };
+        let has_direct_links = match self.brief {
+            true => lab == self.labs,
+            false => seed % 2 == 1 || kinds.iter().all(|kind| kind.strikes_direct_links()),
+        };
         let deal: Vec<Kind> = if self.brief {
-            kinds.iter().copied().skip(lab as usize).step_by(self.labs as usize).collect()
+            let own =
+                kinds.iter().copied().filter(|it| it.strikes_direct_links() == has_direct_links);
+            let (first, step) = if has_direct_links { (0, 1) } else { (lab, self.labs) };
+            own.skip(first as usize).step_by(step as usize).collect()
         } else {
             // Deck after shuffled deck, so that no kind is rare and a shorter run is a prefix.
             let mut rng = Rng::with_seed(seed.into());
             let decks = iter::repeat_with(|| {
                 let mut deck = kinds.to_vec();
+                deck.retain(|kind| has_direct_links || !kind.needs_direct_links());
                 rng.shuffle(&mut deck);
                 deck
             });
             decks.flatten().take(((self.faults + lab) / self.labs) as usize).collect()
         };
+        if deal.is_empty() {
+            return Ok(Vec::new());
+        }
         let replay = |faults: usize| {
             let only: Vec<String> = self.only.iter().map(|kind| kind.name()).collect();
             let only =
@@ -120,7 +137,7 @@ impl Options {
             }
         };
         let mut rounds = Vec::new();
-        let ran = campaign::run(seed.into(), &deal, |number, round| {
+        let ran = campaign::run(seed.into(), has_direct_links, &deal, |number, round| {
             let mut lines = round.failures();
             if lines.is_empty() && round.healing.time >= HEAL_TARGET && !self.brief {
                 let (time, flaw) = (round.healing.time, &round.healing.last_flaw);

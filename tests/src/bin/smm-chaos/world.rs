@@ -19,19 +19,18 @@ use crate::probes::Probes;
 use crate::visitor::Visitor;
 
 /// Indices into [`World::paths`]. These are always open, so that every node's tunnel is judged.
-pub const STEADY: Range<usize> = 0..5;
+pub const STEADY: Range<usize> = 0..3;
 /// The steady Link that has a deadline.
 pub const TIMED: usize = 0;
 /// The steady Link that root blocks for a while.
 pub const BLOCKABLE: usize = 1;
-/// The steady Links that go directly.
-pub const STEADY_DIRECT: Range<usize> = 3..5;
-/// The operator's playground. The paths after it never get a Link.
-pub const CHANGING: Range<usize> = 5..20;
-/// Those of them that go directly.
-pub const CHANGING_DIRECT: Range<usize> = 17..20;
+/// The operator's playground. The paths after it never get a Link, but for the direct ones.
+pub const CHANGING: Range<usize> = 3..15;
 /// Those that a fault may plant a Link on.
-pub const PLANTABLE: Range<usize> = 20..24;
+pub const PLANTABLE: Range<usize> = 15..19;
+/// Only in a lab with direct Links: those that are open between faults, and the operator's.
+pub const STEADY_DIRECT: Range<usize> = 22..24;
+pub const CHANGING_DIRECT: Range<usize> = 24..27;
 /// The switch's ports of the hub, and of the two agents.
 pub const HUB_PORT: u8 = 1;
 pub const AGENT_PORTS: [u8; 2] = [2, 3];
@@ -61,7 +60,7 @@ pub struct Healing {
 }
 
 impl World {
-    pub fn build() -> Result<Self> {
+    pub fn build(has_direct_links: bool) -> Result<Self> {
         let mut lab = Lab::boot()?;
         // On a router, only smm keeps the mesh and the LAN apart.
         lab.hub.host.tune("ipv4/ip_forward", 1)?;
@@ -82,12 +81,10 @@ impl World {
         let (c, hub) = (lab.join("c")?, lab.hub.node.clone());
         let (printer, gateway) = lab.add_lan(&c)?;
         let rds = add_resource(&mut lab, &b)?;
-        let paths = vec![
+        let mut paths = vec![
             b.tcp(&a, 4000),
             c.udp(&b, 4001),
             a.udp(&c, 4002),
-            a.tcp(&b, 4200),
-            b.udp(&a, 4201),
             // Changing.
             a.tcp(&b, 5000),
             a.udp(&b, 5000),
@@ -101,22 +98,22 @@ impl World {
             c.tcp(&b, 21_000),
             c.tcp(&b, 29_000),
             a.udp(&b, 25_000),
-            a.tcp(&b, 5200),
-            a.udp(&b, 5201),
-            b.tcp(&a, 5202),
             // The reverse of a Link, and the hub's own services.
             b.tcp(&a, 5000),
             b.udp(&a, 5000),
             c.tcp(&hub, 6000),
             b.udp(&hub, 6001),
-            // The reverse of a direct Link, beside which the nodes have a tunnel of their own.
-            b.tcp(&a, 4200),
-            a.udp(&b, 4201),
             // The hub's other network.
             c.udp(&printer, 6002),
             printer.tcp(&c, 6003),
             c.tcp(&gateway, 6004),
         ];
+        if has_direct_links {
+            paths.extend([a.tcp(&b, 4200), b.udp(&a, 4201)]);
+            paths.extend([a.tcp(&b, 5200), a.udp(&b, 5201), b.tcp(&a, 5202)]);
+            // The reverse of a direct Link, beside which the nodes have a tunnel of their own.
+            paths.extend([b.tcp(&a, 4200), a.udp(&b, 4201)]);
+        }
         lab.hub.settle()?;
         let healthy = Snapshot::take(&lab.hub)?;
         let probes = Arc::new(Probes::start(&paths)?);
@@ -139,7 +136,8 @@ impl World {
                 lab.hub.smm(&line)?;
             }
         }
-        for link in STEADY.chain(CHANGING) {
+        let direct = STEADY_DIRECT.chain(CHANGING_DIRECT).filter(|_| has_direct_links);
+        for link in STEADY.chain(CHANGING).chain(direct) {
             let add = Change::Add((link == TIMED).then_some(LONG));
             ensure!(operator.change(link, add, &probes)?, "{:?}", operator.diary.last());
         }
@@ -151,6 +149,10 @@ impl World {
             Healing { is_healed: true, .. } => Ok(world),
             Healing { last_flaw, .. } => bail!("the lab is unwell before any fault: {last_flaw}"),
         }
+    }
+
+    pub fn has_direct_links(&self) -> bool {
+        self.paths.len() > STEADY_DIRECT.start
     }
 
     pub fn operator(&self) -> MutexGuard<'_, Operator> {
