@@ -19,7 +19,8 @@ pub fn read(own: Ipv4Addr) -> Result<Option<Counters>> {
     };
     let refusal = |(lane, it): (Lane, Element)| {
         let left = it.left.map_or(REFUSAL_LIFE, |left| left.as_millis() as i64);
-        (lane, it.packets.max(1), now() - (REFUSAL_LIFE - left).max(0))
+        // Each attempt after the first counts twice: as the rule looks it up, and as it renews it.
+        (lane, it.packets / 2 + 1, now() - (REFUSAL_LIFE - left).max(0))
     };
     let read = || {
         Ok(Counters {
