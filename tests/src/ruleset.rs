@@ -35,6 +35,17 @@ impl Hub {
         Ok(self.elements()?.into_iter().find(|element| element["comment"] == path.comment()))
     }
 
+    /// How many packets the gate has passed under these single Links.
+    pub fn packets_passed(&self, paths: &[Path]) -> Result<u64> {
+        let elements = self.elements()?;
+        let count = |path: &Path| {
+            let element = elements.iter().find(|element| element["comment"] == path.comment());
+            let packets = element.and_then(|element| element["counter"]["packets"].as_u64());
+            packets.with_context(|| format!("the gate has no element for `{path}`"))
+        };
+        paths.iter().map(count).sum()
+    }
+
     /// Adds the rule and the element of a Link by hand.
     pub fn plant(&self, path: &Path) -> Result<()> {
         self.nft(&format!("{}; {}", path.add_rule(), path.add_element())).map(drop)
@@ -43,11 +54,17 @@ impl Hub {
     /// The kernel's count of nftables commits, which any write moves.
     pub fn ruleset_generation(&self) -> Result<u32> {
         const GET_GENERATION: u16 = 0x0a10;
-        let answer = self.ask_netfilter(GET_GENERATION)?;
+        let answer = self.host.ask_netfilter(GET_GENERATION)?;
         let first_attribute = answer.get(24..28).context("a short netlink answer")?;
         Ok(u32::from_be_bytes(first_attribute.try_into()?))
     }
 
+    pub fn flush_conntrack(&self) -> Result<()> {
+        self.host.flush_conntrack()
+    }
+}
+
+impl Host {
     /// As `conntrack -F` does.
     pub fn flush_conntrack(&self) -> Result<()> {
         const DELETE_CONNECTIONS: u16 = 0x0102;
@@ -65,7 +82,7 @@ impl Hub {
         request[6..8].copy_from_slice(&REQUEST_AND_ACKNOWLEDGE.to_ne_bytes());
         let netfilter = Some(Protocol::from(nix::libc::NETLINK_NETFILTER));
         let netlink = Domain::from(nix::libc::AF_NETLINK);
-        let mut socket = self.host.enter(|| Socket::new(netlink, Type::RAW, netfilter))?;
+        let mut socket = self.enter(|| Socket::new(netlink, Type::RAW, netfilter))?;
         socket.send(&request)?;
         let mut answer = [0; 256];
         let length = socket.read(&mut answer)?;

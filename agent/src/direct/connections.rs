@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use ipnet::Ipv4Net;
 use smm_api::LeaseTerms;
 use smm_daemon::conntrack::{self, Entry, Tuple};
 use smm_model::direct::marks::{DIRECT, PICKED_UP};
@@ -19,6 +20,11 @@ pub fn cut_others(terms: &LeaseTerms) -> Result<()> {
         is_open(entry.request()) || (entry.mark() & PICKED_UP != 0 && is_open(entry.answer()))
     };
     conntrack::end(DIRECT, |entry| !goes_on(entry)).map(drop)
+}
+
+/// For a new table, whose rules have not seen what conntrack picked up before it stood.
+pub fn mark_picked_up(mesh: Ipv4Net) -> Result<()> {
+    conntrack::mark_picked_up(|it| mesh.contains(&it.from.0) && mesh.contains(&it.to.0))
 }
 
 /// While there are any, the table must stay to keep them cut.

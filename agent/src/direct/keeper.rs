@@ -149,12 +149,12 @@ impl Direct {
         let fingerprint = nftables::fingerprint(DIRECT_TABLE)?;
         let known =
             self.written.take().filter(|it| it.place == place && it.fingerprint == fingerprint);
-        let mut change =
-            if known.is_some() { Table::change(DIRECT_TABLE) } else { table::build(place) };
-        if known.is_none() {
+        let is_new = known.is_none();
+        let mut change = if is_new { table::build(place) } else { Table::change(DIRECT_TABLE) };
+        if is_new {
             sets::carry_paths_over(&mut change);
         }
-        sets::put_links(&mut change, known.is_none(), place, terms)?;
+        sets::put_links(&mut change, is_new, place, terms)?;
         let now = Reading::now();
         let mut end = (end, now.booted_at() + end);
         // After a step of the wall clock, the same lease is written again.
@@ -171,6 +171,9 @@ impl Direct {
         let is_same = change.is_empty();
         change.write()?;
         self.is_touched = true;
+        if is_new {
+            connections::mark_picked_up(place.mesh)?;
+        }
         let fingerprint = if is_same { fingerprint } else { nftables::fingerprint(DIRECT_TABLE)? };
         self.written = Some(Written { place, fingerprint, end });
         Ok(())

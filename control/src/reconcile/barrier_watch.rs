@@ -23,14 +23,16 @@ pub struct BarrierWatch {
     has_missed_a_change: bool,
 }
 
-/// Takes from the nodes the direct Links that root has blocked or disabled.
+/// Takes from the nodes the direct Links that root has blocked or disabled, if only for a while.
 pub fn cut_as_root_did(ledger: &mut Ledger, folder: &MeshFolder, network: Network) {
+    let lifted = ledger.follow(&barriers::lifted(&folder.0).unwrap_or_default());
     if ledger.is_empty() {
         return;
     }
     let blocks = barriers::blocks(&folder.0).unwrap_or_default();
     let scopes = blocks.iter().map(|block| CutScope::from(&block.subject));
-    let scopes = Vec::from_iter(scopes.chain(folder.is_disabled().then_some(CutScope::All)));
+    let scopes =
+        Vec::from_iter(scopes.chain(lifted).chain(folder.is_disabled().then_some(CutScope::All)));
     if !scopes.is_empty() {
         ledger.cut_under(&CutScope::Several(scopes), &folder.nodes(network).fleet());
     }

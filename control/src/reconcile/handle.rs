@@ -41,13 +41,12 @@ impl Reconciler {
         // The reconciler may be busy, and no lease is to be renewed once root has spoken.
         let (watched, own_leases, network) =
             (folder.clone(), leases.clone(), folder.mesh()?.network);
-        let follow_root =
-            move || own_leases.with(|ledger| cut_as_root_did(ledger, &watched, network));
-        if leases.load().is_ok() {
-            follow_root();
-        }
+        // The first pass tries again.
+        let _ = leases.load();
         folder.watch(move || {
-            follow_root();
+            own_leases.with(|ledger| {
+                (!ledger.is_empty()).then(|| cut_as_root_did(ledger, &watched, network))
+            });
             wake.send(Message::Wake).is_ok()
         })?;
         let thread =

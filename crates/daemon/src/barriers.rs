@@ -1,9 +1,10 @@
-//! The mesh folder's two files of barriers. Root writes them, and control reads them.
+//! The mesh folder's files of barriers. Root writes them, and control reads them.
 
 use std::path::Path;
 
 use anyhow::Result;
-use smm_model::barrier::{Barriers, Cut, RootBlock};
+use smm_model::barrier::{Barriers, Cut, CutScope, RootBlock};
+use smm_model::direct::Lifted;
 use smm_model::mesh::files;
 
 use crate::reserved_file;
@@ -12,6 +13,7 @@ const MODE: u32 = 0o640;
 
 pub fn reserve(folder: &Path) -> Result<()> {
     reserved_file::reserve::<Vec<RootBlock>>(&folder.join(files::BLOCKS), MODE)?;
+    reserved_file::reserve::<Lifted>(&folder.join(files::LIFTED), MODE)?;
     reserved_file::reserve::<Vec<Cut>>(&folder.join(files::CUTS), MODE)
 }
 
@@ -25,6 +27,17 @@ pub fn blocks(folder: &Path) -> Result<Vec<RootBlock>> {
 
 pub fn cuts(folder: &Path) -> Result<Vec<Cut>> {
     reserved_file::read(&folder.join(files::CUTS))
+}
+
+pub fn lifted(folder: &Path) -> Result<Lifted> {
+    reserved_file::read(&folder.join(files::LIFTED))
+}
+
+/// Call it before lifting, and hold the gate's lock.
+pub fn note_lifting(folder: &Path, scope: CutScope) -> Result<()> {
+    let mut lifted = lifted(folder)?;
+    lifted.add(scope);
+    reserved_file::write(&folder.join(files::LIFTED), &lifted, MODE)
 }
 
 /// True if `edit` changed them. Hold the gate's lock.

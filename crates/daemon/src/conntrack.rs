@@ -51,7 +51,6 @@ pub struct Tuple {
 }
 
 struct Ending {
-    /// Its original tuple and zone. A delete without them would empty the whole table.
     name: Vec<DefaultNla>,
     reply: DefaultNla,
     mark: u32,
@@ -79,6 +78,23 @@ pub fn end(marked: u32, is_over: impl Fn(Entry<'_>) -> bool) -> Result<bool> {
     Ok(endings.iter().any(|ending| ending.is_in_flowtable))
 }
 
+/// Marks those that conntrack has picked up in mid-stream, and that `is_ours`. It ignores the window of each such.
+pub fn mark_picked_up(is_ours: impl Fn(Tuple) -> bool) -> Result<()> {
+    let mut names = Vec::new();
+    list(0, |entry| {
+        let flags = entry.0.nested(PROTOCOL_INFO).nested(TCP_INFO).array(TCP_FLAGS[0]);
+        let is_picked_up = flags.is_some_and(|[flags, _]| flags & IGNORES_WINDOW != 0);
+        names.extend((is_picked_up && entry.request().is_some_and(&is_ours)).then(|| entry.name()));
+    })?;
+    let mut netlink = Netlink::open(NETLINK_NETFILTER)?;
+    for name in names {
+        let change = [name, vec![number(MARK, PICKED_UP), number(MARK_MASK, PICKED_UP)]].concat();
+        found(netlink.ask_netfilter(PUT, Mode::One, &change, |_| {}))
+            .context("cannot mark a connection")?;
+    }
+    Ok(())
+}
+
 impl Entry<'_> {
     pub fn request(self) -> Option<Tuple> {
         self.tuple(TUPLE_ORIG)
@@ -90,6 +106,16 @@ impl Entry<'_> {
 
     pub fn mark(self) -> u32 {
         self.0.be32(MARK).unwrap_or(0)
+    }
+
+    /// Its original tuple and zone. A delete without them would empty the whole table.
+    fn name(self) -> Vec<DefaultNla> {
+        let zone = self.0.get(ZONE).map(|zone| DefaultNla::new(ZONE, zone.into()));
+        [self.copy(TUPLE_ORIG)].into_iter().chain(zone).collect()
+    }
+
+    fn copy(self, kind: u16) -> DefaultNla {
+        DefaultNla::new(kind | NLA_F_NESTED, self.0.nested(kind).0.into())
     }
 
     fn tuple(self, kind: u16) -> Option<Tuple> {
@@ -107,11 +133,10 @@ impl Ending {
     fn of(entry: Entry<'_>) -> Option<Self> {
         let is_tcp = entry.request()?.protocol == Protocol::Tcp.number();
         let is_in_flowtable = entry.0.be32(STATUS).unwrap_or(0) & IS_IN_FLOWTABLE != 0;
-        let tuple = |kind| DefaultNla::new(kind | NLA_F_NESTED, entry.0.nested(kind).0.into());
-        let zone = entry.0.get(ZONE).map(|zone| DefaultNla::new(ZONE, zone.into()));
+
         (entry.mark() & CUT == 0 || !is_tcp || is_in_flowtable).then(|| Self {
-            name: [tuple(TUPLE_ORIG)].into_iter().chain(zone).collect(),
-            reply: tuple(TUPLE_REPLY),
+            name: entry.name(),
+            reply: entry.copy(TUPLE_REPLY),
             mark: entry.mark(),
             is_tcp,
             is_in_flowtable,

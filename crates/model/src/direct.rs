@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::barrier::CutScope;
 use crate::{Port, Protocol, PublicKey, Time};
 
 /// A node's second WireGuard interface, whose peers are other nodes.
@@ -48,6 +49,37 @@ pub struct LeaseFile {
     pub earlier_end: Option<Time>,
     /// Those of the nodes' `smm1`. The hub takes each as a peer with no address, to see where it is.
     pub keys: BTreeSet<PublicKey>,
+    /// The [`Lifted::count`] up to which control has had the nodes cut their connections.
+    #[serde(default)]
+    pub followed: u64,
+}
+
+/// The mesh folder's file `lifted`. Root may cut and open again while control is down, and the nodes
+/// must still cut the connections that the hub never saw.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lifted {
+    pub count: u64,
+    /// The newest last.
+    latest: Vec<CutScope>,
+}
+
+impl Lifted {
+    const KEPT: usize = 64;
+
+    pub fn add(&mut self, scope: CutScope) {
+        self.latest.drain(..self.latest.len().saturating_sub(Self::KEPT - 1));
+        self.latest.push(scope);
+        self.count += 1;
+    }
+
+    /// What has been lifted since the count was so high. If that is no longer known, it may be anything.
+    pub fn since(&self, count: u64) -> Vec<CutScope> {
+        let missed = usize::try_from(self.count.saturating_sub(count)).unwrap_or(usize::MAX);
+        self.latest
+            .len()
+            .checked_sub(missed)
+            .map_or(vec![CutScope::All], |first| self.latest[first..].into())
+    }
 }
 
 impl LeaseFile {

@@ -12,6 +12,7 @@ mod direct;
 mod direct_hub;
 mod direct_permits;
 mod direct_reports;
+mod direct_shown;
 mod disabling;
 mod doctor;
 mod drift;

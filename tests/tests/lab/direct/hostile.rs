@@ -6,7 +6,7 @@ use anyhow::Result;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 use smm_lab::{Node, Underlay};
 
-use super::scene::{Scene, TARGET};
+use super::scene::{Scene, TARGET, turn_hostile};
 
 #[test]
 fn a_disable_needs_nothing_of_a_frozen_source() -> Result<()> {
@@ -89,11 +89,7 @@ fn a_target_in_quarantine_is_cut_off_by_its_source() -> Result<()> {
     let path = scene.a.udp(&scene.b, 53);
     scene.allow(&path, "")?;
     let stream = Stream::open(&path)?;
-    scene.target.kill();
-    scene.b.host.sh(&format!(
-        "nft flush ruleset; ip xfrm policy flush; ip route add {} dev smm1",
-        scene.a.address
-    ))?;
+    turn_hostile(&mut scene.target, &scene.a)?;
     scene.expect_past_hub(&stream)?;
     scene.lab.hub.smm("node quarantine b")?;
     stream.expect_cut_since(Instant::now())

@@ -47,7 +47,7 @@ fn a_stream_outlives_restarts_a_rename_and_the_loss_of_conntrack() -> Result<()>
     scene.expect_path(&path, "direct")?;
     scene.expect_past_hub(&stream)?;
     for host in [&scene.a.host, &scene.b.host] {
-        host.run("conntrack -F")?;
+        host.flush_conntrack()?;
         End::BOTH.into_iter().rev().try_for_each(|end| silent.expect_heard(end))?;
         scene.expect_past_hub(&stream)?;
     }
@@ -63,7 +63,7 @@ fn a_wide_link_takes_over_the_connections_of_one_that_expires() -> Result<()> {
     let (path, hub) = (scene.open(22)?, &scene.lab.hub);
     let (stream, silent) = (Stream::open(&path)?, Connection::open(&path)?);
     hub.smm("link add a b all")?;
-    hub.smm(&format!("link add {path} --direct --for 1s"))?;
+    hub.smm(&format!("link add {path} --direct --for 3s"))?;
     scene.expect_state(&path, "Disabled")?;
     scene.expect_through_hub(&stream)?;
     hub.smm("link disable a b all")?;
