@@ -3,6 +3,7 @@
 mod access_history;
 mod clock;
 mod direct;
+mod direct_reports;
 mod flows;
 mod histories;
 mod marker;

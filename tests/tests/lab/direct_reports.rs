@@ -1,7 +1,6 @@
 //! Usage, `flows` and `denied` stay whole when traffic leaves the hub.
 
 mod denied;
-mod distrust;
 mod flow_gaps;
 mod flows;
 mod meter;

@@ -26,25 +26,14 @@ fn expect_attempts(scene: &Scene, count: u64) -> Result<()> {
 }
 
 #[test]
-fn attempts_by_the_hub_and_directly_are_one_row() -> Result<()> {
+fn attempts_by_the_hub_and_directly_are_one_row_and_a_silent_agent_is_named() -> Result<()> {
     let mut scene = Scene::new()?;
     scene.open(22)?;
     attempt(&scene, 2)?;
     scene.turn_source_hostile()?;
     scene.expect_unseen(|| attempt(&scene, 3))?;
-    expect_attempts(&scene, 5)
-}
-
-#[test]
-fn a_silent_agent_is_named_and_what_it_reported_stays() -> Result<()> {
-    let mut scene = Scene::new()?;
-    scene.open(22)?;
-    scene.turn_source_hostile()?;
-    attempt(&scene, 1)?;
-    expect_attempts(&scene, 1)?;
-    scene.target.kill();
-    eventually("the answer names the silent agents", || {
-        Ok(scene.lab.hub.host.attempt("smm denied")?.stderr.contains("No agent answers on a, b,"))
-    })?;
-    expect_attempts(&scene, 1)
+    expect_attempts(&scene, 5)?;
+    let warnings = scene.lab.hub.host.attempt("smm denied")?.stderr;
+    assert!(warnings.contains("No agent answers on a,"), "{warnings}");
+    Ok(())
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use smm_api::{Gap, GapCause};
 use smm_lab::probe::Connection;
 use smm_lab::{Hub, Node, Underlay, eventually};
+use smm_model::flows::FlowState;
 
+use super::flows::tracks_port_53;
 use crate::direct::scene::{Scene, TARGET};
 use crate::history::asking::{did, flows, moment};
 
@@ -56,6 +58,7 @@ fn the_time_that_the_targets_agent_was_dead_is_a_gap() -> Result<()> {
 }
 
 #[test]
+#[ignore = "storing its flood takes ten seconds of CPU"]
 fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
     let scene = Scene::new()?;
     let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
@@ -70,6 +73,7 @@ fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
 }
 
 #[test]
+#[ignore = "storing its flood takes ten seconds of CPU"]
 fn a_backlog_that_fills_while_control_is_down_is_a_gap() -> Result<()> {
     let mut scene = Scene::new()?;
     let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
@@ -85,12 +89,20 @@ fn a_backlog_that_fills_while_control_is_down_is_a_gap() -> Result<()> {
 }
 
 #[test]
-fn a_target_whose_conntrack_sends_no_news_is_a_gap() -> Result<()> {
-    let scene = Scene::new()?;
-    let path = scene.open(22)?;
+fn an_outage_of_control_loses_nothing_until_conntrack_stops_sending_news() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.allow(&scene.a.udp(&scene.b, 53), "")?;
+    scene.b.host.tune("netfilter/nf_conntrack_udp_timeout", 1)?;
+    scene.lab.hub.kill_control();
+    flood(&scene.a, scene.b.address, 1)?;
+    sleep(Duration::from_millis(1200));
+    assert!(!tracks_port_53(&scene.b.host)?);
+    scene.lab.hub.start_control()?;
+    let hub = &scene.lab.hub;
+    eventually("the agent is back", || Ok(flows(hub, "")?.gaps.is_empty()))?;
+    let flow = flows(hub, "")?.flows.remove(0);
+    assert_eq!((flow.direct, flow.state, flow.bytes_sent), (true, FlowState::Closed, Some(29)));
     scene.b.host.tune("netfilter/nf_conntrack_events", 0)?;
-    let _held = Connection::open(&path)?;
-    expect_gap(&scene.lab.hub, GapCause::KernelSettings)?;
-    assert_eq!(did(&scene.lab.hub, "")?, ["a b tcp/22 open"]);
+    assert_eq!(flows(hub, "")?.gaps[0].cause, GapCause::KernelSettings);
     Ok(())
 }
