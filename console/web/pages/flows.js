@@ -26,7 +26,10 @@ export function flows() {
       return [
         gapCard(answer.gaps),
         table("Connections", answer.flows, key, {
-          Path: (flow) => [pastPath(flow, serviceText(flow)), flow.direct && aside("went directly")],
+          Path: (flow) => [
+            pastPath(flow, serviceText(flow)),
+            flow.direct && aside("went directly"),
+          ],
           Began: (flow) => (flow.since ? timeCell(flow.since) : "unknown"),
           State: (flow) => [
             badge(TONES[flow.state], flow.state),
