@@ -47,7 +47,7 @@ fn flows_follows_a_connection_and_shows_a_gap() -> Result<()> {
 
 #[test]
 fn flows_says_that_a_connection_went_directly_and_whose_reports_are_missing() -> Result<()> {
-    let mut lab = Lab::boot()?;
+    let mut lab = Lab::named(&[])?;
     let ((_source, a), (mut target, b)) = (lab.add_agent("a")?, lab.add_agent("b")?);
     let path = a.tcp(&b, 22);
     lab.hub.smm("link add a b 22 --direct")?;
