@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::hub::{call, jittered};
 use super::session::Session;
+use super::turns::is_refusal;
 use crate::direct::{self, Terms};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,6 +37,12 @@ pub async fn ask(session: Rc<Session>) {
         let ask = LeaseAsk { installed, standing: is_news.then(|| standing.clone()) };
         let renewed =
             call(&session, async |client| renew(&session, client, &ask, &standing).await).await;
+        let is_refused = renewed.as_ref().is_err_and(is_refusal);
+        if renewed.as_ref().is_err_and(|error| error.is("identity-revoked")) {
+            let none = Terms { version: 0, asked_at: uptime(), content: LeaseTerms::default() };
+            lease.terms.replace(Some(Rc::new(none)));
+            session.news.notify_one();
+        }
         let is_settled = lease
             .failure
             .borrow_mut()
@@ -45,7 +52,7 @@ pub async fn ask(session: Rc<Session>) {
             lease.terms.borrow().as_ref().is_none_or(|it| it.content != LeaseTerms::default());
         is_needed = has_terms || told.is_none();
         if is_settled.is_none() {
-            sleep(jittered(PAUSE)).await;
+            sleep(jittered(if is_refused { 10 * PAUSE } else { PAUSE })).await;
         }
     }
 }

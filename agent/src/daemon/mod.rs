@@ -166,7 +166,7 @@ impl Daemon {
         self.tasks.spawn_local(leases::ask(session.clone()));
         self.tasks.spawn_local(leases::knock(session.clone()));
         self.tasks.spawn_local(direct_traffic::report(session.clone()));
-        self.direct = Some(Direct::new(self.tunnel.interface(), &session.key, &self.settings));
+        self.direct = Some(Direct::new(self.tunnel.interface(), &self.settings));
         let networks = self.settings.resources.clone();
         self.tasks.spawn_local(resource_inquiries::attend(session.clone(), networks));
         self.resources = Some(Resources::new(session.clone(), self.settings.clone()));

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use smm_api::DirectStanding;
 use smm_daemon::clock::Reading;
 use smm_daemon::service::FailureLog;
-use smm_daemon::wireguard::{Interface, PrivateKey};
+use smm_daemon::wireguard::Interface;
 use smm_host_firewall::DIRECT_TABLE;
 use smm_model::Time;
 use smm_model::direct::{DIRECT_INTERFACE, Lane};
@@ -34,6 +34,8 @@ pub struct Direct {
     /// The lanes whose connections were last left uncut.
     open: Option<BTreeSet<Lane>>,
     tidied_at: Option<Instant>,
+    /// After a fault: when to try again, and the pause until then.
+    retry: Option<(Instant, Duration)>,
     failures: [FailureLog; 2],
 }
 
@@ -57,14 +59,15 @@ pub async fn remove(interface: &Interface) -> Result<bool> {
 }
 
 impl Direct {
-    pub fn new(interface: &Interface, node_key: &PrivateKey, settings: &Settings) -> Self {
+    pub fn new(interface: &Interface, settings: &Settings) -> Self {
         Self {
-            peers: Peers::new(interface, node_key, settings),
+            peers: Peers::new(interface, settings),
             is_allowed: settings.direct,
             written: None,
             is_touched: has_leftovers(),
             open: None,
             tidied_at: None,
+            retry: None,
             failures: Default::default(),
         }
     }
@@ -88,8 +91,14 @@ impl Direct {
             if lease.end().is_zero() && !lease.is_tunnel_down.get() {
                 return;
             }
-            let carried = self.carry(&terms, place, lease.end()).await;
-            standing = self.failures[0].note("carry direct Links", carried).unwrap_or_default();
+            if self.retry.is_none_or(|(at, _)| at <= Instant::now()) {
+                let carried = self.carry(&terms, place, lease.end()).await;
+                let pause = self
+                    .retry
+                    .map_or(Duration::from_secs(1), |(_, pause)| (2 * pause).min(TIDYING));
+                self.retry = carried.is_err().then(|| (Instant::now() + pause, pause));
+                standing = self.failures[0].note("carry direct Links", carried).unwrap_or_default();
+            }
             standing.fault = self.failures[0].current().map(String::from);
             standing.is_tunnel_down = lease.is_tunnel_down.get();
         }

@@ -31,7 +31,7 @@ const LAG: Duration = Duration::from_secs(3);
 pub struct Peers {
     pub interface: Interface,
     pub changes: Arc<Notify>,
-    key: PrivateKey,
+
     settings: Settings,
     /// With the index of the interface that it is bound to.
     prober: Option<(u32, Prober)>,
@@ -42,11 +42,11 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new(interface: &Interface, node_key: &PrivateKey, settings: &Settings) -> Self {
+    pub fn new(interface: &Interface, settings: &Settings) -> Self {
         Self {
             interface: interface.other(DIRECT_INTERFACE),
             changes: Arc::default(),
-            key: node_key.derive(DIRECT_INTERFACE),
+
             settings: settings.clone(),
             prober: None,
             searches: BTreeMap::new(),
@@ -61,7 +61,7 @@ impl Peers {
         place: Place,
         terms: &LeaseTerms,
     ) -> Result<(Offer, Vec<PathReport>)> {
-        let live = self.mend_interface(place).await?;
+        let live = self.mend_interface(place, terms.taken_key).await?;
         let wanted = BTreeSet::from_iter(terms.links.iter().map(|link| place.pairing(&link.lane)));
         let in_use = self.prober(place.own)?.follow(&wanted);
         let hub = device::read()?.and_then(|it| it.peers.get(&place.hub_key)?.endpoint);
@@ -108,7 +108,7 @@ impl Peers {
             Some(PathReport { from, to, detour, endpoint: endpoint.filter(|_| detour.is_none()) })
         };
         let offer = Offer {
-            key: self.key.public(),
+            key: live.public_key.with_context(|| format!("{DIRECT_INTERFACE} has no key"))?,
             candidates: candidates::offered(&own, live.listen_port),
         };
         Ok((offer, self.last_used.iter().filter_map(report).collect()))
@@ -121,9 +121,12 @@ impl Peers {
         self.interface.remove().await
     }
 
-    async fn mend_interface(&mut self, Place { own, mesh, .. }: Place) -> Result<Device> {
+    async fn mend_interface(
+        &mut self,
+        Place { own, mesh, .. }: Place,
+        taken: Option<PublicKey>,
+    ) -> Result<Device> {
         if self.interface.create().await? {
-            self.searches.clear();
             tracing::info!("created {DIRECT_INTERFACE}");
         }
         guard::mend_interface()?;
@@ -132,9 +135,13 @@ impl Peers {
                 .with_context(|| format!("{DIRECT_INTERFACE} vanished"))
         };
         let (live, port) = (read()?, self.settings.direct_port);
-        let private_key = Some(&self.key).filter(|key| live.public_key != Some(key.public()));
+        // The key lasts as long as the interface, and is stored nowhere.
+        let key = live.public_key.is_none_or(|key| Some(key) == taken).then(PrivateKey::generate);
+        if key.is_some() {
+            self.searches.clear();
+        }
         let listen_port = Some(port).filter(|port| *port != 0 && *port != live.listen_port);
-        let update = Update { private_key, listen_port, ..Update::default() };
+        let update = Update { private_key: key.as_ref(), listen_port, ..Update::default() };
         update.apply_to(DIRECT_INTERFACE)?;
         let faults = self.interface.mend(own.into(), self.settings.mtu).await?;
         self.interface.route_in(guard::ROUTING_TABLE, mesh).await?;

@@ -22,6 +22,8 @@ const TOLERANCE: Duration = Duration::from_millis(100);
 
 /// The protocols, for as long as the lease lasts.
 pub const LEASED: Set = Set { name: "leased", key: KeyType::PROTOCOL, filled: None, counts: false };
+/// Each peer twice over, as a rule cannot compare two addresses.
+pub const SAME: Set = Set { name: "same", key: KeyType::PAIR, ..LEASED };
 /// Counts the first packets of each inbound Link.
 pub const BEGUN: Set =
     Set { name: "begun", key: KeyType::SERVICE, filled: Some((HOUR, MOST)), counts: true };
@@ -51,15 +53,16 @@ impl Side {
 pub fn all() -> impl Iterator<Item = Set> {
     let of_sides =
         Side::BOTH.into_iter().flat_map(|side| [side.links(), side.heard(), side.sent()]);
-    of_sides.chain([LEASED, BEGUN, REFUSED, QUOTA])
+    of_sides.chain([LEASED, SAME, BEGUN, REFUSED, QUOTA])
 }
 
 /// Leaves just the Links of these terms. In a table that is being made, there are none to look at.
 pub fn put_links(table: &mut Table, is_new: bool, place: Place, terms: &Terms) -> Result<()> {
-    for side in Side::BOTH {
-        let set = side.links().name;
+    let twice = terms.content.peers.iter().map(|peer| (peer.address.octets().repeat(2), None));
+    let links = Side::BOTH.map(|side| (side.links().name, wanted(side, place, terms)));
+    for (set, mut missing) in links.into_iter().chain([(SAME.name, twice.collect())]) {
         let found = if is_new { Vec::new() } else { nftables::elements(DIRECT_TABLE, set)? };
-        let (mut missing, mut stale) = (wanted(side, place, terms), Vec::new());
+        let mut stale = Vec::new();
         for element in found {
             let is_right =
                 missing.get(&element.key).is_some_and(|left| match (*left, element.left) {

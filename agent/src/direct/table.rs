@@ -15,7 +15,7 @@ use smm_model::{Protocol, Time};
 
 use super::channel::{Kind, MESSAGE_LENGTH};
 use super::guard::{ADMITTED, MARK_MASK, STEERED};
-use super::sets::{self, BEGUN, LEASED, QUOTA, REFUSED};
+use super::sets::{self, BEGUN, LEASED, QUOTA, REFUSED, SAME};
 use super::side::{Place, Side};
 use crate::kernel::expressions::Address::{Client, Destination, Server, Source};
 use crate::kernel::expressions::{
@@ -102,10 +102,27 @@ fn by_peer(table: &mut Table, Place { own, .. }: Place) {
     rule(&[&jump("lease")]);
     let has_probe_length = has_at(4, &(UDP_HEADER + MESSAGE_LENGTH as u16).to_be_bytes());
     rule(&[&is_of(Protocol::Udp), &has_probe_length, &to_own, &jump("probe")]);
-    for protocol in PROTOCOLS.map(is_of) {
+    for protocol in PROTOCOLS {
+        // An ICMP error can quote the connection of any node.
+        let is_of_sender = |end| match protocol {
+            Protocol::Ping => [is_of(protocol), Key::SourceAnd(end).is_among(SAME.name)].concat(),
+            _ => is_of(protocol),
+        };
         let link = Key::Connection(Source);
-        rule(&[&protocol, &is_request(), &Server.is(own), &link.is_among(inbound), &request]);
-        rule(&[&protocol, &is_reply(), &Client.is(own), &link.is_among(outbound), &answer]);
+        rule(&[
+            &is_of_sender(Client),
+            &is_request(),
+            &Server.is(own),
+            &link.is_among(inbound),
+            &request,
+        ]);
+        rule(&[
+            &is_of_sender(Server),
+            &is_reply(),
+            &Client.is(own),
+            &link.is_among(outbound),
+            &answer,
+        ]);
     }
     // With UDP Links both ways on one port, conntrack takes one side's requests for replies.
     rule(&[&is_of(Protocol::Udp), &to_own, &Key::ToPort(Source).is_among(inbound), &request]);

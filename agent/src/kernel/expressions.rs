@@ -38,6 +38,8 @@ pub enum Address {
 pub enum Key {
     Protocol,
     Address(Address),
+    /// The packet's source, with the connection's client or server.
+    SourceAnd(Address),
     /// With the connection's protocol, and the port that its first packet went to.
     Connection(Address),
     /// With the packet's own protocol and source port.
@@ -81,6 +83,7 @@ impl Key {
         match self {
             Self::Protocol => vec![payload(NFT_PAYLOAD_NETWORK_HEADER, 9, 1)],
             Self::Address(address) => vec![address.load()],
+            Self::SourceAnd(end) => vec![Address::Source.load(), end.load_into(second)],
             Self::FromPort(address) => with_port(address, 0),
             Self::ToPort(address) => with_port(address, 2),
             Self::Connection(address) => vec![
@@ -114,11 +117,26 @@ impl Address {
     }
 
     fn load(self) -> DefaultNla {
+        self.load_into(register(1))
+    }
+
+    fn load_into(self, place: DefaultNla) -> DefaultNla {
         let original =
-            |key| expression("ct", &[register(1), number(2, key), DefaultNla::new(3, vec![0])]);
+            |key| expression("ct", &[place.clone(), number(2, key), DefaultNla::new(3, vec![0])]);
+        let header = |offset| {
+            expression(
+                "payload",
+                &[
+                    place.clone(),
+                    number(2, NFT_PAYLOAD_NETWORK_HEADER),
+                    number(3, offset),
+                    number(4, 4),
+                ],
+            )
+        };
         match self {
-            Self::Source => payload(NFT_PAYLOAD_NETWORK_HEADER, 12, 4),
-            Self::Destination => payload(NFT_PAYLOAD_NETWORK_HEADER, 16, 4),
+            Self::Source => header(12),
+            Self::Destination => header(16),
             Self::Client => original(NFT_CT_SRC_IP),
             Self::Server => original(NFT_CT_DST_IP),
         }

@@ -52,6 +52,7 @@ pub struct Element {
 
 impl KeyType {
     pub const ADDRESS: Self = Self(7, 4);
+    pub const PAIR: Self = Self(7 << 6 | 7, 8);
     pub const PROTOCOL: Self = Self(12, 1);
     /// An address, a protocol and a port, each padded to four bytes.
     pub const SERVICE: Self = Self(7 << 12 | 12 << 6 | 13, 12);

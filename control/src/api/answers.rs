@@ -1,7 +1,5 @@
 //! The answers to changes of Links. Their warnings are worded here, from how things stand.
 
-use std::collections::BTreeSet;
-
 use smm_api::{KeyStatus, Link, LinkChanges, Selection};
 use smm_model::access::{BlockKind, Pattern, Selector, Stops, evaluate, hub_only_warnings};
 use smm_model::text::count;
@@ -10,7 +8,7 @@ use smm_model::{DesiredState, LinkKey};
 use crate::commands::Outcome;
 use crate::commands::links::{Disabled, Opened, open_between};
 use crate::diagnostics::links::{show_barriers, with_grounds};
-use crate::diagnostics::paths::allow_for_news;
+
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::store::{Db, LinkRow};
@@ -43,11 +41,8 @@ pub fn opened(
     // The change is made, so its answer stands even without the permits and blocks.
     let changed = outcome.value.changed || !outcome.changed.is_empty();
     let read = hub.store.read(|db| {
-        let (mut links, fresh) =
-            (with_grounds(hub, db, &outcome.links)?, BTreeSet::from_iter(&outcome.changed));
-        allow_for_news(db, links.iter_mut().filter(|it| fresh.contains(&it.id)))?;
         Ok((
-            links,
+            with_grounds(hub, db, &outcome.links)?,
             [
                 Vec::from_iter(no_longer_direct(&outcome.value.were_direct)),
                 if is_direct {

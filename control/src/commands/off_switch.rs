@@ -53,6 +53,19 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
     }
     // If this fails, the converge that follows tries again.
     let made = hub.helper().cut(&cut, keys.clone()).await;
+    // The command's own Links do not show one that was closed before, or has been opened again since.
+    let require_nodes = async |more: String| {
+        if hub.leases.with(|ledger| ledger.is_empty() && ledger.is_loaded()) {
+            return Ok(());
+        }
+        let fleet = &*fleet;
+        let doubt = |ledger: &Ledger| ledger.doubt_under(&cut.scope, fleet);
+        hub.leases.wait_while(|ledger| doubt(ledger).is_some_and(|it| !it.is_overdue)).await;
+        let doubt = hub.leases.with(|ledger| doubt(ledger));
+        doubt.map_or(Ok(()), |doubt| {
+            Err(Error::unconfirmed(format!("the hub has cut it, but {doubt}{more}")))
+        })
+    };
     let cause = match store.await {
         Err(cause) if cause.is_store_failure() => cause,
         stored => {
@@ -61,19 +74,16 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
             if is_untag && keys.is_empty() {
                 hub.reconciler.ask_for_pass();
             }
-            return stored;
+            let stored = stored?;
+            return require_nodes(String::new()).await.map(|()| stored);
         }
     };
     cuts.set(&cut, Stage::Waiting { is_confirmed: made.is_ok() });
-    let doubt = |ledger: &Ledger| ledger.doubt_under(&cut.scope, &fleet);
-    hub.leases.wait_while(|ledger| doubt(ledger).is_some_and(|it| !it.is_overdue)).await;
     let made = made.map_err(|error| {
         Error::unconfirmed(format!("the cut is not confirmed: {error}; and {cause}"))
             .hint("on the hub, `sudo smm-firewall block` and `disable` work alone")
     })?;
-    if let Some(doubt) = hub.leases.with(|ledger| doubt(ledger)) {
-        return Err(Error::unconfirmed(format!("the hub has cut it, but {doubt}; and {cause}")));
-    }
+    require_nodes(format!("; and {cause}")).await?;
     // The direction or the port may be wrong, and the Link that was meant still open.
     if keys.is_empty() && !made.was_open {
         let detail = format!("no such Link was open in the kernel, and {cause}");

@@ -20,8 +20,11 @@ use crate::store::Store;
 /// Any event about the node ends it sooner.
 const FRESH: Duration = Duration::from_mins(1);
 
+/// Who it was, when, and the news of the node since.
+type Check = (Known, Instant, watch::Receiver<()>);
+
 #[derive(Default)]
-pub struct Remembered(Mutex<BTreeMap<Uuid, (Known, Instant, watch::Receiver<()>)>>);
+pub struct Remembered(Mutex<BTreeMap<Uuid, Check>>);
 
 #[derive(Clone)]
 pub struct Known {

@@ -17,9 +17,9 @@ pub struct Entry {
     /// The hub's kernel has the lane open, or is about to.
     pub is_opening: bool,
     pub ends: [End; 2],
-    /// The ends whose word confirms that it has closed.
-    pub judges: [bool; 2],
-    /// It was cut, and neither end has said that it has cut the connections.
+    /// Of each end, whether the node itself has been cut off since the lane was last open.
+    pub is_cut_off: [bool; 2],
+    /// It was cut, and no judge has said that it has cut the connections.
     pub is_unsettled: bool,
     /// When it was last given less.
     pub narrowed_at: Duration,
@@ -41,7 +41,8 @@ pub struct End {
     pub given_until: Duration,
     /// How long terms before those let it pass traffic, until it confirms that it has left them.
     pub earlier_until: Duration,
-    pub has_installed: bool,
+    /// The deadline that it has confirmed.
+    pub installed_until: Duration,
     pub has_connections: bool,
     /// It must cut them. Terms of this version or later have it do so.
     pub owes_cut: Option<u64>,
@@ -62,7 +63,7 @@ impl Entry {
             wish: Wish::default(),
             is_opening: false,
             ends: Default::default(),
-            judges: [false, true],
+            is_cut_off: [false; 2],
             is_unsettled: false,
             narrowed_at: Duration::ZERO,
             row: Row::Unneeded,
@@ -73,7 +74,7 @@ impl Entry {
     pub fn resumed(row: LaneRow, now: Duration, earlier_end: Duration) -> Self {
         let end = |owes_cut: bool| End {
             earlier_until: earlier_end,
-            has_installed: !owes_cut,
+            installed_until: if owes_cut { Duration::ZERO } else { Duration::MAX },
             has_connections: true,
             owes_cut: owes_cut.then_some(0),
             ..End::default()
@@ -86,11 +87,19 @@ impl Entry {
                 is_draining: false,
             },
             ends: row.owes_cut.map(end),
-            judges: row.judges,
+            is_cut_off: row.is_cut_off,
             is_unsettled: row.is_unsettled,
             narrowed_at: now,
             row: Row::Stored,
             ..Self::new(row.key)
+        }
+    }
+
+    /// Whether a closing needs the word of this end. A target that is being cut off may lie.
+    pub fn is_judge(&self, end: usize) -> bool {
+        match end {
+            SOURCE => self.is_cut_off[TARGET],
+            _ => !self.is_cut_off[TARGET] || self.is_cut_off[SOURCE],
         }
     }
 
@@ -99,7 +108,7 @@ impl Entry {
             key: self.key.clone(),
             record: self.wish.record,
             owes_cut: self.ends.map(|end| end.owes_cut.is_some()),
-            judges: self.judges,
+            is_cut_off: self.is_cut_off,
             is_unsettled: self.is_unsettled,
         }
     }

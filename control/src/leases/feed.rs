@@ -102,6 +102,7 @@ impl<'a> Feed<'a> {
             if let Some(doubt) = ledger.doubt(lane, limit) {
                 ledger.doubted.insert(step.key.clone(), (limit, doubt.is_overdue));
                 awaited.extend((!doubt.is_overdue).then(|| step.key.clone()));
+                verdict.is_open_unconfirmed = is_open;
                 verdict.error = doubt.is_overdue.then(|| doubt.to_string());
                 verdict.state = match (is_open, doubt.is_overdue) {
                     (true, false) => ActualState::Connecting,
@@ -131,18 +132,21 @@ impl<'a> Feed<'a> {
             if member != known || (member.is_none() && is_first) {
                 let has_left =
                     member.is_none() || known.is_some_and(|it| Some(it.1) != member.map(|it| it.1));
+                let is_renamed = !has_left && (known.is_some() || is_first);
                 tenant.member = member.map(|(name, key)| (name.clone(), key));
                 ledger.to_wake.extend(member.map(|(name, _)| name.clone()));
-                changed.push((*address, has_left));
+                changed.push((*address, has_left, is_renamed));
             }
         }
         if !changed.is_empty() {
             ledger.members =
                 ledger.tenants.values().filter_map(|it| Some(it.member.clone()?.0)).collect();
         }
-        for (address, has_left) in changed {
+        for (address, has_left, is_renamed) in changed {
             for lane in ledger.lanes_of(address) {
-                self.rename(ledger, lane);
+                if is_renamed {
+                    self.rename(ledger, lane, address);
+                }
                 if has_left {
                     ledger.cut(
                         lane,
@@ -163,10 +167,15 @@ impl<'a> Feed<'a> {
         }
     }
 
-    fn rename(&self, ledger: &mut Ledger, lane: Lane) {
+    fn rename(&self, ledger: &mut Ledger, lane: Lane, renamed: Ipv4Addr) {
         let Some(entry) = ledger.entries.get_mut(&lane) else { return };
-        let name =
-            |address, known: &NodeId| self.members.get(&address).map_or(known, |it| it.0).clone();
+        let name = |address, known: &NodeId| {
+            self.members
+                .get(&address)
+                .filter(|_| address == renamed)
+                .map_or(known, |it| it.0)
+                .clone()
+        };
         let (source, target) =
             (name(lane.from, entry.key.source()), name(lane.to, entry.key.target()));
         if let Some(key) =
@@ -178,7 +187,7 @@ impl<'a> Feed<'a> {
         }
     }
 
-    fn gather_wishes(&mut self, ledger: &Ledger, plan: &KernelPlan) {
+    fn gather_wishes(&mut self, ledger: &mut Ledger, plan: &KernelPlan) {
         let mut wide = BTreeMap::<(&NodeId, &NodeId), Vec<&Piece>>::new();
         for (place, step) in plan.steps.iter().enumerate() {
             if step.key.service().is_wide() {
@@ -207,7 +216,8 @@ impl<'a> Feed<'a> {
     }
 
     /// `None` if the ledger has no such lane, and is to have none.
-    fn lane_of(&self, ledger: &Ledger, step: &Step) -> Option<Lane> {
+    fn lane_of(&self, ledger: &mut Ledger, step: &Step) -> Option<Lane> {
+        ledger.queued.remove(&step.key);
         let Goal::Open { path: Path { from, to }, .. } = step.goal else {
             return ledger.by_key.get(&step.key).copied();
         };
@@ -215,7 +225,13 @@ impl<'a> Feed<'a> {
         let lane = Lane { from, to, protocol, port };
         let can_go = step.direct_until.is_some()
             && [from, to].iter().all(|it| self.members.contains_key(it));
-        (can_go || ledger.entries.contains_key(&lane)).then_some(lane)
+        match ledger.entries.get(&lane) {
+            Some(entry) if entry.key != step.key => {
+                ledger.queued.extend(can_go.then(|| (step.key.clone(), lane)));
+                None
+            }
+            entry => (can_go || entry.is_some()).then_some(lane),
+        }
     }
 
     fn wish_of(&self, step: &Step) -> Wish {

@@ -48,8 +48,9 @@ impl Ledger {
             || tenant.lanes.iter().filter_map(|lane| Some((lane, self.entries.get(lane)?)));
         let is_unheard =
             |address| self.tenants.get(&address).is_some_and(|it| it.asked_at.is_none());
-        let is_in_use =
-            |entry: &Entry| entry.ends[TARGET].has_installed && !entry.wish.direct_until.is_zero();
+        let is_in_use = |entry: &Entry| {
+            !entry.ends[TARGET].installed_until.min(entry.wish.direct_until).is_zero()
+        };
         !entries().any(|(lane, it)| it.ends[end_of(lane, address)].owes_cut.is_some())
             && entries().any(|(lane, it)| {
                 is_in_use(it)
@@ -92,17 +93,18 @@ impl Ledger {
     fn confirm(&mut self, address: Ipv4Addr, version: u64) {
         for lane in self.lanes_of(address) {
             let Some(entry) = self.entries.get_mut(&lane) else { continue };
+            let is_judge = entry.is_judge(end_of(&lane, address));
             let end = &mut entry.ends[end_of(&lane, address)];
             end.earlier_until = Duration::ZERO;
             if end.owes_cut.take_if(|since| *since <= version).is_some() {
-                (end.has_connections, entry.is_unsettled) = (false, false);
+                end.has_connections = false;
+                entry.is_unsettled &= !is_judge;
                 self.unsaved.insert(lane);
                 if !entry.wish.open_until.is_zero() {
                     self.ring(address);
                 }
             } else if end.owes_cut.is_none()
-                && !end.given_until.is_zero()
-                && !std::mem::replace(&mut end.has_installed, true)
+                && std::mem::replace(&mut end.installed_until, end.given_until) != end.given_until
                 && lane.to == address
             {
                 self.ring(lane.from);
@@ -112,18 +114,19 @@ impl Ledger {
         self.has_news = true;
     }
 
-    fn take_standing(&mut self, address: Ipv4Addr, mut standing: DirectStanding) {
+    fn take_standing(&mut self, address: Ipv4Addr, standing: DirectStanding) {
         let key = standing.offer.as_ref().map(|offer| offer.key);
         let is_new_key =
             key.is_some() && self.tenants.get(&address).is_some_and(|it| it.key() != key);
-        if is_new_key && self.tenants.values().any(|other| other.key() == key) {
-            (standing.offer, standing.fault) =
-                (None, Some("another node has offered the same key".into()));
-        }
+        let is_taken = is_new_key && self.tenants.values().any(|other| other.key() == key);
         let Some(tenant) = self.tenants.get_mut(&address) else { return };
-        let before = tenant.offer.clone();
+        let before = (tenant.offer.clone(), tenant.taken_key);
         tenant.hear(standing);
-        if tenant.offer != before {
+        if is_new_key {
+            tenant.seen_at = None;
+            tenant.taken_key = tenant.offer.take_if(|_| is_taken).map(|offer| offer.key);
+        }
+        if (&tenant.offer, tenant.taken_key) != (&before.0, before.1) {
             self.touch_all_of(address);
         }
     }
@@ -135,17 +138,17 @@ impl Ledger {
         for lane in self.lanes_of(address) {
             let (own, peer) = (end_of(&lane, address), self.peer(&lane, address));
             let Some(entry) = self.entries.get_mut(&lane) else { continue };
-            let (until, is_cutting) = (entry.wish.direct_until, entry.ends[own].owes_cut.is_some());
+            let (mut until, is_cutting) =
+                (entry.wish.direct_until, entry.ends[own].owes_cut.is_some());
+            terms.is_wanted |= until > now;
             // The source comes second, or the target would drop what it sends.
-            let is_its_turn = own == TARGET || entry.ends[TARGET].has_installed;
-            let may_go = until > now
-                && !is_cutting
-                && is_its_turn
-                && entry.row == Row::Stored
-                && self.is_announced;
+            if own == SOURCE {
+                until = until.min(entry.ends[TARGET].installed_until);
+            }
+            let may_go =
+                until > now && !is_cutting && entry.row == Row::Stored && self.is_announced;
             let end = &mut entry.ends[own];
             (end.earlier_until, end.given_until) = (end.passes_until(lease_end), Duration::ZERO);
-            terms.is_wanted |= until > now;
             if let Some(peer) = peer.filter(|_| may_go) {
                 (end.given_until, end.has_connections) = (until, true);
                 let milliseconds_left =
@@ -155,14 +158,15 @@ impl Ledger {
                 continue;
             }
             terms.spared.extend((!is_cutting && end.has_connections).then_some(lane));
-            if std::mem::take(&mut end.has_installed) && own == TARGET {
+            if !std::mem::take(&mut end.installed_until).is_zero() && own == TARGET {
                 self.ring(lane.from);
             }
         }
         if !terms.is_wanted {
             self.tenants.entry(address).and_modify(|it| (it.offer, it.seen_at) = (None, None));
         }
-        LeaseTerms { peers: peers.into_values().collect(), ..terms }
+        let taken_key = self.tenants.get(&address).and_then(|it| it.taken_key);
+        LeaseTerms { peers: peers.into_values().collect(), taken_key, ..terms }
     }
 
     /// The other end, if both have a tunnel.

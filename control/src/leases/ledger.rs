@@ -9,7 +9,9 @@ use smm_daemon::clock::Reading;
 use smm_model::access::Fleet;
 use smm_model::barrier::CutScope;
 use smm_model::direct::Lane;
-use smm_model::{LinkKey, NodeId, Time};
+use smm_model::{LinkKey, NodeId, PublicKey, Time};
+
+use uuid::Uuid;
 
 use super::entry::{Entry, Row, SOURCE, TARGET, Wish};
 use super::tenant::Tenant;
@@ -28,6 +30,8 @@ pub struct Ledger {
     pub(super) last_version: u64,
     /// When the leases of earlier runs end.
     pub(super) earlier_end: Duration,
+    /// The keys that those runs had the hub look out for.
+    pub(super) earlier_keys: BTreeSet<PublicKey>,
     pub(super) is_loaded: bool,
     /// Since the first pass, it knows which Links are open.
     pub(super) ready_at: Option<Duration>,
@@ -40,6 +44,8 @@ pub struct Ledger {
     pub(super) unsaved: BTreeSet<Lane>,
     /// The Links that a converge has left unconfirmed: what it asked of each, and if that was overdue.
     pub(super) doubted: BTreeMap<LinkKey, (Duration, bool)>,
+    /// Direct Links whose lanes still belong to those of an earlier node with the same address.
+    pub(super) queued: BTreeMap<LinkKey, Lane>,
     /// The lanes on which the hub refuses unknown connections, as last seen or set.
     pub(super) refusing: Vec<Lane>,
     /// The nodes whose views are to be looked at again.
@@ -64,9 +70,10 @@ impl Ledger {
             by_key: BTreeMap::new(),
             tenants: BTreeMap::new(),
             members: BTreeSet::new(),
-            // So that no version of an earlier run comes again.
-            last_version: now.time.millis().unsigned_abs() * 1000,
+            // So that no version of an earlier run comes again, whatever the clock has done.
+            last_version: Uuid::new_v4().as_u64_pair().1 % (1 << 52) + 1,
             earlier_end,
+            earlier_keys: BTreeSet::new(),
             is_loaded: false,
             ready_at: None,
             is_announced: false,
@@ -74,6 +81,7 @@ impl Ledger {
             failure: None,
             unsaved: BTreeSet::new(),
             doubted: BTreeMap::new(),
+            queued: BTreeMap::new(),
             refusing: Vec::new(),
             to_wake: Vec::new(),
             has_news: false,
@@ -82,6 +90,10 @@ impl Ledger {
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.is_loaded
     }
 
     pub fn has_node(&self, node: &NodeId) -> bool {
@@ -111,10 +123,14 @@ impl Ledger {
                 is_overdue: true,
             });
         }
-        let doubts = self
-            .lanes_under(scope, fleet)
-            .into_iter()
-            .filter_map(|lane| self.doubt(lane, Duration::ZERO));
+        // One that is open again, and whose ends have cut, passes under its new Link.
+        let is_owed = |lane: &Lane| {
+            self.entries
+                .get(lane)
+                .is_some_and(|it| it.ends.iter().any(|end| end.owes_cut.is_some()))
+        };
+        let lanes = self.lanes_under(scope, fleet).into_iter().filter(is_owed);
+        let doubts = lanes.filter_map(|lane| self.doubt(lane, Duration::ZERO));
         doubts.max_by_key(|doubt| (!doubt.is_overdue, doubt.until))
     }
 
@@ -134,7 +150,8 @@ impl Ledger {
         self.doubted = same;
         let settled = self.refusing.iter().filter(|lane| unsettled.binary_search(lane).is_err());
         let settled = settled.filter_map(|lane| Some(self.entries.get(lane)?.key.clone()));
-        stale.into_keys().chain(settled).collect()
+        let free = self.queued.extract_if(.., |_, lane| !self.entries.contains_key(lane));
+        stale.into_keys().chain(settled).chain(free.map(|(key, _)| key)).collect()
     }
 
     /// The open lanes on which the hub cannot tell a connection that was cut from one that has moved.
@@ -149,7 +166,7 @@ impl Ledger {
     /// If a judge may pass the lane's traffic after `limit`.
     pub(super) fn doubt(&self, lane: Lane, limit: Duration) -> Option<Doubt> {
         let (entry, now) = (self.entries.get(&lane)?, self.now.uptime);
-        let judges = [SOURCE, TARGET].into_iter().filter(|end| entry.judges[*end]);
+        let judges = [SOURCE, TARGET].into_iter().filter(|end| entry.is_judge(*end));
         let (until, end) = judges.map(|end| (self.passes_until(lane, entry, end), end)).max()?;
         (until > limit.max(now)).then(|| Doubt {
             node: [entry.key.source(), entry.key.target()][end].clone(),
@@ -167,7 +184,8 @@ impl Ledger {
         self.by_key.insert(entry.key.clone(), lane);
         self.entries.insert(lane, entry);
         for address in [lane.from, lane.to] {
-            self.tenants.entry(address).or_default().lanes.insert(lane);
+            let new = || Tenant { since: self.now.uptime, ..Tenant::default() };
+            self.tenants.entry(address).or_insert_with(new).lanes.insert(lane);
         }
         self.touch(lane);
     }
@@ -178,7 +196,7 @@ impl Ledger {
             entry.narrowed_at = self.now.uptime;
         }
         if entry.wish.open_until.is_zero() {
-            entry.judges = [false, true];
+            entry.is_cut_off = [false; 2];
         }
         if entry.wish.record != wish.record {
             self.unsaved.insert(lane);
@@ -190,9 +208,8 @@ impl Ledger {
     /// `is_cut_off` says of each end whether the node itself is being cut off.
     pub(super) fn cut(&mut self, lane: Lane, is_cut_off: [bool; 2]) {
         let Some(entry) = self.entries.get_mut(&lane) else { return };
-        if is_cut_off[TARGET] && !entry.judges[SOURCE] {
-            entry.judges = [true, is_cut_off[SOURCE]];
-            self.unsaved.insert(lane);
+        for (known, is_now) in entry.is_cut_off.iter_mut().zip(is_cut_off) {
+            self.unsaved.extend((is_now && !std::mem::replace(known, true)).then_some(lane));
         }
         if entry.wish.open_until.is_zero() {
             return;
@@ -200,7 +217,7 @@ impl Ledger {
         // A connection can have gone directly only if both ends were given the lane.
         entry.is_unsettled |= entry.ends.iter().all(|end| end.has_connections);
         for end in &mut entry.ends {
-            end.has_installed = false;
+            end.installed_until = Duration::ZERO;
             end.owes_cut = end.owes_cut.or(end.has_connections.then_some(self.last_version + 1));
         }
         self.unsaved.insert(lane);

@@ -5,7 +5,7 @@ use smm_model::direct::{DIRECT_INTERFACE, PROBE_PORT};
 use smm_model::{LinkKey, NodeId};
 
 use super::entry::{SOURCE, TARGET};
-use super::ledger::Ledger;
+use super::ledger::{Ledger, PATIENCE};
 
 impl Ledger {
     /// For an open Link that is asked to be direct.
@@ -14,6 +14,12 @@ impl Ledger {
             self.by_key.get(key).and_then(|lane| self.entries.get_key_value(lane))
         else {
             return match self.ready_at {
+                Some(_) if self.queued.contains_key(key) => by_hub(
+                    Detour::Searching,
+                    None,
+                    "a node has yet to confirm a cut for an earlier holder of an address".into(),
+                    None,
+                ),
                 Some(_) => by_hub(
                     Detour::KindOfLink,
                     None,
@@ -48,6 +54,13 @@ impl Ledger {
                     format!("{name} cannot carry direct Links: {fault}"),
                     doctor,
                 );
+            } else if tenant.asked_at.is_none() && now < tenant.since + PATIENCE && !has_lease {
+                return by_hub(
+                    Detour::Searching,
+                    None,
+                    "the hub is calling the nodes' agents".into(),
+                    None,
+                );
             } else if !tenant.is_in_touch(now) {
                 let detail = format!(
                     "no agent on {name} asks for a lease; it may be absent, stopped, out of reach or too old"
@@ -73,8 +86,9 @@ impl Ledger {
                 Some("smm doctor".into()),
             );
         }
+        let is_installed = has_lease && entry.ends.iter().all(|end| end.installed_until > now);
         let detours = reports.map(|report| {
-            report.filter(|_| has_lease).map_or(Some(Detour::Searching), |it| it.detour)
+            report.filter(|_| is_installed).map_or(Some(Detour::Searching), |it| it.detour)
         });
         let [source, target] = names;
         match detours.into_iter().flatten().max() {

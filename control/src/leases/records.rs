@@ -68,7 +68,7 @@ impl Ledger {
         };
         // After a start the nodes are not heard yet, and the hub must not lose their sessions.
         let is_all_heard = self.earlier_end <= now;
-        let earlier_keys = before.keys.iter().copied().filter(|_| !is_all_heard);
+        let earlier_keys = self.earlier_keys.iter().copied().filter(|_| !is_all_heard);
         LeaseFile {
             followed: if self.is_empty() { before.followed } else { self.followed },
             seconds,

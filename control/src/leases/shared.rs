@@ -40,8 +40,12 @@ impl Leases {
         let earlier_end =
             file.last_end(now.time).map_or(Duration::ZERO, |end| now.uptime + end.since(now.time));
         Self {
-            ledger: Ledger { followed: file.followed, ..Ledger::new(now, lease, earlier_end) }
-                .into(),
+            ledger: Ledger {
+                followed: file.followed,
+                earlier_keys: file.keys.clone(),
+                ..Ledger::new(now, lease, earlier_end)
+            }
+            .into(),
             announced: file.into(),
             sightings_stamp: Mutex::default(),
             news: watch::Sender::new(()),
@@ -130,6 +134,7 @@ impl Leases {
             ledger.tidy();
             let is_idle = ledger.is_empty()
                 && ledger.unsaved.is_empty()
+                && ledger.queued.is_empty()
                 && ledger.earlier_end <= ledger.now.uptime;
             Some(stale).filter(|stale| !stale.is_empty() || !is_idle)
         })

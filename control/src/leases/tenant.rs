@@ -22,8 +22,12 @@ pub struct Tenant {
     pub given: Option<u64>,
     pub confirmed: Option<u64>,
     pub lease_end: Duration,
+    /// When it came into the ledger.
+    pub since: Duration,
     pub asked_at: Option<Duration>,
     pub offer: Option<Offer>,
+    /// One that it has offered after another node did.
+    pub taken_key: Option<PublicKey>,
     pub fault: Option<String>,
     pub is_tunnel_down: bool,
     pub paths: BTreeMap<(Ipv4Addr, Ipv4Addr), PathReport>,

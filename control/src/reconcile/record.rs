@@ -63,7 +63,10 @@ pub fn report(plan: &KernelPlan, judgement: &Judgement, started_at: Time) -> Pas
 fn is_news(step: &Step, verdict: &Verdict) -> bool {
     verdict.changed
         || step.record.as_ref().is_some_and(|record| {
-            verdict.expired || verdict.error.is_some() || record.actual != verdict.state
+            verdict.expired
+                || verdict.error.is_some()
+                || (verdict.is_open_unconfirmed && record.follows_unconfirmed)
+                || record.actual != verdict.state
         })
 }
 
@@ -92,7 +95,8 @@ fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict, at: Time) -> Result<E
     link.earlier_bytes += verdict.replaced_bytes;
     db.put_link(&link)?;
     if link.actual == ActualState::Disabled
-        || (link.actual == ActualState::Active && planned.follows_unconfirmed)
+        || ((link.actual == ActualState::Active || verdict.is_open_unconfirmed)
+            && planned.follows_unconfirmed)
     {
         db.confirm_older_links(&step.key)?;
     }

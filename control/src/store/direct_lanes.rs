@@ -16,7 +16,7 @@ pub struct LaneRow {
     pub key: LinkKey,
     pub record: Option<Uuid>,
     pub owes_cut: [bool; 2],
-    pub judges: [bool; 2],
+    pub is_cut_off: [bool; 2],
     pub is_unsettled: bool,
 }
 

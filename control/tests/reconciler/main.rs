@@ -5,6 +5,7 @@ mod clock;
 mod direct;
 mod flows;
 mod histories;
+mod leases;
 mod marker;
 mod model;
 mod priority;

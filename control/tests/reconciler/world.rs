@@ -13,9 +13,11 @@ use smm_control::clock::{Clock, Reading};
 use smm_control::commands::{Ask, Change as Command, links, nodes};
 use smm_control::error::Result as Stored;
 use smm_control::hub::orders::Orders;
+use smm_control::leases::Leases;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
 use smm_control::settings::Settings;
 use smm_control::store::{Author, Store, Witness};
+use smm_model::direct::Lane;
 use smm_model::helper::{
     Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Range, Refusal,
 };
@@ -85,6 +87,7 @@ pub struct Kernel {
     pub facts: BTreeMap<LinkKey, Fact>,
     pub fault: Option<Fault>,
     pub refuses: BTreeSet<LinkKey>,
+    pub refusing_unknown: Vec<Lane>,
     /// Each call's name and second.
     pub calls: Vec<(&'static str, u64)>,
     pub applied: Vec<Vec<Change>>,
@@ -127,7 +130,13 @@ impl Helper for FakeHelper {
         let links = self.kernel.borrow().facts.values().cloned().collect();
         let during = self.kernel.borrow_mut().during_list.take();
         during.into_iter().for_each(|during| during());
-        Ok(Listing { links, booted_at: Some(self.booted_at()), ..Listing::default() })
+        let refusing_unknown = self.kernel.borrow().refusing_unknown.clone();
+        Ok(Listing {
+            links,
+            refusing_unknown,
+            booted_at: Some(self.booted_at()),
+            ..Listing::default()
+        })
     }
 
     fn apply(&mut self, request: &Apply) -> Result<Applied, HelperError> {
@@ -141,6 +150,7 @@ impl Helper for FakeHelper {
                 Change::SetPeer(peer) => nodes.insert(peer.clone()),
                 Change::RemovePeer { node, .. } => nodes.remove(node),
                 Change::TidyNodes {} => nodes.drop_nameless_lines(),
+                Change::RefuseUnknown { lanes } => kernel.refusing_unknown.clone_from(lanes),
                 _ => {}
             }
         }
@@ -216,6 +226,7 @@ pub struct World {
     pub orders: Orders,
     pub inbox: Sender<Message>,
     pub folder: tempfile::TempDir,
+    pub leases: Arc<Leases>,
     engine: Engine<FakeHelper>,
 }
 
@@ -241,8 +252,8 @@ impl World {
 
     /// `meanwhile` gets the folder, with control stopped.
     pub fn restart_after(self, meanwhile: impl FnOnce(&std::path::Path)) -> Self {
-        let Self { kernel, clock, folder, store, engine, .. } = self;
-        drop((store, engine));
+        let Self { kernel, clock, folder, store, engine, leases, .. } = self;
+        drop((store, engine, leases));
         meanwhile(folder.path());
         Self::start(kernel, clock, folder)
     }
@@ -270,6 +281,7 @@ impl World {
             orders: Orders::new(Duration::from_secs(30)),
             inbox,
             folder,
+            leases: engine.leases(),
             engine,
         }
     }

@@ -138,6 +138,9 @@ pub struct LeaseTerms {
     /// gone directly by any Link that is in neither list.
     pub spared: Vec<Lane>,
     pub peers: Vec<DirectPeer>,
+    /// Another node has offered this key first, so the node is to make a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_key: Option<PublicKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

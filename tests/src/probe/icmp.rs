@@ -27,14 +27,24 @@ pub fn ping(source: &Node, target: &Node) -> Result<bool> {
 /// claims to have had from there. Each end is a node and its port.
 pub fn icmp_error_arrives(
     protocol: Protocol,
-    (sender, sender_port): (&Node, u16),
+    sender: (&Node, u16),
+    receiver: (&Node, u16),
+) -> Result<bool> {
+    icmp_error_about_arrives(protocol, sender.0, sender, receiver)
+}
+
+/// The same, about a packet that the receiver has sent to any node.
+pub fn icmp_error_about_arrives(
+    protocol: Protocol,
+    sender: &Node,
+    (quoted, quoted_port): (&Node, u16),
     (receiver, receiver_port): (&Node, u16),
 ) -> Result<bool> {
     let number = u8::try_from(i32::from(protocol.into_socket().1))?;
     let mut quoted_header = [
         &[0x45, 0, 0, 42, 0, 0, 0, 0, 64, number, 0, 0][..],
         &receiver.address.octets(),
-        &sender.address.octets(),
+        &quoted.address.octets(),
     ]
     .concat();
     let sum = checksum(&quoted_header);
@@ -44,7 +54,7 @@ pub fn icmp_error_arrives(
         &[TIME_EXCEEDED, 0, 0, 0, 0, 0, 0, 0][..],
         &quoted_header,
         &receiver_port.to_be_bytes(),
-        &sender_port.to_be_bytes(),
+        &quoted_port.to_be_bytes(),
         &[0; 16],
         &tag,
     ];

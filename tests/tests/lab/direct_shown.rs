@@ -57,7 +57,8 @@ fn links_between_plain_peers_say_why_they_are_on_the_hub_for_as_long_as_they_are
     let hub = &lab.hub;
     let added = hub.smm("link add a b 22,23 --direct")?;
     let cause = "2 direct Links go through the hub: no agent on a";
-    assert!(added.contains(cause) && hub.smm("link list")?.contains(cause), "{added}");
+    assert!(added.contains("go through the hub"), "{added}");
+    smm_lab::eventually("the list gives the cause", || Ok(hub.smm("link list")?.contains(cause)))?;
     let why = attempt(hub, "why a b 22 --json")?.json()?;
     assert_eq!(step(&why, "path")?["fix"], "on a: sudo smm-agent doctor");
     assert!(has_series(hub, "hub", "no-agent", 2)?);

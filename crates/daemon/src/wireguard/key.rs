@@ -4,7 +4,6 @@ use crate::file;
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use sha2::{Digest, Sha256};
 use smm_model::PublicKey;
 use x25519_dalek::StaticSecret;
 
@@ -37,13 +36,6 @@ impl PrivateKey {
             file::replace(path, format!("{key}\n"), 0o600)?;
         }
         Self::read(path)
-    }
-
-    /// Another key, which is the same for the same purpose and tells nothing of this one.
-    pub fn derive(&self, purpose: &str) -> Self {
-        Self::from_bytes(
-            Sha256::new_with_prefix(purpose).chain_update(self.as_bytes()).finalize().into(),
-        )
     }
 
     pub fn public(&self) -> PublicKey {

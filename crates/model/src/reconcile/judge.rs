@@ -28,6 +28,8 @@ pub struct Verdict {
     pub expired: bool,
     pub changed: bool,
     pub replaced_bytes: u64,
+    /// The hub has it open, and a node has yet to confirm its deadline.
+    pub is_open_unconfirmed: bool,
     pub error: Option<String>,
 }
 
@@ -97,7 +99,14 @@ fn verdict(
         && fact.is_some_and(|fact| fact.elements.is_empty() && fact.ranges.is_empty())
         && let Some(state) = state_behind(barriers, &step.key, fleet)
     {
-        return Verdict { state, expired: false, changed: false, replaced_bytes: 0, error: None };
+        return Verdict {
+            state,
+            expired: false,
+            changed: false,
+            replaced_bytes: 0,
+            is_open_unconfirmed: false,
+            error: None,
+        };
     }
     let goal = match step.goal.clone() {
         Goal::Wide { path, pieces, state }
@@ -135,6 +144,7 @@ fn verdict(
         expired: was_wanted && goal == Goal::Closed(ActualState::Disabled),
         changed: answered.is_some_and(|outcome| outcome.changed),
         replaced_bytes: answered.map_or(0, |outcome| outcome.replaced_bytes),
+        is_open_unconfirmed: false,
         error: error.map(str::to_owned),
     }
 }

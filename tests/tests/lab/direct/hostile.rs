@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use smm_lab::probe::{Stream, expect_closed, expect_open};
+use smm_lab::probe::{
+    Connection, Protocol, Stream, expect_closed, expect_open, icmp_error_about_arrives, ping,
+};
 use smm_lab::{Node, Underlay};
 
 use super::scene::{Scene, TARGET, turn_hostile};
@@ -28,8 +30,9 @@ fn a_disable_needs_nothing_of_a_frozen_source() -> Result<()> {
 fn a_hostile_source_gets_its_links_and_nothing_else() -> Result<()> {
     let mut scene = Scene::new()?;
     let (_agent, c) = scene.lab.add_agent("c")?;
-    let (paths, of_c) = (scene.a.tcp_and_udp(&scene.b, 22), c.udp(&scene.b, 53));
-    paths.iter().chain([&of_c]).try_for_each(|path| scene.allow(path, ""))?;
+    let (paths, of_c) =
+        (scene.a.tcp_and_udp(&scene.b, 22), [c.udp(&scene.b, 53), c.tcp(&scene.b, 22)]);
+    paths.iter().chain(&of_c).try_for_each(|path| scene.allow(path, ""))?;
     scene.lab.hub.smm("link add a b 80")?;
     let streams = Stream::open_all(&paths)?;
     scene.turn_source_hostile()?;
@@ -52,13 +55,18 @@ fn a_hostile_source_gets_its_links_and_nothing_else() -> Result<()> {
         a.tcp(&on_lan, 22),
     ])?;
     assert!(!a.tcp(b, 23).delivers_from(22)? && !a.udp(b, 23).delivers_from(7444)?);
-    assert!(!smm_lab::probe::ping(a, b)?);
+    assert!(!ping(a, b)?);
+    let (own, other) = (Connection::open(&paths[0])?, Connection::open(&of_c[1])?);
+    let error_about = |node, it: &Connection| {
+        icmp_error_about_arrives(Protocol::Tcp, a, (node, it.source_port), (b, 22))
+    };
+    assert!(error_about(a, &own)? && !error_about(&c, &other)?);
 
     scene.lab.hub.disable(&paths)?;
     let cut_at = Instant::now();
     streams.iter().try_for_each(|stream| stream.expect_cut_since(cut_at))?;
     expect_closed(&paths)?;
-    expect_open(&[of_c])
+    expect_open(&of_c)
 }
 
 #[test]
@@ -101,4 +109,20 @@ fn the_word_of_a_target_in_quarantine_confirms_nothing() -> Result<()> {
     scene.open(22)?;
     scene.source.kill();
     scene.lab.hub.host.attempt("smm node quarantine b")?.refusal("a does not answer").map(drop)
+}
+
+#[test]
+fn with_both_ends_in_quarantine_the_word_of_one_is_not_enough() -> Result<()> {
+    let mut scene = Scene::new()?;
+    scene.open(22)?;
+    scene.target.kill();
+    for node in ["a", "b"] {
+        scene
+            .lab
+            .hub
+            .host
+            .attempt(&format!("smm node quarantine {node}"))?
+            .refusal("b does not answer")?;
+    }
+    Ok(())
 }

@@ -46,9 +46,7 @@ fn with_control_dead_a_stream_goes_back_to_the_hub() -> Result<()> {
 
 #[test]
 fn a_disable_that_the_target_misses_is_partial_until_the_lease_ends() -> Result<()> {
-    let mut scene = Scene::with(&[("Control__DirectLeaseSeconds", "9")], |lab| {
-        Ok([lab.add_host("a")?, lab.add_host("b")?])
-    })?;
+    let mut scene = Scene::with_leases_of(9)?;
     let path = scene.a.udp(&scene.b, 53);
     scene.allow(&path, "")?;
     let stream = Stream::open(&path)?;
@@ -145,4 +143,35 @@ fn a_lease_ends_on_time_whichever_clock_is_wrong() -> Result<()> {
 fn expect_closed_at(end: Instant, path: &Path) -> Result<()> {
     sleep_until(end);
     expect_closed(std::slice::from_ref(path))
+}
+
+#[test]
+fn a_removed_nodes_link_stays_partial_when_another_takes_its_address() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let old = scene.open(22)?;
+    scene.target.kill();
+    scene.lab.hub.host.attempt("smm node remove a --yes")?.refusal("b does not answer")?;
+    let (_agent, c) = scene.lab.add_agent("c")?;
+    assert_eq!(c.address, scene.a.address);
+    let new = c.tcp(&scene.b, 22);
+    scene.lab.hub.smm(&format!("link add {new} --direct"))?;
+    scene.lab.hub.host.attempt("smm reconcile")?;
+    assert_eq!(scene.lab.hub.policy(&old)?["actualState"], "Partial");
+    let stream = Stream::open(&new)?;
+    scene.target.start()?;
+    scene.expect_state(&old, "Disabled")?;
+    scene.expect_past_hub(&stream)
+}
+
+#[test]
+fn a_link_whose_deadline_is_not_confirmed_keeps_its_connections() -> Result<()> {
+    let mut scene = Scene::with_leases_of(3600)?;
+    let path = scene.open(22)?;
+    scene.target.kill();
+    for command in [format!("disable {path}"), format!("add {path} --for 5m")] {
+        scene.lab.hub.host.attempt(&format!("smm link {command}"))?.refusal("lease ends")?;
+    }
+    let stream = Stream::open(&path)?;
+    scene.lab.hub.host.attempt("smm reconcile")?;
+    stream.expect_no_loss()
 }

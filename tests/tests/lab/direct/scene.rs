@@ -32,7 +32,11 @@ impl Scene {
     }
 
     pub fn with_short_leases() -> Result<Self> {
-        let settings = [("Control__DirectLeaseSeconds", "5")];
+        Self::with_leases_of(SHORTEST_LEASE.as_secs())
+    }
+
+    pub fn with_leases_of(seconds: u64) -> Result<Self> {
+        let settings = [("Control__DirectLeaseSeconds", &*seconds.to_string())];
         Self::with(&settings, |lab| Ok([lab.add_host("a")?, lab.add_host("b")?]))
     }
 
