@@ -6,6 +6,7 @@ mod direct;
 mod direct_reports;
 mod flows;
 mod histories;
+mod leases;
 mod marker;
 mod model;
 mod priority;
