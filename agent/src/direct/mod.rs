@@ -20,5 +20,6 @@ mod table;
 
 pub use keeper::{Direct, has_leftovers, remove};
 pub use lease::{Lease, Terms};
-pub use side::Place;
+pub use sets::{BEGUN, REFUSED};
+pub use side::{Place, Side};
 pub use status::check;

@@ -9,6 +9,7 @@ use smm_model::{PortRange, Protocol};
 
 use super::clock::now;
 use super::tallies::{Counters, REFUSAL_LIFE};
+use crate::direct::{BEGUN, REFUSED, Side};
 use crate::kernel::nftables::{self, Element};
 
 /// `None` if there is no table.
@@ -24,9 +25,9 @@ pub fn read(own: Ipv4Addr) -> Result<Option<Counters>> {
     };
     let read = || {
         Ok(Counters {
-            bytes: of("inbound")?.map(|(lane, it)| (lane, it.bytes)).collect(),
-            connections: of("begun")?.map(|(lane, it)| (lane, it.packets)).collect(),
-            refused: of("refused")?.map(refusal).collect(),
+            bytes: of(Side::Inbound.links().name)?.map(|(lane, it)| (lane, it.bytes)).collect(),
+            connections: of(BEGUN.name)?.map(|(lane, it)| (lane, it.packets)).collect(),
+            refused: of(REFUSED.name)?.map(refusal).collect(),
         })
     };
     match read() {

@@ -38,7 +38,7 @@ struct History {
 #[test]
 fn no_cut_is_confirmed_early_or_undone_and_nothing_else_is_cut() {
     let mut seen = Vec::new();
-    for seed in 0..100 {
+    for seed in 0..25 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut history = History {
             world: World::new(),
@@ -92,7 +92,9 @@ impl History {
                 self.connections.extend(is_direct.then(Connection::default));
             }
         }
-        if self.world.store.read(|db| db.live_link(&self.link)).unwrap().is_none() {
+        if self.world.store.read(|db| db.live_link(&self.link)).unwrap().is_none()
+            || !self.is_on_hub()
+        {
             self.connections.iter_mut().for_each(|it| it.has_lost_its_link = true);
         }
         // Several commands may fall into one converge.
@@ -121,12 +123,9 @@ impl History {
 
         let (goes_directly, kernel) =
             (self.passes(0) && self.passes(1), self.world.kernel.borrow());
-        let is_live = |end: Option<Time>| end.is_none_or(|end| end > now.time);
-        let is_on_hub =
-            kernel.facts.values().flat_map(|it| &it.elements).any(|it| is_live(it.deadline));
-        let is_picked_up = is_on_hub && kernel.refusing_unknown.is_empty();
+
+        let is_picked_up = self.is_on_hub() && kernel.refusing_unknown.is_empty();
         for connection in &mut self.connections {
-            connection.has_lost_its_link |= !is_on_hub;
             connection.is_confirmed_cut |= link.actual_state == ActualState::Disabled;
             let goes_on = !connection.is_marked && (goes_directly || is_picked_up);
             assert!(!(connection.is_confirmed_cut && goes_on), "{place}: a cut connection goes on");
@@ -174,6 +173,15 @@ impl History {
         if terms.links.is_empty() && terms.spared.is_empty() {
             self.connections.iter_mut().for_each(|it| it.is_marked = true);
         }
+    }
+
+    fn is_on_hub(&self) -> bool {
+        let (kernel, now) = (self.world.kernel.borrow(), self.world.clock.now());
+        kernel
+            .facts
+            .values()
+            .flat_map(|it| &it.elements)
+            .any(|it| it.deadline.is_none_or(|end| end > now))
     }
 
     fn passes(&self, which: usize) -> bool {

@@ -91,7 +91,9 @@ fn a_firewall_that_admits_only_smm0_keeps_it_on_the_hub_until_it_admits_smm1() -
     scene.lab.hub.smm(&format!("link add {path} --direct"))?;
     assert_eq!(scene.expect_path(&path, "filtered")?["nodeId"], "b");
     let stream = Stream::open(&path)?;
-    assert!(scene.target.attempt("status")?.stdout.contains("probes get no answer"));
+    eventually("its agent says so", || {
+        Ok(scene.target.attempt("status")?.stdout.contains("probes get no answer"))
+    })?;
     scene.b.host.run("nft add rule inet host input iifname smm1 accept")?;
     scene.expect_past_hub(&stream)
 }

@@ -58,7 +58,6 @@ fn the_time_that_the_targets_agent_was_dead_is_a_gap() -> Result<()> {
 }
 
 #[test]
-#[ignore = "storing its flood takes ten seconds of CPU"]
 fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
     let scene = Scene::new()?;
     let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
@@ -73,7 +72,6 @@ fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
 }
 
 #[test]
-#[ignore = "storing its flood takes ten seconds of CPU"]
 fn a_backlog_that_fills_while_control_is_down_is_a_gap() -> Result<()> {
     let mut scene = Scene::new()?;
     let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
