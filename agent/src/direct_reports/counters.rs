@@ -9,6 +9,7 @@ use smm_model::{PortRange, Protocol};
 
 use super::clock::now;
 use super::tallies::{Counters, REFUSAL_LIFE};
+use crate::direct::{BEGUN, REFUSED, Side};
 use crate::kernel::nftables::{self, Element};
 
 /// `None` if there is no table.
@@ -19,13 +20,14 @@ pub fn read(own: Ipv4Addr) -> Result<Option<Counters>> {
     };
     let refusal = |(lane, it): (Lane, Element)| {
         let left = it.left.map_or(REFUSAL_LIFE, |left| left.as_millis() as i64);
-        (lane, it.packets.max(1), now() - (REFUSAL_LIFE - left).max(0))
+        // Each attempt after the first counts twice: as the rule looks it up, and as it renews it.
+        (lane, it.packets / 2 + 1, now() - (REFUSAL_LIFE - left).max(0))
     };
     let read = || {
         Ok(Counters {
-            bytes: of("inbound")?.map(|(lane, it)| (lane, it.bytes)).collect(),
-            connections: of("begun")?.map(|(lane, it)| (lane, it.packets)).collect(),
-            refused: of("refused")?.map(refusal).collect(),
+            bytes: of(Side::Inbound.links().name)?.map(|(lane, it)| (lane, it.bytes)).collect(),
+            connections: of(BEGUN.name)?.map(|(lane, it)| (lane, it.packets)).collect(),
+            refused: of(REFUSED.name)?.map(refusal).collect(),
         })
     };
     match read() {

@@ -3,8 +3,10 @@
 mod access_history;
 mod clock;
 mod direct;
+mod direct_reports;
 mod flows;
 mod histories;
+mod leases;
 mod marker;
 mod model;
 mod priority;
