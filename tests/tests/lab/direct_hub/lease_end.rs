@@ -7,14 +7,14 @@ use smm_lab::{Hub, eventually};
 use smm_model::Time;
 use smm_model::direct::LeaseFile;
 
-use super::{LEASES, without_control, write_leases};
+use super::{LEASES, without_traffic, write_leases};
 
 const CUTS: [&str; 4] = ["block a --dry-run", "disable --dry-run", "block a", "disable"];
 const LEASE: Duration = Duration::from_secs(30);
 
 #[test]
 fn each_cut_says_when_the_last_lease_ends() -> Result<()> {
-    let (lab, _) = without_control(["a"])?;
+    let lab = without_traffic()?;
     write_leases(&lab.hub, &LeaseFile { seconds: LEASE.as_secs(), ..LeaseFile::default() })?;
     for cut in CUTS {
         let before = Time::now();
@@ -27,7 +27,7 @@ fn each_cut_says_when_the_last_lease_ends() -> Result<()> {
 
 #[test]
 fn nothing_is_said_where_no_lease_runs() -> Result<()> {
-    let (lab, _) = without_control(["a"])?;
+    let lab = without_traffic()?;
     write_leases(&lab.hub, &LeaseFile { earlier_end: Some(Time::now()), ..LeaseFile::default() })?;
     for command in CUTS.into_iter().chain(["status"]) {
         let said = lab.hub.host.attempt(&format!("smm-firewall {command}"))?;
@@ -38,7 +38,7 @@ fn nothing_is_said_where_no_lease_runs() -> Result<()> {
 
 #[test]
 fn a_longer_lease_from_before_counts_and_is_rounded_up() -> Result<()> {
-    let (lab, []) = without_control([])?;
+    let lab = without_traffic()?;
     let earlier_end = Some("2090-01-31T12:00:29.001Z".parse()?);
     write_leases(&lab.hub, &LeaseFile { seconds: 5, earlier_end, ..LeaseFile::default() })?;
     assert_eq!(stated_end(&lab.hub, "disable")?, Some("2090-01-31T12:00:30Z".parse()?));
@@ -47,7 +47,7 @@ fn a_longer_lease_from_before_counts_and_is_rounded_up() -> Result<()> {
 
 #[test]
 fn status_repeats_the_end_until_it_has_come() -> Result<()> {
-    let (lab, _) = without_control(["a"])?;
+    let lab = without_traffic()?;
     let (hub, seconds) = (&lab.hub, smm_lab::slowed(Duration::from_secs(2)).as_secs());
     write_leases(hub, &LeaseFile { seconds, ..LeaseFile::default() })?;
     assert_eq!(stated_end(hub, "status")?, None);
@@ -59,7 +59,7 @@ fn status_repeats_the_end_until_it_has_come() -> Result<()> {
 
 #[test]
 fn a_damaged_file_stops_no_cut_and_is_not_taken_for_no_lease() -> Result<()> {
-    let (lab, []) = without_control([])?;
+    let lab = without_traffic()?;
     lab.hub.host.write(LEASES, "rubbish")?;
     let disabled = lab.hub.host.attempt("smm-firewall disable")?;
     assert!(disabled.succeeded() && disabled.stderr.contains("cannot be read"), "{disabled:?}");

@@ -9,7 +9,7 @@ use smm_lab::{HELPER, Host, Hub, Lab, NODES_FILE, Node, Underlay, eventually};
 use smm_model::PublicKey;
 use smm_model::direct::LeaseFile;
 
-use super::{LEASES, without_control, write_leases};
+use super::{LEASES, without_control, without_traffic, write_leases};
 
 const SIGHTINGS: &str = "/var/lib/smm/mesh/sightings.json";
 
@@ -33,7 +33,7 @@ fn a_key_is_seen_behind_its_nat_and_can_send_nothing() -> Result<()> {
 
 #[test]
 fn such_peers_come_and_go_in_silence_and_outlast_the_helpers_changes() -> Result<()> {
-    let (lab, _) = without_control(["a"])?;
+    let lab = without_traffic()?;
     let (hub, log) = (&lab.hub, lab.hub.logs());
     let written = || hub.host.run(&format!("stat -c %i,%y {SIGHTINGS}"));
     eventually("there is a file", || Ok(written().is_ok()))?;
@@ -51,7 +51,7 @@ fn such_peers_come_and_go_in_silence_and_outlast_the_helpers_changes() -> Result
 
 #[test]
 fn one_too_many_or_too_few_is_no_fault() -> Result<()> {
-    let (mut lab, _) = without_control(["a"])?;
+    let mut lab = without_traffic()?;
     ask_for(&lab.hub, &[key(1)])?;
     expect_idle_peers(&lab.hub, 1)?;
     lab.hub.kill_firewall();
@@ -76,7 +76,7 @@ fn the_keys_of_nodes_and_of_the_hub_are_ignored() -> Result<()> {
 
 #[test]
 fn a_key_that_is_asked_for_keeps_no_address() -> Result<()> {
-    let (lab, _) = without_control(["a"])?;
+    let lab = without_traffic()?;
     ask_for(&lab.hub, &[key(1)])?;
     expect_idle_peers(&lab.hub, 1)?;
     lab.hub.host.run(&format!("wg set smm0 peer {} allowed-ips 10.77.0.9/32", key(1)))?;
@@ -85,7 +85,7 @@ fn a_key_that_is_asked_for_keeps_no_address() -> Result<()> {
 
 #[test]
 fn a_damaged_file_has_no_keys() -> Result<()> {
-    let (lab, []) = without_control([])?;
+    let lab = without_traffic()?;
     ask_for(&lab.hub, &[key(1)])?;
     expect_idle_peers(&lab.hub, 1)?;
     lab.hub.host.write(LEASES, "rubbish")?;
@@ -95,7 +95,7 @@ fn a_damaged_file_has_no_keys() -> Result<()> {
 
 #[test]
 fn no_more_than_4096_keys_are_taken() -> Result<()> {
-    let (mut lab, []) = without_control([])?;
+    let mut lab = without_traffic()?;
     lab.hub.kill_firewall();
     ask_for(&lab.hub, &Vec::from_iter((0..4097).map(key)))?;
     lab.hub.host.run("smm-firewall restore")?;
@@ -105,7 +105,7 @@ fn no_more_than_4096_keys_are_taken() -> Result<()> {
 
 #[test]
 fn control_can_write_the_leases_and_only_read_the_sightings() -> Result<()> {
-    let (lab, []) = without_control([])?;
+    let lab = without_traffic()?;
     lab.hub.host.run(&format!("rm -f {LEASES} {SIGHTINGS}"))?;
     let script = format!("test -w {LEASES} && test -r {SIGHTINGS} && ! test -w {SIGHTINGS}");
     eventually("both files are back", || {
