@@ -35,8 +35,10 @@ pub async fn ask(session: Rc<Session>) {
         let (installed, standing) = (lease.installed.get(), lease.standing.borrow().clone());
         let is_news = told.as_ref() != Some(&standing);
         let ask = LeaseAsk { installed, standing: is_news.then(|| standing.clone()) };
-        let renewed =
-            call(&session, async |client| renew(&session, client, &ask, &standing).await).await;
+        // On a hub that is overloaded, giving up early would only add to the load.
+let patience = if lease.failure.borrow().current().is_some() { 4 * PATIENCE } else { PATIENCE };
+let renewed =
+            call(&session, async |client| renew(&session, client, &ask, &standing, patience).await).await;
         let is_refused = renewed.as_ref().is_err_and(is_refusal);
         if renewed.as_ref().is_err_and(|error| error.is("identity-revoked")) {
             let none = Terms { version: 0, asked_at: uptime(), content: LeaseTerms::default() };
@@ -84,7 +86,8 @@ async fn renew(
     session: &Session,
     client: &Client,
     ask: &LeaseAsk,
-    standing: &DirectStanding,
+        standing: &DirectStanding,
+ patience: Duration,
 ) -> Result<bool, Error> {
     let (own, asked_at) = (&session.lease, uptime());
     let begun = async {
@@ -92,7 +95,7 @@ async fn renew(
         let lease: Lease = answer.next().await?.ok_or(Error::Broken("it gave no lease".into()))?;
         Ok((answer, lease))
     };
-    let (mut answer, lease) = timeout(PATIENCE, begun).await.unwrap_or(Err(Error::TimedOut))?;
+    let (mut answer, lease) = timeout(patience, begun).await.unwrap_or(Err(Error::TimedOut))?;
     let (renewal, Lease { seconds, version, terms }) = (lease.renewal(), lease);
     let is_settled = terms.is_none();
     if let Some(content) = terms {

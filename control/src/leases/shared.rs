@@ -101,9 +101,11 @@ impl Leases {
         if stored.is_err() {
             file.followed = announced.followed;
         }
-        let written = match file == *announced {
+                // Root makes an empty one in place of one that is lost.
+        let path = self.folder.join(files::LEASES);
+        let written = match reserved_file::read(&path).is_ok_and(|found: LeaseFile| found == file) {
             true => Ok(()),
-            false => reserved_file::write(&self.folder.join(files::LEASES), &file, FILE_MODE),
+            false => reserved_file::write(&path, &file, FILE_MODE),
         };
         let (is_stored, is_giving) = (stored.is_ok(), written.is_ok() && file.seconds > 0);
         let saved = written.map(|()| *announced = file).map_err(Into::into).and(stored);

@@ -37,6 +37,7 @@ pub struct Size {
     pub direct_peers: usize,
     /// Samples for which a direct path has to be found anew.
     pub direct_rounds: usize,
+    pub settling: Duration,
     /// Samples of something that takes seconds, and of something quick.
     pub few: usize,
     pub many: usize,
@@ -55,6 +56,7 @@ const FULL: Size = Size {
     visitors: 10_000,
     direct_peers: 100,
     direct_rounds: 20,
+settling: Duration::from_secs(1),
     few: 5,
     many: 20,
     transfer_bytes: 16 << 20,
@@ -72,6 +74,7 @@ const BRIEF: Size = Size {
     visitors: 20,
     direct_peers: 2,
     direct_rounds: 1,
+settling: Duration::ZERO,
     few: 1,
     many: 2,
     transfer_bytes: 1 << 16,

@@ -35,7 +35,9 @@ pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
             eventually("the Link is back", || paths[0].is_open())?;
         }
         pair.await_direct(&paths, || paths[0].transfer(&[7]).map(drop))?;
-        let direct = pair.directly(&paths, || rate(&paths[0]))?;
+        // Agents that have just started list the connections and report.
+        sleep(bench.size.settling);
+let direct = pair.directly(&paths, || rate(&paths[0]))?;
         let peer = pair.nodes[0].host.run("wg show smm1 endpoints")?;
         let is_on_lan = peer.contains(&format!("{}:", Underlay::address(PORTS[1])));
         ensure!(is_on_lan, "the direct path runs through another tunnel: {peer}");
