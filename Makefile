@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance image packages install build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-power test-upgrade lint bed-packages lab-packages
+.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-power test-upgrade lint bed-packages lab-packages
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -12,7 +12,7 @@ OIDC_PROVIDER = tests/oidc-provider/node_modules/.package-lock.json
 LAB_PACKAGES = age gcc libc6-dev curl faketime iproute2 iptables nftables openssl sudo tinyproxy-bin ufw wireguard-go wireguard-tools
 
 # The lab's tests mostly wait, so more of them than cores can run at once.
-export RUST_TEST_THREADS ?= 4
+export RUST_TEST_THREADS ?= 5
 
 build: lab-packages
 	cargo build --workspace --locked
@@ -77,6 +77,8 @@ RELEASED = target/released/d6b33031206d3ba2530222012643003af19c5be3
 $(RELEASED):
 	@scripts/install-packages git
 	scripts/build-released $(@F) $@
+
+released: $(RELEASED)
 
 test-upgrade: lab-packages
 	cargo build --workspace --locked --all-targets

@@ -36,9 +36,11 @@ pub async fn ask(session: Rc<Session>) {
         let is_news = told.as_ref() != Some(&standing);
         let ask = LeaseAsk { installed, standing: is_news.then(|| standing.clone()) };
         // On a hub that is overloaded, giving up early would only add to the load.
-let patience = if lease.failure.borrow().current().is_some() { 4 * PATIENCE } else { PATIENCE };
-let renewed =
-            call(&session, async |client| renew(&session, client, &ask, &standing, patience).await).await;
+        let patience =
+            if lease.failure.borrow().current().is_some() { 4 * PATIENCE } else { PATIENCE };
+        let renewed =
+            call(&session, async |client| renew(&session, client, &ask, &standing, patience).await)
+                .await;
         let is_refused = renewed.as_ref().is_err_and(is_refusal);
         if renewed.as_ref().is_err_and(|error| error.is("identity-revoked")) {
             let none = Terms { version: 0, asked_at: uptime(), content: LeaseTerms::default() };
@@ -86,8 +88,8 @@ async fn renew(
     session: &Session,
     client: &Client,
     ask: &LeaseAsk,
-        standing: &DirectStanding,
- patience: Duration,
+    standing: &DirectStanding,
+    patience: Duration,
 ) -> Result<bool, Error> {
     let (own, asked_at) = (&session.lease, uptime());
     let begun = async {

@@ -83,7 +83,7 @@ impl Prober {
             own,
             sockets: [bind(own, 0)?, listener],
             port_taken_at: now,
-            kernel: Netlink::open(NETLINK_NETFILTER as isize)?,
+            kernel: Netlink::open(NETLINK_NETFILTER as isize)?.for_small_dumps(),
             paths: BTreeMap::new(),
             started_at: now,
             next_look: now,
@@ -223,7 +223,8 @@ impl Worker {
     /// The time that each element has left.
     fn read(&mut self, set_of: fn(Side) -> Set) -> io::Result<BTreeMap<Pairing, Duration>> {
         let mut all = BTreeMap::new();
-        for side in Side::BOTH {
+        let has_paths = |side: &Side| self.paths.keys().any(|(own, _)| own == side);
+        for side in Vec::from_iter(Side::BOTH.into_iter().filter(has_paths)) {
             let found = nftables::elements_by(&mut self.kernel, DIRECT_TABLE, set_of(side).name);
             if found.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
                 self.publish(BTreeSet::new());

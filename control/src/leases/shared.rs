@@ -101,7 +101,7 @@ impl Leases {
         if stored.is_err() {
             file.followed = announced.followed;
         }
-                // Root makes an empty one in place of one that is lost.
+        // Root makes an empty one in place of one that is lost.
         let path = self.folder.join(files::LEASES);
         let written = match reserved_file::read(&path).is_ok_and(|found: LeaseFile| found == file) {
             true => Ok(()),

@@ -80,6 +80,11 @@ impl Netlink {
         Ok(Self { socket, buffer: Vec::with_capacity(DATAGRAM) })
     }
 
+    /// For frequent dumps of little. The kernel clears a datagram as large as the reader takes.
+    pub fn for_small_dumps(self) -> Self {
+        Self { buffer: Vec::with_capacity(8 << 10), ..self }
+    }
+
     /// Sends one request, and hands each answer's payload to `each`.
     pub fn ask(
         &mut self,

@@ -37,7 +37,7 @@ pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
         pair.await_direct(&paths, || paths[0].transfer(&[7]).map(drop))?;
         // Agents that have just started list the connections and report.
         sleep(bench.size.settling);
-let direct = pair.directly(&paths, || rate(&paths[0]))?;
+        let direct = pair.directly(&paths, || rate(&paths[0]))?;
         let peer = pair.nodes[0].host.run("wg show smm1 endpoints")?;
         let is_on_lan = peer.contains(&format!("{}:", Underlay::address(PORTS[1])));
         ensure!(is_on_lan, "the direct path runs through another tunnel: {peer}");
