@@ -1,7 +1,6 @@
-//! What is wanted of each direct lane, and which closings are not confirmed. It does no I/O.
+//! What is wanted of each direct lane. It does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -16,11 +15,9 @@ use uuid::Uuid;
 use super::entry::{Entry, Row, SOURCE, TARGET, Wish};
 use super::tenant::Tenant;
 
-/// How long a node has to confirm a closing, before that is `Partial`.
-pub const PATIENCE: Duration = Duration::from_secs(2);
-
 pub struct Ledger {
     pub(super) now: Reading,
+    pub(super) started_at: Duration,
     pub(super) lease: Duration,
     pub(super) entries: BTreeMap<Lane, Entry>,
     pub(super) by_key: BTreeMap<LinkKey, Lane>,
@@ -53,18 +50,11 @@ pub struct Ledger {
     pub(super) has_news: bool,
 }
 
-/// A node may go on passing what has been taken from it.
-#[derive(Clone, Debug)]
-pub struct Doubt {
-    pub node: NodeId,
-    pub until: Time,
-    pub is_overdue: bool,
-}
-
 impl Ledger {
     pub(super) fn new(now: Reading, lease: Duration, earlier_end: Duration) -> Self {
         Self {
             now,
+            started_at: now.uptime,
             lease,
             entries: BTreeMap::new(),
             by_key: BTreeMap::new(),
@@ -107,72 +97,6 @@ impl Ledger {
             let is_cut_off = [key.source(), key.target()].map(|node| scope.isolates(node, fleet));
             self.cut(lane, is_cut_off);
         }
-    }
-
-    /// About a Link that is closed on the hub.
-    pub fn doubt_about(&self, key: &LinkKey) -> Option<Doubt> {
-        self.doubt(*self.by_key.get(key)?, Duration::ZERO)
-    }
-
-    /// The longest about the Links that a cut covers.
-    pub fn doubt_under(&self, scope: &CutScope, fleet: &Fleet) -> Option<Doubt> {
-        if !self.is_loaded && self.earlier_end > self.now.uptime {
-            return Some(Doubt {
-                node: NodeId::hub(),
-                until: self.on_wall(self.earlier_end),
-                is_overdue: true,
-            });
-        }
-        // One that is open again, and whose ends have cut, passes under its new Link.
-        let is_owed = |lane: &Lane| {
-            self.entries
-                .get(lane)
-                .is_some_and(|it| it.ends.iter().any(|end| end.owes_cut.is_some()))
-        };
-        let lanes = self.lanes_under(scope, fleet).into_iter().filter(is_owed);
-        let doubts = lanes.filter_map(|lane| self.doubt(lane, Duration::ZERO));
-        doubts.max_by_key(|doubt| (!doubt.is_overdue, doubt.until))
-    }
-
-    /// Whether a node still has time to confirm one of these.
-    pub fn awaits(&self, keys: &BTreeSet<LinkKey>) -> bool {
-        let mut own = self.doubted.iter().filter(|(key, _)| keys.contains(key));
-        own.any(|(key, (limit, _))| self.doubt_by_key(key, *limit).is_some_and(|it| !it.is_overdue))
-    }
-
-    /// The Links that a converge would now judge otherwise, or on which it would pick connections up again.
-    pub(super) fn take_stale(&mut self) -> BTreeSet<LinkKey> {
-        let (doubted, unsettled) = (std::mem::take(&mut self.doubted), self.unsettled());
-        let (same, stale): (BTreeMap<_, _>, _) =
-            doubted.into_iter().partition(|(key, (limit, was_overdue))| {
-                self.doubt_by_key(key, *limit).is_some_and(|it| it.is_overdue == *was_overdue)
-            });
-        self.doubted = same;
-        let settled = self.refusing.iter().filter(|lane| unsettled.binary_search(lane).is_err());
-        let settled = settled.filter_map(|lane| Some(self.entries.get(lane)?.key.clone()));
-        let free = self.queued.extract_if(.., |_, lane| !self.entries.contains_key(lane));
-        stale.into_keys().chain(settled).chain(free.map(|(key, _)| key)).collect()
-    }
-
-    /// The open lanes on which the hub cannot tell a connection that was cut from one that has moved.
-    pub(super) fn unsettled(&self) -> Vec<Lane> {
-        self.entries
-            .iter()
-            .filter(|(_, it)| it.is_unsettled && it.is_opening)
-            .map(|(lane, _)| *lane)
-            .collect()
-    }
-
-    /// If a judge may pass the lane's traffic after `limit`.
-    pub(super) fn doubt(&self, lane: Lane, limit: Duration) -> Option<Doubt> {
-        let (entry, now) = (self.entries.get(&lane)?, self.now.uptime);
-        let judges = [SOURCE, TARGET].into_iter().filter(|end| entry.is_judge(*end));
-        let (until, end) = judges.map(|end| (self.passes_until(lane, entry, end), end)).max()?;
-        (until > limit.max(now)).then(|| Doubt {
-            node: [entry.key.source(), entry.key.target()][end].clone(),
-            until: self.on_wall(until),
-            is_overdue: now >= entry.narrowed_at + PATIENCE,
-        })
     }
 
     pub(super) fn passes_until(&self, lane: Lane, entry: &Entry, end: usize) -> Duration {
@@ -289,30 +213,11 @@ impl Ledger {
         }
     }
 
-    fn doubt_by_key(&self, key: &LinkKey, limit: Duration) -> Option<Doubt> {
-        self.doubt(*self.by_key.get(key)?, limit)
-    }
-
-    fn lanes_under(&self, scope: &CutScope, fleet: &Fleet) -> Vec<Lane> {
+    pub(super) fn lanes_under(&self, scope: &CutScope, fleet: &Fleet) -> Vec<Lane> {
         self.entries
             .iter()
             .filter(|(_, it)| scope.covers(&it.key, fleet))
             .map(|(lane, _)| *lane)
             .collect()
-    }
-}
-
-impl fmt::Display for Doubt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { node, until, .. } = self;
-        match node.is_hub() {
-            true => {
-                write!(f, "any direct traffic can go on until the last lease ends at {until:.0}")
-            }
-            false => write!(
-                f,
-                "{node} does not answer, so direct traffic can go on until its lease ends at {until:.0}"
-            ),
-        }
     }
 }

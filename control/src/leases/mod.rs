@@ -3,6 +3,7 @@
 //! The reconciler keeps the ledger equal to the Links, as it does the hub's kernel. Agents are
 //! answered from memory, so a lease is renewed and a cut is confirmed whatever the database does.
 
+mod doubt;
 mod entry;
 mod feed;
 mod giving;
@@ -12,7 +13,8 @@ mod records;
 mod shared;
 mod tenant;
 
+pub use doubt::Doubt;
 pub use feed::Feed;
 pub use giving::Given;
-pub use ledger::{Doubt, Ledger};
+pub use ledger::Ledger;
 pub use shared::Leases;

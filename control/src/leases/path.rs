@@ -4,8 +4,9 @@ use smm_api::{Detour, PathInUse, Way};
 use smm_model::direct::{DIRECT_INTERFACE, PROBE_PORT};
 use smm_model::{LinkKey, NodeId};
 
+use super::doubt::PATIENCE;
 use super::entry::{SOURCE, TARGET};
-use super::ledger::{Ledger, PATIENCE};
+use super::ledger::Ledger;
 
 impl Ledger {
     /// For an open Link that is asked to be direct.

@@ -14,6 +14,10 @@ pub type Unsaved = Vec<(Lane, Option<LaneRow>)>;
 
 impl Ledger {
     pub(super) fn load(&mut self, rows: Vec<(Lane, LaneRow)>) {
+        // The database may have come from another machine, whose leases are still running.
+        if !rows.is_empty() {
+            self.earlier_end = self.earlier_end.max(self.started_at + self.lease);
+        }
         for (lane, row) in rows {
             self.add(lane, Entry::resumed(row, self.now.uptime, self.earlier_end));
         }

@@ -13,7 +13,8 @@ use smm_model::mesh::files;
 use smm_model::text::without_bom;
 use tokio::sync::watch;
 
-use super::ledger::{Ledger, PATIENCE};
+use super::doubt::PATIENCE;
+use super::ledger::Ledger;
 use crate::error::Result;
 use crate::lock::lock;
 use crate::settings::Settings;
