@@ -11,10 +11,9 @@ pub fn report(session: Rc<Session>) -> impl Future<Output = ()> {
     async move { direct_reports::converse(&session.direct_reports, session.client.subscribe()).await }
 }
 
-/// New terms may rewrite the counters.
+/// Any mending may rewrite an element, which starts its counter again.
 pub fn count_before_mending(session: &Session) {
-    let offered = session.lease.terms.borrow().as_ref().map(|terms| terms.version);
-    if session.direct_reports.is_active() && offered != session.lease.installed.get() {
+    if session.direct_reports.is_active() {
         count(session);
     }
 }

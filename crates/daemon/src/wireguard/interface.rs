@@ -84,9 +84,13 @@ impl Interface {
     /// Removes the interface, which also ends a `wireguard-go`. True if it was there.
     pub async fn remove(&self) -> Result<bool> {
         let Some(link) = self.link().await? else { return Ok(false) };
-        let removed = self.handle.link().del(link.header.index).execute().await;
-        removed.with_context(|| format!("cannot remove {}", self.name))?;
-        Ok(true)
+        match self.handle.link().del(link.header.index).execute().await {
+            // Another program has just removed it, as `smm-firewall run` does at a disable.
+            Err(error) if is(&error, Errno::ENODEV) => Ok(true),
+            removed => {
+                removed.map(|()| true).with_context(|| format!("cannot remove {}", self.name))
+            }
+        }
     }
 
     /// What is not as it should be, of `state`, `MTU`, `address` and `route`. A lone address needs no route.

@@ -1,6 +1,7 @@
 //! A direct Link's usage does not start again with the kernel's counters.
 
 use anyhow::Result;
+use smm_lab::eventually;
 
 use super::meter::{self, expect_usage};
 use crate::direct::scene::Scene;
@@ -15,6 +16,10 @@ fn usage_outlives_a_new_deadline_and_restarts_with_flows_off() -> Result<()> {
     meter::install(&scene.b)?;
     transfer()?;
     scene.allow(&path, "--for 2h")?;
+    // What passes in the moment of the rewrite is not counted.
+    eventually("the target has the new deadline", || {
+        Ok(scene.b.host.run("nft list set ip smm_direct inbound")?.contains("expires 1h"))
+    })?;
     transfer()?;
     expect_usage(&scene, 2)?;
     transfer()?;
