@@ -95,7 +95,13 @@ fn strict_rp_filter_and_icmp_errors_work_and_the_lan_gets_nothing() -> Result<()
     let (a, b, gateway) = (scene.a.address, scene.b.address, Underlay::address(TARGET));
     neighbour.host.sh(&format!("ip route add {b} via {gateway}; ip address add {a}/32 dev lo"))?;
     scene.b.host.tune("ipv4/conf/all/rp_filter", 0)?;
-    expect_closed(&[neighbour.udp(&scene.b, 53)])
+    scene.b.host.tune("ipv4/conf/eth0/rp_filter", 0)?;
+    let sneaking = neighbour.udp(&scene.b, 53);
+    expect_closed(std::slice::from_ref(&sneaking))?;
+    // It is the guard that has stopped it.
+    scene.target.kill();
+    scene.b.host.run("ip xfrm policy flush")?;
+    smm_lab::eventually("it arrives with no guard", || sneaking.delivers()).map(drop)
 }
 
 #[test]
