@@ -20,6 +20,8 @@ const MOST: i32 = 8192;
 /// An element whose timeout is no further than this from its deadline is left as it is.
 const TOLERANCE: Duration = Duration::from_millis(100);
 
+/// What a direct path carries. ICMP is for the errors of its connections.
+pub const PROTOCOLS: [Protocol; 3] = [Protocol::Tcp, Protocol::Udp, Protocol::Ping];
 /// The protocols, for as long as the lease lasts.
 pub const LEASED: Set = Set { name: "leased", key: KeyType::PROTOCOL, filled: None, counts: false };
 /// Each peer twice over, as a rule cannot compare two addresses.
@@ -81,7 +83,7 @@ pub fn put_links(table: &mut Table, is_new: bool, place: Place, terms: &Terms) -
 }
 
 pub fn put_lease(table: &mut Table, left: Duration) {
-    let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Ping].map(|it| [it.number()]);
+    let protocols = PROTOCOLS.map(|it| [it.number()]);
     table.delete(LEASED.name, &protocols);
     table.insert(
         LEASED.name,

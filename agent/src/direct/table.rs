@@ -15,7 +15,7 @@ use smm_model::{Protocol, Time};
 
 use super::channel::{Kind, MESSAGE_LENGTH};
 use super::guard::{ADMITTED, MARK_MASK, STEERED};
-use super::sets::{self, BEGUN, LEASED, QUOTA, REFUSED, SAME};
+use super::sets::{self, BEGUN, LEASED, PROTOCOLS, QUOTA, REFUSED, SAME};
 use super::side::{Place, Side};
 use crate::kernel::expressions::Address::{Client, Destination, Server, Source};
 use crate::kernel::expressions::{
@@ -29,7 +29,6 @@ use crate::kernel::nftables::Table;
 const LAST: i32 = 1000;
 const UDP_HEADER: u16 = 8;
 const REFUSALS_AT_ONCE: i32 = 32;
-const PROTOCOLS: [Protocol; 3] = [Protocol::Tcp, Protocol::Udp, Protocol::Ping];
 
 /// With no lease and no Link, it drops all that comes by `smm1` and steers nothing.
 pub fn build(place: Place) -> Table {

@@ -193,7 +193,7 @@ impl Ledger {
 
     /// Rounded up, as it is shown to the second.
     pub(super) fn on_wall(&self, uptime: Duration) -> Time {
-        Time::from_millis(((self.now.booted_at() + uptime).millis() + 999) / 1000 * 1000)
+        (self.now.booted_at() + uptime).rounded_up()
     }
 
     fn forget(&mut self, lane: Lane) {

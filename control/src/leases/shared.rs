@@ -83,9 +83,8 @@ impl Leases {
         }
     }
 
-    /// Reads what an earlier run has left, unless that is done.
+    /// Reads what an earlier run has left, unless that is done. Only the reconciler calls it.
     pub fn load(&self) -> Result<()> {
-        let _turn = lock(&self.sightings_stamp);
         if !self.with(|ledger| ledger.is_loaded) {
             let rows = self.store.read(|db| db.lanes())?;
             self.with(|ledger| ledger.load(rows));

@@ -22,8 +22,7 @@ use super::folder::MeshFolder;
 use super::helper::{Helper, HelperError};
 use super::record::{ACTOR, record};
 use crate::error::{Error, Result};
-use crate::leases::Feed;
-use crate::leases::Leases;
+use crate::leases::{Feed, Leases};
 use crate::link_records;
 use crate::store::{Author, Db, LinkRow, Store};
 

@@ -19,7 +19,7 @@ use crate::netlink::{self, Attributes, Mode, Netlink, found};
 // From linux/netfilter/nfnetlink_conntrack.h: subsystem 1, over IPv4.
 const PUT: (u16, u8) = (0x100, 2);
 pub const GET: (u16, u8) = (0x101, 2);
-const DELETE: (u16, u8) = (0x102, 2);
+pub const DELETE: (u16, u8) = (0x102, 2);
 pub const TUPLE_ORIG: u16 = 1;
 pub const TUPLE_REPLY: u16 = 2;
 pub const STATUS: u16 = 3;
@@ -60,9 +60,8 @@ struct Ending {
 
 /// Hands over each entry whose mark has all of these bits.
 pub fn list(marked: u32, mut each: impl FnMut(Entry<'_>)) -> Result<()> {
-    let filter = [number(MARK, marked), number(MARK_MASK, marked)];
     Netlink::open(NETLINK_NETFILTER)?
-        .ask_netfilter(GET, Mode::Dump, &filter, |entry| each(Entry(entry)))
+        .ask_netfilter(GET, Mode::Dump, &bits(marked), |entry| each(Entry(entry)))
         .context("cannot list connections")
 }
 
@@ -88,7 +87,7 @@ pub fn mark_picked_up(is_ours: impl Fn(Tuple) -> bool) -> Result<()> {
     })?;
     let mut netlink = Netlink::open(NETLINK_NETFILTER)?;
     for name in names {
-        let change = [name, vec![number(MARK, PICKED_UP), number(MARK_MASK, PICKED_UP)]].concat();
+        let change = [name, bits(PICKED_UP)].concat();
         found(netlink.ask_netfilter(PUT, Mode::One, &change, |_| {}))
             .context("cannot mark a connection")?;
     }
@@ -109,7 +108,7 @@ impl Entry<'_> {
     }
 
     /// Its original tuple and zone. A delete without them would empty the whole table.
-    fn name(self) -> Vec<DefaultNla> {
+    pub fn name(self) -> Vec<DefaultNla> {
         let zone = self.0.get(ZONE).map(|zone| DefaultNla::new(ZONE, zone.into()));
         [self.copy(TUPLE_ORIG)].into_iter().chain(zone).collect()
     }
@@ -148,9 +147,7 @@ impl Ending {
             found(netlink.ask_netfilter(kind, mode, &[&self.name, more].concat(), |_| {})).map(drop)
         };
         match (self.is_tcp, self.is_in_flowtable) {
-            (true, false) => {
-                ask(PUT, Mode::One, &[tcp_info(None), number(MARK, CUT), number(MARK_MASK, CUT)])
-            }
+            (true, false) => ask(PUT, Mode::One, &[vec![tcp_info(None)], bits(CUT)].concat()),
             (false, _) => ask(DELETE, Mode::One, &[]),
             // A flowtable lets go only of an entry that is deleted, so a marked one takes its place.
             (true, true) => {
@@ -169,6 +166,11 @@ fn tcp_info(state: Option<u8>) -> DefaultNla {
     let state = state.map(|state| DefaultNla::new(TCP_STATE, vec![state]));
     let info = Vec::from_iter(flags.into_iter().chain(state));
     netlink::nested(PROTOCOL_INFO, &[netlink::nested(TCP_INFO, &info)])
+}
+
+/// In a listing it picks the entries whose mark has these bits, and in a change it sets them.
+pub(crate) fn bits(mark: u32) -> Vec<DefaultNla> {
+    vec![number(MARK, mark), number(MARK_MASK, mark)]
 }
 
 fn number(kind: u16, value: u32) -> DefaultNla {

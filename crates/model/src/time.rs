@@ -30,6 +30,11 @@ impl Time {
         ["", "Z", "T00:00:00Z"].iter().find_map(|ending| format!("{text}{ending}").parse().ok())
     }
 
+    /// To a whole second, for an end that must not be shown as earlier than it is.
+    pub fn rounded_up(self) -> Self {
+        Self::from_millis((self.millis() + 999) / 1000 * 1000)
+    }
+
     pub fn millis(self) -> i64 {
         self.0
     }

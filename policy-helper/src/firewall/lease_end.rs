@@ -1,7 +1,5 @@
 //! Tells root how long direct Links can outlast a cut, which the hub's kernel cannot end.
 
-use std::time::Duration;
-
 use smm_daemon::file;
 use smm_model::Time;
 use smm_model::mesh::files;
@@ -36,8 +34,7 @@ fn read() -> Option<Time> {
         );
         return None;
     };
-    let end = leases.last_end(Time::now())? + Duration::from_millis(999);
-    Some(Time::from_millis(end.millis() / 1000 * 1000))
+    leases.last_end(Time::now()).map(Time::rounded_up)
 }
 
 fn noted() -> Option<Time> {

@@ -1,21 +1,18 @@
 //! A listing of conntrack's table that is read in parts, for a reader with no room for the whole.
 
 use anyhow::{Context, Result};
-use netlink_packet_core::DefaultNla;
+
 use netlink_sys::protocols::NETLINK_NETFILTER;
 
-use crate::conntrack::{Entry, GET, MARK};
+use crate::conntrack::{Entry, GET, bits};
 use crate::netlink::{Attributes, Netlink, bytes_of};
-
-const MARK_MASK: u16 = 21;
 
 pub struct Listing(Netlink);
 
 impl Listing {
     /// Of the entries whose mark has all of these bits. The kernel leaves out the others.
     pub fn begin(marked: u32) -> Result<Self> {
-        let filter = [MARK, MARK_MASK].map(|it| DefaultNla::new(it, marked.to_be_bytes().into()));
-        let payload = [vec![GET.1, 0, 0, 0], bytes_of(&&filter[..])].concat();
+        let payload = [vec![GET.1, 0, 0, 0], bytes_of(&&bits(marked)[..])].concat();
         let netlink = Netlink::open(NETLINK_NETFILTER)?.begin_dump(GET.0, payload);
         netlink.map(Self).context("cannot list connections")
     }
