@@ -15,7 +15,12 @@ use crate::direct::scene::{Scene, TARGET};
 use crate::history::asking::{did, flows, moment};
 
 fn expect_gap(hub: &Hub, cause: GapCause) -> Result<Gap> {
-    let gaps = flows(hub, "--limit 1")?.gaps;
+    let mut gaps = Vec::new();
+    // An agent that has fallen behind tells of its loss once it has caught up.
+    let _ = eventually("the gap shows", || {
+        gaps = flows(hub, "--limit 1")?.gaps;
+        Ok(gaps.iter().any(|it| it.cause == cause))
+    });
     let gap = gaps.iter().find(|it| it.cause == cause).with_context(|| format!("{gaps:?}"))?;
     assert_eq!(gap.target, Some("b".parse()?));
     let (text, csv) = (hub.smm("flows --limit 1")?, hub.smm("flows --limit 1 --csv")?);
@@ -65,7 +70,7 @@ fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
     let unheard_flood =
         |target| scene.target.freeze().and_then(|_frozen| flood(&scene.a, target, 6000));
     unheard_flood(Underlay::address(TARGET))?;
-    assert_eq!(flows(&scene.lab.hub, "")?.gaps, []);
+    eventually("the agent reports no loss", || Ok(flows(&scene.lab.hub, "")?.gaps.is_empty()))?;
     scene.expect_path(&scene.a.udp(&scene.b, 53), "direct")?;
     unheard_flood(scene.b.address)?;
     expect_gap(&scene.lab.hub, GapCause::Overflow).map(drop)
@@ -79,11 +84,7 @@ fn a_backlog_that_fills_while_control_is_down_is_a_gap() -> Result<()> {
     scene.lab.hub.kill_control();
     flood(&scene.a, scene.b.address, 4500)?;
     scene.lab.hub.start_control()?;
-    let hub = &scene.lab.hub;
-    let has_gap =
-        || Ok(flows(hub, "--limit 1")?.gaps.iter().any(|it| it.cause == GapCause::NotStored));
-    eventually("the agent tells of its loss", has_gap)?;
-    expect_gap(hub, GapCause::NotStored).map(drop)
+    expect_gap(&scene.lab.hub, GapCause::NotStored).map(drop)
 }
 
 #[test]
