@@ -6,6 +6,7 @@ pub mod cli;
 pub mod clock;
 pub mod commands;
 pub mod error;
+pub mod failover;
 pub mod flows;
 pub mod hub;
 pub mod identity;

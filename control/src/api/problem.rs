@@ -49,6 +49,7 @@ pub fn status(kind: Kind) -> StatusCode {
         TooManyTargets | RotationIncomplete => StatusCode::CONFLICT,
         CertificateRetired => StatusCode::UNAUTHORIZED,
         NotDelivered => StatusCode::SERVICE_UNAVAILABLE,
+        NotActive => StatusCode::MISDIRECTED_REQUEST,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,

@@ -14,6 +14,7 @@ use super::readings::Readings;
 use super::silence::Silence;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
+use crate::failover::Failover;
 use crate::flows::Collector;
 use crate::flows::direct::{DirectReports, Intake};
 use crate::identity::authority::Authority;
@@ -47,6 +48,7 @@ pub struct Parts {
     pub direct_reports: DirectReports,
     pub authority: Authority,
     pub reconciler: Reconciler,
+    pub failover: Arc<Failover>,
     pub leases: Arc<Leases>,
     pub folder: MeshFolder,
     pub orders: Orders,
@@ -89,6 +91,7 @@ impl Hub {
             direct_reports: DirectReports::default(),
             authority: Authority::open(data, is_new, Time::now())?,
             mesh: folder.mesh()?.into(),
+            failover: Arc::new(Failover::alone()),
             orders: Orders::new(settings.task_lease),
             readings: Readings::default(),
             inquiries: Inquiries::default(),

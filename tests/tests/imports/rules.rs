@@ -17,6 +17,7 @@ pub const CONTROL_LAYERS: &[&[&str]] = &[
     &["link_records", "views", "identity", "counters"],
     &["leases"],
     &["reconcile", "flows"],
+    &["failover"],
     &["hub"],
     &["notify"],
     &["commands"],
