@@ -39,6 +39,8 @@ pub fn may_pass(error: &Error) -> bool {
         Error::Unreadable(what) => what.starts_with("HTTP 5"),
         // An ephemeral node gives up its name when it falls silent.
         _ if error.is("name-in-use") || error.is("clock-skew") => true,
-        _ => error.problem().is_some_and(|problem| matches!(problem.status, 408 | 429 | 500..)),
+        _ => {
+            error.problem().is_some_and(|problem| matches!(problem.status, 408 | 421 | 429 | 500..))
+        }
     }
 }

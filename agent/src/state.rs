@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use smm_api::{AgentEnrolled, View};
+use smm_api::{AgentEnrolled, Roster, View};
 use smm_client::{Credentials, TlsKey};
 use smm_daemon::file;
 use smm_daemon::wireguard::PrivateKey;
@@ -44,6 +44,9 @@ pub struct Membership {
     pub node_id: NodeId,
     pub address: Ipv4Addr,
     pub mesh: Mesh,
+    /// With the highest epoch that this node has followed. `mesh` and `url` are the active hub's.
+    #[serde(default, skip_serializing_if = "Roster::is_empty")]
+    pub roster: Roster,
     pub wireguard_private_key: String,
     #[serde(flatten)]
     pub credentials: Credentials,
@@ -150,6 +153,7 @@ impl Membership {
             node_id: view.node_id.clone(),
             address: view.address,
             mesh: view.mesh.clone(),
+            roster: view.roster.clone(),
             wireguard_private_key: wireguard.to_base64(),
             credentials: Credentials {
                 url,

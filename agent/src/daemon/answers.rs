@@ -111,6 +111,7 @@ fn status(board: &Board, now: Time) -> Status {
         tunnel(board, session, now),
         hub(session, now),
     ];
+    checks.extend(session.hubs.check(&member.roster));
     checks.extend(session.view.borrow().as_ref().map(|view| {
         let open = view.outbound.iter().filter(|link| link.is_open()).count();
         let release = format!("on the hub: smm node release {}", view.node_id);

@@ -5,45 +5,29 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use backon::{BackoffBuilder, ExponentialBuilder};
 use ipnet::IpNet;
-use smm_api::{
-    Findings, Health, Heartbeat, HeartbeatTaken, Inquiry, MAX_WAIT_SECONDS, Sample, View,
-    ViewQuery, WhoAmI,
-};
+use smm_api::{Findings, Health, Heartbeat, HeartbeatTaken, Sample};
 use smm_client::{Client, Credentials, Error};
 use smm_daemon::service::FailureLog;
-use smm_host_firewall::{Flow, HostFirewalls, Sockets, Way};
 use smm_model::Time;
 use tokio::time::{sleep, timeout};
 
 use super::session::Session;
 use crate::health::Gauge;
 use crate::resources::Standing;
-use crate::state::Membership;
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
 /// Changes that come together go into one sample.
 const GATHERING: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(500))
-    .with_max_delay(LONGEST_PAUSE)
-    .without_max_times();
 
 /// Looks the hub's name up again and again. While that fails, the last answer stands.
 pub async fn find(session: Rc<Session>) {
     loop {
         let host = session.member.borrow().mesh.endpoint.host().to_owned();
-        let found = tokio::net::lookup_host((host.as_str(), 0)).await;
-        // A resolver that gives the hub's mesh address would send the tunnel into itself.
-        let mesh = IpNet::from(session.member.borrow().mesh.network.net());
-        let found = found.map(|found| found.map(|at| at.ip()).filter(|at| !mesh.contains(at)));
-        let found = found.map(Iterator::collect::<Vec<IpAddr>>);
-        let found = found
-            .ok()
-            .filter(|found| !found.is_empty())
-            .with_context(|| format!("{host} does not resolve to an address outside the mesh"));
+        let found = look_up(&session, &host).await;
+        if host != session.member.borrow().mesh.endpoint.host() {
+            continue;
+        }
         let found = session.troubles.borrow_mut().dns.note("find the hub", found);
         let pause = if found.is_some() { Duration::MAX } else { Duration::from_secs(3) };
         if let Some(addresses) = found {
@@ -55,40 +39,13 @@ pub async fn find(session: Rc<Session>) {
     }
 }
 
-/// Keeps a request open that the hub answers as soon as this node's Links change.
-pub async fn follow(session: Rc<Session>) {
-    let mut backoff = None;
-    loop {
-        let version = session.view.borrow().as_ref().map(|view| view.version.clone());
-        // After a failure, an answer at once shows that the hub is back.
-        let wait = if backoff.is_none() { MAX_WAIT_SECONDS } else { 0 };
-        let query = ViewQuery { version, wait: Some(wait), wide: Some(true) };
-        let asked = call(&session, async |client| {
-            client.poll::<View>("/api/v1/agent/view", &query, Duration::from_secs(wait)).await
-        });
-        if let Ok(view) = asked.await {
-            let moved = relocate(&session, &view).await.map_err(|error| anyhow!("{error}"));
-            session
-                .troubles
-                .borrow_mut()
-                .endpoint
-                .note("follow the hub to its new endpoint", moved);
-            if !view.inquiries.is_empty() {
-                answer(&session, &view).await;
-            }
-            session.renewal_due.notify_one();
-            let known = session.view.borrow().as_ref().map(|view| view.tunnel_created_at);
-            let has_new_tunnel = known != Some(view.tunnel_created_at);
-            session.set_view(view);
-            if wait == 0 || has_new_tunnel {
-                session.report_due.notify_one();
-            }
-            backoff = None;
-        } else {
-            let pause = backoff.get_or_insert_with(|| PAUSES.build()).next();
-            sleep(jittered(pause.unwrap_or(LONGEST_PAUSE))).await;
-        }
-    }
+pub async fn look_up(session: &Session, host: &str) -> anyhow::Result<Vec<IpAddr>> {
+    let found = tokio::net::lookup_host((host, 0)).await;
+    // A resolver that gives the hub's mesh address would send the tunnel into itself.
+    let mesh = IpNet::from(session.member.borrow().mesh.network.net());
+    let found = found.map(|found| found.map(|at| at.ip()).filter(|at| !mesh.contains(at)));
+    let found = found.map(Vec::from_iter).ok().filter(|found| !found.is_empty());
+    found.with_context(|| format!("{host} does not resolve to an address outside the mesh"))
 }
 
 /// Takes a sample each interval, however long deliveries take.
@@ -128,43 +85,12 @@ pub async fn report(session: Rc<Session>) {
     }
 }
 
-/// Tells an operator's `smm why` what stands behind a port here.
-async fn answer(session: &Session, view: &View) {
-    let Ok(firewalls) = tokio::task::spawn_blocking(HostFirewalls::read).await else { return };
-    for Inquiry { id, source_address, protocol, port, direct } in view.inquiries.iter().cloned() {
-        let flow = Flow::of_link(Way::Delivered, source_address, view.address, protocol, port);
-        let flow = if direct { flow.going_directly() } else { flow };
-        let findings = Findings {
-            id,
-            firewall: firewalls.check(&flow),
-            listener: Sockets::check_now(&firewalls, &flow),
-        };
-        tell_findings(session, &findings).await;
-    }
-}
-
 pub async fn tell_findings(session: &Session, findings: &Findings) {
     let sent = call(session, async |client| {
         client.post::<serde_json::Value>("/api/v1/agent/findings", findings).await
     });
     // The operator is told if no answer came.
     let _ = timeout(REPORT_PATIENCE, sent).await;
-}
-
-/// A new endpoint is taken only once the hub answers there: it may be a slip of the operator's.
-async fn relocate(session: &Session, view: &View) -> Result<(), Error> {
-    let in_use = session.member.borrow().api_port();
-    let port = view.mesh.public_api_port.or(in_use);
-    let Membership { node_id, mesh, address, credentials, .. } = session.member.borrow().clone();
-    if (&node_id, &mesh, address, in_use) == (&view.node_id, &view.mesh, view.address, port) {
-        return Ok(());
-    }
-    let url = port.map_or(credentials.url.clone(), |port| {
-        format!("https://{}", view.mesh.endpoint.with_port(port))
-    });
-    let there = Credentials { url, ..credentials };
-    there.client()?.get::<WhoAmI>("/api/v1/whoami", &()).await?;
-    session.relocate(view, there.url)
 }
 
 async fn deliver(session: &Session) -> Result<(), Error> {

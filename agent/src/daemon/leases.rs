@@ -32,6 +32,7 @@ pub async fn ask(session: Rc<Session>) {
             lease.ask_due.notified().await;
             continue;
         }
+        let mut moves = session.hubs.moves.subscribe();
         let (installed, standing) = (lease.installed.get(), lease.standing.borrow().clone());
         let is_news = told.as_ref() != Some(&standing);
         let ask = LeaseAsk { installed, standing: is_news.then(|| standing.clone()) };
@@ -39,8 +40,16 @@ pub async fn ask(session: Rc<Session>) {
         let patience =
             if lease.failure.borrow().current().is_some() { 4 * PATIENCE } else { PATIENCE };
         let renewed =
-            call(&session, async |client| renew(&session, client, &ask, &standing, patience).await)
-                .await;
+            call(&session, async |client| renew(&session, client, &ask, &standing, patience).await);
+        let renewed = tokio::select! {
+            biased;
+            // The new hub has yet to be told how this node stands.
+            _ = moves.changed() => {
+                told = None;
+                continue;
+            }
+            renewed = renewed => renewed,
+        };
         let is_refused = renewed.as_ref().is_err_and(is_refusal);
         if renewed.as_ref().is_err_and(|error| error.is("identity-revoked")) {
             let none = Terms { version: 0, asked_at: uptime(), content: LeaseTerms::default() };
@@ -56,7 +65,7 @@ pub async fn ask(session: Rc<Session>) {
             lease.terms.borrow().as_ref().is_none_or(|it| it.content != LeaseTerms::default());
         is_needed = has_terms || told.is_none();
         if is_settled.is_none() {
-            sleep(jittered(if is_refused { 10 * PAUSE } else { PAUSE })).await;
+            session.pause(jittered(if is_refused { 10 * PAUSE } else { PAUSE })).await;
         }
     }
 }

@@ -7,6 +7,7 @@ mod board;
 mod checks;
 mod direct_traffic;
 mod hub;
+mod hubs;
 mod leases;
 mod liveness;
 mod local_user;
@@ -15,9 +16,11 @@ mod resource_inquiries;
 mod resources;
 mod session;
 mod surroundings;
+mod takeover;
 mod tasks;
 mod tunnel;
 mod turns;
+mod view;
 mod withdrawals;
 
 use std::cell::RefCell;
@@ -111,7 +114,12 @@ impl Daemon {
         let followed = self.follow_membership();
         self.board.borrow_mut().state.note("read the node's keys", followed);
         if let Some(session) = self.session() {
-            // First, as a disable may be waiting for it.
+            // After a takeover all traffic waits for this. A failure shows again below.
+            if session.hubs.is_tunnel_behind.get() {
+                let _ = Box::pin(self.tunnel.mend(&session)).await;
+                self.direct.iter_mut().for_each(Direct::greet_hub_afresh);
+            }
+            // Before the rest, as a disable may be waiting for it.
             if let Some(direct) = &mut self.direct {
                 direct_traffic::count_before_mending(&session);
                 direct.mend(&session.lease, session.place()).await;
@@ -157,7 +165,8 @@ impl Daemon {
         let session =
             Rc::new(Session::new(member, self.state.clone(), self.settings.report_interval)?);
         self.tasks.spawn_local(hub::find(session.clone()));
-        self.tasks.spawn_local(hub::follow(session.clone()));
+        self.tasks.spawn_local(view::follow(session.clone()));
+        self.tasks.spawn_local(takeover::listen(session.clone()));
         self.tasks.spawn_local(hub::measure(session.clone()));
         self.tasks.spawn_local(hub::report(session.clone()));
         self.tasks.spawn_local(access::renew(session.clone()));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
-use smm_api::{AccessRequest, View};
+use smm_api::{AccessRequest, HubAddress, MAX_HUBS, Roster, View};
 use smm_client::{Client, Credentials};
 use smm_daemon::service::FailureLog;
 use smm_daemon::wireguard::PrivateKey;
@@ -15,6 +15,7 @@ use smm_model::{PublicKey, Time};
 use tokio::sync::{Notify, Semaphore, watch};
 use uuid::Uuid;
 
+use super::hubs::Hubs;
 use super::liveness::Liveness;
 use super::withdrawals::Withdrawals;
 use crate::direct::{Lease, Place};
@@ -34,6 +35,7 @@ pub struct Session {
     pub view: RefCell<Option<View>>,
     /// Where the hub may be, the likeliest first.
     pub hub_addresses: RefCell<Vec<IpAddr>>,
+    pub hubs: Hubs,
     /// Replaced when the certificate or the hub's address changes, which ends the calls under way.
     pub client: watch::Sender<Client>,
     pub buffer: RefCell<Buffer>,
@@ -97,6 +99,7 @@ impl Session {
             member: member.into(),
             view: state.view().ok().flatten().into(),
             hub_addresses: hub_addresses.into(),
+            hubs: Hubs::default(),
             buffer: Buffer::new(state.clone()).into(),
             report_interval,
             news: Notify::new(),
@@ -161,6 +164,56 @@ impl Session {
         self.member.borrow_mut().mesh = view.mesh.clone();
         self.member.borrow_mut().address = view.address;
         self.set_credentials(Credentials { url, ..self.credentials() })
+    }
+
+    /// Takes the tunnel and every conversation to the roster's active hub.
+    pub fn move_to(&self, roster: Roster) {
+        let Some(hub) = roster.active_hub().cloned() else { return };
+        tracing::info!(hub = %hub.name, epoch = roster.epoch, "following the active hub");
+        let before = self.member.borrow().mesh.endpoint.clone();
+        if before.host() != hub.endpoint.host() {
+            let mut known = self.hubs.addresses.borrow_mut();
+            let left =
+                self.hub_addresses.replace(known.remove(hub.endpoint.host()).unwrap_or_default());
+            known.extend((!left.is_empty()).then(|| (before.host().into(), left)));
+            self.changed(HUB_ADDRESS);
+        }
+        self.member.borrow_mut().credentials.url = hub.url();
+        self.member.borrow_mut().mesh.endpoint = hub.endpoint;
+        self.set_roster(roster);
+        self.hubs.is_tunnel_behind.set(true);
+        self.hubs.refused_epoch.set(None);
+        self.hubs.doubt(false);
+        self.timed_out.set(None);
+        // The tunnel's round is woken first, and so runs before the handshakes of TLS.
+        self.news.notify_one();
+        self.hubs.moves.send_replace(());
+        self.reconnect();
+        for due in [&self.lookup_due, &self.renewal_due, &self.task_due] {
+            due.notify_one();
+        }
+    }
+
+    pub fn set_roster(&self, roster: Roster) {
+        if self.member.borrow().roster != roster {
+            self.member.borrow_mut().roster = roster;
+            self.hubs.roster_changed.notify_one();
+            self.changed(MEMBERSHIP);
+        }
+    }
+
+    /// Those that a standby knows of. Only the active hub's word takes one away.
+    pub fn add_hubs(&self, mut hubs: Vec<HubAddress>) {
+        let mut roster = self.member.borrow().roster.clone();
+        hubs.retain(|hub| !roster.hubs.iter().any(|known| known.api == hub.api));
+        roster.hubs.extend(hubs);
+        roster.hubs.truncate(2 * MAX_HUBS);
+        self.set_roster(roster);
+    }
+
+    /// A wait between tries, which ends when there is a new hub or a new way to it.
+    pub async fn pause(&self, span: Duration) {
+        let _ = tokio::time::timeout(span, self.client.subscribe().changed()).await;
     }
 
     pub fn set_view(&self, view: View) {

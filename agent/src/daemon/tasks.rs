@@ -54,7 +54,7 @@ async fn carry_out(
     tracing::info!(order = claim.order, ?outcome, "{note}");
     let report = TaskReport { claim: *claim, outcome, note };
     while tell(session, "report", &report, PATIENCE).await.is_none() {
-        sleep(PAUSE).await;
+        session.pause(PAUSE).await;
     }
 }
 
@@ -63,7 +63,7 @@ async fn hold(session: &Session, assignment: &Assignment) {
     let beat = (Duration::from_millis(assignment.lease_ms) / 5).max(PAUSE);
     sleep(beat).await;
     while tell(session, "renew", &assignment.claim, beat * 2).await != Some(false) {
-        sleep(beat).await;
+        session.pause(beat).await;
     }
 }
 

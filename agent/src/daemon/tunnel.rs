@@ -117,6 +117,10 @@ impl Tunnel {
     ) -> Result<bool> {
         let (key, now) = (mesh.hub_public_key, Instant::now());
         let mut hub = live.peers.get(&key).cloned().unwrap_or_default();
+        let must_turn = self.must_turn(session, &hub);
+        if must_turn {
+            hub = Peer::default();
+        }
         session.liveness.borrow_mut().observe(&hub, Time::now(), now);
         let allowed = [mesh.network.net().into()];
         let mut update = Update {
@@ -124,15 +128,15 @@ impl Tunnel {
             remove: live.peers.keys().copied().filter(|other| *other != key).collect(),
             ..Update::default()
         };
-        let is_wrong =
-            !update.is_empty() || hub.allowed != allowed || hub.keepalive != self.keepalive;
+        let is_amiss = hub.allowed != allowed || hub.keepalive != self.keepalive;
+        let is_wrong = !update.is_empty() || is_amiss && !must_turn;
 
         let is_alive = session.liveness.borrow().is_alive(now);
         let port = mesh.endpoint.port().get();
         let mut endpoint =
             self.aim.correct(&mut session.hub_addresses.borrow_mut(), port, &hub, is_alive);
         let target = endpoint.or(hub.endpoint);
-        if self.needs_new_peer(session, live.peers.get(&key)) {
+        if self.needs_new_peer(session, live.peers.get(&key).filter(|_| !must_turn)) {
             update.remove.push(key);
             (hub, endpoint, self.peer_made) = (Peer::default(), target, now);
         }
@@ -157,6 +161,25 @@ impl Tunnel {
                 .apply()?;
         }
         Ok(is_wrong)
+    }
+
+    /// Whether the session is with a hub that is not the active one. All hubs have one key, so
+    /// WireGuard would follow any that speaks.
+    fn must_turn(&mut self, session: &Session, hub: &Peer) -> bool {
+        let is_behind = session.hubs.is_tunnel_behind.take();
+        let is_astray = hub.endpoint.is_some_and(|at| {
+            !(session.hub_addresses.borrow().contains(&at.ip())
+                && at.port() == session.member.borrow().mesh.endpoint.port().get())
+                && session.hubs.is_standby(&session.member.borrow().roster, at)
+        });
+        if is_astray && !is_behind {
+            tracing::warn!("a hub that is not the active one has drawn the tunnel to itself");
+        }
+        if is_behind || is_astray {
+            (self.aim, self.surroundings) = Default::default();
+            session.liveness.take();
+        }
+        is_behind || is_astray
     }
 
     /// Only a new peer shakes hands at once. Left alone, an idle node would keep a session that the

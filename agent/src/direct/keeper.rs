@@ -82,6 +82,11 @@ impl Direct {
         self.peers.changes.clone()
     }
 
+    /// A hub that has just taken over has no session with `smm1`, and so does not see where it is.
+    pub fn greet_hub_afresh(&mut self) {
+        self.peers.is_hub_new = true;
+    }
+
     /// Until the hub has given terms, the kernel stays as it is, and its lease runs out by itself.
     pub async fn mend(&mut self, lease: &Lease, place: Place) {
         let Some(terms) = lease.terms.borrow().clone() else { return };

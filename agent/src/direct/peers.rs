@@ -39,6 +39,7 @@ pub struct Peers {
     /// When each path was last in use, or first wanted.
     last_used: BTreeMap<Pairing, Instant>,
     pub is_searching: bool,
+    pub is_hub_new: bool,
 }
 
 impl Peers {
@@ -52,6 +53,7 @@ impl Peers {
             searches: BTreeMap::new(),
             last_used: BTreeMap::new(),
             is_searching: false,
+            is_hub_new: false,
         }
     }
 
@@ -61,7 +63,12 @@ impl Peers {
         place: Place,
         terms: &LeaseTerms,
     ) -> Result<(Offer, Vec<PathReport>)> {
-        let live = self.mend_interface(place, terms.taken_key).await?;
+        let mut live = self.mend_interface(place, terms.taken_key).await?;
+        if std::mem::take(&mut self.is_hub_new) && live.peers.remove(&place.hub_key).is_some() {
+            self.searches.remove(&place.hub_key);
+            Update { remove: vec![place.hub_key], ..Update::default() }
+                .apply_to(DIRECT_INTERFACE)?;
+        }
         let wanted = BTreeSet::from_iter(terms.links.iter().map(|link| place.pairing(&link.lane)));
         let in_use = self.prober(place.own)?.follow(&wanted);
         let hub = device::read()?.and_then(|it| it.peers.get(&place.hub_key)?.endpoint);

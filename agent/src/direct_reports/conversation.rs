@@ -61,7 +61,11 @@ async fn attend(reports: &Reports, mut clients: watch::Receiver<Client>) {
         // On the heap, so that a node with no direct Link keeps no room for it.
         let answered = tokio::select! {
             answered = Box::pin(take_call(reports, &client, after)) => answered,
-            Ok(()) = clients.changed() => continue,
+            Ok(()) = clients.changed() => {
+                // Each hub numbers its calls by itself.
+                after = after.filter(|_| clients.borrow().whereabouts() == client.whereabouts());
+                continue;
+            }
         };
         reports
             .pending()
@@ -70,7 +74,7 @@ async fn attend(reports: &Reports, mut clients: watch::Receiver<Client>) {
             .for_each(Recorder::leave_sweep);
         after = failures.note("report direct traffic", answered).flatten();
         if failures.current().is_some() {
-            sleep(pause.mul_f32(0.5 + fastrand::f32())).await;
+            let _ = timeout(pause.mul_f32(0.5 + fastrand::f32()), clients.changed()).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         } else {
             pause = SHORTEST_PAUSE;

@@ -6,7 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 use smm_api::{
-    Findings, Heartbeat, HeartbeatQuery, HeartbeatTaken, MAX_WAIT_SECONDS, View, ViewQuery,
+    ActiveHub, Findings, Heartbeat, HeartbeatQuery, HeartbeatTaken, MAX_WAIT_SECONDS, View,
+    ViewQuery,
 };
 use smm_model::Time;
 use smm_model::mesh::files;
@@ -56,9 +57,13 @@ pub async fn view(
     Query(query): Query<ViewQuery>,
 ) -> Result<Json<View>> {
     let node = caller.own_node()?;
-    let mut news = hub.store.news_of(&node);
+    let (mut news, mut hubs) = (hub.store.news_of(&node), hub.failover.active_hub());
     let end = Instant::now() + Duration::from_secs(query.wait.unwrap_or(0).min(MAX_WAIT_SECONDS));
     loop {
+        let ActiveHub { is_here, roster } = hubs.borrow_and_update().clone();
+        if !is_here {
+            return Err(Error::new(Kind::NotActive, "this hub is no longer the active one"));
+        }
         let tunnel_created_at = *tunnel.borrow_and_update();
         let (proof, node, mesh) = (caller.proof.clone(), node.clone(), hub.mesh());
         let (inquiries, task) = (hub.inquiries.for_node(&node), hub.orders.offer_for(&node));
@@ -68,6 +73,7 @@ pub async fn view(
             task,
             direct,
             tunnel_created_at,
+            roster,
             reads_wide: query.wide == Some(true),
         };
         let view = hub
@@ -82,6 +88,7 @@ pub async fn view(
         tokio::select! {
             _ = timeout_at(end, news.changed()) => {}
             Ok(()) = tunnel.changed() => {}
+            Ok(()) = hubs.changed() => {}
         }
     }
 }

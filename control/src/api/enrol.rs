@@ -198,7 +198,8 @@ async fn joined(
     reads_wide: bool,
 ) -> Result<Json<AgentEnrolled>> {
     hub.silence.heard(&name);
-    let (mesh, extras) = (hub.mesh(), Extras { reads_wide, ..Extras::default() });
+    let roster = hub.failover.active_hub().borrow().roster.clone();
+    let (mesh, extras) = (hub.mesh(), Extras { reads_wide, roster, ..Extras::default() });
     let view = hub.read(move |db| views::agent_view(db, &mesh, &name, extras)).await?;
     Ok(Json(AgentEnrolled { certificate, view }))
 }

@@ -46,6 +46,9 @@ use crate::settings::Settings;
 /// each with a report and a long poll.
 const STRANGERS: usize = 2560;
 const PER_NODE: usize = 16;
+/// Connections whose certificate no database has vouched for, as on a standby, where each agent
+/// holds one. There is room for 4,000 agents whose old connections have not yet ended, and for more.
+const UNCHECKED: usize = 16_384;
 const PER_OPERATOR: usize = 128;
 const BACKLOG: u32 = 4096;
 const SERVER_RENEWAL: Duration = Duration::from_hours(24 * 10);
@@ -57,6 +60,7 @@ struct Gate {
     config: Mutex<(Arc<CaFile>, Arc<ServerConfig>)>,
     agents_thread: Handle,
     strangers: Arc<ConnectionLimit<IpAddr>>,
+    unchecked: Arc<ConnectionLimit<Uuid>>,
     nodes: Arc<ConnectionLimit<Uuid>>,
     operators: Arc<ConnectionLimit<Uuid>>,
 }
@@ -103,6 +107,7 @@ pub fn server(
         hub,
         router,
         strangers: ConnectionLimit::new(STRANGERS, STRANGERS),
+        unchecked: ConnectionLimit::new(PER_NODE, UNCHECKED),
         nodes: ConnectionLimit::new(PER_NODE, usize::MAX),
         operators: ConnectionLimit::new(PER_OPERATOR, usize::MAX),
     });
@@ -151,24 +156,33 @@ impl Gate {
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let presented =
             certificate.and_then(|certificate| self.hub.authority.identify(certificate));
-        let mut role = None;
+        let (mut limit, mut urgent) = (None, false);
         if let Some(Presented { enrolment, is_agent, ref signed_by, .. }) = presented
             && signed_by.standing() != Standing::Retired
         {
             let hub = if is_agent { self.hub.in_background() } else { self.hub.clone() };
-            let identity = slot.during(hub.read(move |db| db.enrolled(enrolment))).await?;
-            role = identity.ok().flatten().map(|identity| (identity.principal.role, enrolment));
+            let is_active = hub.failover.active_hub().borrow().is_here;
+            let identity = match is_active {
+                true => slot.during(hub.read(move |db| db.enrolled(enrolment))).await?.ok(),
+                false => None,
+            };
+            let role = identity.map(|found| found.map(|identity| identity.principal.role));
+            urgent = role == Some(Some(Role::Operator));
+            limit = match role {
+                None => Some((&self.unchecked, enrolment)),
+                Some(None) => None,
+                Some(Some(_)) if urgent => Some((&self.operators, enrolment)),
+                Some(Some(_)) => Some((&self.nodes, enrolment)),
+            };
         }
         let proof = presented.map_or(Proof::None, Proof::Certificate);
-        let urgent = matches!(role, Some((Role::Operator, _)));
         let serving = Box::pin(serve(
             stream,
             self.router.clone(),
             Connection { proof, origin: Some(origin), urgent },
         ));
-        let Some((_, enrolment)) = role else { return slot.during(serving).await };
+        let Some((limit, enrolment)) = limit else { return slot.during(serving).await };
         drop(slot);
-        let limit = if urgent { &self.operators } else { &self.nodes };
         limit.take(enrolment).during(serving).await
     }
 

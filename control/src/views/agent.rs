@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use ring::digest::{SHA256, digest};
-use smm_api::{Inquiry, LinkFilter, Reach, RequestState, ResourceInquiry, ServedResource, View};
+use smm_api::{
+    Inquiry, LinkFilter, Reach, RequestState, ResourceInquiry, Roster, ServedResource, View,
+};
 use smm_model::mesh::Mesh;
 use smm_model::{DesiredState, NodeId, Time};
 
@@ -19,6 +21,7 @@ pub struct Extras {
     /// It is to ask for leases.
     pub direct: bool,
     pub tunnel_created_at: Option<Time>,
+    pub roster: Roster,
     /// The agent can read Links that are not of one port.
     pub reads_wide: bool,
 }
@@ -29,6 +32,7 @@ pub fn agent_view(db: &Db<'_>, mesh: &Mesh, id: &NodeId, extras: Extras) -> Resu
         task,
         direct,
         tunnel_created_at,
+        roster,
         reads_wide,
     } = extras;
     let (node, requests) = (node(db, id)?, db.open_requests(Some(id))?);
@@ -54,6 +58,7 @@ pub fn agent_view(db: &Db<'_>, mesh: &Mesh, id: &NodeId, extras: Extras) -> Resu
         direct,
         task,
         tunnel_created_at,
+        roster,
         node_id: node.id,
         address: node.address,
         mesh: mesh.clone(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::{Certificate, Inquiry, Reach, ResourceHealth, ResourceInquiry, ServedResource};
+use crate::{Certificate, Inquiry, Reach, ResourceHealth, ResourceInquiry, Roster, ServedResource};
 use smm_model::mesh::Mesh;
 use smm_model::{NodeId, PublicKey, Time};
 
@@ -84,6 +84,9 @@ pub struct View {
     /// When the hub's interface was made. Once that changes, the node's session is dead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tunnel_created_at: Option<Time>,
+    /// The hubs, of which the one that answers is active. Absent in a mesh that has never had a standby.
+    #[serde(default, skip_serializing_if = "Roster::is_empty")]
+    pub roster: Roster,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

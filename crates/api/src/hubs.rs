@@ -1,5 +1,7 @@
 //! The hubs of one mesh, of which one is active.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use smm_model::NodeId;
 use smm_model::mesh::Endpoint;
@@ -7,6 +9,8 @@ use utoipa::{IntoParams, ToSchema};
 
 /// Every hub answers it, whether it is active or not, and to anybody.
 pub const ACTIVE_HUB_PATH: &str = "/api/v1/active-hub";
+/// The longest that a hub holds that request.
+pub const MAX_ACTIVE_HUB_WAIT: Duration = Duration::from_mins(5);
 /// The most hubs that a mesh can have.
 pub const MAX_HUBS: usize = 5;
 
@@ -55,7 +59,22 @@ pub struct ActiveHubQuery {
     pub wait: Option<u64>,
 }
 
+impl HubAddress {
+    /// The API's.
+    pub fn url(&self) -> String {
+        format!("https://{}", self.api)
+    }
+}
+
 impl Roster {
+    pub fn is_empty(&self) -> bool {
+        self.hubs.is_empty()
+    }
+
+    pub fn is_active(&self, hub: &HubAddress) -> bool {
+        self.active.as_ref() == Some(&hub.name)
+    }
+
     pub fn hub(&self, name: &NodeId) -> Option<&HubAddress> {
         self.hubs.iter().find(|hub| hub.name == *name)
     }

@@ -69,6 +69,13 @@ impl Error {
         self.problem().is_some_and(|problem| problem.kind.strip_prefix("urn:smm:") == Some(kind))
     }
 
+    /// Whether no active hub gave an answer, so that another hub might.
+    pub fn is_hub_away(&self) -> bool {
+        use Error::{Broken, Proxy, TimedOut, Unreachable};
+        self.is("not-active")
+            || matches!(self, Unreachable { .. } | Proxy { .. } | TimedOut | Broken(_))
+    }
+
     /// What to do next.
     pub fn hint(&self) -> Option<&str> {
         Some(match self {
