@@ -70,7 +70,7 @@ pub async fn leave(yes: bool, dry_run: bool) -> Result<Report, Failure> {
     }
     if let Ok(Some(membership)) = &membership {
         let name = &membership.node_id;
-        match say_farewell(&membership.credentials).await {
+        match say_farewell(&membership.credentials_for_any_hub()).await {
             Ok(()) => removed = Some(name).filter(|_| is_ephemeral),
             Err(error) if is_ephemeral => warnings.push(not_told(&error, name)),
             Err(error) => warnings.push(format!(

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smm_api::{AgentEnrolled, Roster, View};
-use smm_client::{Credentials, TlsKey};
+use smm_client::{Client, Credentials, TlsKey};
 use smm_daemon::file;
 use smm_daemon::wireguard::PrivateKey;
 use smm_model::mesh::Mesh;
@@ -146,8 +146,13 @@ impl State {
 }
 
 impl Membership {
-    /// `url` is where the hub gave this answer, and the keys are those that it was sent.
-    pub fn new(url: String, tls: TlsKey, wireguard: &PrivateKey, answer: &AgentEnrolled) -> Self {
+    /// `client` has brought this answer, and the keys are those that the hub was sent.
+    pub fn new(
+        client: &Client,
+        tls: TlsKey,
+        wireguard: &PrivateKey,
+        answer: &AgentEnrolled,
+    ) -> Self {
         let AgentEnrolled { certificate, view } = answer;
         Self {
             node_id: view.node_id.clone(),
@@ -156,11 +161,17 @@ impl Membership {
             roster: view.roster.clone(),
             wireguard_private_key: wireguard.to_base64(),
             credentials: Credentials {
-                url,
+                url: client.url(),
+                other_urls: Vec::new(),
                 private_key_pem: tls,
                 certificate: certificate.clone(),
             },
         }
+    }
+
+    /// For a command, which has to find the active hub by itself.
+    pub fn credentials_for_any_hub(&self) -> Credentials {
+        Credentials { other_urls: self.roster.standby_urls(), ..self.credentials.clone() }
     }
 
     pub fn key(&self) -> Result<PrivateKey> {

@@ -1,13 +1,13 @@
 //! `smm events` and `smm audit`
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde::Deserialize;
 use serde_json::Value;
 use smm_api::{AuditFilter, AuditRecord, Event, EventQuery, MAX_PAGE, Node};
 use smm_client::terminal::{self as terminal, Failure, Reader, Report, operands};
-use smm_client::{Answer, Client};
+use smm_client::{Answer, Client, Error, FAILOVER_PATIENCE, Lines};
 use smm_model::access::{Paths, Pattern, Selector};
 use smm_model::{NodeId, PortRange, Protocol, Service, Time};
 
@@ -17,6 +17,7 @@ use crate::routes::route;
 
 /// How far the hub's clock may be behind this one.
 const CLOCK_SLACK: Duration = Duration::from_mins(1);
+const RESUMING_PAUSE: Duration = Duration::from_millis(200);
 const KEY_FIELDS: [&str; 4] = ["sourceNodeId", "targetNodeId", "protocol", "port"];
 
 /// The Links that an event or a record is about.
@@ -77,16 +78,29 @@ impl Events {
     pub async fn run(mut self, client: &Client, json: bool) -> Result<(), Failure> {
         self.path.resolve(client).await?;
         let started_at = Time::now();
-        let query = EventQuery {
+        let mut query = EventQuery {
             after: self.after,
             last: self.last,
             follow: Some(self.follow),
             limit: None,
         };
+        if self.follow && self.last == Some(0) {
+            query.after = newest_sequence(client).await?;
+        }
         let mut stream = client.stream(&route("/events"), &query).await?;
         let (mut newest, mut has_shown) = (None, false);
         let cause = loop {
-            let event: Answer<Event> = match stream.next().await {
+            let next = stream.next().await;
+            let is_cut =
+                next.as_ref().map_or_else(Error::is_hub_away, |it| it.is_none() && self.follow);
+            if is_cut && !client.other_urls().is_empty() {
+                query.after = newest.or(query.after);
+                if let Some(resumed) = resume(client, &query).await? {
+                    stream = resumed;
+                    continue;
+                }
+            }
+            let event: Answer<Event> = match next {
                 Ok(Some(event)) => event,
                 Ok(None) if self.follow => break "smm-control ended the stream".into(),
                 Ok(None) => {
@@ -99,6 +113,10 @@ impl Events {
                 Err(cause) => break cause.to_string(),
             };
             newest = Some(event.body.sequence);
+            if self.follow && event.body.kind.starts_with("hub.") {
+                // Every answer names the standbys, and there may be a new one.
+                let _ = client.get::<Value>("/api/v1/whoami", &()).await;
+            }
             let was_admitted = self.admits(&event.body);
             if self.path.has_tag() && started_at.since(event.body.recorded_at) < CLOCK_SLACK {
                 self.follow_tags(client, &event.body).await;
@@ -193,6 +211,27 @@ impl Audit {
             .extend(has_older.then(|| "There are older records: --all or --limit N".into()));
         Ok(report)
     }
+}
+
+/// So that a stream which is cut before its first event still has a place to go on from.
+async fn newest_sequence(client: &Client) -> Result<Option<u64>, Error> {
+    let query = EventQuery { after: None, last: Some(1), follow: Some(false), limit: None };
+    let newest = client.stream(&route("/events"), &query).await?.next::<Event>().await?;
+    Ok(newest.map(|event| event.sequence))
+}
+
+/// Goes on at the hub that is active now. A socket is gone for a moment while its hub steps down.
+async fn resume(client: &Client, query: &EventQuery) -> Result<Option<Lines>, Error> {
+    let end = Instant::now() + FAILOVER_PATIENCE;
+    while Instant::now() < end {
+        tokio::time::sleep(RESUMING_PAUSE).await;
+        match client.stream(&route("/events"), query).await {
+            Err(Error::NoSocket(_) | Error::NotListening(_)) => {}
+            Err(error) if error.is_hub_away() => {}
+            resumed => return resumed.map(Some),
+        }
+    }
+    Ok(None)
 }
 
 fn pattern(details: &Value) -> Option<Pattern> {

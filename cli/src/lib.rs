@@ -242,7 +242,11 @@ async fn dispatch(Cli { json, socket, command }: Cli) -> Result<(), Failure> {
     };
     let Connection { client, login } = Connection::choose(socket.as_deref())?;
     let outcome = match &login {
-        Some((profile, session)) => run_logged_in(command, &client, profile, session, json).await,
+        Some((profile, session)) => {
+            let outcome = run_logged_in(command, &client, profile, session, json).await;
+            profile.remember_hubs(session, &client);
+            outcome
+        }
         None => command.run(&client, None, json).await,
     };
     outcome.map_err(|failure| failure.at(client.whereabouts()))

@@ -154,7 +154,7 @@ impl<'a> Job<'a> {
             Some((wish.target.clone(), standing::address(open(), wish).or_else(asked_for)?))
         };
         let addresses = self.wishes.iter().filter_map(address).collect();
-        Ok(Access { hub: member.credentials.client()?, addresses, standing, asked })
+        Ok(Access { hub: member.credentials_for_any_hub().client()?, addresses, standing, asked })
     }
 
     /// Returns when any part of the access has ended, with the cause.

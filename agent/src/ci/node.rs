@@ -95,7 +95,7 @@ impl JobNode {
             client.post("/api/v1/job-enroll", &request).await
         })
         .await?;
-        let member = Membership::new(hub.url.clone(), tls, &wireguard, &answer);
+        let member = Membership::new(&client, tls, &wireguard, &answer);
         state.write(MEMBERSHIP, &member)?;
         state.write(VIEW, &answer.view)?;
         Ok(member)
@@ -179,7 +179,7 @@ async fn depart() -> Result<()> {
     }
     let dismantled = dismantle().await;
     if let Ok(Some(member)) = state.membership()
-        && let Err(error) = say_farewell(&member.credentials).await
+        && let Err(error) = say_farewell(&member.credentials_for_any_hub()).await
     {
         note(&format!("warning: {}", not_told(&error, &member.node_id)));
     }

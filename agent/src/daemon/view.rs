@@ -141,6 +141,6 @@ async fn relocate(session: &Session, view: &View) -> Result<(), Error> {
         format!("https://{}", view.mesh.endpoint.with_port(port))
     });
     let there = Credentials { url, ..credentials };
-    there.client()?.get::<WhoAmI>("/api/v1/whoami", &()).await?;
+    there.client_at(&[])?.get::<WhoAmI>("/api/v1/whoami", &()).await?;
     session.relocate(view, there.url)
 }

@@ -83,7 +83,7 @@ async fn api(member: &Membership, tunnel: SocketAddr) -> Result<Check> {
     let at = SocketAddr::new(tunnel.ip(), port);
     let client = member.credentials.client_at(&[at.ip()])?;
     if let Some(proxy) = client.proxy() {
-        return Ok(api_through(&client, proxy).await);
+        return Ok(api_through(&client, &proxy).await);
     }
     let fault = |detail: String, fix: &str| Ok(Check::fault("tcp", detail, fix));
     let allow = format!(

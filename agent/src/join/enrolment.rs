@@ -63,7 +63,7 @@ pub async fn enrol(
             return Err(advised(error));
         }
     };
-    let membership = Membership::new(code.url.clone(), keys.tls, &wireguard, &answer);
+    let membership = Membership::new(&client, keys.tls, &wireguard, &answer);
     let _lock = state.lock()?;
     // The old address would stay on the tunnel, with no guard.
     if state.membership()?.is_some_and(|before| before.address != membership.address) {

@@ -78,7 +78,8 @@ async fn enter(
     })?;
     if let Some(before) = before {
         code.iter().try_for_each(|code| require_same_node(code, &before))?;
-        match retry::until(retry_until, async || before.credentials.renewed().await).await {
+        let credentials = before.credentials_for_any_hub();
+        match retry::until(retry_until, async || credentials.renewed().await).await {
             Ok(_) => {
                 require_name(name, &before)?;
                 proxy::remember(&state)?;

@@ -48,13 +48,14 @@ impl Login {
             certificate_signing_request_pem: key.signing_request()?,
             idempotency_key: Uuid::new_v4(),
         };
-        let answer = Client::for_code(&code)?.post("/api/v1/device-enroll", &request).await;
+        let client = Client::for_code(&code)?;
+        let answer = client.post("/api/v1/device-enroll", &request).await;
         let DeviceEnrolled { device_id, certificate, .. } = answer.inspect_err(|error| {
             if error.problem().is_some_and(|problem| problem.status == 401) {
                 profile.forget_key_for(&code_digest);
             }
         })?;
-        let credentials = Credentials { url: code.url, private_key_pem: key, certificate };
+        let credentials = Credentials::new(&client, key, certificate);
         let session = Session { device_id, code_digest, credentials };
         profile.save(&session)?;
         profile.forget_key_for(&session.code_digest);
@@ -116,16 +117,16 @@ pub async fn whoami(client: &Client, session: Option<&Session>) -> Result<Report
         let then = certificate.renew_after.map_or("is not renewed", |_| "renews itself with use");
         format!("ends at {:.0}, and {then}", certificate.expires_at)
     });
-    let by = credentials.map_or("this machine, by its socket", |it| &it.url);
+    let url = credentials.map(|_| client.url());
     let lines = fields([
         ("Name", Some(me.actor)),
         ("Role", Some(format!("{}{}", me.role, if me.read_only { ", read-only" } else { "" }))),
         ("May", (!me.read_only && !me.rights.0.is_empty()).then(|| me.rights.to_string())),
-        ("Hub", Some(by.into())),
+        ("Hub", Some(url.clone().unwrap_or("this machine, by its socket".into()))),
         ("Endpoint", Some(me.hub).filter(|endpoint| !endpoint.is_empty())),
         ("Certificate", certificate),
     ]);
-    json["url"] = credentials.map(|it| it.url.clone()).into();
+    json["url"] = url.into();
     Ok(Report::new(json, lines))
 }
 

@@ -146,6 +146,19 @@ impl Profile {
         }
     }
 
+    /// Stores which hub was active and which others there are, for the next command to start from.
+    pub fn remember_hubs(&self, session: &Session, client: &Client) {
+        let (url, other_urls) = (client.url(), client.other_urls());
+        if (&url, &other_urls) != (&session.credentials.url, &session.credentials.other_urls)
+            && let Ok(Some(stored)) = self.session()
+            && stored.code_digest == session.code_digest
+        {
+            // A login in a folder that cannot be written works all the same.
+            let credentials = Credentials { url, other_urls, ..stored.credentials };
+            let _ = self.save(&Session { credentials, ..stored });
+        }
+    }
+
     /// For a command that may outlast the certificate, so that the next one still finds a good login.
     pub async fn keep_renewed(&self) -> Infallible {
         loop {

@@ -24,11 +24,9 @@ const MAX_REQUEST: u64 = 64 * 1024;
 pub async fn run(typed: &str, file: Option<&Path>) -> Result<Report, Failure> {
     let profile = Profile::find()?;
     let before = profile.session().ok().flatten();
-    let (client, url) = match (hub_code(typed, file, before.is_some())?, &before) {
-        (Some(code), _) => (Client::for_code(&code)?, code.url),
-        (None, Some(Session { credentials, .. })) => {
-            (credentials.client()?, credentials.url.clone())
-        }
+    let client = match (hub_code(typed, file, before.is_some())?, &before) {
+        (Some(code), _) => Client::for_code(&code)?,
+        (None, Some(Session { credentials, .. })) => credentials.client()?,
         (None, None) => {
             return Err(Failure::usage("say which hub: smm login --sso CODE").hint(SOURCE));
         }
@@ -43,11 +41,12 @@ pub async fn run(typed: &str, file: Option<&Path>) -> Result<Report, Failure> {
     let SsoFinished { device_id, rights, ends_at, certificate } =
         client.post("/api/v1/sso/finish", &request).await?;
 
+    let url = client.url();
     let json = json!({
         "deviceId": device_id, "url": url, "rights": rights, "expiresAt": ends_at.unwrap_or(certificate.expires_at), "changed": true,
     });
     let mut report = Report::new(json, vec![format!("logged in as {device_id} at {url}")]);
-    let credentials = Credentials { url, private_key_pem: key, certificate };
+    let credentials = Credentials::new(&client, key, certificate);
     profile.save(&Session {
         device_id,
         code_digest: Uuid::new_v4().simple().to_string(),

@@ -65,7 +65,7 @@ pub async fn to_end(
                     progress.suspend(|| note(&next));
                 }
             }
-            Err(error) if error.problem().is_some_and(|it| it.status < 500) => {
+            Err(error) if error.problem().is_some_and(|it| it.status < 500 && it.status != 421) => {
                 return Err(error.into());
             }
             Err(error) if lost_at.is_some_and(|at: Instant| at.elapsed() > PATIENCE) => {

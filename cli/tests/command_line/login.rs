@@ -76,7 +76,8 @@ fn code(kind: CodeKind) -> String {
     std::thread::spawn(move || listener.incoming().for_each(drop));
     let issued = rcgen::generate_simple_self_signed(["hub.example.com".into()]).unwrap();
     let (name, authority) = ("alice".parse().unwrap(), issued.cert.der().to_vec());
-    Code { kind, name, token: "SECRET".into(), url, authority, network }.encode()
+    Code { kind, name, token: "SECRET".into(), url, other_urls: Vec::new(), authority, network }
+        .encode()
 }
 
 fn stored(hub: &Hub) -> Vec<PathBuf> {

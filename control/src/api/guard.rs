@@ -5,7 +5,7 @@ use axum::http::HeaderValue;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_api::RENEW_HEADER;
+use smm_api::{RENEW_HEADER, STANDBYS_HEADER};
 
 use super::connection::Connection;
 use crate::commands::{Ask, ca_rotation, presence};
@@ -43,8 +43,15 @@ pub async fn guard(
         request.extensions_mut().insert(Ask::by_caller(&caller, origin, access));
         request.extensions_mut().insert(caller);
     }
+    // An agent has the hubs in its view.
+    let is_agents = matches!(access, Access::Agent | Access::KnownAgent);
+    let hubs = (!is_agents).then(|| hub.failover.active_hub());
     request.extensions_mut().insert(hub);
     let mut response = next.run(request).await;
+    let standbys = hubs.map(|hubs| hubs.borrow().roster.standby_urls().join(" "));
+    if let Some(Ok(urls)) = standbys.filter(|urls| !urls.is_empty()).map(HeaderValue::try_from) {
+        response.headers_mut().insert(STANDBYS_HEADER, urls);
+    }
     if signed_by.is_some_and(|ca| ca.standing() == Standing::Outgoing) {
         response.headers_mut().insert(RENEW_HEADER, HeaderValue::from_static("true"));
     }

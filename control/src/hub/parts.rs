@@ -128,7 +128,14 @@ impl Hub {
 
     pub fn registrar(&self) -> Registrar<'_> {
         let Settings { api_port, certificate_life, .. } = self.settings;
-        Registrar { authority: &self.authority, mesh: self.mesh(), api_port, certificate_life }
+        let standby_urls = self.failover.active_hub().borrow().roster.standby_urls();
+        Registrar {
+            authority: &self.authority,
+            mesh: self.mesh(),
+            api_port,
+            standby_urls,
+            certificate_life,
+        }
     }
 
     pub fn direct_intake(&self) -> Intake<'_> {

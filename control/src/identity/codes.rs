@@ -24,6 +24,7 @@ pub struct Registrar<'a> {
     pub authority: &'a Authority,
     pub mesh: Mesh,
     pub api_port: Port,
+    pub standby_urls: Vec<String>,
     pub certificate_life: Duration,
 }
 
@@ -105,6 +106,7 @@ impl Registrar<'_> {
             name,
             token,
             url,
+            other_urls: self.standby_urls.clone(),
             authority: self.authority.file().current.der.to_vec(),
             network,
         }

@@ -11,6 +11,8 @@ use utoipa::{IntoParams, ToSchema};
 pub const ACTIVE_HUB_PATH: &str = "/api/v1/active-hub";
 /// The longest that a hub holds that request.
 pub const MAX_ACTIVE_HUB_WAIT: Duration = Duration::from_mins(5);
+/// In a mesh with standbys, an answer to a login has this header, with their URLs and spaces between.
+pub const STANDBYS_HEADER: &str = "smm-standbys";
 /// The most hubs that a mesh can have.
 pub const MAX_HUBS: usize = 5;
 
@@ -69,6 +71,11 @@ impl HubAddress {
 impl Roster {
     pub fn is_empty(&self) -> bool {
         self.hubs.is_empty()
+    }
+
+    /// Of the hubs that are not active.
+    pub fn standby_urls(&self) -> Vec<String> {
+        self.hubs.iter().filter(|hub| !self.is_active(hub)).map(HubAddress::url).collect()
     }
 
     pub fn is_active(&self, hub: &HubAddress) -> bool {

@@ -11,13 +11,19 @@ use smm_model::Time;
 use smm_model::code::Code;
 
 use crate::error::unusable;
+use crate::hubs::Hubs;
+use crate::route::Route;
 use crate::{Client, Error, tls};
 
 /// All that is needed to call a hub. Store it where only its owner can read it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
+    /// Of the hub that was active last.
     pub url: String,
+    /// Of the mesh's other hubs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_urls: Vec<String>,
     pub private_key_pem: TlsKey,
     #[serde(flatten)]
     pub certificate: Certificate,
@@ -28,20 +34,25 @@ pub struct Credentials {
 pub struct TlsKey(String);
 
 impl Credentials {
-    pub fn client(&self) -> Result<Client, Error> {
-        self.client_at(&[])
+    /// For the hubs that this client has spoken to.
+    pub fn new(client: &Client, private_key_pem: TlsKey, certificate: Certificate) -> Self {
+        Self { url: client.url(), other_urls: client.other_urls(), private_key_pem, certificate }
     }
 
-    /// For one who knows where the hub is, and so needs no DNS.
+    pub fn client(&self) -> Result<Client, Error> {
+        Ok(Client::new(Hubs::starting_at(&self.url, &self.other_urls, self.tls_config()?)?))
+    }
+
+    /// For one who knows which hub is active and where it is, and so needs no DNS. It asks no other.
     pub fn client_at(&self, addresses: &[IpAddr]) -> Result<Client, Error> {
-        Client::tls(addresses, &self.url, self.tls_config()?)
+        Ok(Client::new(Hubs::only(Route::tls(addresses, &self.url, self.tls_config()?)?)))
     }
 
     /// A client that the hub serves apart from the agents, so that it never waits for a burst of them.
     pub fn operator_client(&self) -> Result<Client, Error> {
         let mut config = self.tls_config()?;
         config.alpn_protocols.push(OPERATOR_ALPN.into());
-        Client::tls(&[], &self.url, config)
+        Ok(Client::new(Hubs::starting_at(&self.url, &self.other_urls, config)?))
     }
 
     fn tls_config(&self) -> Result<ClientConfig, Error> {
@@ -70,7 +81,8 @@ impl Credentials {
     pub async fn renewed_by(&self, client: &Client) -> Result<Self, Error> {
         let body =
             Renew { certificate_signing_request_pem: self.private_key_pem.signing_request()? };
-        Ok(Self { certificate: client.post("/api/v1/renew", &body).await?, ..self.clone() })
+        let certificate = client.post("/api/v1/renew", &body).await?;
+        Ok(Self::new(client, self.private_key_pem.clone(), certificate))
     }
 }
 
@@ -96,8 +108,9 @@ impl fmt::Debug for TlsKey {
 }
 
 impl Client {
-    /// Talks, with no identity, to the hub that made a code.
+    /// Talks, with no identity, to the active hub of the mesh that a code is for.
     pub fn for_code(code: &Code) -> Result<Self, Error> {
-        Self::tls(&[], &code.url, tls::config(code.authority[..].into(), None)?)
+        let config = tls::config(code.authority[..].into(), None)?;
+        Ok(Self::new(Hubs::starting_at(&code.url, &code.other_urls, config)?))
     }
 }

@@ -6,46 +6,43 @@ pub mod terminal;
 mod answer;
 mod credentials;
 mod error;
+mod hubs;
 mod lines;
+mod route;
 mod tls;
 
 pub use answer::Answer;
 pub use credentials::{Credentials, TlsKey};
 pub use error::Error;
+pub use hubs::FAILOVER_PATIENCE;
 pub use lines::Lines;
 
-use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LINK};
-use reqwest::{ClientBuilder, RequestBuilder, Response, Url};
-use rustls::ClientConfig;
+use reqwest::{RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Place, unusable};
-use crate::proxy::{BadSetting, Proxy};
+use crate::error::Place;
+use crate::hubs::{Hubs, Repeat};
+use crate::proxy::Proxy;
+use crate::route::{CONNECT_TIMEOUT, Route};
 
 /// What the operators' routes start with.
 pub const CONTROL: &str = "/api/v1/control";
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than the hub's, so that no request goes out on a connection that it is closing.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A change may wait for the helper call in flight, and then for its own.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// Unless it was made for one hub alone, it follows the active hub of a mesh that has several.
 #[derive(Clone, Debug)]
 pub struct Client {
-    http: reqwest::Client,
-    base: Url,
-    place: Place,
-    /// Why the proxy that is set cannot be used. Each request then fails, but a daemon still starts.
-    proxy_fault: Option<BadSetting>,
+    hubs: Arc<Hubs>,
     caller: Option<String>,
     is_told_to_renew: Arc<AtomicBool>,
 }
@@ -53,9 +50,7 @@ pub struct Client {
 impl Client {
     /// Talks to control on this machine. Nothing is connected until the first request.
     pub fn unix(socket: &Path) -> Result<Self, Error> {
-        let base = Url::parse("http://localhost").expect("this URL is valid");
-        let builder = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]);
-        Self::new(builder, base, Place::Socket(socket.into()))
+        Ok(Self::new(Hubs::only(Route::unix(socket)?)))
     }
 
     /// Gives the caller a name, for messages. It proves nothing to the hub.
@@ -65,7 +60,7 @@ impl Client {
 
     /// Which hub this speaks to and as whom, such as "the hub at https://hub:7443, as alice".
     pub fn whereabouts(&self) -> String {
-        let hub = match &self.place {
+        let hub = match self.hubs.route().place {
             Place::Socket(path) => format!("this machine's hub at {}", path.display()),
             Place::Url(url, None) => format!("the hub at {url}"),
             Place::Url(url, Some(proxy)) => format!("the hub at {url} through the proxy {proxy}"),
@@ -73,34 +68,28 @@ impl Client {
         self.caller.iter().fold(hub, |hub, caller| format!("{hub}, as {caller}"))
     }
 
-    pub fn proxy(&self) -> Option<&Proxy> {
-        self.place.proxy()
+    /// Of the hub that it takes for active. It is empty on a socket.
+    pub fn url(&self) -> String {
+        self.hubs.route().hub_url().unwrap_or_default().into()
+    }
+
+    /// Of the mesh's other hubs, as far as it has heard of them.
+    pub fn other_urls(&self) -> Vec<String> {
+        self.hubs.others()
+    }
+
+    pub fn proxy(&self) -> Option<Proxy> {
+        self.hubs.route().place.proxy().cloned()
     }
 
     pub fn has_proxy_of(&self, other: &Self) -> bool {
-        (self.proxy(), &self.proxy_fault) == (other.proxy(), &other.proxy_fault)
+        let of = |client: &Self| (client.proxy(), client.hubs.route().proxy_fault);
+        of(self) == of(other)
     }
 
     /// Whether an answer has said that its certificate is from a CA that is being replaced.
     pub fn is_told_to_renew(&self) -> bool {
         self.is_told_to_renew.load(Ordering::Relaxed)
-    }
-
-    /// Given any addresses, it connects to those and makes no name lookup. A proxy makes its own.
-    fn tls(addresses: &[IpAddr], url: &str, config: ClientConfig) -> Result<Self, Error> {
-        let mut builder =
-            reqwest::Client::builder().https_only(true).tls_backend_preconfigured(config);
-        let base = Url::parse(url).map_err(unusable)?;
-        if let Some(name) = base.domain().filter(|_| !addresses.is_empty()) {
-            let addresses: Vec<SocketAddr> =
-                addresses.iter().map(|address| (*address, 0).into()).collect();
-            builder = builder.resolve_to_addrs(name, &addresses);
-        }
-        let (proxy, proxy_fault) = match proxy::for_url(&base) {
-            Ok(proxy) => (proxy, None),
-            Err(fault) => (None, Some(fault)),
-        };
-        Ok(Self { proxy_fault, ..Self::new(builder, base, Place::Url(url.into(), proxy))? })
     }
 
     /// A `get` that the hub may hold for `wait` before it answers.
@@ -110,8 +99,8 @@ impl Client {
         query: &impl Serialize,
         wait: Duration,
     ) -> Result<T, Error> {
-        let request = self.http.get(self.url(path)?).query(query).timeout(wait + CONNECT_TIMEOUT);
-        self.read(self.send(request).await?).await
+        self.call(Repeat::Safe, wait + CONNECT_TIMEOUT, |route| Ok(route.get(path)?.query(query)))
+            .await
     }
 
     /// `query` is a struct of parameters, or `&()` for none.
@@ -120,20 +109,23 @@ impl Client {
         path: &str,
         query: &impl Serialize,
     ) -> Result<T, Error> {
-        let request = self.http.get(self.url(path)?).query(query).timeout(READ_TIMEOUT);
-        self.read(self.send(request).await?).await
+        self.call(Repeat::Safe, READ_TIMEOUT, |route| Ok(route.get(path)?.query(query))).await
     }
 
+    /// One that may have reached a hub goes to the next only if it has an idempotency key.
     pub async fn post<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, Error> {
-        self.change(self.http.post(self.url(path)?).json(body)).await
+        let is_keyed = self.hubs.follows()
+            && serde_json::to_value(body)?.get("idempotencyKey").is_some_and(|key| key.is_string());
+        let repeat = if is_keyed { Repeat::Safe } else { Repeat::Never };
+        self.call(repeat, CHANGE_TIMEOUT, |route| Ok(route.post(path)?.json(body))).await
     }
 
     pub async fn post_empty<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        self.change(self.http.post(self.url(path)?)).await
+        self.call(Repeat::Never, CHANGE_TIMEOUT, |route| route.post(path)).await
     }
 
     /// Follows a list from page to page, to its end or until it has `most` rows.
@@ -144,91 +136,80 @@ impl Client {
         most: Option<usize>,
     ) -> Result<Vec<T>, Error> {
         let most = most.unwrap_or(usize::MAX);
-        let mut rows = Vec::new();
-        let mut request = self.http.get(self.url(path)?).query(query);
-        loop {
-            let response = self.send(request.timeout(READ_TIMEOUT)).await?;
-            let next = next_page(response.headers()).map(|path| self.url(path)).transpose()?;
-            let goes_on = next.filter(|next| next != response.url());
-            rows.extend(self.read::<Vec<T>>(response).await?);
-            match goes_on {
-                Some(next) if rows.len() < most => request = self.http.get(next),
-                _ => break,
+        let pages = move |route: Route| async move {
+            let mut rows = Vec::new();
+            let mut request = route.get(path)?.query(query);
+            loop {
+                let response = self.send(&route, request.timeout(READ_TIMEOUT)).await?;
+                let next = next_page(response.headers()).map(|path| route.url(path)).transpose()?;
+                let goes_on = next.filter(|next| next != response.url());
+                rows.extend(route.read::<Vec<T>>(response).await?);
+                match goes_on {
+                    Some(next) if rows.len() < most => request = route.get(next.as_str())?,
+                    _ => break,
+                }
             }
-        }
-        rows.truncate(most);
-        Ok(rows)
+            rows.truncate(most);
+            Ok(rows)
+        };
+        self.hubs.ask(Repeat::Safe, pages).await
     }
 
     /// Opens an NDJSON stream. Only its start has a deadline, since a stream may be quiet for days.
     pub async fn stream(&self, path: &str, query: &impl Serialize) -> Result<Lines, Error> {
-        self.lines(self.http.get(self.url(path)?).query(query)).await
+        self.lines(Repeat::Safe, |route| Ok(route.get(path)?.query(query))).await
     }
 
     pub async fn post_for_stream(&self, path: &str, body: &impl Serialize) -> Result<Lines, Error> {
-        self.lines(self.http.post(self.url(path)?).json(body)).await
+        self.lines(Repeat::Never, |route| Ok(route.post(path)?.json(body))).await
     }
 
-    async fn lines(&self, request: RequestBuilder) -> Result<Lines, Error> {
-        let response = tokio::time::timeout(READ_TIMEOUT, self.send(request)).await;
-        Ok(Lines::new(response.map_err(|_| Error::TimedOut)??, self.place.clone()))
+    fn new(hubs: Hubs) -> Self {
+        Self { hubs: Arc::new(hubs), caller: None, is_told_to_renew: Arc::default() }
     }
 
-    fn new(builder: ClientBuilder, base: Url, place: Place) -> Result<Self, Error> {
-        // This fails only when a provider is installed already.
-        let _ = tls::provider().install_default();
-        let http = proxy::route(builder, place.proxy())?
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .user_agent(concat!("smm/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .map_err(|cause| Error::from_transport(&cause, &place))?;
-        Ok(Self {
-            http,
-            base,
-            place,
-            proxy_fault: None,
-            caller: None,
-            is_told_to_renew: Arc::default(),
-        })
+    async fn call<T: DeserializeOwned>(
+        &self,
+        repeat: Repeat,
+        patience: Duration,
+        build: impl Fn(&Route) -> Result<RequestBuilder, Error>,
+    ) -> Result<T, Error> {
+        let attempt = |route: Route| {
+            let request = build(&route);
+            async move { route.read(self.send(&route, request?.timeout(patience)).await?).await }
+        };
+        self.hubs.ask(repeat, attempt).await
     }
 
-    /// A path may come from an answer, and must not lead to another server.
-    fn url(&self, path: &str) -> Result<Url, Error> {
-        let url = self.base.join(path).ok().filter(|url| url.origin() == self.base.origin());
-        url.ok_or_else(|| Error::Unreadable(format!("{path} is not a path on this server")))
+    async fn lines(
+        &self,
+        repeat: Repeat,
+        build: impl Fn(&Route) -> Result<RequestBuilder, Error>,
+    ) -> Result<Lines, Error> {
+        let attempt = |route: Route| {
+            let request = build(&route);
+            async move {
+                let response =
+                    tokio::time::timeout(READ_TIMEOUT, self.send(&route, request?)).await;
+                Ok(Lines::new(
+                    response.map_err(|_| Error::TimedOut)??,
+                    route.place,
+                    self.hubs.clone(),
+                ))
+            }
+        };
+        self.hubs.ask(repeat, attempt).await
     }
 
-    async fn change<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
-        self.read(self.send(request.timeout(CHANGE_TIMEOUT)).await?).await
-    }
-
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        if let Some(fault) = &self.proxy_fault {
-            return Err(fault.clone().into());
+    async fn send(&self, route: &Route, request: RequestBuilder) -> Result<Response, Error> {
+        let response = route.send(request).await?;
+        let headers = response.headers();
+        self.is_told_to_renew
+            .fetch_or(headers.contains_key(smm_api::RENEW_HEADER), Ordering::Relaxed);
+        if let Some(urls) = headers.get(smm_api::STANDBYS_HEADER).and_then(|it| it.to_str().ok()) {
+            self.hubs.set_others(urls.split_whitespace().map(String::from).collect());
         }
-        let response = request.send().await.map_err(|cause| self.failed(&cause))?;
-        let is_told = response.headers().contains_key(smm_api::RENEW_HEADER);
-        self.is_told_to_renew.fetch_or(is_told, Ordering::Relaxed);
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        Err(match self.read(response).await {
-            Ok(problem) => Error::Problem(Box::new(problem)),
-            Err(Error::Unreadable(_)) => Error::Unreadable(format!("HTTP {status}")),
-            Err(other) => other,
-        })
-    }
-
-    async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T, Error> {
-        let body = response.bytes().await.map_err(|cause| self.failed(&cause))?;
-        Ok(serde_json::from_slice(&body)?)
-    }
-
-    fn failed(&self, cause: &reqwest::Error) -> Error {
-        Error::from_transport(cause, &self.place)
+        route.require_success(response).await
     }
 }
 

@@ -1,19 +1,24 @@
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
 use reqwest::Response;
 use serde::de::DeserializeOwned;
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
 
 use crate::error::{Error, Place};
+use crate::hubs::{self, Hubs};
 
 const MAX_LINE: usize = 16 << 20;
 
 /// An NDJSON stream.
-#[derive(Debug)]
 pub struct Lines {
     response: Response,
     place: Place,
     buffer: BytesMut,
     codec: LinesCodec,
+    /// Ends when another hub has taken over. Nothing else tells a dead stream from a quiet one.
+    lookout: Option<BoxFuture<'static, ()>>,
 }
 
 impl Lines {
@@ -25,7 +30,18 @@ impl Lines {
                     return Ok(Some(serde_json::from_str(&line)?));
                 }
             }
-            match self.response.chunk().await {
+            let chunk = match &mut self.lookout {
+                None => self.response.chunk().await,
+                Some(lookout) => tokio::select! {
+                    biased;
+                    chunk = self.response.chunk() => chunk,
+                    () = lookout => {
+                        self.lookout = Some(Box::pin(async {}));
+                        return Err(hubs::taken_over());
+                    }
+                },
+            };
+            match chunk {
                 Ok(Some(chunk)) => self.buffer.extend_from_slice(&chunk),
                 Ok(None) if self.buffer.is_empty() => return Ok(None),
                 Ok(None) => return Err(Error::Broken("it ended within a line".into())),
@@ -34,9 +50,12 @@ impl Lines {
         }
     }
 
-    pub(crate) fn new(response: Response, place: Place) -> Self {
+    pub(crate) fn new(response: Response, place: Place, hubs: Arc<Hubs>) -> Self {
+        let lookout = hubs
+            .follows()
+            .then(|| Box::pin(async move { hubs.taken_over().await }) as BoxFuture<'static, ()>);
         let codec = LinesCodec::new_with_max_length(MAX_LINE);
-        Self { response, place, buffer: BytesMut::new(), codec }
+        Self { response, place, buffer: BytesMut::new(), codec, lookout }
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Code {
     pub token: String,
     /// Such as `https://hub.example.com:7443`.
     pub url: String,
+    /// Of the hubs that were standbys when the code was made.
+    pub other_urls: Vec<String>,
     /// The hub's CA certificate, in DER.
     pub authority: Vec<u8>,
     /// The mesh, so that an overlap is found before the code is spent. A login's code has none.
@@ -53,7 +55,11 @@ impl CodeKind {
 impl Code {
     pub fn encode(&self) -> String {
         let (Self { name, token, url, .. }, (prefix, field)) = (self, self.kind.words());
-        let last = self.network.map(|network| format!("NETWORK={network}\n")).unwrap_or_default();
+        let mut last =
+            self.network.map(|network| format!("NETWORK={network}\n")).unwrap_or_default();
+        if !self.other_urls.is_empty() {
+            last += &format!("OTHER_URLS={}\n", self.other_urls.join(","));
+        }
         let authority = STANDARD.encode(&self.authority);
         let lines =
             format!("VERSION=1\n{field}={name}\nTOKEN={token}\nURL={url}\n{last}CA={authority}\n");
@@ -95,11 +101,14 @@ impl Code {
             fields.get(name).filter(is_plain).copied()
         };
         plain("VERSION").filter(|version| *version == "1")?;
+        let url = |url: &str| url.starts_with("https://").then(|| url.to_owned());
+        let others = plain("OTHER_URLS").into_iter().flat_map(|urls| urls.split(','));
         Some(Self {
             kind,
             name: plain(kind.words().1)?.parse().ok()?,
             token: if kind == CodeKind::Hub { String::new() } else { plain("TOKEN")?.into() },
-            url: plain("URL").filter(|url| url.starts_with("https://"))?.into(),
+            url: url(plain("URL")?)?,
+            other_urls: others.map(url).collect::<Option<_>>()?,
             authority: STANDARD.decode(plain("CA")?).ok().filter(|der| is_whole(der))?,
             network: if kind != CodeKind::Device {
                 Some(plain("NETWORK")?.parse().ok()?)
@@ -126,6 +135,9 @@ mod tests {
             name: "home".parse().unwrap(),
             token: "t0k".into(),
             url: "https://hub:7443".into(),
+            other_urls: Vec::from_iter(
+                network.iter().flat_map(|_| ["https://b:7443".into(), "https://[::2]:1".into()]),
+            ),
             authority,
             network,
         }

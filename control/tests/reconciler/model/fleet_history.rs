@@ -127,6 +127,7 @@ impl FleetHistory {
             authority: &self.authority,
             mesh: mesh(),
             api_port: 7443.try_into()?,
+            standby_urls: Vec::new(),
             certificate_life: Duration::from_hours(24),
         };
         let visitor = NODES[random.usize(3..5)];

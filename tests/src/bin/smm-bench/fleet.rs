@@ -168,7 +168,12 @@ async fn enrol(code: Code, name: String) -> Result<Credentials> {
     }));
     let AgentEnrolled { certificate, .. } =
         Client::for_code(&code)?.post("/api/v1/agent-enroll", &body).await?;
-    Ok(Credentials { url: code.url, private_key_pem: key, certificate })
+    Ok(Credentials {
+        url: code.url,
+        other_urls: code.other_urls,
+        private_key_pem: key,
+        certificate,
+    })
 }
 
 async fn view(client: Client, version: Option<String>) -> Result<View> {
