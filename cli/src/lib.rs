@@ -13,6 +13,7 @@ mod filters;
 mod fleet;
 mod grounds;
 mod history;
+mod hubs;
 mod identity;
 mod journal;
 mod keys;
@@ -162,6 +163,9 @@ enum HubCommand {
     /// Tell a chat or a webhook of chosen events
     #[command(subcommand)]
     Notify(notify::Command),
+    /// Add, list, promote and remove standby hubs
+    #[command(subcommand)]
+    Hub(hubs::Command),
     /// Show and rotate the hub's certificate authority
     #[command(subcommand)]
     Ca(ca::Command),
@@ -211,6 +215,7 @@ impl HubCommand {
             Self::Console => console::link(client).await?,
             Self::Doctor => doctor::run(client).await?,
             Self::Notify(command) => command.run(client).await?,
+            Self::Hub(command) => command.run(client).await?,
             Self::Ca(command) => command.run(client).await?,
             Self::Audit(audit) => audit.run(client).await?,
             Self::Events(events) => return events.run(client, json).await,

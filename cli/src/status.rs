@@ -7,7 +7,7 @@ use smm_client::{Answer, Client};
 use smm_model::Time;
 
 use crate::routes::route;
-use crate::{links, progress};
+use crate::{hubs, links, progress};
 
 const MOST_IDS: usize = 20;
 
@@ -35,6 +35,7 @@ pub async fn show(client: &Client) -> Result<Report, Failure> {
         ("Endpoint", Some(status.mesh.endpoint.to_string())),
         ("Forwarded", status.forwarding),
         ("Speaking to", Some(client.whereabouts())),
+        ("Hubs", hubs::summary(&status.hubs)),
         ("Network", Some(format!("{network}, hub at {}", network.hub()))),
         ("Hub key", Some(status.mesh.hub_public_key.to_string())),
         ("Firewall", Some(firewall.into())),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::settings::Settings;
-use crate::{api, backup, init, serve};
+use crate::{alone, api, backup, init, join, serve};
 
 /// The smm control service. Its settings are in /etc/smm/control.env.
 #[derive(Parser)]
@@ -21,6 +21,10 @@ pub struct Cli {
 enum Command {
     /// Make this machine the hub (as root; safe to repeat)
     Init(init::Options),
+    /// Make this machine a standby hub, with the code that `smm hub add` printed (as root)
+    Join(join::Options),
+    /// Declare this the only hub, when the database and the other hubs are gone (as root)
+    Alone(alone::Options),
     /// Print the API's OpenAPI document
     Openapi,
     /// Serve the API and keep the kernel equal to the policy
@@ -44,6 +48,8 @@ impl Cli {
         let settings = Settings::load;
         match self.command {
             Command::Init(options) => init::run(&settings()?, options)?,
+            Command::Join(options) => join::run(&options)?,
+            Command::Alone(options) => alone::run(&settings()?, &options)?,
             Command::Openapi => writeln!(std::io::stdout(), "{}", api::document()?)?,
             Command::Serve => serve::run(settings()?)?,
             Command::Backup { scheduled, recipient } => {

@@ -42,7 +42,7 @@ pub enum Kind {
     Previewed, StoreFailed, Internal, Unconfirmed, Unrecorded, KernelUnread, ConsoleUnavailable,
     IssuerUnreachable,
     SsoOff, SsoRefused, SsoUnconfirmed, UnknownGroup,
-    NotActive,
+    NotActive, UnknownHub, NeedsPostgres, TooManyHubs, HubNotReady, HubIsActive,
 }
 
 impl Error {

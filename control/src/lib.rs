@@ -15,12 +15,14 @@ pub mod reconcile;
 pub mod settings;
 pub mod store;
 
+mod alone;
 mod api;
 mod backup;
 mod counters;
 mod diagnostics;
 mod heap;
 mod init;
+mod join;
 mod link_records;
 mod listen;
 mod lock;

@@ -82,6 +82,8 @@ impl Login {
                 .hint(format!("it is still good: run `sudo smm-agent join` on {name}")),
             CodeKind::Key => Failure::new(format!("this is the key {name}, which enrols machines"))
                 .hint("it is still good: run `sudo smm-agent join` on each of them"),
+            CodeKind::Standby => Failure::new(format!("this is the code of the standby hub {name}"))
+                .hint("on that machine: sudo smm-control join"),
             CodeKind::Hub => Failure::new("this is the hub's public code, which lets nobody in")
                 .hint("it is for `smm login --sso`, and a CI job takes it as SMM_HUB, for `smm-agent with --oidc`"),
         };

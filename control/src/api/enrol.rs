@@ -159,7 +159,7 @@ pub async fn renew(
 
 impl BadCodes {
     /// A good code always passes: tokens are too long to guess, and a flood may share a NAT with a node.
-    fn screen<T>(&self, connection: &Connection, checked: Result<T>) -> Result<T> {
+    pub fn screen<T>(&self, connection: &Connection, checked: Result<T>) -> Result<T> {
         let error = match checked {
             Err(error) if problem::status(error.kind) == StatusCode::UNAUTHORIZED => error,
             passed => return passed,

@@ -5,7 +5,7 @@ use axum::http::HeaderValue;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_api::RENEW_HEADER;
+use smm_api::{ACTIVE_HUB_PATH, RENEW_HEADER};
 
 use super::connection::Connection;
 use crate::commands::{Ask, ca_rotation, presence};
@@ -22,6 +22,9 @@ pub async fn guard(
     next: Next,
 ) -> Result<Response> {
     let Connection { proof, origin, urgent } = connection;
+    if !is_served_by_standby(&request, &proof) {
+        hub.failover.require_active()?;
+    }
     let hub = if urgent { hub } else { hub.in_background() };
     let signed_by = match &proof {
         Proof::Certificate(presented) => Some(presented.signed_by.clone()),
@@ -49,6 +52,15 @@ pub async fn guard(
         response.headers_mut().insert(RENEW_HEADER, HeaderValue::from_static("true"));
     }
     Ok(response)
+}
+
+/// None of these needs the database.
+pub fn is_served_by_standby(request: &Request, proof: &Proof) -> bool {
+    match request.uri().path() {
+        ACTIVE_HUB_PATH | "/healthz" | "/api/v1/openapi.json" => true,
+        "/api/v1/control/hubs" => matches!(proof, Proof::Local(_)) && request.method().is_safe(),
+        _ => false,
+    }
 }
 
 /// Lets a handler take these as arguments.

@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod metrics;
+pub mod other_hubs;
 
 mod agent;
 mod answers;
@@ -18,6 +19,7 @@ mod enrol;
 mod grants;
 mod guard;
 mod history;
+mod hubs;
 mod journal;
 mod keys;
 mod leases;

@@ -50,6 +50,8 @@ pub fn status(kind: Kind) -> StatusCode {
         CertificateRetired => StatusCode::UNAUTHORIZED,
         NotDelivered => StatusCode::SERVICE_UNAVAILABLE,
         NotActive => StatusCode::MISDIRECTED_REQUEST,
+        UnknownHub => StatusCode::NOT_FOUND,
+        NeedsPostgres | TooManyHubs | HubNotReady | HubIsActive => StatusCode::CONFLICT,
         EventsGone => StatusCode::GONE,
         BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidFile | PolicyTestsFailed => StatusCode::UNPROCESSABLE_ENTITY,

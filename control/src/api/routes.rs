@@ -36,6 +36,7 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
     vec![
         (Public, routes!(status::health)),
         (Public, routes!(status::openapi)),
+        (Public, routes!(super::hubs::active)),
         (Public, routes!(enrol::device)),
         (Public, routes!(enrol::agent)),
         (Public, routes!(enrol::job)),
@@ -113,6 +114,10 @@ fn table() -> Vec<(Access, UtoipaMethodRouter)> {
         (Look(&[Read]), routes!(ca::show)),
         (Change(&[Admin]), routes!(ca::rotate)),
         (Change(&[Admin]), routes!(ca::finish)),
+        (Look(&[Read]), routes!(super::hubs::list)),
+        (Invite(&[Admin]), routes!(super::hubs::add)),
+        (Change(&[Admin]), routes!(super::hubs::promote)),
+        (Change(&[Admin]), routes!(super::hubs::remove)),
         (InScope, routes!(grants::list)),
         (Change(&[Link]), routes!(grants::add)),
         (Change(&[Link]), routes!(grants::resume)),

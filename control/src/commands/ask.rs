@@ -245,4 +245,4 @@ keyed!(
     AddGrant, AddKey, AddTrust, ApplyPlan, Approve, Cascade, ChangeLinks, ChangeTags, CreateLink,
     DisableLinks, Mutation, Quarantine, Reenroll, Rename, RevokeKey, RollRestart, SteerOrder; AddDevice, AddNode, EnrollDevice
 );
-keyed!(AddLogin, MapGroup, RevokeLogin, RotateLogin, SetSso, UnmapGroup;);
+keyed!(AddHub, AddLogin, MapGroup, RevokeLogin, RotateLogin, SetSso, UnmapGroup;);

@@ -10,6 +10,7 @@ pub mod closing;
 pub mod devices;
 pub mod enrol;
 pub mod grants;
+pub mod hubs;
 pub mod keys;
 pub mod links;
 pub mod logins;

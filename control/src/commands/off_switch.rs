@@ -83,6 +83,15 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
         Error::unconfirmed(format!("the cut is not confirmed: {error}; and {cause}"))
             .hint("on the hub, `sudo smm-firewall block` and `disable` work alone")
     })?;
+    let is_stored = || !cuts.waiting().iter().any(|(it, _)| it.id == cut.id);
+    let lacking = hub.failover.share_cut(cut.id, is_stored).await;
+    if !lacking.is_empty() {
+        let hubs = Vec::from_iter(lacking.iter().map(NodeId::as_str)).join(", ");
+        let detail = format!("this hub has cut it, but could not copy that to {hubs}; and {cause}");
+        return Err(Error::unconfirmed(detail).hint(
+            "the copy follows once that hub answers; if it takes over first, the Link opens again",
+        ));
+    }
     require_nodes(format!("; and {cause}")).await?;
     // The direction or the port may be wrong, and the Link that was meant still open.
     if keys.is_empty() && !made.was_open {

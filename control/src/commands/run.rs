@@ -29,6 +29,9 @@ impl Ask {
             Ok((outcome, peers, is_needed.then(|| (left.clone(), hub.reconciler.submit(left)))))
         });
         let (mut outcome, peers, answer) = stored.await?;
+        if patience != Patience::None {
+            hub.failover.share_record(hub.store.acknowledged()).await;
+        }
         if let Some((work, answer)) = answer.filter(|_| patience != Patience::None) {
             let stopping = |_| Error::unconfirmed("control is stopping");
             let mut done = answer.await.map_err(stopping)?;

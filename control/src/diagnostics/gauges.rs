@@ -9,7 +9,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use smm_api::{Detour, Firewall, NodeStatus, NotificationTarget, RequestState, Status, Way};
+use smm_api::{Detour, Firewall, HubInfo, HubState, NodeStatus, NotificationTarget, RequestState, Status, Way};
 use smm_model::access::BlockKind;
 use smm_model::{ActualState, NodeId, Time};
 use strum::VariantArray;
@@ -51,11 +51,18 @@ struct Snapshot {
 struct Targets(Vec<NotificationTarget>);
 
 #[derive(Debug)]
+struct Hubs(Vec<HubInfo>);
+
+#[derive(Debug)]
 struct Paths(BTreeMap<(Way, Option<Detour>), usize>);
 
 /// It reads memory, the databases and the mesh folder, and never calls the helper.
 pub fn scrape(hub: &Hub) -> Result<String> {
-    let (mut registry, mut text) = (Registry::with_prefix("smm"), String::new());
+    let mut registry = Registry::with_prefix("smm");
+    registry.register_collector(Box::new(Hubs(hub.failover.hubs())));
+    if !hub.failover.is_active() {
+        return encode(&registry);
+    }
     counters::register(&mut registry);
     registry.register_collector(Box::new(Snapshot::take(hub)?));
     registry.register_collector(Box::new(Targets(hub.store.read(notifications::all)?)));
@@ -63,7 +70,12 @@ pub fn scrape(hub: &Hub) -> Result<String> {
     let mut direct = hub.store.read(|db| db.direct_links())?;
     show_barriers(hub, &mut direct);
     registry.register_collector(Box::new(Paths(count_paths(hub, &direct))));
-    prometheus_text::encode(&mut text, &registry).map_err(Error::internal).map(|()| text)
+    encode(&registry)
+}
+
+fn encode(registry: &Registry) -> Result<String> {
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, registry).map_err(Error::internal).map(|()| text)
 }
 
 impl Snapshot {
@@ -155,6 +167,16 @@ impl Collector for Targets {
         each("notifications_failing", help, |it| it.failure.is_some().into())?;
         each("notifications_waiting", "Events that the target has yet to get.", |it| it.waiting)?;
         each("notifications_lost", "Events that the target will never get.", |it| it.lost)
+    }
+}
+
+impl Collector for Hubs {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        let is_active = self.0.iter().any(|it| it.is_here && it.state == HubState::Active);
+        single(&mut out, "hub_active", "1 while this hub is the active one.", is_active.into())?;
+        let standbys = self.0.iter().filter(|it| ![HubState::Active, HubState::Invited].contains(&it.state));
+        let ready = standbys.map(|it| (&it.address.name, f64::from(it.state == HubState::Ready)));
+        family(&mut out, "standby_ready", "1 while the standby could take over.", "hub", ready)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod denied;
 pub mod doctor;
 pub mod gauges;
 pub mod history;
+pub mod hubs;
 pub mod links;
 pub mod nodes;
 pub mod notifications;

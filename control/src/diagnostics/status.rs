@@ -9,6 +9,7 @@ use smm_model::ActualState;
 use smm_model::access::evaluate;
 use smm_model::check::Check;
 
+use super::hubs;
 use super::links::{outside_blocks, show_barriers};
 use crate::error::Result;
 use crate::hub::Hub;
@@ -33,11 +34,12 @@ pub fn status(hub: &Hub) -> Result<Status> {
         reconcile_requested: hub.folder.marker().is_some(),
         last_pass: health.last_pass,
         nodes: tally(BTreeMap::new(), nodes.iter().map(status_of)),
-        faults: faults(hub).into_iter().map(|fault| fault.detail).collect(),
+        faults: faults(hub).into_iter().chain(hubs::faults(hub)).map(|it| it.detail).collect(),
         links: link_counts(hub)?,
         blocks: hub.folder.barriers().blocks,
         standing_blocks: tally(standing_blocks, outside_blocks(hub).iter().map(|block| block.kind)),
         dropped_links,
+        hubs: hub.failover.hubs(),
     })
 }
 

@@ -46,7 +46,7 @@ pub struct Parts {
     pub metrics: Metrics,
     pub flows: Collector,
     pub direct_reports: DirectReports,
-    pub authority: Authority,
+    pub authority: Arc<Authority>,
     pub reconciler: Reconciler,
     pub failover: Arc<Failover>,
     pub leases: Arc<Leases>,
@@ -82,6 +82,7 @@ impl Hub {
         settings: Settings,
         store: Arc<Store>,
         reconciler: Reconciler,
+        failover: Arc<Failover>,
     ) -> anyhow::Result<Self> {
         let (data, folder) = (&settings.data_folder, MeshFolder(settings.mesh_folder.clone()));
         let is_new = store.read(|db| db.has_identities()).is_ok_and(|has_any| !has_any);
@@ -89,9 +90,8 @@ impl Hub {
             metrics: Metrics::open(data, Arc::new(SystemClock)),
             flows: Collector::new(&settings, store.clone()),
             direct_reports: DirectReports::default(),
-            authority: Authority::open(data, is_new, Time::now())?,
+            authority: Authority::open(data, is_new, Time::now())?.into(),
             mesh: folder.mesh()?.into(),
-            failover: Arc::new(Failover::alone()),
             orders: Orders::new(settings.task_lease),
             readings: Readings::default(),
             inquiries: Inquiries::default(),
@@ -108,6 +108,7 @@ impl Hub {
             settings,
             store,
             reconciler,
+            failover,
             folder,
         };
         Ok(Self { parts: Arc::new(parts), is_background: false })

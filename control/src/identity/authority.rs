@@ -10,6 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rcgen::{
     CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SubjectPublicKeyInfo,
 };
+use ring::digest::{SHA256, digest};
 use ring::hmac;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateSigningRequestDer, PrivateKeyDer};
@@ -78,6 +79,16 @@ impl Authority {
     /// As it is at this moment.
     pub fn file(&self) -> Arc<CaFile> {
         lock(&self.file).1.clone()
+    }
+
+    /// With its keys, for another hub.
+    pub fn text(&self) -> String {
+        lock(&self.file).0.clone()
+    }
+
+    /// Differs between two hubs whose files differ.
+    pub fn digest(&self) -> String {
+        hex::encode(digest(&SHA256, lock(&self.file).0.as_bytes()))
     }
 
     /// Takes a step of a rotation, on the disk first. No two calls may overlap.

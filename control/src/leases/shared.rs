@@ -55,6 +55,12 @@ impl Leases {
         }
     }
 
+    /// For a hub that takes over: until now, another may have been giving leases.
+    pub fn begin_afresh(&self, settings: &Settings) {
+        let fresh = Self::new(self.store.clone(), self.folder.clone(), settings);
+        std::mem::swap(&mut *lock(&self.ledger), &mut *lock(&fresh.ledger));
+    }
+
     pub fn with<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut ledger = lock(&self.ledger);
         ledger.now = self.store.clock().read();

@@ -4,18 +4,20 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use smm_api::Roster;
 use smm_daemon::file;
 use smm_model::mesh::{Endpoint, Mesh, MeshFile, files};
 use smm_model::text::without_bom;
 
 use crate::settings::Settings;
 
-pub fn all(settings: &Settings) -> Result<BTreeSet<String>> {
+pub fn all(settings: &Settings, roster: &Roster) -> Result<BTreeSet<String>> {
     let MeshFile { mesh, former_hosts: mut names } =
         read(&settings.mesh_folder)?.context("this hub is not set up")?;
     names.extend(settings.extra_names.iter().cloned());
     names
         .extend([mesh.endpoint.host(), "hub.smm", "localhost", "127.0.0.1", "::1"].map(Into::into));
+    names.extend(roster.hubs.iter().map(|hub| hub.api.host().into()));
     names.insert(mesh.network.hub().to_string());
     Ok(names)
 }

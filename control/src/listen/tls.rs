@@ -235,7 +235,8 @@ struct Issued {
 
 impl ServerCertificate {
     fn fresh(&self) -> Result<Arc<CertifiedKey>> {
-        let (names, now) = (names::all(&self.hub.settings), Time::now());
+        let roster = self.hub.failover.look(|election, _| election.roster().clone());
+        let (names, now) = (names::all(&self.hub.settings, &roster), Time::now());
         let mut current = lock(&self.current);
         // A damaged file leaves the last good names in force.
         let names =

@@ -53,13 +53,13 @@ pub struct Converged {
 }
 
 /// What the database says at one moment.
-struct Stored {
-    nodes: Vec<MeshNode>,
-    rules: Rules,
-    records: Vec<LinkRecord>,
+pub(super) struct Stored {
+    pub nodes: Vec<MeshNode>,
+    pub rules: Rules,
+    pub records: Vec<LinkRecord>,
     /// The Links whose records no longer follow from the rules, as after an upgrade.
     stale: BTreeSet<LinkKey>,
-    booted_at: Time,
+    pub booted_at: Time,
 }
 
 impl<H: Helper> Converger<H> {
@@ -84,11 +84,7 @@ impl<H: Helper> Converger<H> {
         let now = || booted_at + self.store.clock().read().uptime;
         let standing = || -> Vec<Cut> { self.cuts.all().into_iter().map(|(cut, _)| cut).collect() };
         let (mut blocks, cuts) = (on_disk.blocks, standing());
-        let cut = cuts
-            .iter()
-            .flat_map(|cut| cut.scope.paths())
-            .map(|it| Block::new(BlockKind::Cut, it, "", "", now()));
-        rules.add_blocks(blocks.iter().map(Block::from).chain(cut));
+        add_barriers(&mut rules, &blocks, &cuts, now());
 
         listing.iter_mut().for_each(|listing| listing.move_to_clock(booted_at));
         for record in &mut records {
@@ -99,12 +95,7 @@ impl<H: Helper> Converger<H> {
             plan(&nodes, &self.folder.nodes(self.network), resend, records, &rules, scope, now());
         let fleet = std::mem::take(&mut rules.fleet);
         drop(rules);
-        let over = on_disk
-            .cuts
-            .iter()
-            .map(|cut| cut.id)
-            .filter(|id| !cuts.iter().any(|cut| cut.id == *id));
-        plan.changes.extend(over.map(|id| Change::ForgetCut { id }));
+        plan.changes.extend(forget(&on_disk.cuts, &cuts));
 
         let feed = self.leases.with(|ledger| {
             cut_as_root_did(ledger, &self.folder, self.network);
@@ -166,6 +157,18 @@ impl<H: Helper> Converger<H> {
     }
 }
 
+pub(super) fn add_barriers(rules: &mut Rules, blocks: &[RootBlock], cuts: &[Cut], now: Time) {
+    let paths = cuts.iter().flat_map(|cut| cut.scope.paths());
+    let cuts = paths.map(|it| Block::new(BlockKind::Cut, it, "", "", now));
+    rules.add_blocks(blocks.iter().map(Block::from).chain(cuts));
+}
+
+/// Has the helper forget the cuts that no longer stand.
+pub(super) fn forget(on_disk: &[Cut], standing: &[Cut]) -> Vec<Change> {
+    let over = on_disk.iter().filter(|cut| !standing.iter().any(|it| it.id == cut.id));
+    over.map(|cut| Change::ForgetCut { id: cut.id }).collect()
+}
+
 impl Converged {
     pub fn verdicts(&self) -> impl Iterator<Item = (&Step, &Verdict)> {
         self.plan.steps.iter().zip(&self.judgement.verdicts)
@@ -173,7 +176,7 @@ impl Converged {
 }
 
 impl Stored {
-    fn read(
+    pub fn read(
         db: &Db<'_>,
         keys: &BTreeSet<LinkKey>,
         listing: Option<&Listing>,

@@ -50,10 +50,6 @@ impl<H: Helper> Engine<H> {
         settings: &Settings,
         inbox: Receiver<Message>,
     ) -> anyhow::Result<Self> {
-        // A disable that the last run left unconfirmed must not depend on the first pass succeeding.
-        let mut retry = Retry::default();
-        let unconfirmed = store.read(|db| db.unconfirmed_keys()).unwrap_or_default();
-        retry.tried(!unconfirmed.is_empty(), store.clock().instant());
         let converger = Converger {
             store: store.clone(),
             folder: folder.clone(),
@@ -68,15 +64,23 @@ impl<H: Helper> Engine<H> {
             nodes_stamp: folder.nodes_stamp(),
             barriers: BarrierWatch::default(),
             schedule: Schedule::new(settings.pass_interval, store.clock().instant()),
-            next_deadline: store.read(|db| db.next_deadline()).unwrap_or_default(),
+            next_deadline: None,
             inbox: Inbox::new(inbox),
             pass_is_waiting: false,
             watch: HealthWatch::default(),
             store,
             folder,
             converger,
-            retry,
+            retry: Retry::default(),
         })
+    }
+
+    /// Takes up what the last run, or the last active hub, has left. Call it before the first turn.
+    pub fn resume(&mut self) {
+        // A disable that is unconfirmed must not depend on the first pass succeeding.
+        let unconfirmed = self.store.read(|db| db.unconfirmed_keys()).unwrap_or_default();
+        self.retry.tried(!unconfirmed.is_empty(), self.store.clock().instant());
+        self.next_deadline = self.store.read(|db| db.next_deadline()).unwrap_or_default();
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {
@@ -290,6 +294,7 @@ impl<H: Helper> Engine<H> {
             report,
             peer_errors: converged.judgement.peer_errors,
             seen,
+            is_applied: !matches!(converged.call, Some(Err(_))),
             awaited: converged.awaited,
             unavailable,
         }

@@ -28,30 +28,38 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn start(
+    /// Requests wait until the engine is given to [`Self::start`].
+    pub fn new(
         store: Arc<Store>,
         folder: MeshFolder,
         helper: HelperProcess,
         settings: &Settings,
-    ) -> Result<(Self, JoinHandle<()>)> {
+    ) -> Result<(Self, Engine<HelperProcess>)> {
         let (inbox, messages) = mpsc::channel();
-        let wake = inbox.clone();
-        let engine = Engine::new(store, folder.clone(), helper, settings, messages)?;
+        let engine = Engine::new(store, folder, helper, settings, messages)?;
         let (health, cuts, leases) = (engine.health(), engine.cuts(), engine.leases());
-        // The reconciler may be busy, and no lease is to be renewed once root has spoken.
-        let (watched, own_leases, network) =
-            (folder.clone(), leases.clone(), folder.mesh()?.network);
+        Ok((Self { inbox, health, cuts, leases }, engine))
+    }
+
+    pub fn start(
+        &self,
+        mut engine: Engine<HelperProcess>,
+        folder: &MeshFolder,
+        settings: &Settings,
+    ) -> Result<JoinHandle<()>> {
+        engine.resume();
+        self.leases.begin_afresh(settings);
         // The first pass tries again.
-        let _ = leases.load();
+        let _ = self.leases.load();
+        // The reconciler may be busy, and no lease is to be renewed once root has spoken.
+        let (watched, own, network) = (folder.clone(), self.clone(), folder.mesh()?.network);
         folder.watch(move || {
-            own_leases.with(|ledger| {
+            own.leases.with(|ledger| {
                 (!ledger.is_empty()).then(|| cut_as_root_did(ledger, &watched, network))
             });
-            wake.send(Message::Wake).is_ok()
+            own.inbox.send(Message::Wake).is_ok()
         })?;
-        let thread =
-            std::thread::Builder::new().name("reconciler".into()).spawn(|| engine.run())?;
-        Ok((Self { inbox, health, cuts, leases }, thread))
+        Ok(std::thread::Builder::new().name("reconciler".into()).spawn(|| engine.run())?)
     }
 
     /// The answer comes from a converge that starts after this call.

@@ -39,6 +39,8 @@ pub struct Done {
     pub seen: BTreeMap<LinkKey, Seen>,
     /// Those of which a node has yet to confirm its part.
     pub awaited: BTreeSet<LinkKey>,
+    /// The helper has answered every call that the converge needed.
+    pub is_applied: bool,
     pub(super) unavailable: bool,
 }
 
@@ -90,6 +92,7 @@ impl Done {
             peer_errors: Vec::new(),
             seen: BTreeMap::new(),
             awaited: BTreeSet::new(),
+            is_applied: false,
             unavailable: false,
         }
     }

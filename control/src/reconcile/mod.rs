@@ -10,6 +10,7 @@ mod health;
 mod helper;
 mod inbox;
 mod record;
+mod rehearsal;
 
 pub use cuts::{Cuts, Stage};
 pub use engine::Engine;
@@ -18,3 +19,4 @@ pub use handle::Reconciler;
 pub use health::Health;
 pub use helper::{Helper, HelperError, HelperProcess};
 pub use inbox::{Done, Message, Request, Seen, Work};
+pub use rehearsal::rehearse;

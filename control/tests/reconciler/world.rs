@@ -273,7 +273,8 @@ impl World {
         let (inbox, messages) = mpsc::channel();
         let mesh_folder = MeshFolder(folder.path().into());
         let settings = Settings::parse("", std::iter::empty()).unwrap();
-        let engine = Engine::new(store.clone(), mesh_folder, helper, &settings, messages).unwrap();
+        let mut engine = Engine::new(store.clone(), mesh_folder, helper, &settings, messages).unwrap();
+        engine.resume();
         Self {
             kernel,
             clock,

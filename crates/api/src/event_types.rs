@@ -7,6 +7,7 @@ pub const EVENT_TYPES: &[&str] = &[
     "change.updated",
     "grant.added", "grant.removed", "grant.resumed", "grant.suspended",
     "hub.blocked", "hub.clock-set-back", "hub.disabled", "hub.enabled", "hub.restored", "hub.unblocked",
+    "hub.activated", "hub.invited", "hub.joined", "hub.removed",
     "identity.admitted", "identity.enrolled", "identity.revoked", "identity.rights-changed",
     "key.added", "key.expiring", "key.resumed", "key.revoked", "key.suspended",
     "link.active", "link.blocked", "link.disabled", "link.draining", "link.expired", "link.extended",

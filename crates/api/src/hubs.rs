@@ -1,9 +1,10 @@
 //! The hubs of one mesh, of which one is active.
 
 use serde::{Deserialize, Serialize};
-use smm_model::NodeId;
+use smm_model::{NodeId, Time};
 use smm_model::mesh::Endpoint;
 use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
 
 /// Every hub answers it, whether it is active or not, and to anybody.
 pub const ACTIVE_HUB_PATH: &str = "/api/v1/active-hub";
@@ -53,6 +54,66 @@ pub struct ActiveHubQuery {
     pub after: Option<u64>,
     /// The most seconds to wait for that.
     pub wait: Option<u64>,
+}
+
+/// One hub of `GET /api/v1/control/hubs`, as the hub that answers knows it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HubInfo {
+    #[serde(flatten)]
+    pub address: HubAddress,
+    pub state: HubState,
+    /// Why it is in that state, unless it is active or ready.
+    pub cause: Option<String>,
+    /// Its release, if it has been heard.
+    pub version: Option<String>,
+    /// It is the hub that answers.
+    pub is_here: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, ToSchema, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum HubState {
+    Active,
+    /// A standby that could take over now.
+    Ready,
+    NotReady,
+    Unreachable,
+    /// It has a code, and has yet to join.
+    Invited,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AddHub {
+    pub name: NodeId,
+    /// Where nodes reach its WireGuard port.
+    #[schema(value_type = String, example = "hub-2.example.com")]
+    pub endpoint: Endpoint,
+    /// How long the code lasts: 600 by default.
+    #[serde(default)]
+    pub code_seconds: Option<u64>,
+    #[serde(default)]
+    pub reason: Option<String>,
+    pub idempotency_key: Uuid,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HubInvited {
+    pub name: NodeId,
+    /// For `smm-control join`. It gives all of the hub's keys away.
+    pub code: String,
+    pub expires_at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HubChanged {
+    pub name: NodeId,
+    pub changed: bool,
 }
 
 impl Roster {

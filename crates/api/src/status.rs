@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::NodeStatus;
+use crate::{HubInfo, NodeStatus};
 use smm_model::access::BlockKind;
 use smm_model::barrier::RootBlock;
 use smm_model::mesh::Mesh;
@@ -38,6 +38,9 @@ pub struct Status {
     /// What is wrong with the hub beyond its firewall, a sentence each.
     #[serde(default)]
     pub faults: Vec<String>,
+    /// This hub and its standbys.
+    #[serde(default)]
+    pub hubs: Vec<HubInfo>,
 }
 
 /// The hub's table, as the last helper call found it.

@@ -2,12 +2,12 @@
 
 pub mod proxy;
 pub mod terminal;
+pub mod tls;
 
 mod answer;
 mod credentials;
 mod error;
 mod lines;
-mod tls;
 
 pub use answer::Answer;
 pub use credentials::{Credentials, TlsKey};

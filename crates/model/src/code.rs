@@ -36,6 +36,8 @@ pub enum CodeKind {
     Key,
     /// No secret: it tells a CI job where the hub is.
     Hub,
+    /// For a machine that is to be a standby hub.
+    Standby,
 }
 
 impl CodeKind {
@@ -46,6 +48,7 @@ impl CodeKind {
             Self::Device => ("SMMDEV1-", "DEVICE"),
             Self::Key => ("SMMKEY1-", "KEY"),
             Self::Hub => ("SMMHUB1-", "HUB"),
+            Self::Standby => ("SMMSTANDBY1-", "STANDBY"),
         }
     }
 }

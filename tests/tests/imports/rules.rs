@@ -26,7 +26,7 @@ pub const CONTROL_LAYERS: &[&[&str]] = &[
     &["listen"],
     &["init"],
     &["serve"],
-    &["backup"],
+    &["backup", "join", "alone"],
     &["cli"],
 ];
 

@@ -6,7 +6,7 @@ use smm_model::check::Check;
 
 use super::{firewalls, machine};
 use crate::diagnostics::credentials::Credentials;
-use crate::diagnostics::{ca, nodes, notifications, status};
+use crate::diagnostics::{ca, hubs, nodes, notifications, status};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::lock::lock;
@@ -28,6 +28,7 @@ pub async fn checks(hub: &Hub) -> Result<Vec<Check>> {
         Err(error) => checks.push(helper_fault(&hub.settings, &error)),
     }
     checks.extend(last_pass(hub));
+    checks.extend(hubs::checks(hub));
     checks.push(clock);
     checks.extend(nodes(hub).await.unwrap_or_else(unchecked("nodes")));
     checks.extend(hub.read(notifications::checks).await.unwrap_or_else(unchecked("notifications")));

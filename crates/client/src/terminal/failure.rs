@@ -14,7 +14,7 @@ pub(super) const USAGE: u8 = 2;
 /// Why a command did not do its job, and what to do next.
 #[derive(Debug)]
 pub struct Failure {
-    detail: String,
+    pub detail: String,
     hints: Vec<String>,
     problem: Option<Box<Answer<Problem>>>,
     code: Option<u8>,

@@ -1,0 +1,140 @@
+//! Writes this hub's greetings, and takes in those of the others.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustls::pki_types::CertificateDer;
+use smm_api::{HubAddress, OPERATOR_ALPN};
+use smm_daemon::clock::uptime;
+use smm_model::barrier::Cut;
+use tokio::task::spawn_blocking;
+use uuid::Uuid;
+
+use super::greeting::{GREETING_PATH, Greeting};
+use super::handle::Failover;
+use crate::identity::authority::Authority;
+use crate::identity::ca_file::CaFile;
+use crate::lock::lock;
+use crate::reconcile::{Cuts, HelperProcess, Stage};
+use crate::store::Store;
+
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+pub struct Exchange {
+    pub failover: Arc<Failover>,
+    pub store: Arc<Store>,
+    pub authority: Arc<Authority>,
+    pub cuts: Arc<Cuts>,
+    pub helper: HelperProcess,
+    /// The cuts that this run has had. One that has left the list since is over.
+    pub known_cuts: Mutex<BTreeSet<Uuid>>,
+}
+
+/// For calls to another hub, which this CA vouches for. They are served as an operator's are.
+pub fn client(authority: CertificateDer<'_>) -> Result<reqwest::Client> {
+    let mut config = smm_client::tls::config(authority, None)?;
+    config.alpn_protocols.push(OPERATOR_ALPN.into());
+    let builder = reqwest::Client::builder().https_only(true).no_proxy();
+    Ok(builder.tls_backend_preconfigured(config).build()?)
+}
+
+impl Exchange {
+    pub async fn answer(self: &Arc<Self>, greeting: Greeting) -> Greeting {
+        let promises = self.failover.edit(|election, now| election.hear(&greeting.stance, now));
+        let ca = (greeting.ca_digest != self.authority.digest()).then(|| self.authority.text());
+        self.take_in(greeting).await;
+        Greeting { promises, ca, ..self.greeting() }
+    }
+
+    pub(super) async fn greet(
+        self: &Arc<Self>,
+        client: &reqwest::Client,
+        hub: &HubAddress,
+    ) -> Result<()> {
+        let (asked_at, own) = (uptime(), self.greeting());
+        let secret = self.failover.look(|election, _| election.membership.secret.clone());
+        let request = client.post(format!("https://{}{GREETING_PATH}", hub.api));
+        let sent = request.bearer_auth(secret).json(&own).timeout(PATIENCE).send().await;
+        let answer = sent.and_then(reqwest::Response::error_for_status);
+        let answer: Greeting = answer.map_err(reqwest::Error::without_url)?.json().await?;
+        let name = &answer.stance.from.name;
+        ensure!(*name == hub.name, "{name} answers at its address");
+        self.failover.edit(|election, now| {
+            election.hear(&answer.stance, now);
+            if answer.promises {
+                election.note_promise(name, asked_at);
+            }
+        });
+        // The active hub has taken them in before it answered, so those that it lacks are stored.
+        let is_over = |(cut, _): &&(Cut, bool)| {
+            answer.stance.is_forwarding && !answer.cuts.iter().any(|(it, _)| it.id == cut.id)
+        };
+        let over = Vec::from_iter(own.cuts.iter().filter(is_over).map(|(cut, _)| cut.id));
+        self.take_in(answer).await;
+        if !self.failover.look(|election, _| election.is_holding()) {
+            over.into_iter().for_each(|id| _ = self.cuts.remove(id));
+        }
+        Ok(())
+    }
+
+    fn greeting(&self) -> Greeting {
+        // In this order: a cut leaves the list once the database has its record.
+        let cuts = self.cuts.waiting();
+        lock(&self.known_cuts).extend(cuts.iter().map(|(cut, _)| cut.id));
+        Greeting {
+            stance: self.failover.look(|election, now| election.stance(now)),
+            promises: false,
+            acknowledged: self.store.acknowledged(),
+            cuts,
+            ca_digest: self.authority.digest(),
+            ca: None,
+        }
+    }
+
+    async fn take_in(self: &Arc<Self>, mut greeting: Greeting) {
+        let name = greeting.stance.from.name.clone();
+        if self.failover.look(|election, _| election.roster().hub(&name).is_none()) {
+            return;
+        }
+        let (own, record, ca) = (self.clone(), greeting.acknowledged, greeting.ca.take());
+        let is_active = greeting.stance.is_forwarding;
+        let stored = spawn_blocking(move || {
+            own.store.raise_acknowledged(record);
+            ca.map_or(Ok(()), |text| own.take_ca(text, is_active))
+        });
+        if let Ok(Err(error)) = stored.await {
+            tracing::warn!("cannot take the CA of {name}: {error:#}");
+        }
+        for (cut, _) in &greeting.cuts {
+            // In a task of its own, as the sender may give up before the helper is done.
+            let _ = tokio::spawn(self.clone().take_cut(cut.clone())).await;
+        }
+        lock(&self.failover.greetings).insert(name, greeting);
+        self.failover.edit(|_, _| ());
+    }
+
+    /// Of two that have gone separate ways, the active hub's counts.
+    fn take_ca(&self, text: String, is_active: bool) -> Result<()> {
+        let (own, other) = (self.authority.file(), CaFile::parse(&text).context("it is damaged")?);
+        match other.is_later_than(&own) || (is_active && !own.is_later_than(&other)) {
+            true => self.authority.rewrite(|_| Ok(text)),
+            false => Ok(()),
+        }
+    }
+
+    async fn take_cut(self: Arc<Self>, cut: Cut) {
+        let (id, store) = (cut.id, self.store.clone());
+        if !lock(&self.known_cuts).contains(&id) {
+            let is_done = spawn_blocking(move || store.read(|db| db.has_done(id))).await;
+            if lock(&self.known_cuts).insert(id) && !matches!(is_done, Ok(Ok(true))) {
+                self.cuts.set(&cut, Stage::Waiting { is_confirmed: false });
+            }
+        }
+        let is_due = self.cuts.waiting().iter().any(|(it, is_made)| it.id == id && !is_made);
+        if is_due && self.helper.cut(&cut, Vec::new()).await.is_ok() {
+            self.cuts.confirm(id);
+        }
+    }
+}
