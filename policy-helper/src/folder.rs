@@ -59,6 +59,14 @@ pub fn note(name: &str, line: &str) -> Result<()> {
     }
 }
 
+/// Makes an empty file for good, which a full disk allows.
+pub fn raise_flag(name: &str) -> Result<()> {
+    File::create(path(name))
+        .and_then(|flag| flag.sync_all())
+        .and_then(|()| File::open(root())?.sync_all())
+        .with_context(|| format!("cannot write {}", path(name).display()))
+}
+
 pub fn barriers() -> Result<Barriers> {
     barriers::read(root())
 }

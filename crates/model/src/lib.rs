@@ -7,6 +7,7 @@ pub mod barrier;
 pub mod check;
 pub mod code;
 pub mod direct;
+pub mod fence;
 pub mod flows;
 pub mod helper;
 pub mod mesh;

@@ -57,6 +57,10 @@ pub mod files {
     pub const LAST_BACKUP: &str = "last-backup";
     /// Where control pulls the records of connections from `smm-firewall`.
     pub const FLOWS_SOCKET: &str = "flows.sock";
+    /// Empty. It stands on a hub that has a standby or is one, whose fence is shut unless renewed.
+    pub const FENCED: &str = "fenced";
+    /// Where `smm-firewall` takes control's orders for the fence.
+    pub const FENCE_SOCKET: &str = "fence.sock";
 }
 
 /// All that a node needs to know of the hub.

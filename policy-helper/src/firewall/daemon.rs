@@ -9,7 +9,7 @@ use smm_model::mesh::{Mesh, files};
 
 use super::switch::{is_disabled, set_up, take_down};
 use super::tunnel::Tunnel;
-use super::{egress, flows, guard};
+use super::{egress, fence, flows, guard};
 use crate::table::base::{self, Links};
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};
@@ -35,6 +35,7 @@ pub fn run() -> Result<()> {
     let (tunnel, troubles) = (Tunnel::open()?, Default::default());
     let mut daemon = Daemon { mesh, tunnel, owed: None, troubles };
     daemon.start()?;
+    fence::start()?;
     flows::start(daemon.mesh.network)?;
     service::ready();
     let mut next_round = Instant::now() + ROUND;
@@ -84,6 +85,9 @@ impl Daemon {
     fn round(&mut self) {
         // A new endpoint or key from `init` or a restore takes effect; a damaged file changes nothing.
         if let Ok(mesh) = folder::mesh() {
+            if mesh.bound_port() != self.mesh.bound_port() {
+                self.owed = self.owed.max(Some(Drift::Base));
+            }
             self.mesh = mesh;
         }
         let guarded = self.troubles[0].note("mend the guard", guard::mend(self.mesh.network));
@@ -116,7 +120,7 @@ impl Daemon {
             base::unload()?;
         } else if drift > Drift::Links {
             let links = if drift == Drift::Table { Links::Discard } else { Links::Keep };
-            base::load(self.mesh.network, links)?;
+            base::load(&self.mesh, links)?;
             tracing::warn!(?drift, "mended the base chains");
             self.owed = Some(Drift::Links);
         }

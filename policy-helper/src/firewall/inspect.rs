@@ -8,7 +8,7 @@ use smm_model::mesh::INTERFACE;
 
 use super::switch::is_disabled;
 use super::tunnel::Tunnel;
-use super::{daemon, guard};
+use super::{daemon, fence, guard};
 use crate::folder;
 use crate::table::base;
 
@@ -46,13 +46,18 @@ pub fn checks() -> Result<Vec<Check>> {
     let forwards = setting(FORWARDING)
         .map(|on| unless(on != 0, &format!("{INTERFACE} does not forward, so no Link passes")));
     let tunnel = Tunnel::open().and_then(|tunnel| tunnel.interface_faults(&mesh));
-    Ok(vec![
+    let mut checks = vec![
         check("watcher", running, "smm-firewall is running", START),
         check("table", base::faults(), "the base chains are in place", RESTORE),
         check("guard", guarded, &format!("blocks unmarked packets of {}", mesh.network), RESTORE),
         check("tunnel", tunnel, &format!("{INTERFACE} is up, with its peers"), RESTORE),
         check("forwarding", forwards, &format!("on for {INTERFACE}"), RESTORE),
-    ])
+    ];
+    checks.extend(fence::describe().map(|state| match state {
+        Ok(state) => Check::ok("fence", state),
+        Err(error) => Check::fault("fence", format!("{error:#}"), RESTORE),
+    }));
+    Ok(checks)
 }
 
 fn check(name: &str, faults: Result<Vec<String>>, well: &str, fix: &str) -> Check {

@@ -3,16 +3,17 @@
 mod blocks;
 mod daemon;
 mod egress;
+mod fence;
 mod flows;
 pub(crate) mod guard;
 pub(crate) mod inspect;
 mod lease_end;
 mod sightings;
+mod socket;
 mod status;
 mod switch;
 mod tunnel;
 
-use std::fs::File;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -108,11 +109,8 @@ fn restore() -> Result<()> {
 fn disable() -> Result<()> {
     let tunnel = Tunnel::open()?;
     let was_disabled = is_disabled();
-    // The flag is empty, so that a full disk still takes it. Neither its failure nor a helper call
-    // that holds the lock may delay the cut.
-    let flagged = File::create(folder::path(files::DISABLED))
-        .and_then(|flag| flag.sync_all())
-        .and_then(|()| File::open(files::FOLDER)?.sync_all());
+    // Neither the flag's failure nor a helper call that holds the lock may delay the cut.
+    let flagged = folder::raise_flag(files::DISABLED);
     let was_up = tunnel.remove()?;
     flagged.context(
         "the mesh is down, but that could not be stored: stop smm-firewall to keep it so",

@@ -9,7 +9,7 @@ use smm_model::mesh::{INTERFACE, files};
 
 use super::switch::is_disabled;
 use super::tunnel::Tunnel;
-use super::{daemon, guard, lease_end};
+use super::{daemon, fence, guard, lease_end};
 use crate::folder;
 use crate::table::{Reader, base};
 
@@ -43,7 +43,7 @@ fn checks() -> Result<Vec<Check>> {
     let running = daemon::is_running().map(|is| unless(is, "not running, so drift is not mended"));
     let guarded = guard::faults(mesh.network);
     let pending = folder::path(files::MARKER).exists();
-    Ok(vec![
+    let mut checks = vec![
         check("daemon", running, || Ok("running".into())),
         check("guard", guarded, || Ok(format!("blocks unmarked packets of {}", mesh.network))),
         check("table", base::faults(), || {
@@ -60,7 +60,10 @@ fn checks() -> Result<Vec<Check>> {
                 format!("{kind} on port {}; peers: {peers}", device.listen_port)
             }))
         }),
-    ])
+    ];
+    checks
+        .extend(fence::describe().map(|it| check("fence", Ok(Vec::new()), || it.map(Into::into))));
+    Ok(checks)
 }
 
 /// They are no faults: somebody meant them.

@@ -20,7 +20,7 @@ pub fn set_up(mesh: &Mesh, tunnel: &mut Tunnel) -> Result<()> {
     // No saved ruleset holds the guard or the interface, so without them this is a cold start.
     let warm = tunnel.exists()? && !guard::is_absent(mesh.network)?;
     guard::mend(mesh.network)?;
-    base::load(mesh.network, if warm { Links::Keep } else { Links::Discard })?;
+    base::load(mesh, if warm { Links::Keep } else { Links::Discard })?;
     tunnel.mend(mesh)?;
     // The mesh works without these, and `status` reports them.
     let rest = [folder::reserve(), cut::enforce_barriers(), egress::mend(mesh.network).map(drop)];

@@ -5,12 +5,13 @@ use std::fmt::Write;
 use anyhow::Result;
 use smm_daemon::file;
 use smm_model::direct::PROBE_PORT;
-use smm_model::mesh::{Network, files};
+use smm_model::mesh::{Mesh, files};
 
 use super::range_slot::{DRAINING, WIDE};
 use super::read::{FLOW_TYPE, Hook, LIVE, RANGES, SET_HAS_TIMEOUTS, Shape};
 use super::{
-    CHAIN, LINKS_PER_COMMIT, Origin, REFUSING, Reader, SET, TABLE, Transaction, denied, nft,
+    CHAIN, FENCE, FENCE_TIMER, LINKS_PER_COMMIT, Origin, REFUSING, Reader, SET, TABLE, Transaction,
+    denied, fence, nft,
 };
 use crate::folder;
 
@@ -18,7 +19,7 @@ const BASE: &str = include_str!("base.nft");
 const RANGES_COUNTER: &str = "counter # unless nft is too old";
 
 /// The chains that hold only smm's rules, as `base.nft` attaches them.
-const CHAINS: [(&str, Hook); 13] = [
+const CHAINS: [(&str, Hook); 14] = [
     ("entrance", Hook::Filter { number: 0, priority: -199 }),
     ("gate", Hook::Filter { number: 0, priority: 1000 }),
     ("to_hub", Hook::Filter { number: 1, priority: 0 }),
@@ -28,6 +29,7 @@ const CHAINS: [(&str, Hook); 13] = [
     ("admit", Hook::None),
     ("closed", Hook::None),
     ("cut", Hook::None),
+    (FENCE, Hook::None),
     ("knock", Hook::None),
     ("midstream", Hook::None),
     ("refused", Hook::None),
@@ -36,7 +38,7 @@ const CHAINS: [(&str, Hook); 13] = [
 
 const SERVED: (&str, Shape) = ("served", denied::shape(FLOW_TYPE, 65_536));
 const FILLING: &str = "filling";
-const FILLING_SHAPE: Shape =
+const TIMED_FLAG: Shape =
     Shape { key_type: 2, flags: SET_HAS_TIMEOUTS, timeout_ms: None, size: None };
 /// How long connections wait for a pass that never completes, before they are reset.
 const LONGEST_FILLING: &str = "5m";
@@ -50,13 +52,16 @@ pub enum Links {
 }
 
 /// Writes the base chains afresh in one transaction, so that no packet meets a half-made table.
-pub fn load(network: Network, links: Links) -> Result<()> {
+/// A fence is shut by it, until its next renewal.
+pub fn load(mesh: &Mesh, links: Links) -> Result<()> {
+    let network = mesh.network;
     let mut reader = Reader::open()?;
     let handle = |reader: &mut Reader| reader.table_handle().map(|it| it.unwrap_or(0).to_string());
     let (own, found) = (file::read(&folder::path(files::TABLE_HANDLE))?, handle(&mut reader)?);
     let links = if own.is_none_or(|own| own.trim() == found) { links } else { Links::Discard };
     let mut script = format!("define mesh = {network}\ndefine hub = {}\n", network.hub());
     writeln!(script, "define knock = {PROBE_PORT}")?;
+    writeln!(script, "define wireguard = {}", mesh.bound_port())?;
     let mut doomed = Vec::new();
     for (chain, hook) in CHAINS {
         if let Some(found) = reader.hook(chain)? {
@@ -92,7 +97,14 @@ pub fn load(network: Network, links: Links) -> Result<()> {
         // The kernel refuses to wake a table in a transaction that changes its chains.
         nft::load(&format!("add table inet {TABLE}"))?;
     }
+    if fence::is_fenced() {
+        writeln!(script, "add rule inet {TABLE} {FENCE} drop")?;
+    }
     nft::load_stamped(&script)?;
+    // An order may have changed the file meanwhile.
+    if let Err(error) = fence::follow_file() {
+        tracing::warn!("cannot check the fence: {error:#}");
+    }
     if let Err(error) = folder::note(files::TABLE_HANDLE, &handle(&mut reader)?) {
         tracing::warn!("the next repair will close every Link for a moment: {error:#}");
     }
@@ -147,7 +159,8 @@ pub fn faults() -> Result<Vec<String>> {
         Some(false) => Vec::new(),
     };
     for (chain, hook) in CHAINS {
-        if reader.hook(chain)? != Some(hook) || reader.count_rules(chain)? != rules_in(chain) {
+        let has_its_rules = chain == FENCE || reader.count_rules(chain)? == rules_in(chain);
+        if reader.hook(chain)? != Some(hook) || !has_its_rules {
             faults.push(format!("chain {chain} is absent or altered"));
         }
     }
@@ -165,7 +178,8 @@ fn sets() -> impl Iterator<Item = (&'static str, Shape)> {
         (SET, LIVE),
         (WIDE, RANGES),
         (DRAINING, RANGES),
-        (FILLING, FILLING_SHAPE),
+        (FILLING, TIMED_FLAG),
+        (FENCE_TIMER, TIMED_FLAG),
         (REFUSING, Shape { flags: 0, ..LIVE }),
         SERVED,
     ])

@@ -2,6 +2,7 @@
 
 pub mod base;
 pub mod denied;
+pub mod fence;
 pub mod nft;
 pub mod watch;
 
@@ -32,6 +33,8 @@ pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
 /// The lanes on which the hub picks up no connection.
 pub const REFUSING: &str = "refusing_unknown";
+pub const FENCE: &str = "fence";
+pub const FENCE_TIMER: &str = "fence_timer";
 /// The gate in `base.nft` sets this on each packet that it passes, and the guard asks for it.
 pub const MARK: u32 = 0x0100_0000;
 /// The kernel takes one commit at a time, so a cut waits for at most this much of a large change.

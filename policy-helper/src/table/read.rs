@@ -219,6 +219,17 @@ impl Reader {
         self.dump(GET_ELEMENTS, set, |list| parse_elements(list, booted_at).collect())
     }
 
+    pub(super) fn has_elements(&mut self, set: &str) -> Result<bool> {
+        let mut has = false;
+        let asked = self.ask(GET_ELEMENTS, Mode::Dump, [netlink::text(IN_CONTAINER, set)], |it| {
+            has |= it.nested(ELEMENTS).items().next().is_some();
+        });
+        match asked {
+            Err(error) if !is_interruption(&error) => Err(error),
+            _ => Ok(has),
+        }
+    }
+
     pub fn count_rules(&mut self, chain: &str) -> Result<usize> {
         let handle = |rule: Attributes<'_>| vec![(rule.be64(RULE_HANDLE), ())];
         Ok(self.dump(GET_RULE, chain, handle)?.len())

@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use smm_daemon::netlink::{Attributes, DATAGRAM, messages};
 
 use super::read::{ELEMENTS, FAMILY_INET, IN_CONTAINER, IN_TABLE, NFTABLES, parse_rule, slot};
-use super::{CHAIN, DRAINING, REFUSING, Reader, SET, STAMP, TABLE, Table, WIDE};
+use super::{CHAIN, DRAINING, FENCE, REFUSING, Reader, SET, STAMP, TABLE, Table, WIDE};
 
 const GROUP_NFTABLES: u32 = 7;
 /// Room for the notifications of a commit of some 50,000 Links.
@@ -82,6 +82,7 @@ impl Watch {
                 if payload.first() == Some(&FAMILY_INET) && object.text(IN_TABLE) == Some(TABLE) {
                     match (kind ^ NFTABLES, object.text(IN_CONTAINER)) {
                         (NEW_RULE, Some(CHAIN)) => rules.extend(parse_rule(object)),
+                        (DELETE_RULE, Some(FENCE)) => {}
                         (DELETE_RULE | DELETE_TABLE, _) => {
                             anyhow::bail!("rules were deleted meanwhile")
                         }

@@ -19,6 +19,7 @@ mod drift;
 mod durability;
 mod emergency;
 mod encrypted_backups;
+mod fence;
 mod filters;
 mod fleets;
 mod helper;

@@ -1,25 +1,20 @@
-//! The socket on which control pulls the records. Only root and control's group can reach it.
+//! The socket on which control pulls the records.
 
-use std::fs::Permissions;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use smm_daemon::service::FailureLog;
 use smm_model::flows::Pull;
 use smm_model::mesh::{Network, files};
 
 use super::recorder::Recorder;
-use crate::folder;
+use crate::firewall::socket::{RETRY, bind, wait};
 
 /// News gathers for this long, since waking for each would cost more than reading it.
 const GATHERING: Duration = Duration::from_millis(20);
-const RETRY: Duration = Duration::from_secs(1);
 /// For control to say its piece, and to take the answer.
 const PATIENCE: Duration = Duration::from_secs(1);
 const MAX_PULL: u64 = 1024;
@@ -55,7 +50,8 @@ impl Server {
             self.recorder = self.troubles[0].note("record flows", Recorder::open(self.network));
         }
         if self.listener.is_none() {
-            self.listener = self.troubles[1].note("offer flows to control", bind());
+            self.listener =
+                self.troubles[1].note("offer flows to control", bind(files::FLOWS_SOCKET));
         }
     }
 
@@ -88,24 +84,5 @@ impl Server {
             None => Err(self.troubles[0].current().unwrap_or("it is switched off").into()),
         };
         Ok(stream.write_all(&serde_json::to_vec(&batch)?)?)
-    }
-}
-
-fn bind() -> Result<UnixListener> {
-    let path = folder::path(files::FLOWS_SOCKET);
-    let _ = std::fs::remove_file(&path);
-    let listener =
-        UnixListener::bind(&path).with_context(|| format!("cannot make {}", path.display()))?;
-    std::fs::set_permissions(&path, Permissions::from_mode(0o660))?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
-}
-
-/// Until one of them is readable.
-fn wait<'a>(all: impl IntoIterator<Item = std::os::fd::BorrowedFd<'a>>, longest: Option<Duration>) {
-    let mut all = Vec::from_iter(all.into_iter().map(|it| PollFd::new(it, PollFlags::POLLIN)));
-    let longest = longest.and_then(|it| it.try_into().ok()).unwrap_or(PollTimeout::NONE);
-    if poll(&mut all, longest).is_err_and(|error| error != Errno::EINTR) {
-        std::thread::sleep(RETRY);
     }
 }
