@@ -6,10 +6,12 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use smm_api::{ACTIVE_HUB_PATH, RENEW_HEADER};
+use smm_model::access::Right;
 
 use super::connection::Connection;
 use crate::commands::{Ask, ca_rotation, presence};
 use crate::error::{Error, Result};
+use crate::failover::Role;
 use crate::hub::Hub;
 use crate::identity::access::Access;
 use crate::identity::caller::{Caller, Proof};
@@ -22,7 +24,7 @@ pub async fn guard(
     next: Next,
 ) -> Result<Response> {
     let Connection { proof, origin, urgent } = connection;
-    if !is_served_by_standby(&request, &proof) {
+    if !is_served_here(&hub, access, &request, &proof) {
         hub.failover.require_active()?;
     }
     let hub = if urgent { hub } else { hub.in_background() };
@@ -54,12 +56,18 @@ pub async fn guard(
     Ok(response)
 }
 
-/// None of these needs the database.
-pub fn is_served_by_standby(request: &Request, proof: &Proof) -> bool {
+/// Whether this hub serves it even if it is not the active one.
+fn is_served_here(hub: &Hub, access: Access, request: &Request, proof: &Proof) -> bool {
+    let is_local = matches!(proof, Proof::Local(_));
     match request.uri().path() {
         ACTIVE_HUB_PATH | "/healthz" | "/api/v1/openapi.json" => true,
-        "/api/v1/control/hubs" => matches!(proof, Proof::Local(_)) && request.method().is_safe(),
-        _ => false,
+        "/api/v1/control/hubs" => is_local && request.method().is_safe(),
+        // A hub whose lease has lapsed may get it back, so its off switch must work meanwhile.
+        _ => {
+            is_local
+                && matches!(access, Access::Change(rights) if rights.contains(&Right::Cut))
+                && hub.failover.look(|election, _| election.role == Role::Serving)
+        }
     }
 }
 

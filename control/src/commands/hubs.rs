@@ -207,7 +207,7 @@ fn require(hub: &Hub, name: &NodeId) -> Result<HubInfo> {
 fn database(hub: &Hub) -> Result<Server> {
     match Location::read(&hub.settings.data_folder)? {
         Location::Postgres(server) => Ok(server),
-        _ => Err(Error::new(Kind::NeedsPostgres, "a standby needs the database in PostgreSQL")
+        Location::File => Err(Error::new(Kind::NeedsPostgres, "a standby needs the database in PostgreSQL")
             .hint("on the hub: sudo smm-control store move postgres://…")),
     }
 }

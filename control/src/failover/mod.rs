@@ -11,6 +11,8 @@ mod handle;
 mod hub_list;
 mod loops;
 mod membership;
+#[cfg(test)]
+mod simulation;
 
 pub use election::{Election, Role, TERM};
 pub use exchange::{Exchange, client};

@@ -83,6 +83,15 @@ impl Collector {
         Err(Error::internal("connections come faster than they can be stored"))
     }
 
+    /// For a hub that has taken over: it has recorded nothing since it was last active.
+    pub fn note_takeover(&self) -> Result<()> {
+        self.database.open_again()?;
+        self.database.write(|db| {
+            let since = db.swept_at()?.unwrap_or(Time::from_millis(0));
+            db.add_gap(GapCause::OtherHub, None, since, Time::now())
+        })
+    }
+
     pub fn delete_old(&self) -> Result<()> {
         let _turn = lock(&self.turn);
         self.database.enforce_age(self.settings.kept)?;

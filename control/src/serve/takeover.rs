@@ -37,8 +37,12 @@ pub async fn finish(hub: Hub, background: tokio::runtime::Handle) {
     }
     hub.failover.edit(|election, _| election.begin_serving());
     jobs::start(&hub);
-    history::start(&hub);
     tokio::spawn(lease_job::run(hub.clone()));
+    if is_new {
+        let noted = hub.run(|hub| hub.flows.note_takeover()).await.map_err(Into::into);
+        FailureLog::default().note("note a gap in the flows", noted);
+    }
+    history::start(&hub);
     login_jobs::start(&hub);
     background.spawn(notify::delivery::run(hub.clone()));
     background.spawn(sso_job::run(hub.in_background()));

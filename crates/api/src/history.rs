@@ -143,6 +143,7 @@ pub enum GapCause {
     NotStored,
     Flushed,
     KernelSettings,
+    OtherHub,
     /// Only `smm` gives this one.
     Limit,
 }
@@ -194,6 +195,7 @@ impl GapCause {
                 "conntrack's table was flushed, so a connection may show as two, or lack some bytes"
             }
             Self::KernelSettings => "conntrack was set not to count or report connections",
+            Self::OtherHub => "another hub was active, and has the records of that time",
             Self::Limit => "earlier connections are left out; raise --limit, or use --csv",
             Self::Clock => "the hub's clock was set back, so these times came twice",
             Self::Unconfirmed => {
