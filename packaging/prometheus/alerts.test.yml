@@ -158,3 +158,23 @@ tests:
           - exp_labels: {severity: warning, kind: trust}
             exp_annotations:
               summary: "A trust is suspended, so no machine can join by it. Run: smm doctor"
+  - interval: 1m
+    input_series:
+      - {series: 'smm_standby_ready{instance="one",hub="hub-2"}', values: 1 0x9}
+      - {series: 'smm_hub_active{instance="one"}', values: 1x6 0x3}
+      - {series: 'smm_hub_active{instance="two"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: SmmStandbyNotReady, eval_time: 5m}
+      - alertname: SmmStandbyNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: one, hub: hub-2}
+            exp_annotations:
+              summary: "The standby hub-2 could not take over. Run: smm hub list"
+      - {alertname: SmmNoActiveHub, eval_time: 7m}
+      - alertname: SmmNoActiveHub
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No hub forwards. On a hub, run: sudo smm hub list"

@@ -91,3 +91,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Notifications do not reach {{ $labels.target }}. Run: smm notify list"
+      - alert: SmmStandbyNotReady
+        expr: smm_standby_ready == 0 and on (instance) smm_hub_active == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby {{ $labels.hub }} could not take over. Run: smm hub list"
+      - alert: SmmNoActiveHub
+        expr: max(smm_hub_active) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No hub forwards. On a hub, run: sudo smm hub list"

@@ -88,6 +88,10 @@ impl Hub {
         self.firewall.as_ref().context("smm-firewall is not running")?.freeze()
     }
 
+    pub fn freeze_control(&self) -> Result<Frozen<'_>> {
+        self.control.as_ref().context("smm-control is not running")?.freeze()
+    }
+
     pub fn firewall_id(&self) -> Result<u32> {
         self.firewall.as_ref().map(Daemon::id).context("smm-firewall is not running")
     }

@@ -74,6 +74,11 @@ impl Lab {
         self.plug_in(Host::boot(name)?)
     }
 
+    /// A machine with the hub's programs, neither initialised nor started, and its port on the switch.
+    pub fn add_hub(&mut self, name: &str) -> Result<(Hub, u8)> {
+        Ok((Hub::install(self.add_host(name)?)?, self.last_port))
+    }
+
     pub fn add_host_in_user_namespace(&mut self, name: &str) -> Result<Host> {
         self.plug_in(Host::boot_in_user_namespace(name)?)
     }

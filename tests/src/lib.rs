@@ -20,6 +20,7 @@ pub mod provider;
 pub mod receiver;
 mod ruleset;
 mod spy;
+mod standby;
 mod thread;
 mod tunnel;
 mod underlay;

@@ -147,6 +147,8 @@ pub async fn remove(hub: &Hub, ask: Ask, name: NodeId) -> Result<()> {
         election.leaving = is_other.then(|| name.clone());
     });
     let is_gone = hub.failover.within(TERM, |election, _| election.leaving.is_none()).await;
+    // From then on a hub that is alone needs no process to go on forwarding.
+    hub.failover.within(TERM, |election, _| !election.awaits_lone_fence()).await;
     hub.failover.edit(|election, _| election.leaving = None);
     is_gone.then_some(()).ok_or_else(|| Error::store_failed(format!("{name} is still a standby")))
 }

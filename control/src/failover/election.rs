@@ -158,6 +158,10 @@ impl Election {
         }
     }
 
+    pub fn awaits_lone_fence(&self) -> bool {
+        self.membership.is_alone() && self.fenced != Some(FenceOrder::Alone)
+    }
+
     pub fn move_to(&mut self, address: HubAddress) {
         let is_holding = self.is_holding();
         let own = self.membership.roster.hubs.iter_mut().find(|hub| hub.name == address.name);

@@ -42,6 +42,7 @@ mod preview;
 mod proxy;
 mod public_ports;
 mod rename;
+mod standby;
 mod teams;
 mod throwaway;
 mod typing;

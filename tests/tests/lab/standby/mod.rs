@@ -1,0 +1,7 @@
+//! Several hubs on one PostgreSQL.
+
+mod database_outage;
+mod deposed;
+mod members;
+pub mod scene;
+mod takeover;
