@@ -8,6 +8,9 @@ use smm_model::barrier::RootBlock;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+const STORE_FAILED: &str = "the hub's database failed: ";
+const UNKNOWN_OUTCOME: &str = "; the change may or may not have been stored";
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Error {
@@ -69,7 +72,7 @@ impl Error {
     }
 
     pub fn store_failed(cause: impl fmt::Display) -> Self {
-        Self::new(Kind::StoreFailed, format!("the hub's database failed: {cause}")).hint(
+        Self::new(Kind::StoreFailed, format!("{STORE_FAILED}{cause}")).hint(
             "`smm link disable` on the hub still cuts Links; if the database is damaged, `sudo smm-control restore FILE` replaces it",
         )
     }
@@ -81,6 +84,20 @@ impl Error {
 
     pub fn is_store_failure(&self) -> bool {
         self.kind == Kind::StoreFailed
+    }
+
+    /// Of a store's failure, without the words that say that it is one.
+    pub fn cause(&self) -> &str {
+        self.detail.trim_start_matches(STORE_FAILED)
+    }
+
+    /// For a commit that was sent, and not answered.
+    pub fn with_unknown_outcome(self) -> Self {
+        Self { detail: self.detail + UNKNOWN_OUTCOME, ..self }
+    }
+
+    pub fn has_unknown_outcome(&self) -> bool {
+        self.is_store_failure() && self.detail.ends_with(UNKNOWN_OUTCOME)
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {

@@ -2,6 +2,7 @@
 //! reconciler.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use serde_json::Value;
 use smm_model::barrier::{Cut, CutScope};
@@ -15,6 +16,9 @@ use crate::leases::Ledger;
 use crate::reconcile::Stage;
 
 const OPEN_LINKS: &str = "on the hub, `sudo nft list set inet ochenstarik_smm live` shows what is";
+
+/// A cut that can do without the database waits no longer for its first answer, and so is made within 250 ms.
+const DATABASE_PATIENCE: Duration = Duration::from_millis(120);
 
 pub enum Closed {
     Stored(Box<Outcome<Value>>),
@@ -94,16 +98,20 @@ async fn cut_first(hub: Hub, ask: Ask, closing: Closing) -> Result<Closed> {
 
 /// `None` if it closes nothing, or was carried out before: its Links may have been opened since.
 fn plan_cut(hub: &Hub, ask: &Ask, closing: &Closing) -> Result<Option<(Cut, Vec<LinkKey>)>> {
-    let id = closing.idempotency_key();
-    if hub.store.read(|db| db.has_done(id)).unwrap_or(false) {
+    let (id, blind) = (closing.idempotency_key(), closing.blind_scope());
+    let answer = match blind {
+        Ok(Some(_)) => hub.store.require_answer_within(DATABASE_PATIENCE),
+        _ => Ok(()),
+    };
+    if answer.is_ok() && hub.store.read(|db| db.has_done(id)).unwrap_or(false) {
         return Ok(None);
     }
     ask.check_claims(&hub.store, |db, _| closing.claims(db))?;
-    let blind = closing.blind_scope()?;
+    let blind = blind?;
     let checked = match blind {
         // Reading them all would take longer than the cut.
         Some(CutScope::All) => Ok((None, Vec::new())),
-        _ => hub.store.read(|db| closing.check(db)),
+        _ => answer.and_then(|()| hub.store.read(|db| closing.check(db))),
     };
     let (scope, keys) = checked.or_else(|error| match &blind {
         Some(scope) if error.is_store_failure() => {

@@ -22,8 +22,12 @@ impl Ask {
         let patience = self.patience;
         let stored = hub.run(move |hub| {
             waiting_cuts::store(hub)?;
-            let (outcome, left) =
-                self.commit(&hub.store, &hub.orders, |change| work(hub, change))?;
+            let stored = self.commit(&hub.store, &hub.orders, |change| work(hub, change));
+            if stored.as_ref().is_err_and(Error::has_unknown_outcome) {
+                // If it was stored, the kernel must follow.
+                hub.reconciler.ask_for_pass();
+            }
+            let (outcome, left) = stored?;
             let (peers, is_needed) =
                 (left.peers.clone(), !left.keys.is_empty() || !left.peers.is_empty());
             Ok((outcome, peers, is_needed.then(|| (left.clone(), hub.reconciler.submit(left)))))

@@ -3,8 +3,6 @@
 
 use std::time::Duration;
 
-use rusqlite::params_from_iter;
-use rusqlite::types::Value;
 use smm_api::{Gap, GapCause};
 use smm_model::Time;
 
@@ -73,7 +71,7 @@ impl Db<'_> {
             gaps.push(Gap::new(cause, since, known));
         }
         let sql = "SELECT cause, began_at, ends_at FROM access_gaps
-                   WHERE ends_at > ?1 AND began_at <= ?2 ORDER BY began_at";
+                   WHERE ends_at > ?1 AND began_at <= ?2 ORDER BY began_at, sequence";
         gaps.extend(self.all(sql, (since.millis(), until.millis()), |row| {
             Ok(Gap::new(row.parsed(0)?, row.time(1)?, row.time(2)?))
         })?);
@@ -111,7 +109,7 @@ impl Db<'_> {
     pub(super) fn set_history_back(&self, step: Duration, ends_timed_links: bool) -> Result<()> {
         let (now, was, never) = (self.now.millis(), (self.now + step).millis(), Time::MAX.millis());
         self.run(
-            "UPDATE access_spans SET standing = 0 WHERE ends_at BETWEEN ?1 AND ?2",
+            "UPDATE access_spans SET standing = false WHERE ends_at BETWEEN ?1 AND ?2",
             (now, was),
         )?;
         let sql = "UPDATE access_spans SET began_at = min(began_at, ?1),
@@ -133,14 +131,9 @@ impl Db<'_> {
         for table in HISTORY_TABLES {
             self.run(&format!("DELETE FROM {table}"), [])?;
             other.scan(&format!("SELECT * FROM {table}"), [], |row| {
-                let columns = 0..row.as_ref().column_count();
-                let values =
-                    columns.map(|at| row.get(at)).collect::<rusqlite::Result<Vec<Value>>>()?;
+                let values = row.values()?;
                 let marks = vec!["?"; values.len()].join(", ");
-                self.run(
-                    &format!("INSERT INTO {table} VALUES ({marks})"),
-                    params_from_iter(values),
-                )?;
+                self.run(&format!("INSERT INTO {table} VALUES ({marks})"), values)?;
                 Ok(true)
             })?;
         }
@@ -148,7 +141,7 @@ impl Db<'_> {
     }
 
     fn end_history_at(&self, end: Time) -> Result<()> {
-        self.run("UPDATE access_spans SET standing = 0 WHERE ends_at > ?1", [end.millis()])?;
+        self.run("UPDATE access_spans SET standing = false WHERE ends_at > ?1", [end.millis()])?;
         for table in HISTORY_TABLES {
             self.run(&format!("DELETE FROM {table} WHERE began_at > ?1"), [end.millis()])?;
             self.run(
@@ -165,8 +158,11 @@ impl Db<'_> {
         let sql = "UPDATE access_gaps SET began_at = min(began_at, ?1), ends_at = max(ends_at, ?2)
                    WHERE sequence = (SELECT max(sequence) FROM access_gaps WHERE cause = ?3)
                      AND ends_at + 1000 >= ?1 AND began_at <= ?2";
-        if self.run(sql, values.clone())? == 0 {
-            self.run("INSERT INTO access_gaps VALUES (NULL, ?, ?, ?)", values)?;
+        if self.count_changed(sql, values.clone())? == 0 {
+            self.run(
+                "INSERT INTO access_gaps (began_at, ends_at, cause) VALUES (?, ?, ?)",
+                values,
+            )?;
         }
         Ok(())
     }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{Row, params};
 use smm_api::PastPermit;
 use smm_model::access::{Decision, evaluate};
 use smm_model::{LinkKey, NodeId, Service, Time};
 
 use super::database::Db;
 use super::row::{Columns, KEY, fields};
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const SPAN: &str =
@@ -52,7 +52,7 @@ impl Db<'_> {
                         && permit.continues(&it.permit)
                 });
                 match same.map(|at| standing.swap_remove(at)) {
-                    Some(same) if same.ends_at == end => 0,
+                    Some(same) if same.ends_at == end => {}
                     Some(same) => self.run(
                         "UPDATE access_spans SET ends_at = ?2 WHERE sequence = ?1",
                         (same.sequence, end.millis()),
@@ -62,7 +62,8 @@ impl Db<'_> {
                             (serde_json::to_string(&holes)?, serde_json::to_string(&permit)?);
                         let end = end.millis();
                         self.run(
-                            "INSERT INTO access_spans VALUES (NULL, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
+                            "INSERT INTO access_spans (source, target, protocol, port, began_at, ends_at, standing, draining, holes, permit)
+                             VALUES (?, ?, ?, ?, ?, ?, true, ?, ?, ?)",
                             params![
                                 source,
                                 target,
@@ -79,8 +80,8 @@ impl Db<'_> {
                 };
             }
         }
-        let end = "UPDATE access_spans SET ends_at = ?2, standing = 0 WHERE sequence = ?1";
-        standing.iter().try_for_each(|it| self.run(end, (it.sequence, now)).map(drop))
+        let end = "UPDATE access_spans SET ends_at = ?2, standing = false WHERE sequence = ?1";
+        standing.iter().try_for_each(|it| self.run(end, (it.sequence, now)))
     }
 
     /// Every Link that a permit names, or that the history has as open.
@@ -98,9 +99,9 @@ impl Db<'_> {
 
     /// For a name that a node gives up.
     pub(super) fn end_access_of(&self, name: &NodeId) -> Result<()> {
-        let sql = "UPDATE access_spans SET ends_at = ?2, standing = 0
+        let sql = "UPDATE access_spans SET ends_at = ?2, standing = false
                    WHERE ends_at > ?2 AND ?1 IN (source, target) AND standing";
-        self.run(sql, (name.as_str(), self.now.millis())).map(drop)
+        self.run(sql, (name.as_str(), self.now.millis()))
     }
 
     /// The numbers of those that held at any moment of this time, the highest first. One index has
@@ -144,7 +145,7 @@ impl Db<'_> {
     }
 }
 
-fn span(row: &Row<'_>) -> rusqlite::Result<SpanRow> {
+fn span(row: &Row<'_>) -> values::Result<SpanRow> {
     Ok(SpanRow {
         key: row.link_key(0)?,
         sequence: row.get(4)?,

@@ -2,20 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::types::Value;
-use rusqlite::{Params, Row, params_from_iter};
 use smm_model::access::{Block, BlockKind, Paths, Pattern};
 use smm_model::{NodeId, Port, Time};
 use uuid::Uuid;
 
 use super::database::Db;
 use super::row::{Columns, KEY, SELECTING, fields, port_number};
+use super::values::{self, Params, Row, params};
 use crate::error::Result;
 
-/// Two blocks that agree in these are one. A grant or the file needs no second block on a Link.
-const SAME: &str =
-    "(source, target, protocol, port, stops, grant_id, order_id, file) IS (?2, ?3, ?4, ?5, ?9, ?10, ?11, ?17)
-                    AND (stops <> 'all' OR kind = ?1)";
+const COLUMNS: &str =
+    "kind, source, target, protocol, port, both_ways, except_from, except_port, stops, grant_id,
+    order_id, drains_until, owner, reason, created_at, undoable, serial, file";
 
 impl Db<'_> {
     /// Those that name a node at either end, or all. Oldest first.
@@ -59,48 +57,47 @@ impl Db<'_> {
     /// Has the same block, if it stands, stop all that this one does.
     pub fn raise_block(&self, block: &Block) -> Result<bool> {
         self.change_block(
-            &format!("UPDATE blocks SET serial = ?16 WHERE {SAME} AND serial < ?16"),
+            &format!("UPDATE blocks SET serial = ?16 WHERE {} AND serial < ?16", same(block)),
             block,
         )
     }
 
     fn insert_block(&self, block: &Block, is_undoable: bool) -> Result<bool> {
         let sql = format!(
-            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16, ?17
-             WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {SAME})"
+            "INSERT INTO blocks ({COLUMNS})
+             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16, ?17
+             WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {})", same(block)
         );
         self.change_block(&sql, block)
     }
 
     /// False if it did not stand.
     pub fn lift_block(&self, block: &Block) -> Result<bool> {
-        self.change_block(&format!("DELETE FROM blocks WHERE {SAME}"), block)
+        self.change_block(&format!("DELETE FROM blocks WHERE {}", same(block)), block)
     }
 
     fn change_block(&self, sql: &str, block: &Block) -> Result<bool> {
-        let (paths, port) = (&block.paths, |port: Option<Port>| port.map(Port::get).into());
-        let values: [Value; 17] = [
-            block.kind.to_string().into(),
-            paths.source.to_string().into(),
-            paths.target.to_string().into(),
-            paths.protocol.map(|protocol| protocol.to_string()).into(),
-            (paths.protocol.is_some() || !paths.port.is_none())
-                .then(|| port_number(paths.port))
-                .into(),
-            paths.both_ways.into(),
-            serde_json::to_string(&paths.except_from)?.into(),
-            port(paths.except_port),
-            block.stops.to_string().into(),
-            block.grant.map(|id| id.to_string()).into(),
-            block.order.map(u64::cast_signed).into(),
-            block.drains_until.map(Time::millis).into(),
-            block.owner.clone().into(),
-            block.reason.clone().into(),
-            block.created_at.millis().into(),
-            block.serial.cast_signed().into(),
-            block.file.as_ref().map(NodeId::to_string).into(),
+        let paths = &block.paths;
+        let values = params![
+            block.kind.to_string(),
+            paths.source.to_string(),
+            paths.target.to_string(),
+            paths.protocol.map(|protocol| protocol.to_string()),
+            (paths.protocol.is_some() || !paths.port.is_none()).then(|| port_number(paths.port)),
+            paths.both_ways,
+            serde_json::to_string(&paths.except_from)?,
+            paths.except_port.map(Port::get),
+            block.stops.to_string(),
+            block.grant.map(|id| id.to_string()),
+            block.order.map(u64::cast_signed),
+            block.drains_until.map(Time::millis),
+            block.owner,
+            block.reason,
+            block.created_at.millis(),
+            block.serial.cast_signed(),
+            block.file.as_ref().map(NodeId::as_str),
         ];
-        let has_changed = self.run(sql, params_from_iter(&values))? > 0;
+        let has_changed = self.count_changed(sql, values)? > 0;
         if has_changed {
             self.redecide_paths(paths)?;
         }
@@ -108,11 +105,25 @@ impl Db<'_> {
     }
 
     pub(super) fn blocks_where(&self, condition: &str, values: impl Params) -> Result<Vec<Block>> {
-        self.all(&format!("SELECT * FROM blocks WHERE {condition} ORDER BY +rowid"), values, block)
+        self.all(
+            &format!("SELECT {COLUMNS} FROM blocks WHERE {condition} ORDER BY +rowid"),
+            values,
+            block,
+        )
     }
 }
 
-fn block(row: &Row<'_>) -> rusqlite::Result<Block> {
+/// Two blocks that agree in these are one. A grant or the file needs no second block on a Link.
+fn same(block: &Block) -> String {
+    // PostgreSQL uses an index only for `=`.
+    let is = if block.paths.protocol.is_some() { "=" } else { "IS NOT DISTINCT FROM" };
+    format!(
+        "source = ?2 AND target = ?3 AND protocol {is} ?4 AND port {is} ?5 AND stops = ?9
+         AND (grant_id, order_id, file) IS NOT DISTINCT FROM (?10, ?11, ?17) AND (stops <> 'all' OR kind = ?1)"
+    )
+}
+
+fn block(row: &Row<'_>) -> values::Result<Block> {
     let port = |column| row.get::<_, Option<i64>>(column)?.map(|_| row.port(column)).transpose();
     Ok(Block {
         kind: row.parsed(0)?,

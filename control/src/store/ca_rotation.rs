@@ -31,18 +31,18 @@ impl Db<'_> {
 
     pub fn start_rotation(&self, fingerprint: &str) -> Result<()> {
         self.run("INSERT INTO ca_rotations VALUES (?1, false)", [fingerprint])?;
-        self.run("INSERT OR IGNORE INTO ca_old_codes SELECT token_hash FROM codes", [])?;
+        self.run("INSERT INTO ca_old_codes SELECT token_hash FROM codes WHERE true ON CONFLICT DO NOTHING", [])?;
         self.forget_moves()
     }
 
     /// Whoever has the old CA's key and a backup could work out its codes, so they end with it.
     pub fn finish_rotation(&self, fingerprint: &str) -> Result<()> {
-        self.run("REPLACE INTO ca_rotations VALUES (?1, true)", [fingerprint])?;
+        self.run("INSERT INTO ca_rotations VALUES (?1, true) ON CONFLICT (fingerprint) DO UPDATE SET is_finished = true", [fingerprint])?;
         self.run(
             "DELETE FROM codes WHERE token_hash IN (SELECT token_hash FROM ca_old_codes)",
             [],
         )?;
-        self.run("DELETE FROM ca_old_codes", []).map(drop)
+        self.run("DELETE FROM ca_old_codes", [])
     }
 
     pub fn has_moved(&self, enrolment: Uuid) -> Result<bool> {
@@ -52,14 +52,14 @@ impl Db<'_> {
 
     pub fn note_move(&self, enrolment: Uuid, has_moved: bool) -> Result<()> {
         let sql = match has_moved {
-            true => "INSERT OR IGNORE INTO ca_moves VALUES (?1)",
+            true => "INSERT INTO ca_moves VALUES (?1) ON CONFLICT DO NOTHING",
             false => "DELETE FROM ca_moves WHERE enrolment = ?1",
         };
-        self.run(sql, [enrolment.to_string()]).map(drop)
+        self.run(sql, [enrolment.to_string()])
     }
 
     pub fn forget_moves(&self) -> Result<()> {
-        self.run("DELETE FROM ca_moves", []).map(drop)
+        self.run("DELETE FROM ca_moves", [])
     }
 
     /// How many holders of a certificate have moved, and those who have not.

@@ -110,7 +110,7 @@ impl Db<'_> {
             let sql = format!(
                 "UPDATE {table} SET {column} = {moved} WHERE {rows} AND {column} IS NOT NULL"
             );
-            self.run(&sql, [value]).map(drop)
+            self.run(&sql, [value])
         })
     }
 
@@ -134,8 +134,11 @@ impl Db<'_> {
     }
 
     fn stored_reading(&self) -> Result<Option<Reading>> {
-        let time = Time::from_millis(self.counter(TIME)?.cast_signed());
-        let uptime = Duration::from_millis(self.counter(UPTIME)?);
+        let sql = "SELECT coalesce((SELECT value FROM counters WHERE name = ?1), 0),
+                          coalesce((SELECT value FROM counters WHERE name = ?2), 0)";
+        let (time, uptime) =
+            self.one(sql, (TIME, UPTIME), |row| row.try_into())?.unwrap_or_default();
+        let (time, uptime) = (Time::from_millis(time), Duration::from_millis(uptime));
         Ok((time.millis() > 0).then_some(Reading { time, uptime }))
     }
 

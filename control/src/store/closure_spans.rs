@@ -53,9 +53,17 @@ impl Store {
 
 impl Db<'_> {
     pub fn closure_spans(&self) -> Result<Vec<ClosureSpan>> {
-        self.all("SELECT began_at, ends_at, closure FROM closure_spans", [], |row| {
-            Ok(ClosureSpan { began_at: row.time(0)?, ends_at: row.time(1)?, closure: row.json(2)? })
-        })
+        self.all(
+            "SELECT began_at, ends_at, closure FROM closure_spans ORDER BY sequence",
+            [],
+            |row| {
+                Ok(ClosureSpan {
+                    began_at: row.time(0)?,
+                    ends_at: row.time(1)?,
+                    closure: row.json(2)?,
+                })
+            },
+        )
     }
 
     /// One that has gone ends now, since it takes control to open Links again.
@@ -70,7 +78,7 @@ impl Db<'_> {
             // A rename or a restore brings a block back with its first time, which is then not when it began.
             let is_first = |at: &Time| !known.iter().any(|it| it.closure.made_at() == Some(*at));
             let began_at = new.made_at().filter(is_first).map_or(self.now, |at| at.min(self.now));
-            let sql = "INSERT INTO closure_spans VALUES (NULL, ?, ?, ?)";
+            let sql = "INSERT INTO closure_spans (began_at, ends_at, closure) VALUES (?, ?, ?)";
             self.run(sql, (began_at.millis(), never, serde_json::to_string(new)?))?;
         }
         Ok(())

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use rusqlite::backup::{Backup, StepResult};
+use serde_json::{Value, json};
 use smm_daemon::file;
 use smm_model::{LinkKey, Time};
 
 use super::control_db::FILE;
-use super::database::Db;
+use super::database::{Db, Engine};
 use super::journal::{Author, EVENT_FLOOR};
 use super::row::Columns;
 use super::schema;
@@ -57,7 +58,11 @@ pub fn snapshot(folder: &Path, into: &Path) -> anyhow::Result<()> {
 }
 
 impl Db<'_> {
+    /// PostgreSQL checks its own files.
     pub fn require_sound(&self) -> Result<()> {
+        if matches!(self.engine, Engine::Postgres(_)) {
+            return Ok(());
+        }
         match self.one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
             Some(verdict) if verdict == "ok" => Ok(()),
             verdict => Err(Error::internal(format!(
@@ -69,26 +74,27 @@ impl Db<'_> {
 
     /// Since a backup that was made then and ends with that record, apart from what `actor` did.
     pub fn closings_since(&self, record: u64, made_at: Time, actor: &str) -> Result<Closings> {
-        let sql = "SELECT json_object('source', details -> 'sourceNodeId', 'target', details -> 'targetNodeId',
-                                      'protocol', details -> 'protocol', 'port', details -> 'port'),
-                          iif(action = 'policy.apply', action, subject)
-                   FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3 AND action IN (
+        let since = "(sequence > ?1 OR recorded_at > ?2) AND actor <> ?3";
+        let sql = format!("SELECT details, iif(action = 'policy.apply', action, subject)
+                   FROM audit WHERE {since} AND action IN (
                        'link.disable', 'link.extend', 'link.shorten', 'permit.end', 'grant.add', 'grant.remove',
                        'identity.revoke', 'login.revoke', 'login.rotate', 'sso.set', 'sso.off', 'sso.map', 'sso.unmap',
                        'node.remove', 'node.replaced', 'node.left', 'node.rename',
-                       'node.tag', 'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')";
+                       'node.tag', 'node.untag', 'node.move', 'permit.add', 'key.revoke', 'key.add', 'policy.apply')");
         let values = (record, made_at.millis(), actor);
-        let rows = self.all(sql, values, |row| Ok((row.json::<LinkKey>(0).ok(), row.get(1)?)))?;
+        let rows =
+            self.all(&sql, values, |row| Ok((described_link(&row.json(0)?), row.get(1)?)))?;
         let (links, subjects): (Vec<_>, _) = rows.into_iter().unzip::<_, String, _, _>();
         let oldest = self.one("SELECT min(sequence) FROM audit", [], |row| row.get(0))?.flatten();
         let has_gap = oldest.unwrap_or(self.newest_record()? + 1) > record + 1;
-        let sql = "SELECT subject, actor, coalesce(details ->> 'reason', '') FROM (
-                       SELECT *, max(sequence) FROM audit WHERE (sequence > ?1 OR recorded_at > ?2) AND actor <> ?3
+        let sql = format!("SELECT subject, actor, details FROM audit WHERE sequence IN (
+                       SELECT max(sequence) FROM audit WHERE {since}
                            AND action IN ('node.quarantine', 'node.release', 'grant.suspend', 'grant.resume')
                        GROUP BY subject
-                   ) WHERE action IN ('node.quarantine', 'grant.suspend')";
-        let suspended = self.all(sql, values, |row| {
-            Ok((row.get(0)?, Author { actor: row.get(1)?, reason: row.get(2)?, origin: None }))
+                   ) AND action IN ('node.quarantine', 'grant.suspend')");
+        let suspended = self.all(&sql, values, |row| {
+            let reason = row.json::<Value>(2)?["reason"].as_str().unwrap_or_default().into();
+            Ok((row.get(0)?, Author { actor: row.get(1)?, reason, origin: None }))
         })?;
         Ok(Closings {
             suspended: suspended.into_iter().collect(),
@@ -105,9 +111,9 @@ impl Db<'_> {
         let same =
             "recorded_at = ?2 AND actor = ?3 AND action = ?4 AND subject = ?5 AND details = ?6";
         let page = "SELECT * FROM audit WHERE sequence > ?1 ORDER BY sequence LIMIT 1000";
-        let keep = "INSERT OR IGNORE INTO audit VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+        let keep = "INSERT INTO audit VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
         let renumber = format!(
-            "INSERT INTO audit SELECT NULL, ?2, ?3, ?4, ?5, ?6, ?7
+            "INSERT INTO audit (recorded_at, actor, action, subject, details, origin) SELECT ?2, ?3, ?4, ?5, ?6, ?7
              WHERE ?1 > 0 AND NOT EXISTS (SELECT 1 FROM audit WHERE {same})"
         );
         self.number_records_after(other.newest_record()?)?;
@@ -117,7 +123,7 @@ impl Db<'_> {
             let Some(record) = records.last() else { return Ok(()) };
             last = record.0;
             for record in records {
-                if self.run(keep, record.clone())? == 0 {
+                if self.count_changed(keep, record.clone())? == 0 {
                     self.run(&renumber, record)?;
                 }
             }
@@ -126,9 +132,7 @@ impl Db<'_> {
 
     /// No later audit record gets this number or a lower one.
     pub fn number_records_after(&self, number: u64) -> Result<()> {
-        let number = number.max(self.newest_record()?);
-        self.run("DELETE FROM sqlite_sequence WHERE name = 'audit'", [])?;
-        self.run("INSERT INTO sqlite_sequence VALUES ('audit', ?1)", [number]).map(drop)
+        self.number_after("audit", number)
     }
 
     /// For a restored database. Its codes, and the tokens issued so far, may have been spent since, so
@@ -140,10 +144,16 @@ impl Db<'_> {
         let (floor, newest) = self.resumable()?.into_inner();
         let shift = self.now.millis().cast_unsigned().max(newest + 1) - floor;
         self.run("UPDATE events SET sequence = sequence + ?1", [shift])?;
-        self.run("DELETE FROM sqlite_sequence WHERE name = 'events'", [])?;
-        self.run("INSERT INTO sqlite_sequence VALUES ('events', ?1)", [newest + shift])?;
+        self.number_after("events", newest + shift)?;
         self.set_counter(EVENT_FLOOR, floor + shift)?;
         self.forget_moves()?;
         self.take_events_as_sent()
     }
+}
+
+/// The reverse of [`super::describe`].
+fn described_link(details: &Value) -> Option<LinkKey> {
+    let key = json!({"source": details["sourceNodeId"], "target": details["targetNodeId"],
+                     "protocol": details["protocol"], "port": details["port"]});
+    serde_json::from_str(&key.to_string()).ok()
 }

@@ -1,4 +1,4 @@
-//! One SQLite file: one writer, and readers beside it. It may have failed to open, for now.
+//! A transaction on either database, and one SQLite file: one writer, and readers beside it.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Params, Row, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use smm_model::access::Paths;
 use smm_model::{LinkKey, Time};
 
+use super::postgres::Transaction;
 use super::schema;
+use super::values::{self, Param, Params, Row};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
 use crate::lock::lock;
@@ -19,6 +21,7 @@ const IDLE_READERS: usize = 4;
 
 type Opener = Box<dyn Fn(&Path) -> anyhow::Result<Connection> + Send + Sync>;
 
+/// It may have failed to open, for now.
 pub struct Database {
     pub path: PathBuf,
     pub clock: Arc<dyn Clock>,
@@ -31,7 +34,7 @@ pub struct Database {
 
 /// One transaction. Its methods are in the file of the table that they touch.
 pub struct Db<'a> {
-    connection: &'a Connection,
+    pub(super) engine: Engine<'a>,
     /// On the clock that the stored deadlines are on.
     pub now: Time,
     pub(super) reading: Reading,
@@ -39,6 +42,12 @@ pub struct Db<'a> {
     pub(super) mentioned: RefCell<BTreeSet<String>>,
     /// Some Links, and the paths on which any Link is meant.
     pub(super) undecided: RefCell<(BTreeSet<LinkKey>, BTreeSet<Paths>)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Engine<'a> {
+    Sqlite(&'a Connection),
+    Postgres(&'a Transaction<'a>),
 }
 
 impl Database {
@@ -104,53 +113,82 @@ pub(super) fn transact<T>(
     behavior: TransactionBehavior,
     work: impl FnOnce(&mut Db<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (transaction, reading) = (connection.transaction_with_behavior(behavior)?, clock.read());
-    let (mentioned, undecided) = Default::default();
-    let value = work(&mut Db {
-        connection: &transaction,
-        now: reading.time,
-        reading,
-        mentioned,
-        undecided,
-    })?;
+    let transaction = connection.transaction_with_behavior(behavior)?;
+    let value = work(&mut Db::new(Engine::Sqlite(&transaction), clock))?;
     transaction.commit()?;
     Ok(value)
 }
 
-impl Db<'_> {
-    /// Gives the number of rows changed.
-    pub(super) fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
-        Ok(self.connection.prepare_cached(sql)?.execute(values)?)
+impl<'a> Db<'a> {
+    pub(super) fn new(engine: Engine<'a>, clock: &dyn Clock) -> Self {
+        let (reading, (mentioned, undecided)) = (clock.read(), Default::default());
+        Self { engine, now: reading.time, reading, mentioned, undecided }
+    }
+
+    /// On PostgreSQL it does not wait, and its failure is that of a later call or of the commit.
+    pub(super) fn run(&self, sql: &str, values: impl Params) -> Result<()> {
+        match self.engine {
+            Engine::Sqlite(_) => self.count_changed(sql, values).map(drop),
+            Engine::Postgres(transaction) => values.with(|values| transaction.run(sql, values)),
+        }
+    }
+
+    /// As [`Self::run`], but it waits, and gives the number of rows changed.
+    pub(super) fn count_changed(&self, sql: &str, values: impl Params) -> Result<usize> {
+        values.with(|values| match self.engine {
+            Engine::Sqlite(it) => Ok(it.prepare_cached(sql)?.execute(params_from_iter(values))?),
+            Engine::Postgres(transaction) => transaction.count_changed(sql, values),
+        })
     }
 
     pub(super) fn all<T>(
         &self,
         sql: &str,
         values: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+        mut read: impl FnMut(&Row<'_>) -> values::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        Ok(statement.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
+        let mut all = Vec::new();
+        self.scan(sql, values, |row| {
+            all.push(read(row)?);
+            Ok(true)
+        })?;
+        Ok(all)
     }
 
-    /// Hands over one row at a time, for as long as `each` says true.
+    /// Hands over one row at a time, for as long as `each` says true. On PostgreSQL, `each` cannot
+    /// use this transaction.
     pub(super) fn scan(
         &self,
         sql: &str,
         values: impl Params,
         mut each: impl FnMut(&Row<'_>) -> Result<bool>,
     ) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let mut rows = statement.query(values)?;
-        while rows.next()?.map_or(Ok(false), &mut each)? {}
-        Ok(())
+        values.with(|values| self.scan_rows(sql, values, &mut each))
+    }
+
+    /// It has no type parameter, so that it is compiled once and not for each query.
+    fn scan_rows(
+        &self,
+        sql: &str,
+        values: &[&dyn Param],
+        each: &mut dyn FnMut(&Row<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        match self.engine {
+            Engine::Sqlite(connection) => {
+                let mut statement = connection.prepare_cached(sql)?;
+                let mut rows = statement.query(params_from_iter(values))?;
+                while rows.next()?.map_or(Ok(false), |row| each(&Row::Sqlite(row)))? {}
+                Ok(())
+            }
+            Engine::Postgres(transaction) => transaction.scan(transaction.ask(sql, values)?, each),
+        }
     }
 
     pub(super) fn one<T>(
         &self,
         sql: &str,
         values: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+        read: impl FnMut(&Row<'_>) -> values::Result<T>,
     ) -> Result<Option<T>> {
         Ok(self.all(sql, values, read)?.pop())
     }
@@ -161,7 +199,10 @@ impl Db<'_> {
     }
 
     pub fn set_counter(&self, name: &str, value: u64) -> Result<()> {
-        self.run("REPLACE INTO counters VALUES (?1, ?2)", (name, value)).map(drop)
+        self.run(
+            "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2",
+            (name, value),
+        )
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::net::Ipv4Addr;
 
-use rusqlite::params;
 use smm_model::Time;
 use smm_model::flows::{Connection, FlowState};
 
 use super::flows::{FlowDb, FlowRow, flow, stored_count};
+use super::values::params;
 use crate::error::Result;
 
 /// Counts the reported rows. Such a row's id has this above conntrack's id.
@@ -35,13 +35,13 @@ impl FlowDb<'_> {
 
     pub fn set_whole(&self, row: &FlowRow, whole: Option<i64>) -> Result<()> {
         let sql = "UPDATE flows SET whole = ?3 WHERE began_at = ?1 AND id = ?2";
-        self.0.run(sql, (row.began_at, row.id, whole)).map(drop)
+        self.0.run(sql, (row.began_at, row.id, whole))
     }
 
     /// Lets [`Self::rows_like`] find a row that the hub has stored.
     pub fn note_ends(&self, seen: &Connection) -> Result<()> {
         let sql = "UPDATE flows SET ends = ?3, saw_start = ?4 WHERE began_at = ?1 AND id = ?2 AND ends IS NULL";
-        self.0.run(sql, (seen.began_at, seen.id, ends(seen), !seen.is_picked_up)).map(drop)
+        self.0.run(sql, (seen.began_at, seen.id, ends(seen), !seen.is_picked_up))
     }
 
     pub fn add_reported(&self, seen: &Connection, saw_start: bool, parties: i64) -> Result<()> {
@@ -63,7 +63,7 @@ impl FlowDb<'_> {
             saw_start,
         ];
         let sql = "INSERT INTO flows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)";
-        self.0.run(sql, row).map(drop)
+        self.0.run(sql, row)
     }
 
     pub fn update_reported(&self, row: &FlowRow) -> Result<()> {
@@ -71,7 +71,7 @@ impl FlowDb<'_> {
                    WHERE began_at = ?1 AND id = ?2 AND id >> 32 > 0";
         let [sent, received] = row.bytes.map(|it| it.map(stored_count));
         let values = (row.began_at, row.id, row.state as u8, row.last_at.millis(), sent, received);
-        self.0.run(sql, values).map(drop)
+        self.0.run(sql, values)
     }
 
     /// The connections to this node that were open, and have not been seen since, have ended unnoticed.
@@ -80,7 +80,7 @@ impl FlowDb<'_> {
                    WHERE state = 0 AND id >> 32 > 0 AND ends BETWEEN ?1 AND ?2 AND last_at < ?3";
         let last = [&target.octets()[..], &[u8::MAX; 9]].concat();
         let values = (target.octets(), last, unseen_since.millis(), FlowState::Lost as u8);
-        self.0.run(sql, values).map(drop)
+        self.0.run(sql, values)
     }
 }
 

@@ -22,7 +22,9 @@ pub struct LaneRow {
 
 impl Db<'_> {
     pub fn lanes(&self) -> Result<Vec<(Lane, LaneRow)>> {
-        self.all("SELECT lane, state FROM direct_lanes", [], |row| Ok((row.json(0)?, row.json(1)?)))
+        self.all("SELECT lane, state FROM direct_lanes ORDER BY lane", [], |row| {
+            Ok((row.json(0)?, row.json(1)?))
+        })
     }
 
     /// One with no row is deleted.
@@ -31,7 +33,7 @@ impl Db<'_> {
             let lane = serde_json::to_string(lane)?;
             match row {
                 Some(row) => self.run(
-                    "REPLACE INTO direct_lanes VALUES (?1, ?2)",
+                    "INSERT INTO direct_lanes VALUES (?1, ?2) ON CONFLICT (lane) DO UPDATE SET state = ?2",
                     (lane, serde_json::to_string(row)?),
                 )?,
                 None => self.run("DELETE FROM direct_lanes WHERE lane = ?1", [lane])?,

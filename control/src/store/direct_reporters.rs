@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use rusqlite::Row;
 use smm_api::{LinkUsage, Tally};
 use smm_model::Time;
 use smm_model::direct::Lane;
@@ -11,6 +10,7 @@ use uuid::Uuid;
 
 use super::flows::{FlowDb, stored_count};
 use super::row::Columns;
+use super::values::{self, Row};
 use crate::error::Result;
 
 /// A node that takes, or took, direct connections.
@@ -56,7 +56,7 @@ impl FlowDb<'_> {
         let (address, run) = (it.address.to_string(), it.run.map(|run| run.to_string()));
         let row =
             (address, it.is_due, it.whole_until.millis(), run, stored_count(it.stored), it.skew);
-        self.0.run("REPLACE INTO reporters VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
+        self.0.run("REPLACE INTO reporters VALUES (?, ?, ?, ?, ?, ?)", row)
     }
 
     pub fn direct_usage_of(&self, lane: Lane) -> Result<Option<DirectUsage>> {
@@ -76,16 +76,16 @@ impl FlowDb<'_> {
         let json = (serde_json::to_string(&tally.lane)?, serde_json::to_string(tally)?);
         let [connections, bytes] = [usage.connections, usage.bytes].map(stored_count);
         let row = (json.0, json.1, link.to_string(), connections, bytes);
-        self.0.run("REPLACE INTO direct_usage VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        self.0.run("REPLACE INTO direct_usage VALUES (?, ?, ?, ?, ?)", row)
     }
 
     pub fn forget_direct_usage(&self, links: &[Uuid]) -> Result<()> {
         let sql = "DELETE FROM direct_usage WHERE link IN (SELECT value FROM json_each(?1))";
-        self.0.run(sql, [serde_json::to_string(links)?]).map(drop)
+        self.0.run(sql, [serde_json::to_string(links)?])
     }
 }
 
-fn reporter(row: &Row<'_>) -> rusqlite::Result<Reporter> {
+fn reporter(row: &Row<'_>) -> values::Result<Reporter> {
     Ok(Reporter {
         address: row.parsed(0)?,
         is_due: row.get(1)?,
@@ -96,6 +96,6 @@ fn reporter(row: &Row<'_>) -> rusqlite::Result<Reporter> {
     })
 }
 
-fn usage(row: &Row<'_>) -> rusqlite::Result<LinkUsage> {
+fn usage(row: &Row<'_>) -> values::Result<LinkUsage> {
     Ok(LinkUsage { connections: row.get(1)?, bytes: row.get(2)? })
 }

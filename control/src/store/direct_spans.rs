@@ -9,7 +9,7 @@ use super::database::Db;
 use super::row::Columns;
 use crate::error::Result;
 
-const IS_DIRECT: &str = "ends_at > ?2 AND began_at <= ?3 AND permit ->> 'direct'";
+const IS_DIRECT: &str = "ends_at > ?2 AND began_at <= ?3 AND permit -> 'direct' = 'true'";
 
 impl Db<'_> {
     /// Of the direct spans to whichever node had this address in this time: that node's name, the

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{Params, params};
 use smm_model::{LinkKey, NodeId, Time};
 use smm_policy::{EntryInForce, Policy};
 
@@ -10,10 +9,11 @@ use super::database::Db;
 use super::journal::Author;
 use super::revisions::FILE_OF;
 use super::row::{Columns, KEY, fields};
+use super::values::{Params, params};
 use crate::error::Result;
 
 /// The same entry in another revision.
-pub(super) const OTHER_ROW: &str = "other.revision <> f.revision AND other.file = f.file AND other.ends_at IS f.ends_at
+pub(super) const OTHER_ROW: &str = "other.revision <> f.revision AND other.file = f.file AND other.ends_at IS NOT DISTINCT FROM f.ends_at
     AND (other.source, other.target, other.protocol, other.port) = (f.source, f.target, f.protocol, f.port)";
 
 /// Where an apply or its rollback leads: to this revision, or back to what was in force before it.
@@ -70,18 +70,18 @@ impl Db<'_> {
     pub fn forget_former_file_links(&self, file: &NodeId) -> Result<()> {
         self.run("DELETE FROM file_links WHERE NOT in_force AND file = ?1", [file.as_str()])?;
         self.run(
-            "UPDATE file_patterns SET retired = 1 WHERE NOT in_force AND file = ?1",
+            "UPDATE file_patterns SET retired = true WHERE NOT in_force AND file = ?1",
             [file.as_str()],
         )?;
         let sql = "DELETE FROM file_patterns WHERE retired
                    AND NOT EXISTS (SELECT 1 FROM file_links f WHERE f.in_force AND f.revision = file_patterns.revision)";
-        self.run(sql, []).map(drop)
+        self.run(sql, [])
     }
 
     /// None is in force yet.
     pub fn add_file_links(&self, revision: u64, policy: &Policy, by: &Author) -> Result<()> {
         self.forget_former_file_links(&policy.name)?;
-        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO file_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, false, false, false, ?, ?, ?, ?, ?, ?)";
         for (key, wanted) in &policy.links {
             let ((source, target, protocol, port), at) = (fields(key), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -114,7 +114,7 @@ impl Db<'_> {
                  created_at = other.created_at, unchecked = other.unchecked
              FROM file_links AS other WHERE f.revision = ?1 AND {OTHER_ROW}"
         );
-        self.run(&sql, [revision]).map(drop)
+        self.run(&sql, [revision])
     }
 
     /// Moves every Link but those that `is_timed` leaves to an order's tasks.
@@ -151,7 +151,6 @@ impl Db<'_> {
     pub fn renumber_file_links(&self, former: u64, newest: u64) -> Result<()> {
         self.run("UPDATE file_patterns SET revision = ?2 WHERE revision = ?1", (former, newest))?;
         self.run("UPDATE file_links SET revision = ?2 WHERE revision = ?1", (former, newest))
-            .map(drop)
     }
 
     /// Of one file, or of all. Neither a release nor a rollback brings it back. Only an apply does.
@@ -164,15 +163,15 @@ impl Db<'_> {
 
     pub fn set_unchecked(&self, key: &LinkKey, unchecked: bool) -> Result<()> {
         let sql = format!("UPDATE file_links SET unchecked = {unchecked} WHERE {KEY}");
-        self.run(&sql, fields(key)).map(drop)
+        self.run(&sql, fields(key))
     }
 
     /// Of the newest revision.
     pub fn set_adopting(&self, key: &LinkKey) -> Result<()> {
         let sql = format!(
-            "UPDATE file_links SET adopts = 1 WHERE {KEY} AND revision = (SELECT max(number) FROM revisions)"
+            "UPDATE file_links SET adopts = true WHERE {KEY} AND revision = (SELECT max(number) FROM revisions)"
         );
-        self.run(&sql, fields(key)).map(drop)
+        self.run(&sql, fields(key))
     }
 
     pub fn adopting_keys(&self, revision: u64) -> Result<BTreeSet<LinkKey>> {

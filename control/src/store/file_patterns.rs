@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::params;
 use smm_model::access::{Fleet, Pattern};
 use smm_model::{LinkKey, NodeId, Time};
 use smm_policy::Policy;
@@ -11,6 +10,7 @@ use super::database::Db;
 use super::file_links::OTHER_ROW;
 use super::journal::Author;
 use super::row::{Columns, KEY, fields};
+use super::values::params;
 use crate::error::Result;
 
 /// A Link in a revision, with the first pattern that selects it, the latest end that any gives it, and
@@ -52,8 +52,7 @@ impl Db<'_> {
         by: &Author,
         adopts: bool,
     ) -> Result<()> {
-        let sql =
-            "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?)";
+        let sql = "INSERT INTO file_patterns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, false, false, ?, ?, ?)";
         for (pattern, wanted) in &policy.patterns {
             let ((source, target, protocol, port), at) = (fields(pattern), wanted.layer);
             let (layer, now) = (&policy.layers[at].name, self.now.millis());
@@ -82,25 +81,26 @@ impl Db<'_> {
             "UPDATE file_patterns AS f SET owner = other.owner, created_at = other.created_at
              FROM file_patterns AS other WHERE f.revision = ?1 AND other.in_force AND {OTHER_ROW}"
         );
-        self.run(&sql, [revision]).map(drop)
+        self.run(&sql, [revision])
     }
 
     pub fn adopting_patterns(&self, revision: u64) -> Result<Vec<Pattern>> {
-        let sql = "SELECT source, target, protocol, port FROM file_patterns WHERE adopts AND revision = ?1";
+        let sql = "SELECT source, target, protocol, port FROM file_patterns WHERE adopts AND revision = ?1
+                   ORDER BY source, target, protocol, port";
         self.all(sql, [revision], |row| row.pattern(0))
     }
 
     /// It selects no further Link, until an apply names it again.
     pub fn retire_file_pattern(&self, pattern: &Pattern, file: &NodeId) -> Result<()> {
         let (source, target, protocol, port) = fields(pattern);
-        let sql =
-            format!("UPDATE file_patterns SET in_force = 0, retired = 1 WHERE {KEY} AND file = ?5");
-        self.run(&sql, (source, target, protocol, port, file.as_str())).map(drop)
+        let sql = format!(
+            "UPDATE file_patterns SET in_force = false, retired = true WHERE {KEY} AND file = ?5"
+        );
+        self.run(&sql, (source, target, protocol, port, file.as_str()))
     }
 
     pub fn forget_file_patterns_of(&self, node: &NodeId) -> Result<()> {
         self.run("DELETE FROM file_patterns WHERE ?1 IN (source, target)", [node.as_str()])
-            .map(drop)
     }
 
     /// The Links that a file would no longer permit, each with that file, if these nodes changed so.
@@ -154,18 +154,19 @@ impl Db<'_> {
             self.run(&restore, (source, target, protocol, port, revision))?;
         }
         let insert = format!(
-            "INSERT OR IGNORE INTO file_links
+            "INSERT INTO file_links
              SELECT ?1, ?2, ?3, ?4, revision, layer, position, reason, owner, apply_reason, created_at,
                     in_force AND NOT EXISTS (SELECT 1 FROM file_links WHERE {KEY} AND in_force AND file = file_patterns.file),
-                    0, 0, 1, file, ends_at, NULL, direct, 0
+                    false, false, true, file, ends_at, NULL, direct, false
              FROM file_patterns
-             WHERE (source, target, protocol, port, revision) = (?6, ?7, ?3, ?4, ?5) AND NOT retired"
+             WHERE (source, target, protocol, port, revision) = (?6, ?7, ?3, ?4, ?5) AND NOT retired
+             ON CONFLICT DO NOTHING"
         );
-        // SQLite's `max` is NULL if either is, and that is no end.
+        // `max` is NULL if either is, and that is no end.
         let set_end = format!(
             "UPDATE file_links SET ends_at = iif(selected, ?6, max(named_ends_at, ?6)),
-                 direct = (?7 AND (selected OR ?6 IS max(named_ends_at, ?6)))
-                     OR (named_direct AND NOT selected AND named_ends_at IS max(named_ends_at, ?6))
+                 direct = (?7 AND (selected OR ?6 IS NOT DISTINCT FROM max(named_ends_at, ?6)))
+                     OR (named_direct AND NOT selected AND named_ends_at IS NOT DISTINCT FROM max(named_ends_at, ?6))
              WHERE {KEY} AND revision = ?5"
         );
         for (place @ (key, revision), (pattern, end, is_direct)) in
@@ -184,7 +185,8 @@ impl Db<'_> {
     }
 
     fn selected(&self, nodes: &[&NodeId], fleet: &Fleet) -> Result<Selected> {
-        let sql = "SELECT source, target, protocol, port, revision, iif(retired, 0, ends_at), direct FROM file_patterns ORDER BY retired, position, reason DESC";
+        let sql = "SELECT source, target, protocol, port, revision, iif(retired, 0, ends_at), direct FROM file_patterns
+                   ORDER BY retired, position, reason DESC, source, target, protocol, port, revision";
         let mut selected = Selected::new();
         for (pattern, revision, end, is_direct) in self.all(sql, [], |row| {
             Ok((row.pattern(0)?, row.get(4)?, row.optional_time(5)?, row.get(6)?))

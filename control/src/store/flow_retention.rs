@@ -38,7 +38,7 @@ impl Flows {
                  (SELECT began_at, id FROM flows WHERE began_at < ?1 AND last_at < ?1 LIMIT {BATCH})"
         );
         let mut has_deleted = false;
-        while self.store.write(|db| db.run(&sql, [floor.millis()]))? > 0 {
+        while self.store.write(|db| db.count_changed(&sql, [floor.millis()]))? > 0 {
             has_deleted = true;
         }
         if has_deleted { self.write(|db| db.delete_unused_parties()) } else { Ok(()) }
@@ -122,7 +122,7 @@ impl FlowDb<'_> {
     }
 
     fn delete_unused_parties(&self) -> Result<()> {
-        self.0.run("DELETE FROM parties WHERE id NOT IN (SELECT parties FROM flows)", []).map(drop)
+        self.0.run("DELETE FROM parties WHERE id NOT IN (SELECT parties FROM flows)", [])
     }
 }
 

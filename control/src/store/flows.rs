@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
-use rusqlite::{Row, params};
 use smm_api::{Gap, GapCause, PastNode, PastPermit};
 use smm_model::flows::{Connection, FlowState};
 use smm_model::{NodeId, Protocol, Time};
@@ -15,6 +14,7 @@ use uuid::Uuid;
 use super::database::{Database, Db};
 use super::row::Columns;
 use super::schema;
+use super::values::{self, Row, params};
 use crate::clock::Clock;
 use crate::error::Result;
 
@@ -111,7 +111,7 @@ impl FlowDb<'_> {
     }
 
     pub fn set_progress(&self, run: Uuid, stored: u64) -> Result<()> {
-        self.0.run("REPLACE INTO progress VALUES (1, ?, ?)", (run.to_string(), stored)).map(drop)
+        self.0.run("REPLACE INTO progress VALUES (1, ?, ?)", (run.to_string(), stored))
     }
 
     pub fn begin(&self, at: Time) -> Result<()> {
@@ -177,7 +177,7 @@ impl FlowDb<'_> {
             bytes(0),
             bytes(1),
         ];
-        self.0.run(sql, row).map(drop)
+        self.0.run(sql, row)
     }
 
     pub fn add_gap(
@@ -211,9 +211,7 @@ impl FlowDb<'_> {
             })?;
         let (since, until) =
             joined.iter().fold((since, until), |all, it| (all.0.min(it.0), all.1.max(it.1)));
-        self.0
-            .run("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", (cause, source, since, until, target))
-            .map(drop)
+        self.0.run("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", (cause, source, since, until, target))
     }
 
     /// Those that touch this time, the earliest first.
@@ -274,7 +272,7 @@ pub(super) fn stored_count(count: u64) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)
 }
 
-pub(super) fn flow(row: &Row<'_>) -> rusqlite::Result<FlowRow> {
+pub(super) fn flow(row: &Row<'_>) -> values::Result<FlowRow> {
     let number: u8 = row.get(3)?;
     let protocol = [Protocol::Tcp, Protocol::Udp].into_iter().find(|it| it.number() == number);
     Ok(FlowRow {
@@ -287,11 +285,9 @@ pub(super) fn flow(row: &Row<'_>) -> rusqlite::Result<FlowRow> {
         state: FlowState::from_repr(row.get(6)?).unwrap_or(FlowState::Lost),
         last_at: row.time(7)?,
         bytes: [row.get(8)?, row.get(9)?],
-        target: row
-            .get_ref(10)?
-            .as_blob_or_null()?
-            .and_then(<[u8]>::first_chunk::<4>)
-            .map(|it| (*it).into()),
+        target: row.read(10, |ends| {
+            Ok(ends.as_blob_or_null()?.and_then(<[u8]>::first_chunk::<4>).map(|it| (*it).into()))
+        })?,
         saw_start: row.get::<_, Option<bool>>(11)? == Some(true),
         busy_after: row.optional_time(12)?.unwrap_or(row.time(0)?),
         whole: row.get(13)?,

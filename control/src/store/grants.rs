@@ -1,18 +1,22 @@
-use rusqlite::{Params, Row, params};
 use smm_model::access::Pattern;
 use smm_model::{LinkKey, NodeId, Time};
 use uuid::Uuid;
 
 use super::database::Db;
 use super::row::{Columns, KEY, SELECTING, fields};
+use super::values::{self, Params, Row, params};
 use crate::error::{Error, Kind, Result};
 
 const GRANT: &str = "SELECT source, target, protocol, port, id, max_seconds, local_group, reason, created_by, created_at,
         removed_at IS NOT NULL,
         (SELECT owner FROM blocks b
-         WHERE (b.source, b.target, b.protocol, b.port, grant_id) = (g.source, g.target, g.protocol, g.port, g.id)),
+         WHERE (b.source, b.target, b.protocol, b.port, grant_id) = (g.source, g.target, g.protocol, g.port, g.id)
+         LIMIT 1),
         file, ends_at, direct
     FROM grants g";
+
+/// What no two grants share, unless one is removed. The index has this very text.
+const PLACE: &str = "source, target, protocol, port, coalesce(local_group, ''), coalesce(file, '')";
 
 #[derive(Clone, Debug)]
 pub struct GrantRow {
@@ -36,21 +40,22 @@ pub struct GrantRow {
 
 impl Db<'_> {
     pub fn grants(&self) -> Result<Vec<GrantRow>> {
-        let sql = format!(
-            "{GRANT} WHERE removed_at IS NULL ORDER BY source, target, protocol, port, local_group"
-        );
+        let sql = format!("{GRANT} WHERE removed_at IS NULL ORDER BY {PLACE}");
         self.grants_by(&sql, [])
     }
 
     /// Those with just these ends and this service.
     pub fn grants_on(&self, pattern: &Pattern) -> Result<Vec<GrantRow>> {
-        self.grants_by(&format!("{GRANT} WHERE {KEY} AND removed_at IS NULL"), fields(pattern))
+        self.grants_by(
+            &format!("{GRANT} WHERE {KEY} AND removed_at IS NULL ORDER BY {PLACE}"),
+            fields(pattern),
+        )
     }
 
     /// Those that cover a Link. One that is stopped on any of that Link counts as suspended.
     pub fn grants_for(&self, key: &LinkKey) -> Result<Vec<GrantRow>> {
         let sql = format!(
-            "{GRANT} WHERE removed_at IS NULL AND ((source = ?1 AND target = ?2) OR {SELECTING})"
+            "{GRANT} WHERE removed_at IS NULL AND ((source = ?1 AND target = ?2) OR {SELECTING}) ORDER BY {PLACE}"
         );
         let (fleet, own) = (self.fleet_of([key.source(), key.target()])?, Pattern::from(key));
         let mut grants = self.grants_by(&sql, (key.source().as_str(), key.target().as_str()))?;
@@ -104,7 +109,6 @@ impl Db<'_> {
             [self.now.millis()],
         )?;
         self.run(&format!("UPDATE grants SET removed_at = ?1 WHERE {ended}"), [self.now.millis()])
-            .map(drop)
     }
 
     pub fn put_grant(&self, grant: &GrantRow) -> Result<()> {
@@ -128,12 +132,20 @@ impl Db<'_> {
             grant.ends_at.map(Time::millis),
             grant.is_direct
         ];
-        self.run("REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-            .map(drop)
+        self.run("DELETE FROM grants WHERE id = ?1", [&id])?;
+        if !grant.is_removed {
+            let sql = format!(
+                "DELETE FROM grants WHERE removed_at IS NULL AND ({PLACE}) = (?, ?, ?, ?, ?, ?)"
+            );
+            let (group, file) =
+                (group.as_deref().unwrap_or(""), grant.file.as_ref().map_or("", NodeId::as_str));
+            self.run(&sql, (&source, &target, protocol, port, group, file))?;
+        }
+        self.run("INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     }
 }
 
-fn grant(row: &Row<'_>) -> rusqlite::Result<GrantRow> {
+fn grant(row: &Row<'_>) -> values::Result<GrantRow> {
     Ok(GrantRow {
         pattern: row.pattern(0)?,
         except: Vec::new(),

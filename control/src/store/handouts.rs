@@ -11,21 +11,22 @@ impl Db<'_> {
     /// With no tag, the node itself.
     pub fn note_handout(&self, node: &NodeId, tag: Option<&Tag>, actor: &str) -> Result<()> {
         let row = (node.as_str(), tag.map_or("", Tag::as_str), actor);
-        self.run("REPLACE INTO handouts VALUES (?, ?, ?)", row).map(drop)
+        self.run("INSERT INTO handouts VALUES (?, ?, ?) ON CONFLICT (node, tag) DO UPDATE SET actor = ?3", row)
     }
 
     /// The nodes that hold a key, a code or a host from this actor. An agent's code counts before all else.
     pub fn nodes_handed_out_by(&self, actor: &str) -> Result<Vec<NodeId>> {
         let sql = "SELECT id FROM nodes WHERE state = 'active' AND ?1 = coalesce(
                        (SELECT added_by FROM identities WHERE is_agent AND name = id AND NOT revoked),
-                       (SELECT actor FROM handouts WHERE node = id AND tag = ''))";
+                       (SELECT actor FROM handouts WHERE node = id AND tag = '')) ORDER BY id";
         self.all(sql, [actor], |row| row.parsed(0))
     }
 
     /// Those that the nodes still have.
     pub fn tags_handed_out_by(&self, actor: &str) -> Result<Vec<(NodeId, Tag)>> {
         let sql = "SELECT node, tag FROM handouts JOIN nodes ON id = node
-                   WHERE actor = ?1 AND instr(tags, json_quote(tag)) AND state IN ('reserved', 'active')";
+                   WHERE actor = ?1 AND instr(tags, json_quote(tag)) > 0 AND state IN ('reserved', 'active')
+                   ORDER BY node, tag";
         self.all(sql, [actor], |row| Ok((row.parsed(0)?, row.parsed(1)?)))
     }
 
@@ -33,8 +34,10 @@ impl Db<'_> {
     pub fn forget_dormant_permits_of(&self, owner: &str) -> Result<()> {
         self.run("DELETE FROM permits WHERE owner = ?1 AND set_aside", [owner])?;
         self.run("DELETE FROM file_links WHERE owner = ?1 AND NOT in_force", [owner])?;
-        self.run("UPDATE file_patterns SET retired = 1 WHERE owner = ?1 AND NOT in_force", [owner])
-            .map(drop)
+        self.run(
+            "UPDATE file_patterns SET retired = true WHERE owner = ?1 AND NOT in_force",
+            [owner],
+        )
     }
 
     /// Ends a file's entry, or a Link that one selects, until an apply names it again.

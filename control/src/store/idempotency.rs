@@ -46,6 +46,6 @@ impl Db<'_> {
             self.now.millis(),
             serde_json::to_string(links)?,
         );
-        self.run("INSERT INTO idempotency VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        self.run("INSERT INTO idempotency VALUES (?, ?, ?, ?, ?)", row)
     }
 }

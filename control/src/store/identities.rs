@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use smm_api::{Certificate, FIRST_LABEL, Role, SsoPerson};
 use smm_model::access::Rights;
@@ -12,13 +11,14 @@ use uuid::Uuid;
 
 use super::database::Db;
 use super::logins::LoginRow;
-use super::row::Columns;
+use super::row::{ALL, Columns};
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const IDENTITY: &str = "SELECT name, role, rights, source, lifetime_seconds, revoked, created_at, added_by,
-        (SELECT json_object('actor', actor, 'issuer', issuer, 'subject', subject, 'groups', json(group_names))
-         FROM sso_people p WHERE NOT is_agent AND p.name = identities.name)
-    FROM identities";
+        actor, issuer, subject, group_names
+    FROM identities LEFT JOIN (SELECT name AS person, actor, issuer, subject, group_names FROM sso_people) AS people
+        ON NOT is_agent AND person = name";
 /// The most unused codes that one name keeps.
 const MAX_CODES: u32 = 20;
 
@@ -148,7 +148,7 @@ impl Db<'_> {
     /// Operators and automations, in order of name.
     pub fn devices(&self) -> Result<Vec<Identity>> {
         let all =
-            self.all(&format!("{IDENTITY} WHERE is_agent = 0 ORDER BY name"), [], identity)?;
+            self.all(&format!("{IDENTITY} WHERE is_agent = false ORDER BY name"), [], identity)?;
         all.into_iter().map(|it| self.with_logins(it)).collect()
     }
 
@@ -159,8 +159,9 @@ impl Db<'_> {
         let Principal { role, rights, source, lifetime, .. } = principal;
         let ((is_agent, name), source) = (principal.key(), source.as_ref().map(NodeId::as_str));
         let (seconds, now) = (lifetime.map(|life| life.as_secs()), self.now.millis());
-        let sql = "REPLACE INTO identities (is_agent, name, role, rights, source, lifetime_seconds, created_at, revoked)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, 0)";
+        self.run("DELETE FROM identities WHERE is_agent = ?1 AND name = ?2", principal.key())?;
+        let sql = "INSERT INTO identities (is_agent, name, role, rights, source, lifetime_seconds, created_at, revoked)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, false)";
         self.run(
             sql,
             params![
@@ -173,7 +174,6 @@ impl Db<'_> {
                 now
             ],
         )
-        .map(drop)
     }
 
     pub fn revoke(&self, principal: &Principal) -> Result<()> {
@@ -181,8 +181,8 @@ impl Db<'_> {
         for login in self.logins_of(principal.key().0, &principal.name)? {
             self.revoke_login(login.enrolment)?;
         }
-        let sql = "UPDATE identities SET revoked = 1 WHERE is_agent = ?1 AND name = ?2";
-        self.run(sql, principal.key()).map(drop)
+        let sql = "UPDATE identities SET revoked = true WHERE is_agent = ?1 AND name = ?2";
+        self.run(sql, principal.key())
     }
 
     /// For a node that is renamed, or with `None` removed: no scope passes to a later node of its name.
@@ -203,13 +203,13 @@ impl Db<'_> {
     }
 
     pub fn set_rights(&self, name: &NodeId, rights: &Rights) -> Result<()> {
-        let sql = "UPDATE identities SET rights = ?2 WHERE is_agent = 0 AND name = ?1";
-        self.run(sql, (name.as_str(), serde_json::to_string(rights)?)).map(drop)
+        let sql = "UPDATE identities SET rights = ?2 WHERE is_agent = false AND name = ?1";
+        self.run(sql, (name.as_str(), serde_json::to_string(rights)?))
     }
 
     pub fn set_adder(&self, name: &NodeId, actor: &str) -> Result<()> {
-        let sql = "UPDATE identities SET added_by = ?2 WHERE is_agent = 0 AND name = ?1";
-        self.run(sql, (name.as_str(), actor)).map(drop)
+        let sql = "UPDATE identities SET added_by = ?2 WHERE is_agent = false AND name = ?1";
+        self.run(sql, (name.as_str(), actor))
     }
 
     pub fn names_with_codes(&self) -> Result<BTreeSet<NodeId>> {
@@ -225,7 +225,7 @@ impl Db<'_> {
 
     /// Those for this device of an operator, used or not. True if one could still be used.
     pub fn void_login_codes(&self, name: &NodeId, label: &NodeId) -> Result<bool> {
-        let sql = "DELETE FROM codes WHERE is_agent = 0 AND name = ?1 AND coalesce(terms ->> 'label', ?4) = ?2
+        let sql = "DELETE FROM codes WHERE is_agent = false AND name = ?1 AND coalesce(terms ->> 'label', ?4) = ?2
                    RETURNING used_at IS NULL AND expires_at > ?3";
         let values = (name.as_str(), label.as_str(), self.now.millis(), FIRST_LABEL);
         Ok(self.all(sql, values, |row| row.get(0))?.contains(&true))
@@ -241,9 +241,8 @@ impl Db<'_> {
     ) -> Result<()> {
         let ((is_agent, name), terms) =
             (principal.key(), terms.map(serde_json::to_string).transpose()?);
-        let sql =
-            "INSERT OR IGNORE INTO codes (token_hash, is_agent, name, expires_at, issued_by, terms)
-                   VALUES (?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO codes (token_hash, is_agent, name, expires_at, issued_by, terms)
+                   VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
         self.run(sql, (hash, is_agent, name, expires_at.millis(), issuer, &terms))?;
         if terms.is_none() {
             self.run(
@@ -253,9 +252,9 @@ impl Db<'_> {
         }
         let sql = format!(
             "DELETE FROM codes WHERE rowid IN (SELECT rowid FROM codes WHERE is_agent = ?1 AND name = ?2
-                 ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_CODES})"
+                 ORDER BY rowid DESC LIMIT {ALL} OFFSET {MAX_CODES})"
         );
-        self.run(&sql, principal.key()).map(drop)
+        self.run(&sql, principal.key())
     }
 
     pub fn code(&self, hash: &[u8], is_agent: bool, name: &NodeId) -> Result<Option<StoredCode>> {
@@ -281,13 +280,13 @@ impl Db<'_> {
     ) -> Result<()> {
         let (is_agent, name) = principal.key();
         let sql = "DELETE FROM codes WHERE is_agent = ?1 AND name = ?2 AND token_hash <> ?3
-                   AND terms ->> 'label' IS (SELECT terms ->> 'label' FROM codes WHERE token_hash = ?3)";
+                   AND terms ->> 'label' IS NOT DISTINCT FROM (SELECT terms ->> 'label' FROM codes WHERE token_hash = ?3)";
         self.run(sql, (is_agent, name, hash))?;
         let sql = "UPDATE codes SET used_at = ?2, used_by = ?3, answer = ?4 WHERE token_hash = ?1";
         self.run(sql, (hash, self.now.millis(), keys, serde_json::to_string(answer)?))?;
         let sql = "UPDATE identities SET added_by = issued_by FROM codes
                    WHERE token_hash = ?3 AND ?1 AND identities.is_agent = ?1 AND identities.name = ?2";
-        self.run(sql, (is_agent, name, hash)).map(drop)
+        self.run(sql, (is_agent, name, hash))
     }
 
     fn without_logins(&self, is_agent: bool, name: &NodeId) -> Result<Option<Identity>> {
@@ -301,7 +300,10 @@ impl Db<'_> {
     }
 }
 
-fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
+fn identity(row: &Row<'_>) -> values::Result<Identity> {
+    let person = |actor| -> values::Result<_> {
+        Ok(SsoPerson { actor, issuer: row.get(9)?, subject: row.get(10)?, groups: row.json(11)? })
+    };
     Ok(Identity {
         principal: Principal {
             name: row.parsed(0)?,
@@ -309,7 +311,7 @@ fn identity(row: &Row<'_>) -> rusqlite::Result<Identity> {
             rights: row.json(2)?,
             source: row.optional(3)?,
             lifetime: row.get::<_, Option<u64>>(4)?.map(Duration::from_secs),
-            sso: row.json(8)?,
+            sso: row.get::<_, Option<String>>(8)?.map(person).transpose()?,
         },
         revoked: row.get(5)?,
         created_at: row.time(6)?,

@@ -11,7 +11,7 @@ use smm_model::access::Pattern;
 use smm_model::{NodeId, Time};
 
 use super::database::Db;
-use super::row::{Columns, Filter};
+use super::row::{ALL, Columns, Filter};
 use crate::error::Result;
 
 /// No event up to this sequence number is kept.
@@ -19,9 +19,9 @@ pub(super) const EVENT_FLOOR: &str = "event-floor";
 
 /// Takes what `names_of` gives.
 const ABOUT: &str =
-    "EXISTS (SELECT 1 FROM json_each(?) WHERE coalesce(recorded_at <= value, true) AND (
+    "EXISTS (SELECT 1 FROM json_each(?) WHERE coalesce(recorded_at <= CAST(value AS BIGINT), true) AND (
     lower(subject) IN (key, '--node ' || key)
-    OR (instr(details, key) AND key IN (details ->> 'sourceNodeId', details ->> 'targetNodeId'))))";
+    OR (instr(details, key) > 0 AND key IN (details ->> 'sourceNodeId', details ->> 'targetNodeId'))))";
 
 /// Who makes a change, why, and from where.
 #[derive(Clone, Debug)]
@@ -50,7 +50,7 @@ impl Db<'_> {
         self.mentioned.borrow_mut().extend(ends.map(String::from).chain([subject.to_string()]));
         let sql =
             "INSERT INTO events (type, subject, recorded_at, payload) VALUES (?1, ?2, ?3, ?4)";
-        self.run(sql, (kind, subject.to_string(), self.now.millis(), payload.to_string())).map(drop)
+        self.run(sql, (kind, subject.to_string(), self.now.millis(), payload.to_string()))
     }
 
     /// Has these nodes' views looked at again, though no event names them.
@@ -85,7 +85,7 @@ impl Db<'_> {
         }
         let (now, origin) = (self.now.millis(), by.origin.map(|origin| origin.to_string()));
         let row = (now, &by.actor, action, subject.to_string(), details.to_string(), origin);
-        self.run("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        self.run("INSERT INTO audit (recorded_at, actor, action, subject, details, origin) VALUES (?, ?, ?, ?, ?, ?)", row)
     }
 
     /// The sequence numbers that a stream can resume after without missing an event.
@@ -151,11 +151,14 @@ impl Db<'_> {
         let mut filter = Filter::default();
         filter
             .text(
-                "lower(?) IN (lower(actor), lower(substr(actor, instr(actor, ':') + 1)))",
-                query.actor.as_ref(),
+                "? IN (lower(actor), lower(substr(actor, instr(actor, ':') + 1)))",
+                query.actor.as_deref().map(str::to_ascii_lowercase),
             )
-            .text("instr('.' || action || '.', '.' || lower(?) || '.')", query.action.as_ref())
-            .text(ABOUT, names.flatten())
+            .text(
+                "instr('.' || action || '.', '.' || ? || '.') > 0",
+                query.action.as_deref().map(str::to_ascii_lowercase),
+            )
+            .text(ABOUT, names)
             .number("recorded_at >= ?", query.since.map(Time::millis))
             .number("recorded_at <= ?", query.until.map(Time::millis))
             .number("sequence < ?", query.cursor);
@@ -168,7 +171,7 @@ impl Db<'_> {
             "SELECT * FROM audit {}
              ORDER BY sequence DESC LIMIT {}",
             filter.clause(),
-            query.limit.map_or(-1, i64::from)
+            query.limit.map_or(ALL, i64::from)
         );
         self.all(&sql, filter.values(), |row| {
             Ok(AuditRecord {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::{Row, params};
 use smm_api::{KeyKind, KeyName, KeyStatus, Trust};
 use smm_model::access::Tags;
 use smm_model::{NodeId, Time};
 
 use super::database::Db;
 use super::row::Columns;
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const KEYS: &str = "SELECT *,
@@ -82,19 +82,23 @@ impl Db<'_> {
             key.created_by,
             key.created_at.millis(),
         ];
-        self.run("REPLACE INTO keys VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        self.run("DELETE FROM keys WHERE kind = ?1 AND name = ?2", &row[..2])?;
+        self.run("INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     }
 
     /// False if this node's quarantine had suspended it already.
     pub fn suspend_key(&self, id: &KeyName, node: &NodeId) -> Result<bool> {
-        let sql = "INSERT OR IGNORE INTO suspended_keys VALUES (?, ?, ?)";
-        Ok(self.run(sql, (id.kind.to_string(), id.name.as_str(), node.as_str()))? > 0)
+        let sql = "INSERT INTO suspended_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+        Ok(self.count_changed(sql, (id.kind.to_string(), id.name.as_str(), node.as_str()))? > 0)
     }
 
     /// As far as this node suspends it, or wholly. False if that changes nothing.
     pub fn resume_key(&self, id: &KeyName, node: Option<&NodeId>) -> Result<bool> {
         let sql = "DELETE FROM suspended_keys WHERE kind = ?1 AND name = ?2 AND coalesce(node = ?3, true)";
-        Ok(self.run(sql, (id.kind.to_string(), id.name.as_str(), node.map(NodeId::as_str)))? > 0)
+        Ok(self.count_changed(
+            sql,
+            (id.kind.to_string(), id.name.as_str(), node.map(NodeId::as_str)),
+        )? > 0)
     }
 
     /// Those that a node has, or that a key in use gives.
@@ -110,7 +114,7 @@ impl Db<'_> {
     }
 
     pub fn use_token(&self, hash: &[u8], expires_at: Time) -> Result<()> {
-        self.run("INSERT INTO used_tokens VALUES (?1, ?2)", (hash, expires_at.millis())).map(drop)
+        self.run("INSERT INTO used_tokens VALUES (?1, ?2)", (hash, expires_at.millis()))
     }
 
     pub(super) fn void_earlier_tokens(&self) -> Result<()> {
@@ -118,7 +122,7 @@ impl Db<'_> {
     }
 }
 
-fn key(row: &Row<'_>) -> rusqlite::Result<KeyRow> {
+fn key(row: &Row<'_>) -> values::Result<KeyRow> {
     Ok(KeyRow {
         id: KeyName { kind: row.parsed::<KeyKind>(0)?, name: row.parsed(1)? },
         token_hash: row.get(2)?,

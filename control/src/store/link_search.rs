@@ -9,13 +9,12 @@ use super::row::Filter;
 use crate::error::{Error, Result};
 
 const ARROW: &str = "->";
-const ANYWHERE: &str =
-    "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), ?)";
+const ANYWHERE: &str = "instr(lower(concat_ws(' ', source, target, protocol || '/' || port, reason, created_by)), ?) > 0";
 
 /// The columns for a node's whole name or a tag, and the condition for any other word.
 type Place = (&'static [&'static str], &'static str);
-const SOURCE: Place = (&["source"], "instr(source, ?)");
-const TARGET: Place = (&["target"], "instr(target, ?)");
+const SOURCE: Place = (&["source"], "instr(source, ?) > 0");
+const TARGET: Place = (&["target"], "instr(target, ?) > 0");
 const EITHER: Place = (&["source", "target"], ANYWHERE);
 
 impl Db<'_> {

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{Row, params};
 use smm_api::{LinkFilter, Pair};
 use smm_model::access::{PermitKind, Selector};
 use smm_model::{ActualState, DesiredState, LinkKey, NodeId, Service, Time};
 use uuid::Uuid;
 
 use super::database::Db;
-use super::row::{Columns, Filter, KEY, WIDE, fields};
+use super::row::{ALL, Columns, Filter, KEY, WIDE, fields};
 use super::sight::{IN_SIGHT, Sight};
+use super::values::{self, Row, params};
 use crate::error::{Error, Kind, Result};
 
 const LINK: &str = "SELECT source, target, protocol, port, id, version, effective, desired, actual, goal, expires_at,
         drains_until, manager, reason, ttl_seconds, created_by, disabled_by, created_at, updated_at, last_error,
         earlier_bytes, sequence,
-        CASE WHEN actual = 'Active' OR version = 1 THEN 0 ELSE EXISTS (
+        CASE WHEN actual = 'Active' OR version = 1 THEN false ELSE EXISTS (
             SELECT 1 FROM links AS older
             WHERE (older.source, older.target, older.protocol, older.port)
                     = (links.source, links.target, links.protocol, links.port)
@@ -156,14 +156,14 @@ impl Db<'_> {
 
     pub fn next_deadline(&self) -> Result<Option<Time>> {
         let sql = "SELECT min(soonest) FROM (SELECT min(expires_at) AS soonest FROM links WHERE desired = 'Active'
-                   UNION ALL SELECT min(direct_until) FROM links WHERE direct_until IS NOT NULL)";
+                   UNION ALL SELECT min(direct_until) FROM links WHERE direct_until IS NOT NULL) AS ends";
         Ok(self.one(sql, [], |row| row.optional_time(0))?.flatten())
     }
 
     /// Newest first, each with the cursor that follows it.
     pub fn link_page(&self, query: &LinkFilter, sight: &Sight) -> Result<Vec<(u64, LinkRow)>> {
         let ((index, filter), limit) =
-            (self.link_filter(query, sight)?, query.limit.map_or(-1, i64::from));
+            (self.link_filter(query, sight)?, query.limit.map_or(ALL, i64::from));
         let sql =
             format!("{LINK} {index} {} ORDER BY sequence DESC LIMIT {limit}", filter.clause());
         self.all(&sql, filter.values(), |row| Ok((row.get(21)?, link(row)?)))
@@ -205,17 +205,16 @@ impl Db<'_> {
 
     /// By source and target.
     pub fn pairs(&self, skipped: u64, limit: u32, sight: &Sight) -> Result<Vec<Pair>> {
-        // SQLite takes a bare column from the row that `min` picks.
+        // With so much added, every port has eleven digits, and sorts as text with its protocol behind it.
         let mut filter = Filter::default();
         filter.always("open").text(IN_SIGHT, sight.pairs());
         let sql = format!(
-            "SELECT source, target, count(*), sum(actual = 'Active'),
-                       sum(actual IN ('Connecting', 'Disconnecting', 'Failed', 'Partial')),
-                       protocol, min(port), sum(actual = 'Draining'), sum(holes <> '[]')
+            "SELECT source, target, count(*), count(*) FILTER (WHERE actual = 'Active'),
+                       count(*) FILTER (WHERE actual IN ('Connecting', 'Disconnecting', 'Failed', 'Partial')),
+                       substr(min((port + 10000000000) || protocol), 12), min(port),
+                       count(*) FILTER (WHERE actual = 'Draining'), count(*) FILTER (WHERE holes <> '[]')
                    FROM links INDEXED BY policies_open {}
-                   GROUP BY source, target ORDER BY source, target LIMIT {limit} OFFSET {skipped}",
-            filter.clause()
-        );
+                   GROUP BY source, target ORDER BY source, target LIMIT {limit} OFFSET {}", filter.clause(), skipped.min(ALL.cast_unsigned()));
         self.all(&sql, filter.values(), |row| {
             Ok(Pair {
                 source_node_id: row.parsed(0)?,
@@ -277,7 +276,7 @@ impl Db<'_> {
             terms.is_direct,
             terms.direct_until.map(Time::millis),
         ];
-        self.run(sql, row).map(drop)
+        self.run(sql, row)
     }
 
     /// For records that were superseded before their own end was confirmed.
@@ -285,11 +284,11 @@ impl Db<'_> {
         let sql = format!(
             "UPDATE links SET actual = 'Disabled', last_error = NULL WHERE {KEY} AND NOT effective AND actual <> 'Disabled'"
         );
-        self.run(&sql, fields(key)).map(drop)
+        self.run(&sql, fields(key))
     }
 }
 
-fn link(row: &Row<'_>) -> rusqlite::Result<LinkRow> {
+fn link(row: &Row<'_>) -> values::Result<LinkRow> {
     Ok(LinkRow {
         key: row.link_key(0)?,
         id: row.parsed(4)?,

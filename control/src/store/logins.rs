@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use rusqlite::{Row, params};
 use smm_api::DeviceStatus;
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
 
 use super::database::Db;
 use super::row::Columns;
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const LOGIN: &str = "SELECT enrolment, is_agent, name, label, revoked, created_at, expires_at, retires_at, replaced,
@@ -113,35 +113,35 @@ impl Db<'_> {
             new.added_by,
             new.added_from.map(NodeId::as_str),
         ];
-        self.run(sql, row).map(drop)
+        self.run(sql, row)
     }
 
     pub fn revoke_login(&self, enrolment: Uuid) -> Result<()> {
         self.run("DELETE FROM suspended_logins WHERE enrolment = ?1", [enrolment.to_string()])?;
-        let sql = "UPDATE logins SET revoked = 1, refresh_token = NULL WHERE enrolment = ?1";
-        self.run(sql, [enrolment.to_string()]).map(drop)
+        let sql = "UPDATE logins SET revoked = true, refresh_token = NULL WHERE enrolment = ?1";
+        self.run(sql, [enrolment.to_string()])
     }
 
     pub fn forget_login(&self, enrolment: Uuid) -> Result<()> {
-        self.run("DELETE FROM logins WHERE enrolment = ?1", [enrolment.to_string()]).map(drop)
+        self.run("DELETE FROM logins WHERE enrolment = ?1", [enrolment.to_string()])
     }
 
     /// An earlier end stands.
     pub fn retire_login(&self, enrolment: Uuid, at: Time) -> Result<()> {
         let sql =
             "UPDATE logins SET retires_at = min(coalesce(retires_at, ?2), ?2) WHERE enrolment = ?1";
-        self.run(sql, (enrolment.to_string(), at.millis())).map(drop)
+        self.run(sql, (enrolment.to_string(), at.millis()))
     }
 
     /// Frees its label for the login that follows it.
     pub fn note_replaced(&self, enrolment: Uuid, label: &NodeId) -> Result<()> {
-        let sql = "UPDATE logins SET replaced = 1, label = ?2 WHERE enrolment = ?1";
-        self.run(sql, (enrolment.to_string(), label.as_str())).map(drop)
+        let sql = "UPDATE logins SET replaced = true, label = ?2 WHERE enrolment = ?1";
+        self.run(sql, (enrolment.to_string(), label.as_str()))
     }
 
     pub fn note_renewal(&self, enrolment: Uuid, expires_at: Time) -> Result<()> {
         let sql = "UPDATE logins SET expires_at = ?2 WHERE enrolment = ?1";
-        self.run(sql, (enrolment.to_string(), expires_at.millis())).map(drop)
+        self.run(sql, (enrolment.to_string(), expires_at.millis()))
     }
 
     /// The first use of an enrolment is the enrolling.
@@ -149,13 +149,12 @@ impl Db<'_> {
         let sql = "UPDATE logins SET last_used_at = ?2, last_used_from = ?3, enrolled_from = coalesce(enrolled_from, ?3)
                    WHERE enrolment = ?1";
         self.run(sql, (enrolment.to_string(), self.now.millis(), origin.map(|it| it.to_string())))
-            .map(drop)
     }
 
     /// False if this node's quarantine had suspended it already.
     pub fn suspend_login(&self, enrolment: Uuid, node: &NodeId) -> Result<bool> {
-        let sql = "INSERT OR IGNORE INTO suspended_logins VALUES (?1, ?2)";
-        Ok(self.run(sql, (enrolment.to_string(), node.as_str()))? > 0)
+        let sql = "INSERT INTO suspended_logins VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        Ok(self.count_changed(sql, (enrolment.to_string(), node.as_str()))? > 0)
     }
 
     /// Gives those that this node's quarantine no longer suspends.
@@ -167,7 +166,7 @@ impl Db<'_> {
 
     /// Whether the time of an operator's login has run out since then.
     pub fn has_login_ended_since(&self, since: Time) -> Result<bool> {
-        let sql = "SELECT 1 FROM logins WHERE is_agent = 0 AND NOT revoked
+        let sql = "SELECT 1 FROM logins WHERE is_agent = false AND NOT revoked
                    AND (expires_at BETWEEN ?1 AND ?2 OR retires_at BETWEEN ?1 AND ?2
                         OR confirmed_until BETWEEN ?1 AND ?2) LIMIT 1";
         Ok(self.one(sql, (since.millis(), self.now.millis()), |_| Ok(()))?.is_some())
@@ -180,12 +179,14 @@ impl Db<'_> {
 
     pub fn note_expiry_announced(&self, credential: &str, ends_at: Time) -> Result<()> {
         self.run("DELETE FROM expiry_warnings WHERE ends_at < ?1", [self.now.millis()])?;
-        self.run("REPLACE INTO expiry_warnings VALUES (?1, ?2)", (credential, ends_at.millis()))
-            .map(drop)
+        self.run(
+            "INSERT INTO expiry_warnings VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+            (credential, ends_at.millis()),
+        )
     }
 }
 
-fn login(row: &Row<'_>) -> rusqlite::Result<LoginRow> {
+fn login(row: &Row<'_>) -> values::Result<LoginRow> {
     Ok(LoginRow {
         enrolment: row.parsed(0)?,
         is_agent: row.get(1)?,

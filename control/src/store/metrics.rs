@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::params;
 use smm_api::{Heartbeat, MAX_CLOCK_SKEW, MetricPoint, Sample};
 use smm_model::{NodeId, Time};
 
 use super::database::Database;
 use super::row::Columns;
 use super::schema;
+use super::values::params;
 use crate::clock::Clock;
 use crate::error::Result;
 
@@ -159,7 +159,7 @@ impl Metrics {
             self.forget(to)?;
         }
         let sql = "UPDATE OR IGNORE reporters SET node = ?2 WHERE node = ?1";
-        self.store.write(|db| db.run(sql, (from.as_str(), to.as_str())).map(drop))
+        self.store.write(|db| db.run(sql, (from.as_str(), to.as_str())))
     }
 
     pub fn forget(&self, node: &NodeId) -> Result<()> {
@@ -168,7 +168,7 @@ impl Metrics {
                 "DELETE FROM points WHERE reporter = (SELECT id FROM reporters WHERE node = ?1)",
                 [node.as_str()],
             )?;
-            db.run("DELETE FROM reporters WHERE node = ?1", [node.as_str()]).map(drop)
+            db.run("DELETE FROM reporters WHERE node = ?1", [node.as_str()])
         })
     }
 
@@ -189,7 +189,7 @@ impl Metrics {
                 // These are from a clock that has since been put right, and would hide all newer ones.
                 let future = (db.now + 2 * MAX_CLOCK_SKEW).millis() + skew.max(0) * 1000;
                 let sql = "DELETE FROM points WHERE reporter = ?1 AND taken_at > ?2";
-                db.run(sql, (reporter, future)).map(drop)
+                db.run(sql, (reporter, future))
             })
         })
     }

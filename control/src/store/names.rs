@@ -1,5 +1,7 @@
 //! Renaming a node, and the names that nodes no longer have.
 
+use std::collections::BTreeMap;
+
 use smm_model::NodeId;
 use smm_model::access::Paths;
 use smm_policy::FormerNames;
@@ -19,6 +21,29 @@ const COLUMNS: [(&str, &str, &str); 8] = [
     ("suspended_logins", "node", "true"),
     ("former_names", "node", "true"),
 ];
+/// Where a row with the new name may be left over, and gives way: the table, the column, the rest of
+/// its key, and the rows that have that key.
+const RIVALS: [(&str, &str, &str, &str); 9] = [
+    ("handouts", "node", "tag", "true"),
+    ("suspended_keys", "node", "kind, name", "true"),
+    ("suspended_logins", "node", "enrolment", "true"),
+    ("file_links", "source", "target, protocol, port, revision", "true"),
+    ("file_links", "target", "source, protocol, port, revision", "true"),
+    ("file_patterns", "source", "target, protocol, port, revision", "true"),
+    ("file_patterns", "target", "source, protocol, port, revision", "true"),
+    (
+        "grants",
+        "source",
+        "target, protocol, port, coalesce(local_group, ''), coalesce(file, '')",
+        "removed_at IS NULL",
+    ),
+    (
+        "grants",
+        "target",
+        "source, protocol, port, coalesce(local_group, ''), coalesce(file, '')",
+        "removed_at IS NULL",
+    ),
+];
 const PATHS: [&str; 8] =
     ["disables", "links", "permits", "file_links", "file_patterns", "requests", "grants", "blocks"];
 
@@ -30,7 +55,7 @@ impl Db<'_> {
         self.run("DELETE FROM identities WHERE is_agent AND name = ?1", new)?;
         self.run("DELETE FROM disables WHERE ?1 IN (source, target)", new)?;
         self.run("DELETE FROM permits WHERE ?1 IN (source, target)", new)?;
-        self.run("UPDATE links SET effective = 0 WHERE ?1 IN (source, target)", new)?;
+        self.run("UPDATE links SET effective = false WHERE ?1 IN (source, target)", new)?;
         // A code holds the name, and a Link between the two names would be from a node to itself.
         self.run("DELETE FROM codes WHERE is_agent AND name = ?1", [from.as_str()])?;
         for table in PATHS {
@@ -39,13 +64,18 @@ impl Db<'_> {
                 names,
             )?;
         }
+        for (table, column, rest, rows) in RIVALS {
+            let sql = format!(
+                "DELETE FROM {table} WHERE {column} = ?2 AND {rows}
+                 AND ({rest}) IN (SELECT {rest} FROM {table} WHERE {column} = ?1 AND {rows})"
+            );
+            self.run(&sql, names)?;
+        }
         let ends =
             PATHS.iter().flat_map(|table| ["source", "target"].map(|end| (*table, end, "true")));
         for (table, column, rows) in ends.chain(COLUMNS) {
             self.run(
-                &format!(
-                    "UPDATE OR REPLACE {table} SET {column} = ?2 WHERE {column} = ?1 AND {rows}"
-                ),
+                &format!("UPDATE {table} SET {column} = ?2 WHERE {column} = ?1 AND {rows}"),
                 names,
             )?;
         }
@@ -91,7 +121,7 @@ impl Db<'_> {
         let own = (!self.file_names(id)?).then_some("nodes WHERE id = ?1");
         rows.into_iter()
             .chain(own)
-            .try_for_each(|rows| self.run(&format!("DELETE FROM {rows}"), [id.as_str()]).map(drop))
+            .try_for_each(|rows| self.run(&format!("DELETE FROM {rows}"), [id.as_str()]))
     }
 
     /// A name that several nodes have had is left out, as nobody can tell which is meant.
@@ -99,17 +129,18 @@ impl Db<'_> {
         let sql = "SELECT id, NULL FROM nodes WHERE state IN ('removing', 'removed')
                    UNION ALL
                    SELECT name, (SELECT id FROM nodes WHERE id = node AND state IN ('reserved', 'active'))
-                   FROM former_names WHERE name NOT IN (SELECT id FROM nodes)
-                   GROUP BY name HAVING count(DISTINCT node) = 1";
+                   FROM (SELECT name, min(node) AS node FROM former_names WHERE name NOT IN (SELECT id FROM nodes)
+                         GROUP BY name HAVING count(DISTINCT node) = 1) AS renamed";
         Ok(self.all(sql, [], |row| Ok((row.parsed(0)?, row.optional(1)?)))?.into_iter().collect())
     }
 
     /// A JSON object of the name itself and those that its node had before, each with its last moment.
     /// For a tag it has that tag's nodes.
-    pub(super) fn names_of(&self, name: &str) -> Result<Option<String>> {
-        let sql = "SELECT json_group_object(name, ended_at) FROM (
-                       SELECT ?1 AS name, NULL AS ended_at UNION ALL SELECT name, ended_at FROM former_names WHERE node = ?1
-                       UNION ALL SELECT id, NULL FROM nodes WHERE ?1 GLOB 'tag:*' AND instr(tags, json_quote(substr(?1, 5))))";
-        self.one(sql, [name], |row| row.get(0))
+    pub(super) fn names_of(&self, name: &str) -> Result<String> {
+        let sql = "SELECT name, max(ended_at) FROM former_names WHERE node = ?1 GROUP BY name
+                   UNION ALL SELECT id, NULL FROM nodes WHERE instr(tags, json_quote(?2)) > 0 AND ?2 IS NOT NULL";
+        let others = self.all(sql, (name, name.strip_prefix("tag:")), |row| row.try_into())?;
+        let names = others.into_iter().chain([(name.into(), None)]);
+        Ok(serde_json::to_string(&BTreeMap::<String, Option<i64>>::from_iter(names))?)
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
-use rusqlite::Row;
 use smm_api::PastNode;
 use smm_model::access::Tag;
 use smm_model::{NodeId, Time};
 
 use super::database::Db;
 use super::row::Columns;
+use super::values::{self, Row};
 use crate::error::Result;
 
 const SPAN: &str = "SELECT sequence, began_at, ends_at, node FROM node_spans";
@@ -49,8 +49,8 @@ impl Db<'_> {
         let Some(node) = present else { return Ok(()) };
         let (address, json) =
             (node.address.map(|it| it.to_string()), serde_json::to_string(&node)?);
-        let sql = "INSERT INTO node_spans VALUES (NULL, ?, ?, ?, ?, ?)";
-        self.run(sql, (name.as_str(), address, now, never, json)).map(drop)
+        let sql = "INSERT INTO node_spans (name, address, began_at, ends_at, node) VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, (name.as_str(), address, now, never, json))
     }
 
     pub(super) fn note_rename(&self, from: &NodeId, to: &NodeId) -> Result<()> {
@@ -64,7 +64,7 @@ impl Db<'_> {
 
     /// Every node, and every name that the history has as taken.
     pub(super) fn nodes_to_note(&self) -> Result<Vec<NodeId>> {
-        let sql = "SELECT id FROM nodes WHERE state <> 'removed' UNION SELECT name FROM node_spans WHERE ends_at = ?1";
+        let sql = "SELECT id FROM nodes WHERE state <> 'removed' UNION SELECT name FROM node_spans WHERE ends_at = ?1 ORDER BY 1";
         self.all(sql, [Time::MAX.millis()], |row| row.parsed(0))
     }
 
@@ -76,14 +76,17 @@ impl Db<'_> {
 
     /// What had this name at any moment of this time, the earliest first.
     pub fn nodes_named(&self, name: &NodeId, since: Time, until: Time) -> Result<Vec<NodeSpan>> {
-        let sql =
-            format!("{SPAN} WHERE name = ?1 AND ends_at > ?2 AND began_at <= ?3 ORDER BY ends_at");
+        let sql = format!(
+            "{SPAN} WHERE name = ?1 AND ends_at > ?2 AND began_at <= ?3 ORDER BY ends_at, sequence"
+        );
         self.all(&sql, (name.as_str(), since.millis(), until.millis()), span)
     }
 
     /// A node is known from before its first span, if the history began after it was added.
     pub fn holder_of(&self, address: Ipv4Addr, at: Time) -> Result<Option<NodeSpan>> {
-        let sql = format!("{SPAN} WHERE address = ?1 AND ends_at > ?2 ORDER BY ends_at LIMIT 1");
+        let sql = format!(
+            "{SPAN} WHERE address = ?1 AND ends_at > ?2 ORDER BY ends_at, sequence LIMIT 1"
+        );
         let next = self.one(&sql, (address.to_string(), at.millis()), span)?;
         Ok(next.filter(|it| it.began_at <= at || it.node.added_at <= Some(at)))
     }
@@ -99,7 +102,7 @@ impl Db<'_> {
     /// Those of the nodes that have had this tag at any time.
     pub fn names_ever_tagged(&self, tag: &Tag) -> Result<BTreeSet<NodeId>> {
         let sql = "SELECT name FROM node_spans
-                   WHERE instr(node, json_quote(?1)) AND instr(node -> 'tags', json_quote(?1))";
+                   WHERE instr(node, json_quote(?1)) > 0 AND instr(node -> 'tags', json_quote(?1)) > 0";
         Ok(self.all(sql, [tag.as_str()], |row| row.parsed(0))?.into_iter().collect())
     }
 
@@ -109,7 +112,7 @@ impl Db<'_> {
     }
 }
 
-fn span(row: &Row<'_>) -> rusqlite::Result<NodeSpan> {
+fn span(row: &Row<'_>) -> values::Result<NodeSpan> {
     Ok(NodeSpan {
         sequence: row.get(0)?,
         began_at: row.time(1)?,

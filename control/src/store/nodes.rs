@@ -2,7 +2,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use rusqlite::{Row, params};
 use smm_api::{Job, KeyName, Resource};
 use smm_model::access::{Fleet, Member, Paths, Tags};
 use smm_model::nodes_file::{Peer, PeerStatus};
@@ -11,10 +10,11 @@ use smm_model::{NodeId, PublicKey, Time};
 
 use super::database::Db;
 use super::row::Columns;
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const NODE: &str = "SELECT id, state, address, public_key, created_at,
-        (SELECT except_from FROM blocks WHERE source = '*' AND target = nodes.id AND kind = 'quarantine'), online,
+        (SELECT except_from FROM blocks WHERE source = '*' AND target = nodes.id AND kind = 'quarantine' LIMIT 1), online,
     tags, ephemeral, enrolled_by, job, ends_at, host, via
     FROM nodes WHERE state <> 'removed'";
 
@@ -102,8 +102,8 @@ impl Db<'_> {
     /// Those whose certificate ended over `grace` ago. The stored end may be that of an earlier
     /// certificate, so a node that reports is never among them.
     pub fn lapsed_nodes(&self, grace: Duration) -> Result<BTreeSet<NodeId>> {
-        let sql = "SELECT id FROM nodes JOIN logins ON is_agent = 1 AND name = id
-                   WHERE state = 'active' AND online = 0 AND NOT revoked AND expires_at < ?1";
+        let sql = "SELECT id FROM nodes JOIN logins ON is_agent = true AND name = id
+                   WHERE state = 'active' AND online = false AND NOT revoked AND expires_at < ?1";
         Ok(self.all(sql, [(self.now - grace).millis()], |row| row.parsed(0))?.into_iter().collect())
     }
 
@@ -155,20 +155,20 @@ impl Db<'_> {
             resource.map(|it| &it.host),
             resource.map(|it| it.via.as_str()),
         ];
-        self.change_members(&[id], || self.run(sql, row).map(drop))
+        self.change_members(&[id], || self.run(sql, row))
     }
 
     pub fn set_tags(&self, all: &BTreeMap<NodeId, Tags>) -> Result<()> {
         let sql = "UPDATE nodes SET tags = ?2 WHERE id = ?1";
         let set = |(id, tags): (&NodeId, &Tags)| {
-            self.run(sql, (id.as_str(), serde_json::to_string(tags)?)).map(drop)
+            self.run(sql, (id.as_str(), serde_json::to_string(tags)?))
         };
         self.change_members(&Vec::from_iter(all.keys()), || all.iter().try_for_each(set))
     }
 
     pub fn move_resource(&self, id: &NodeId, Resource { host, via }: &Resource) -> Result<()> {
         let sql = "UPDATE nodes SET host = ?2, via = ?3 WHERE id = ?1";
-        self.change_members(&[id], || self.run(sql, (id.as_str(), host, via.as_str())).map(drop))
+        self.change_members(&[id], || self.run(sql, (id.as_str(), host, via.as_str())))
     }
 
     /// For a change to what selectors make of these nodes.
@@ -189,7 +189,7 @@ impl Db<'_> {
     }
 
     pub fn set_online(&self, id: &NodeId, online: Option<bool>) -> Result<()> {
-        self.run("UPDATE nodes SET online = ?2 WHERE id = ?1", (id.as_str(), online)).map(drop)
+        self.run("UPDATE nodes SET online = ?2 WHERE id = ?1", (id.as_str(), online))
     }
 
     /// Frees its address. True if it was waiting for that.
@@ -208,7 +208,7 @@ impl Db<'_> {
     }
 }
 
-fn node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
+fn node(row: &Row<'_>) -> values::Result<NodeRow> {
     Ok(NodeRow {
         id: row.parsed(0)?,
         state: row.parsed(1)?,
@@ -231,7 +231,7 @@ fn node(row: &Row<'_>) -> rusqlite::Result<NodeRow> {
     })
 }
 
-fn member(row: &Row<'_>) -> rusqlite::Result<(NodeId, Member)> {
+fn member(row: &Row<'_>) -> values::Result<(NodeId, Member)> {
     Ok((
         row.parsed(0)?,
         Member { has_joined: row.get(1)?, tags: row.json(2)?, via: row.optional(3)? },

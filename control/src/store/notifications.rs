@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::{Row, params};
 use serde_json::json;
 use smm_api::{DeliveryFailure, Event, MessageFormat};
 use smm_model::{NodeId, Time};
@@ -10,6 +9,7 @@ use uuid::Uuid;
 
 use super::database::Db;
 use super::row::Columns;
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const TARGET: &str =
@@ -18,7 +18,7 @@ const TARGET: &str =
     FROM notification_targets";
 /// The events `e` that the target `t` has yet to get.
 const WAITING: &str =
-    "e.sequence > t.cursor AND EXISTS (SELECT 1 FROM json_each(t.types) WHERE e.type GLOB value)";
+    "e.sequence > t.cursor AND EXISTS (SELECT 1 FROM json_each(t.types) WHERE glob(value, e.type))";
 
 /// It has no `Debug`, since its URL and its secret must reach no log.
 #[derive(Clone)]
@@ -71,11 +71,11 @@ impl Db<'_> {
             it.created_at.millis(),
             it.progress.cursor,
         ];
-        self.run(sql, row).map(drop)
+        self.run(sql, row)
     }
 
     pub fn delete_notification_target(&self, id: Uuid) -> Result<()> {
-        self.run("DELETE FROM notification_targets WHERE id = ?1", [id.to_string()]).map(drop)
+        self.run("DELETE FROM notification_targets WHERE id = ?1", [id.to_string()])
     }
 
     /// Does nothing for a target that is gone.
@@ -96,7 +96,7 @@ impl Db<'_> {
             it.lost_told,
             it.last_lost_at.map(Time::millis),
         ];
-        self.run(sql, row).map(drop)
+        self.run(sql, row)
     }
 
     /// Oldest first.
@@ -131,13 +131,13 @@ impl Db<'_> {
              SET cursor = ?1, lost = lost + {lost}, last_lost_at = iif({lost} > 0, ?2, last_lost_at)
              WHERE cursor < ?1"
         );
-        self.run(&sql, (last, self.now.millis())).map(drop)
+        self.run(&sql, (last, self.now.millis()))
     }
 
     /// For a restored database, whose events may all have been sent since.
     pub(super) fn take_events_as_sent(&self) -> Result<()> {
         let sql = "UPDATE notification_targets SET cursor = ?1";
-        self.run(sql, [self.resumable()?.end()]).map(drop)
+        self.run(sql, [self.resumable()?.end()])
     }
 
     pub fn has_removed_notification_target(&self, id: Uuid) -> Result<bool> {
@@ -147,7 +147,7 @@ impl Db<'_> {
     }
 }
 
-fn target(row: &Row<'_>) -> rusqlite::Result<TargetRow> {
+fn target(row: &Row<'_>) -> values::Result<TargetRow> {
     Ok(TargetRow {
         id: row.parsed(0)?,
         name: row.parsed(1)?,

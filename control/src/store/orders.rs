@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::Params;
 use serde::de::DeserializeOwned;
 use serde_json::to_string;
 use smm_api::{LogLine, Order, OrderHead};
@@ -13,12 +12,12 @@ use smm_model::NodeId;
 
 use super::database::Db;
 use super::row::Columns;
+use super::values::Params;
 use crate::error::{Error, Kind, Result};
 
 impl Db<'_> {
     pub fn next_order_id(&self) -> Result<u64> {
-        let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'orders'";
-        Ok(self.one(sql, [], |row| row.get(0))?.unwrap_or(0) + 1)
+        Ok(self.last_number("orders")? + 1)
     }
 
     /// Newest first.
@@ -77,7 +76,7 @@ impl Db<'_> {
     /// Appends to an order's log, and stores the parts of it that those entries changed.
     pub fn save_order(&self, order: &Order, log: &[(u64, Entry, LogLine)]) -> Result<()> {
         let (head, id) = (&order.head, order.head.id);
-        let sql = "INSERT INTO orders VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET open = ?2, updated_at = ?3, head = ?4";
+        let sql = "INSERT INTO orders VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET open = ?2, updated_at = ?3, head = ?4";
         self.run(sql, (id, !head.state.is_over(), head.updated_at.millis(), to_string(head)?))?;
         let (mut stages, mut tasks) = (0..0, BTreeSet::new());
         for (_, entry, line) in log {
@@ -94,13 +93,13 @@ impl Db<'_> {
         }
         for at in stages {
             self.run(
-                "REPLACE INTO order_stages VALUES (?, ?, ?)",
+                "INSERT INTO order_stages VALUES (?, ?, ?) ON CONFLICT (order_id, number) DO UPDATE SET stage = ?3",
                 (id, at, to_string(&order.stages[at])?),
             )?;
         }
         for at in tasks {
             self.run(
-                "REPLACE INTO order_tasks VALUES (?, ?, ?)",
+                "INSERT INTO order_tasks VALUES (?, ?, ?) ON CONFLICT (order_id, number) DO UPDATE SET task = ?3",
                 (id, at, to_string(&order.tasks[at])?),
             )?;
         }

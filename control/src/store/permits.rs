@@ -1,6 +1,5 @@
 //! Permits, wherever each kind is kept.
 
-use rusqlite::{Params, Row};
 use smm_model::access::{Pattern, Permit};
 use smm_model::{NodeId, Time};
 use uuid::Uuid;
@@ -8,18 +7,21 @@ use uuid::Uuid;
 use super::database::Db;
 use super::journal::Author;
 use super::row::{Columns, KEY, SELECTING, fields};
+use super::values::{self, Params, Row};
 use crate::error::Result;
 
 const OPERATORS: &str = "
-    SELECT source, target, protocol, port, id, 'operator', owner, NULL, NULL, reason, created_at, ends_at, serial, NULL, direct
+    SELECT source, target, protocol, port, id, 'operator', owner, NULL, CAST(NULL AS BIGINT),
+           reason, created_at, ends_at, serial, NULL, direct
     FROM permits WHERE NOT set_aside";
 const JOBS: &str = "
-    SELECT source, target, protocol, port, id, 'request', local_user || '@' || source, decided_by, NULL,
+    SELECT source, target, protocol, port, id, 'request', local_user || '@' || source, decided_by,
+           CAST(NULL AS BIGINT),
            reason, created_at, ends_at, serial, NULL, direct
     FROM requests WHERE open AND state = 'approved'";
 const FILE: &str = "
     SELECT source, target, protocol, port, concat_ws(':', iif(file = 'default', 'file', 'file.' || file), source, target, protocol, port), 'file',
-           owner, NULL, revision, iif(reason = '', apply_reason, reason), created_at, ends_at, 0, file, direct";
+           owner, NULL, revision, iif(reason = '', apply_reason, reason), created_at, ends_at, CAST(0 AS BIGINT), file, direct";
 
 impl Db<'_> {
     /// The live ones that name a node at either end, or all.
@@ -63,11 +65,12 @@ impl Db<'_> {
         serial: u64,
         is_direct: bool,
     ) -> Result<String> {
-        let sql = "INSERT INTO permits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?) ON CONFLICT DO UPDATE SET
-                   id = iif(ends_at <= excluded.created_at OR set_aside, excluded.id, id),
-                   reason = iif(excluded.reason <> '' OR ends_at <= excluded.created_at OR set_aside,
-                                excluded.reason, reason),
-                   created_at = excluded.created_at, ends_at = excluded.ends_at, set_aside = 0,
+        let sql = "INSERT INTO permits AS old VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, false, ?, ?)
+                   ON CONFLICT (source, target, protocol, port, owner) DO UPDATE SET
+                   id = iif(old.ends_at <= excluded.created_at OR old.set_aside, excluded.id, old.id),
+                   reason = iif(excluded.reason <> '' OR old.ends_at <= excluded.created_at OR old.set_aside,
+                                excluded.reason, old.reason),
+                   created_at = excluded.created_at, ends_at = excluded.ends_at, set_aside = false,
                    serial = excluded.serial, direct = excluded.direct
                    RETURNING id";
         let ((source, target, protocol, port), id) = (fields(pattern), Uuid::new_v4().to_string());
@@ -99,7 +102,7 @@ impl Db<'_> {
     pub(super) fn live_permits(&self, condition: &str, values: impl Params) -> Result<Vec<Permit>> {
         let all =
             format!("{OPERATORS} UNION ALL {JOBS} UNION ALL {FILE} FROM file_links WHERE in_force");
-        self.live(&format!("SELECT * FROM ({all}) WHERE {condition}"), values)
+        self.live(&format!("SELECT * FROM ({all}) AS permit WHERE {condition}"), values)
     }
 
     fn live(&self, sql: &str, values: impl Params) -> Result<Vec<Permit>> {
@@ -109,7 +112,7 @@ impl Db<'_> {
     }
 }
 
-fn permit(row: &Row<'_>) -> rusqlite::Result<Permit> {
+fn permit(row: &Row<'_>) -> values::Result<Permit> {
     Ok(Permit {
         paths: (&row.pattern(0)?).into(),
         id: row.get(4)?,

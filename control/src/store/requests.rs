@@ -2,14 +2,14 @@
 
 use std::net::Ipv4Addr;
 
-use rusqlite::{Row, params};
 use smm_api::{AskAccess, RequestFilter, RequestState};
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
 
 use super::database::Db;
-use super::row::{Columns, Filter, fields};
+use super::row::{ALL, Columns, Filter, fields};
 use super::sight::{IN_SIGHT, Sight};
+use super::values::{self, Row, params};
 use crate::error::{Error, Kind, Result};
 
 const REQUEST: &str = "SELECT id, source, target, protocol, port, ttl_seconds, reason, local_user, lease, state,
@@ -72,7 +72,7 @@ impl Db<'_> {
             .selector(&["source"], query.source_node_id.as_ref())
             .text("state = ?", query.state)
             .number("sequence < ?", query.cursor);
-        let (clause, limit) = (filter.clause(), query.limit.map_or(-1, i64::from));
+        let (clause, limit) = (filter.clause(), query.limit.map_or(ALL, i64::from));
         let sql = format!("{REQUEST} {index} {clause} ORDER BY sequence DESC LIMIT {limit}");
         self.all(&sql, filter.values(), |row| Ok((row.get(16)?, request(row)?)))
     }
@@ -142,7 +142,7 @@ impl Db<'_> {
             lapses_at.millis(),
             self.now.millis(),
         ];
-        self.run(sql, row).map(drop)
+        self.run(sql, row)
     }
 
     /// Stores its state, note and end, and who or what decided.
@@ -170,11 +170,11 @@ impl Db<'_> {
 
     pub fn renew_request(&self, id: Uuid) -> Result<()> {
         let sql = "UPDATE requests SET renewed_at = ?2 WHERE id = ?1 AND open AND lease";
-        self.run(sql, (id.to_string(), self.now.millis())).map(drop)
+        self.run(sql, (id.to_string(), self.now.millis()))
     }
 }
 
-fn request(row: &Row<'_>) -> rusqlite::Result<RequestRow> {
+fn request(row: &Row<'_>) -> values::Result<RequestRow> {
     Ok(RequestRow {
         id: row.parsed(0)?,
         key: row.link_key(1)?,

@@ -36,7 +36,8 @@ impl Store {
             let sql = format!(
                 "DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} WHERE {age} < ?1 LIMIT {BATCH})"
             );
-            deleted += in_batches(|| self.write(|db| db.run(&sql, [(db.now - kept).millis()])))?;
+            deleted +=
+                in_batches(|| self.write(|db| db.count_changed(&sql, [(db.now - kept).millis()])))?;
         }
         Ok(deleted)
     }
@@ -45,7 +46,7 @@ impl Store {
     fn expire_events(&self, kept: Duration) -> Result<usize> {
         let sql = format!(
             "SELECT max(sequence) FROM (SELECT sequence FROM events WHERE recorded_at < ?1
-                 ORDER BY recorded_at LIMIT {BATCH})"
+                 ORDER BY recorded_at LIMIT {BATCH}) AS oldest"
         );
         in_batches(|| {
             self.write(|db| {
@@ -53,7 +54,7 @@ impl Store {
                 let Some(last) = last.flatten() else { return Ok(0) };
                 db.give_up_events_through(last)?;
                 db.set_counter(EVENT_FLOOR, last)?;
-                db.run("DELETE FROM events WHERE sequence <= ?1", [last])
+                db.count_changed("DELETE FROM events WHERE sequence <= ?1", [last])
             })
         })
     }

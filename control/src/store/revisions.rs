@@ -1,13 +1,13 @@
 //! The policy file's revisions.
 
-use rusqlite::Row;
 use smm_api::Revision;
 use smm_model::NodeId;
 use smm_policy::Policy;
 
 use super::database::Db;
 use super::journal::Author;
-use super::row::Columns;
+use super::row::{ALL, Columns};
+use super::values::{self, Row};
 use crate::error::{Error, Kind, Result};
 
 /// The name of the file that the revision `?1` is of.
@@ -54,8 +54,8 @@ impl Db<'_> {
         let under_way = self.open_orders()?.into_iter().filter_map(|order| order.revision);
         let former =
             under_way.map(|number| self.revision_before(number)).collect::<Result<Vec<_>>>()?;
-        let sql = "SELECT file FROM revisions WHERE number IN (SELECT max(number) FROM revisions GROUP BY name UNION SELECT value FROM json_each(?1))
-                   AND instr(lower(file), ?2)";
+        let sql = "SELECT file FROM revisions WHERE number IN (SELECT max(number) FROM revisions GROUP BY name UNION SELECT CAST(value AS BIGINT) FROM json_each(?1))
+                   AND instr(lower(file), ?2) > 0";
         let files: Vec<String> =
             self.all(sql, (serde_json::to_string(&former)?, name.as_str()), |row| row.get(0))?;
         Ok(files
@@ -71,7 +71,7 @@ impl Db<'_> {
                            UNION SELECT file FROM blocks WHERE file IS NOT NULL
                            UNION SELECT file FROM grants WHERE file IS NOT NULL AND removed_at IS NULL)
                        GROUP BY name ORDER BY max(number) LIMIT 1)";
-        Ok(self.run(sql, [but.as_str()])? > 0)
+        Ok(self.count_changed(sql, [but.as_str()])? > 0)
     }
 
     pub fn add_revision(
@@ -101,13 +101,13 @@ impl Db<'_> {
             name.as_str(),
         );
         self.run("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
-        let sql = "DELETE FROM revisions WHERE number IN (SELECT number FROM revisions WHERE name = ?1 ORDER BY number DESC LIMIT -1 OFFSET ?2)";
-        self.run(sql, (name.as_str(), REVISIONS_KEPT))?;
+        let sql = "DELETE FROM revisions WHERE number IN (SELECT number FROM revisions WHERE name = ?1 ORDER BY number DESC LIMIT ?3 OFFSET ?2)";
+        self.run(sql, (name.as_str(), REVISIONS_KEPT, ALL))?;
         Ok(number)
     }
 }
 
-fn revision(row: &Row<'_>) -> rusqlite::Result<Revision> {
+fn revision(row: &Row<'_>) -> values::Result<Revision> {
     Ok(Revision {
         number: row.get(0)?,
         applied_by: row.get(1)?,

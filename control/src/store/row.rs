@@ -2,11 +2,12 @@
 
 use std::str::FromStr;
 
-use rusqlite::types::{FromSqlError, Value};
-use rusqlite::{ParamsFromIter, Result, Row, params_from_iter};
+use rusqlite::types::FromSqlError;
 use serde::de::DeserializeOwned;
 use smm_model::access::{Pattern, Selector};
 use smm_model::{LinkKey, Port, PortRange, Protocol, Service, Time};
+
+use super::values::{Param, Result, Row};
 
 /// Takes [`fields`].
 pub const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = ?4";
@@ -14,6 +15,9 @@ pub const KEY: &str = "source = ?1 AND target = ?2 AND protocol = ?3 AND port = 
 /// A row with a tag or `*` at either end. The indexes have this very text.
 pub const SELECTING: &str = "source || target GLOB '*[*:]*'";
 pub const WIDE: &str = "(port > 65535 OR protocol = 'all')";
+
+/// As a `LIMIT`.
+pub const ALL: i64 = i64::MAX;
 
 pub fn fields(key: impl Into<Pattern>) -> (String, String, &'static str, u32) {
     let Pattern { source, target, service } = key.into();
@@ -66,16 +70,19 @@ pub trait Columns {
 
 impl Columns for Row<'_> {
     fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
-        serde_json::from_str(self.get_ref(column)?.as_str_or_null()?.unwrap_or("null"))
-            .map_err(damaged)
+        self.read(column, |it| {
+            serde_json::from_str(it.as_str_or_null()?.unwrap_or("null"))
+                .map_err(FromSqlError::other)
+        })
     }
 
     fn optional<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
         &self,
         column: usize,
     ) -> Result<Option<T>> {
-        let text = self.get_ref(column)?.as_str_or_null()?;
-        text.map(str::parse).transpose().map_err(damaged)
+        self.read(column, |it| {
+            it.as_str_or_null()?.map(str::parse).transpose().map_err(FromSqlError::other)
+        })
     }
 
     fn optional_time(&self, column: usize) -> Result<Option<Time>> {
@@ -105,7 +112,7 @@ fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::E
 #[derive(Default)]
 pub struct Filter {
     conditions: Vec<String>,
-    values: Vec<Value>,
+    values: Vec<Box<dyn Param>>,
 }
 
 impl Filter {
@@ -115,7 +122,7 @@ impl Filter {
     }
 
     pub fn text(&mut self, condition: &'static str, value: Option<impl ToString>) -> &mut Self {
-        self.with(condition, value.map(|value| value.to_string().into()))
+        self.with(condition, value.map(|value| value.to_string()))
     }
 
     pub fn number(
@@ -123,7 +130,7 @@ impl Filter {
         condition: &'static str,
         value: Option<impl TryInto<i64>>,
     ) -> &mut Self {
-        self.with(condition, value.map(|value| value.try_into().unwrap_or(i64::MAX).into()))
+        self.with(condition, value.map(|value| value.try_into().unwrap_or(i64::MAX)))
     }
 
     /// For rows that have a matching node in any of these columns.
@@ -137,17 +144,17 @@ impl Filter {
             Some(Selector::Node(node)) => (format!("? IN ({listed})"), node.to_string()),
             Some(Selector::Tag(tag)) => (
                 format!(
-                    "EXISTS (SELECT 1 FROM nodes n WHERE n.id IN ({listed}) AND instr(n.tags, json_quote(?)))"
+                    "EXISTS (SELECT 1 FROM nodes n WHERE n.id IN ({listed}) AND instr(n.tags, json_quote(?)) > 0)"
                 ),
                 tag.to_string(),
             ),
         };
-        self.with(&condition, Some(value.into()))
+        self.with(&condition, Some(value))
     }
 
     /// For Links that carry any of these ports.
     pub fn carrying(&mut self, protocol: Option<Protocol>, ports: Option<PortRange>) -> &mut Self {
-        let overlaps = "(protocol = 'all' OR EXISTS (SELECT 1 FROM (SELECT ? AS asked)
+        let overlaps = "(protocol = 'all' OR EXISTS (SELECT 1 FROM (SELECT ? AS asked) AS ports
                         WHERE port % 65536 <= max(asked % 65536, asked / 65536)
                           AND asked % 65536 <= max(port % 65536, port / 65536)))";
         self.text("protocol IN (?, 'all')", protocol)
@@ -162,13 +169,13 @@ impl Filter {
             .join(" AND ")
     }
 
-    pub fn values(&self) -> ParamsFromIter<&Vec<Value>> {
-        params_from_iter(&self.values)
+    pub fn values(&self) -> Vec<&dyn Param> {
+        self.values.iter().map(Box::as_ref).collect()
     }
 
-    fn with(&mut self, condition: &str, value: Option<Value>) -> &mut Self {
+    fn with(&mut self, condition: &str, value: Option<impl Param + 'static>) -> &mut Self {
         self.conditions.extend(value.is_some().then(|| condition.into()));
-        self.values.extend(value);
+        self.values.extend(value.map(|value| Box::new(value) as _));
         self
     }
 }

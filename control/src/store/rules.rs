@@ -101,7 +101,7 @@ impl Db<'_> {
         ];
         let all = tables.map(of).join(" UNION ALL ");
         let sql = format!(
-            "SELECT * FROM ({all}) WHERE ?1 IS NULL OR ?1 IN (source, target) OR {SELECTING}"
+            "SELECT * FROM ({all}) AS named WHERE ?1 IS NULL OR ?1 IN (source, target) OR {SELECTING}"
         );
         Ok(self
             .all(&sql, (node.map(NodeId::as_str), self.now.millis()), |row| row.pattern(0))?

@@ -10,6 +10,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 /// A released migration never changes; the schema's version is the number applied.
+/// PostgreSQL runs those after the 14th too, as `postgres::dialect::migration` words them.
 pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1-links.sql"),
     include_str!("migrations/2-identities.sql"),
@@ -57,6 +58,16 @@ pub fn open_expendable(path: &Path, migrations: &[&'static str]) -> Result<Conne
     Ok(writer)
 }
 
+pub fn require_known(found: usize, known: usize) -> Result<()> {
+    ensure!(
+        found <= known,
+        Unfit(format!(
+            "it is from a newer smm (schema {found}, and this one knows {known}); upgrade smm-control"
+        ))
+    );
+    Ok(())
+}
+
 pub fn reader(path: &Path) -> rusqlite::Result<Connection> {
     connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
@@ -94,12 +105,7 @@ pub fn give_to_folder_owner(path: &Path) -> Result<()> {
 fn try_open(path: &Path, migrations: &[&'static str]) -> Result<Connection> {
     create(path)?;
     let (found, known) = (version(&reader(path)?)?, migrations.len());
-    ensure!(
-        found <= known,
-        Unfit(format!(
-            "it is from a newer smm (schema {found}, and this one knows {known}); upgrade smm-control"
-        ))
-    );
+    require_known(found, known)?;
     let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "synchronous", "FULL")?;

@@ -11,7 +11,7 @@ use crate::error::Result;
 
 /// Takes what [`Sight::pairs`] gives.
 pub(super) const IN_SIGHT: &str = "EXISTS (SELECT 1 FROM json_each(?) WHERE
-    coalesce(instr(value ->> 0, json_quote(source)), true) AND coalesce(instr(value ->> 1, json_quote(target)), true))";
+    coalesce(instr(value ->> 0, json_quote(source)) > 0, true) AND coalesce(instr(value ->> 1, json_quote(target)) > 0, true))";
 
 /// It takes in all that lies between the sources and the targets of a scope, on whatever ports.
 /// The default takes in everything.

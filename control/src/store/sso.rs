@@ -72,13 +72,14 @@ impl Db<'_> {
             client_secret,
             created_by,
         );
-        self.run("REPLACE INTO sso_provider VALUES (1, ?, ?, ?, ?)", row).map(drop)
+        self.run("DELETE FROM sso_provider", [])?;
+        self.run("INSERT INTO sso_provider VALUES (1, ?, ?, ?, ?)", row)
     }
 
     /// With the roles of its groups.
     pub fn delete_sso_provider(&self) -> Result<bool> {
         self.run("DELETE FROM sso_roles", [])?;
-        Ok(self.run("DELETE FROM sso_provider", [])? > 0)
+        Ok(self.count_changed("DELETE FROM sso_provider", [])? > 0)
     }
 
     /// In order of group.
@@ -100,11 +101,12 @@ impl Db<'_> {
             &role.created_by,
             role.created_at.millis(),
         );
-        self.run("REPLACE INTO sso_roles VALUES (?, ?, ?, ?)", row).map(drop)
+        self.delete_sso_role(&role.group)?;
+        self.run("INSERT INTO sso_roles VALUES (?, ?, ?, ?)", row)
     }
 
     pub fn delete_sso_role(&self, group: &str) -> Result<()> {
-        self.run("DELETE FROM sso_roles WHERE group_name = ?1", [group]).map(drop)
+        self.run("DELETE FROM sso_roles WHERE group_name = ?1", [group])
     }
 
     /// What a member of these groups may do.
@@ -126,21 +128,22 @@ impl Db<'_> {
     pub fn put_sso_person(&self, name: &NodeId, person: &SsoPerson) -> Result<()> {
         let SsoPerson { actor, issuer, subject, groups } = person;
         let row = (name.as_str(), actor, issuer, subject, serde_json::to_string(groups)?);
-        self.run("REPLACE INTO sso_people VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        let sql = "DELETE FROM sso_people WHERE name = ?1 OR actor = ?2 OR (issuer = ?3 AND subject = ?4)";
+        self.run(sql, (name.as_str(), actor, issuer, subject))?;
+        self.run("INSERT INTO sso_people VALUES (?, ?, ?, ?, ?)", row)
     }
 
     /// Its logins stay revoked.
     pub fn readmit(&self, name: &NodeId) -> Result<()> {
         self.run(
-            "UPDATE identities SET revoked = 0 WHERE is_agent = 0 AND name = ?1",
+            "UPDATE identities SET revoked = false WHERE is_agent = false AND name = ?1",
             [name.as_str()],
         )
-        .map(drop)
     }
 
     pub fn sso_logins(&self) -> Result<Vec<SsoLogin>> {
         let sql = "SELECT enrolment, created_at, confirmed_until, in_browser, refresh_token IS NOT NULL AND expires_at >= ?1
-                   FROM logins WHERE is_agent = 0 AND NOT revoked AND confirmed_until IS NOT NULL ORDER BY confirmed_until";
+                   FROM logins WHERE is_agent = false AND NOT revoked AND confirmed_until IS NOT NULL ORDER BY confirmed_until, name, label";
         self.all(sql, [self.now.millis()], |row| {
             Ok(SsoLogin {
                 enrolment: row.parsed(0)?,
@@ -159,7 +162,7 @@ impl Db<'_> {
 
     pub fn keep_refresh_token(&self, enrolment: Uuid, token: &str) -> Result<()> {
         let sql = "UPDATE logins SET refresh_token = ?2 WHERE enrolment = ?1 AND NOT revoked";
-        self.run(sql, (enrolment.to_string(), token)).map(drop)
+        self.run(sql, (enrolment.to_string(), token))
     }
 
     /// Such a login has no certificate.
@@ -169,12 +172,14 @@ impl Db<'_> {
     }
 
     pub fn note_in_browser(&self, enrolment: Uuid) -> Result<()> {
-        self.run("UPDATE logins SET in_browser = 1 WHERE enrolment = ?1", [enrolment.to_string()])
-            .map(drop)
+        self.run(
+            "UPDATE logins SET in_browser = true WHERE enrolment = ?1",
+            [enrolment.to_string()],
+        )
     }
 
     pub fn confirm_login(&self, enrolment: Uuid, until: Time) -> Result<()> {
         let sql = "UPDATE logins SET confirmed_until = ?2 WHERE enrolment = ?1";
-        self.run(sql, (enrolment.to_string(), until.millis())).map(drop)
+        self.run(sql, (enrolment.to_string(), until.millis()))
     }
 }

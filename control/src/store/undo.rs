@@ -1,12 +1,12 @@
 //! The Links that each disable has named, and what it ended there, so that it can be undone as a unit.
 
-use rusqlite::params;
 use smm_model::NodeId;
 use smm_model::access::{Block, Pattern, Permit};
 
 use super::database::Db;
 use super::journal::Author;
 use super::row::{Columns, KEY, fields};
+use super::values::{Params, params};
 use crate::error::Result;
 
 const OF_NODE: &str = "(?1 IS NULL OR ?1 IN (source, target))";
@@ -16,16 +16,17 @@ impl Db<'_> {
     pub fn note_disable(&self, key: &Pattern, operands: &str) -> Result<bool> {
         let (source, target, protocol, port) = fields(key);
         let row = params![source, target, protocol, port, operands, self.now.millis()];
-        let is_repeat = self
-            .run(&format!("UPDATE disables SET made_at = ?6 WHERE {KEY} AND operands = ?5"), row)?
-            > 0;
-        self.run("INSERT OR IGNORE INTO disables VALUES (?, ?, ?, ?, ?, ?)", row)
-            .map(|_| !is_repeat)
+        let is_repeat = self.count_changed(
+            &format!("UPDATE disables SET made_at = ?6 WHERE {KEY} AND operands = ?5"),
+            row,
+        )? > 0;
+        self.run("INSERT INTO disables VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", row)
+            .map(|()| !is_repeat)
     }
 
     /// Ends an operator's permit, and keeps it for the undo.
     pub fn set_permit_aside(&self, permit: &Permit) -> Result<()> {
-        self.run("UPDATE permits SET set_aside = 1 WHERE id = ?1", [&permit.id])?;
+        self.run("UPDATE permits SET set_aside = true WHERE id = ?1", [&permit.id])?;
         self.redecide_paths(&permit.paths)
     }
 
@@ -36,7 +37,6 @@ impl Db<'_> {
             "UPDATE blocks SET owner = ?5, reason = ?6, created_at = ?7 WHERE {KEY} AND stops = 'file'"
         );
         self.run(&sql, (source, target, protocol, port, &by.actor, &by.reason, self.now.millis()))
-            .map(drop)
     }
 
     /// How many permits and grants the undoing of this disable could bring back.
@@ -57,25 +57,27 @@ impl Db<'_> {
     }
 
     pub fn withdraw_disables_of(&self, key: &Pattern) -> Result<()> {
-        self.run(&format!("DELETE FROM disables WHERE {KEY}"), fields(key)).map(drop)
+        self.run(&format!("DELETE FROM disables WHERE {KEY}"), fields(key))
     }
 
     /// The operands of those that still name the Link.
     pub fn disables_of(&self, key: &Pattern) -> Result<Vec<String>> {
-        self.all(&format!("SELECT operands FROM disables WHERE {KEY}"), fields(key), |row| {
-            row.get(0)
-        })
+        self.all(
+            &format!("SELECT operands FROM disables WHERE {KEY} ORDER BY operands"),
+            fields(key),
+            |row| row.get(0),
+        )
     }
 
     /// Those that have time left, and were given after every disable that still names the Link.
     pub fn restore_permits(&self, key: &Pattern) -> Result<usize> {
         let (source, target, protocol, port) = fields(key);
         let sql = format!(
-            "UPDATE permits SET set_aside = 0 WHERE {KEY} AND set_aside AND coalesce(ends_at > ?5, true)
+            "UPDATE permits SET set_aside = false WHERE {KEY} AND set_aside AND coalesce(ends_at > ?5, true)
                  AND created_at > (SELECT coalesce(max(made_at), -1) FROM disables WHERE {KEY})"
         );
         self.redecide_paths(&key.into())?;
-        self.run(&sql, (source, target, protocol, port, self.now.millis()))
+        self.count_changed(&sql, (source, target, protocol, port, self.now.millis()))
     }
 
     /// Those that disables made, and that none which still names the Link would have made.
@@ -96,18 +98,17 @@ impl Db<'_> {
         self.make_final(OF_NODE, [node.map(NodeId::as_str)])
     }
 
-    fn make_final(&self, links: &str, values: impl rusqlite::Params + Clone) -> Result<()> {
+    fn make_final(&self, links: &str, values: impl Params + Clone) -> Result<()> {
         self.run(&format!("DELETE FROM permits WHERE {links} AND set_aside"), values.clone())?;
         self.run(
-            &format!("UPDATE blocks SET undoable = 0 WHERE {links} AND stops = 'grant'"),
+            &format!("UPDATE blocks SET undoable = false WHERE {links} AND stops = 'grant'"),
             values,
         )
-        .map(drop)
     }
 
     /// For a restored database, which may lack disables that have been made since.
     pub fn forget_all_disables(&self) -> Result<()> {
-        self.run("DELETE FROM disables", []).and_then(|_| self.make_disables_final(None))?;
-        self.run("UPDATE blocks SET undoable = 0", []).map(drop)
+        self.run("DELETE FROM disables", []).and_then(|()| self.make_disables_final(None))?;
+        self.run("UPDATE blocks SET undoable = false", [])
     }
 }

@@ -4,6 +4,7 @@
 //! far the database has come. It is kept in root's mesh folder, out of reach of whatever befalls
 //! control's own.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -18,12 +19,11 @@ use smm_daemon::service::FailureLog;
 use smm_model::mesh::files;
 
 use super::database::Db;
+use super::numbers::LAST_IN_SQLITE;
 use super::schema::{self, Unfit};
 use crate::error::Error;
 use crate::lock::lock;
 
-const NEWEST_RECORD: &str =
-    "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'audit'";
 const WAY_OUT: &str =
     "put the right file back, or run `sudo smm-control restore FILE` with a backup";
 
@@ -77,16 +77,10 @@ impl Witness {
 
     /// Fails with [`Unfit`] if the database has gone back, and changes nothing in it.
     pub fn require_current(&self, database: &Path) -> Result<()> {
-        let acknowledged = self.acknowledged();
-        if acknowledged == 0 && !self.has_nodes {
+        if self.is_of_new_hub() {
             return Ok(());
         }
-        let unfit = |how: &str| {
-            Unfit(format!(
-                "{} {how}. Control opens nothing from it, and leaves the kernel as it is; {WAY_OUT}",
-                database.display()
-            ))
-        };
+        let unfit = |how: &str| unfit(&database.display(), how);
         ensure!(database.try_exists()?, unfit("is missing"));
         ensure!(database.metadata()?.len() > 0, unfit("is empty"));
         let is_older =
@@ -98,9 +92,24 @@ impl Witness {
             (!is_blank).then(|| newest(&reader)).transpose()
         };
         let newest = read().with_context(|| format!("cannot read {}", database.display()))?;
-        let newest = newest.ok_or_else(|| unfit("is empty"))?;
-        ensure!(newest >= acknowledged, unfit(&older(newest, acknowledged)));
-        Ok(())
+
+        self.require_record(&database.display(), newest)
+    }
+
+    /// As [`Self::require_current`], given the database's newest record, or `None` if it has no tables.
+    pub fn require_record(&self, database: &dyn Display, newest: Option<u64>) -> Result<()> {
+        let acknowledged = self.acknowledged();
+        match newest {
+            None if !self.is_of_new_hub() => Err(unfit(database, "is empty").into()),
+            Some(newest) if newest < acknowledged => {
+                Err(unfit(database, &older(newest, acknowledged)).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_of_new_hub(&self) -> bool {
+        self.acknowledged() == 0 && !self.has_nodes
     }
 
     /// For a database that is swapped while control runs. Read `acknowledged` before `db` begins.
@@ -126,15 +135,16 @@ impl Witness {
         Ok(())
     }
 
-    /// Call it once the record is on disk, and before the caller is told.
-    pub(super) fn note(&self, newest: u64, database: &Path) {
+    /// Call it once the record is on disk, and before the caller is told. PostgreSQL has no file.
+    pub(super) fn note(&self, newest: u64, database: Option<&Path>) {
         let mut seen = lock(&self.seen);
         self.acknowledged.fetch_max(newest, Ordering::SeqCst);
-        let main_file = identity(database);
+        let main_file = database.and_then(identity);
         let is_same = |was: (u64, SystemTime)| main_file.is_some_and(|is| is.0 == was.0);
         if main_file != seen.main_file && seen.main_file.is_none_or(is_same) {
             seen.main_file = main_file;
-            seen.in_main_file = newest_in_main_file(database).unwrap_or(0).min(self.acknowledged());
+            seen.in_main_file =
+                database.and_then(newest_in_main_file).unwrap_or(0).min(self.acknowledged());
         }
         let numbers = [self.acknowledged(), seen.in_main_file];
         if numbers != seen.written {
@@ -157,8 +167,14 @@ impl Witness {
 impl Db<'_> {
     /// The highest number that an audit record has had.
     pub fn newest_record(&self) -> crate::error::Result<u64> {
-        Ok(self.one(NEWEST_RECORD, [], |row| row.get(0))?.unwrap_or(0))
+        self.last_number("audit")
     }
+}
+
+fn unfit(database: &dyn Display, how: &str) -> Unfit {
+    Unfit(format!(
+        "{database} {how}. Control opens nothing from it, and leaves the kernel as it is; {WAY_OUT}"
+    ))
 }
 
 fn older(newest: u64, acknowledged: u64) -> String {
@@ -168,7 +184,7 @@ fn older(newest: u64, acknowledged: u64) -> String {
 }
 
 fn newest(connection: &Connection) -> rusqlite::Result<u64> {
-    connection.query_row(NEWEST_RECORD, [], |row| row.get(0))
+    connection.query_row(LAST_IN_SQLITE, ["audit"], |row| row.get(0))
 }
 
 /// `None` where the file makes no sense without its log.

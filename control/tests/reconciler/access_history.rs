@@ -7,13 +7,20 @@ use smm_control::clock::Clock;
 use smm_control::settings::Settings;
 use smm_model::Time;
 
-use crate::world::{World, key};
+use crate::world::{Database, World, key, on_both_databases};
 
 const DAY: Duration = Duration::from_hours(24);
 const SECOND: Duration = Duration::from_secs(1);
 
-fn begun() -> World {
-    let world = World::new();
+on_both_databases!(
+    it_is_kept_as_long_as_the_audit_and_says_where_it_ends,
+    an_upgrade_begins_it_with_the_links_that_are_open,
+    a_clock_that_is_set_back_moves_what_stands_and_leaves_a_gap,
+    a_closing_that_the_kernel_refuses_is_a_gap_until_it_is_confirmed,
+);
+
+fn begun(database: Database) -> World {
+    let world = World::on(database);
     world.store.catch_up_access_history().unwrap();
     world.clock.advance(SECOND);
     world
@@ -26,9 +33,8 @@ fn at(world: &World, time: Time) -> (Vec<String>, Vec<GapCause>) {
     (links, gaps.iter().map(|it| it.cause).collect())
 }
 
-#[test]
-fn it_is_kept_as_long_as_the_audit_and_says_where_it_ends() {
-    let (world, [old, standing]) = (begun(), ["a:b:tcp:22", "a:b:tcp:80"].map(key));
+fn it_is_kept_as_long_as_the_audit_and_says_where_it_ends(database: Database) {
+    let (world, [old, standing]) = (begun(database), ["a:b:tcp:22", "a:b:tcp:80"].map(key));
     let (retention, first) =
         (Settings::parse("", std::iter::empty()).unwrap().retention, world.clock.now());
     world.open(&old, Some(60));
@@ -41,24 +47,20 @@ fn it_is_kept_as_long_as_the_audit_and_says_where_it_ends() {
     assert_eq!(at(&world, first), (vec![standing.to_string()], vec![GapCause::Retention]));
 }
 
-#[test]
-fn an_upgrade_begins_it_with_the_links_that_are_open() {
-    let (world, link) = (begun(), key("a:b:tcp:22"));
+fn an_upgrade_begins_it_with_the_links_that_are_open(database: Database) {
+    let (world, link) = (begun(database), key("a:b:tcp:22"));
     world.open(&link, None);
     let before = world.clock.now();
-    let world = world.restart_after(|folder| {
-        let sql = "DELETE FROM access_spans; DELETE FROM node_spans; DELETE FROM counters WHERE name GLOB 'access-*'";
-        rusqlite::Connection::open(folder.join("control.db")).unwrap().execute_batch(sql).unwrap();
-    });
+    world.sql("DELETE FROM access_spans; DELETE FROM node_spans; DELETE FROM counters WHERE name LIKE 'access-%'");
+    let world = world.restart();
     world.clock.advance(SECOND);
     world.store.catch_up_access_history().unwrap();
     assert_eq!(at(&world, before), (vec![], vec![GapCause::NotBegun]));
     assert_eq!(at(&world, world.clock.now()), (vec![link.to_string()], vec![]));
 }
 
-#[test]
-fn a_clock_that_is_set_back_moves_what_stands_and_leaves_a_gap() {
-    let (mut world, link) = (begun(), key("a:b:tcp:22"));
+fn a_clock_that_is_set_back_moves_what_stands_and_leaves_a_gap(database: Database) {
+    let (mut world, link) = (begun(database), key("a:b:tcp:22"));
     world.clock.advance(DAY);
     world.open(&link, Some(100));
     world.clock.step(-3600);
@@ -68,9 +70,8 @@ fn a_clock_that_is_set_back_moves_what_stands_and_leaves_a_gap() {
     assert!(at(&world, now + 100 * SECOND).0.is_empty());
 }
 
-#[test]
-fn a_closing_that_the_kernel_refuses_is_a_gap_until_it_is_confirmed() {
-    let (mut world, link) = (begun(), key("a:b:tcp:22"));
+fn a_closing_that_the_kernel_refuses_is_a_gap_until_it_is_confirmed(database: Database) {
+    let (mut world, link) = (begun(database), key("a:b:tcp:22"));
     world.open(&link, None);
     world.settle();
     world.kernel.borrow_mut().refuses.insert(link.clone());

@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use smm_model::ActualState;
 
-use crate::world::{World, key};
+use crate::world::{Database, World, key, on_both_databases};
 
 const HOUR: i64 = 3600;
+
+on_both_databases!();
 
 /// Opens a Link for 100 s, does `meddle` 40 s in, and gives the second by which it has closed.
 fn end_of_link(meddle: impl FnOnce(World) -> World) -> u64 {

@@ -1,4 +1,4 @@
-//! The real engine and a real SQLite, against an imagined kernel and a clock that only tests move.
+//! The real engine and a real database, against an imagined kernel and a clock that only tests move.
 
 mod access_history;
 mod clock;
@@ -9,6 +9,7 @@ mod histories;
 mod leases;
 mod marker;
 mod model;
+mod postgres;
 mod priority;
 mod requests;
 mod store;

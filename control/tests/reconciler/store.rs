@@ -8,17 +8,22 @@ use smm_control::settings::Settings;
 use smm_control::store::{Author, Metrics, Store};
 use smm_model::{ActualState, DesiredState};
 
-use crate::world::{TestClock, World, key};
+use crate::world::{Database, TestClock, World, key, on_both_databases};
 
 const DAY: Duration = Duration::from_hours(24);
+
+on_both_databases!(
+    retention_deletes_only_what_is_old_and_finished,
+    retention_never_revives_an_older_version,
+    a_replay_repeats_no_effect_and_another_body_is_refused,
+);
 
 fn enforce(world: &World) {
     world.store.enforce(&Settings::parse("", std::iter::empty()).unwrap().retention).unwrap();
 }
 
-#[test]
-fn retention_deletes_only_what_is_old_and_finished() {
-    let mut world = World::new();
+fn retention_deletes_only_what_is_old_and_finished(database: Database) {
+    let mut world = World::on(database);
     let [finished, active, drifted, recent] =
         [1, 2, 3, 4].map(|port| key(&format!("a:b:tcp:{port}")));
     for link in [&finished, &active, &drifted, &recent] {
@@ -46,9 +51,8 @@ fn retention_deletes_only_what_is_old_and_finished() {
     assert!(*world.store.read(|db| db.resumable()).unwrap().start() > 0, "old events leave a gap");
 }
 
-#[test]
-fn retention_never_revives_an_older_version() {
-    let (mut world, link) = (World::new(), key("a:b:tcp:22"));
+fn retention_never_revives_an_older_version(database: Database) {
+    let (mut world, link) = (World::on(database), key("a:b:tcp:22"));
     for _ in 0..2 {
         world.open(&link, None);
         world.disable(&link);
@@ -82,9 +86,8 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
 
-#[test]
-fn a_replay_repeats_no_effect_and_another_body_is_refused() {
-    let (world, idempotency_key) = (World::new(), uuid::Uuid::new_v4());
+fn a_replay_repeats_no_effect_and_another_body_is_refused(database: Database) {
+    let (world, idempotency_key) = (World::on(database), uuid::Uuid::new_v4());
     let once = |reason: &str, result: u8| {
         let body = Mutation { reason: Some(reason.into()), idempotency_key };
         let ask = Ask::by(Author::named("test")).once("test", (), &body)?;

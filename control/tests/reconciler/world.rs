@@ -16,7 +16,8 @@ use smm_control::hub::orders::Orders;
 use smm_control::leases::Leases;
 use smm_control::reconcile::{Engine, Helper, HelperError, MeshFolder, Message, Request, Work};
 use smm_control::settings::Settings;
-use smm_control::store::{Author, Store, Witness};
+use smm_control::store::{Author, Server, Store, Witness};
+use smm_lab_postgres::ScratchDatabase;
 use smm_model::direct::Lane;
 use smm_model::helper::{
     Applied, Apply, Change, Element, Fact, Listing, Outcome, Path, Range, Refusal,
@@ -218,6 +219,34 @@ pub fn healthy(key: &LinkKey, path: Path, deadline: Option<Time>) -> Fact {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Database {
+    Sqlite,
+    Postgres,
+}
+
+impl Database {
+    pub const BOTH: [Self; 2] = [Self::Sqlite, Self::Postgres];
+}
+
+/// Makes two tests of each of these functions, which take a [`Database`].
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn on_sqlite() {
+                super::$test(crate::world::Database::Sqlite);
+            }
+
+            #[test]
+            fn on_postgres() {
+                super::$test(crate::world::Database::Postgres);
+            }
+        }
+    )*};
+}
+pub(crate) use on_both_databases;
+
 /// A hub with the active nodes `a`, `b` and `c` at .2 to .4, and `late`, which is reserved.
 pub struct World {
     pub kernel: Rc<RefCell<Kernel>>,
@@ -228,16 +257,25 @@ pub struct World {
     pub folder: tempfile::TempDir,
     pub leases: Arc<Leases>,
     engine: Engine<FakeHelper>,
+    pub postgres: Option<ScratchDatabase>,
 }
 
 impl World {
     pub fn new() -> Self {
+        Self::on(Database::Sqlite)
+    }
+
+    pub fn on(database: Database) -> Self {
         // In memory, since a commit waits for the disk.
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         std::fs::write(folder.path().join("mesh.json"), serde_json::to_vec(&mesh()).unwrap())
             .unwrap();
         std::fs::write(folder.path().join("acknowledged"), "").unwrap();
-        let mut world = Self::start(Rc::default(), TestClock::new(), folder);
+        let postgres = (database == Database::Postgres).then(|| ScratchDatabase::create().unwrap());
+        if let Some(postgres) = &postgres {
+            Server::parse(&postgres.url()).unwrap().write(folder.path()).unwrap();
+        }
+        let mut world = Self { postgres, ..Self::start(Rc::default(), TestClock::new(), folder) };
         for (byte, name) in (1..).zip(["a", "b", "c", "late"]) {
             world.add_node(name, (name != "late").then_some(byte));
         }
@@ -252,10 +290,23 @@ impl World {
 
     /// `meanwhile` gets the folder, with control stopped.
     pub fn restart_after(self, meanwhile: impl FnOnce(&std::path::Path)) -> Self {
-        let Self { kernel, clock, folder, store, engine, leases, .. } = self;
+        let Self { kernel, clock, folder, store, engine, leases, postgres, .. } = self;
         drop((store, engine, leases));
         meanwhile(folder.path());
-        Self::start(kernel, clock, folder)
+        Self { postgres, ..Self::start(kernel, clock, folder) }
+    }
+
+    pub fn postgres(&self) -> &ScratchDatabase {
+        self.postgres.as_ref().unwrap()
+    }
+
+    /// Behind the store's back.
+    pub fn sql(&self, statements: &str) {
+        let file = || rusqlite::Connection::open(self.folder.path().join("control.db")).unwrap();
+        match &self.postgres {
+            Some(postgres) => drop(postgres.sql(statements).unwrap()),
+            None => file().execute_batch(statements).unwrap(),
+        }
     }
 
     fn start(
@@ -283,6 +334,7 @@ impl World {
             folder,
             leases: engine.leases(),
             engine,
+            postgres: None,
         }
     }
 

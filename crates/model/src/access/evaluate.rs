@@ -50,7 +50,9 @@ pub struct Piece {
 
 pub fn evaluate<'a>(rules: &'a Rules, key: &LinkKey, now: Time) -> Decision<'a> {
     let mut permits = Vec::from_iter(rules.permits_of(key).filter(|it| it.is_live(now)));
-    permits.sort_by_key(|it| (it.ends_at.map(Reverse), it.kind, it.created_at));
+    permits.sort_by_key(|it| {
+        (it.ends_at.map(Reverse), it.kind, it.created_at, it.serial, it.revision)
+    });
     let mut blocks = Vec::from_iter(rules.blocks_on(key));
     blocks.sort_by_key(|it| (it.kind, it.drains_until, it.created_at));
     let has_joined = have_joined(rules, key);

@@ -1,0 +1,7 @@
+//! The store on a real PostgreSQL.
+
+mod every_query;
+mod outages;
+mod relay;
+mod schema;
+mod tour;
