@@ -10,23 +10,26 @@ use smm_model::{ActualState, DesiredState, LinkKey, Time};
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::store::{Author, Db, Goal, LinkRow, Terms, describe};
+use crate::store::{AT_ONCE, Author, Db, Goal, LinkRow, Terms, describe};
 
 /// Gives the effective record of each Link that this changed.
 pub fn update(db: &Db<'_>, by: &Author, keys: &BTreeSet<LinkKey>) -> Result<Vec<LinkRow>> {
     let (rules, mut changed) = (db.rules(keys)?, Vec::new());
-    for key in &rules.with_wide_links(keys) {
-        let (record, decision) = (db.effective_link(key)?, evaluate(&rules, key, db.now));
-        db.note_access(key, &decision)?;
-        if is_stale(key, record.as_ref(), &decision, db.now) {
-            changed.push(match (record, terms(key, &decision)) {
-                (Some(record), Some(terms)) if record.is_live(db.now) => {
-                    amend(db, by, record, terms)?
-                }
-                (former, Some(terms)) => begin(db, by, key, former, terms)?,
-                (Some(record), None) => end(db, by, record)?,
-                (None, None) => continue,
-            });
+    for keys in Vec::from_iter(&rules.with_wide_links(keys)).chunks(AT_ONCE) {
+        let decided = Vec::from_iter(keys.iter().map(|key| (*key, evaluate(&rules, key, db.now))));
+        let records = db.effective_links(keys.iter().copied())?;
+        db.note_access(&decided)?;
+        for ((key, decision), record) in decided.into_iter().zip(records) {
+            if is_stale(key, record.as_ref(), &decision, db.now) {
+                changed.push(match (record, terms(key, &decision)) {
+                    (Some(record), Some(terms)) if record.is_live(db.now) => {
+                        amend(db, by, record, terms)?
+                    }
+                    (former, Some(terms)) => begin(db, by, key, former, terms)?,
+                    (Some(record), None) => end(db, by, record)?,
+                    (None, None) => continue,
+                });
+            }
         }
     }
     Ok(changed)

@@ -14,7 +14,7 @@ use crate::error::{Error, Kind, Result};
 use crate::hub::orders::{Orders, TakenBoard};
 use crate::identity::caller::Caller;
 use crate::link_records;
-use crate::store::{Author, Db, Goal, LinkRow};
+use crate::store::{AT_ONCE, Author, Db, Goal, LinkRow};
 
 pub struct Change<'a> {
     pub db: &'a Db<'a>,
@@ -97,10 +97,10 @@ impl Change<'_> {
     /// agrees now.
     pub fn confirm_links(&mut self, keys: impl IntoIterator<Item = LinkKey>) -> Result<()> {
         self.update_links()?;
-        for key in keys {
-            if !self.links.contains_key(&key) {
-                self.links.extend(self.db.effective_link(&key)?.map(|link| (key, link)));
-            }
+        let unread = Vec::from_iter(keys.into_iter().filter(|key| !self.links.contains_key(key)));
+        for keys in unread.chunks(AT_ONCE) {
+            let found = self.db.effective_links(keys)?.into_iter().flatten();
+            self.links.extend(found.map(|link| (link.key.clone(), link)));
         }
         Ok(())
     }

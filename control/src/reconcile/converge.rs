@@ -24,7 +24,7 @@ use super::record::{ACTOR, record};
 use crate::error::{Error, Result};
 use crate::leases::{Feed, Leases};
 use crate::link_records;
-use crate::store::{Author, Db, LinkRow, Store};
+use crate::store::{AT_ONCE, Author, Db, LinkRow, Store};
 
 pub struct Converger<H> {
     pub store: Arc<Store>,
@@ -210,8 +210,10 @@ impl Stored {
             );
             records.iter().for_each(|record| _ = unread.remove(&record.key));
         }
-        for key in &unread {
-            records.extend(examine(key, db.effective_link(key)?.as_ref()));
+        for keys in Vec::from_iter(&unread).chunks(AT_ONCE) {
+            let rows = db.effective_links(keys.iter().copied())?;
+            records
+                .extend(keys.iter().zip(rows).filter_map(|(key, row)| examine(key, row.as_ref())));
         }
         // A node that has lapsed is as one that has yet to join.
         let nodes = db.mesh_nodes(grace)?;

@@ -8,7 +8,7 @@ use smm_model::{ActualState, Time};
 use crate::counters;
 use crate::error::Result;
 use crate::link_records;
-use crate::store::{Author, Db, Store, describe};
+use crate::store::{Author, Db, LinkRow, Store, describe};
 
 pub const ACTOR: &str = "reconciler";
 /// Verdicts per transaction, so that a disable never waits long for the writer.
@@ -27,7 +27,12 @@ pub fn record(store: &Store, plan: &KernelPlan, judgement: &Judgement, at: Time)
         .collect();
     for batch in news.chunks(BATCH) {
         let events: Vec<Emitted> = store.write(|db| {
-            batch.iter().map(|(step, verdict)| record_one(db, step, verdict, at)).collect()
+            let current = db.effective_links(batch.iter().map(|(step, _)| &step.key))?;
+            batch
+                .iter()
+                .zip(current)
+                .map(|((step, verdict), it)| record_one(db, step, verdict, it, at))
+                .collect()
         })?;
         events.into_iter().flatten().for_each(counters::link_event);
     }
@@ -70,13 +75,17 @@ fn is_news(step: &Step, verdict: &Verdict) -> bool {
         })
 }
 
-fn record_one(db: &Db<'_>, step: &Step, verdict: &Verdict, at: Time) -> Result<Emitted> {
+fn record_one(
+    db: &Db<'_>,
+    step: &Step,
+    verdict: &Verdict,
+    current: Option<LinkRow>,
+    at: Time,
+) -> Result<Emitted> {
     let Some(planned) = &step.record else {
         return if verdict.error.is_none() { orphan_removed(db, step) } else { Ok(None) };
     };
-    let current = db
-        .effective_link(&step.key)?
-        .filter(|it| (it.id, it.version) == (planned.id, planned.version));
+    let current = current.filter(|it| (it.id, it.version) == (planned.id, planned.version));
     let Some(mut link) = current else { return Ok(None) };
     let moved = verdict.expired || link.actual != verdict.state;
     let was_open = matches!(link.actual, ActualState::Active | ActualState::Failed);

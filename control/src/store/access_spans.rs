@@ -6,7 +6,7 @@ use smm_api::PastPermit;
 use smm_model::access::{Decision, evaluate};
 use smm_model::{LinkKey, NodeId, Service, Time};
 
-use super::database::Db;
+use super::database::{AT_ONCE, Db};
 use super::row::{Columns, KEY, fields};
 use super::values::{self, Row, params};
 use crate::error::Result;
@@ -31,13 +31,26 @@ pub struct SpanRow {
 pub type EndNames = [Option<BTreeSet<NodeId>>; 3];
 
 impl Db<'_> {
-    /// Ends the Link's spans that the decision no longer bears out, and begins those that it adds.
-    pub fn note_access(&self, key: &LinkKey, decision: &Decision<'_>) -> Result<()> {
-        let ((source, target, protocol, port), now) = (fields(key), self.now.millis());
+    /// Ends each Link's spans that its decision no longer bears out, and begins those that it adds.
+    pub fn note_access(&self, decided: &[(&LinkKey, Decision<'_>)]) -> Result<()> {
         let sql = format!(
             "{SPAN} INDEXED BY access_spans_link WHERE {KEY} AND ends_at > ?5 AND standing"
         );
-        let mut standing = self.all(&sql, (&source, &target, protocol, port, now), span)?;
+        let values = decided.iter().map(|(key, _)| {
+            let (source, target, protocol, port) = fields(*key);
+            (source, target, protocol, port, self.now.millis())
+        });
+        let mut all = decided.iter().zip(self.all_of_each(&sql, values, span)?);
+        all.try_for_each(|((key, decision), standing)| self.update_spans(key, decision, standing))
+    }
+
+    fn update_spans(
+        &self,
+        key: &LinkKey,
+        decision: &Decision<'_>,
+        mut standing: Vec<SpanRow>,
+    ) -> Result<()> {
+        let ((source, target, protocol, port), now) = (fields(key), self.now.millis());
         for permit in &decision.permits {
             let mut parts = BTreeMap::<_, Vec<Service>>::new();
             for piece in decision.pieces_under(permit) {
@@ -94,7 +107,9 @@ impl Db<'_> {
 
     pub(super) fn note_links(&self, keys: &[LinkKey]) -> Result<()> {
         let rules = self.rules(keys)?;
-        keys.iter().try_for_each(|key| self.note_access(key, &evaluate(&rules, key, self.now)))
+        let decide = |key| (key, evaluate(&rules, key, self.now));
+        keys.chunks(AT_ONCE)
+            .try_for_each(|keys| self.note_access(&Vec::from_iter(keys.iter().map(decide))))
     }
 
     /// For a name that a node gives up.

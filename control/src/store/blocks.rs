@@ -105,11 +105,17 @@ impl Db<'_> {
     }
 
     pub(super) fn blocks_where(&self, condition: &str, values: impl Params) -> Result<Vec<Block>> {
-        self.all(
-            &format!("SELECT {COLUMNS} FROM blocks WHERE {condition} ORDER BY +rowid"),
-            values,
-            block,
-        )
+        self.blocks_of_each(condition, [values])
+    }
+
+    /// For each set of values.
+    pub(super) fn blocks_of_each(
+        &self,
+        condition: &str,
+        each: impl IntoIterator<Item: Params>,
+    ) -> Result<Vec<Block>> {
+        let sql = format!("SELECT {COLUMNS} FROM blocks WHERE {condition} ORDER BY +rowid");
+        Ok(self.all_of_each(&sql, each, block)?.into_iter().flatten().collect())
     }
 }
 

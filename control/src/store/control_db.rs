@@ -103,6 +103,14 @@ impl Store {
         }
     }
 
+    /// How often it has waited for PostgreSQL so far.
+    pub fn round_trips(&self) -> u64 {
+        match &self.place {
+            Place::File(_) => 0,
+            Place::Postgres(hosted) => hosted.round_trips(),
+        }
+    }
+
     /// All of `work` is stored, or none of it.
     pub fn write<T>(&self, work: impl FnOnce(&Db<'_>) -> Result<T>) -> Result<T> {
         let path = self.file().map(|file| file.path.as_path());

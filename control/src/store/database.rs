@@ -17,6 +17,8 @@ use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
 use crate::lock::lock;
 
+/// So many queries are sent to PostgreSQL before the first answer is waited for.
+pub const AT_ONCE: usize = 500;
 const IDLE_READERS: usize = 4;
 
 type Opener = Box<dyn Fn(&Path) -> anyhow::Result<Connection> + Send + Sync>;
@@ -152,6 +154,34 @@ impl<'a> Db<'a> {
             all.push(read(row)?);
             Ok(true)
         })?;
+        Ok(all)
+    }
+
+    /// As [`Self::all`] for each set of values, without a round trip for each.
+    pub(super) fn all_of_each<T>(
+        &self,
+        sql: &str,
+        each: impl IntoIterator<Item: Params>,
+        mut read: impl FnMut(&Row<'_>) -> values::Result<T>,
+    ) -> Result<Vec<Vec<T>>> {
+        let Engine::Postgres(transaction) = self.engine else {
+            return each.into_iter().map(|values| self.all(sql, values, &mut read)).collect();
+        };
+        let (mut each, mut all) = (each.into_iter().peekable(), Vec::new());
+        while each.peek().is_some() {
+            let asked = each
+                .by_ref()
+                .take(AT_ONCE)
+                .map(|it| it.with(|values| transaction.ask(sql, values)));
+            for answer in asked.collect::<Result<Vec<_>>>()? {
+                let mut rows = Vec::new();
+                transaction.scan(answer, &mut |row| {
+                    rows.push(read(row)?);
+                    Ok(true)
+                })?;
+                all.push(rows);
+            }
+        }
         Ok(all)
     }
 

@@ -71,6 +71,10 @@ impl Hosted {
         self.require_open().and_then(|()| self.pool.require_answer_within(patience))
     }
 
+    pub fn round_trips(&self) -> u64 {
+        self.pool.round_trips()
+    }
+
     fn try_open(&self, witness: Option<&Witness>) -> anyhow::Result<()> {
         let cannot_open = || format!("cannot open {}", self.server);
         let opened = self.pool.write(|transaction| {

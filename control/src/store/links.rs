@@ -95,6 +95,16 @@ impl Db<'_> {
         self.one(&format!("{LINK} WHERE {KEY} AND effective"), fields(key), link)
     }
 
+    /// One for each key, in their order.
+    pub fn effective_links<'k>(
+        &self,
+        keys: impl IntoIterator<Item = &'k LinkKey>,
+    ) -> Result<Vec<Option<LinkRow>>> {
+        let sql = format!("{LINK} WHERE {KEY} AND effective");
+        let found = self.all_of_each(&sql, keys.into_iter().map(fields), link)?;
+        Ok(found.into_iter().map(|mut rows| rows.pop()).collect())
+    }
+
     pub fn live_link(&self, key: &LinkKey) -> Result<Option<LinkRow>> {
         Ok(self.effective_link(key)?.filter(|link| link.is_live(self.now)))
     }

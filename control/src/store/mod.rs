@@ -54,7 +54,7 @@ pub use ca_rotation::RotationStep;
 pub use closure_spans::{Closure, ClosureSpan};
 pub use control_db::{FILE, Store};
 pub use copy::{Closings, snapshot};
-pub use database::Db;
+pub use database::{AT_ONCE, Db};
 pub use direct_lanes::LaneRow;
 pub use direct_reporters::{DirectUsage, Reporter};
 pub use file_links::Towards;

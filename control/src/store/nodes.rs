@@ -73,11 +73,8 @@ impl Db<'_> {
     /// These alone, and the nodes that serve them.
     pub fn fleet_of<'n>(&self, nodes: impl IntoIterator<Item = &'n NodeId>) -> Result<Fleet> {
         let sql = format!("{MEMBER} AND id IN (?1, (SELECT via FROM nodes WHERE id = ?1))");
-        let mut fleet = Fleet::default();
-        for id in BTreeSet::from_iter(nodes) {
-            fleet.0.extend(self.all(&sql, [id.as_str()], member)?);
-        }
-        Ok(fleet)
+        let ids = BTreeSet::from_iter(nodes).into_iter().map(|id| [id.as_str()]);
+        Ok(Fleet(self.all_of_each(&sql, ids, member)?.into_iter().flatten().collect()))
     }
 
     pub fn resources_of(&self, via: &NodeId) -> Result<Vec<NodeRow>> {

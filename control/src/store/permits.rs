@@ -99,10 +99,19 @@ impl Db<'_> {
         self.set_counter("serial", serial).map(|()| serial)
     }
 
-    pub(super) fn live_permits(&self, condition: &str, values: impl Params) -> Result<Vec<Permit>> {
-        let all =
-            format!("{OPERATORS} UNION ALL {JOBS} UNION ALL {FILE} FROM file_links WHERE in_force");
-        self.live(&format!("SELECT * FROM ({all}) AS permit WHERE {condition}"), values)
+    /// For each set of values.
+    pub(super) fn live_permits_of_each(
+        &self,
+        condition: &str,
+        each: impl IntoIterator<Item: Params>,
+    ) -> Result<Vec<Vec<Permit>>> {
+        let mut all = self.all_of_each(&permits_where(condition), each, permit)?;
+        all.iter_mut().for_each(|permits| permits.retain(|permit| permit.is_live(self.now)));
+        Ok(all)
+    }
+
+    fn live_permits(&self, condition: &str, values: impl Params) -> Result<Vec<Permit>> {
+        self.live(&permits_where(condition), values)
     }
 
     fn live(&self, sql: &str, values: impl Params) -> Result<Vec<Permit>> {
@@ -110,6 +119,12 @@ impl Db<'_> {
         permits.retain(|permit| permit.is_live(self.now));
         Ok(permits)
     }
+}
+
+fn permits_where(condition: &str) -> String {
+    let all =
+        format!("{OPERATORS} UNION ALL {JOBS} UNION ALL {FILE} FROM file_links WHERE in_force");
+    format!("SELECT * FROM ({all}) AS permit WHERE {condition}")
 }
 
 fn permit(row: &Row<'_>) -> values::Result<Permit> {

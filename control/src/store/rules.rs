@@ -25,23 +25,22 @@ impl Db<'_> {
         let (mut permits, mut blocks) = (self.selecting_permits()?, self.wide_blocks()?);
         let is_any_wide =
             permits.iter().filter_map(|it| it.paths.pattern()).any(|it| it.service.is_wide());
-        for keys in keys.chunk_by(|a, b| a.ends() == b.ends()) {
-            let pair = (keys[0].source().as_str(), keys[0].target().as_str());
-            let wide = self.live_permits(&format!("{PAIR} AND {WIDE}"), pair)?;
-            let singles = Vec::from_iter(keys.iter().filter(|key| !key.service().is_wide()));
-            if is_any_wide || !wide.is_empty() || singles.len() < keys.len() {
-                blocks.extend(self.blocks_where(PAIR, pair)?);
-            } else {
-                blocks.extend(self.blocks_where(&format!("{PAIR} AND {WIDE}"), pair)?);
-                for key in &singles {
-                    blocks.extend(self.blocks_where(KEY, fields(**key))?);
-                }
-            }
+        let (by_pair, wide_of_pair) =
+            (keys.chunk_by(|a, b| a.ends() == b.ends()), format!("{PAIR} AND {WIDE}"));
+        let pair = |keys: &[&'k LinkKey]| (keys[0].source().as_str(), keys[0].target().as_str());
+        let is_single = |key: &&&LinkKey| !key.service().is_wide();
+        let wide = self.live_permits_of_each(&wide_of_pair, by_pair.clone().map(pair))?;
+        let (mut with_wide, mut without) = (Vec::new(), Vec::new());
+        for (keys, wide) in by_pair.zip(wide) {
+            let has_wide = is_any_wide || !wide.is_empty() || !keys.iter().all(|it| is_single(&it));
+            if has_wide { &mut with_wide } else { &mut without }.push(keys);
             permits.extend(wide);
-            for key in singles {
-                permits.extend(self.permits_on(*key)?);
-            }
         }
+        blocks.extend(self.blocks_of_each(PAIR, with_wide.into_iter().map(pair))?);
+        blocks.extend(self.blocks_of_each(&wide_of_pair, without.iter().copied().map(pair))?);
+        blocks.extend(self.blocks_of_each(KEY, without.concat().into_iter().map(fields))?);
+        let singles = keys.iter().filter(is_single).copied().map(fields);
+        permits.extend(self.live_permits_of_each(KEY, singles)?.into_iter().flatten());
         Ok(Rules::new(
             self.fleet_of(keys.iter().flat_map(|key| [key.source(), key.target()]))?,
             permits,

@@ -1,6 +1,7 @@
 //! A hub's connections to PostgreSQL: one writer, and readers beside it. One that breaks is made again
 //! when it is next needed.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -61,6 +62,10 @@ impl Pool {
     /// Fails if the server takes longer than this to answer.
     pub fn require_answer_within(&self, patience: Duration) -> Result<()> {
         self.read_within(patience, |transaction| transaction.settle())
+    }
+
+    pub fn round_trips(&self) -> u64 {
+        self.watch.round_trips.load(Ordering::Relaxed)
     }
 
     fn read_within<T>(

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, TryStreamExt};
@@ -44,6 +45,7 @@ pub struct Transaction<'a> {
     patience: Cell<Duration>,
     unanswered: RefCell<VecDeque<Answer<()>>>,
     is_reading_rows: Cell<bool>,
+    has_sent: Cell<bool>,
     /// PostgreSQL takes nothing more after a failure, and answers a commit by rolling back.
     failure: RefCell<Option<Error>>,
 }
@@ -62,9 +64,10 @@ impl<'a> Transaction<'a> {
         begin: &str,
     ) -> Result<Self> {
         session.connection.set_in_transaction(true);
-        let (unanswered, is_reading_rows, failure) = Default::default();
+        let (unanswered, is_reading_rows, has_sent, failure) = Default::default();
         let patience = patience.into();
-        let transaction = Self { session, watch, patience, unanswered, is_reading_rows, failure };
+        let transaction =
+            Self { session, watch, patience, unanswered, is_reading_rows, has_sent, failure };
         transaction.script(begin).map(|()| transaction)
     }
 
@@ -171,6 +174,7 @@ impl<'a> Transaction<'a> {
         if self.is_reading_rows.get() {
             return Err(self.fail("a statement was sent while the rows of another were read"));
         }
+        self.has_sent.set(true);
         Ok(match answer.as_mut().now_or_never() {
             Some(early) => Box::pin(std::future::ready(early)),
             None => answer,
@@ -201,6 +205,7 @@ impl<'a> Transaction<'a> {
             &mut (impl Future<Output = std::result::Result<T, tokio_postgres::Error>> + ?Sized),
         >,
     ) -> Result<T> {
+        self.watch.round_trips.fetch_add(self.has_sent.take().into(), Ordering::Relaxed);
         let (began, patience, mut idle_reports) = (Instant::now(), self.patience.get(), 0);
         loop {
             if let Some(answer) = wait(answer.as_mut(), Instant::now() + QUIET.min(patience)) {

@@ -2,6 +2,7 @@
 //! only the first caller waits for it.
 
 use std::pin::pin;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,8 @@ const NEXT_TRY: Duration = Duration::from_millis(100);
 pub const SILENT: &str = "PostgreSQL does not answer";
 
 pub struct Watch {
+    /// How often a transaction has sent something, and then waited.
+    pub round_trips: AtomicU64,
     server: Server,
     outages: Mutex<Outages>,
     /// For asking about the others.
@@ -33,7 +36,12 @@ struct Outages {
 
 impl Watch {
     pub fn new(server: Server) -> Arc<Self> {
-        Arc::new(Self { server, outages: Mutex::default(), spare: Mutex::default() })
+        Arc::new(Self {
+            round_trips: 0.into(),
+            server,
+            outages: Mutex::default(),
+            spare: Mutex::default(),
+        })
     }
 
     /// Fails during an outage. Otherwise gives how many there have been: a connection from before

@@ -3,5 +3,6 @@
 mod every_query;
 mod outages;
 mod relay;
+mod round_trips;
 mod schema;
 mod tour;

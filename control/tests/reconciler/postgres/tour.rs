@@ -86,14 +86,14 @@ fn links(tour: &mut Tour) {
     calls! { tour, db:
         db.next_serial(); db.counter("serial"); db.set_counter("other", 1 << 40);
         db.put_permit(wide, by, Some(end), 7, true); db.put_permit(wide, &Author { reason: String::new(), ..author() }, None, 8, false);
-        db.put_permit(&one.into(), by, Some(end), 9, true).and_then(|_| db.note_access(one, &evaluate(&db.rules([one])?, one, db.now)));
+        db.put_permit(&one.into(), by, Some(end), 9, true).and_then(|_| db.note_access(&[(one, evaluate(&db.rules([one])?, one, db.now))]));
         db.permits(None).map(sorted); db.permits(Some(a)).map(sorted); db.permits_on(one).map(sorted);
         db.selecting_permits(); db.written_permits().map(sorted); db.find_permit(&first(db)?.id);
         db.shorten_permit(&first(db)?, end).and_then(|()| db.take_undecided());
         db.all_rules().map(|it| it.links()); db.rules([&key("b:c:tcp:2500"), &key("b:a:tcp:1")]).map(|it| it.links());
         db.links_on(&[Paths::touching(a)].into(), true); db.links_on(&[Paths::default()].into(), false);
         db.named_patterns(None); db.named_patterns(Some(a));
-        db.link(record(db)?.id); db.live_link(one); db.open_links_as(|it| it.key).map(sorted);
+        db.link(record(db)?.id); db.live_link(one); db.effective_links([&key("a:b:tcp:1"), one]); db.open_links_as(|it| it.key).map(sorted);
         db.put_link(&LinkRow { last_error: Some(ODD.into()), ..record(db)? });
         db.direct_links(); db.open_links(Default::default());
         db.open_keys(None).map(sorted); db.open_keys(Some(a)).map(sorted); db.open_wide_keys(&key("b:c:tcp:1"));
