@@ -232,6 +232,10 @@ impl Election {
         }
     }
 
+    pub fn needs_migration(&self) -> bool {
+        self.watched.as_ref().is_some_and(|(row, _)| row.needs_migration())
+    }
+
     pub fn is_heir(&self) -> bool {
         self.bequeathed == Some(self.roster().epoch)
     }

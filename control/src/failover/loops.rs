@@ -16,6 +16,7 @@ use super::election::{BEAT, Election, Role};
 use super::exchange::{self, Exchange};
 use super::fence::{Fence, FenceOrder};
 use super::handle::Failover;
+use crate::clock::Reading;
 use crate::reconcile::MeshFolder;
 use crate::settings::Settings;
 use crate::store::{HubLease, Location, Store};
@@ -131,7 +132,7 @@ async fn beat(failover: &Failover, store: &Store, lease: &HubLease) -> Result<()
         let asked_at = uptime();
         let is_won = lease.claim(&row, &roster).await?;
         if is_won {
-            store.resume_clock_at(row.least_time(stood), asked_at);
+            store.follow_clock(Reading { time: row.least_time(stood), uptime: asked_at });
             tracing::warn!(epoch = roster.epoch, "this hub is taking over");
         }
         failover.edit(|election, _| election.note_claimed(is_won.then_some(roster), asked_at));

@@ -34,7 +34,7 @@ pub fn run(settings: Settings) -> Result<()> {
     let failover = Arc::new(Failover::read(&settings, &folder.mesh()?)?);
     let _only_one = claim(&settings.data_folder)?;
     let witness = Witness::read(&settings.mesh_folder)?;
-    let store = Arc::new(Store::of_hub(&settings.data_folder, witness, Arc::new(SystemClock))?);
+    let store = Arc::new(Store::unopened(&settings.data_folder, witness, Arc::new(SystemClock))?);
     // With no other hub to wait for, it serves from the start.
     let is_ready = failover.look(|it, _| it.membership.is_alone() && it.membership.is_incumbent());
     if is_ready {

@@ -8,10 +8,10 @@ use smm_daemon::service::{self, FailureLog};
 use tokio::task::spawn_blocking;
 
 use crate::clock::SystemClock;
-use crate::failover::Election;
+use crate::failover::{Election, Role};
 use crate::hub::Hub;
 use crate::reconcile::rehearse;
-use crate::store::{Location, OtherSchema, Store};
+use crate::store::{Location, Store};
 
 const TICK: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(60);
@@ -20,48 +20,39 @@ const REST_FACTOR: u32 = 5;
 
 /// Returns once this hub holds the lease, with no pass under way.
 pub async fn wait(hub: &Hub) -> Result<()> {
-    let (mut failures, mut last) = (FailureLog::default(), None);
-    let (mut store, mut earliest) = (None, Instant::now());
+    let (mut failures, mut last, mut earliest) = (FailureLog::default(), None, Instant::now());
+    let location = Location::read(&hub.settings.data_folder)?;
+    let store = Store::read_only(&location, Arc::new(SystemClock)).ok().map(Arc::new);
     while !hub.failover.within(TICK, Election::is_in_term).await {
         let (name, obstacle) = hub.failover.look(|it, now| (it.address.name.clone(), it.obstacle(now)));
         service::alive(&format!("Standby {name}: {}", obstacle.as_deref().unwrap_or("ready")));
-        let state = (hub.store.acknowledged(), hub.folder.marker(), hub.folder.barriers());
-        let is_fresh = last.as_ref().is_some_and(|it| *it == (state.clone(), hub.reconciler.cuts.all()));
-        let rest = if is_fresh { LONGEST_REST } else { Duration::ZERO };
-        // A pass that waits for the database must not hold a takeover up.
-        let is_idle = hub.failover.look(|it, now| {
-            it.database.cause.is_none() && it.membership.others().any(|hub| it.word_of(&hub.name, now).is_some())
-        });
-        if Instant::now() < earliest + rest || (!is_idle && last.is_some()) {
-            continue;
-        }
-        let (began, own, cuts) = (Instant::now(), hub.clone(), hub.reconciler.cuts.all());
-        let outcome;
-        (outcome, store) = spawn_blocking(move || (pass(&own, &mut store), store)).await?;
-        earliest = Instant::now() + began.elapsed() * REST_FACTOR;
+        let (folder, cuts) = (&hub.folder, hub.reconciler.cuts.all());
+        let state = (hub.store.acknowledged(), folder.marker(), folder.barriers(), cuts);
+        let rest = if last.as_ref() == Some(&state) { LONGEST_REST } else { Duration::ZERO };
+        let is_due = earliest + rest <= Instant::now()
+            && hub.failover.look(|it, _| it.role == Role::Standby && it.database.cause.is_none());
+        let Some(store) = store.clone().filter(|_| is_due) else { continue };
+        let (began, own) = (Instant::now(), hub.clone());
+        let outcome = spawn_blocking(move || pass(&own, &store)).await?;
+        earliest = Instant::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
         let record = failures.note("ready the kernel", outcome.context("its last pass failed"));
-        last = record.is_some().then_some((state, cuts));
+        last = record.is_some().then_some(state);
         hub.failover.edit(|election, now| {
             election.rehearsal.note(failures.current().map(Into::into), now);
-            election.membership.rehearsed = record.flatten();
+            if let Some(record) = record {
+                election.membership.rehearsed = record;
+            }
         });
     }
     Ok(())
 }
 
 /// Gives the record that the kernel has reached, or `None` where a takeover must start cold.
-fn pass(hub: &Hub, kept: &mut Option<Store>) -> Result<Option<u64>> {
-    if hub.folder.is_disabled() {
+fn pass(hub: &Hub, store: &Store) -> Result<Option<u64>> {
+    // This release reads no older schema, and migrates it once it is active.
+    if hub.folder.is_disabled() || hub.failover.look(|election, _| election.needs_migration()) {
         return Ok(None);
     }
-    let open = || Store::read_only(Location::read(&hub.settings.data_folder)?, Arc::new(SystemClock));
-    let store = match kept.take().map_or_else(open, Ok) {
-        // It is for this release to migrate, once it is active.
-        Err(error) if error.is::<OtherSchema>() => return Ok(None),
-        store => store?,
-    };
     let (cuts, grace) = (&hub.reconciler.cuts, hub.settings.certificate_grace);
-    let record = rehearse(&store, &hub.folder, &mut hub.helper(), cuts, || hub.store.acknowledged(), grace)?;
-    *kept = Some(store);
-    Ok(Some(record))
+    rehearse(store, &hub.folder, &mut hub.helper(), cuts, || hub.store.acknowledged(), grace).map(Some)
 }

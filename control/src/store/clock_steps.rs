@@ -142,7 +142,7 @@ impl Db<'_> {
         Ok((time.millis() > 0).then_some(Reading { time, uptime }))
     }
 
-    fn store_reading(&self, Reading { time, uptime }: Reading) -> Result<()> {
+    pub(super) fn store_reading(&self, Reading { time, uptime }: Reading) -> Result<()> {
         self.set_counter(TIME, time.millis().cast_unsigned())?;
         self.set_counter(UPTIME, u64::try_from(uptime.as_millis()).unwrap_or(u64::MAX))
     }

@@ -16,7 +16,7 @@ use super::location::Location;
 use super::schema::{self, Unfit};
 use super::server::Server;
 use super::witness::Witness;
-use crate::clock::Clock;
+use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
 use crate::lock::lock;
 
@@ -60,16 +60,47 @@ impl Store {
     /// The hub's own. It fails only for a database that is [`Unfit`]: the off switch must work with
     /// one that is locked, damaged, out of room or out of reach, and [`Self::open_again`] may succeed later.
     pub fn of_hub(folder: &Path, witness: Witness, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+        let store = Self::unopened(folder, witness, clock)?;
+        store.open_unless_unfit().map(|()| store)
+    }
+
+    /// As [`Self::of_hub`], for a hub that may be a standby. Every transaction fails until it is opened.
+    pub fn unopened(folder: &Path, witness: Witness, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
         let witness = Arc::new(witness);
         let place = match Location::read(folder)? {
             Location::File => Place::File(hubs_file(folder, witness.clone(), clock).into()),
             Location::Postgres(server) => Place::Postgres(Hosted::new(&server, clock).into()),
         };
-        let store = Self::new(place, Some(witness));
-        match store.open_again() {
-            Err(error) if error.is::<Unfit>() => Err(error),
-            _ => Ok(store),
+        Ok(Self::new(place, Some(witness)))
+    }
+
+    pub fn open_unless_unfit(&self) -> anyhow::Result<()> {
+        self.open_again().or_else(|error| if error.is::<Unfit>() { Err(error) } else { Ok(()) })
+    }
+
+    /// From now on, a write fails if another hub has begun a later epoch. Call it before opening.
+    pub fn hold_epoch(&self, epoch: u64) {
+        if let Place::Postgres(hosted) = &self.place {
+            *lock(&hosted.epoch) = Some(epoch);
         }
+    }
+
+    /// For a hub that takes over, before it opens the store. The deadlines are on this clock.
+    pub fn follow_clock(&self, former: Reading) {
+        if let Place::Postgres(hosted) = &self.place {
+            *lock(&hosted.former_clock) = Some(former);
+        }
+    }
+
+    /// The newest audit record that a caller may have heard of.
+    pub fn acknowledged(&self) -> u64 {
+        self.witness.as_ref().map_or(0, |witness| witness.acknowledged())
+    }
+
+    /// For one that a caller of another hub may have heard of.
+    pub fn raise_acknowledged(&self, record: u64) {
+        let behind = self.witness.as_ref().filter(|witness| witness.acknowledged() < record);
+        behind.inspect(|witness| witness.note(record, None));
     }
 
     fn new(place: Place, witness: Option<Arc<Witness>>) -> Self {

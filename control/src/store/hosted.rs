@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::database::{Db, Engine};
+use super::hub_lease;
 use super::postgres::{self, Pool, Transaction};
 use super::schema::{MIGRATIONS, require_known};
 use super::server::Server;
 use super::witness::Witness;
-use crate::clock::Clock;
+use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
 use crate::lock::lock;
 
@@ -23,13 +24,25 @@ pub struct Hosted {
     is_open: AtomicBool,
     /// Why it is not open.
     failure: Mutex<String>,
+    /// Once a later epoch has begun, every write fails. A store that no hub runs on has none.
+    pub epoch: Mutex<Option<u64>>,
+    /// The least that the former active hub's clock showed, at a moment of this machine's uptime.
+    pub former_clock: Mutex<Option<Reading>>,
 }
 
 impl Hosted {
     /// Every transaction fails until [`Self::open`] has succeeded.
     pub fn new(server: &Server, clock: Arc<dyn Clock>) -> Self {
-        let (pool, (is_open, failure)) = (Pool::new(server.clone()), Default::default());
-        Self { clock, server: server.clone(), pool, is_read_only: false, is_open, failure }
+        Self {
+            clock,
+            server: server.clone(),
+            pool: Pool::new(server.clone()),
+            is_read_only: false,
+            is_open: false.into(),
+            failure: Mutex::new("this hub has yet to open it".into()),
+            epoch: Mutex::default(),
+            former_clock: Mutex::default(),
+        }
     }
 
     /// It needs no opening. Each read checks the schema, which the active hub may change at any time.
@@ -78,6 +91,9 @@ impl Hosted {
     fn try_open(&self, witness: Option<&Witness>) -> anyhow::Result<()> {
         let cannot_open = || format!("cannot open {}", self.server);
         let opened = self.pool.write(|transaction| {
+            if lock(&self.epoch).is_some() {
+                transaction.script(hub_lease::TABLE)?;
+            }
             let (found, db) = (postgres::schema::version(transaction)?, self.db(transaction)?);
             if let Err(newer) = require_known(found, MIGRATIONS.len()) {
                 return Ok(Err(newer.context(cannot_open())));
@@ -88,7 +104,10 @@ impl Hosted {
             }
             postgres::schema::migrate(transaction, found, MIGRATIONS)?;
             if let Some(boot) = witness.map(Witness::boot) {
-                db.end_deadlines_if_time_is_lost(boot)?;
+                match *lock(&self.former_clock) {
+                    Some(reading) => db.store_reading(reading)?,
+                    None => db.end_deadlines_if_time_is_lost(boot)?,
+                }
                 db.note_boot(boot)?;
             }
             Ok(Ok(newest.unwrap_or(0)))
@@ -101,7 +120,14 @@ impl Hosted {
 
     /// For a writer, whose time is that at which it got the lock.
     fn db<'a>(&self, transaction: &'a Transaction<'a>) -> Result<Db<'a>> {
-        transaction.settle().map(|()| Db::new(Engine::Postgres(transaction), &*self.clock))
+        let Some(epoch) = *lock(&self.epoch) else {
+            return transaction.settle().map(|()| Db::new(Engine::Postgres(transaction), &*self.clock));
+        };
+        let later = transaction.ask("SELECT holder FROM hub_lease WHERE epoch > ?1", &[&epoch])?;
+        transaction.scan(later, &mut |row| {
+            Err(Error::store_failed(format!("{} is the active hub", row.get::<String>(0)?)))
+        })?;
+        Ok(Db::new(Engine::Postgres(transaction), &*self.clock))
     }
 
     fn require_open(&self) -> Result<()> {

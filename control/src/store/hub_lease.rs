@@ -8,9 +8,12 @@ use smm_api::Roster;
 use smm_model::Time;
 use tokio_postgres::Client;
 
-use super::{RUNNING_LOCK, Server, WRITER_LOCK};
+use super::postgres::WRITER_LOCK;
+use super::schema::MIGRATIONS;
+use super::server::{RUNNING_LOCK, Server};
+use super::witness::older;
 
-pub const TABLE: &str = "CREATE TABLE IF NOT EXISTS hub_lease (
+pub(super) const TABLE: &str = "CREATE TABLE IF NOT EXISTS hub_lease (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     epoch bigint NOT NULL,
     holder text NOT NULL,
@@ -43,13 +46,11 @@ impl HubLease {
     }
 
     pub async fn read(&self) -> Result<Option<LeaseRow>> {
-        let sql = format!(
-            "SELECT roster, beats, hub_time,
+        let sql = "SELECT roster, beats, hub_time,
                     (extract(epoch FROM clock_timestamp() - database_time) * 1000)::bigint,
-                    ({SCHEMA})::bigint, ({NEWEST_RECORD})::bigint
-             FROM hub_lease"
-        );
-        let Some(row) = self.0.query_typed(&sql, &[]).await?.pop() else { return Ok(None) };
+                    (SELECT version FROM schema_version)::bigint, last_number('audit')::bigint
+             FROM hub_lease";
+        let Some(row) = self.0.query_typed(sql, &[]).await?.pop() else { return Ok(None) };
         let number = |column| row.try_get(column).map(|it: i64| it.max(0).cast_unsigned());
         Ok(Some(LeaseRow {
             roster: serde_json::from_str(row.try_get(0)?)?,
@@ -102,13 +103,17 @@ impl LeaseRow {
         Time::from_millis(self.time) + stood.max(self.age)
     }
 
+    pub fn needs_migration(&self) -> bool {
+        self.schema < MIGRATIONS.len()
+    }
+
     /// Why this release must not take over on this database, if it must not.
     pub fn unfit_for(&self, acknowledged: u64) -> Option<String> {
-        let (Self { schema, newest_record: newest, .. }, known) = (self, super::schema::MIGRATIONS.len());
+        let (Self { schema, newest_record: newest, .. }, known) = (self, MIGRATIONS.len());
         if *schema > known {
             Some(format!("the database is from a newer smm (schema {schema}, and this hub knows {known}); upgrade it"))
         } else {
-            (*newest < acknowledged).then(|| format!("the database {}", super::witness::older(*newest, acknowledged)))
+            (*newest < acknowledged).then(|| format!("the database {}", older(*newest, acknowledged)))
         }
     }
 }

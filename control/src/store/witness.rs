@@ -177,7 +177,7 @@ fn unfit(database: &dyn Display, how: &str) -> Unfit {
     ))
 }
 
-fn older(newest: u64, acknowledged: u64) -> String {
+pub(super) fn older(newest: u64, acknowledged: u64) -> String {
     format!(
         "is an older copy: its audit ends at record {newest}, but {acknowledged} was acknowledged"
     )
