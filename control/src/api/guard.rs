@@ -5,11 +5,13 @@ use axum::http::HeaderValue;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_api::{RENEW_HEADER, STANDBYS_HEADER};
+use smm_api::{ACTIVE_HUB_PATH, RENEW_HEADER, STANDBYS_HEADER};
+use smm_model::access::Right;
 
 use super::connection::Connection;
 use crate::commands::{Ask, ca_rotation, presence};
 use crate::error::{Error, Result};
+use crate::failover::Role;
 use crate::hub::Hub;
 use crate::identity::access::Access;
 use crate::identity::caller::{Caller, Proof};
@@ -22,6 +24,9 @@ pub async fn guard(
     next: Next,
 ) -> Result<Response> {
     let Connection { proof, origin, urgent } = connection;
+    if !is_served_here(&hub, access, &request, &proof) {
+        hub.failover.require_active()?;
+    }
     let hub = if urgent { hub } else { hub.in_background() };
     let signed_by = match &proof {
         Proof::Certificate(presented) => Some(presented.signed_by.clone()),
@@ -56,6 +61,21 @@ pub async fn guard(
         response.headers_mut().insert(RENEW_HEADER, HeaderValue::from_static("true"));
     }
     Ok(response)
+}
+
+/// Whether this hub serves it even if it is not the active one.
+fn is_served_here(hub: &Hub, access: Access, request: &Request, proof: &Proof) -> bool {
+    let is_local = matches!(proof, Proof::Local(_));
+    match request.uri().path() {
+        ACTIVE_HUB_PATH | "/healthz" | "/api/v1/openapi.json" => true,
+        "/api/v1/control/hubs" => is_local && request.method().is_safe(),
+        // A hub whose lease has lapsed may get it back, so its off switch must work meanwhile.
+        _ => {
+            is_local
+                && matches!(access, Access::Change(rights) if rights.contains(&Right::Cut))
+                && hub.failover.look(|election, _| election.role == Role::Serving)
+        }
+    }
 }
 
 /// Lets a handler take these as arguments.

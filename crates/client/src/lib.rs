@@ -2,6 +2,7 @@
 
 pub mod proxy;
 pub mod terminal;
+pub mod tls;
 
 mod answer;
 mod credentials;
@@ -9,7 +10,6 @@ mod error;
 mod hubs;
 mod lines;
 mod route;
-mod tls;
 
 pub use answer::Answer;
 pub use credentials::{Credentials, TlsKey};
