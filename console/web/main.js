@@ -1,5 +1,6 @@
 // Signs in, and shows the page that the address names.
 
+import { followActiveHub, hasMoved } from "./lib/active-hub.js";
 import { address } from "./lib/address.js";
 import {
   Problem,
@@ -33,6 +34,9 @@ import { PAGES } from "./pages/index.js";
 /** A read that takes longer leaves the page in doubt. */
 const LATE_MS = 4000;
 
+const MOVED = "Another hub has taken over. Each hub has its own sessions, so sign in again.";
+
+let mustExplainMove = hasMoved;
 /** @type {Notice[]} */
 let notices = [];
 /** @type {{name: string, view: View, body: HTMLElement, isDrawn?: boolean} | null} */
@@ -42,7 +46,7 @@ let [reads, waitingCount] = [0, 0];
 async function arrive() {
   const token = location.hash.match(/^#token=(.*)/)?.[1];
   if (token === undefined && current) return navigate(true);
-  keepWantedPage();
+  keepWantedPage(mustExplainMove);
   // Reads in the old session would take its end for the new one's.
   live.stop();
   reads += 1;
@@ -60,6 +64,7 @@ async function arrive() {
   } catch (error) {
     return leave(error);
   }
+  mustExplainMove = false;
   const out = () =>
     signOut().then(
       () => {
@@ -180,12 +185,14 @@ function leave(cause) {
   document.querySelectorAll(".toast:not(.bad)").forEach((notice) => notice.remove());
   document.title = "Sign in · smm";
   const how = "Run `smm console`, and open the link that it prints. There is no password.";
+  const isForMove = mustExplainMove && (!cause || isSignedOut(cause));
+  const why = isForMove ? MOVED : !!cause && explain(cause);
   byId("main").replaceChildren(
     h(
       "div",
       { class: "signed-out" },
       h("h1", { class: "unseen", tabindex: -1 }, "smm"),
-      empty("Sign in", how, [ssoButton(), !!cause && h("p", { class: "fault" }, explain(cause))]),
+      empty("Sign in", how, [ssoButton(), why && h("p", { class: "fault" }, why)]),
     ),
   );
 }
@@ -212,3 +219,4 @@ addEventListener("keydown", (event) => {
 });
 setInterval(() => noteMoves(tick), 1000);
 void arrive();
+void followActiveHub();

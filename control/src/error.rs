@@ -36,7 +36,7 @@ pub enum Kind {
     UnknownRevision, UnknownOrder, UnknownActor, UnknownAction, UnknownSubject, UnknownRoute,
     UnknownKey, UnknownTag,
     WrongMethod, BodyTooSlow, BodyTooLarge, EventsGone, TooManyAttempts, TooManyRequests,
-    LinkActive, LinkNotActive, LinkSuperseded, LinkInFile, OnlyReverseOpen, TooManyLinks,
+    LinkActive, LinkNotActive, NoActiveHub, LinkSuperseded, LinkInFile, OnlyReverseOpen, TooManyLinks,
     PlanStale, OrderUnderWay, OrderSuperseded, TooManyOrders, NoAgent, ClaimLost,
     NameTaken, NodeHasKey, KeyInUse, NodeBeingRemoved, NodeQuarantined, BlockedByRoot, NetworkFull,
     DeviceExists, FixedLifetime, RequestNotPending, TooManyGrants, ConsoleOff, IdempotencyKeyReused,

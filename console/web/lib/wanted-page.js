@@ -5,8 +5,9 @@ import { address } from "./address.js";
 const WANTED = "smm-wanted-page";
 const KEPT_MS = 15 * 60 * 1000;
 
-export function keepWantedPage() {
-  if (!address().subject) return;
+/** @param {boolean} isAny Also a page that is about no one thing, such as a list. */
+export function keepWantedPage(isAny) {
+  if (!(isAny ? address().name : address().subject)) return;
   localStorage.setItem(WANTED, JSON.stringify({ hash: location.hash, at: Date.now() }));
 }
 

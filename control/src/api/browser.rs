@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
+use axum::http::header::{CONTENT_SECURITY_POLICY, COOKIE, HOST, ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, HeaderValue};
-use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn_with_state, map_response_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -13,9 +13,9 @@ use serde::Deserialize;
 use serde_json::json;
 use smm_api::SsoBegun;
 
-use super::assets;
 use super::connection::Connection;
 use super::wire::{Body, SMALL_BODY};
+use super::{assets, other_consoles};
 use crate::commands::{Ask, sso};
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
@@ -26,13 +26,7 @@ use crate::settings::ConsoleSettings;
 use crate::store::Author;
 
 const SESSION_HEADER: &str = "x-smm-session";
-const HARDENING: [(&str, &str); 7] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-         require-trusted-types-for 'script'; trusted-types 'none'",
-    ),
+const HARDENING: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
     ("referrer-policy", "no-referrer"),
@@ -66,14 +60,26 @@ pub fn router(hub: Hub, settings: ConsoleSettings, api: Router) -> Router {
         .route("/sso", get(offers_sso))
         .route("/sso/begin", post(begin_sso))
         .route("/sso/finish", post(finish_sso))
+        .route_layer(from_fn_with_state(site.clone(), require_active))
+        .route(other_consoles::PATH, get(show_active_hub))
         .with_state(site.clone())
         .merge(assets::router())
         .fallback_service(api.layer(from_fn_with_state(site.clone(), lend_proof)))
-        .layer(from_fn_with_state(site, check_origin))
-        .layer(map_response(harden))
+        .layer(from_fn_with_state(site.clone(), check_origin))
+        .layer(map_response_with_state(site, harden))
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn harden(State(site): State<Site>, mut response: Response) -> Response {
+    let others = other_consoles::origins(&site.hub);
+    let others =
+        String::from_iter(others.iter().map(|it| format!(" {it}{}", other_consoles::PATH)));
+    let policy = format!(
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'{others}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'"
+    );
+    let policy = policy.try_into().unwrap_or(HeaderValue::from_static("default-src 'none'"));
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
     for (name, value) in HARDENING {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
@@ -89,11 +95,25 @@ async fn check_origin(State(site): State<Site>, request: Request, next: Next) ->
             .hint("use the address that `smm console` prints, or set Control__ConsoleUrl"));
     }
     let may_have_none = request.method().is_safe() && !headers.contains_key(ORIGIN);
-    if !may_have_none && !origins.iter().any(|own| own == text(headers, ORIGIN)) {
+    let is_for_any = request.uri().path() == other_consoles::PATH;
+    if !may_have_none && !is_for_any && !origins.iter().any(|own| own == text(headers, ORIGIN)) {
         let detail = "this call does not come from the console's own pages";
         return Err(Error::new(Kind::WrongOrigin, detail));
     }
     Ok(next.run(request).await)
+}
+
+async fn require_active(
+    State(site): State<Site>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    site.hub.failover.require_active()?;
+    Ok(next.run(request).await)
+}
+
+async fn show_active_hub(State(site): State<Site>, headers: HeaderMap) -> Response {
+    other_consoles::answer(&site.hub, &headers)
 }
 
 /// The API's own guard then judges the session, as it does any proof.
@@ -102,6 +122,8 @@ async fn lend_proof(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
+    // A hub that has stepped down has no sessions, and this says why.
+    site.hub.failover.require_active()?;
     let proof = Proof::Console(site.session(request.headers())?);
     let origin = request.extensions().get::<Connection>().and_then(|peer| peer.origin);
     request.extensions_mut().insert(Connection { proof, origin, urgent: true });

@@ -2,6 +2,9 @@ use std::net::IpAddr;
 
 use crate::identity::caller::Proof;
 
+/// With the hubs' secret, it names in hex the user on the socket of the standby that calls.
+pub const LOCAL_USER_HEADER: &str = "smm-local-user";
+
 /// Each request carries this.
 #[derive(Clone, Debug)]
 pub struct Connection {

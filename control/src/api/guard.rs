@@ -1,14 +1,15 @@
 //! Finds out who calls, before the body is read.
 
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::HeaderValue;
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
 use smm_api::{ACTIVE_HUB_PATH, RENEW_HEADER, STANDBYS_HEADER};
 use smm_model::access::Right;
 
-use super::connection::Connection;
+use super::connection::{Connection, LOCAL_USER_HEADER};
 use crate::commands::{Ask, ca_rotation, presence};
 use crate::error::{Error, Result};
 use crate::failover::Role;
@@ -19,10 +20,14 @@ use crate::identity::standing::Standing;
 
 pub async fn guard(
     State((hub, access)): State<(Hub, Access)>,
-    connection: Connection,
+    mut connection: Connection,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
+    if let Some(user) = user_on_standby(&hub, request.headers())? {
+        (connection.proof, connection.urgent) = (Proof::Local(user), true);
+        request.extensions_mut().insert(connection.clone());
+    }
     let Connection { proof, origin, urgent } = connection;
     if !is_served_here(&hub, access, &request, &proof) {
         hub.failover.require_active()?;
@@ -63,19 +68,34 @@ pub async fn guard(
     Ok(response)
 }
 
-/// Whether this hub serves it even if it is not the active one.
-fn is_served_here(hub: &Hub, access: Access, request: &Request, proof: &Proof) -> bool {
-    let is_local = matches!(proof, Proof::Local(_));
+/// None of these needs the database.
+pub fn is_served_by_standby(request: &Request, proof: &Proof) -> bool {
     match request.uri().path() {
         ACTIVE_HUB_PATH | "/healthz" | "/api/v1/openapi.json" => true,
-        "/api/v1/control/hubs" => is_local && request.method().is_safe(),
-        // A hub whose lease has lapsed may get it back, so its off switch must work meanwhile.
-        _ => {
-            is_local
-                && matches!(access, Access::Change(rights) if rights.contains(&Right::Cut))
-                && hub.failover.look(|election, _| election.role == Role::Serving)
-        }
+        "/api/v1/control/hubs" => matches!(proof, Proof::Local(_)) && request.method().is_safe(),
+        _ => false,
     }
+}
+
+/// Whether this hub serves it even if it is not the active one.
+fn is_served_here(hub: &Hub, access: Access, request: &Request, proof: &Proof) -> bool {
+    // A hub whose lease has lapsed may get it back, so its off switch must work meanwhile.
+    let is_own_cut = matches!(proof, Proof::Local(_))
+        && matches!(access, Access::Change(rights) if rights.contains(&Right::Cut))
+        && hub.failover.look(|election, _| election.role == Role::Serving);
+    is_own_cut || is_served_by_standby(request, proof)
+}
+
+/// Whoever may open a standby's socket is an operator, as on the active hub's.
+fn user_on_standby(hub: &Hub, headers: &HeaderMap) -> Result<Option<String>> {
+    let Some(user) = headers.get(LOCAL_USER_HEADER) else { return Ok(None) };
+    let secret =
+        headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+    let is_from_a_hub = secret.is_some_and(|secret| hub.failover.is_a_hub(secret))
+        && !hub.failover.look(|election, _| election.membership.is_alone());
+    let user = hex::decode(user).ok().and_then(|user| String::from_utf8(user).ok());
+    let refusal = || Error::forbidden("only a hub of this mesh may speak for a user on its socket");
+    user.filter(|_| is_from_a_hub).map(Some).ok_or_else(refusal)
 }
 
 /// Lets a handler take these as arguments.

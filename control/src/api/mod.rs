@@ -3,6 +3,7 @@
 pub mod browser;
 pub mod metrics;
 pub mod other_hubs;
+pub mod relay;
 
 mod agent;
 mod answers;
@@ -29,6 +30,7 @@ mod memory;
 mod nodes;
 mod notifications;
 mod orders;
+mod other_consoles;
 mod permits;
 mod policy;
 mod preview;

@@ -48,7 +48,7 @@ pub fn status(kind: Kind) -> StatusCode {
         UnknownTarget => StatusCode::NOT_FOUND,
         TooManyTargets | RotationIncomplete => StatusCode::CONFLICT,
         CertificateRetired => StatusCode::UNAUTHORIZED,
-        NotDelivered => StatusCode::SERVICE_UNAVAILABLE,
+        NotDelivered | NoActiveHub => StatusCode::SERVICE_UNAVAILABLE,
         NotActive => StatusCode::MISDIRECTED_REQUEST,
         UnknownHub => StatusCode::NOT_FOUND,
         NeedsPostgres | TooManyHubs | HubNotReady | HubIsActive => StatusCode::CONFLICT,

@@ -64,7 +64,7 @@ pub fn run(settings: Settings) -> Result<()> {
     }
     let (router, exchange) = (api::router(&hub)?, exchange(&hub));
     operators.block_on(listen::console::start(hub.clone(), router.clone()));
-    runtime.spawn(listen::socket::server(socket, router.clone()));
+    runtime.spawn(listen::socket::server(socket, api::relay::around(router.clone(), &hub)));
     let router = router.merge(api::other_hubs::router(&hub, exchange.clone()));
     operators.spawn(listen::tls::server(port, hub.clone(), router, agents.handle().clone())?);
     if let Some(listener) = scrapes {

@@ -20,6 +20,7 @@ mod scale;
 mod search;
 mod sso;
 mod staleness;
+mod standby;
 mod tab;
 mod tags;
 mod teams;

@@ -1,6 +1,6 @@
 //! Operators' logins over time: devices, rotation, warnings, and single sign-on.
 
-mod desk;
+pub mod desk;
 mod devices;
 mod expiry;
 mod rotation;

@@ -121,7 +121,7 @@ pub fn serve_http(node: &Node, port: u16, status: u16) -> Result<Arc<AtomicU16>>
 }
 
 /// Does the work of `smm-units.socket`.
-fn serve_units(host: &Host) -> Result<()> {
+pub fn serve_units(host: &Host) -> Result<()> {
     host.write("/run/lab/bin/systemctl", SYSTEMCTL)?;
     host.sh("chmod +x /run/lab/bin/systemctl; mkdir -p /etc/smm; echo Agent__Units=app >/etc/smm/agent.env")?;
     let (listener, host) =

@@ -2,6 +2,9 @@
 
 mod database_outage;
 mod deposed;
+mod following;
 mod members;
+mod operators;
 pub mod scene;
 mod takeover;
+mod work;
