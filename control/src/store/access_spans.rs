@@ -131,7 +131,7 @@ impl Db<'_> {
                      AND (?5 IS NULL OR source IN (SELECT value FROM json_each(?5))
                                      OR target IN (SELECT value FROM json_each(?5)))";
         let values = (since.millis(), until.millis(), from, to, either);
-        let mut found = self.all(sql, values, |row| row.get::<_, i64>(0))?;
+        let mut found = self.all(sql, values, |row| row.get::<i64>(0))?;
         found.sort_unstable_by(|a, b| b.cmp(a));
         Ok(found)
     }

@@ -130,7 +130,7 @@ fn same(block: &Block) -> String {
 }
 
 fn block(row: &Row<'_>) -> values::Result<Block> {
-    let port = |column| row.get::<_, Option<i64>>(column)?.map(|_| row.port(column)).transpose();
+    let port = |column| row.get::<Option<i64>>(column)?.map(|_| row.port(column)).transpose();
     Ok(Block {
         kind: row.parsed(0)?,
         paths: Paths {

@@ -63,7 +63,7 @@ impl Db<'_> {
         if matches!(self.engine, Engine::Postgres(_)) {
             return Ok(());
         }
-        match self.one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
+        match self.one("PRAGMA integrity_check(1)", [], |row| row.get::<String>(0))? {
             Some(verdict) if verdict == "ok" => Ok(()),
             verdict => Err(Error::internal(format!(
                 "the database is damaged: {}",

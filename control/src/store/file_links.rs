@@ -29,7 +29,7 @@ impl Db<'_> {
                    FROM file_links WHERE in_force AND file = ?1 AND coalesce(ends_at > ?2, true)";
         let rows = self.all(sql, (file.as_str(), self.now.millis()), |row| {
             let (layer, position, reason) = (row.get(4)?, row.get(5)?, row.get(6)?);
-            let named_until = (!row.get::<_, bool>(8)?).then_some(row.optional_time(9)?);
+            let named_until = (!row.get::<bool>(8)?).then_some(row.optional_time(9)?);
             Ok((
                 row.link_key(0)?,
                 EntryInForce {

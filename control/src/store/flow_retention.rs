@@ -56,7 +56,7 @@ impl Flows {
         let (are_reported, counted): (bool, Vec<(i64, Source, u64)>) = self.store.read(|db| {
             let mut counts = [BTreeMap::<i64, u64>::new(), BTreeMap::new()];
             db.scan("SELECT id >> 32 > 0, parties FROM flows", [], |row| {
-                *counts[row.get::<_, usize>(0)?].entry(row.get(1)?).or_default() += 1;
+                *counts[row.get::<usize>(0)?].entry(row.get(1)?).or_default() += 1;
                 Ok(true)
             })?;
             let [own, reported] = counts.each_ref().map(|it| it.values().sum::<u64>());

@@ -241,7 +241,7 @@ impl FlowDb<'_> {
     ) -> Result<BTreeSet<i64>> {
         let mut ids = BTreeSet::new();
         self.0.scan("SELECT id, source, target FROM parties", [], |row| {
-            ids.extend(passes(&row.json(1)?, &row.json(2)?).then_some(row.get::<_, i64>(0)?));
+            ids.extend(passes(&row.json(1)?, &row.json(2)?).then_some(row.get::<i64>(0)?));
             Ok(true)
         })?;
         Ok(ids)
@@ -288,7 +288,7 @@ pub(super) fn flow(row: &Row<'_>) -> values::Result<FlowRow> {
         target: row.read(10, |ends| {
             Ok(ends.as_blob_or_null()?.and_then(<[u8]>::first_chunk::<4>).map(|it| (*it).into()))
         })?,
-        saw_start: row.get::<_, Option<bool>>(11)? == Some(true),
+        saw_start: row.get::<Option<bool>>(11)? == Some(true),
         busy_after: row.optional_time(12)?.unwrap_or(row.time(0)?),
         whole: row.get(13)?,
     })

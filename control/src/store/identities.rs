@@ -260,7 +260,7 @@ impl Db<'_> {
     pub fn code(&self, hash: &[u8], is_agent: bool, name: &NodeId) -> Result<Option<StoredCode>> {
         let sql = "SELECT expires_at, used_by, answer, issued_by, terms FROM codes WHERE token_hash = ?1 AND is_agent = ?2 AND name = ?3";
         self.one(sql, (hash, is_agent, name.as_str()), |row| {
-            let used = row.get::<_, Option<Vec<u8>>>(1)?.zip(row.json(2)?);
+            let used = row.get::<Option<Vec<u8>>>(1)?.zip(row.json(2)?);
             Ok(StoredCode {
                 expires_at: row.time(0)?,
                 used,
@@ -310,8 +310,8 @@ fn identity(row: &Row<'_>) -> values::Result<Identity> {
             role: row.parsed(1)?,
             rights: row.json(2)?,
             source: row.optional(3)?,
-            lifetime: row.get::<_, Option<u64>>(4)?.map(Duration::from_secs),
-            sso: row.get::<_, Option<String>>(8)?.map(person).transpose()?,
+            lifetime: row.get::<Option<u64>>(4)?.map(Duration::from_secs),
+            sso: row.get::<Option<String>>(8)?.map(person).transpose()?,
         },
         revoked: row.get(5)?,
         created_at: row.time(6)?,

@@ -92,9 +92,8 @@ impl Metrics {
         let sql = "SELECT node, seen_at, agent_version, skew_seconds, sample FROM reporters WHERE ?1 IS NULL OR node = ?1";
         let rows = self.store.read(|db| {
             db.all(sql, [node.map(NodeId::as_str)], |row| {
-                let sample = row
-                    .get::<_, Option<String>>(4)?
-                    .and_then(|text| serde_json::from_str(&text).ok());
+                let sample =
+                    row.get::<Option<String>>(4)?.and_then(|text| serde_json::from_str(&text).ok());
                 let report = Report {
                     seen_at: row.time(1)?,
                     agent_version: row.get(2)?,

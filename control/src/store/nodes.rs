@@ -222,7 +222,7 @@ fn node(row: &Row<'_>) -> values::Result<NodeRow> {
             ends_at: row.optional_time(11)?,
         },
         resource: row
-            .get::<_, Option<String>>(12)?
+            .get::<Option<String>>(12)?
             .zip(row.optional(13)?)
             .map(|(host, via)| Resource { host, via }),
     })

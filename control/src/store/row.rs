@@ -86,7 +86,7 @@ impl Columns for Row<'_> {
     }
 
     fn optional_time(&self, column: usize) -> Result<Option<Time>> {
-        Ok(self.get::<_, Option<i64>>(column)?.map(Time::from_millis))
+        Ok(self.get::<Option<i64>>(column)?.map(Time::from_millis))
     }
 
     fn time(&self, column: usize) -> Result<Time> {
@@ -94,11 +94,11 @@ impl Columns for Row<'_> {
     }
 
     fn port(&self, column: usize) -> Result<Port> {
-        Port::try_from(self.get::<_, i64>(column)?).map_err(damaged)
+        Port::try_from(self.get::<i64>(column)?).map_err(damaged)
     }
 
     fn ports(&self, column: usize) -> Result<PortRange> {
-        let number = self.get::<_, Option<u32>>(column)?.unwrap_or(0);
+        let number = self.get::<Option<u32>>(column)?.unwrap_or(0);
         let (first, last) = (number as u16, (number >> 16) as u16);
         Ok(PortRange::new(first, last.max(first)).unwrap_or_default())
     }

@@ -1,6 +1,7 @@
 //! What goes into a statement and what comes out of one, for either database.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 pub use rusqlite::{Result, types::Value};
@@ -135,7 +136,7 @@ macro_rules! typed {
 typed! {
     BOOL: bool;
     INT8: u8, u16, u32, u64, usize, i32, i64;
-    TEXT: str, String;
+    TEXT: str, String, Arc<str>;
     BYTEA: [u8], [u8; 4], Vec<u8>;
     // One that was read from a column takes the type of the column that it goes to.
     UNKNOWN: Value;

@@ -140,7 +140,7 @@ fn blocks(tour: &mut Tour) {
         db.withdraw_disable("a b 22"); db.withdraw_disables_of(link); db.blocks_to_undo(link); db.restore_permits(link);
         db.forget_disables_of(link); db.make_disables_final(Some(a)); db.forget_all_disables();
         db.lift_block(quarantine); db.lift_block(disable); db.lift_block(disable); db.blocks(None);
-        db.record_blocks(&[from(json!({"subject": {"node": "a"}, "blockedBy": ODD, "blockedAt": now}))], true);
+        db.record_blocks(&[from(json!({"node": "a", "blockedBy": ODD, "blockedAt": now}))], true);
         db.has_recorded(&[], true); db.record_blocks(&[], false); db.has_recorded(&[], false);
     }
 }
