@@ -88,7 +88,10 @@ async fn add(client: &Client, request: &AddHub, preview: DryRun) -> Result<Repor
     let Answer::<HubInvited> { body, json } = client.post(&path, request).await?;
     let left = roughly(body.expires_at.since(Time::now()));
     let notes = vec![
-        format!("  on {}, run `sudo smm-control join` and paste the code, within {left}", request.endpoint.host()),
+        format!(
+            "  on {}, run `sudo smm-control join` and paste the code, within {left}",
+            request.endpoint.host()
+        ),
         "  whoever has the code gets all of this hub's keys".into(),
     ];
     Ok(Report { notes, ..Report::new(json, vec![body.code]) })
@@ -123,7 +126,8 @@ async fn promote(client: &Client, named: Named, preview: DryRun) -> Result<Repor
 }
 
 async fn remove(client: &Client, named: Named, consent: Consent) -> Result<Report, Failure> {
-    let (action, (path, request)) = (format!("remove the hub {}", named.name), named.request("remove"));
+    let (action, (path, request)) =
+        (format!("remove the hub {}", named.name), named.request("remove"));
     if let Some(report) = consent.review(client, &action, &path, &request).await? {
         return Ok(report);
     }

@@ -49,7 +49,9 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
 
     println!("{} is now the only hub.", membership.name);
     match has_links {
-        true => println!("It forwards the Links that its kernel has, until the database says more."),
+        true => {
+            println!("It forwards the Links that its kernel has, until the database says more.")
+        }
         false => println!("Its kernel is behind, so it forwards nothing until it has a database."),
     }
     if !service::start_units(&CONTROL)? {

@@ -76,7 +76,10 @@ pub fn run(options: &Options) -> Result<()> {
 
     println!("This machine is now the standby {}.", membership.name);
     let (udp, tcp) = (mesh.bound_port(), settings.api_port);
-    println!("Nodes and hubs reach it at {}; let UDP port {udp} and TCP port {tcp} in.", mesh.endpoint);
+    println!(
+        "Nodes and hubs reach it at {}; let UDP port {udp} and TCP port {tcp} in.",
+        mesh.endpoint
+    );
     if own.is_none() {
         println!("It has a copy of the active hub's {}; keep the two alike.", settings::FILE);
     }
@@ -90,7 +93,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 async fn ask(code: &Code, address: Option<HubAddress>) -> Result<Welcome> {
     let join = Join { name: code.name.clone(), token: code.token.clone(), address };
-    let request = failover::client(code.authority.clone().into())?.post(code.url.clone() + JOIN_PATH);
+    let request =
+        failover::client(code.authority.clone().into())?.post(code.url.clone() + JOIN_PATH);
     let answer = request.json(&join).timeout(PATIENCE).send().await;
     let answer = answer.map_err(reqwest::Error::without_url);
     let answer = answer.with_context(|| format!("cannot reach the active hub at {}", code.url))?;
@@ -108,8 +112,11 @@ fn require_free(settings: &Settings, mesh: &Mesh) -> Result<()> {
             bail!("this machine is the hub of another mesh, {}; nothing changed", own.endpoint)
         }
         Some(_) => {
-            let was = file::as_owner_of(&settings.data_folder, || Membership::read(&settings.data_folder));
-            let is_active = was.is_ok_and(|it| it.is_incumbent() && it.roster == Default::default());
+            let was = file::as_owner_of(&settings.data_folder, || {
+                Membership::read(&settings.data_folder)
+            });
+            let is_active =
+                was.is_ok_and(|it| it.is_incumbent() && it.roster == Default::default());
             ensure!(!is_active, "this machine is a hub already; run this on the new one");
         }
         None => init::refuse_overlap(mesh.network, "choose a machine without that network")?,
@@ -125,7 +132,8 @@ fn store_keys(settings: &Settings, code: &Code, welcome: &Welcome, mesh: &Mesh) 
     let (data, of_mesh) = (&settings.data_folder, |name| settings.mesh_folder.join(name));
     file::replace(&of_mesh(files::FENCED), "", 0o640)?;
     file::replace(&of_mesh(files::PRIVATE_KEY), format!("{}\n", welcome.wireguard_key), 0o640)?;
-    let membership = Membership::new(code.name.clone(), welcome.secret.clone(), welcome.roster.clone());
+    let membership =
+        Membership::new(code.name.clone(), welcome.secret.clone(), welcome.roster.clone());
     file::as_owner_of(data, || {
         membership.write(data)?;
         file::replace(&data.join(authority::FILE), &welcome.ca, 0o600)?;

@@ -107,10 +107,8 @@ fn network_of(code: &Code, name: Option<&NodeId>) -> Result<Network, Failure> {
             Err(Failure::new("this code only says where the hub is, for `smm-agent with --oidc`")
                 .hint(CODE_SOURCE))
         }
-        (CodeKind::Standby, ..) => {
-            Err(Failure::new("this is the code of a standby hub")
-                .hint("on a machine that is to be one: sudo smm-control join"))
-        }
+        (CodeKind::Standby, ..) => Err(Failure::new("this is the code of a standby hub")
+            .hint("on a machine that is to be one: sudo smm-control join")),
         (CodeKind::Device, ..) | (_, None, _) => {
             Err(Failure::new("this code is an operator's or an automation's, for `smm login`")
                 .hint(CODE_SOURCE))

@@ -84,7 +84,8 @@ pub async fn admit(
     if let Some(address) = join.address {
         enter(hub, HubAddress { name: join.name, ..address }).await?;
     }
-    let (secret, roster) = hub.failover.look(|it, _| (it.membership.secret.clone(), it.roster().clone()));
+    let (secret, roster) =
+        hub.failover.look(|it, _| (it.membership.secret.clone(), it.roster().clone()));
     Ok(Welcome {
         endpoint: invitation.endpoint,
         network: hub.mesh().network,
@@ -168,7 +169,8 @@ async fn enter(hub: &Hub, address: HubAddress) -> Result<()> {
         let is_new = election.membership.invitations.remove(&name).is_some();
         election.joining = is_new.then_some(address);
     });
-    let is_stored = |it: &Election, _| it.published.as_ref().is_some_and(|it| it.hub(&name).is_some());
+    let is_stored =
+        |it: &Election, _| it.published.as_ref().is_some_and(|it| it.hub(&name).is_some());
     let is_in = hub.failover.within(TERM, is_stored).await;
     let cause = hub.failover.edit(|election, _| {
         election.joining = None;
@@ -185,10 +187,13 @@ fn require_room(hub: &Hub, asked: &AddHub) -> Result<()> {
     let mut others = hub.failover.hubs();
     others.retain(|it| it.state != HubState::Invited || it.address.name != asked.name);
     let same = others.iter().map(|it| &it.address);
-    if let Some(other) = same.clone().find(|it| it.name == asked.name || it.endpoint == asked.endpoint) {
+    if let Some(other) =
+        same.clone().find(|it| it.name == asked.name || it.endpoint == asked.endpoint)
+    {
         let detail = format!("there is already the hub {}, at {}", other.name, other.endpoint);
-        return Err(Error::new(Kind::NameTaken, detail)
-            .hint("each hub needs a name and an endpoint of its own; `smm hub remove` frees them"));
+        return Err(Error::new(Kind::NameTaken, detail).hint(
+            "each hub needs a name and an endpoint of its own; `smm hub remove` frees them",
+        ));
     }
     match others.len() < MAX_HUBS {
         true => Ok(()),
@@ -209,8 +214,10 @@ fn require(hub: &Hub, name: &NodeId) -> Result<HubInfo> {
 fn database(hub: &Hub) -> Result<Server> {
     match Location::read(&hub.settings.data_folder)? {
         Location::Postgres(server) => Ok(server),
-        Location::File => Err(Error::new(Kind::NeedsPostgres, "a standby needs the database in PostgreSQL")
-            .hint("on the hub: sudo smm-control store move postgres://…")),
+        Location::File => {
+            Err(Error::new(Kind::NeedsPostgres, "a standby needs the database in PostgreSQL")
+                .hint("on the hub: sudo smm-control store move postgres://…"))
+        }
     }
 }
 

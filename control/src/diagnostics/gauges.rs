@@ -9,7 +9,9 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use smm_api::{Detour, Firewall, HubInfo, HubState, NodeStatus, NotificationTarget, RequestState, Status, Way};
+use smm_api::{
+    Detour, Firewall, HubInfo, HubState, NodeStatus, NotificationTarget, RequestState, Status, Way,
+};
 use smm_model::access::BlockKind;
 use smm_model::{ActualState, NodeId, Time};
 use strum::VariantArray;
@@ -174,7 +176,8 @@ impl Collector for Hubs {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
         let is_active = self.0.iter().any(|it| it.is_here && it.state == HubState::Active);
         single(&mut out, "hub_active", "1 while this hub is the active one.", is_active.into())?;
-        let standbys = self.0.iter().filter(|it| ![HubState::Active, HubState::Invited].contains(&it.state));
+        let standbys =
+            self.0.iter().filter(|it| ![HubState::Active, HubState::Invited].contains(&it.state));
         let ready = standbys.map(|it| (&it.address.name, f64::from(it.state == HubState::Ready)));
         family(&mut out, "standby_ready", "1 while the standby could take over.", "hub", ready)
     }

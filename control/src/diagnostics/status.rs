@@ -35,7 +35,9 @@ pub fn status(hub: &Hub) -> Result<Status> {
         last_pass: health.last_pass,
         nodes: tally(BTreeMap::new(), nodes.iter().map(status_of)),
         faults: (faults(hub).into_iter())
-.chain(hubs::checks(hub).into_iter().filter(|it| it.verdict == Verdict::Fault)).map(|it| it.detail).collect(),
+            .chain(hubs::checks(hub).into_iter().filter(|it| it.verdict == Verdict::Fault))
+            .map(|it| it.detail)
+            .collect(),
         links: link_counts(hub)?,
         blocks: hub.folder.barriers().blocks,
         standing_blocks: tally(standing_blocks, outside_blocks(hub).iter().map(|block| block.kind)),

@@ -60,7 +60,9 @@ pub enum Role {
     Preparing,
     Serving,
     /// It will start afresh as a standby.
-    Retired { successor: Option<NodeId> },
+    Retired {
+        successor: Option<NodeId>,
+    },
 }
 
 #[derive(Default)]
@@ -226,7 +228,8 @@ impl Election {
     /// `won` is the roster that was stored, unless the lease had moved.
     pub fn note_claimed(&mut self, won: Option<Roster>, asked_at: Duration) {
         self.role = Role::Standby;
-        if let Some(roster) = won.filter(|it| it.epoch > self.roster().epoch || it == self.roster()) {
+        if let Some(roster) = won.filter(|it| it.epoch > self.roster().epoch || it == self.roster())
+        {
             (self.membership.roster, self.role) = (roster.clone(), Role::Preparing);
             self.note_renewed(roster, asked_at);
         }
@@ -244,7 +247,8 @@ impl Election {
         if self.role == Role::Preparing {
             self.role = Role::Serving;
             if !self.membership.is_incumbent() {
-                (self.membership.served, self.membership.rehearsed) = (Some(self.roster().epoch), None);
+                (self.membership.served, self.membership.rehearsed) =
+                    (Some(self.roster().epoch), None);
             }
         }
     }

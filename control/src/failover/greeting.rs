@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use smm_api::{HubAddress, Roster};
+use smm_model::NodeId;
 use smm_model::barrier::Cut;
 use smm_model::mesh::Network;
-use smm_model::NodeId;
 
 use crate::store::Server;
 

@@ -124,7 +124,9 @@ impl Failover {
             let Membership { name, roster, .. } = &election.membership;
             let why = match roster.active_hub().filter(|active| active.name != *name) {
                 _ if election.is_forwarding(now) => return Ok(()),
-                Some(active) => format!("the last active hub is {}, at {}", active.name, active.api),
+                Some(active) => {
+                    format!("the last active hub is {}, at {}", active.name, active.api)
+                }
                 None => election.obstacle(now).unwrap_or("it is a standby".into()),
             };
             Err(Error::new(Kind::NotActive, format!("{name} is not the active hub: {why}"))
@@ -171,7 +173,10 @@ impl Failover {
 
     fn lacking(&self, election: &Election, has: impl Fn(&Greeting) -> bool) -> Vec<NodeId> {
         let (greetings, names) = (lock(&self.greetings), election.membership.others());
-        names.map(|hub| hub.name.clone()).filter(|it| !greetings.get(it).is_some_and(&has)).collect()
+        names
+            .map(|hub| hub.name.clone())
+            .filter(|it| !greetings.get(it).is_some_and(&has))
+            .collect()
     }
 }
 

@@ -22,9 +22,14 @@ impl Election {
         });
         let invited = self.membership.invitations.iter();
         let invited = invited.filter(|(_, it)| Time::now() < it.expires_at).map(|(name, it)| {
-            let (endpoint, api) = (it.endpoint.clone(), it.endpoint.with_port(own.address.api.port()));
+            let (endpoint, api) =
+                (it.endpoint.clone(), it.endpoint.with_port(own.address.api.port()));
             let address = HubAddress { name: name.clone(), endpoint, api, console: None };
-            unheard(address, HubState::Invited, format!("its code lasts until {:.0}", it.expires_at))
+            unheard(
+                address,
+                HubState::Invited,
+                format!("its code lasts until {:.0}", it.expires_at),
+            )
         });
         let mut all = Vec::from_iter(others.chain(invited).chain([own.clone()]));
         all.sort_by(|a, b| a.address.name.cmp(&b.address.name));

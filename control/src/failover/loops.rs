@@ -55,7 +55,8 @@ pub async fn start(exchange: Arc<Exchange>, settings: Settings) {
 async fn keep_fence(failover: Arc<Failover>, fence: Fence) {
     let (mut failures, mut sent_at) = (FailureLog::default(), Duration::ZERO);
     loop {
-        let is_due = |election: &Election, now| match (election.fence_order(now)?, election.fenced) {
+        let is_due = |election: &Election, now| match (election.fence_order(now)?, election.fenced)
+        {
             (FenceOrder::Alone, Some(FenceOrder::Alone)) => None,
             (FenceOrder::OpenUntil(end), Some(FenceOrder::OpenUntil(was))) => {
                 (end >= was + BEAT / 2 || now >= sent_at + 2 * BEAT).then_some(())
@@ -159,7 +160,8 @@ async fn keep_greeting(exchange: Arc<Exchange>, name: NodeId) {
         let outcome = greeted.await.map_err(|error| anyhow::anyhow!("{}", error.root_cause()));
         let is_heard = failures.note(&job, outcome).is_some();
         let failure = failures.current().map(Into::into);
-        failover.edit(|election, _| election.peers.entry(name.clone()).or_default().failure = failure);
+        failover
+            .edit(|election, _| election.peers.entry(name.clone()).or_default().failure = failure);
         sleep(if is_heard { GATHERING } else { WATCH / 2 }).await;
         let _ = timeout(BEAT, news.changed()).await;
     }

@@ -50,7 +50,10 @@ impl Membership {
         let path = data_folder.join(FILE);
         let read = file::read(&path)?.map(|text| serde_json::from_str(without_bom(&text)));
         read.unwrap_or(Ok(Self::first())).with_context(|| {
-            format!("{} is damaged; remove this hub on the active one, and join again", path.display())
+            format!(
+                "{} is damaged; remove this hub on the active one, and join again",
+                path.display()
+            )
         })
     }
 
@@ -64,7 +67,8 @@ impl Membership {
 
     /// It was the active hub when it last ran, and its kernel has that epoch's Links.
     pub fn is_incumbent(&self) -> bool {
-        self.roster.hubs.is_empty() || (self.is_last_active() && self.served == Some(self.roster.epoch))
+        self.roster.hubs.is_empty()
+            || (self.is_last_active() && self.served == Some(self.roster.epoch))
     }
 
     pub fn is_last_active(&self) -> bool {

@@ -134,11 +134,14 @@ impl World {
             election.begin_serving();
         }
         if let Some(order) = election.next_order(now) {
-            hub.open_until = if let FenceOrder::OpenUntil(end) = order { end } else { Duration::ZERO };
+            hub.open_until =
+                if let FenceOrder::OpenUntil(end) = order { end } else { Duration::ZERO };
             election.note_fenced(order);
         }
-        let (stance, is_retired) = (election.stance(now), matches!(election.role, Role::Retired { .. }));
-        let question = if election.is_holding() { Message::Renew(election.proposal()) } else { Message::Read };
+        let (stance, is_retired) =
+            (election.stance(now), matches!(election.role, Role::Retired { .. }));
+        let question =
+            if election.is_holding() { Message::Renew(election.proposal()) } else { Message::Read };
         if !std::mem::replace(&mut hub.awaits_database, true) {
             self.send(n, now, question);
         }
@@ -169,7 +172,8 @@ impl World {
         }
         let (Flight { hub: n, run, asked_at, message, .. }, now) = (flight, self.now);
         let is_current = run == self.hubs[n].run;
-        let is_with_database = !matches!(message, Message::Greeting { .. } | Message::Answer { .. });
+        let is_with_database =
+            !matches!(message, Message::Greeting { .. } | Message::Answer { .. });
         let hub = &mut self.hubs[n];
         if is_with_database && is_current && self.apart[n][DATABASE] {
             hub.election.lose_database();
@@ -199,7 +203,9 @@ impl World {
             _ if !is_current => return,
             Message::Answer { stance, promises } => {
                 hub.election.hear(&stance, now);
-                return promises.then(|| hub.election.note_promise(&stance.from.name, asked_at)).unwrap_or(());
+                return promises
+                    .then(|| hub.election.note_promise(&stance.from.name, asked_at))
+                    .unwrap_or(());
             }
             Message::Row(row) => {
                 hub.election.database.note(None, now);

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use smm_model::barrier::Barriers;
 use smm_model::helper::{Apply, Version};
 use smm_model::reconcile::{Scope, judge, plan};
-use smm_model::barrier::Barriers;
 
 use super::converge::{Stored, add_barriers, forget};
 use super::cuts::Cuts;
@@ -43,7 +43,8 @@ pub fn rehearse(
     plan.changes.extend(forget(&on_disk.cuts, &cuts));
     if plan.needs_helper() {
         let (changes, booted_at) = (plan.changes.clone(), Some(booted_at));
-        let applied = helper.apply(&Apply { version: Version, changes, all_new: false, booted_at })?;
+        let applied =
+            helper.apply(&Apply { version: Version, changes, all_new: false, booted_at })?;
         let barriers = Barriers { cuts, ..on_disk };
         let judgement = judge(&plan, Ok(&applied), &barriers, &rules.fleet, now());
         if let Some((node, error)) = judgement.peer_errors.first() {

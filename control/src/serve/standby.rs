@@ -24,7 +24,8 @@ pub async fn wait(hub: &Hub) -> Result<()> {
     let location = Location::read(&hub.settings.data_folder)?;
     let store = Store::read_only(&location, Arc::new(SystemClock)).ok().map(Arc::new);
     while !hub.failover.within(TICK, Election::is_in_term).await {
-        let (name, obstacle) = hub.failover.look(|it, now| (it.address.name.clone(), it.obstacle(now)));
+        let (name, obstacle) =
+            hub.failover.look(|it, now| (it.address.name.clone(), it.obstacle(now)));
         service::alive(&format!("Standby {name}: {}", obstacle.as_deref().unwrap_or("ready")));
         let (folder, cuts) = (&hub.folder, hub.reconciler.cuts.all());
         let state = (hub.store.acknowledged(), folder.marker(), folder.barriers(), cuts);
@@ -54,5 +55,6 @@ fn pass(hub: &Hub, store: &Store) -> Result<Option<u64>> {
         return Ok(None);
     }
     let (cuts, grace) = (&hub.reconciler.cuts, hub.settings.certificate_grace);
-    rehearse(store, &hub.folder, &mut hub.helper(), cuts, || hub.store.acknowledged(), grace).map(Some)
+    rehearse(store, &hub.folder, &mut hub.helper(), cuts, || hub.store.acknowledged(), grace)
+        .map(Some)
 }

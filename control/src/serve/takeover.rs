@@ -68,7 +68,8 @@ pub async fn until_retired(hub: &Hub) {
 /// For a service that stops: a standby that is ready takes over at once.
 pub async fn hand_over(hub: &Hub) {
     let is_handing = hub.failover.edit(|election, now| {
-        let successor = election.ready_standby(Duration::ZERO, now).filter(|_| election.is_holding());
+        let successor =
+            election.ready_standby(Duration::ZERO, now).filter(|_| election.is_holding());
         successor.map(|it| election.retire(Some(it))).is_some()
     });
     if is_handing {
@@ -85,7 +86,11 @@ async fn catch_up(hub: &Hub) -> bool {
             let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await?;
             // A disabled mesh has no table, and comes back with no Link.
             let is_safe = done.is_applied || hub.folder.is_disabled();
-            anyhow::ensure!(is_safe, "{}", done.report.error.as_deref().unwrap_or("the helper failed"));
+            anyhow::ensure!(
+                is_safe,
+                "{}",
+                done.report.error.as_deref().unwrap_or("the helper failed")
+            );
             Ok(())
         };
         if failures.note("take over", pass.await).is_some() {

@@ -65,7 +65,11 @@ impl Store {
     }
 
     /// As [`Self::of_hub`], for a hub that may be a standby. Every transaction fails until it is opened.
-    pub fn unopened(folder: &Path, witness: Witness, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+    pub fn unopened(
+        folder: &Path,
+        witness: Witness,
+        clock: Arc<dyn Clock>,
+    ) -> anyhow::Result<Self> {
         let witness = Arc::new(witness);
         let place = match Location::read(folder)? {
             Location::File => Place::File(hubs_file(folder, witness.clone(), clock).into()),

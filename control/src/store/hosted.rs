@@ -121,7 +121,9 @@ impl Hosted {
     /// For a writer, whose time is that at which it got the lock.
     fn db<'a>(&self, transaction: &'a Transaction<'a>) -> Result<Db<'a>> {
         let Some(epoch) = *lock(&self.epoch) else {
-            return transaction.settle().map(|()| Db::new(Engine::Postgres(transaction), &*self.clock));
+            return transaction
+                .settle()
+                .map(|()| Db::new(Engine::Postgres(transaction), &*self.clock));
         };
         let later = transaction.ask("SELECT holder FROM hub_lease WHERE epoch > ?1", &[&epoch])?;
         transaction.scan(later, &mut |row| {

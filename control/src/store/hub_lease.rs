@@ -111,9 +111,12 @@ impl LeaseRow {
     pub fn unfit_for(&self, acknowledged: u64) -> Option<String> {
         let (Self { schema, newest_record: newest, .. }, known) = (self, MIGRATIONS.len());
         if *schema > known {
-            Some(format!("the database is from a newer smm (schema {schema}, and this hub knows {known}); upgrade it"))
+            Some(format!(
+                "the database is from a newer smm (schema {schema}, and this hub knows {known}); upgrade it"
+            ))
         } else {
-            (*newest < acknowledged).then(|| format!("the database {}", older(*newest, acknowledged)))
+            (*newest < acknowledged)
+                .then(|| format!("the database {}", older(*newest, acknowledged)))
         }
     }
 }

@@ -324,7 +324,8 @@ impl World {
         let (inbox, messages) = mpsc::channel();
         let mesh_folder = MeshFolder(folder.path().into());
         let settings = Settings::parse("", std::iter::empty()).unwrap();
-        let mut engine = Engine::new(store.clone(), mesh_folder, helper, &settings, messages).unwrap();
+        let mut engine =
+            Engine::new(store.clone(), mesh_folder, helper, &settings, messages).unwrap();
         engine.resume();
         Self {
             kernel,

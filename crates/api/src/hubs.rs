@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use smm_model::{NodeId, Time};
 use smm_model::mesh::Endpoint;
+use smm_model::{NodeId, Time};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 

@@ -92,7 +92,8 @@ fn root_declares_a_hub_alone_when_the_database_and_the_other_hub_are_gone() -> R
     scene.postgres.start()?;
     eventually("it stores again", || Ok(scene.second.allow(&closed).is_ok()))?;
     scene.lab.underlay.set_connected(FIRST, true)?;
-    let is_out = || Ok(scene.lab.hub.hub_info("hub-1").is_ok_and(|it| it.to_string().contains("removed")));
+    let is_out =
+        || Ok(scene.lab.hub.hub_info("hub-1").is_ok_and(|it| it.to_string().contains("removed")));
     eventually("the first hub knows that it is out", is_out)?;
     expect_open(&closed)
 }

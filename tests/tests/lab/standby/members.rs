@@ -34,7 +34,8 @@ fn a_code_joins_one_hub_once_and_no_packet_is_lost_for_it() -> Result<()> {
     let (hub, second) = (&scene.lab.hub, &scene.second);
     hub.allow(&[a.udp(&b, 53)])?;
     let stream = Stream::open(&a.udp(&b, 53))?;
-    let invite = |more| hub.smm(&format!("hub add hub-2 --endpoint {} {more}", Underlay::address(SECOND)));
+    let invite =
+        |more| hub.smm(&format!("hub add hub-2 --endpoint {} {more}", Underlay::address(SECOND)));
     let (replaced, expired) = (invite("")?, invite("--expires 1s")?);
     join(second, &replaced)?.refusal("not known here")?;
     eventually("the code has expired", || Ok(hub.list("hub list")?.len() == 1))?;
@@ -89,10 +90,14 @@ fn status_doctor_and_the_metrics_say_whether_a_standby_could_take_over() -> Resu
         let (shown, checked, scraped) = (shown?.stdout, checked?.stdout, metrics(hub)?);
         assert!(shown.contains(status), "{shown}");
         assert!(checked.contains(doctor), "{checked}");
-        assert!(scraped.contains(&format!("smm_standby_ready{{hub=\"hub-2\"}} {ready}")), "{scraped}");
+        assert!(
+            scraped.contains(&format!("smm_standby_ready{{hub=\"hub-2\"}} {ready}")),
+            "{scraped}"
+        );
         anyhow::Ok(scraped)
     };
-    let scraped = says(&scene.lab.hub, "; a standby could take over now", "hub-2 could take over now", 1)?;
+    let scraped =
+        says(&scene.lab.hub, "; a standby could take over now", "hub-2 could take over now", 1)?;
     assert!(scraped.contains("smm_hub_active 1"));
     assert!(metrics(&scene.second)?.contains("smm_hub_active 0"));
 
@@ -110,7 +115,11 @@ fn only_a_hub_is_greeted() -> Result<()> {
     for secret in ["", "wrong"] {
         let mut curl = Host::command("curl");
         curl.args(["-sk", "-H", &format!("Authorization: Bearer {secret}"), "-d", "{}"]);
-        let said = scene.second.host.output(curl.arg("https://127.0.0.1:7443/hubs/v1/greet"))?.success()?;
+        let said = scene
+            .second
+            .host
+            .output(curl.arg("https://127.0.0.1:7443/hubs/v1/greet"))?
+            .success()?;
         assert!(said.contains("urn:smm:forbidden"), "{said}");
     }
     let known = Api::local(&scene.second).get("/api/v1/active-hub")?.expect(200)?;

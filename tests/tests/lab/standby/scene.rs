@@ -30,11 +30,14 @@ impl Scene {
 
     /// hub-1 runs on PostgreSQL, and hub-2 is a machine with smm installed.
     pub fn before_joining(settings: &[(&'static str, &str)]) -> Result<Self> {
-        let mut lab = Lab::named(settings)?;
+        let mut lab = Lab::boot_at(smm_lab::HUB_NAME)?;
         let postgres = lab.add_postgres()?;
-        lab.hub.terminate_control()?;
-        lab.hub.host.run(&format!("smm-control store move {}", postgres.url()))?;
-        lab.hub.start_control()?;
+        lab.hub.settings.extend(settings.iter().map(|(name, value)| (*name, value.to_string())));
+        let server = serde_json::json!({"url": postgres.url(), "ca": postgres.ca()?});
+        lab.hub.host.write("/var/lib/smm/control/postgres.json", &server.to_string())?;
+        lab.hub.host.run("chmod 644 /var/lib/smm/control/postgres.json")?;
+        lab.hub.host.run("chmod 640 /var/lib/smm/mesh/hub.key")?;
+        lab.hub.start()?;
         let (mut second, _) = lab.add_hub("hub-2")?;
         second.settings.clone_from(&lab.hub.settings);
         Ok(Self { lab, second, postgres })
@@ -71,7 +74,8 @@ impl Drop for Scene {
 /// Has the host lose all that comes from these ports of the switch, and from no other.
 pub fn shut_out(host: &Host, ports: &[u8]) -> Result<()> {
     let rules = ports.iter().map(|port| format!("ip saddr {} drop;", Underlay::address(*port)));
-    let chain = format!("chain a {{ type filter hook input priority 0; {} }}", String::from_iter(rules));
+    let chain =
+        format!("chain a {{ type filter hook input priority 0; {} }}", String::from_iter(rules));
     load(host, &format!("table ip apart; delete table ip apart; table ip apart {{ {chain}; }}"))
 }
 

@@ -9,7 +9,8 @@ use smm_lab::{clock, eventually, sleep_until};
 use super::scene::{Scene, epoch, expect_audited};
 
 #[test]
-fn streams_go_on_when_the_active_hub_is_unplugged_and_the_off_switch_moves_with_them() -> Result<()> {
+fn streams_go_on_when_the_active_hub_is_unplugged_and_the_off_switch_moves_with_them() -> Result<()>
+{
     let mut scene = Scene::new()?;
     let (_agents, [a, b]) = scene.agents()?;
     let (paths, later) = (a.tcp_and_udp(&b, 22), [a.tcp(&b, 80)]);
