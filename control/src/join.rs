@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use nix::unistd::Uid;
-use smm_api::{HubAddress, Problem};
+use smm_api::{HubAddress, Problem, Roster};
 use smm_client::terminal::pasted;
 use smm_daemon::wireguard::{PrivateKey, device, port};
 use smm_daemon::{file, service};
@@ -59,7 +59,7 @@ pub fn run(options: &Options) -> Result<()> {
         listen_port: options.listen_port,
         public_api_port: options.public_api_port,
     };
-    require_free(&settings, &mesh)?;
+    require_free(&settings, &mesh, &welcome.roster)?;
     let database = runtime.block_on(welcome.database.connect());
     drop(database.context("this machine cannot reach the database; nothing changed")?);
 
@@ -106,18 +106,17 @@ async fn ask(code: &Code, address: Option<HubAddress>) -> Result<Welcome> {
 }
 
 /// A hub of the same mesh may join again, once it has been removed.
-fn require_free(settings: &Settings, mesh: &Mesh) -> Result<()> {
+fn require_free(settings: &Settings, mesh: &Mesh, roster: &Roster) -> Result<()> {
     match MeshFolder(settings.mesh_folder.clone()).mesh_if_any()? {
         Some(own) if own.hub_public_key != mesh.hub_public_key => {
             bail!("this machine is the hub of another mesh, {}; nothing changed", own.endpoint)
         }
         Some(_) => {
-            let was = file::as_owner_of(&settings.data_folder, || {
-                Membership::read(&settings.data_folder)
-            });
-            let is_active =
-                was.is_ok_and(|it| it.is_incumbent() && it.roster == Default::default());
-            ensure!(!is_active, "this machine is a hub already; run this on the new one");
+            let data = &settings.data_folder;
+            let name = file::as_owner_of(data, || Membership::read(data)).ok().map(|it| it.name);
+            if let Some(hub) = name.and_then(|name| roster.hub(&name)) {
+                bail!("this machine is the hub {} already; to join again, remove it first", hub.name);
+            }
         }
         None => init::refuse_overlap(mesh.network, "choose a machine without that network")?,
     }

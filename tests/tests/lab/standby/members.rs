@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_api::MAX_HUBS;
 use smm_lab::api::Api;
 use smm_lab::probe::{Stream, expect_open};
-use smm_lab::{Host, Hub, Lab, Outcome, Underlay, eventually};
+use smm_lab::{HUB_NAME, Host, Hub, Lab, Outcome, Underlay, eventually};
 
 use super::database_outage::BEYOND_THE_LEASE;
 use super::scene::{SECOND, Scene, shut_out};
@@ -44,7 +44,8 @@ fn a_code_joins_one_hub_once_and_no_packet_is_lost_for_it() -> Result<()> {
 
     let code = invite("")?;
     assert_eq!(hub.hub_info("hub-2")?["state"], "invited");
-    join(hub, &code)?.refusal("is a hub already")?;
+    hub.host.sh(&format!("echo 127.0.0.1 {HUB_NAME} >>/etc/hosts"))?;
+    join(hub, &code)?.refusal("is the hub hub-1 already")?;
     shut_out(&second.host, &[scene.postgres.port])?;
     join(second, &code)?.refusal("cannot reach the database")?;
     shut_out(&second.host, &[])?;
