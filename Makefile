@@ -197,7 +197,7 @@ bed-packages:
 chaos: lab-packages $(POSTGRESQL) $(OIDC_PROVIDER)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-chaos)
 	@SMM_NODE="$$(command -v node)" scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-chaos \
-		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(ONLY:%=--only %)
+		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(HUBS:%=--hubs %) $(ONLY:%=--only %)
 
 lab-packages:
 	@scripts/install-packages $(LAB_PACKAGES)

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -10,7 +11,7 @@ use smm_model::Time;
 
 use crate::api::Api;
 use crate::probe::Path;
-use crate::{Daemon, Frozen, Host, Node, eventually};
+use crate::{Daemon, Frozen, Host, Node, Underlay, eventually};
 
 pub const MARKER: &str = "/var/lib/smm/mesh/reconcile-requested";
 pub const NODES_FILE: &str = "/var/lib/smm/mesh/nodes.tsv";
@@ -111,6 +112,25 @@ impl Hub {
     pub fn kill_daemons(&mut self) {
         self.kill_control();
         self.kill_firewall();
+    }
+
+    /// Puts a new machine on this port of the switch, with nothing of the old but smm's files
+    /// and the empty `/run/smm` that systemd would make. The daemons are left for the caller.
+    pub fn reboot(&mut self, underlay: &Underlay, port: u8) -> Result<()> {
+        self.kill_daemons();
+        // A helper that outlives control may still be writing, for which tar exits 1.
+        self.host.sh("tar -C / -cf /tmp/disk.tar etc/smm var/lib/smm --no-recursion run/smm || [ $? = 1 ]")?;
+        let disk = self.host.enter(|| File::open("/tmp/disk.tar"))?;
+        self.host.power_off();
+        underlay.unplug(port)?;
+
+        let is_confined = self.host.is_in_user_namespace();
+        let boot = if is_confined { Host::boot_in_user_namespace } else { Host::boot };
+        let settings = std::mem::take(&mut self.settings);
+        *self = Self { settings, ..Self::install(boot(self.host.name())?)? };
+        let mut unpack = Host::command("tar");
+        self.host.output(unpack.args(["-C", "/", "-xpf", "-"]).stdin(disk))?.success()?;
+        underlay.plug(port, &self.host)
     }
 
     pub fn as_control_user(program: &str) -> Command {

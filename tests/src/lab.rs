@@ -1,4 +1,3 @@
-use std::fs::File;
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, anyhow};
@@ -65,7 +64,8 @@ impl Lab {
             last_port: HUB_PORT,
             print_logs: true,
         };
-        lab.connect_hub()?;
+        lab.underlay.plug(HUB_PORT, &lab.hub.host)?;
+        lab.init_hub()?;
         Ok(lab)
     }
 
@@ -188,17 +188,9 @@ impl Lab {
     pub fn reboot_hub(&mut self) -> Result<()> {
         self.hub.kill_daemons();
         eprintln!("{}--- reboot", self.hub.logs());
-        self.hub.host.run("tar -C / -cf /tmp/disk.tar etc/smm var/lib/smm")?;
-        let disk = self.hub.host.enter(|| File::open("/tmp/disk.tar"))?;
-        self.hub.host.power_off();
-        self.underlay.unplug(HUB_PORT)?;
-
-        let is_confined = self.hub.host.is_in_user_namespace();
-        let boot = if is_confined { Host::boot_in_user_namespace } else { Host::boot };
-        self.hub = Hub::install(boot("hub")?)?;
-        let mut unpack = Host::command("tar");
-        self.hub.host.output(unpack.args(["-C", "/", "-xpf", "-"]).stdin(disk))?.success()?;
-        self.connect_hub()
+        self.hub.reboot(&self.underlay, HUB_PORT)?;
+        self.hub.settings.clear();
+        self.init_hub()
     }
 
     /// Has every node shake hands with a hub that has lost its session keys.
@@ -210,9 +202,8 @@ impl Lab {
         self.print_logs = false;
     }
 
-    /// `init` is safe to repeat, and after a reboot it stands in for systemd in making `/run/smm`.
-    fn connect_hub(&self) -> Result<()> {
-        self.underlay.plug(HUB_PORT, &self.hub.host)?;
+    /// It is safe to repeat.
+    fn init_hub(&self) -> Result<()> {
         self.hub.host.run(&format!("smm-control init --endpoint {}", self.endpoint)).map(drop)
     }
 

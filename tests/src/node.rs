@@ -45,8 +45,19 @@ impl Node {
 
     /// Shakes hands afresh. Left alone, WireGuard takes 15 s to notice that the hub lost its keys.
     pub fn reconnect(&self, hub: &Hub) -> Result<()> {
-        self.host.run(&format!("wg setconf smm0 {PEER_FILE}"))?;
+        self.forget_keys()?;
         eventually(&format!("{} can ping the hub", self.name()), || ping(self, &hub.node)).map(drop)
+    }
+
+    /// Its next packet begins a handshake.
+    pub fn forget_keys(&self) -> Result<()> {
+        self.host.run(&format!("wg setconf smm0 {PEER_FILE}")).map(drop)
+    }
+
+    /// Has a plain peer look for its hub at this address.
+    pub fn aim_at(&self, hub: Ipv4Addr) -> Result<()> {
+        self.host.sh(&format!("sed -i 's/^Endpoint = .*:/Endpoint = {hub}:/' {PEER_FILE}"))?;
+        self.forget_keys()
     }
 
     pub fn name(&self) -> &str {

@@ -27,6 +27,8 @@ const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH --nebula PATH [R
 pub struct Size {
     /// Links on the small, the medium and the large hub. Each has an agent for every ten.
     pub links: [usize; 3],
+    /// Links on each mesh whose hubs take over from each other.
+    pub failover_links: &'static [usize],
     pub past_records: usize,
     pub audit_records: usize,
     pub connections: usize,
@@ -49,6 +51,7 @@ pub struct Size {
 
 const FULL: Size = Size {
     links: [100, 1000, 10_000],
+    failover_links: &[meshes::FEW_LINKS, 10_000],
     past_records: 100_000,
     audit_records: 1_000_000,
     connections: 10_000,
@@ -67,6 +70,7 @@ const FULL: Size = Size {
 
 const BRIEF: Size = Size {
     links: [20, 20, 40],
+    failover_links: &[20],
     past_records: 100,
     audit_records: 1000,
     connections: 50,

@@ -14,7 +14,7 @@ use crate::fleet::{self, Fleet};
 
 /// The Links on a hub that stands for "no load".
 pub const FEW_LINKS: usize = 10;
-const PORTS: [u16; 10] = [22, 80, 443, 3306, 5432, 6379, 8080, 8443, 9090, 9100];
+pub const PORTS: [u16; 10] = [22, 80, 443, 3306, 5432, 6379, 8080, 8443, 9090, 9100];
 
 #[derive(Default)]
 pub struct Meshes(RefCell<BTreeMap<usize, Rc<Mesh>>>);

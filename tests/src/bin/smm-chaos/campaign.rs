@@ -12,6 +12,7 @@ use smm_lab::TABLE;
 use crate::faults::{CLOCK_STEP, Fault, Kind};
 use crate::operator::Change;
 use crate::probes::Tally;
+use crate::standby::Sightings;
 use crate::victims;
 use crate::world::{CHANGING, CHANGING_DIRECT, Healing, World};
 
@@ -23,6 +24,7 @@ const EXPOSURE: Duration = Duration::from_millis(1500);
 pub struct Round {
     pub kind: Kind,
     pub tally: Tally,
+    pub sightings: Sightings,
     pub healing: Healing,
     pub needless_pass: bool,
     pub asked: u64,
@@ -59,7 +61,7 @@ pub fn run(
         let (is_healed, has_failed) = (round.healing.is_healed, !round.failures().is_empty());
         ended(number, round);
         if has_failed {
-            eprintln!("{}", last_lines(&world.logs()));
+            eprintln!("{}", last_lines(&world.logs(), 8));
         }
         if !is_healed {
             break;
@@ -101,7 +103,9 @@ impl Round {
     pub fn failures(&self) -> Vec<String> {
         let Healing { time, last_flaw, is_healed, lost } = &self.healing;
         let leaks = self.tally.leaks.iter().map(|leak| format!("leak: {leak}"));
+        let at_once = self.sightings.at_once;
         leaks
+            .chain((at_once > 0).then(|| format!("both hubs forwarded, for {at_once} datagrams")))
             .chain(lost.iter().map(|change| format!("lost: {change}")))
             .chain((!is_healed).then(|| format!("not healed after {time:.1?}: {last_flaw}")))
             .chain(self.needless_pass.then(|| "another program's table caused a pass".into()))
@@ -154,6 +158,7 @@ fn play(world: &mut World, kind: Kind, mut rng: Rng) -> Result<Round> {
     Ok(Round {
         kind,
         tally: world.probes.take_tally()?,
+        sightings: Sightings::default(),
         healing,
         needless_pass,
         asked: std::mem::take(&mut operator.asked),
@@ -185,10 +190,10 @@ fn last_pass(world: &World) -> Result<Value> {
 }
 
 /// The end of each program's log.
-fn last_lines(logs: &str) -> String {
+pub fn last_lines(logs: &str, count: usize) -> String {
     let end = |log: &str| {
         let lines: Vec<&str> = log.lines().collect();
-        let kept = lines.iter().enumerate().filter(|(at, _)| *at == 0 || at + 8 >= lines.len());
+        let kept = lines.iter().enumerate().filter(|(at, _)| *at == 0 || at + count >= lines.len());
         kept.map(|(_, line)| format!("    {line}\n")).collect::<String>()
     };
     logs.split("--- ").map(end).collect()

@@ -65,6 +65,23 @@ pub enum Kind {
     FlushNodeRuleset,
     CutOffFromHub,
     OutlastLease,
+    UnplugHub,
+    KillHubControl,
+    KillHubFirewall,
+    FreezeHubControl,
+    FreezeHubFirewall,
+    StopHubControl,
+    RebootHub,
+    Promote,
+    UnplugPostgres,
+    StopPostgres,
+    CrashPostgres,
+    FreezePostgres,
+    PartHubs,
+    PartHubAndPostgres,
+    PartHubAndNodes,
+    Depose,
+    Overlap,
 }
 
 /// A fault that has struck.
@@ -100,6 +117,11 @@ impl Kind {
     pub fn may_strike_unseen(self) -> bool {
         (Self::FlushRuleset..=Self::KillWireguardGo).contains(&self)
             || matches!(self, Self::DamageNodesFile | Self::DamageMarker)
+    }
+
+    /// These strike in [`crate::standby`].
+    pub fn needs_standby(self) -> bool {
+        self >= Self::UnplugHub
     }
 
     pub fn needs_direct_links(self) -> bool {

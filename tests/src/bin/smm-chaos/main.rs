@@ -8,6 +8,7 @@ mod means;
 mod operator;
 mod probes;
 mod report;
+mod standby;
 mod victims;
 mod visitor;
 mod world;
@@ -23,7 +24,11 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::campaign::{Round, Sabotage};
 use crate::faults::Kind;
-use crate::report::{HEAL_TARGET, LONGEST_HEAL};
+use crate::report::{HEAL_TARGET, LONGEST_HEAL, LONGEST_HEAL_WITH_STANDBY};
+use crate::standby::Sightings;
+
+/// Most faults of two hubs wait out a lease, so a brief run has time for only a few.
+const BRIEF_KINDS: [Kind; 2] = [Kind::Promote, Kind::Depose];
 
 /// Strikes hubs in throwaway namespaces with faults. Prints Markdown, and exits 1 on a miss.
 #[derive(Parser)]
@@ -31,18 +36,29 @@ struct Options {
     /// The first lab's seed; each further lab takes the next number [default: random]
     #[arg(long)]
     seed: Option<u32>,
-    /// How many faults, over all the labs
-    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
-    faults: u32,
+    /// How many faults, over all the labs [default: 1000 with one hub, and 150 with two]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=100_000))]
+    faults: Option<u32>,
+    /// Only the labs with one hub, or those with two [default: one after the other]
+    #[arg(long, value_parser = value_parser!(u8).range(1..=2))]
+    hubs: Option<u8>,
     /// How many labs run side by side
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=32))]
     labs: u32,
     /// Only these kinds of fault
     #[arg(long, value_delimiter = ',')]
     only: Vec<Kind>,
-    /// Strike with each kind once, and judge no time. The direct Links get one more lab
+    /// Strike with each kind once, and judge no time. The direct Links get one more lab, and so do a few faults of two hubs
     #[arg(long, conflicts_with = "faults")]
     brief: bool,
+}
+
+/// What came of one lab.
+#[derive(Default)]
+struct Played {
+    rounds: Vec<Round>,
+    /// What the witnesses saw once the standby's fence was taken out.
+    unfenced: Option<Sightings>,
 }
 
 fn main() -> Result<ExitCode> {
@@ -54,35 +70,44 @@ fn main() -> Result<ExitCode> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
-    let (proofs, labs) = thread::scope(|scope| {
-        // It mostly waits for leases and paths, so it starts early.
-        let direct = options.brief.then(|| scope.spawn(|| options.run_lab(seed, options.labs)));
-        let proofs = side_by_side([Sabotage::Guard, Sabotage::Gate], |what| {
+    let (proofs, mut labs) = thread::scope(|scope| {
+        let options = &options;
+        // These mostly wait for leases and paths, so they start early.
+        let early = [Options::run_lab, Options::run_standby_lab]
+            .map(|run| options.brief.then(|| scope.spawn(move || run(options, seed, options.labs))));
+        let sabotages = [Sabotage::Guard, Sabotage::Gate];
+        let proofs = side_by_side(sabotages.into_iter().filter(|_| options.hubs != Some(2)), |what| {
             campaign::sabotage(what).map(|tally| (what, tally))
         });
         let proofs = proofs.into_iter().collect::<Result<Vec<_>>>()?;
         let mut labs = side_by_side(0..options.labs, |lab| options.run_lab(seed, lab));
-        labs.extend(direct.map(|lab| lab.join().unwrap_or(Err(anyhow!("a lab panicked")))));
+        labs.extend(early.into_iter().flatten().map(|lab| lab.join().unwrap_or(Err(anyhow!("a lab panicked")))));
         anyhow::Ok((proofs, labs))
     })?;
-    let (mut misses, mut rounds, lab_count) = (Vec::new(), Vec::new(), labs.len());
+    labs.extend(side_by_side(0..options.labs, |lab| options.run_standby_lab(seed, lab)));
+    labs.retain(|lab| !lab.as_ref().is_ok_and(|played| played.rounds.is_empty()));
+    let (mut misses, mut rounds, mut unfenced) = (Vec::new(), Vec::new(), None);
+    let lab_count = labs.len();
     for lab in labs {
         match lab {
-            Ok(played) => rounds.extend(played),
+            Ok(played) => {
+                rounds.extend(played.rounds);
+                unfenced = unfenced.or(played.unfenced);
+            }
             Err(error) => misses.push(format!("{error:#}")),
         }
     }
 
     let rounds: Vec<&Round> = rounds.iter().collect();
     println!(
-        "Seed {seed}: {} faults in {} labs side by side, in {} s. {} build on {}.\n",
+        "Seed {seed}: {} faults in {} labs, in {} s. {} build on {}.\n",
         rounds.len(),
         lab_count,
         began.elapsed().as_secs(),
         if cfg!(debug_assertions) { "Debug" } else { "Release" },
         machine()?
     );
-    report::print(&rounds, &proofs);
+    report::print(&rounds, &proofs, unfenced);
 
     let failed = rounds.iter().filter(|round| !round.failures().is_empty()).count();
     misses.extend((failed > 0).then(|| format!("{failed} faults failed; each is told above")));
@@ -90,56 +115,88 @@ fn main() -> Result<ExitCode> {
     misses.extend(
         blind.map(|(what, _)| format!("some kind of probe saw no leak without the {what:?}")),
     );
-    if !options.brief && report::percentile(&rounds, 99) >= HEAL_TARGET {
+    let (of_one, of_two) = report::by_hubs(&rounds);
+    if !options.brief && report::percentile(&of_one, 99) >= HEAL_TARGET {
         misses.push(format!("more than 1 fault in 100 took {HEAL_TARGET:?} or longer to heal"));
     }
-    if !options.brief && report::percentile(&rounds, 100) >= LONGEST_HEAL {
+    if !options.brief && report::percentile(&of_one, 100) >= LONGEST_HEAL {
         misses.push(format!("a fault took {LONGEST_HEAL:?} or longer to heal"));
+    }
+    if !options.brief && report::percentile(&of_two, 100) >= LONGEST_HEAL_WITH_STANDBY {
+        misses.push(format!("two hubs took {LONGEST_HEAL_WITH_STANDBY:?} or longer to heal"));
     }
     misses.iter().for_each(|miss| eprintln!("error: {miss}"));
     Ok(if misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl Options {
-    fn run_lab(&self, first_seed: u32, lab: u32) -> Result<Vec<Round>> {
-        let seed = first_seed.wrapping_add(lab);
-        let kinds = if self.only.is_empty() { Kind::value_variants() } else { &self.only };
+    fn run_lab(&self, first_seed: u32, lab: u32) -> Result<Played> {
+        let (seed, mut kinds) = (first_seed.wrapping_add(lab), self.kinds(1));
         let has_direct_links = match self.brief {
             true => lab == self.labs,
             false => seed % 2 == 1 || kinds.iter().all(|kind| kind.strikes_direct_links()),
         };
         let deal: Vec<Kind> = if self.brief {
-            let own =
-                kinds.iter().copied().filter(|it| it.strikes_direct_links() == has_direct_links);
+            let own = kinds.into_iter().filter(|it| it.strikes_direct_links() == has_direct_links);
             let (first, step) = if has_direct_links { (0, 1) } else { (lab, self.labs) };
             own.skip(first as usize).step_by(step as usize).collect()
         } else {
-            // Deck after shuffled deck, so that no kind is rare and a shorter run is a prefix.
-            let mut rng = Rng::with_seed(seed.into());
-            let decks = iter::repeat_with(|| {
-                let mut deck = kinds.to_vec();
-                deck.retain(|kind| has_direct_links || !kind.needs_direct_links());
-                rng.shuffle(&mut deck);
-                deck
-            });
-            decks.flatten().take(((self.faults + lab) / self.labs) as usize).collect()
+            kinds.retain(|kind| has_direct_links || !kind.needs_direct_links());
+            shuffled(&kinds, seed, (self.faults.unwrap_or(1000) + lab) / self.labs)
         };
-        if deal.is_empty() {
-            return Ok(Vec::new());
+        self.play(first_seed, seed, &deal, |ended| {
+            campaign::run(seed.into(), has_direct_links, &deal, ended).map(|()| None)
+        })
+    }
+
+    fn run_standby_lab(&self, first_seed: u32, lab: u32) -> Result<Played> {
+        let (seed, mut deal) = (first_seed.wrapping_add(lab), self.kinds(2));
+        if self.brief {
+            deal.retain(|kind| lab == self.labs && (BRIEF_KINDS.contains(kind) || !self.only.is_empty()));
+        } else {
+            deal = shuffled(&deal, seed, (self.faults.unwrap_or(150) + lab) / self.labs);
         }
+        // The last lab is never one that is dealt nothing.
+        let ends_in_sabotage = lab + 1 >= self.labs;
+        self.play(first_seed, seed, &deal, |ended| {
+            standby::run(seed.into(), &deal, ends_in_sabotage, ended)
+        })
+    }
+
+    /// The kinds that were asked for, of those that strike a mesh with so many hubs.
+    fn kinds(&self, hubs: u8) -> Vec<Kind> {
+        let kinds = if self.only.is_empty() { Kind::value_variants() } else { &self.only };
+        let is_wanted = |kind: &Kind| {
+            kind.needs_standby() == (hubs == 2) && self.hubs.is_none_or(|asked| asked == hubs)
+        };
+        kinds.iter().copied().filter(is_wanted).collect()
+    }
+
+    /// Runs one lab, and tells of each failure as its round ends.
+    fn play(
+        &self,
+        first_seed: u32,
+        seed: u32,
+        deal: &[Kind],
+        run: impl FnOnce(&mut dyn FnMut(usize, Round)) -> Result<Option<Sightings>>,
+    ) -> Result<Played> {
+        let Some(first) = deal.first() else { return Ok(Played::default()) };
+        let (hubs, slow) =
+            if first.needs_standby() { (2, LONGEST_HEAL_WITH_STANDBY) } else { (1, HEAL_TARGET) };
         let replay = |faults: usize| {
             let only: Vec<String> = self.only.iter().map(|kind| kind.name()).collect();
             let only =
                 if only.is_empty() { String::new() } else { format!(" ONLY={}", only.join(",")) };
-            match self.brief {
-                true => format!("make chaos BRIEF=1 SEED={first_seed} LABS={}{only}", self.labs),
-                false => format!("make chaos SEED={seed} LABS=1 FAULTS={faults}{only}"),
-            }
+            let size = match self.brief {
+                true => format!("BRIEF=1 SEED={first_seed} LABS={}", self.labs),
+                false => format!("SEED={seed} LABS=1 FAULTS={faults}"),
+            };
+            format!("make chaos HUBS={hubs} {size}{only}")
         };
         let mut rounds = Vec::new();
-        let ran = campaign::run(seed.into(), has_direct_links, &deal, |number, round| {
+        let ran = run(&mut |number, round| {
             let mut lines = round.failures();
-            if lines.is_empty() && round.healing.time >= HEAL_TARGET && !self.brief {
+            if lines.is_empty() && round.healing.time >= slow && !self.brief {
                 let (time, flaw) = (round.healing.time, &round.healing.last_flaw);
                 let cause =
                     if flaw.is_empty() { "whole at the first look, which was late" } else { flaw };
@@ -151,9 +208,21 @@ impl Options {
             }
             rounds.push(round);
         });
-        ran.map_err(|error| anyhow!("{error:#}\n  replay: {}", replay(rounds.len() + 1)))?;
-        Ok(rounds)
+        let unfenced =
+            ran.map_err(|error| anyhow!("{error:#}\n  replay: {}", replay(rounds.len() + 1)))?;
+        Ok(Played { rounds, unfenced })
     }
+}
+
+/// Deck after shuffled deck, so that no kind is rare and a shorter run is a prefix.
+fn shuffled(kinds: &[Kind], seed: u32, count: u32) -> Vec<Kind> {
+    let mut rng = Rng::with_seed(seed.into());
+    let decks = iter::repeat_with(|| {
+        let mut deck = kinds.to_vec();
+        rng.shuffle(&mut deck);
+        deck
+    });
+    decks.take_while(|deck| !deck.is_empty()).flatten().take(count as usize).collect()
 }
 
 fn side_by_side<I: Send, T: Send>(

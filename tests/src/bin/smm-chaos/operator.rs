@@ -40,8 +40,9 @@ pub enum Change {
 }
 
 pub struct Operator {
-    hub: Host,
-    pub visitor: Visitor,
+    /// Where the commands are typed.
+    pub hub: Host,
+    pub visitor: Option<Visitor>,
     pub links: Vec<Record>,
     pub asked: u64,
     pub acknowledged: u64,
@@ -67,7 +68,7 @@ pub struct Record {
 }
 
 impl Operator {
-    pub fn new(hub: &Hub, paths: &[(Path, Means)], visitor: Visitor) -> Self {
+    pub fn new(hub: &Hub, paths: &[(Path, Means)], visitor: Option<Visitor>) -> Self {
         let record = |(path, means): &(Path, Means)| Record {
             path: path.clone(),
             means: *means,
@@ -91,8 +92,8 @@ impl Operator {
 
     pub fn change_at_random(&mut self, link: usize, mut rng: Rng, probes: &Probes) -> Result<()> {
         let (dice, short) = (rng.u8(..6), Duration::from_secs(rng.u64(1..=3)));
-        if rng.u8(..8) == 0 {
-            return self.visitor.come_and_go(rng.bool()).map(|story| self.diary.push(story));
+        if let Some(visitor) = self.visitor.as_mut().filter(|_| rng.u8(..8) == 0) {
+            return visitor.come_and_go(rng.bool()).map(|story| self.diary.push(story));
         }
         let record = &self.links[link];
         let change = match (record.intent.wanted_at(Instant::now()), dice) {

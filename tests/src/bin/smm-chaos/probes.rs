@@ -112,6 +112,16 @@ impl Probes {
     }
 }
 
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.delivered += other.delivered;
+        self.forbidden_sent += other.forbidden_sent;
+        self.leaked += other.leaked;
+        self.leaks.extend(other.leaks);
+        self.ways = std::array::from_fn(|way| self.ways[way] || other.ways[way]);
+    }
+}
+
 impl State {
     fn turn(&mut self, tick: usize) {
         self.collect();

@@ -6,9 +6,17 @@ use std::time::Duration;
 use crate::campaign::{Round, Sabotage};
 use crate::faults::Kind;
 use crate::probes::Tally;
+use crate::standby::Sightings;
 
 pub const HEAL_TARGET: Duration = Duration::from_secs(2);
 pub const LONGEST_HEAL: Duration = Duration::from_secs(5);
+/// A takeover may have yet to begin when the fault is lifted.
+pub const LONGEST_HEAL_WITH_STANDBY: Duration = Duration::from_secs(10);
+
+/// Those with one hub, and those with two.
+pub fn by_hubs<'a>(rounds: &[&'a Round]) -> (Vec<&'a Round>, Vec<&'a Round>) {
+    rounds.iter().partition(|round| !round.kind.needs_standby())
+}
 
 /// The time within which this many in a hundred of the rounds healed.
 pub fn percentile(rounds: &[&Round], percent: usize) -> Duration {
@@ -18,7 +26,7 @@ pub fn percentile(rounds: &[&Round], percent: usize) -> Duration {
     times.get(rank).copied().unwrap_or_default()
 }
 
-pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)]) {
+pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)], unfenced: Option<Sightings>) {
     let sum = |count: fn(&Round) -> u64| rounds.iter().map(|round| count(round)).sum::<u64>();
     println!("| Count | Result | Target |\n|---|---|---|");
     println!(
@@ -37,15 +45,33 @@ pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)]) {
         "| Disables that were `Partial`, and judged by the lease's stated end | {} | |",
         sum(|round| round.partial)
     );
-    let [median, p99, longest] = times(rounds);
+    let (of_one, of_two) = by_hubs(rounds);
+    if !of_one.is_empty() {
+    let [median, p99, longest] = times(&of_one);
     println!(
         "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?}, all under {LONGEST_HEAL:?} |"
     );
+    }
+    if !of_two.is_empty() {
+        println!(
+            "| Datagrams that crossed one hub while the other forwarded | {} of {}, over {} changes of hub | 0 |",
+            sum(|round| round.sightings.at_once),
+            sum(|round| round.sightings.crossed),
+            sum(|round| round.sightings.handovers),
+        );
+        let [median, p99, longest] = times(&of_two);
+        println!(
+            "| Time to heal with two hubs | p99 {p99}; median {median}, longest {longest} | all under {LONGEST_HEAL_WITH_STANDBY:?} |"
+        );
+    }
     println!("| Faults that never healed | {} | 0 |", sum(|it| (!it.healing.is_healed).into()));
     println!("| Passes caused by another table | {} | 0 |", sum(|it| it.needless_pass.into()));
     for (what, Tally { leaked, .. }) in proofs {
         let what = format!("{what:?}").to_lowercase();
         println!("| Forbidden packets delivered with the {what} taken out | {leaked} | some |");
+    }
+    if let Some(Sightings { at_once, .. }) = unfenced {
+        println!("| Datagrams that crossed both hubs at once with the standby's fence taken out | {at_once} | some |");
     }
 
     let mut kinds: BTreeMap<Kind, Vec<&Round>> = BTreeMap::new();

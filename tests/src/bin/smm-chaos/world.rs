@@ -129,7 +129,7 @@ impl World {
         let with_means =
             Vec::from_iter(paths.iter().enumerate().map(|(at, it)| (it.clone(), means(at, it))));
         let mut operator =
-            Operator::new(&lab.hub, &with_means, Visitor::prepare(&lab.hub, &c.host)?);
+            Operator::new(&lab.hub, &with_means, Some(Visitor::prepare(&lab.hub, &c.host)?));
         for (link, (path, means)) in with_means.iter().enumerate() {
             if let Some(line) = means.preparation(path) {
                 probes.forbid(link, None);
@@ -166,7 +166,7 @@ impl World {
         let mut is_settled = false;
         while !healing.is_healed && lifted.elapsed() < PATIENCE {
             let mut flaw = None;
-            operator.visitor.see_off()?;
+            operator.visitor.iter_mut().try_for_each(Visitor::see_off)?;
             if !is_settled {
                 flaw = self.audit(&mut operator, &mut healing.lost)?;
                 is_settled = flaw.is_none();

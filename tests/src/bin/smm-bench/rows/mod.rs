@@ -4,6 +4,7 @@ mod agents;
 mod busy;
 mod changes;
 mod direct;
+mod failover;
 mod fleets;
 mod footprint;
 mod history;
@@ -38,6 +39,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("direct-disable", direct::disable),
     ("direct", direct::throughput),
     ("direct-peers", leases::agents_memory),
+    ("failover", failover::gaps),
     ("flows", history::flows),
     ("access", history::access),
     ("heartbeats", agents::heartbeats),
