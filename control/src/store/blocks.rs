@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::database::Db;
 use super::row::{Columns, KEY, SELECTING, fields, port_number};
-use super::values::{self, Params, Row, params};
+use super::values::{self, Param, Params, Row, params};
 use crate::error::Result;
 
 const COLUMNS: &str =
@@ -46,29 +46,24 @@ impl Db<'_> {
 
     /// False if the same block stands already.
     pub fn add_block(&self, block: &Block) -> Result<bool> {
-        self.insert_block(block, false)
+        self.change_block(&insertion(block, false), block)
     }
 
     /// As [`Self::add_block`], for one that undoing its disable lifts.
     pub fn add_undoable_block(&self, block: &Block) -> Result<bool> {
-        self.insert_block(block, true)
+        self.change_block(&insertion(block, true), block)
     }
 
     /// Has the same block, if it stands, stop all that this one does.
     pub fn raise_block(&self, block: &Block) -> Result<bool> {
-        self.change_block(
-            &format!("UPDATE blocks SET serial = ?16 WHERE {} AND serial < ?16", same(block)),
-            block,
-        )
+        self.change_block(&raising(block), block)
     }
 
-    fn insert_block(&self, block: &Block, is_undoable: bool) -> Result<bool> {
-        let sql = format!(
-            "INSERT INTO blocks ({COLUMNS})
-             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16, ?17
-             WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {})", same(block)
-        );
-        self.change_block(&sql, block)
+    /// Adds it as undoable, or raises it, for a caller that knows whether it stands and need not wait.
+    pub fn put_disable_block(&self, block: &Block, is_new: bool) -> Result<()> {
+        let sql = if is_new { insertion(block, true) } else { raising(block) };
+        with_values(block, |values| self.run(&sql, values))?;
+        self.redecide_paths(&block.paths)
     }
 
     /// False if it did not stand.
@@ -77,35 +72,15 @@ impl Db<'_> {
     }
 
     fn change_block(&self, sql: &str, block: &Block) -> Result<bool> {
-        let paths = &block.paths;
-        let values = params![
-            block.kind.to_string(),
-            paths.source.to_string(),
-            paths.target.to_string(),
-            paths.protocol.map(|protocol| protocol.to_string()),
-            (paths.protocol.is_some() || !paths.port.is_none()).then(|| port_number(paths.port)),
-            paths.both_ways,
-            serde_json::to_string(&paths.except_from)?,
-            paths.except_port.map(Port::get),
-            block.stops.to_string(),
-            block.grant.map(|id| id.to_string()),
-            block.order.map(u64::cast_signed),
-            block.drains_until.map(Time::millis),
-            block.owner,
-            block.reason,
-            block.created_at.millis(),
-            block.serial.cast_signed(),
-            block.file.as_ref().map(NodeId::as_str),
-        ];
-        let has_changed = self.count_changed(sql, values)? > 0;
+        let has_changed = with_values(block, |values| self.count_changed(sql, values))? > 0;
         if has_changed {
-            self.redecide_paths(paths)?;
+            self.redecide_paths(&block.paths)?;
         }
         Ok(has_changed)
     }
 
     pub(super) fn blocks_where(&self, condition: &str, values: impl Params) -> Result<Vec<Block>> {
-        self.blocks_of_each(condition, [values])
+        self.all(&blocks_where(condition), values, block)
     }
 
     /// For each set of values.
@@ -113,10 +88,24 @@ impl Db<'_> {
         &self,
         condition: &str,
         each: impl IntoIterator<Item: Params>,
-    ) -> Result<Vec<Block>> {
-        let sql = format!("SELECT {COLUMNS} FROM blocks WHERE {condition} ORDER BY +rowid");
-        Ok(self.all_of_each(&sql, each, block)?.into_iter().flatten().collect())
+    ) -> Result<Vec<Vec<Block>>> {
+        self.all_of_each(&blocks_where(condition), each, block)
     }
+}
+
+fn blocks_where(condition: &str) -> String {
+    format!("SELECT {COLUMNS} FROM blocks WHERE {condition} ORDER BY +rowid")
+}
+
+fn insertion(block: &Block, is_undoable: bool) -> String {
+    format!(
+        "INSERT INTO blocks ({COLUMNS})
+         SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, {is_undoable}, ?16, ?17
+         WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE {})", same(block))
+}
+
+fn raising(block: &Block) -> String {
+    format!("UPDATE blocks SET serial = ?16 WHERE {} AND serial < ?16", same(block))
 }
 
 /// Two blocks that agree in these are one. A grant or the file needs no second block on a Link.
@@ -127,6 +116,29 @@ fn same(block: &Block) -> String {
         "source = ?2 AND target = ?3 AND protocol {is} ?4 AND port {is} ?5 AND stops = ?9
          AND (grant_id, order_id, file) IS NOT DISTINCT FROM (?10, ?11, ?17) AND (stops <> 'all' OR kind = ?1)"
     )
+}
+
+fn with_values<T>(block: &Block, work: impl FnOnce(&[&dyn Param]) -> Result<T>) -> Result<T> {
+    let paths = &block.paths;
+    work(params![
+        block.kind.to_string(),
+        paths.source.to_string(),
+        paths.target.to_string(),
+        paths.protocol.map(|protocol| protocol.to_string()),
+        (paths.protocol.is_some() || !paths.port.is_none()).then(|| port_number(paths.port)),
+        paths.both_ways,
+        serde_json::to_string(&paths.except_from)?,
+        paths.except_port.map(Port::get),
+        block.stops.to_string(),
+        block.grant.map(|id| id.to_string()),
+        block.order.map(u64::cast_signed),
+        block.drains_until.map(Time::millis),
+        block.owner,
+        block.reason,
+        block.created_at.millis(),
+        block.serial.cast_signed(),
+        block.file.as_ref().map(NodeId::as_str),
+    ])
 }
 
 fn block(row: &Row<'_>) -> values::Result<Block> {

@@ -75,4 +75,5 @@ pub use requests::RequestRow;
 pub use schema::give_to_folder_owner;
 pub use sight::Sight;
 pub use sso::{Endpoints, ProviderRow, SsoLogin};
+pub use undo::Found;
 pub use witness::Witness;

@@ -36,9 +36,12 @@ impl Db<'_> {
             if has_wide { &mut with_wide } else { &mut without }.push(keys);
             permits.extend(wide);
         }
-        blocks.extend(self.blocks_of_each(PAIR, with_wide.into_iter().map(pair))?);
-        blocks.extend(self.blocks_of_each(&wide_of_pair, without.iter().copied().map(pair))?);
-        blocks.extend(self.blocks_of_each(KEY, without.concat().into_iter().map(fields))?);
+        let found = [
+            self.blocks_of_each(PAIR, with_wide.into_iter().map(pair))?,
+            self.blocks_of_each(&wide_of_pair, without.iter().copied().map(pair))?,
+            self.blocks_of_each(KEY, without.concat().into_iter().map(fields))?,
+        ];
+        blocks.extend(found.into_iter().flatten().flatten());
         let singles = keys.iter().filter(is_single).copied().map(fields);
         permits.extend(self.live_permits_of_each(KEY, singles)?.into_iter().flatten());
         Ok(Rules::new(

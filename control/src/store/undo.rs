@@ -6,22 +6,40 @@ use smm_model::access::{Block, Pattern, Permit};
 use super::database::Db;
 use super::journal::Author;
 use super::row::{Columns, KEY, fields};
-use super::values::{Params, params};
+use super::values::Params;
 use crate::error::Result;
 
 const OF_NODE: &str = "(?1 IS NULL OR ?1 IN (source, target))";
 
+/// What a disable finds with just these ends and this service.
+pub struct Found {
+    pub block_on_file: Option<Block>,
+    pub permits: Vec<Permit>,
+    /// The same disable has named it before.
+    pub is_named: bool,
+}
+
 impl Db<'_> {
-    /// False if this disable had named the Link already.
-    pub fn note_disable(&self, key: &Pattern, operands: &str) -> Result<bool> {
+    /// One for each pattern, in their order.
+    pub fn found_by_disable(&self, patterns: &[&Pattern], operands: &str) -> Result<Vec<Found>> {
+        let keys = || patterns.iter().copied().map(fields);
+        let blocks = self.blocks_of_each(&format!("{KEY} AND stops = 'file'"), keys())?;
+        let permits = self.live_permits_of_each(KEY, keys())?;
+        let sql = format!("SELECT operands FROM disables WHERE {KEY}");
+        let named = self.all_of_each(&sql, keys(), |row| Ok(row.get::<String>(0)? == operands))?;
+        let all = blocks.into_iter().zip(permits).zip(named);
+        Ok(Vec::from_iter(all.map(|((mut blocks, permits), named)| Found {
+            block_on_file: blocks.pop(),
+            permits,
+            is_named: named.contains(&true),
+        })))
+    }
+
+    pub fn note_disable(&self, key: &Pattern, operands: &str) -> Result<()> {
         let (source, target, protocol, port) = fields(key);
-        let row = params![source, target, protocol, port, operands, self.now.millis()];
-        let is_repeat = self.count_changed(
-            &format!("UPDATE disables SET made_at = ?6 WHERE {KEY} AND operands = ?5"),
-            row,
-        )? > 0;
-        self.run("INSERT INTO disables VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", row)
-            .map(|()| !is_repeat)
+        let sql = "INSERT INTO disables VALUES (?, ?, ?, ?, ?, ?)
+                   ON CONFLICT (source, target, protocol, port, operands) DO UPDATE SET made_at = ?6";
+        self.run(sql, (source, target, protocol, port, operands, self.now.millis()))
     }
 
     /// Ends an operator's permit, and keeps it for the undo.

@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smm_api::Selection;
 use smm_model::LinkKey;
-use smm_model::access::{Block, BlockKind, Fleet, Pattern, PermitKind, Selector, Stops, evaluate};
+use smm_model::access::{Block, BlockKind, Fleet, Pattern, PermitKind, Selector, evaluate};
 
 use super::select::select;
 use crate::commands::change::Change;
 use crate::commands::{grants, permits};
 use crate::error::Result;
-use crate::store::{Db, GrantRow};
+use crate::store::{AT_ONCE, Db, GrantRow};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Disabled {
@@ -46,44 +46,59 @@ pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disable
     };
     let (wanted, operands) =
         (Wanted::read(change, &fleet, &shown)?, selection.operands(shown.first()));
-    let mut wider_grants = change.grants()?;
-    wider_grants.retain(|grant| grant.pattern.is_broad() && !named.contains(&grant.pattern));
+    let (mut own_grants, mut wider_grants) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for grant in change.grants()? {
+        if named.contains(&grant.pattern) {
+            own_grants.entry(grant.pattern.clone()).or_default().push(grant);
+        } else if grant.pattern.is_broad() {
+            wider_grants.push(grant);
+        }
+    }
     let (mut disabled, mut held, mut unaudited) = (Disabled::default(), BTreeSet::new(), 0);
-    let serial = change.next_serial()?;
-    for pattern in &named {
-        let (met, block) =
-            (wanted.meeting(pattern), Block { serial, ..permits::block_on_file(change, pattern) });
-        let is_new = !change.blocks_on(pattern)?.iter().any(|it| it.stops == Stops::File);
-        if is_new {
-            change.forget_disables_of(pattern)?;
-            change.add_undoable_block(&block)?;
-        } else if change.raise_block(&block)? && !met.is_empty() {
-            // The disable that last closed the Link is the one whose reason counts.
-            change.restate_disable(pattern, &change.by)?;
+    let (serial, named) = (change.next_serial()?, Vec::from_iter(&named));
+    for patterns in named.chunks(AT_ONCE) {
+        for (&pattern, found) in patterns.iter().zip(change.found_by_disable(patterns, &operands)?)
+        {
+            let (met, block) = (
+                wanted.meeting(pattern),
+                Block { serial, ..permits::block_on_file(change, pattern) },
+            );
+            let is_new = found.block_on_file.is_none();
+            if is_new {
+                change.forget_disables_of(pattern)?;
+                change.put_disable_block(&block, true)?;
+            } else if found.block_on_file.is_some_and(|it| it.serial < serial) {
+                change.put_disable_block(&block, false)?;
+                // The disable that last closed the Link is the one whose reason counts.
+                if !met.is_empty() {
+                    change.restate_disable(pattern, &change.by)?;
+                }
+            }
+            change.note_disable(pattern, &operands)?;
+            let is_news = is_new || !found.is_named;
+            for permit in found.permits.iter().filter(|it| it.kind != PermitKind::File) {
+                permits::set_aside(change, permit)?;
+                disabled.has_blocked = true;
+            }
+            let of_file = Vec::from_iter(
+                met.iter().filter(|(_, is_files)| is_new && *is_files).map(|(link, _)| *link),
+            );
+            if !of_file.is_empty() {
+                disabled.first_held.get_or_insert_with(|| pattern.clone());
+            }
+            // A Link that closes has a record in the audit of its own.
+            unaudited +=
+                usize::from(!of_file.is_empty() || (is_news && !wanted.all.contains_key(pattern)));
+            disabled.has_blocked |= is_new;
+            held.extend(of_file);
+            let wider = wider_grants.iter().filter(|grant| fleet.meet(pattern, &grant.pattern));
+            suspend_grants(
+                change,
+                pattern,
+                own_grants.get(pattern).into_iter().flatten().chain(wider),
+                &mut disabled,
+            )?;
         }
-        let is_news = change.note_disable(pattern, &operands)?;
-        for permit in change.permits_on(pattern)?.iter().filter(|it| it.kind != PermitKind::File) {
-            permits::set_aside(change, permit)?;
-            disabled.has_blocked = true;
-        }
-        let of_file = Vec::from_iter(
-            met.iter().filter(|(_, is_files)| is_new && *is_files).map(|(link, _)| *link),
-        );
-        if !of_file.is_empty() {
-            disabled.first_held.get_or_insert_with(|| pattern.clone());
-        }
-        // A Link that closes has a record in the audit of its own.
-        unaudited +=
-            usize::from(!of_file.is_empty() || (is_news && !wanted.all.contains_key(pattern)));
-        disabled.has_blocked |= is_new;
-        held.extend(of_file);
-        let wider = wider_grants.iter().filter(|grant| fleet.meet(pattern, &grant.pattern));
-        suspend_grants(
-            change,
-            pattern,
-            change.grants_on(pattern)?.iter().chain(wider),
-            &mut disabled,
-        )?;
     }
     change.confirm_links(shown)?;
     if unaudited > 0 {

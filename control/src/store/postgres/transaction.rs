@@ -28,6 +28,17 @@ const MOST_UNANSWERED: usize = 512;
 /// Searches make new statements without end.
 const MOST_STATEMENTS: usize = 512;
 
+/// The server would measure a table only after the commit. Until then it may take the wrong index
+/// for one that was small, and a large apply would take many times as long.
+const MEASURE_GROWN_TABLES: &str = "
+    DO $$ DECLARE grown regclass; BEGIN
+        FOR grown IN SELECT oid FROM pg_class
+            WHERE oid = ANY ('{links, permits, requests, blocks, disables, file_links, access_spans}'::regclass[])
+                AND pg_relation_size(oid) / 8192 > 3 * relpages + 3
+        LOOP EXECUTE 'ANALYZE (SKIP_LOCKED) ' || grown; END LOOP;
+    END $$";
+const WRITES_BETWEEN_MEASURES: usize = 500;
+
 type Answer<T> = Pin<Box<dyn Future<Output = std::result::Result<T, tokio_postgres::Error>>>>;
 
 /// A connection, and the statements that are prepared on it.
@@ -36,6 +47,7 @@ pub struct Session {
     /// What [`Watch::require_up`] gave when it was made.
     pub outages: u64,
     statements: RefCell<HashMap<String, (Vec<Type>, Statement)>>,
+writes: Cell<usize>,
 }
 
 pub struct Transaction<'a> {
@@ -52,7 +64,7 @@ pub struct Transaction<'a> {
 
 impl Session {
     pub fn new(connection: Connection, outages: u64) -> Self {
-        Self { connection, outages, statements: RefCell::default() }
+        Self { connection, outages, statements: RefCell::default(), writes: 0.into() }
     }
 }
 
@@ -79,6 +91,8 @@ impl<'a> Transaction<'a> {
 
     /// Does not wait.
     pub fn run(&self, sql: &str, values: &[&dyn Param]) -> Result<()> {
+self.session.writes.update(|writes| (writes + 1) % WRITES_BETWEEN_MEASURES);
+if self.session.writes.get() == 0 { self.script(MEASURE_GROWN_TABLES)?; }
         let ((statement, values), client) = (self.bind(sql, values)?, self.client());
         self.post(Box::pin(async move { client.execute_raw(&statement, values).await.map(drop) }))
     }

@@ -7,18 +7,17 @@ use uuid::Uuid;
 
 use crate::world::{Database, World, key};
 
-/// Of an apply, a pass, and the disable of one Link, each until the kernel is seen to have it.
-fn round_trips(links: usize) -> [u64; 3] {
+/// Of a pass, the disable of one Link, an apply and the disable of all, each until the kernel is seen to have it.
+fn round_trips(links: usize) -> [u64; 4] {
     let mut world = World::on(Database::Postgres);
     let entries = (1..=links).map(|port| format!("{{from: a, to: b, ports: [{port}]}}"));
     let file = format!("links: [{}]", Vec::from_iter(entries).join(", "));
     let (policy, proposal) =
         (policy_file::read(&file).unwrap(), Proposal { file, adopt: false, prune: false });
     let mut count = |work: &dyn Fn(&World)| {
-        let (before, began) = (world.store.round_trips(), std::time::Instant::now());
+        let before = world.store.round_trips();
         work(&world);
         world.settle();
-        eprintln!("{links}: {} {:?}", world.store.round_trips() - before, began.elapsed());
         world.store.round_trips() - before
     };
     let apply = count(&|world| {
@@ -30,16 +29,18 @@ fn round_trips(links: usize) -> [u64; 3] {
         assert_eq!(applied.unwrap().changed, links);
     });
     let pass = count(&|world| drop(world.mark()));
-    let disable = count(&|world| world.disable(&key("a:b:tcp:1")));
-    count(&|world| world.disable(&key("a:b:tcp:2")));
-    count(&|world| drop(world.change("test", |it| links::disable(it, &Selection::All)).unwrap()));
-    [apply, pass, disable]
+    // The first also prepares its statements.
+    let [_, one] =
+        [1, 2].map(|port| count(&|world| world.disable(&key(&format!("a:b:tcp:{port}")))));
+    let all = count(&|world| {
+        drop(world.change("test", |it| links::disable(it, &Selection::All)).unwrap())
+    });
+    [pass, one, apply, all]
 }
 
 #[test]
-fn a_pass_and_a_disable_take_no_more_with_more_links_and_an_apply_few_more() {
-    let n = std::env::var("QN").map_or(310, |it| it.parse().unwrap());
-    let ([small_apply, small @ ..], [large_apply, large @ ..]) = (round_trips(10), round_trips(n));
-    assert_eq!(small, large);
-    assert!(large_apply < small_apply + 30, "{small_apply} and {large_apply}");
+fn waits_for_the_server_do_not_grow_with_each_link() {
+    let (small, large) = (round_trips(10), round_trips(310));
+    assert_eq!(small[..2], large[..2]);
+    assert!((2..4).all(|at| large[at] < small[at] + 30), "{small:?} and {large:?}");
 }

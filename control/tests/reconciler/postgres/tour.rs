@@ -135,6 +135,8 @@ fn blocks(tour: &mut Tour) {
         db.never_rules(&name("default")); db.block_counts(); db.node(&name("d"));
         db.grants(); db.grants_on(link); db.grants_for(&key("a:b:tcp:22")); db.grant(id(3)); db.remove_ended_grants();
         db.note_disable(link, "a b 22"); db.note_disable(link, "a b 22"); db.note_disable(link, "--node a"); db.disables_of(link);
+        db.put_disable_block(&Block { serial: 100, ..disable.clone() }, false); db.put_disable_block(&Block { paths: (&pattern("a", "b", 23)).into(), ..disable.clone() }, true);
+        db.found_by_disable(&[link], "a b 22").map(|mut all| all.pop().map(|it| (it.block_on_file, sorted(it.permits), it.is_named)));
         db.permits_on(link)?.iter().try_for_each(|it| db.set_permit_aside(it));
         db.restate_disable(link, &author()); db.count_undoable("a b 22"); db.blocks_to_undo(link);
         db.withdraw_disable("a b 22"); db.withdraw_disables_of(link); db.blocks_to_undo(link); db.restore_permits(link);
