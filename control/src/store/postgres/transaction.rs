@@ -47,7 +47,7 @@ pub struct Session {
     /// What [`Watch::require_up`] gave when it was made.
     pub outages: u64,
     statements: RefCell<HashMap<String, (Vec<Type>, Statement)>>,
-writes: Cell<usize>,
+    writes: Cell<usize>,
 }
 
 pub struct Transaction<'a> {
@@ -91,8 +91,10 @@ impl<'a> Transaction<'a> {
 
     /// Does not wait.
     pub fn run(&self, sql: &str, values: &[&dyn Param]) -> Result<()> {
-self.session.writes.update(|writes| (writes + 1) % WRITES_BETWEEN_MEASURES);
-if self.session.writes.get() == 0 { self.script(MEASURE_GROWN_TABLES)?; }
+        self.session.writes.update(|writes| (writes + 1) % WRITES_BETWEEN_MEASURES);
+        if self.session.writes.get() == 0 {
+            self.script(MEASURE_GROWN_TABLES)?;
+        }
         let ((statement, values), client) = (self.bind(sql, values)?, self.client());
         self.post(Box::pin(async move { client.execute_raw(&statement, values).await.map(drop) }))
     }
