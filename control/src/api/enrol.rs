@@ -159,7 +159,7 @@ pub async fn renew(
 
 impl BadCodes {
     /// A good code always passes: tokens are too long to guess, and a flood may share a NAT with a node.
-    fn screen<T>(&self, connection: &Connection, checked: Result<T>) -> Result<T> {
+    pub fn screen<T>(&self, connection: &Connection, checked: Result<T>) -> Result<T> {
         let error = match checked {
             Err(error) if problem::status(error.kind) == StatusCode::UNAUTHORIZED => error,
             passed => return passed,
@@ -198,7 +198,8 @@ async fn joined(
     reads_wide: bool,
 ) -> Result<Json<AgentEnrolled>> {
     hub.silence.heard(&name);
-    let (mesh, extras) = (hub.mesh(), Extras { reads_wide, ..Extras::default() });
+    let roster = hub.failover.active_hub().borrow().roster.clone();
+    let (mesh, extras) = (hub.mesh(), Extras { reads_wide, roster, ..Extras::default() });
     let view = hub.read(move |db| views::agent_view(db, &mesh, &name, extras)).await?;
     Ok(Json(AgentEnrolled { certificate, view }))
 }
