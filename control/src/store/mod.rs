@@ -82,4 +82,5 @@ pub use schema::give_to_folder_owner;
 pub use server::{RUNNING_LOCK, Server};
 pub use sight::Sight;
 pub use sso::{Endpoints, ProviderRow, SsoLogin};
+pub use undo::Found;
 pub use witness::Witness;
