@@ -119,7 +119,9 @@ impl Hub {
     pub fn reboot(&mut self, underlay: &Underlay, port: u8) -> Result<()> {
         self.kill_daemons();
         // A helper that outlives control may still be writing, for which tar exits 1.
-        self.host.sh("tar -C / -cf /tmp/disk.tar etc/smm var/lib/smm --no-recursion run/smm || [ $? = 1 ]")?;
+        self.host.sh(
+            "tar -C / -cf /tmp/disk.tar etc/smm var/lib/smm --no-recursion run/smm || [ $? = 1 ]",
+        )?;
         let disk = self.host.enter(|| File::open("/tmp/disk.tar"))?;
         self.host.power_off();
         underlay.unplug(port)?;

@@ -73,15 +73,22 @@ fn main() -> Result<ExitCode> {
     let (proofs, mut labs) = thread::scope(|scope| {
         let options = &options;
         // These mostly wait for leases and paths, so they start early.
-        let early = [Options::run_lab, Options::run_standby_lab]
-            .map(|run| options.brief.then(|| scope.spawn(move || run(options, seed, options.labs))));
-        let sabotages = [Sabotage::Guard, Sabotage::Gate];
-        let proofs = side_by_side(sabotages.into_iter().filter(|_| options.hubs != Some(2)), |what| {
-            campaign::sabotage(what).map(|tally| (what, tally))
+        let early = [Options::run_lab, Options::run_standby_lab].map(|run| {
+            options.brief.then(|| scope.spawn(move || run(options, seed, options.labs)))
         });
+        let sabotages = [Sabotage::Guard, Sabotage::Gate];
+        let proofs =
+            side_by_side(sabotages.into_iter().filter(|_| options.hubs != Some(2)), |what| {
+                campaign::sabotage(what).map(|tally| (what, tally))
+            });
         let proofs = proofs.into_iter().collect::<Result<Vec<_>>>()?;
         let mut labs = side_by_side(0..options.labs, |lab| options.run_lab(seed, lab));
-        labs.extend(early.into_iter().flatten().map(|lab| lab.join().unwrap_or(Err(anyhow!("a lab panicked")))));
+        labs.extend(
+            early
+                .into_iter()
+                .flatten()
+                .map(|lab| lab.join().unwrap_or(Err(anyhow!("a lab panicked")))),
+        );
         anyhow::Ok((proofs, labs))
     })?;
     labs.extend(side_by_side(0..options.labs, |lab| options.run_standby_lab(seed, lab)));
@@ -152,7 +159,9 @@ impl Options {
     fn run_standby_lab(&self, first_seed: u32, lab: u32) -> Result<Played> {
         let (seed, mut deal) = (first_seed.wrapping_add(lab), self.kinds(2));
         if self.brief {
-            deal.retain(|kind| lab == self.labs && (BRIEF_KINDS.contains(kind) || !self.only.is_empty()));
+            deal.retain(|kind| {
+                lab == self.labs && (BRIEF_KINDS.contains(kind) || !self.only.is_empty())
+            });
         } else {
             deal = shuffled(&deal, seed, (self.faults.unwrap_or(150) + lab) / self.labs);
         }

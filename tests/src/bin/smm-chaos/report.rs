@@ -47,10 +47,10 @@ pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)], unfenced: Option<S
     );
     let (of_one, of_two) = by_hubs(rounds);
     if !of_one.is_empty() {
-    let [median, p99, longest] = times(&of_one);
-    println!(
-        "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?}, all under {LONGEST_HEAL:?} |"
-    );
+        let [median, p99, longest] = times(&of_one);
+        println!(
+            "| Time to heal | p99 {p99}; median {median}, longest {longest} | p99 under {HEAL_TARGET:?}, all under {LONGEST_HEAL:?} |"
+        );
     }
     if !of_two.is_empty() {
         println!(
@@ -71,7 +71,9 @@ pub fn print(rounds: &[&Round], proofs: &[(Sabotage, Tally)], unfenced: Option<S
         println!("| Forbidden packets delivered with the {what} taken out | {leaked} | some |");
     }
     if let Some(Sightings { at_once, .. }) = unfenced {
-        println!("| Datagrams that crossed both hubs at once with the standby's fence taken out | {at_once} | some |");
+        println!(
+            "| Datagrams that crossed both hubs at once with the standby's fence taken out | {at_once} | some |"
+        );
     }
 
     let mut kinds: BTreeMap<Kind, Vec<&Round>> = BTreeMap::new();

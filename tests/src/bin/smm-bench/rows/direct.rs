@@ -135,7 +135,10 @@ pub fn disable(bench: &Bench) -> Result<Vec<Line>> {
 }
 
 /// For each stream, the most milliseconds that either end heard nothing while `change` ran.
-pub fn longest_gaps(streams: &[Stream; 2], change: impl FnOnce() -> Result<()>) -> Result<[f64; 2]> {
+pub fn longest_gaps(
+    streams: &[Stream; 2],
+    change: impl FnOnce() -> Result<()>,
+) -> Result<[f64; 2]> {
     let is_over = AtomicBool::new(false);
     let watch = || {
         let (mut heard, mut longest) = ([[(0, Instant::now()); 2]; 2], [Duration::ZERO; 2]);

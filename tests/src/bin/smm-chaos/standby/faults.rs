@@ -124,7 +124,12 @@ impl Faults {
             _ => return self.strike_postgres(kind, world),
         }
         self.lifts.push(Lift::Revive(hub));
-        Ok(format!("{} on {}, with {} active at first", kind.name(), NAMES[hub], NAMES[world.active]))
+        Ok(format!(
+            "{} on {}, with {} active at first",
+            kind.name(),
+            NAMES[hub],
+            NAMES[world.active]
+        ))
     }
 
     fn strike_postgres(&mut self, kind: Kind, world: &mut World) -> Result<String> {

@@ -114,9 +114,12 @@ impl Witnesses {
 fn judge(crossings: &[Crossing]) -> Sightings {
     let is_amid_other = |&(at, own): &(usize, &Crossing)| {
         let is_other = |it: &&Crossing| it.hub != own.hub;
-        let before = crossings[..at].iter().rev().filter(is_other).find(|it| it.arrived <= own.sent);
+        let before =
+            crossings[..at].iter().rev().filter(is_other).find(|it| it.arrived <= own.sent);
         let after = crossings[at..].iter().filter(is_other).find(|it| it.sent >= own.arrived);
-        before.zip(after).is_some_and(|(before, after)| after.arrived - before.sent < SHORTEST_ABSENCE)
+        before
+            .zip(after)
+            .is_some_and(|(before, after)| after.arrived - before.sent < SHORTEST_ABSENCE)
     };
     Sightings {
         crossed: crossings.len() as u64,
@@ -137,7 +140,8 @@ mod tests {
     fn at_once(crossings: &[(usize, u64, u64)]) -> u64 {
         let now = Instant::now();
         let at = |millis| now + Duration::from_millis(millis);
-        let crossing = |&(hub, sent, arrived)| Crossing { hub, sent: at(sent), arrived: at(arrived) };
+        let crossing =
+            |&(hub, sent, arrived)| Crossing { hub, sent: at(sent), arrived: at(arrived) };
         judge(&Vec::from_iter(crossings.iter().map(crossing))).at_once
     }
 

@@ -139,9 +139,8 @@ impl World {
     }
 
     pub fn logs(&self) -> String {
-        let hubs = [0, 1].map(|hub| {
-            self.hub(hub).logs().replace("--- ", &format!("--- {}'s ", NAMES[hub]))
-        });
+        let hubs = [0, 1]
+            .map(|hub| self.hub(hub).logs().replace("--- ", &format!("--- {}'s ", NAMES[hub])));
         let agents = self.agents.iter().map(|it| format!("--- {}\n{}", it.host.name(), it.log()));
         hubs.into_iter().chain(agents).collect()
     }
