@@ -40,6 +40,15 @@ enum Command {
     },
     /// Replace this hub's state with a backup's, but keep closed what it has closed since (as root)
     Restore(backup::restore::Options),
+    /// Choose where the database is kept
+    #[command(subcommand)]
+    Store(StoreCommand),
+}
+
+#[derive(Subcommand)]
+enum StoreCommand {
+    /// Move the database to PostgreSQL, or back to SQLite; open Links stay open (as root)
+    Move(backup::moving::Options),
 }
 
 impl Cli {
@@ -56,6 +65,9 @@ impl Cli {
                 backup::create::run(&settings()?, scheduled, &recipient)?
             }
             Command::Restore(options) => backup::restore::run(&settings()?, &options)?,
+            Command::Store(StoreCommand::Move(options)) => {
+                backup::moving::run(&settings()?, &options)?
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

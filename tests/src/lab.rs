@@ -90,6 +90,12 @@ impl Lab {
         postgres.give_ca_to(&self.hub.host).map(|()| postgres)
     }
 
+    /// Moves the running hub's database to a new server.
+    pub fn move_to_postgres(&mut self) -> Result<Postgres> {
+        let postgres = self.add_postgres()?;
+        self.hub.move_store(&postgres.url()).map(|()| postgres)
+    }
+
     /// A running server that streams from `primary`, which does not wait for it.
     pub fn add_postgres_replica(&mut self, primary: &Postgres) -> Result<Postgres> {
         let host = self.plug_in(Postgres::boot_host("replica")?)?;

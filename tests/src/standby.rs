@@ -17,6 +17,13 @@ impl Hub {
         ready.with_context(|| standby.logs()).map(drop)
     }
 
+    /// Stops control, moves its database to this URL or to `sqlite`, and starts it again.
+    pub fn move_store(&mut self, target: &str) -> Result<()> {
+        self.terminate_control()?;
+        self.host.run(&format!("smm-control store move {target}"))?;
+        self.start_control()
+    }
+
     /// What this hub says of that one.
     pub fn hub_info(&self, name: &str) -> Result<Value> {
         let found = self.list("hub list")?.into_iter().find(|hub| hub["name"] == name);

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use smm_daemon::{barriers, file};
@@ -11,9 +12,10 @@ use smm_model::barrier::Barriers;
 use smm_model::mesh::files;
 
 use super::archive;
+use crate::clock::SystemClock;
 use crate::identity::authority;
 use crate::settings::{self, Settings};
-use crate::store::{self, Witness};
+use crate::store::{self, Location, Store, Unfit, Witness};
 
 /// Where each file of an archive lives, apart from those of the data folder.
 pub fn roots_files(settings: &Settings) -> Vec<(&'static str, PathBuf, u32)> {
@@ -32,13 +34,26 @@ pub fn gather(settings: &Settings, into: &Path) -> Result<()> {
     let data = &settings.data_folder;
     // A cut leaves its file only once the database has it, so in this order one of them holds it.
     add_barriers(&settings.mesh_folder, into)?;
-    let (witness, database) = (Witness::read(&settings.mesh_folder)?, data.join(store::FILE));
-    file::as_owner_of(data, || witness.require_current(&database))
-        .context("no backup was made, so that no good one is pushed out")?;
-    ensure!(database.exists(), "there is no database yet; start smm-control first");
-    store::snapshot(data, into)?;
+    current_snapshot(settings, into).map_err(|error| match error.is::<Unfit>() {
+        true => error.context("no backup was made, so that no good one is pushed out"),
+        false => error,
+    })?;
     copy_from_data(data, authority::FILE, into)?;
     copy_roots_files(settings, into)
+}
+
+/// As [`store::snapshot`], but it refuses a database that has gone back.
+pub fn current_snapshot(settings: &Settings, into: &Path) -> Result<()> {
+    let (data, witness) = (&settings.data_folder, Witness::read(&settings.mesh_folder)?);
+    if let Location::Postgres(server) = Location::read(data)? {
+        store::snapshot(data, into)?;
+        let newest = Store::open(into, Arc::new(SystemClock))?.read(|db| db.newest_record())?;
+        return witness.require_record(&server, Some(newest));
+    }
+    let database = data.join(store::FILE);
+    file::as_owner_of(data, || witness.require_current(&database))?;
+    ensure!(database.exists(), "there is no database yet; start smm-control first");
+    store::snapshot(data, into)
 }
 
 /// Adds one folder's blocks and cuts to another's.

@@ -8,30 +8,32 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
 use serde_json::json;
-use smm_daemon::file::{self, Draft};
+use smm_daemon::file;
 use smm_daemon::service;
 use smm_daemon::wireguard::Interface;
-use smm_model::mesh::files;
+use smm_model::mesh::{Mesh, files};
 use smm_model::text::count;
 
 use super::archive::{self, Unpacked};
 use super::audit;
 use super::comparison::Openings;
 use super::contents::{add_barriers, copy_from_data, copy_roots_files, roots_files};
-use super::encryption;
+use super::destination::{Destination, JOURNALS};
 use super::workspace::Workspace;
+use super::{encryption, moving};
 use crate::clock::SystemClock;
 use crate::commands::restore::Restore;
 use crate::diagnostics::doctor::UNITS;
 use crate::diagnostics::status::dropped_links;
+use crate::failover::Membership;
 use crate::identity::authority;
 use crate::identity::ca_file::CaFile;
-use crate::settings::Settings;
-use crate::store::{self, Author, Store};
+use crate::reconcile::MeshFolder;
+use crate::settings::{self, Settings};
+use crate::store::{self, Author, Location, Store, Witness};
 use crate::{init, serve};
 
 const DAEMONS: [&str; 2] = ["smm-control.service", "smm-firewall.service"];
-const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,6 +45,9 @@ pub struct Options {
     /// Also bring back what the hub has closed or revoked since the backup
     #[arg(long)]
     revive: bool,
+    /// Restore into SQLite, as when the hub's PostgreSQL is gone for good
+    #[arg(long)]
+    sqlite: bool,
     /// List what it would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -52,7 +57,7 @@ pub struct Options {
 }
 
 pub fn run(settings: &Settings, options: &Options) -> Result<()> {
-    let &Options { archive: ref path, ref identity, revive, dry_run, yes } = options;
+    let &Options { archive: ref path, ref identity, revive, sqlite, dry_run, yes } = options;
     ensure!(Uid::effective().is_root(), "restore must run as root; use sudo");
     let refused = || format!("nothing was restored from {}", path.display());
     let (content, of_identity) =
@@ -64,19 +69,27 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
     show_step("Checking the archive");
     let Unpacked { made_at, mesh, store } =
         archive::unpack(content, &unpacked).with_context(refused)?;
+    let endpoint = mesh.endpoint.clone();
+    let mesh = keep_own_place(settings, mesh, &unpacked).with_context(refused)?;
+    if sqlite {
+        moving::require_alone(&settings.data_folder).with_context(refused)?;
+    }
     let text = file::read(&unpacked.join(archive::SETTINGS))?.unwrap_or_default();
     let restored = Settings::with_environment(&text).with_context(refused)?;
+    let location = if sqlite { Location::File } else { Location::read(&restored.data_folder)? };
     init::refuse_node().with_context(refused)?;
     init::refuse_overlap(mesh.network, "restore on a machine without that network")
         .with_context(refused)?;
 
-    println!("This backup is of the hub {}, from {made_at:.0}.", mesh.endpoint);
+    println!("This backup is of the hub {endpoint}, from {made_at:.0}.");
     if keep_later_ca(settings, &workspace.scratch("ca")?, &unpacked)? {
         println!("The CA has been rotated since, and stays as it is now.");
     }
     let restore = Restore { made_at, last_record: store.read(|db| db.newest_record())? };
     let present = copy_of(&settings.data_folder, &workspace, "present").ok();
-    preview(&restore, &copy_of(&unpacked, &workspace, "preview")?, present.as_ref(), revive)?;
+    let acknowledged = Witness::read(&settings.mesh_folder).map_or(0, |it| it.acknowledged());
+    let copy = copy_of(&unpacked, &workspace, "preview")?;
+    preview(&restore, &copy, present.as_ref(), acknowledged, revive)?;
     if !own.is_empty() && restored.backup.recipients != *own {
         eprintln!(
             "warning: the backup's settings have another Control__BackupRecipients, or none; set it again after the restore"
@@ -120,16 +133,17 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
             );
         }
         let ready = workspace.scratch("ready")?;
-        store::snapshot(&unpacked, &ready).map(|()| ready.join(store::FILE))
+        store::snapshot(&unpacked, &ready).map(|()| ready)
     };
 
     show_step("Stopping the hub");
     service::stop_units(&DAEMONS)?;
     show_step("Saving its present state, and preparing the database");
-    let prepared = prepare(settings, &restored, &workspace, finish);
+    let prepared = prepare(settings, &restored, &location, &workspace, finish);
     let (locks, database) =
         prepared.with_context(refused).inspect_err(|_| drop(service::start_units(&DAEMONS)))?;
-    replace(&restored, &unpacked, database).context(
+    let replaced = replace(&restored, &unpacked, database);
+    replaced.and_then(|()| moving::set_key_mode(&restored.mesh_folder, &location)).context(
         "the restore is half done, so the hub is left stopped; mend the cause and run it again",
     )?;
     drop(locks);
@@ -146,6 +160,25 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
         println!("Next: start `smm-firewall run` and `smm-control serve`.");
     }
     Ok(())
+}
+
+/// The backup may be another hub's. One that has had a standby keeps its own endpoint and settings.
+fn keep_own_place(settings: &Settings, archived: Mesh, unpacked: &Path) -> Result<Mesh> {
+    let (data, folder) = (&settings.data_folder, MeshFolder(settings.mesh_folder.clone()));
+    if !data.exists() || file::as_owner_of(data, || Membership::read(data))?.roster.hubs.is_empty()
+    {
+        return Ok(archived);
+    }
+    let own = folder.mesh()?;
+    if own.hub_public_key != archived.hub_public_key {
+        return moving::require_alone(data).map(|()| archived);
+    }
+    for (name, path) in
+        [(files::MESH, folder.0.join(files::MESH)), (archive::SETTINGS, settings::FILE.into())]
+    {
+        file::replace(&unpacked.join(name), file::read(&path)?.unwrap_or_default(), 0o600)?;
+    }
+    Ok(own)
 }
 
 /// The backup's CA would lock out all who have moved on from it, and accept its own certificates again.
@@ -181,15 +214,21 @@ fn is_confirmed() -> Result<bool> {
 }
 
 /// Says what the restore will do, by doing it to a copy.
-fn preview(restore: &Restore, copy: &Store, present: Option<&Store>, revive: bool) -> Result<()> {
+fn preview(
+    restore: &Restore,
+    copy: &Store,
+    present: Option<&Store>,
+    acknowledged: u64,
+    revive: bool,
+) -> Result<()> {
     restore.end_what_was_under_way(copy)?;
     let then = copy.read(Openings::of)?;
     // A database that is absent or damaged lets nothing in.
     let (present, now) = present.and_then(|it| Some((it, it.read(Openings::of).ok()?))).unzip();
-    let knows = |present: &Store| {
-        present.read(|db| db.newest_record()).is_ok_and(|it| it >= restore.last_record)
-    };
-    if !revive && !present.is_some_and(knows) {
+    let newest = present.and_then(|present| present.read(|db| db.newest_record()).ok());
+    // Nor does one that has gone back, which may take a disabled Link for open.
+    let now = now.filter(|_| newest >= Some(acknowledged));
+    if !revive && newest < Some(restore.last_record.max(acknowledged)) {
         println!(
             "This machine cannot tell what has been closed or revoked since, so read the list with care."
         );
@@ -224,9 +263,10 @@ fn list(heading: &str, lines: Vec<String>) {
 fn prepare(
     present: &Settings,
     settings: &Settings,
+    location: &Location,
     workspace: &Workspace,
     finish: impl FnOnce() -> Result<PathBuf>,
-) -> Result<([File; 2], Draft)> {
+) -> Result<([File; 2], Destination)> {
     init::make_folders(settings)?;
     smm_daemon::barriers::read(&settings.mesh_folder)?;
     let data = &settings.data_folder;
@@ -235,28 +275,29 @@ fn prepare(
     let no_repair = archive::create(&mesh_lock).or_else(|_| File::open(&mesh_lock))?;
     no_repair.lock()?;
 
-    // What cannot be made into a sound archive is kept as it is.
-    if let Ok(archive) = workspace.back_up(present, "smm-replaced-") {
-        println!("What it replaces is kept in {}; restoring that undoes this.", archive.display());
-    } else {
-        keep_files(settings, workspace)?;
-    }
-    let mut database = File::open(finish()?)?;
-    let draft = file::as_owner_of(data, || {
-        let mut draft = file::draft(&data.join(store::FILE), 0o600)?;
-        io::copy(&mut database, &mut draft).and_then(|_| draft.sync_all())?;
-        Ok(draft)
-    });
-    Ok((
-        [no_control, no_repair],
-        draft.with_context(|| format!("cannot write in {}", data.display()))?,
-    ))
+    let database = Destination::prepare(location, data, || {
+        // What cannot be made into a sound archive is kept as it is.
+        if let Ok(archive) = workspace.back_up(present, "smm-replaced-") {
+            println!(
+                "What it replaces is kept in {}; restoring that undoes this.",
+                archive.display()
+            );
+        } else {
+            keep_files(settings, workspace)?;
+        }
+        finish()
+    })?;
+    Ok(([no_control, no_repair], database))
 }
 
 fn keep_files(settings: &Settings, workspace: &Workspace) -> Result<()> {
     let kept = workspace.scratch("kept")?;
     for name in [store::FILE, JOURNALS[0], authority::FILE] {
         copy_from_data(&settings.data_folder, name, &kept)?;
+    }
+    if Location::read(&settings.data_folder).is_ok_and(|it| it.server().is_some()) {
+        // It may be out of reach, or empty.
+        let _ = store::snapshot(&settings.data_folder, &kept);
     }
     copy_roots_files(settings, &kept)?;
     if fs::read_dir(&kept)?.next().is_some() {
@@ -267,7 +308,7 @@ fn keep_files(settings: &Settings, workspace: &Workspace) -> Result<()> {
 }
 
 /// If it is cut off, running it again finishes the job.
-fn replace(settings: &Settings, unpacked: &Path, database: Draft) -> Result<()> {
+fn replace(settings: &Settings, unpacked: &Path, database: Destination) -> Result<()> {
     // Without the interface, smm-firewall starts cold, and no present Link meets a restored peer.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     runtime.block_on(async { Interface::connect()?.remove().await })?;
@@ -282,9 +323,6 @@ fn replace(settings: &Settings, unpacked: &Path, database: Draft) -> Result<()> 
     // Nothing but `unblock` lifts a block, and a cut that waited for the database now gets one.
     add_barriers(unpacked, &settings.mesh_folder)?;
     let (data, authority) = (&settings.data_folder, fs::read(unpacked.join(authority::FILE))?);
-    file::as_owner_of(data, || {
-        file::replace(&data.join(authority::FILE), authority, 0o600)?;
-        JOURNALS.iter().try_for_each(|name| file::remove(&data.join(name)).map(drop))?;
-        Ok(database.commit()?)
-    })
+    file::as_owner_of(data, || file::replace(&data.join(authority::FILE), authority, 0o600))?;
+    database.commit(data)
 }

@@ -13,7 +13,7 @@ use super::hubs;
 use super::links::{outside_blocks, show_barriers};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::store::{Db, NodeRow};
+use crate::store::{Db, Location, NodeRow};
 use crate::views;
 
 pub fn status(hub: &Hub) -> Result<Status> {
@@ -67,7 +67,14 @@ pub fn faults(hub: &Hub) -> Vec<Check> {
             "sudo smm-firewall status",
         ));
     }
-    let mend = "df -h /var/lib/smm  # if there is room, and no program locks it: sudo smm-control restore FILE";
+    let mend = match Location::read(&hub.settings.data_folder) {
+        Ok(Location::Postgres(_)) => {
+            "check PostgreSQL; if its data is lost: sudo smm-control restore FILE"
+        }
+        _ => {
+            "df -h /var/lib/smm  # if there is room, and no program locks it: sudo smm-control restore FILE"
+        }
+    };
     let failure =
         read.as_ref().err().map(ToString::to_string).or(hub.reconciler.health().store_failure);
     faults.extend(failure.map(|cause| Check::fault("database", cause, mend)));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use rusqlite::backup::{Backup, StepResult};
@@ -9,11 +10,13 @@ use serde_json::{Value, json};
 use smm_daemon::file;
 use smm_model::{LinkKey, Time};
 
-use super::control_db::FILE;
+use super::control_db::{FILE, Store};
 use super::database::{Db, Engine};
 use super::journal::{Author, EVENT_FLOOR};
+use super::location::Location;
 use super::row::Columns;
 use super::schema;
+use crate::clock::SystemClock;
 use crate::error::{Error, Result};
 
 /// What the audit shows to have been closed, shortened or revoked since some moment.
@@ -44,8 +47,17 @@ impl Closings {
     }
 }
 
-/// Copies one moment's database into another folder, and delays no writer.
+/// Copies one moment of this data folder's database to a `control.db` in another, and delays no writer.
 pub fn snapshot(folder: &Path, into: &Path) -> anyhow::Result<()> {
+    if let location @ Location::Postgres(_) = Location::read(folder)? {
+        let clock = Arc::new(SystemClock);
+        let (source, copy) =
+            (Store::read_only(&location, clock.clone())?, Store::open(into, clock)?);
+        let copied = source.read(|source| copy.write(|db| db.fill_from(source)));
+        return copied
+            .and_then(|_| copy.settle())
+            .with_context(|| format!("cannot copy {location}"));
+    }
     let path = folder.join(FILE);
     let mut copy = schema::blank(&into.join(FILE))?;
     let copied = file::as_owner_of(folder, || {

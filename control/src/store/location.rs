@@ -1,5 +1,6 @@
 //! Where the hub's database is.
 
+use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -39,6 +40,15 @@ impl Location {
         match self {
             Self::File => None,
             Self::Postgres(server) => Some(server),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File => out.write_str("SQLite"),
+            Self::Postgres(server) => server.fmt(out),
         }
     }
 }

@@ -136,7 +136,7 @@ impl Witness {
     }
 
     /// Call it once the record is on disk, and before the caller is told. PostgreSQL has no file.
-    pub(super) fn note(&self, newest: u64, database: Option<&Path>) {
+    pub fn note(&self, newest: u64, database: Option<&Path>) {
         let mut seen = lock(&self.seen);
         self.acknowledged.fetch_max(newest, Ordering::SeqCst);
         let main_file = database.and_then(identity);

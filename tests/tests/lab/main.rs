@@ -38,6 +38,7 @@ mod orders;
 mod orphans;
 mod passes;
 mod policy_file;
+mod postgres;
 mod preview;
 mod proxy;
 mod public_ports;

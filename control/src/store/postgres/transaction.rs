@@ -131,8 +131,8 @@ impl<'a> Transaction<'a> {
         goes_on.map(drop)
     }
 
-    /// For a migration, which takes as long as it takes.
-    pub(super) fn lift_time_limit(&self) -> Result<()> {
+    /// For a migration or a whole copy, which takes as long as it takes.
+    pub fn lift_time_limit(&self) -> Result<()> {
         self.patience.set(Duration::MAX);
         self.script("SET LOCAL statement_timeout = 0")
     }

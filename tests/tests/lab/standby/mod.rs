@@ -3,6 +3,7 @@
 mod database_outage;
 mod deposed;
 mod following;
+mod lagging_replica;
 mod members;
 mod operators;
 pub mod scene;

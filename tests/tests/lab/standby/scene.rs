@@ -30,14 +30,8 @@ impl Scene {
 
     /// hub-1 runs on PostgreSQL, and hub-2 is a machine with smm installed.
     pub fn before_joining(settings: &[(&'static str, &str)]) -> Result<Self> {
-        let mut lab = Lab::boot_at(smm_lab::HUB_NAME)?;
-        let postgres = lab.add_postgres()?;
-        lab.hub.settings.extend(settings.iter().map(|(name, value)| (*name, value.to_string())));
-        let server = serde_json::json!({"url": postgres.url(), "ca": postgres.ca()?});
-        lab.hub.host.write("/var/lib/smm/control/postgres.json", &server.to_string())?;
-        lab.hub.host.run("chmod 644 /var/lib/smm/control/postgres.json")?;
-        lab.hub.host.run("chmod 640 /var/lib/smm/mesh/hub.key")?;
-        lab.hub.start()?;
+        let mut lab = Lab::named(settings)?;
+        let postgres = lab.move_to_postgres()?;
         let (mut second, _) = lab.add_hub("hub-2")?;
         second.settings.clone_from(&lab.hub.settings);
         Ok(Self { lab, second, postgres })
