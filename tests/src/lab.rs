@@ -1,13 +1,15 @@
 use std::fs::File;
 use std::net::Ipv4Addr;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 
-use crate::{Agent, Host, Hub, Node, Postgres, Underlay};
+use crate::{Agent, CONTROL_USER, Host, Hub, Node, Postgres, Underlay};
 
 /// The hub's DNS name. Each host's `/etc/hosts` stands in for DNS.
 pub const HUB_NAME: &str = "hub.example.test";
 const HUB_PORT: u8 = 1;
+/// Out of the way, so that every other host has the address that it has beside SQLite.
+const HUBS_POSTGRES_PORT: u8 = 250;
 
 /// A hub on an underlay, and the nodes that have joined it.
 ///
@@ -15,6 +17,8 @@ const HUB_PORT: u8 = 1;
 /// [`Lab::close`] ends it in silence.
 pub struct Lab {
     pub hub: Hub,
+    /// From [`Lab::use_postgres`].
+    pub postgres: Option<Postgres>,
     pub underlay: Underlay,
     pub nodes: Vec<Node>,
     routers: Vec<Host>,
@@ -56,8 +60,9 @@ impl Lab {
 
     fn around(hub: Hub, endpoint: &str) -> Result<Self> {
         let underlay = Underlay::new()?;
-        let lab = Self {
+        let mut lab = Self {
             hub,
+            postgres: None,
             underlay,
             nodes: Vec::new(),
             routers: Vec::new(),
@@ -66,6 +71,11 @@ impl Lab {
             print_logs: true,
         };
         lab.connect_hub()?;
+        match std::env::var("SMM_LAB_STORE").unwrap_or_default().as_str() {
+            "" | "sqlite" => {}
+            "postgres" => lab.use_postgres()?,
+            other => bail!("SMM_LAB_STORE is {other:?}, and must be sqlite or postgres"),
+        }
         Ok(lab)
     }
 
@@ -88,6 +98,27 @@ impl Lab {
         let host = self.plug_in(Postgres::boot_host("postgres")?)?;
         let postgres = Postgres::primary(host, self.last_port)?;
         postgres.give_ca_to(&self.hub.host).map(|()| postgres)
+    }
+
+    /// Gives a hub whose control has never run its database in PostgreSQL. Does nothing if it has that.
+    pub fn use_postgres(&mut self) -> Result<()> {
+        if self.postgres.is_some() {
+            return Ok(());
+        }
+        let host = Postgres::boot_host("postgres")?;
+        self.underlay.plug(HUBS_POSTGRES_PORT, &host)?;
+        let postgres = self.postgres.insert(Postgres::primary(host, HUBS_POSTGRES_PORT)?);
+        let server = serde_json::json!({"url": postgres.url(), "ca": postgres.ca()?});
+        let mut install = Host::command("install");
+        install.args([
+            "-m",
+            "600",
+            "-o",
+            CONTROL_USER,
+            "/dev/stdin",
+            "/var/lib/smm/control/postgres.json",
+        ]);
+        self.hub.host.feed(&mut install, &server.to_string())?.success().map(drop)
     }
 
     /// A running server that streams from `primary`, which does not wait for it.
@@ -226,6 +257,7 @@ impl Drop for Lab {
     fn drop(&mut self) {
         if self.print_logs {
             eprint!("{}", self.hub.logs());
+            self.postgres.iter().for_each(|it| eprint!("--- postgres\n{}", it.log()));
         }
     }
 }

@@ -8,20 +8,22 @@ use smm_control::reconcile::Work;
 use smm_model::helper::{Element, Fact, Path};
 use smm_model::{ActualState, DesiredState, LinkKey, Time};
 
-use crate::world::{Fault, World, healthy, key, submit};
+use crate::world::{Database, Fault, World, healthy, key, on_both_databases, submit};
 
 /// Each Link that should be open, and when it ends.
 type Model = BTreeMap<LinkKey, Option<Time>>;
 
-#[test]
-fn the_kernel_and_the_database_agree_with_the_model() {
-    (0..60).for_each(run);
+on_both_databases!(the_kernel_and_the_database_agree_with_the_model);
+
+fn the_kernel_and_the_database_agree_with_the_model(database: Database) {
+    let seeds = if database == Database::Sqlite { 60 } else { 2 };
+    (0..seeds).for_each(|seed| run(database, seed));
 }
 
-fn run(seed: u64) {
+fn run(database: Database, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let keys = ["a:b:tcp:22", "a:b:udp:22", "b:a:tcp:22", "c:hub:tcp:80", "a:late:tcp:22"].map(key);
-    let (mut world, mut model) = (World::new(), Model::new());
+    let (mut world, mut model) = (World::on(database), Model::new());
     for step in 0..80 {
         let key = &keys[random.usize(..keys.len())];
         let before = states(&world, &keys);

@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::fleet_reference::{FleetReference, Member, Probe, Words};
 use super::reference::NEVER;
 use super::restore::Backup;
-use crate::world::{World, mesh};
+use crate::world::{Database, World, mesh};
 
 /// With how often each is drawn.
 #[rustfmt::skip]
@@ -45,8 +45,12 @@ pub struct FleetHistory {
 
 impl FleetHistory {
     /// Gives the commands that were carried out, or the story of the first difference.
-    pub fn run(seed: u64, steps: usize) -> std::result::Result<BTreeSet<&'static str>, String> {
-        let (world, random) = (World::new(), fastrand::Rng::with_seed(seed));
+    pub fn run(
+        database: Database,
+        seed: u64,
+        steps: usize,
+    ) -> std::result::Result<BTreeSet<&'static str>, String> {
+        let (world, random) = (World::on(database), fastrand::Rng::with_seed(seed));
         world.change("test", |it| nodes::remove(it, &name("late"))).unwrap();
         let nodes = NODES[..3].iter().map(|name| (name.to_string(), Member::default())).collect();
         let reference = FleetReference {

@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use super::reference::{Keys, NEVER, Owner, Reference};
 use super::restore::Backup;
-use crate::world::{World, key, mesh};
+use crate::world::{Database, World, key, mesh};
 
 /// With how often each is drawn.
 #[rustfmt::skip]
@@ -58,12 +58,13 @@ struct Order {
 impl History {
     /// Gives the commands that were carried out, or the story of the first difference.
     pub fn run(
+        database: Database,
         seed: u64,
         steps: usize,
         fault: Option<Fault>,
     ) -> std::result::Result<BTreeSet<&'static str>, String> {
         let nodes = ["a", "b", "c"].map(|name| (name.parse().unwrap(), true)).into();
-        let (world, reference) = (World::new(), Reference { nodes, ..Reference::default() });
+        let (world, reference) = (World::on(database), Reference { nodes, ..Reference::default() });
         let mut it =
             Self { world, reference, random: fastrand::Rng::with_seed(seed), order: None, fault };
         let deck = Vec::from_iter(COMMANDS.iter().flat_map(|(name, weight)| vec![*name; *weight]));

@@ -46,13 +46,33 @@ impl Meshes {
 
 impl Mesh {
     pub fn build(links: usize) -> Result<Self> {
+        Self::around(Lab::boot()?, links)
+    }
+
+    /// The server is on a host of its own, behind TLS.
+    pub fn build_on_postgres(links: usize) -> Result<Self> {
         let mut lab = Lab::boot()?;
+        lab.use_postgres()?;
+        Self::around(lab, links)
+    }
+
+    fn around(mut lab: Lab, links: usize) -> Result<Self> {
         // A lab's files are in memory, where a commit would wait for no disk.
         let state = tempfile::Builder::new().prefix("smm-bench-").tempdir_in("/var/tmp")?;
         let folder = state.path().display();
         lab.hub
             .host
             .sh(&format!("cp -a /var/lib/smm/. {folder}; mount --bind {folder} /var/lib/smm"))?;
+        if let Some(postgres) = &mut lab.postgres {
+            let (data, on_disk) = ("/var/lib/postgresql", format!("{folder}/postgresql"));
+            postgres.stop()?;
+            postgres.host.sh(&format!("cp -a {data} {on_disk}; mount --bind {on_disk} {data}"))?;
+            // PostgreSQL's defaults, where the lab's server is made small.
+            postgres.host.sh(&format!(
+                "printf 'shared_buffers = 128MB\nmax_wal_size = 1GB\n' >>{data}/postgresql.conf"
+            ))?;
+            postgres.start()?;
+        }
         lab.hub.start()?;
         let [source, target]: [Node; 2] = lab.join_all(["source", "target"])?;
         let [tcp, udp] = source.tcp_and_udp(&target, 5000);

@@ -5,6 +5,7 @@ mod clock;
 mod failed_store;
 mod finality;
 mod flowtable;
+mod lost_postgres;
 mod lost_store;
 mod priority;
 mod survival;

@@ -11,6 +11,7 @@ mod leases;
 mod packets;
 mod passes;
 mod plans;
+mod postgres;
 mod requests;
 
 use anyhow::Result;
@@ -27,6 +28,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("status", passes::beside_status_calls),
     ("history", passes::over_history),
     ("disable", changes::disable),
+    ("postgres", postgres::beside_sqlite),
     ("busy", busy::disable),
     ("add", changes::add),
     ("flush", changes::flush),
