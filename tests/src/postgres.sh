@@ -6,7 +6,8 @@ cd "$1"
 certify() {
     name=$1
     shift
-    openssl req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 \
+    # Dated back, for a hub whose clock is set back.
+    faketime -f -30d openssl req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 \
         -subj "/CN=$name" -keyout "$name.key" "$@"
 }
 [ -f ca.pem ] || certify ca -out ca.pem -addext basicConstraints=critical,CA:TRUE

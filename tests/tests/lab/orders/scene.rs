@@ -75,15 +75,16 @@ impl<const N: usize> Scene<N> {
         })?;
         let order = self.order(id)?;
         assert_eq!(order.head.state, state, "{}", self.lab.hub.smm(&format!("change log {id}"))?);
-        let entries = self.lab.hub.host.enter(|| {
-            let read = || {
-                let database = Connection::open("/var/lib/smm/control/control.db")?;
-                let mut rows = database
-                    .prepare("SELECT entry FROM order_log WHERE order_id = ?1 ORDER BY sequence")?;
-                rows.query_map([id], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
-            };
-            read().map_err(std::io::Error::other)
-        })?;
+        let sql = format!("SELECT entry FROM order_log WHERE order_id = {id} ORDER BY sequence");
+        let read = || {
+            let database = Connection::open("/var/lib/smm/control/control.db")?;
+            let mut rows = database.prepare(&sql)?;
+            rows.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
+        };
+        let entries = match &self.lab.postgres {
+            Some(postgres) => postgres.sql(&sql)?.lines().map(String::from).collect(),
+            None => self.lab.hub.host.enter(|| read().map_err(std::io::Error::other))?,
+        };
         let log = entries
             .iter()
             .map(|entry| serde_json::from_str(entry))
