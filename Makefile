@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-power test-upgrade lint bed-packages lab-packages postgresql
+.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-upgrade lint bed-packages lab-packages postgresql
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -65,6 +65,17 @@ test-old-nft: lab-packages $(OLD_NFT)
 	cargo build --workspace --locked --all-targets
 	SMM_NFT_DIR="$(CURDIR)/$(OLD_NFT)" $(CARGO_LAB) test --workspace --locked --test lab -- \
 		the_lab_runs_the_nft_that_is_asked_for $(or $(TESTS),$(if $(BRIEF),$(OLD_NFT_BRIEF),$(OLD_NFT_TESTS)))
+
+# Lab tests whose hubs have their database in PostgreSQL.
+POSTGRES_TESTS = access::no_lease_closes api::operators::an_operator_logs_in direct_permits::adding_a_link_again \
+	fleets::keys::off_switches::a_revoked_key_admits fleets::tags::a_jobs_link history::access_names::a_renamed_node_is_found \
+	logins::sso::roles::a_cascade_follows notifications::targets::a_request_is_shown orders::crashes::an_apply_and \
+	preview::the_off_switchs teams::scopes::without_the_right_read undo::a_link_that_two
+
+test-postgres: lab-packages $(POSTGRESQL) $(OIDC_PROVIDER)
+	cargo build --workspace --locked --all-targets
+	SMM_LAB_STORE=postgres SMM_NODE="$$(command -v node)" $(CARGO_LAB) test --workspace --locked --test lab -- \
+		$(or $(TESTS),$(POSTGRES_TESTS))
 
 # CUTS is how often the power fails. SEED repeats the changes of a run.
 test-power: lab-packages
