@@ -100,6 +100,7 @@ fn a_hub_with_an_older_epoch_is_not_followed() -> Result<()> {
     let stored = agent.host.read(MEMBERSHIP)?;
     assert!(stored.contains(r#""epoch":1"#));
     agent.host.write(MEMBERSHIP, &stored.replace(r#""epoch":1"#, r#""epoch":3"#))?;
+    agent.host.run("rm /var/lib/smm/agent/view.json")?;
     agent.start()?;
     expect_said(&agent, "hub-1 is at epoch 1, and this node has already seen 3")?;
     scene.lab.hub.smm("hub promote hub-2")?;
