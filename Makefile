@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-upgrade lint bed-packages lab-packages postgresql
+.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-standby test-upgrade lint bed-packages lab-packages postgresql
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -180,15 +180,18 @@ test-manual: packages bed-packages
 test-packages: packages bed-packages
 	$(IN_A_BED) acceptance/bed.sh acceptance/installs/packages.sh
 
+test-standby: packages bed-packages lab-packages $(POSTGRESQL)
+	$(IN_A_BED) acceptance/bed.sh acceptance/standby.sh
+
 test-automation: packages bed-packages $(PROMTOOL) $(OIDC_PROVIDER)
 	@scripts/as-root "downloading cloud-init for the hosts" acceptance/automation/fetch-cloud-init
 	$(IN_A_BED) SMM_NODE="$$(command -v node)" acceptance/bed.sh acceptance/automation/run.sh $(CHECKS)
 
 # Beds mostly wait, so these run side by side, the longest first.
-test-beds: bed-packages $(PROMTOOL) $(OIDC_PROVIDER)
+test-beds: bed-packages lab-packages $(POSTGRESQL) $(PROMTOOL) $(OIDC_PROVIDER)
 	@$(MAKE) --no-print-directory packages
 	@$(MAKE) --no-print-directory --jobs=3 --output-sync --keep-going --assume-old=packages \
-		acceptance-on-trixie acceptance test-automation test-manual test-packages
+		acceptance-on-trixie acceptance test-automation test-standby test-manual test-packages
 
 # These two compile too much for CI. Run them before a release.
 test-arm64: ARCHES = amd64 arm64
