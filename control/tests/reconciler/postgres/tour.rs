@@ -351,6 +351,7 @@ fn endings(tour: &mut Tour) {
     calls! { tour, db:
         db.newest_record(); db.audit(&author(), "last", "mesh", json!({})); db.audit_page(&Default::default());
         db.emit("last", "mesh", &json!({})); db.events_after(0, 9);
+        other.read(|it| db.fill_from(it)); db.newest_record();
     }
 }
 
