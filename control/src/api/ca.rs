@@ -4,7 +4,7 @@ use axum::Json;
 use smm_api::{CaChanged, CaStatus, CertificateHolder, FinishRotation, Mutation};
 
 use super::wire::Body;
-use crate::commands::{Ask, ca_rotation, claims};
+use crate::commands::{Ask, ca_rotation, claims, hubs};
 use crate::diagnostics::ca;
 use crate::error::Result;
 use crate::hub::Hub;
@@ -19,7 +19,12 @@ pub async fn show(hub: Hub) -> Result<Json<CaStatus>> {
 #[utoipa::path(post, path = "/api/v1/control/ca/rotate", operation_id = "rotateCa", request_body = Mutation, responses((status = 200, body = CaChanged)))]
 pub async fn rotate(hub: Hub, ask: Ask, Body(body): Body<Mutation>) -> Result<Json<CaChanged>> {
     let ask = ask.once("ca.rotate", (), &body)?;
-    let started = ask.run(&hub, |hub, change| ca_rotation::start(change, &hub.authority.file()));
+    let started = ask.run(&hub, |hub, change| {
+        change.claim(|_, _| claims::whole_hub())?;
+        // One that took over without the new CA would make another.
+        hubs::require_all_in_reach(hub)?;
+        ca_rotation::start(change, &hub.authority.file())
+    });
     answer(&hub, started.await?.value, Vec::new()).await
 }
 

@@ -154,6 +154,16 @@ pub async fn remove(hub: &Hub, ask: Ask, name: NodeId) -> Result<()> {
     is_gone.then_some(()).ok_or_else(|| Error::store_failed(format!("{name} is still a standby")))
 }
 
+pub fn require_all_in_reach(hub: &Hub) -> Result<()> {
+    match hub.failover.hubs().into_iter().find(|it| it.state == HubState::Unreachable) {
+        Some(HubInfo { address, .. }) => {
+            Err(Error::new(Kind::HubNotReady, format!("the hub {} is out of reach", address.name))
+                .hint("bring it back, or remove it with `smm hub remove`"))
+        }
+        None => Ok(()),
+    }
+}
+
 pub async fn announce_takeover(hub: &Hub) -> Result<()> {
     let (name, epoch) = hub.failover.look(|it, _| (it.address.name.clone(), it.roster().epoch));
     let ask = Ask::by(Author::named("smm:failover")).waiting(Patience::UntilTried);

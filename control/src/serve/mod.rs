@@ -101,6 +101,7 @@ pub fn run(settings: Settings) -> Result<()> {
         smm_daemon::file::remove(&hub.settings.socket)?;
     }
     hub.reconciler.stop();
+    let _no_pass = standby::end_passes();
     ensure!(thread.is_none_or(|thread| thread.join().is_ok()), "the reconciler failed");
     // The log holds whatever this leaves undone.
     let _ = (hub.store.settle(), hub.metrics.settle(), hub.flows.database.settle());

@@ -1,15 +1,16 @@
 //! What control does while another hub is active: it keeps its kernel ready.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use smm_daemon::service::{self, FailureLog};
 use tokio::task::spawn_blocking;
 
 use crate::clock::SystemClock;
 use crate::failover::{Election, Role};
 use crate::hub::Hub;
+use crate::lock::lock;
 use crate::reconcile::rehearse;
 use crate::store::{Location, Store};
 
@@ -17,6 +18,14 @@ const TICK: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 /// It rests at least so many times as long as its last pass took.
 const REST_FACTOR: u32 = 5;
+
+/// Held during a pass.
+static PASSING: Mutex<()> = Mutex::new(());
+
+/// For a service that stops. No pass begins while the result lives.
+pub fn end_passes() -> MutexGuard<'static, ()> {
+    lock(&PASSING)
+}
 
 /// Returns once this hub holds the lease, with no pass under way.
 pub async fn wait(hub: &Hub) -> Result<()> {
@@ -50,6 +59,7 @@ pub async fn wait(hub: &Hub) -> Result<()> {
 
 /// Gives the record that the kernel has reached, or `None` where a takeover must start cold.
 fn pass(hub: &Hub, store: &Store) -> Result<Option<u64>> {
+    let Ok(_turn) = PASSING.try_lock() else { bail!("control is stopping") };
     // This release reads no older schema, and migrates it once it is active.
     if hub.folder.is_disabled() || hub.failover.look(|election, _| election.needs_migration()) {
         return Ok(None);

@@ -107,6 +107,7 @@ fn status_doctor_and_the_metrics_say_whether_a_standby_could_take_over() -> Resu
     says(&scene.lab.hub, "no standby could", "hub-2 cannot take over: smm-firewall", 0)?;
     scene.second.kill_control();
     scene.lab.hub.expect_hub("hub-2", "unreachable")?;
+    scene.lab.hub.host.attempt("smm ca rotate --yes")?.refusal("hub-2 is out of reach")?;
     says(&scene.lab.hub, "hub-2 unreachable", "hub-2 gives no answer", 0).map(drop)
 }
 
