@@ -42,6 +42,7 @@ pub fn client(authority: CertificateDer<'_>) -> Result<reqwest::Client> {
 
 impl Exchange {
     pub async fn answer(self: &Arc<Self>, greeting: Greeting) -> Greeting {
+        self.failover.note(&greeting);
         let promises = self.failover.edit(|election, now| election.hear(&greeting.stance, now));
         let ca = (greeting.ca_digest != self.authority.digest()).then(|| self.authority.text());
         self.take_in(greeting).await;
@@ -61,6 +62,7 @@ impl Exchange {
         let answer: Greeting = answer.map_err(reqwest::Error::without_url)?.json().await?;
         let name = &answer.stance.from.name;
         ensure!(*name == hub.name, "{name} answers at its address");
+        self.failover.note(&answer);
         self.failover.edit(|election, now| {
             election.hear(&answer.stance, now);
             if answer.promises {
@@ -90,6 +92,7 @@ impl Exchange {
             cuts,
             ca_digest: self.authority.digest(),
             ca: None,
+            root: self.failover.root_orders.told(),
         }
     }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smm_api::{HubAddress, Roster};
 use smm_model::barrier::Cut;
+use smm_model::copies::Copies;
 use smm_model::mesh::Network;
 use smm_model::NodeId;
 
@@ -28,6 +29,9 @@ pub struct Greeting {
     pub ca_digest: String,
     /// That file, in an answer to a hub that has another.
     pub ca: Option<String>,
+    /// All of root's orders that the sender enforces.
+    #[serde(default)]
+    pub root: Copies,
 }
 
 /// A hub's part in the election.

@@ -17,8 +17,10 @@ use uuid::Uuid;
 use super::election::Election;
 use super::greeting::Greeting;
 use super::membership::Membership;
+use super::root_orders::RootOrders;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
+use crate::reconcile::HelperProcess;
 use crate::settings::Settings;
 
 /// For another hub to answer what a command waits on.
@@ -32,6 +34,7 @@ pub struct Failover {
     election: Mutex<(Election, FailureLog)>,
     /// The last greeting of each other hub.
     pub(super) greetings: Mutex<BTreeMap<NodeId, Greeting>>,
+    pub(super) root_orders: RootOrders,
     known: watch::Sender<ActiveHub>,
     edits: watch::Sender<()>,
     /// Rings when the other hubs should be greeted at once.
@@ -49,6 +52,7 @@ impl Failover {
             election: Mutex::new((election, FailureLog::default())),
             roster_turn: Default::default(),
             greetings: Mutex::default(),
+            root_orders: RootOrders::new(&settings.mesh_folder),
             edits: watch::Sender::new(()),
             news: watch::Sender::new(()),
             data_folder: settings.data_folder.clone(),
@@ -167,6 +171,20 @@ impl Failover {
         self.tell_others();
         self.within(PATIENCE, |election, _| self.lacking(election, has_it).is_empty()).await;
         self.look(|election, _| self.lacking(election, has_it))
+    }
+
+    /// Has the kernel enforce all that root is known to have done on the other hubs.
+    pub async fn copy_root_orders(&self, helper: &HelperProcess) -> anyhow::Result<()> {
+        let name = self.look(|election, _| election.membership.name.clone());
+        self.root_orders.copy(&name, helper, || self.tell_others()).await
+    }
+
+    /// Keeps what a takeover needs of a greeting. Call it before the election hears of a handover.
+    pub(super) fn note(&self, greeting: &Greeting) {
+        let from = &greeting.stance.from.name;
+        if self.look(|election, _| election.roster().hub(from).is_some()) {
+            self.root_orders.hear(from, &greeting.root);
+        }
     }
 
     fn lacking(&self, election: &Election, has: impl Fn(&Greeting) -> bool) -> Vec<NodeId> {

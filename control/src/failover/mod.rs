@@ -11,6 +11,7 @@ mod handle;
 mod hub_list;
 mod loops;
 mod membership;
+mod root_orders;
 
 pub use election::{Election, Role, TERM};
 pub use exchange::{Exchange, client};

@@ -78,6 +78,7 @@ async fn catch_up(hub: &Hub) -> bool {
     while hub.failover.look(|election, _| election.is_holding()) {
         let pass = async {
             hub.run(|hub| Ok(hub.store.open_again()?)).await?;
+            hub.failover.copy_root_orders(&hub.helper()).await?;
             let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await?;
             // A disabled mesh has no table, and comes back with no Link.
             let is_safe = done.is_applied || hub.folder.is_disabled();

@@ -6,6 +6,7 @@ pub mod access;
 pub mod barrier;
 pub mod check;
 pub mod code;
+pub mod copies;
 pub mod direct;
 pub mod fence;
 pub mod flows;

@@ -42,6 +42,10 @@ pub mod files {
     pub const BOOT_ID: &str = "boot-id";
     pub const BLOCKS: &str = "blocks";
     pub const CUTS: &str = "cuts";
+    /// What root has blocked and disabled on other hubs.
+    pub const COPIES: &str = "copies";
+    /// Which hubs lack what root did on this one. Control writes it.
+    pub const COPIED: &str = "copied";
     /// How far the database has come. Control writes it.
     pub const ACKNOWLEDGED: &str = "acknowledged";
     /// What root must know of direct paths. Control writes it too.

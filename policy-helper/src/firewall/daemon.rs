@@ -11,6 +11,7 @@ use super::switch::{is_disabled, set_up, take_down};
 use super::tunnel::Tunnel;
 use super::{egress, fence, flows, guard};
 use crate::table::base::{self, Links};
+use crate::table::fence::is_fenced;
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};
 
@@ -148,6 +149,11 @@ impl Daemon {
             return take_down(&self.tunnel);
         }
         if !base::faults()?.is_empty() {
+            // As after `enable` on another hub. WireGuard must not speak before the fence stands.
+            if is_fenced() && !self.tunnel.exists()? {
+                self.owed = self.owed.max(Some(Drift::Links));
+                return set_up(&self.mesh, &mut self.tunnel);
+            }
             self.owed = self.owed.max(Some(Drift::Base));
         }
         let faults = self.tunnel.mend(&self.mesh)?;
