@@ -118,6 +118,8 @@ pub async fn promote(hub: &Hub, ask: Ask, name: NodeId) -> Result<bool> {
     if !is_due || require(hub, &name)?.is_here {
         return Ok(is_due);
     }
+    // If this fails, the successor has the list of a moment ago.
+    let _ = hub.failover.list_connections(&hub.store).await;
     hub.failover.edit(|election, _| election.retire(Some(name.clone())));
     let has_begun = |it: &Election, now| it.word_of(&name, now).is_some_and(|it| it.is_forwarding);
     match hub.failover.within(TERM, has_begun).await {
@@ -147,6 +149,8 @@ pub async fn remove(hub: &Hub, ask: Ask, name: NodeId) -> Result<()> {
         election.leaving = is_other.then(|| name.clone());
     });
     let is_gone = hub.failover.within(TERM, |election, _| election.leaving.is_none()).await;
+    // From then on a hub that is alone needs no process to go on forwarding.
+    hub.failover.within(TERM, |election, _| !election.awaits_lone_fence()).await;
     hub.failover.edit(|election, _| election.leaving = None);
     is_gone.then_some(()).ok_or_else(|| Error::store_failed(format!("{name} is still a standby")))
 }
@@ -207,7 +211,7 @@ fn require(hub: &Hub, name: &NodeId) -> Result<HubInfo> {
 fn database(hub: &Hub) -> Result<Server> {
     match Location::read(&hub.settings.data_folder)? {
         Location::Postgres(server) => Ok(server),
-        _ => Err(Error::new(Kind::NeedsPostgres, "a standby needs the database in PostgreSQL")
+        Location::File => Err(Error::new(Kind::NeedsPostgres, "a standby needs the database in PostgreSQL")
             .hint("on the hub: sudo smm-control store move postgres://…")),
     }
 }

@@ -7,7 +7,7 @@ use smm_daemon::barriers;
 use smm_daemon::wireguard::port;
 use smm_model::ActualState;
 use smm_model::access::evaluate;
-use smm_model::check::Check;
+use smm_model::check::{Check, Verdict};
 
 use super::hubs;
 use super::links::{outside_blocks, show_barriers};
@@ -34,7 +34,8 @@ pub fn status(hub: &Hub) -> Result<Status> {
         reconcile_requested: hub.folder.marker().is_some(),
         last_pass: health.last_pass,
         nodes: tally(BTreeMap::new(), nodes.iter().map(status_of)),
-        faults: faults(hub).into_iter().chain(hubs::faults(hub)).map(|it| it.detail).collect(),
+        faults: (faults(hub).into_iter())
+.chain(hubs::checks(hub).into_iter().filter(|it| it.verdict == Verdict::Fault)).map(|it| it.detail).collect(),
         links: link_counts(hub)?,
         blocks: hub.folder.barriers().blocks,
         standing_blocks: tally(standing_blocks, outside_blocks(hub).iter().map(|block| block.kind)),

@@ -161,6 +161,10 @@ impl Election {
         }
     }
 
+    pub fn awaits_lone_fence(&self) -> bool {
+        self.membership.is_alone() && self.fenced != Some(FenceOrder::Alone)
+    }
+
     pub fn move_to(&mut self, address: HubAddress) {
         let is_holding = self.is_holding();
         let own = self.membership.roster.hubs.iter_mut().find(|hub| hub.name == address.name);
@@ -229,6 +233,10 @@ impl Election {
             (self.membership.roster, self.role) = (roster.clone(), Role::Preparing);
             self.note_renewed(roster, asked_at);
         }
+    }
+
+    pub fn needs_migration(&self) -> bool {
+        self.watched.as_ref().is_some_and(|(row, _)| row.needs_migration())
     }
 
     pub fn is_heir(&self) -> bool {

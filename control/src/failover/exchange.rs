@@ -85,6 +85,7 @@ impl Exchange {
         // In this order: a cut leaves the list once the database has its record.
         let cuts = self.cuts.waiting();
         lock(&self.known_cuts).extend(cuts.iter().map(|(cut, _)| cut.id));
+        let (root, (list_stamp, list)) = (self.failover.root_orders.told(), self.failover.list_to_hand());
         Greeting {
             stance: self.failover.look(|election, now| election.stance(now)),
             promises: false,
@@ -92,7 +93,10 @@ impl Exchange {
             cuts,
             ca_digest: self.authority.digest(),
             ca: None,
-            root: self.failover.root_orders.told(),
+            root,
+            leases: self.failover.given_leases(),
+            list_stamp,
+            list,
         }
     }
 
@@ -103,7 +107,9 @@ impl Exchange {
         }
         let (own, record, ca) = (self.clone(), greeting.acknowledged, greeting.ca.take());
         let is_active = greeting.stance.is_forwarding;
+        let leases = greeting.leases.filter(|_| is_active).map(|it| (it, greeting.root.clone()));
         let stored = spawn_blocking(move || {
+            leases.inspect(|(leases, root)| own.failover.take_given_leases(*leases, root));
             own.store.raise_acknowledged(record);
             ca.map_or(Ok(()), |text| own.take_ca(text, is_active))
         });

@@ -7,6 +7,8 @@ use smm_model::copies::Copies;
 use smm_model::mesh::Network;
 use smm_model::NodeId;
 
+use super::connections::{HandedList, ListStamp};
+use super::given_leases::GivenLeases;
 use crate::store::Server;
 
 pub const GREETING_PATH: &str = "/hubs/v1/greet";
@@ -32,6 +34,15 @@ pub struct Greeting {
     /// All of root's orders that the sender enforces.
     #[serde(default)]
     pub root: Copies,
+    /// From the hub that holds the lease.
+    #[serde(default)]
+    pub leases: Option<GivenLeases>,
+    /// Of the newest list of live connections that the sender has.
+    #[serde(default)]
+    pub list_stamp: Option<ListStamp>,
+    /// That list, while a hub in reach lacks it.
+    #[serde(default)]
+    pub list: Option<HandedList>,
 }
 
 /// A hub's part in the election.

@@ -16,12 +16,15 @@ use super::election::{BEAT, Election, Role};
 use super::exchange::{self, Exchange};
 use super::fence::{Fence, FenceOrder};
 use super::handle::Failover;
+use crate::clock::Reading;
 use crate::reconcile::MeshFolder;
 use crate::settings::Settings;
 use crate::store::{HubLease, Location, Store};
 
 /// How often a standby reads the lease.
 const WATCH: Duration = Duration::from_millis(200);
+/// How often the active hub lists its connections.
+const LISTING: Duration = Duration::from_secs(1);
 const DATABASE_PATIENCE: Duration = Duration::from_secs(2);
 /// The least time between two greetings to one hub.
 const GATHERING: Duration = Duration::from_millis(5);
@@ -33,6 +36,7 @@ pub async fn start(exchange: Arc<Exchange>, settings: Settings) {
     tokio::spawn(keep_fence(failover.clone(), Fence::new(&settings.mesh_folder)));
     tokio::spawn(keep_lease(failover.clone(), exchange.store.clone(), settings.clone()));
     tokio::spawn(keep_root_orders(exchange.clone()));
+    tokio::spawn(keep_listing(exchange.clone()));
     let (folder, mut greeters) = (MeshFolder(settings.mesh_folder.clone()), BTreeMap::new());
     loop {
         let mesh = folder.mesh();
@@ -132,12 +136,23 @@ async fn beat(failover: &Failover, store: &Store, lease: &HubLease) -> Result<()
         let asked_at = uptime();
         let is_won = lease.claim(&row, &roster).await?;
         if is_won {
-            store.resume_clock_at(row.least_time(stood), asked_at);
+            store.follow_clock(Reading { time: row.least_time(stood), uptime: asked_at });
             tracing::warn!(epoch = roster.epoch, "this hub is taking over");
         }
         failover.edit(|election, _| election.note_claimed(is_won.then_some(roster), asked_at));
     }
     Ok(())
+}
+
+async fn keep_listing(exchange: Arc<Exchange>) {
+    let (failover, mut failures) = (&exchange.failover, FailureLog::default());
+    loop {
+        failover.until(|it, now| (it.is_forwarding(now) && !it.membership.is_alone()).then_some(())).await;
+        let listed = failover.list_connections(&exchange.store).await;
+        failures.note("hand the live connections to the standbys", listed);
+        failover.tell_others();
+        sleep(LISTING).await;
+    }
 }
 
 async fn keep_root_orders(exchange: Arc<Exchange>) {

@@ -37,8 +37,12 @@ pub async fn finish(hub: Hub, background: tokio::runtime::Handle) {
     }
     hub.failover.edit(|election, _| election.begin_serving());
     jobs::start(&hub);
-    history::start(&hub);
     tokio::spawn(lease_job::run(hub.clone()));
+    if is_new {
+        let noted = hub.run(|hub| hub.flows.note_takeover()).await.map_err(Into::into);
+        FailureLog::default().note("note a gap in the flows", noted);
+    }
+    history::start(&hub);
     login_jobs::start(&hub);
     background.spawn(notify::delivery::run(hub.clone()));
     background.spawn(sso_job::run(hub.in_background()));
@@ -63,6 +67,10 @@ pub async fn until_retired(hub: &Hub) {
 
 /// For a service that stops: a standby that is ready takes over at once.
 pub async fn hand_over(hub: &Hub) {
+    if !hub.failover.look(|election, _| election.membership.is_alone()) {
+        // If this fails, the successor has the list of a moment ago.
+        let _ = hub.failover.list_connections(&hub.store).await;
+    }
     let is_handing = hub.failover.edit(|election, now| {
         let successor = election.ready_standby(Duration::ZERO, now).filter(|_| election.is_holding());
         successor.map(|it| election.retire(Some(it))).is_some()
@@ -79,6 +87,7 @@ async fn catch_up(hub: &Hub) -> bool {
         let pass = async {
             hub.run(|hub| Ok(hub.store.open_again()?)).await?;
             hub.failover.copy_root_orders(&hub.helper()).await?;
+            hub.failover.connections.take_over(hub.store.clone()).await?;
             let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await?;
             // A disabled mesh has no table, and comes back with no Link.
             let is_safe = done.is_applied || hub.folder.is_disabled();

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{Row, params};
 use smm_api::PastPermit;
 use smm_model::access::{Decision, evaluate};
 use smm_model::{LinkKey, NodeId, Service, Time};
 
-use super::database::Db;
+use super::database::{AT_ONCE, Db};
 use super::row::{Columns, KEY, fields};
+use super::values::{self, Row, params};
 use crate::error::Result;
 
 const SPAN: &str =
@@ -31,13 +31,26 @@ pub struct SpanRow {
 pub type EndNames = [Option<BTreeSet<NodeId>>; 3];
 
 impl Db<'_> {
-    /// Ends the Link's spans that the decision no longer bears out, and begins those that it adds.
-    pub fn note_access(&self, key: &LinkKey, decision: &Decision<'_>) -> Result<()> {
-        let ((source, target, protocol, port), now) = (fields(key), self.now.millis());
+    /// Ends each Link's spans that its decision no longer bears out, and begins those that it adds.
+    pub fn note_access(&self, decided: &[(&LinkKey, Decision<'_>)]) -> Result<()> {
         let sql = format!(
             "{SPAN} INDEXED BY access_spans_link WHERE {KEY} AND ends_at > ?5 AND standing"
         );
-        let mut standing = self.all(&sql, (&source, &target, protocol, port, now), span)?;
+        let values = decided.iter().map(|(key, _)| {
+            let (source, target, protocol, port) = fields(*key);
+            (source, target, protocol, port, self.now.millis())
+        });
+        let mut all = decided.iter().zip(self.all_of_each(&sql, values, span)?);
+        all.try_for_each(|((key, decision), standing)| self.update_spans(key, decision, standing))
+    }
+
+    fn update_spans(
+        &self,
+        key: &LinkKey,
+        decision: &Decision<'_>,
+        mut standing: Vec<SpanRow>,
+    ) -> Result<()> {
+        let ((source, target, protocol, port), now) = (fields(key), self.now.millis());
         for permit in &decision.permits {
             let mut parts = BTreeMap::<_, Vec<Service>>::new();
             for piece in decision.pieces_under(permit) {
@@ -52,7 +65,7 @@ impl Db<'_> {
                         && permit.continues(&it.permit)
                 });
                 match same.map(|at| standing.swap_remove(at)) {
-                    Some(same) if same.ends_at == end => 0,
+                    Some(same) if same.ends_at == end => {}
                     Some(same) => self.run(
                         "UPDATE access_spans SET ends_at = ?2 WHERE sequence = ?1",
                         (same.sequence, end.millis()),
@@ -62,7 +75,8 @@ impl Db<'_> {
                             (serde_json::to_string(&holes)?, serde_json::to_string(&permit)?);
                         let end = end.millis();
                         self.run(
-                            "INSERT INTO access_spans VALUES (NULL, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
+                            "INSERT INTO access_spans (source, target, protocol, port, began_at, ends_at, standing, draining, holes, permit)
+                             VALUES (?, ?, ?, ?, ?, ?, true, ?, ?, ?)",
                             params![
                                 source,
                                 target,
@@ -79,8 +93,8 @@ impl Db<'_> {
                 };
             }
         }
-        let end = "UPDATE access_spans SET ends_at = ?2, standing = 0 WHERE sequence = ?1";
-        standing.iter().try_for_each(|it| self.run(end, (it.sequence, now)).map(drop))
+        let end = "UPDATE access_spans SET ends_at = ?2, standing = false WHERE sequence = ?1";
+        standing.iter().try_for_each(|it| self.run(end, (it.sequence, now)))
     }
 
     /// Every Link that a permit names, or that the history has as open.
@@ -93,14 +107,16 @@ impl Db<'_> {
 
     pub(super) fn note_links(&self, keys: &[LinkKey]) -> Result<()> {
         let rules = self.rules(keys)?;
-        keys.iter().try_for_each(|key| self.note_access(key, &evaluate(&rules, key, self.now)))
+        let decide = |key| (key, evaluate(&rules, key, self.now));
+        keys.chunks(AT_ONCE)
+            .try_for_each(|keys| self.note_access(&Vec::from_iter(keys.iter().map(decide))))
     }
 
     /// For a name that a node gives up.
     pub(super) fn end_access_of(&self, name: &NodeId) -> Result<()> {
-        let sql = "UPDATE access_spans SET ends_at = ?2, standing = 0
+        let sql = "UPDATE access_spans SET ends_at = ?2, standing = false
                    WHERE ends_at > ?2 AND ?1 IN (source, target) AND standing";
-        self.run(sql, (name.as_str(), self.now.millis())).map(drop)
+        self.run(sql, (name.as_str(), self.now.millis()))
     }
 
     /// The numbers of those that held at any moment of this time, the highest first. One index has
@@ -144,7 +160,7 @@ impl Db<'_> {
     }
 }
 
-fn span(row: &Row<'_>) -> rusqlite::Result<SpanRow> {
+fn span(row: &Row<'_>) -> values::Result<SpanRow> {
     Ok(SpanRow {
         key: row.link_key(0)?,
         sequence: row.get(4)?,

@@ -110,7 +110,7 @@ impl Db<'_> {
             let sql = format!(
                 "UPDATE {table} SET {column} = {moved} WHERE {rows} AND {column} IS NOT NULL"
             );
-            self.run(&sql, [value]).map(drop)
+            self.run(&sql, [value])
         })
     }
 
@@ -134,12 +134,15 @@ impl Db<'_> {
     }
 
     fn stored_reading(&self) -> Result<Option<Reading>> {
-        let time = Time::from_millis(self.counter(TIME)?.cast_signed());
-        let uptime = Duration::from_millis(self.counter(UPTIME)?);
+        let sql = "SELECT coalesce((SELECT value FROM counters WHERE name = ?1), 0),
+                          coalesce((SELECT value FROM counters WHERE name = ?2), 0)";
+        let (time, uptime) =
+            self.one(sql, (TIME, UPTIME), |row| row.try_into())?.unwrap_or_default();
+        let (time, uptime) = (Time::from_millis(time), Duration::from_millis(uptime));
         Ok((time.millis() > 0).then_some(Reading { time, uptime }))
     }
 
-    fn store_reading(&self, Reading { time, uptime }: Reading) -> Result<()> {
+    pub(super) fn store_reading(&self, Reading { time, uptime }: Reading) -> Result<()> {
         self.set_counter(TIME, time.millis().cast_unsigned())?;
         self.set_counter(UPTIME, u64::try_from(uptime.as_millis()).unwrap_or(u64::MAX))
     }

@@ -10,6 +10,7 @@ pub mod copies;
 pub mod direct;
 pub mod fence;
 pub mod flows;
+pub mod handover;
 pub mod helper;
 pub mod mesh;
 pub mod nodes_file;

@@ -65,6 +65,8 @@ pub mod files {
     pub const FENCED: &str = "fenced";
     /// Where `smm-firewall` takes control's orders for the fence.
     pub const FENCE_SOCKET: &str = "fence.sock";
+    /// Where it lists the live connections for the standbys, and enters those of the last active hub.
+    pub const CONNECTIONS_SOCKET: &str = "connections.sock";
 }
 
 /// All that a node needs to know of the hub.

@@ -9,7 +9,7 @@ use smm_model::mesh::{Mesh, files};
 
 use super::switch::{is_disabled, set_up, take_down};
 use super::tunnel::Tunnel;
-use super::{egress, fence, flows, guard};
+use super::{egress, fence, flows, guard, handover};
 use crate::table::base::{self, Links};
 use crate::table::fence::is_fenced;
 use crate::table::watch::{Drift, Watch};
@@ -38,6 +38,7 @@ pub fn run() -> Result<()> {
     daemon.start()?;
     fence::start()?;
     flows::start(daemon.mesh.network)?;
+    handover::start()?;
     service::ready();
     let mut next_round = Instant::now() + ROUND;
     loop {

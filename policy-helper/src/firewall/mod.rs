@@ -6,6 +6,7 @@ mod egress;
 mod fence;
 mod flows;
 pub(crate) mod guard;
+mod handover;
 pub(crate) mod inspect;
 mod lease_end;
 mod sharing;
@@ -45,7 +46,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Cut off one node or one Link, until `unblock`
+    /// Cut off one node or one Link on every hub, until `unblock`
     #[command(override_usage = usage("block"))]
     Block {
         #[command(flatten)]
@@ -54,12 +55,12 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Lift a block
+    /// Lift a block, and its copies on other hubs
     #[command(override_usage = usage("unblock"))]
     Unblock(blocks::Subject),
     /// Write the guard and the base chains again, and ask control for a pass
     Restore,
-    /// Take the whole mesh down, also across reboots, until `enable`
+    /// Take the whole mesh down on every hub, also across reboots, until `enable`
     Disable {
         /// List the Links that it would cut, and change nothing
         #[arg(long)]
