@@ -2,6 +2,8 @@
 
 mod database_outage;
 mod deposed;
+mod finality;
 mod members;
+mod root_orders;
 pub mod scene;
 mod takeover;
