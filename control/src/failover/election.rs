@@ -62,7 +62,9 @@ pub enum Role {
     Preparing,
     Serving,
     /// It will start afresh as a standby.
-    Retired { successor: Option<NodeId> },
+    Retired {
+        successor: Option<NodeId>,
+    },
 }
 
 #[derive(Default)]
@@ -229,7 +231,8 @@ impl Election {
     /// `won` is the roster that was stored, unless the lease had moved.
     pub fn note_claimed(&mut self, won: Option<Roster>, asked_at: Duration) {
         self.role = Role::Standby;
-        if let Some(roster) = won.filter(|it| it.epoch > self.roster().epoch || it == self.roster()) {
+        if let Some(roster) = won.filter(|it| it.epoch > self.roster().epoch || it == self.roster())
+        {
             (self.membership.roster, self.role) = (roster.clone(), Role::Preparing);
             self.note_renewed(roster, asked_at);
         }
@@ -247,7 +250,8 @@ impl Election {
         if self.role == Role::Preparing {
             self.role = Role::Serving;
             if !self.membership.is_incumbent() {
-                (self.membership.served, self.membership.rehearsed) = (Some(self.roster().epoch), None);
+                (self.membership.served, self.membership.rehearsed) =
+                    (Some(self.roster().epoch), None);
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use smm_api::{HubAddress, Roster};
+use smm_model::NodeId;
 use smm_model::barrier::Cut;
 use smm_model::copies::Copies;
 use smm_model::mesh::Network;
-use smm_model::NodeId;
 
 use super::connections::{HandedList, ListStamp};
 use super::given_leases::GivenLeases;
