@@ -354,7 +354,9 @@ impl Election {
             Role::Serving => Some("neither the database nor every standby renews its lease".into()),
             Role::Claiming | Role::Preparing => Some("it is taking over".into()),
             Role::Retired { .. } => Some("it is stepping down".into()),
-            Role::Standby => self.hard_obstacle().or(self.copying.clone()).or(self.rehearsal.cause.clone()),
+            Role::Standby => {
+                self.hard_obstacle().or(self.copying.clone()).or(self.rehearsal.cause.clone())
+            }
         }
     }
 

@@ -85,7 +85,8 @@ impl Exchange {
         // In this order: a cut leaves the list once the database has its record.
         let cuts = self.cuts.waiting();
         lock(&self.known_cuts).extend(cuts.iter().map(|(cut, _)| cut.id));
-        let (root, (list_stamp, list)) = (self.failover.root_orders.told(), self.failover.list_to_hand());
+        let (root, (list_stamp, list)) =
+            (self.failover.root_orders.told(), self.failover.list_to_hand());
         Greeting {
             stance: self.failover.look(|election, now| election.stance(now)),
             promises: false,

@@ -26,8 +26,14 @@ impl Fence {
     pub async fn set(&self, order: FenceOrder) -> Result<()> {
         match ask(&self.folder.join(files::FENCE_SOCKET), &order, DEADLINE).await {
             // A lone hub's Links do not depend on the daemon.
-            Err(error) if error.is::<Unreachable>() && order == FenceOrder::Alone && self.is_alone() => Ok(()),
-            answer => answer.context("smm-firewall did not set the fence; `sudo smm-firewall status` checks it"),
+            Err(error)
+                if error.is::<Unreachable>() && order == FenceOrder::Alone && self.is_alone() =>
+            {
+                Ok(())
+            }
+            answer => answer.context(
+                "smm-firewall did not set the fence; `sudo smm-firewall status` checks it",
+            ),
         }
     }
 

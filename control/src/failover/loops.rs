@@ -148,7 +148,9 @@ async fn beat(failover: &Failover, store: &Store, lease: &HubLease) -> Result<()
 async fn keep_listing(exchange: Arc<Exchange>) {
     let (failover, mut failures) = (&exchange.failover, FailureLog::default());
     loop {
-        failover.until(|it, now| (it.is_forwarding(now) && !it.membership.is_alone()).then_some(())).await;
+        failover
+            .until(|it, now| (it.is_forwarding(now) && !it.membership.is_alone()).then_some(()))
+            .await;
         let listed = failover.list_connections(&exchange.store).await;
         failures.note("hand the live connections to the standbys", listed);
         failover.tell_others();
@@ -166,8 +168,8 @@ async fn keep_root_orders(exchange: Arc<Exchange>) {
         if failover.look(|election, _| election.copying != cause) {
             failover.edit(|election, _| election.copying = cause);
         }
-        let others =
-            failover.look(|it, _| Vec::from_iter(it.membership.others().map(|hub| hub.name.clone())));
+        let others = failover
+            .look(|it, _| Vec::from_iter(it.membership.others().map(|hub| hub.name.clone())));
         let written = failover.root_orders.write_receipts(&others).await;
         failures[1].note("tell root which hubs have its blocks", written);
         if is_copied { failover.root_orders.rest().await } else { sleep(BEAT).await }

@@ -99,7 +99,8 @@ impl RootOrders {
                 let lacking = others.iter().filter(lacks).cloned().collect();
                 (id, lacking)
             };
-            let receipts = Receipts::from_iter(barriers::own_orders(&folder)?.into_iter().map(receipt));
+            let receipts =
+                Receipts::from_iter(barriers::own_orders(&folder)?.into_iter().map(receipt));
             let path = folder.join(files::COPIED);
             match reserved_file::read(&path).is_ok_and(|found: Receipts| found == receipts) {
                 true => Ok(()),

@@ -57,7 +57,8 @@ impl ClosedBefore {
         let (scope, barriers): (_, Barriers) = (CutScope::Several(self.scopes), folder.barriers());
         let has_closed = |step: &&Step| {
             let is_altered = step.record.as_ref().is_none_or(|record| record.version > 1);
-            (step.change.is_some() && (!step.goal.opens() || (is_altered && self.changed.is_none())))
+            (step.change.is_some()
+                && (!step.goal.opens() || (is_altered && self.changed.is_none())))
                 || !scope.holes(&step.key, fleet).is_empty()
                 || !barriers.holes(&step.key, fleet).is_empty()
         };

@@ -55,7 +55,8 @@ pub fn block(subject: Subject) -> Result<()> {
     };
     let user = std::env::var("SUDO_USER").unwrap_or("root".into());
     let blocked_by = printable(&user).chars().take(LONGEST_USER_NAME).collect();
-    let block = RootBlock { subject: subject.clone(), blocked_by, blocked_at: Time::now(), made_on: None };
+    let block =
+        RootBlock { subject: subject.clone(), blocked_by, blocked_at: Time::now(), made_on: None };
     let (undo, mut id) = (block.undo(), OrderId::from(&block));
     let add = |blocks: &mut Vec<RootBlock>| {
         // One whose copies were lifted is given anew.

@@ -69,7 +69,8 @@ fn carry_out(order: ConnectionsOrder) -> Result<Vec<LiveConnection>> {
 /// As the gate sees it: the client's address and the port that it dialled, and who answers.
 fn uncut(entry: Entry<'_>, network: Network) -> Option<LiveConnection> {
     let (Tuple { from, to: (_, port), protocol }, answer) = (entry.request()?, entry.answer()?);
-    let (client, server) = (SocketAddrV4::new(from.0, from.1), SocketAddrV4::new(answer.from.0, port));
+    let (client, server) =
+        (SocketAddrV4::new(from.0, from.1), SocketAddrV4::new(answer.from.0, port));
     let is_picked_up = entry.mark() & PICKED_UP != 0;
     let (client, server) = match is_picked_up && from.0 == network.hub() {
         true => (server, client),

@@ -78,7 +78,12 @@ fn run() -> Result<String> {
     // Looking can be slow, and must not keep a change waiting for the lock. A cut waits for nobody.
     let locks = !matches!(
         action,
-        Action::HubCheck | Action::RivalList | Action::LinkUsage | Action::DeniedList | Action::Cut | Action::RootCopy
+        Action::HubCheck
+            | Action::RivalList
+            | Action::LinkUsage
+            | Action::DeniedList
+            | Action::Cut
+            | Action::RootCopy
     );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");

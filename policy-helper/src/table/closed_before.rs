@@ -14,7 +14,8 @@ const LANES: &str = "closed_before";
 const PAIRS: &str = "closed_before_wide";
 /// nft's number for `ipv4_addr . ipv4_addr`.
 const PAIR_TYPE: u32 = 7 << 6 | 7;
-pub const SETS: [(&str, Shape); 2] = [(LANES, LIVE), (PAIRS, Shape { key_type: PAIR_TYPE, ..LIVE })];
+pub const SETS: [(&str, Shape); 2] =
+    [(LANES, LIVE), (PAIRS, Shape { key_type: PAIR_TYPE, ..LIVE })];
 /// As many as a user namespace takes at once.
 const PER_COMMIT: usize = 1000;
 

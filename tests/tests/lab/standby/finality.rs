@@ -100,7 +100,8 @@ fn a_direct_stream_goes_on_and_the_new_hub_knows_how_long_the_old_ones_leases_la
     expect_direct(&scene.lab.hub, &path)?;
     let stream = Stream::open(&path)?;
     silent.kill();
-    let is_of_old_hub = |said: &str| Ok(stated_end(said)? > Instant::now() + Duration::from_mins(1));
+    let is_of_old_hub =
+        |said: &str| anyhow::Ok(stated_end(said)? > Instant::now() + Duration::from_mins(1));
     eventually("root on the standby hears of the leases", || {
         is_of_old_hub(&scene.second.host.run("smm-firewall disable --dry-run")?).or(Ok(false))
     })?;
