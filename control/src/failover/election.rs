@@ -319,6 +319,13 @@ impl Election {
         }
     }
 
+    /// The other hub that says that it forwards.
+    pub fn active_elsewhere(&self, now: Duration) -> Option<&HubAddress> {
+        let forwards =
+            |hub: &&HubAddress| self.word_of(&hub.name, now).is_some_and(|it| it.is_forwarding);
+        self.membership.others().find(forwards)
+    }
+
     /// What the hub last said, unless it has fallen silent.
     pub fn word_of(&self, name: &NodeId, now: Duration) -> Option<&Stance> {
         let (stance, at) = self.peers.get(name)?.heard.as_ref()?;

@@ -3,7 +3,10 @@
 mod database_outage;
 mod deposed;
 mod finality;
+mod following;
 mod members;
+mod operators;
 mod root_orders;
 pub mod scene;
 mod takeover;
+mod work;
