@@ -115,7 +115,10 @@ fn require_free(settings: &Settings, mesh: &Mesh, roster: &Roster) -> Result<()>
             let data = &settings.data_folder;
             let name = file::as_owner_of(data, || Membership::read(data)).ok().map(|it| it.name);
             if let Some(hub) = name.and_then(|name| roster.hub(&name)) {
-                bail!("this machine is the hub {} already; to join again, remove it first", hub.name);
+                bail!(
+                    "this machine is the hub {} already; to join again, remove it first",
+                    hub.name
+                );
             }
         }
         None => init::refuse_overlap(mesh.network, "choose a machine without that network")?,

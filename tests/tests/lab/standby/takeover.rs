@@ -84,7 +84,8 @@ fn a_hub_whose_firewall_daemon_is_dead_makes_way() -> Result<()> {
 #[test]
 fn a_timed_link_is_no_longer_on_a_hub_whose_clock_is_behind() -> Result<()> {
     let ahead = clock::shifted(120);
-    let mut scene = Scene::before_joining(&ahead.each_ref().map(|(name, value)| (*name, &**value)))?;
+    let mut scene =
+        Scene::before_joining(&ahead.each_ref().map(|(name, value)| (*name, &**value)))?;
     scene.second.settings.clear();
     scene.lab.hub.add_standby(&mut scene.second, super::scene::SECOND)?;
     let (_agents, [a, b]) = scene.agents()?;
