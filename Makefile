@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-power test-upgrade lint bed-packages lab-packages
+.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-power test-upgrade lint bed-packages lab-packages postgresql
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -7,6 +7,7 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 EXPORTER = target/unpacked/prometheus-node-exporter/usr/bin/prometheus-node-exporter
 NEBULA = target/unpacked/nebula/usr/bin/nebula
 PROMTOOL = target/unpacked/prometheus/usr/bin/promtool
+POSTGRESQL = target/unpacked/postgresql
 NODE_MODULES = console/node_modules/.package-lock.json
 OIDC_PROVIDER = tests/oidc-provider/node_modules/.package-lock.json
 LAB_PACKAGES = age gcc libc6-dev curl faketime iproute2 iptables nftables openssl sudo tinyproxy-bin ufw wireguard-go wireguard-tools
@@ -23,7 +24,7 @@ demo: build
 demo-shell: build
 	@$(CARGO_LAB) run --quiet --locked --bin smm-demo -- --shell
 
-test: lab-packages $(PROMTOOL) $(OIDC_PROVIDER)
+test: lab-packages $(POSTGRESQL) $(PROMTOOL) $(OIDC_PROVIDER)
 	cargo build --workspace --locked --all-targets
 	SMM_NODE="$$(command -v node)" $(CARGO_LAB) test --workspace --locked --no-fail-fast
 
@@ -39,7 +40,7 @@ docs:
 	cd $* && npm ci --ignore-scripts
 
 # SMM_CHROMIUM names another browser. SMM_SCREENSHOTS names a folder for a picture of every page.
-test-console: lab-packages $(NODE_MODULES)
+test-console: lab-packages $(POSTGRESQL) $(NODE_MODULES)
 	@[ -n "$${SMM_CHROMIUM-}" ] || scripts/install-packages chromium-headless-shell fonts-dejavu-core
 	cargo build --workspace --locked --bins
 	SMM_NODE="$$(command -v node)" SMM_CHROMIUM="$${SMM_CHROMIUM:-$$(command -v chromium-headless-shell)}" RUST_TEST_THREADS=3 \
@@ -80,7 +81,7 @@ $(RELEASED):
 
 released: $(RELEASED)
 
-test-upgrade: lab-packages
+test-upgrade: lab-packages $(POSTGRESQL)
 	cargo build --workspace --locked --all-targets
 	@$(MAKE) --no-print-directory $(RELEASED)
 	SMM_BIN_DIR="$(CURDIR)/$(RELEASED)" $(CARGO_LAB) test --workspace --locked --test upgrade -- $(TESTS)
@@ -92,7 +93,7 @@ fuzz:
 # ROWS="pass flush" picks rows. BRIEF=1 runs them at a tiny size on the debug build.
 BENCH_PROFILE = $(if $(BRIEF),dev,release)
 
-bench: lab-packages $(EXPORTER) $(NEBULA)
+bench: lab-packages $(POSTGRESQL) $(EXPORTER) $(NEBULA)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-bench)
 	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
 		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" --nebula "$(CURDIR)/$(NEBULA)" $(ROWS)
@@ -104,6 +105,11 @@ $(EXPORTER) $(NEBULA) $(PROMTOOL):
 	mkdir -p target/unpacked/$(PACKAGE)
 	cd target/unpacked/$(PACKAGE) && apt-get download -q -o APT::Sandbox::User="$$(id -un)" $(PACKAGE) && \
 		dpkg -x $(PACKAGE)_*.deb . && rm $(PACKAGE)_*.deb
+
+$(POSTGRESQL):
+	scripts/unpack-postgresql $@
+
+postgresql: $(POSTGRESQL)
 
 lint: $(NODE_MODULES) $(OIDC_PROVIDER)
 	@scripts/install-packages gcc libc6-dev shellcheck
@@ -188,7 +194,7 @@ bed-packages:
 	@scripts/install-packages ansible-core curl dpkg-dev git iproute2 jq lintian mmdebstrap openssh-client procps \
 		systemd-container $(PUBLISHING_PACKAGES)
 
-chaos: lab-packages $(OIDC_PROVIDER)
+chaos: lab-packages $(POSTGRESQL) $(OIDC_PROVIDER)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-chaos)
 	@SMM_NODE="$$(command -v node)" scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-chaos \
 		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(ONLY:%=--only %)

@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::{Agent, Host, Hub, Node, Underlay};
+use crate::{Agent, Host, Hub, Node, Postgres, Underlay};
 
 /// The hub's DNS name. Each host's `/etc/hosts` stands in for DNS.
 pub const HUB_NAME: &str = "hub.example.test";
@@ -76,6 +76,19 @@ impl Lab {
 
     pub fn add_host_in_user_namespace(&mut self, name: &str) -> Result<Host> {
         self.plug_in(Host::boot_in_user_namespace(name)?)
+    }
+
+    /// A running server with an empty database. The hub gets the file that its URL names as `sslrootcert`.
+    pub fn add_postgres(&mut self) -> Result<Postgres> {
+        let host = self.plug_in(Postgres::boot_host("postgres")?)?;
+        let postgres = Postgres::primary(host, self.last_port)?;
+        postgres.give_ca_to(&self.hub.host).map(|()| postgres)
+    }
+
+    /// A running server that streams from `primary`, which does not wait for it.
+    pub fn add_postgres_replica(&mut self, primary: &Postgres) -> Result<Postgres> {
+        let host = self.plug_in(Postgres::boot_host("replica")?)?;
+        Postgres::replica(host, self.last_port, primary)
     }
 
     fn plug_in(&mut self, host: Host) -> Result<Host> {

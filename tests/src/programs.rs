@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, process};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
 
 use crate::thread::on_spare_thread;
@@ -72,6 +72,23 @@ pub fn shared_copy(source: &Path) -> Result<PathBuf> {
     })?;
     copies.insert(source.into(), copy.clone());
     Ok(copy)
+}
+
+/// Where every host that boots from now on finds a folder of this machine.
+pub fn shared_folder(source: &Path) -> Result<PathBuf> {
+    let mut copies = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(folder) = copies.get(source) {
+        return Ok(folder.clone());
+    }
+    let folder = Path::new(FOLDER).join(copies.len().to_string());
+    let mounted = on_spare_thread(|| {
+        enter()?;
+        fs::create_dir(&folder)?;
+        process::Command::new("mount").args(["--bind", "-o", "ro"]).args([source, &folder]).status()
+    })?;
+    ensure!(mounted.success(), "cannot share {source:?} with the lab's hosts");
+    copies.insert(source.into(), folder.clone());
+    Ok(folder)
 }
 
 /// Moves a spare thread to where it sees the copies.
