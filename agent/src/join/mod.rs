@@ -78,7 +78,8 @@ async fn enter(
     })?;
     if let Some(before) = before {
         code.iter().try_for_each(|code| require_same_node(code, &before))?;
-        match retry::until(retry_until, async || before.credentials.renewed().await).await {
+        let credentials = before.credentials_for_any_hub();
+        match retry::until(retry_until, async || credentials.renewed().await).await {
             Ok(_) => {
                 require_name(name, &before)?;
                 proxy::remember(&state)?;
@@ -107,6 +108,8 @@ fn network_of(code: &Code, name: Option<&NodeId>) -> Result<Network, Failure> {
             Err(Failure::new("this code only says where the hub is, for `smm-agent with --oidc`")
                 .hint(CODE_SOURCE))
         }
+        (CodeKind::Standby, ..) => Err(Failure::new("this is the code of a standby hub")
+            .hint("on a machine that is to be one: sudo smm-control join")),
         (CodeKind::Device, ..) | (_, None, _) => {
             Err(Failure::new("this code is an operator's or an automation's, for `smm login`")
                 .hint(CODE_SOURCE))

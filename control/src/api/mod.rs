@@ -2,6 +2,8 @@
 
 pub mod browser;
 pub mod metrics;
+pub mod other_hubs;
+pub mod relay;
 
 mod agent;
 mod answers;
@@ -18,6 +20,7 @@ mod enrol;
 mod grants;
 mod guard;
 mod history;
+mod hubs;
 mod journal;
 mod keys;
 mod leases;
@@ -27,6 +30,7 @@ mod memory;
 mod nodes;
 mod notifications;
 mod orders;
+mod other_consoles;
 mod permits;
 mod policy;
 mod preview;

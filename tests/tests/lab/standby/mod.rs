@@ -1,0 +1,10 @@
+//! Several hubs on one PostgreSQL.
+
+mod database_outage;
+mod deposed;
+mod following;
+mod members;
+mod operators;
+pub mod scene;
+mod takeover;
+mod work;
