@@ -133,6 +133,8 @@ fn require_free(settings: &Settings, mesh: &Mesh, roster: &Roster) -> Result<()>
 fn store_keys(settings: &Settings, code: &Code, welcome: &Welcome, mesh: &Mesh) -> Result<()> {
     let (data, of_mesh) = (&settings.data_folder, |name| settings.mesh_folder.join(name));
     file::replace(&of_mesh(files::FENCED), "", 0o640)?;
+    // A hub that joins again may know a history that a restore has ended.
+    file::replace(&of_mesh(files::ACKNOWLEDGED), "\n", 0o660)?;
     file::replace(&of_mesh(files::PRIVATE_KEY), format!("{}\n", welcome.wireguard_key), 0o640)?;
     let membership =
         Membership::new(code.name.clone(), welcome.secret.clone(), welcome.roster.clone());

@@ -119,6 +119,8 @@ pub async fn promote(hub: &Hub, ask: Ask, name: NodeId) -> Result<bool> {
     if !is_due || require(hub, &name)?.is_here {
         return Ok(is_due);
     }
+    // If this fails, the successor has the list of a moment ago.
+    let _ = hub.failover.list_connections(&hub.store).await;
     hub.failover.edit(|election, _| election.retire(Some(name.clone())));
     let has_begun = |it: &Election, now| it.word_of(&name, now).is_some_and(|it| it.is_forwarding);
     match hub.failover.within(TERM, has_begun).await {
@@ -150,7 +152,15 @@ pub async fn remove(hub: &Hub, ask: Ask, name: NodeId) -> Result<()> {
     let is_gone = hub.failover.within(TERM, |election, _| election.leaving.is_none()).await;
     // From then on a hub that is alone needs no process to go on forwarding.
     hub.failover.within(TERM, |election, _| !election.awaits_lone_fence()).await;
-    hub.failover.edit(|election, _| election.leaving = None);
+    let secret = new_secret()?;
+    hub.failover.edit(|election, _| {
+        election.leaving = None;
+        let membership = &mut election.membership;
+        // While another standby has the secret, it cannot change.
+        if membership.is_alone() && membership.invitations.is_empty() {
+            membership.secret = secret;
+        }
+    });
     is_gone.then_some(()).ok_or_else(|| Error::store_failed(format!("{name} is still a standby")))
 }
 

@@ -129,6 +129,7 @@ fn exchange(hub: &Hub) -> Arc<Exchange> {
         cuts: hub.reconciler.cuts.clone(),
         helper: hub.helper(),
         known_cuts: Default::default(),
+        cutting: Default::default(),
     })
 }
 

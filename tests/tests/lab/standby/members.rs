@@ -1,5 +1,7 @@
 //! Adding and removing hubs, and what is shown of them.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use smm_api::MAX_HUBS;
 use smm_lab::api::Api;
@@ -72,6 +74,11 @@ fn once_its_standby_is_removed_a_hub_forwards_with_no_lease() -> Result<()> {
     hub.host.attempt("smm hub remove hub-3 --yes")?.refusal("no hub named")?;
     hub.smm("hub remove hub-2 --yes")?;
     assert_eq!(hub.list("hub list")?.len(), 1);
+    let ca = |hub: &Hub| hub.host.read("/var/lib/smm/control/ca.pem");
+    let old_ca = ca(hub)?;
+    hub.smm("ca rotate --yes")?;
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(ca(&scene.second)? == old_ca, "a hub that was removed has the new CA");
     scene.lab.hub.kill_daemons();
     std::thread::sleep(BEYOND_THE_LEASE);
     expect_open(&[a.tcp(&b, 22)])?;

@@ -71,6 +71,23 @@ fn a_standby_of_an_older_release_does_not_take_over() -> Result<()> {
 }
 
 #[test]
+fn a_standby_of_a_newer_release_migrates_the_database_only_when_it_takes_over() -> Result<()> {
+    let mut scene = Scene::new()?;
+    let newest = scene.postgres.sql("TABLE schema_version")?;
+    scene.postgres.sql("UPDATE schema_version SET version = version - 1")?;
+    scene.second.start_control()?;
+    let (_agents, [a, b]) = scene.agents()?;
+    scene.lab.hub.allow(&[a.tcp(&b, 22)])?;
+    let stream = Stream::open(&a.tcp(&b, 22))?;
+    scene.lab.hub.expect_hub("hub-2", "ready")?;
+    assert_ne!(scene.postgres.sql("TABLE schema_version")?, newest);
+    assert!(!scene.second.host.run("nft list set inet ochenstarik_smm live")?.contains("smm:"));
+    scene.lab.hub.smm("hub promote hub-2")?;
+    assert_eq!(scene.postgres.sql("TABLE schema_version")?, newest);
+    stream.expect_flowing()
+}
+
+#[test]
 fn a_hub_whose_firewall_daemon_is_dead_makes_way() -> Result<()> {
     let mut scene = Scene::new()?;
     let (_agents, [a, b]) = scene.agents()?;
