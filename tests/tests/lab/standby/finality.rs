@@ -25,7 +25,7 @@ fn no_kind_of_cut_is_undone_by_a_failover_and_later_connections_go_on() -> Resul
     let cut = open_all(&paths)?;
     hub.host.sh(&format!(
         "smm link add {timed} --for 1s; smm link disable {disabled}; smm link add {disabled}
-         smm link disable b a 105; smm link release b a 105
+         smm link disable b a 105; smm link add b a 100-110
          smm-firewall block {blocked}; smm-firewall unblock {blocked}
          smm node quarantine c; smm node release c"
     ))?;

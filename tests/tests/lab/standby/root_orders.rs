@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
-use smm_lab::probe::{Path, Stream, expect_closed, expect_open};
+use smm_lab::probe::{Connection, End, Path, Stream, expect_closed, expect_open};
 use smm_lab::{HELPER, Host, Hub, Lab, eventually};
 
 use super::scene::{SECOND, Scene, expect_audited};
@@ -36,7 +36,7 @@ fn a_failover_does_not_undo_a_disable_and_root_on_the_survivor_can() -> Result<(
     let (_agents, [a, b]) = scene.agents()?;
     let paths = a.tcp_and_udp(&b, 22);
     scene.lab.hub.allow(&paths)?;
-    expect_open(&paths)?;
+    let cut = Connection::open(&paths[0])?;
     scene.lab.hub.host.run("smm-firewall disable")?;
     scene.fail_over()?;
     expect_closed(&paths)?;
@@ -46,6 +46,7 @@ fn a_failover_does_not_undo_a_disable_and_root_on_the_survivor_can() -> Result<(
     let said = scene.second.host.attempt("smm-firewall enable")?;
     assert!(said.succeeded() && said.stderr.contains("hub-1, which keeps its own"), "{said:?}");
     expect_open(&paths)?;
+    cut.expect_reset(End::Client)?;
     scene.bring_first_back()?;
     assert!(scene.lab.hub.host.attempt("smm-firewall status")?.stdout.contains("is disabled"));
     expect_open(&paths)?;
