@@ -8,8 +8,10 @@ use anyhow::{Context, Result, ensure};
 use rustls::pki_types::CertificateDer;
 use smm_api::{HubAddress, OPERATOR_ALPN};
 use smm_daemon::clock::uptime;
+use smm_model::NodeId;
 use smm_model::barrier::Cut;
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::greeting::{GREETING_PATH, Greeting};
@@ -21,6 +23,8 @@ use crate::reconcile::{Cuts, HelperProcess, Stage};
 use crate::store::Store;
 
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// A promise must not wait long for the helper.
+const CUT_PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Exchange {
     pub failover: Arc<Failover>,
@@ -30,6 +34,8 @@ pub struct Exchange {
     pub helper: HelperProcess,
     /// The cuts that this run has had. One that has left the list since is over.
     pub known_cuts: Mutex<BTreeSet<Uuid>>,
+    /// Held while the helper makes cuts that other hubs have sent.
+    pub cutting: tokio::sync::Mutex<()>,
 }
 
 /// For calls to another hub, which this CA vouches for. They are served as an operator's are.
@@ -42,8 +48,11 @@ pub fn client(authority: CertificateDer<'_>) -> Result<reqwest::Client> {
 
 impl Exchange {
     pub async fn answer(self: &Arc<Self>, greeting: Greeting) -> Greeting {
+        self.failover.note(&greeting);
         let promises = self.failover.edit(|election, now| election.hear(&greeting.stance, now));
-        let ca = (greeting.ca_digest != self.authority.digest()).then(|| self.authority.text());
+        let is_member = self.is_member(&greeting.stance.from.name);
+        let is_due = is_member && greeting.ca_digest != self.authority.digest();
+        let ca = is_due.then(|| self.authority.text());
         self.take_in(greeting).await;
         Greeting { promises, ca, ..self.greeting() }
     }
@@ -61,6 +70,7 @@ impl Exchange {
         let answer: Greeting = answer.map_err(reqwest::Error::without_url)?.json().await?;
         let name = &answer.stance.from.name;
         ensure!(*name == hub.name, "{name} answers at its address");
+        self.failover.note(&answer);
         self.failover.edit(|election, now| {
             election.hear(&answer.stance, now);
             if answer.promises {
@@ -74,15 +84,24 @@ impl Exchange {
         let over = Vec::from_iter(own.cuts.iter().filter(is_over).map(|(cut, _)| cut.id));
         self.take_in(answer).await;
         if !self.failover.look(|election, _| election.is_holding()) {
-            over.into_iter().for_each(|id| _ = self.cuts.remove(id));
+            for id in over {
+                self.cuts.remove(id);
+                lock(&self.known_cuts).remove(&id);
+            }
         }
         Ok(())
+    }
+
+    fn is_member(&self, name: &NodeId) -> bool {
+        self.failover.look(|election, _| election.roster().hub(name).is_some())
     }
 
     fn greeting(&self) -> Greeting {
         // In this order: a cut leaves the list once the database has its record.
         let cuts = self.cuts.waiting();
         lock(&self.known_cuts).extend(cuts.iter().map(|(cut, _)| cut.id));
+        let (root, (list_stamp, list)) =
+            (self.failover.root_orders.told(), self.failover.list_to_hand());
         Greeting {
             stance: self.failover.look(|election, now| election.stance(now)),
             promises: false,
@@ -90,26 +109,32 @@ impl Exchange {
             cuts,
             ca_digest: self.authority.digest(),
             ca: None,
+            root,
+            leases: self.failover.given_leases(),
+            list_stamp,
+            list,
         }
     }
 
     async fn take_in(self: &Arc<Self>, mut greeting: Greeting) {
         let name = greeting.stance.from.name.clone();
-        if self.failover.look(|election, _| election.roster().hub(&name).is_none()) {
+        if !self.is_member(&name) {
             return;
         }
         let (own, record, ca) = (self.clone(), greeting.acknowledged, greeting.ca.take());
         let is_active = greeting.stance.is_forwarding;
+        let leases = greeting.leases.filter(|_| is_active).map(|it| (it, greeting.root.clone()));
         let stored = spawn_blocking(move || {
+            leases.inspect(|(leases, root)| own.failover.take_given_leases(*leases, root));
             own.store.raise_acknowledged(record);
             ca.map_or(Ok(()), |text| own.take_ca(text, is_active))
         });
         if let Ok(Err(error)) = stored.await {
             tracing::warn!("cannot take the CA of {name}: {error:#}");
         }
-        for (cut, _) in &greeting.cuts {
-            // In a task of its own, as the sender may give up before the helper is done.
-            let _ = tokio::spawn(self.clone().take_cut(cut.clone())).await;
+        if !greeting.cuts.is_empty() {
+            greeting.cuts.iter().for_each(|(cut, _)| self.take_cut(cut));
+            let _ = timeout(CUT_PATIENCE, tokio::spawn(self.clone().make_cuts())).await;
         }
         lock(&self.failover.greetings).insert(name, greeting);
         self.failover.edit(|_, _| ());
@@ -124,17 +149,23 @@ impl Exchange {
         }
     }
 
-    async fn take_cut(self: Arc<Self>, cut: Cut) {
-        let (id, store) = (cut.id, self.store.clone());
-        if !lock(&self.known_cuts).contains(&id) {
-            let is_done = spawn_blocking(move || store.read(|db| db.has_done(id))).await;
-            if lock(&self.known_cuts).insert(id) && !matches!(is_done, Ok(Ok(true))) {
-                self.cuts.set(&cut, Stage::Waiting { is_confirmed: false });
-            }
+    /// It stands from now on, unless it turns out that the database has it.
+    fn take_cut(&self, cut: &Cut) {
+        if lock(&self.known_cuts).insert(cut.id) {
+            self.cuts.set(cut, Stage::Waiting { is_confirmed: false });
         }
-        let is_due = self.cuts.waiting().iter().any(|(it, is_made)| it.id == id && !is_made);
-        if is_due && self.helper.cut(&cut, Vec::new()).await.is_ok() {
-            self.cuts.confirm(id);
+    }
+
+    async fn make_cuts(self: Arc<Self>) {
+        let Ok(_turn) = self.cutting.try_lock() else { return };
+        for (cut, _) in self.cuts.waiting().into_iter().filter(|(_, is_made)| !is_made) {
+            let (id, store) = (cut.id, self.store.clone());
+            if let Ok(Ok(true)) = spawn_blocking(move || store.read(|db| db.has_done(id))).await {
+                self.cuts.remove(id);
+            } else if self.helper.cut(&cut, Vec::new()).await.is_ok() {
+                self.cuts.confirm(id);
+                self.failover.tell_others();
+            }
         }
     }
 }

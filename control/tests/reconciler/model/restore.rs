@@ -2,7 +2,7 @@
 
 use smm_control::clock::Clock;
 use smm_control::commands::restore::Restore;
-use smm_control::store::{self, NodeState, Store};
+use smm_control::store::{self, Location, NodeState, Store};
 use smm_model::LinkKey;
 use smm_model::access::PermitKind;
 use tempfile::TempDir;
@@ -38,7 +38,13 @@ impl Backup {
             .read(|it| backup.write(|db| db.restore_access_history(made_at, Some(it))))
             .unwrap();
         backup.write(|db| db.begin_new_history()).unwrap();
+        let clock = world.clock.clone();
         world.restart_after(|folder| {
+            if let Location::Postgres(server) = Location::read(folder).unwrap() {
+                let own = Store::open_postgres(&server, clock).unwrap();
+                backup.read(|it| own.write(|db| db.fill_from(it))).unwrap();
+                return;
+            }
             for name in ["control.db", "control.db-wal", "control.db-shm"] {
                 drop(std::fs::remove_file(folder.join(name)));
             }

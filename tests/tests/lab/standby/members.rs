@@ -1,5 +1,7 @@
 //! Adding and removing hubs, and what is shown of them.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use smm_api::MAX_HUBS;
 use smm_lab::api::Api;
@@ -72,6 +74,11 @@ fn once_its_standby_is_removed_a_hub_forwards_with_no_lease() -> Result<()> {
     hub.host.attempt("smm hub remove hub-3 --yes")?.refusal("no hub named")?;
     hub.smm("hub remove hub-2 --yes")?;
     assert_eq!(hub.list("hub list")?.len(), 1);
+    let ca = |hub: &Hub| hub.host.read("/var/lib/smm/control/ca.pem");
+    let old_ca = ca(hub)?;
+    hub.smm("ca rotate --yes")?;
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(ca(&scene.second)? == old_ca, "a hub that was removed has the new CA");
     scene.lab.hub.kill_daemons();
     std::thread::sleep(BEYOND_THE_LEASE);
     expect_open(&[a.tcp(&b, 22)])?;
@@ -107,6 +114,7 @@ fn status_doctor_and_the_metrics_say_whether_a_standby_could_take_over() -> Resu
     says(&scene.lab.hub, "no standby could", "hub-2 cannot take over: smm-firewall", 0)?;
     scene.second.kill_control();
     scene.lab.hub.expect_hub("hub-2", "unreachable")?;
+    scene.lab.hub.host.attempt("smm ca rotate --yes")?.refusal("hub-2 is out of reach")?;
     says(&scene.lab.hub, "hub-2 unreachable", "hub-2 gives no answer", 0).map(drop)
 }
 
