@@ -39,6 +39,7 @@ mod orphans;
 mod passes;
 mod policy_file;
 mod postgres;
+mod postgres_mishaps;
 mod preview;
 mod proxy;
 mod public_ports;
