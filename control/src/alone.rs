@@ -12,6 +12,8 @@ use crate::settings::Settings;
 use crate::store::Witness;
 
 const CONTROL: [&str; 1] = ["smm-control.service"];
+/// Agents may have followed takeovers that this hub has missed.
+const EPOCH_LEAP: u64 = 1_000_000;
 
 #[derive(Args)]
 pub struct Options {
@@ -42,7 +44,7 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
     let mesh = MeshFolder(settings.mesh_folder.clone()).mesh()?;
     let (name, roster) = (membership.name.clone(), &mut membership.roster);
     roster.hubs = vec![Failover::address(name.clone(), settings, &mesh)];
-    (roster.epoch, roster.active) = (roster.epoch + 1, Some(name));
+    (roster.epoch, roster.active) = (roster.epoch + EPOCH_LEAP, Some(name));
     membership.served = has_links.then_some(roster.epoch);
     file::as_owner_of(data, || membership.write(data))?;
     drop(no_control);

@@ -39,6 +39,8 @@ pub struct Election {
     pub database: Trouble,
     pub fence: Trouble,
     pub rehearsal: Trouble,
+    /// Why its kernel lacks some of what root did on other hubs.
+    pub copying: Option<String>,
     /// The last order that the kernel has confirmed.
     pub fenced: Option<FenceOrder>,
     /// The fence may be open until then, by an order that was sent.
@@ -99,6 +101,7 @@ impl Election {
             database: starting(),
             fence: starting(),
             rehearsal: starting(),
+            copying: None,
             fenced: None,
             // An earlier run may have given an order, or a promise, a moment ago.
             open_at_most: now + OPEN,
@@ -267,6 +270,9 @@ impl Election {
     /// Gives whether this hub now promises the sender not to take over for a term.
     pub fn hear(&mut self, stance: &Stance, now: Duration) -> bool {
         let (name, epoch) = (&stance.from.name, stance.roster.epoch);
+        if self.roster().hub(name).is_none() {
+            return false;
+        }
         let is_current = epoch == self.roster().epoch && !self.is_holding();
         if epoch > self.roster().epoch || (is_current && stance.is_holding) {
             self.adopt(stance.roster.clone());
@@ -358,7 +364,9 @@ impl Election {
             Role::Serving => Some("neither the database nor every standby renews its lease".into()),
             Role::Claiming | Role::Preparing => Some("it is taking over".into()),
             Role::Retired { .. } => Some("it is stepping down".into()),
-            Role::Standby => self.hard_obstacle().or(self.rehearsal.cause.clone()),
+            Role::Standby => {
+                self.hard_obstacle().or(self.copying.clone()).or(self.rehearsal.cause.clone())
+            }
         }
     }
 

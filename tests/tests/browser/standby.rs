@@ -30,15 +30,16 @@ fn tunnel(near: &Host, far: &Host) -> Result<()> {
 #[test]
 fn a_page_goes_to_the_hub_that_takes_over_and_a_standby_sends_it_there_too() -> Result<()> {
     let mut lab = Lab::named(&[])?;
-    let postgres = lab.add_postgres()?;
-    lab.hub.terminate_control()?;
-    lab.hub.host.run(&format!("smm-control store move {}", postgres.url()))?;
-    lab.hub.start_control()?;
+    let _postgres = lab.move_to_postgres()?;
     let (mut second, port) = lab.add_hub("hub-2")?;
     second.settings.insert("Control__ConsolePort", "7454".into());
     lab.hub.add_standby(&mut second, port)?;
     tunnel(&lab.hub.host, &second.host)?;
     let mut tab = Tab::signed_in(&lab.hub)?;
+    tab.visit("Hub")?;
+    tab.see("p:text-is('A standby could take over now.')")?;
+    tab.see("tr:has-text('hub-2') button:text-is('Promote')")?;
+    tab.look("hubs")?;
     tab.visit("Nodes")?;
 
     let frozen = lab.hub.freeze_control()?;
@@ -52,5 +53,12 @@ fn a_page_goes_to_the_hub_that_takes_over_and_a_standby_sends_it_there_too() -> 
     tab.ask(json!(["goto", "http://127.0.0.1:7444/#/audit"]))?;
     tab.see("main:has(h1:text-is('Audit')) [data-state=fresh]")?;
     assert_eq!(tab.evaluate("location.host")?, SECOND_CONSOLE);
+
+    lab.hub.kill_control();
+    tab.visit("Hub")?;
+    tab.see("p:text-is('No standby could take over now.')")?;
+    tab.click("tr:has-text('unreachable') button:text-is('Remove')")?;
+    tab.confirm()?;
+    tab.see("p:has-text('This hub is alone.')")?;
     tab.close()
 }
