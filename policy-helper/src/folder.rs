@@ -5,9 +5,10 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use smm_daemon::{barriers, file, reserved_file};
+use smm_daemon::{barriers, copies, file, reserved_file};
 use smm_model::access::Fleet;
 use smm_model::barrier::Barriers;
+use smm_model::copies::Receipts;
 use smm_model::direct::LeaseFile;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
@@ -33,13 +34,17 @@ pub fn reserve() -> Result<()> {
         file::replace(&path(files::ACKNOWLEDGED), "\n", CONTROL_WRITES)?;
     }
     reserved_file::reserve::<LeaseFile>(&path(files::LEASES), CONTROL_WRITES)?;
+    if path(files::FENCED).exists() {
+        lock_gate().and_then(|_lock| copies::reserve(root()))?;
+        reserved_file::reserve::<Receipts>(&path(files::COPIED), CONTROL_WRITES)?;
+    }
     if path(files::LEASE_END).try_exists()? { Ok(()) } else { note(files::LEASE_END, "") }
 }
 
 pub fn is_reserved() -> bool {
-    [files::ACKNOWLEDGED, files::CUTS, files::LEASES, files::LIFTED]
-        .iter()
-        .all(|name| path(name).exists())
+    let have = |names: &[&str]| names.iter().all(|name| path(name).exists());
+    have(&[files::ACKNOWLEDGED, files::CUTS, files::LEASES, files::LIFTED])
+        && (!have(&[files::FENCED]) || have(&[files::COPIES, files::COPIED]))
 }
 
 /// It is control's word, which may be anything.
@@ -59,9 +64,9 @@ pub fn note(name: &str, line: &str) -> Result<()> {
     }
 }
 
-/// Makes an empty file for good, which a full disk allows.
+/// Makes an empty file for good, which a full disk allows. One that stands keeps its age.
 pub fn raise_flag(name: &str) -> Result<()> {
-    File::create(path(name))
+    (File::options().append(true).create(true).open(path(name)))
         .and_then(|flag| flag.sync_all())
         .and_then(|()| File::open(root())?.sync_all())
         .with_context(|| format!("cannot write {}", path(name).display()))

@@ -31,8 +31,15 @@ const FORMAT: u32 = 1;
 
 const REQUIRED: [&str; 5] =
     [MANIFEST, store::FILE, authority::FILE, files::MESH, files::PRIVATE_KEY];
-const OPTIONAL: [&str; 6] =
-    [SETTINGS, files::NODES, files::ENDPOINTS, files::DISABLED, files::BLOCKS, files::CUTS];
+const OPTIONAL: [&str; 7] = [
+    SETTINGS,
+    files::NODES,
+    files::ENDPOINTS,
+    files::DISABLED,
+    files::BLOCKS,
+    files::COPIES,
+    files::CUTS,
+];
 const MAX_DATABASE: u64 = 16 << 30;
 const MAX_OTHER_FILE: u64 = 16 << 20;
 

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use smm_daemon::{barriers, file};
-use smm_model::barrier::Barriers;
+use smm_daemon::{barriers, copies, file};
 use smm_model::mesh::files;
 
 use super::archive;
@@ -56,9 +55,14 @@ pub fn current_snapshot(settings: &Settings, into: &Path) -> Result<()> {
     store::snapshot(data, into)
 }
 
-/// Adds one folder's blocks and cuts to another's.
+/// Adds one folder's blocks, copies and cuts to another's.
 pub fn add_barriers(from: &Path, to: &Path) -> Result<()> {
-    let Barriers { blocks, cuts } = barriers::read(from)?;
+    let (blocks, cuts) = (barriers::own_blocks(from)?, barriers::cuts(from)?);
+    let copied = copies::read(from)?;
+    copies::edit(to, |kept| {
+        kept.merge(&copied, &[]);
+        Ok(())
+    })?;
     barriers::edit_blocks(to, |kept| {
         let new = blocks.into_iter().filter(|new| !kept.iter().any(|it| it.subject == new.subject));
         kept.extend(new.collect::<Vec<_>>());

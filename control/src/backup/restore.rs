@@ -153,7 +153,7 @@ pub fn run(settings: &Settings, options: &Options) -> Result<()> {
     if let Some(ports) = mesh.forwarding(restored.api_port) {
         println!("The router must forward {ports} on this machine.");
     }
-    if restored.mesh_folder.join(files::DISABLED).exists() {
+    if smm_daemon::copies::disabled_at(&restored.mesh_folder).is_some() {
         println!("The mesh is disabled; `smm-firewall enable` brings it back.");
     }
     if !started? {

@@ -119,6 +119,8 @@ pub async fn promote(hub: &Hub, ask: Ask, name: NodeId) -> Result<bool> {
     if !is_due || require(hub, &name)?.is_here {
         return Ok(is_due);
     }
+    // If this fails, the successor has the list of a moment ago.
+    let _ = hub.failover.list_connections(&hub.store).await;
     hub.failover.edit(|election, _| election.retire(Some(name.clone())));
     let has_begun = |it: &Election, now| it.word_of(&name, now).is_some_and(|it| it.is_forwarding);
     match hub.failover.within(TERM, has_begun).await {

@@ -39,6 +39,8 @@ pub struct Election {
     pub database: Trouble,
     pub fence: Trouble,
     pub rehearsal: Trouble,
+    /// Why its kernel lacks some of what root did on other hubs.
+    pub copying: Option<String>,
     /// The last order that the kernel has confirmed.
     pub fenced: Option<FenceOrder>,
     /// The fence may be open until then, by an order that was sent.
@@ -99,6 +101,7 @@ impl Election {
             database: starting(),
             fence: starting(),
             rehearsal: starting(),
+            copying: None,
             fenced: None,
             // An earlier run may have given an order, or a promise, a moment ago.
             open_at_most: now + OPEN,
@@ -358,7 +361,9 @@ impl Election {
             Role::Serving => Some("neither the database nor every standby renews its lease".into()),
             Role::Claiming | Role::Preparing => Some("it is taking over".into()),
             Role::Retired { .. } => Some("it is stepping down".into()),
-            Role::Standby => self.hard_obstacle().or(self.rehearsal.cause.clone()),
+            Role::Standby => {
+                self.hard_obstacle().or(self.copying.clone()).or(self.rehearsal.cause.clone())
+            }
         }
     }
 

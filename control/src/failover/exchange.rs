@@ -42,6 +42,7 @@ pub fn client(authority: CertificateDer<'_>) -> Result<reqwest::Client> {
 
 impl Exchange {
     pub async fn answer(self: &Arc<Self>, greeting: Greeting) -> Greeting {
+        self.failover.note(&greeting);
         let promises = self.failover.edit(|election, now| election.hear(&greeting.stance, now));
         let ca = (greeting.ca_digest != self.authority.digest()).then(|| self.authority.text());
         self.take_in(greeting).await;
@@ -61,6 +62,7 @@ impl Exchange {
         let answer: Greeting = answer.map_err(reqwest::Error::without_url)?.json().await?;
         let name = &answer.stance.from.name;
         ensure!(*name == hub.name, "{name} answers at its address");
+        self.failover.note(&answer);
         self.failover.edit(|election, now| {
             election.hear(&answer.stance, now);
             if answer.promises {
@@ -83,6 +85,8 @@ impl Exchange {
         // In this order: a cut leaves the list once the database has its record.
         let cuts = self.cuts.waiting();
         lock(&self.known_cuts).extend(cuts.iter().map(|(cut, _)| cut.id));
+        let (root, (list_stamp, list)) =
+            (self.failover.root_orders.told(), self.failover.list_to_hand());
         Greeting {
             stance: self.failover.look(|election, now| election.stance(now)),
             promises: false,
@@ -90,6 +94,10 @@ impl Exchange {
             cuts,
             ca_digest: self.authority.digest(),
             ca: None,
+            root,
+            leases: self.failover.given_leases(),
+            list_stamp,
+            list,
         }
     }
 
@@ -100,7 +108,9 @@ impl Exchange {
         }
         let (own, record, ca) = (self.clone(), greeting.acknowledged, greeting.ca.take());
         let is_active = greeting.stance.is_forwarding;
+        let leases = greeting.leases.filter(|_| is_active).map(|it| (it, greeting.root.clone()));
         let stored = spawn_blocking(move || {
+            leases.inspect(|(leases, root)| own.failover.take_given_leases(*leases, root));
             own.store.raise_acknowledged(record);
             ca.map_or(Ok(()), |text| own.take_ca(text, is_active))
         });

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 pub use smm_model::fence::FenceOrder;
 use smm_model::mesh::files;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
+
+use super::firewall_socket::{Unreachable, ask};
 
 const DEADLINE: Duration = Duration::from_secs(1);
 
@@ -24,25 +24,17 @@ impl Fence {
     /// The kernel has the order when this succeeds. One that failed may yet be carried out, but
     /// never after an order that was given later.
     pub async fn set(&self, order: FenceOrder) -> Result<()> {
-        let answer = tokio::time::timeout(DEADLINE, self.exchange(order)).await;
-        answer
-            .unwrap_or_else(|_| Err(anyhow!("no answer came within {} s", DEADLINE.as_secs())))
-            .context("smm-firewall did not set the fence; `sudo smm-firewall status` checks it")
-    }
-
-    async fn exchange(&self, order: FenceOrder) -> Result<()> {
-        let socket = self.folder.join(files::FENCE_SOCKET);
-        let mut stream = match UnixStream::connect(&socket).await {
+        match ask(&self.folder.join(files::FENCE_SOCKET), &order, DEADLINE).await {
             // A lone hub's Links do not depend on the daemon.
-            Err(_) if order == FenceOrder::Alone && self.is_alone() => return Ok(()),
-            stream => stream.with_context(|| format!("cannot reach {}", socket.display()))?,
-        };
-        stream.write_all(&serde_json::to_vec(&order)?).await?;
-        stream.shutdown().await?;
-        let mut answer = Vec::new();
-        stream.read_to_end(&mut answer).await?;
-        let answer: Result<(), String> = serde_json::from_slice(&answer).context("it hung up")?;
-        answer.map_err(|cause| anyhow!(cause))
+            Err(error)
+                if error.is::<Unreachable>() && order == FenceOrder::Alone && self.is_alone() =>
+            {
+                Ok(())
+            }
+            answer => answer.context(
+                "smm-firewall did not set the fence; `sudo smm-firewall status` checks it",
+            ),
+        }
     }
 
     fn is_alone(&self) -> bool {

@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 use smm_api::{HubAddress, Roster};
 use smm_model::NodeId;
 use smm_model::barrier::Cut;
+use smm_model::copies::Copies;
 use smm_model::mesh::Network;
 
+use super::connections::{HandedList, ListStamp};
+use super::given_leases::GivenLeases;
 use crate::store::Server;
 
 pub const GREETING_PATH: &str = "/hubs/v1/greet";
@@ -28,6 +31,18 @@ pub struct Greeting {
     pub ca_digest: String,
     /// That file, in an answer to a hub that has another.
     pub ca: Option<String>,
+    /// All of root's orders that the sender enforces.
+    #[serde(default)]
+    pub root: Copies,
+    /// From the hub that holds the lease.
+    #[serde(default)]
+    pub leases: Option<GivenLeases>,
+    /// Of the newest list of live connections that the sender has.
+    #[serde(default)]
+    pub list_stamp: Option<ListStamp>,
+    /// That list, while a hub in reach lacks it.
+    #[serde(default)]
+    pub list: Option<HandedList>,
 }
 
 /// A hub's part in the election.

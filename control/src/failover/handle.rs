@@ -10,16 +10,22 @@ use smm_api::{ActiveHub, HubAddress, HubInfo};
 use smm_daemon::clock::uptime;
 use smm_daemon::service::FailureLog;
 use smm_model::NodeId;
+use smm_model::copies::Copies;
 use smm_model::mesh::Mesh;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::election::Election;
+use super::connections::{Connections, HandedList, ListStamp};
+use super::election::{Election, Role};
+use super::given_leases::GivenLeases;
 use super::greeting::Greeting;
 use super::membership::Membership;
+use super::root_orders::RootOrders;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
+use crate::reconcile::HelperProcess;
 use crate::settings::Settings;
+use crate::store::Store;
 
 /// For another hub to answer what a command waits on.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -32,6 +38,11 @@ pub struct Failover {
     election: Mutex<(Election, FailureLog)>,
     /// The last greeting of each other hub.
     pub(super) greetings: Mutex<BTreeMap<NodeId, Greeting>>,
+    pub connections: Connections,
+    /// Held by whoever copies the active hub's leases.
+    copying_leases: Mutex<FailureLog>,
+    mesh_folder: PathBuf,
+    pub(super) root_orders: RootOrders,
     known: watch::Sender<ActiveHub>,
     edits: watch::Sender<()>,
     /// Rings when the other hubs should be greeted at once.
@@ -49,6 +60,10 @@ impl Failover {
             election: Mutex::new((election, FailureLog::default())),
             roster_turn: Default::default(),
             greetings: Mutex::default(),
+            connections: Connections::new(&settings.mesh_folder),
+            copying_leases: Mutex::default(),
+            mesh_folder: settings.mesh_folder.clone(),
+            root_orders: RootOrders::new(&settings.mesh_folder),
             edits: watch::Sender::new(()),
             news: watch::Sender::new(()),
             data_folder: settings.data_folder.clone(),
@@ -169,6 +184,58 @@ impl Failover {
         self.tell_others();
         self.within(PATIENCE, |election, _| self.lacking(election, has_it).is_empty()).await;
         self.look(|election, _| self.lacking(election, has_it))
+    }
+
+    /// Has the kernel enforce all that root is known to have done on the other hubs.
+    pub async fn copy_root_orders(&self, helper: &HelperProcess) -> anyhow::Result<()> {
+        let name = self.look(|election, _| election.membership.name.clone());
+        self.root_orders.copy(&name, helper, || self.tell_others()).await
+    }
+
+    /// Keeps what a takeover needs of a greeting. Call it before the election hears of a handover.
+    pub(super) fn note(&self, greeting: &Greeting) {
+        let from = &greeting.stance.from.name;
+        if self.look(|election, _| election.roster().hub(from).is_some()) {
+            self.root_orders.hear(from, &greeting.root);
+            let is_own_newest = self.look(|election, _| election.role == Role::Serving);
+            if let Some(list) = greeting.list.as_ref().filter(|_| !is_own_newest) {
+                self.connections.hear(list, greeting.stance.is_holding);
+            }
+        }
+    }
+
+    /// On the active hub, lists the live connections for the next greetings.
+    pub async fn list_connections(&self, store: &Store) -> anyhow::Result<()> {
+        match self.look(|it, now| it.is_forwarding(now).then_some(it.roster().epoch)) {
+            Some(epoch) => self.connections.list(epoch, store).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn list_to_hand(&self) -> (Option<ListStamp>, Option<HandedList>) {
+        let list = self.connections.newest();
+        let stamp = list.as_ref().map(|list| list.stamp);
+        let is_wanted = self.look(|election, now| {
+            let has_it = |greeting: &Greeting| match election.is_holding() {
+                true => greeting.list_stamp == stamp,
+                false => greeting.list_stamp >= stamp,
+            };
+            self.lacking(election, has_it).iter().any(|name| election.word_of(name, now).is_some())
+        });
+        (stamp, list.filter(|_| is_wanted))
+    }
+
+    pub(super) fn given_leases(&self) -> Option<GivenLeases> {
+        let is_holding = self.look(|election, _| election.is_holding());
+        is_holding.then(|| GivenLeases::read(&self.mesh_folder).ok()).flatten()
+    }
+
+    pub(super) fn take_given_leases(&self, leases: GivenLeases, root: &Copies) {
+        let mut failures = lock(&self.copying_leases);
+        if !self.look(|election, _| election.is_holding()) {
+            let written = leases.write(&self.mesh_folder, root);
+            failures.note("note the leases of direct Links", written);
+        }
     }
 
     fn lacking(&self, election: &Election, has: impl Fn(&Greeting) -> bool) -> Vec<NodeId> {

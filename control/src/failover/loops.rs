@@ -23,6 +23,8 @@ use crate::store::{HubLease, Location, Store};
 
 /// How often a standby reads the lease.
 const WATCH: Duration = Duration::from_millis(200);
+/// How often the active hub lists its connections.
+const LISTING: Duration = Duration::from_secs(1);
 const DATABASE_PATIENCE: Duration = Duration::from_secs(2);
 /// The least time between two greetings to one hub.
 const GATHERING: Duration = Duration::from_millis(5);
@@ -33,6 +35,8 @@ pub async fn start(exchange: Arc<Exchange>, settings: Settings) {
     failover.until(|election, _| election.roster().hubs.first().map(drop)).await;
     tokio::spawn(keep_fence(failover.clone(), Fence::new(&settings.mesh_folder)));
     tokio::spawn(keep_lease(failover.clone(), exchange.store.clone(), settings.clone()));
+    tokio::spawn(keep_root_orders(exchange.clone()));
+    tokio::spawn(keep_listing(exchange.clone()));
     let (folder, mut greeters) = (MeshFolder(settings.mesh_folder.clone()), BTreeMap::new());
     loop {
         let mesh = folder.mesh();
@@ -139,6 +143,37 @@ async fn beat(failover: &Failover, store: &Store, lease: &HubLease) -> Result<()
         failover.edit(|election, _| election.note_claimed(is_won.then_some(roster), asked_at));
     }
     Ok(())
+}
+
+async fn keep_listing(exchange: Arc<Exchange>) {
+    let (failover, mut failures) = (&exchange.failover, FailureLog::default());
+    loop {
+        failover
+            .until(|it, now| (it.is_forwarding(now) && !it.membership.is_alone()).then_some(()))
+            .await;
+        let listed = failover.list_connections(&exchange.store).await;
+        failures.note("hand the live connections to the standbys", listed);
+        failover.tell_others();
+        sleep(LISTING).await;
+    }
+}
+
+async fn keep_root_orders(exchange: Arc<Exchange>) {
+    let (failover, mut failures) = (&exchange.failover, <[FailureLog; 2]>::default());
+    loop {
+        let copied = failover.copy_root_orders(&exchange.helper).await;
+        let copied = copied.context("it lacks some of what root did on another hub");
+        let is_copied = failures[0].note("copy root's blocks", copied).is_some();
+        let cause = failures[0].current().map(String::from);
+        if failover.look(|election, _| election.copying != cause) {
+            failover.edit(|election, _| election.copying = cause);
+        }
+        let others = failover
+            .look(|it, _| Vec::from_iter(it.membership.others().map(|hub| hub.name.clone())));
+        let written = failover.root_orders.write_receipts(&others).await;
+        failures[1].note("tell root which hubs have its blocks", written);
+        if is_copied { failover.root_orders.rest().await } else { sleep(BEAT).await }
+    }
 }
 
 /// Ends once that hub has left the roster.

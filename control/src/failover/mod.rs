@@ -3,14 +3,18 @@
 //! [`Election`] decides, with no I/O. Three loops feed it and act on it: one talks to the database,
 //! one to the kernel's fence, and one to each other hub.
 
+mod connections;
 mod election;
 mod exchange;
 mod fence;
+mod firewall_socket;
+mod given_leases;
 mod greeting;
 mod handle;
 mod hub_list;
 mod loops;
 mod membership;
+mod root_orders;
 #[cfg(test)]
 mod simulation;
 

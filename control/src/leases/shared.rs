@@ -59,6 +59,7 @@ impl Leases {
     pub fn begin_afresh(&self, settings: &Settings) {
         let fresh = Self::new(self.store.clone(), self.folder.clone(), settings);
         std::mem::swap(&mut *lock(&self.ledger), &mut *lock(&fresh.ledger));
+        std::mem::swap(&mut *lock(&self.announced), &mut *lock(&fresh.announced));
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> T {

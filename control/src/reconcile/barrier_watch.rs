@@ -71,7 +71,9 @@ impl BarrierWatch {
         if !store.read(|db| db.has_recorded(blocks, is_disabled))? {
             store.write(|db| db.record_blocks(blocks, is_disabled))?;
         }
-        let closures = blocks.iter().cloned().map(Closure::Root);
+        // A block is the same one on whichever hub is active.
+        let closures =
+            blocks.iter().map(|block| Closure::Root(RootBlock { made_on: None, ..block.clone() }));
         let closures = Vec::from_iter(closures.chain(self.mesh_disabled_at.map(Closure::Mesh)));
         store.keep_closures(Closure::is_roots, &closures)?;
         self.are_blocks_recorded = true;

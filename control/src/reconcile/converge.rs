@@ -17,6 +17,7 @@ use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
 
 use super::barrier_watch::cut_as_root_did;
+use super::closed_before::ClosedBefore;
 use super::cuts::Cuts;
 use super::folder::MeshFolder;
 use super::helper::{Helper, HelperError};
@@ -60,6 +61,7 @@ pub(super) struct Stored {
     /// The Links whose records no longer follow from the rules, as after an upgrade.
     stale: BTreeSet<LinkKey>,
     pub booted_at: Time,
+    closed_before: Option<ClosedBefore>,
 }
 
 impl<H: Helper> Converger<H> {
@@ -80,7 +82,7 @@ impl<H: Helper> Converger<H> {
         if matches!(refreshed, Some(Ok(()))) {
             stored = self.read(keys, listing.as_ref())?;
         }
-        let Stored { nodes, mut rules, mut records, booted_at, .. } = stored;
+        let Stored { nodes, mut rules, mut records, booted_at, closed_before, .. } = stored;
         let now = || booted_at + self.store.clock().read().uptime;
         let standing = || -> Vec<Cut> { self.cuts.all().into_iter().map(|(cut, _)| cut).collect() };
         let (mut blocks, cuts) = (on_disk.blocks, standing());
@@ -96,6 +98,9 @@ impl<H: Helper> Converger<H> {
         let fleet = std::mem::take(&mut rules.fleet);
         drop(rules);
         plan.changes.extend(forget(&on_disk.cuts, &cuts));
+        if let Some(closed) = closed_before {
+            closed.add_to(&mut plan, (&nodes, &fleet), &self.folder, self.network);
+        }
 
         let feed = self.leases.with(|ledger| {
             cut_as_root_did(ledger, &self.folder, self.network);
@@ -224,6 +229,7 @@ impl Stored {
         {
             rules.fleet.0.entry(peer.node.clone()).and_modify(|it| it.has_joined = false);
         }
-        Ok(Self { nodes, rules, records, stale, booted_at: db.booted_at() })
+        let closed_before = ClosedBefore::read(db, listing.is_some())?;
+        Ok(Self { nodes, rules, records, stale, booted_at: db.booted_at(), closed_before })
     }
 }

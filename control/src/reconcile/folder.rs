@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use smm_daemon::{barriers, file};
+use smm_daemon::{barriers, copies, file};
 use smm_model::Time;
 use smm_model::barrier::Barriers;
 use smm_model::mesh::{Mesh, Network, files};
@@ -69,7 +69,7 @@ impl MeshFolder {
     }
 
     pub fn disabled_age(&self) -> Option<Duration> {
-        self.is_disabled().then(|| self.age(files::DISABLED).unwrap_or_default())
+        self.disabled_at().map(|at| Time::now().since(at))
     }
 
     fn age(&self, name: &str) -> Option<Duration> {
@@ -77,13 +77,12 @@ impl MeshFolder {
     }
 
     pub fn is_disabled(&self) -> bool {
-        self.0.join(files::DISABLED).exists()
+        self.disabled_at().is_some()
     }
 
-    /// When root disabled the mesh, if it is disabled.
+    /// When root disabled the mesh, here or on another hub, if it is disabled.
     pub fn disabled_at(&self) -> Option<Time> {
-        let file = self.0.join(files::DISABLED).metadata().ok()?;
-        Some(Time::from_millis(file.mtime() * 1000 + file.mtime_nsec() / 1_000_000))
+        copies::disabled_at(&self.0)
     }
 
     /// Calls `changed` after each change in the folder, until that returns false.

@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 use smm_model::LinkKey;
 use smm_model::barrier::Cut;
+use smm_model::copies::Copies;
 use smm_model::helper::{
     Applied, Apply, CutDone, CutNow, EXIT_FIREWALL_UNAVAILABLE, FIREWALL_UNAVAILABLE, Listing,
     Version,
@@ -69,6 +70,12 @@ impl HelperProcess {
         let request = &CutNow { version: Version, cut: cut.clone(), known };
         let input = serde_json::to_vec(request).map_err(|error| failed(error.to_string()))?;
         parse("link-cut", &self.stdout(&["link-cut"], &input).await?)
+    }
+
+    /// From any task. It has the kernel enforce what root did on other hubs.
+    pub async fn copy(&self, heard: &Copies) -> Result<(), HelperError> {
+        let input = serde_json::to_vec(heard).map_err(|error| failed(error.to_string()))?;
+        self.stdout(&["root-copy"], &input).await.map(drop)
     }
 
     fn json<T: DeserializeOwned>(

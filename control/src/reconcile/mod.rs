@@ -1,6 +1,7 @@
 //! The one task that owns the converge. Requests queue for it, so there are no locks to order.
 
 mod barrier_watch;
+mod closed_before;
 mod converge;
 mod cuts;
 mod engine;

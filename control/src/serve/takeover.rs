@@ -67,6 +67,10 @@ pub async fn until_retired(hub: &Hub) {
 
 /// For a service that stops: a standby that is ready takes over at once.
 pub async fn hand_over(hub: &Hub) {
+    if !hub.failover.look(|election, _| election.membership.is_alone()) {
+        // If this fails, the successor has the list of a moment ago.
+        let _ = hub.failover.list_connections(&hub.store).await;
+    }
     let is_handing = hub.failover.edit(|election, now| {
         let successor =
             election.ready_standby(Duration::ZERO, now).filter(|_| election.is_holding());
@@ -83,6 +87,8 @@ async fn catch_up(hub: &Hub) -> bool {
     while hub.failover.look(|election, _| election.is_holding()) {
         let pass = async {
             hub.run(|hub| Ok(hub.store.open_again()?)).await?;
+            hub.failover.copy_root_orders(&hub.helper()).await?;
+            hub.failover.connections.take_over(hub.store.clone()).await?;
             let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await?;
             // A disabled mesh has no table, and comes back with no Link.
             let is_safe = done.is_applied || hub.folder.is_disabled();

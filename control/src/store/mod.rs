@@ -5,6 +5,7 @@ mod access_spans;
 mod blocks;
 mod ca_rotation;
 mod clock_steps;
+mod closed_before;
 mod closure_spans;
 mod control_db;
 mod copy;

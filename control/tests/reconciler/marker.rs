@@ -145,7 +145,7 @@ fn a_block_that_comes_and_goes_within_one_pass_keeps_nothing_closed() {
     };
     let (subject, blocked_at) = (Blocked::Link(link.clone()), world.clock.true_time());
     world.kernel.borrow_mut().during_list =
-        set(vec![RootBlock { subject, blocked_by: "root".into(), blocked_at }]);
+        set(vec![RootBlock { subject, blocked_by: "root".into(), blocked_at, made_on: None }]);
     world.kernel.borrow_mut().during_apply = set(Vec::new());
     world.mark();
     world.run_for(Duration::from_secs(2));

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use smm_model::barrier::{Barriers, Cut, CutScope, RootBlock};
+use smm_model::copies::OrderId;
 use smm_model::direct::Lifted;
 use smm_model::mesh::files;
 
-use crate::reserved_file;
+use crate::{copies, reserved_file};
 
 const MODE: u32 = 0o640;
 
@@ -21,8 +22,24 @@ pub fn read(folder: &Path) -> Result<Barriers> {
     Ok(Barriers { blocks: blocks(folder)?, cuts: cuts(folder)? })
 }
 
+/// Those of this hub, and for every other subject one copy from another hub.
 pub fn blocks(folder: &Path) -> Result<Vec<RootBlock>> {
+    let mut blocks = own_blocks(folder)?;
+    for copy in copies::read(folder)?.blocks() {
+        if !blocks.iter().any(|block| block.subject == copy.subject) {
+            blocks.push(copy);
+        }
+    }
+    Ok(blocks)
+}
+
+pub fn own_blocks(folder: &Path) -> Result<Vec<RootBlock>> {
     reserved_file::read(&folder.join(files::BLOCKS))
+}
+
+/// What root has blocked and disabled on this very hub.
+pub fn own_orders(folder: &Path) -> Result<Vec<OrderId>> {
+    Ok(own_blocks(folder)?.iter().map(OrderId::from).chain(copies::own_disable(folder)).collect())
 }
 
 pub fn cuts(folder: &Path) -> Result<Vec<Cut>> {
@@ -40,7 +57,7 @@ pub fn note_lifting(folder: &Path, scope: CutScope) -> Result<()> {
     reserved_file::write(&folder.join(files::LIFTED), &lifted, MODE)
 }
 
-/// True if `edit` changed them. Hold the gate's lock.
+/// This hub's own. True if `edit` changed them. Hold the gate's lock.
 pub fn edit_blocks(
     folder: &Path,
     edit: impl FnOnce(&mut Vec<RootBlock>) -> Result<()>,

@@ -5,14 +5,14 @@
 //! replies of a Link the other way look like requests on the closed one.
 
 use std::io;
-use std::net::Ipv4Addr;
-use std::time::Duration;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use anyhow::{Context, Result};
 use netlink_packet_core::{DefaultNla, NLA_F_NESTED};
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use smm_model::Protocol;
 pub use smm_model::direct::marks::{CUT, PICKED_UP};
+use smm_model::handover::{LONGEST_SILENCE, LiveConnection};
 
 use crate::netlink::{self, Attributes, Mode, Netlink, found};
 
@@ -34,9 +34,10 @@ const TCP_FLAGS: [u16; 2] = [4, 5];
 pub const ESTABLISHED: u8 = 3;
 const IGNORES_WINDOW: u8 = 8;
 pub const IS_IN_FLOWTABLE: u32 = 1 << 14;
-
-/// As long as conntrack keeps a silent TCP connection by default.
-const SILENCE: Duration = Duration::from_hours(5 * 24);
+/// It has been answered, is assured, and is in the table.
+const IS_UNDER_WAY: u32 = 0b1110;
+/// The last state in which one end may still send data.
+const CLOSE_WAIT: u8 = 5;
 
 /// One entry of conntrack's table.
 #[derive(Clone, Copy)]
@@ -94,7 +95,44 @@ pub fn mark_picked_up(is_ours: impl Fn(Tuple) -> bool) -> Result<()> {
     Ok(())
 }
 
+/// Deletes the entries that `is_meant` picks.
+pub fn forget(is_meant: impl Fn(Entry<'_>) -> bool) -> Result<()> {
+    let mut names = Vec::new();
+    list(0, |entry| names.extend(is_meant(entry).then(|| entry.name())))?;
+    let mut netlink = Netlink::open(NETLINK_NETFILTER)?;
+    for name in names {
+        found(netlink.ask_netfilter(DELETE, Mode::One, &name, |_| {}))
+            .context("cannot forget a connection")?;
+    }
+    Ok(())
+}
+
+/// Makes an entry for each, in place of any that has its ports.
+pub fn enter(connections: &[LiveConnection]) -> Result<()> {
+    let mut netlink = Netlink::open(NETLINK_NETFILTER)?;
+    for &LiveConnection { client, server, is_picked_up } in connections {
+        let entry = [
+            tcp_tuple(TUPLE_ORIG, client, server),
+            tcp_tuple(TUPLE_REPLY, server, client),
+            tcp_info(Some(ESTABLISHED)),
+            number(STATUS, IS_UNDER_WAY),
+            number(TIMEOUT, LONGEST_SILENCE.as_secs() as u32),
+            number(MARK, if is_picked_up { PICKED_UP } else { 0 }),
+        ];
+        found(netlink.ask_netfilter(DELETE, Mode::One, &entry[..1], |_| {}))
+            .and_then(|_| netlink.ask_netfilter(PUT, Mode::Create, &entry, |_| {}))
+            .context("cannot enter a connection")?;
+    }
+    Ok(())
+}
+
 impl Entry<'_> {
+    /// Of a TCP connection: its handshake is done, and one end at least has not closed.
+    pub fn can_carry_data(self) -> bool {
+        let state = self.0.nested(PROTOCOL_INFO).nested(TCP_INFO).array(TCP_STATE);
+        state.is_some_and(|[state]| (ESTABLISHED..=CLOSE_WAIT).contains(&state))
+    }
+
     pub fn request(self) -> Option<Tuple> {
         self.tuple(TUPLE_ORIG)
     }
@@ -152,12 +190,20 @@ impl Ending {
             // A flowtable lets go only of an entry that is deleted, so a marked one takes its place.
             (true, true) => {
                 ask(DELETE, Mode::One, &[])?;
-                let life = number(TIMEOUT, SILENCE.as_secs() as u32);
+                let life = number(TIMEOUT, LONGEST_SILENCE.as_secs() as u32);
                 let (info, mark) = (tcp_info(Some(ESTABLISHED)), number(MARK, self.mark | CUT));
                 ask(PUT, Mode::Create, &[self.reply.clone(), info, life, mark])
             }
         }
     }
+}
+
+fn tcp_tuple(kind: u16, from: SocketAddrV4, to: SocketAddrV4) -> DefaultNla {
+    let address = |kind, end: SocketAddrV4| DefaultNla::new(kind, end.ip().octets().into());
+    let port = |kind, end: SocketAddrV4| DefaultNla::new(kind, end.port().to_be_bytes().into());
+    let ports = [DefaultNla::new(1, vec![Protocol::Tcp.number()]), port(2, from), port(3, to)];
+    let addresses = netlink::nested(1, &[address(1, from), address(2, to)]);
+    netlink::nested(kind, &[addresses, netlink::nested(2, &ports)])
 }
 
 /// A packet that conntrack finds invalid loses its entry, and the mark with it. So none must be.

@@ -4,6 +4,7 @@
 pub mod barriers;
 pub mod clock;
 pub mod conntrack;
+pub mod copies;
 pub mod file;
 pub mod flows;
 pub mod netlink;

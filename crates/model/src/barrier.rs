@@ -11,6 +11,7 @@ use crate::{LinkKey, NodeId, PortRange, Protocol, Service, Time};
 
 /// As many as fit their file, with the longest names.
 pub const MAX_BLOCKS: usize = 500;
+pub const LONGEST_USER_NAME: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Barriers {
@@ -28,6 +29,9 @@ pub struct RootBlock {
     /// The user who ran the command.
     pub blocked_by: String,
     pub blocked_at: Time,
+    /// The hub where root made it, if that is another one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_on: Option<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,8 +98,9 @@ impl RootBlock {
 
 impl fmt::Display for RootBlock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, blocked_by, blocked_at } = self;
-        write!(f, "{blocked_by} blocked {subject} on the hub at {blocked_at:.0}")
+        let Self { subject, blocked_by, blocked_at, made_on } = self;
+        let hub = made_on.as_ref().map_or("the hub", NodeId::as_str);
+        write!(f, "{blocked_by} blocked {subject} on {hub} at {blocked_at:.0}")
     }
 }
 
@@ -228,7 +233,7 @@ impl CutScope {
 }
 
 impl From<&RootBlock> for Block {
-    fn from(RootBlock { subject, blocked_by, blocked_at }: &RootBlock) -> Self {
+    fn from(RootBlock { subject, blocked_by, blocked_at, .. }: &RootBlock) -> Self {
         let paths = match subject {
             Blocked::Node(node) => Paths::touching(node),
             Blocked::Link(key) => key.into(),

@@ -199,6 +199,12 @@ pub enum Change {
     RefuseUnknown {
         lanes: Vec<Lane>,
     },
+    /// The same until then, on these lanes too, and on every port of these pairs. It takes none away.
+    NoteClosedBefore {
+        lanes: Vec<Lane>,
+        pairs: Vec<Path>,
+        until: Time,
+    },
 }
 
 /// What a connect does to the TCP connections that the hub already knows on its path.

@@ -42,6 +42,10 @@ pub mod files {
     pub const BOOT_ID: &str = "boot-id";
     pub const BLOCKS: &str = "blocks";
     pub const CUTS: &str = "cuts";
+    /// What root has blocked and disabled on other hubs.
+    pub const COPIES: &str = "copies";
+    /// Which hubs lack what root did on this one. Control writes it.
+    pub const COPIED: &str = "copied";
     /// How far the database has come. Control writes it.
     pub const ACKNOWLEDGED: &str = "acknowledged";
     /// What root must know of direct paths. Control writes it too.
@@ -61,6 +65,8 @@ pub mod files {
     pub const FENCED: &str = "fenced";
     /// Where `smm-firewall` takes control's orders for the fence.
     pub const FENCE_SOCKET: &str = "fence.sock";
+    /// Where it lists the live connections for the standbys, and enters those of the last active hub.
+    pub const CONNECTIONS_SOCKET: &str = "connections.sock";
 }
 
 /// All that a node needs to know of the hub.

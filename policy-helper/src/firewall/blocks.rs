@@ -3,16 +3,15 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use smm_daemon::barriers;
-use smm_model::barrier::{Blocked, CutScope, MAX_BLOCKS, RootBlock};
+use smm_model::barrier::{Blocked, CutScope, LONGEST_USER_NAME, MAX_BLOCKS, RootBlock};
+use smm_model::copies::OrderId;
 use smm_model::text::{count, nearest, printable};
 use smm_model::{NodeId, Time, operands};
 
-use super::lease_end;
+use super::{lease_end, sharing};
 use crate::cut::{Outcome, cut};
 use crate::folder;
 use crate::table::{Origin, Reader, SET, TABLE, Unavailable};
-
-const LONGEST_USER_NAME: usize = 32;
 
 #[derive(Args)]
 pub struct Subject {
@@ -56,10 +55,14 @@ pub fn block(subject: Subject) -> Result<()> {
     };
     let user = std::env::var("SUDO_USER").unwrap_or("root".into());
     let blocked_by = printable(&user).chars().take(LONGEST_USER_NAME).collect();
-    let block = RootBlock { subject: subject.clone(), blocked_by, blocked_at: Time::now() };
-    let undo = block.undo();
+    let block =
+        RootBlock { subject: subject.clone(), blocked_by, blocked_at: Time::now(), made_on: None };
+    let (undo, mut id) = (block.undo(), OrderId::from(&block));
     let add = |blocks: &mut Vec<RootBlock>| {
-        is_new = !blocks.iter().any(|block| block.subject == subject);
+        // One whose copies were lifted is given anew.
+        blocks.retain(|block| block.subject != subject || !sharing::is_lifted(&block.into()));
+        let standing = blocks.iter().find(|block| block.subject == subject);
+        is_new = standing.inspect(|block| id = OrderId::from(*block)).is_none();
         blocks.extend(is_new.then_some(block));
         ensure!(blocks.len() <= MAX_BLOCKS, "a hub holds at most {MAX_BLOCKS} blocks");
         Ok(())
@@ -82,17 +85,22 @@ pub fn block(subject: Subject) -> Result<()> {
     if is_new && !was_open {
         eprintln!("warning: no such Link was open; `nft list set inet {TABLE} {SET}` lists them");
     }
-    Ok(())
+    sharing::confirm(&id)
 }
 
 pub fn unblock(subject: Subject) -> Result<()> {
     let subject = subject.checked()?;
     folder::mesh()?;
     let _lock = folder::lock_gate()?;
-    let was_blocked = barriers::edit_blocks(folder::root(), |blocks| {
-        let lifted = blocks.extract_if(.., |block| block.subject == subject).last();
-        lifted.map_or(Ok(()), |_| barriers::note_lifting(folder::root(), (&subject).into()))
-    })?;
+    let was_blocked = barriers::blocks(folder::root())?.iter().any(|it| it.subject == subject);
+    let mut origins = Vec::new();
+    if was_blocked {
+        barriers::note_lifting(folder::root(), (&subject).into())?;
+        barriers::edit_blocks(folder::root(), |blocks| {
+            let own = blocks.extract_if(.., |block| block.subject == subject).last();
+            sharing::lift(Some(&subject), own.as_ref().map(OrderId::from)).map(|it| origins = it)
+        })?;
+    }
     let (others, fleet) = (barriers::blocks(folder::root())?, folder::fleet());
     let other = others.iter().find(|other| match (&subject, &other.subject) {
         (Blocked::Link(key), other) => other.covers(key, &fleet),
@@ -109,6 +117,7 @@ pub fn unblock(subject: Subject) -> Result<()> {
             bail!("there is no block on {subject}; `smm-firewall status` lists the blocks")
         }
     }
+    sharing::tell_of_origins(&origins);
     other.inspect(|other| eprintln!("warning: another block stands: {other}"));
     Ok(())
 }

@@ -9,8 +9,9 @@ use smm_model::mesh::{Mesh, files};
 
 use super::switch::{is_disabled, set_up, take_down};
 use super::tunnel::Tunnel;
-use super::{egress, fence, flows, guard};
+use super::{egress, fence, flows, guard, handover};
 use crate::table::base::{self, Links};
+use crate::table::fence::is_fenced;
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};
 
@@ -37,6 +38,7 @@ pub fn run() -> Result<()> {
     daemon.start()?;
     fence::start()?;
     flows::start(daemon.mesh.network)?;
+    handover::start()?;
     service::ready();
     let mut next_round = Instant::now() + ROUND;
     loop {
@@ -148,6 +150,11 @@ impl Daemon {
             return take_down(&self.tunnel);
         }
         if !base::faults()?.is_empty() {
+            // As after `enable` on another hub. WireGuard must not speak before the fence stands.
+            if is_fenced() && !self.tunnel.exists()? {
+                self.owed = self.owed.max(Some(Drift::Links));
+                return set_up(&self.mesh, &mut self.tunnel);
+            }
             self.owed = self.owed.max(Some(Drift::Base));
         }
         let faults = self.tunnel.mend(&self.mesh)?;

@@ -6,25 +6,27 @@ mod egress;
 mod fence;
 mod flows;
 pub(crate) mod guard;
+mod handover;
 pub(crate) mod inspect;
 mod lease_end;
+mod sharing;
 mod sightings;
 mod socket;
 mod status;
-mod switch;
+pub(crate) mod switch;
 mod tunnel;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
-use smm_daemon::barriers;
+use smm_daemon::{barriers, copies};
 use smm_model::barrier::CutScope;
 use smm_model::mesh::files;
 
 use self::switch::{is_disabled, set_up, take_down};
 use self::tunnel::Tunnel;
-use crate::{conntrack, folder};
+use crate::folder;
 
 /// Keeps the hub's firewall in place. No command needs the control service.
 #[derive(Parser)]
@@ -44,7 +46,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Cut off one node or one Link, until `unblock`
+    /// Cut off one node or one Link on every hub, until `unblock`
     #[command(override_usage = usage("block"))]
     Block {
         #[command(flatten)]
@@ -53,12 +55,12 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Lift a block
+    /// Lift a block, and its copies on other hubs
     #[command(override_usage = usage("unblock"))]
     Unblock(blocks::Subject),
     /// Write the guard and the base chains again, and ask control for a pass
     Restore,
-    /// Take the whole mesh down, also across reboots, until `enable`
+    /// Take the whole mesh down on every hub, also across reboots, until `enable`
     Disable {
         /// List the Links that it would cut, and change nothing
         #[arg(long)]
@@ -107,19 +109,8 @@ fn restore() -> Result<()> {
 }
 
 fn disable() -> Result<()> {
-    let tunnel = Tunnel::open()?;
-    let was_disabled = is_disabled();
-    // Neither the flag's failure nor a helper call that holds the lock may delay the cut.
-    let flagged = folder::raise_flag(files::DISABLED);
-    let was_up = tunnel.remove()?;
-    flagged.context(
-        "the mesh is down, but that could not be stored: stop smm-firewall to keep it so",
-    )?;
-    let _lock = folder::lock()?;
-    take_down(&tunnel)?;
-    let ended = folder::mesh().and_then(|mesh| conntrack::end(mesh.network, |_| true));
-    ended.context("the mesh is disabled, but its connections may go on after `enable`")?;
-    folder::request_pass().context("the mesh is disabled, but control could not be told")?;
+    let was_disabled = folder::path(files::DISABLED).exists();
+    let was_up = switch::disable(|| folder::raise_flag(files::DISABLED))?;
     match was_disabled && !was_up {
         true => println!("The mesh is already disabled; nothing changed."),
         false => {
@@ -127,19 +118,22 @@ fn disable() -> Result<()> {
         }
     }
     lease_end::announce();
-    Ok(())
+    sharing::confirm_disable()
 }
 
 fn enable() -> Result<()> {
     let mesh = folder::mesh()?;
     let _lock = folder::lock()?;
     if is_disabled() {
-        folder::lock_gate()
-            .and_then(|_lock| barriers::note_lifting(folder::root(), CutScope::All))?;
+        let origins = folder::lock_gate().and_then(|_lock| {
+            barriers::note_lifting(folder::root(), CutScope::All)?;
+            sharing::lift(None, copies::own_disable(folder::root()))
+        })?;
         smm_daemon::file::remove(&folder::path(files::DISABLED))?;
         set_up(&mesh, &mut Tunnel::open()?)?;
         folder::request_pass()?;
         println!("The mesh is enabled. Control now reopens the active Links.");
+        sharing::tell_of_origins(&origins);
     } else {
         println!("The mesh is already enabled; nothing changed.");
     }

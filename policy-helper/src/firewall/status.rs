@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
+use smm_daemon::copies;
 use smm_model::barrier::Barriers;
 use smm_model::mesh::{INTERFACE, files};
 
@@ -37,8 +38,10 @@ fn checks() -> Result<Vec<Check>> {
     let _lock = folder::lock()?;
     let unless = |right: bool, fault: &str| if right { Vec::new() } else { vec![fault.to_owned()] };
     if is_disabled() {
-        let fault = "the mesh is disabled; `smm-firewall enable` brings it back";
-        return Ok(vec![check("mesh", Ok(unless(false, fault)), || Ok(String::new()))]);
+        let copies = copies::read(folder::root()).unwrap_or_default();
+        let by = copies.disable().map(|it| format!(" by root on {}", it.hub)).unwrap_or_default();
+        let fault = format!("the mesh is disabled{by}; `smm-firewall enable` brings it back");
+        return Ok(vec![check("mesh", Ok(vec![fault]), || Ok(String::new()))]);
     }
     let running = daemon::is_running().map(|is| unless(is, "not running, so drift is not mended"));
     let guarded = guard::faults(mesh.network);

@@ -9,13 +9,14 @@ use smm_model::text::quoted;
 use smm_model::{Invalid, LinkKey, MAX_TTL_MINUTES};
 use uuid::Uuid;
 
-const USAGE: [(&str, &str); 14] = [
+const USAGE: [(&str, &str); 15] = [
     ("link-list", "[--json]"),
     ("link-connect", "SRC DST PROTO PORT TTL_MINUTES"),
     ("link-disconnect", "SRC DST PROTO PORT"),
     ("link-status", "SRC DST PROTO PORT"),
     ("link-apply", ""),
     ("link-cut", ""),
+    ("root-copy", ""),
     ("reconcile-status", ""),
     ("reconcile-complete", "UUID"),
     ("peer-add", "NODE ADDRESS KEY"),
@@ -34,6 +35,7 @@ pub enum Action {
     Status(LinkKey),
     Apply,
     Cut,
+    RootCopy,
     ReconcileStatus,
     ReconcileComplete(Uuid),
     Peer(Change),
@@ -59,6 +61,7 @@ impl Action {
             ["link-status", a, b, c, d] => Self::Status(LinkKey::from_fields([a, b, c, d])?),
             ["link-apply"] => Self::Apply,
             ["link-cut"] => Self::Cut,
+            ["root-copy"] => Self::RootCopy,
             ["reconcile-status"] => Self::ReconcileStatus,
             ["reconcile-complete", generation] => Self::ReconcileComplete(
                 Uuid::try_parse(generation)

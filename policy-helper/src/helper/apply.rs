@@ -17,7 +17,7 @@ use super::opening::{self, Opening};
 use super::refusing::{self, Exposed};
 use super::{peers, rename};
 use crate::table::{
-    Coverage, Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable,
+    Coverage, Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable, closed_before,
 };
 
 /// A transaction fails if somebody else deletes one of its rules first, so it is planned again.
@@ -62,6 +62,11 @@ pub fn apply(
     run.is_unlisted = all_new && batch.only_adds();
     let mut table = if run.is_unlisted { run.host.begin_adding()? } else { run.host.table()? };
     run.close(&mut table, &batch.closing)?;
+    for &(lanes, pairs, until) in &batch.closed_before {
+        // Without them no Link may open, so a failure ends the call.
+        let scripts = closed_before::scripts(lanes, pairs, until, now);
+        scripts.iter().try_for_each(|script| run.host.load(script))?;
+    }
     let mut exposed = Exposed::default();
     let mut surplus = Vec::new();
     for (nth, &(index, lanes)) in batch.refusing.iter().enumerate() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use smm_model::access::Piece;
 use smm_model::direct::Lane;
-use smm_model::helper::{Change, Connections};
+use smm_model::helper::{Change, Connections, Path};
 use smm_model::{LinkKey, MAX_TTL_MINUTES, NodeId, Time};
 use uuid::Uuid;
 
@@ -18,6 +18,7 @@ pub struct Batch<'a> {
     pub closing: BTreeMap<&'a LinkKey, Vec<usize>>,
     pub peers: Vec<(usize, &'a Change)>,
     pub refusing: Vec<(usize, &'a [Lane])>,
+    pub closed_before: Vec<(&'a [Lane], &'a [Path], Time)>,
     /// Those of the same two nodes are together.
     pub opening: Vec<(usize, &'a LinkKey, Until)>,
 }
@@ -45,6 +46,9 @@ impl<'a> Batch<'a> {
                 Ok(Change::ForgetCut { id }) => batch.recorded_cuts.push((index, *id)),
                 Ok(Change::RenameNode { from, to }) => batch.renames.push((index, from, to)),
                 Ok(Change::RefuseUnknown { lanes }) => batch.refusing.push((index, lanes)),
+                Ok(Change::NoteClosedBefore { lanes, pairs, until }) => {
+                    batch.closed_before.push((lanes, pairs, *until))
+                }
                 Ok(Change::Disconnect { key }) => close(key),
                 Ok(Change::Drain { key, deadline }) if *deadline <= now => close(key),
                 Ok(Change::Drain { key, deadline }) if key.service().is_wide() => {

@@ -42,6 +42,8 @@ pub trait Host {
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool>;
     fn refusing(&mut self) -> Result<BTreeSet<Slot>>;
     fn commit(&mut self, transaction: &Transaction) -> Result<()>;
+    /// One transaction of smm's own that changes no Link.
+    fn load(&mut self, script: &str) -> Result<()>;
     /// What to print so that a reader of the transactions learns this.
     fn remark(&self, text: &str) -> String;
     /// No other barrier goes up while the lock is held.
@@ -109,6 +111,10 @@ impl Host for Kernel {
 
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
         nft::commit(transaction)
+    }
+
+    fn load(&mut self, script: &str) -> Result<()> {
+        nft::load_stamped(script)
     }
 
     fn remark(&self, _: &str) -> String {

@@ -3,6 +3,7 @@
 mod action;
 mod apply;
 mod batch;
+mod copying;
 mod document;
 mod failure;
 mod host;
@@ -77,7 +78,12 @@ fn run() -> Result<String> {
     // Looking can be slow, and must not keep a change waiting for the lock. A cut waits for nobody.
     let locks = !matches!(
         action,
-        Action::HubCheck | Action::RivalList | Action::LinkUsage | Action::DeniedList | Action::Cut
+        Action::HubCheck
+            | Action::RivalList
+            | Action::LinkUsage
+            | Action::DeniedList
+            | Action::Cut
+            | Action::RootCopy
     );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");
@@ -125,6 +131,10 @@ fn perform(
         }
         Action::Cut => {
             line(&serde_json::to_string(&cut_now(document::parse(&document::read()?)?)?)?)
+        }
+        Action::RootCopy => {
+            copying::take(&document::parse(&document::read()?)?)?;
+            String::new()
         }
         Action::Peer(change) => {
             peers::apply(host, &[&change], Origin::Hand)

@@ -115,6 +115,10 @@ impl Host for TestMode {
         Ok(self.refusing.clone())
     }
 
+    fn load(&mut self, script: &str) -> Result<()> {
+        Ok(std::io::stdout().write_all(script.as_bytes())?)
+    }
+
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
         self.refusing.extend(&transaction.add_refusing);
         self.refusing.retain(|slot| !transaction.delete_refusing.contains(slot));

@@ -11,7 +11,7 @@ use super::range_slot::{DRAINING, WIDE};
 use super::read::{FLOW_TYPE, Hook, LIVE, RANGES, SET_HAS_TIMEOUTS, Shape};
 use super::{
     CHAIN, FENCE, FENCE_TIMER, LINKS_PER_COMMIT, Origin, REFUSING, Reader, SET, TABLE, Transaction,
-    denied, fence, nft,
+    closed_before, denied, fence, nft,
 };
 use crate::folder;
 
@@ -19,7 +19,7 @@ const BASE: &str = include_str!("base.nft");
 const RANGES_COUNTER: &str = "counter # unless nft is too old";
 
 /// The chains that hold only smm's rules, as `base.nft` attaches them.
-const CHAINS: [(&str, Hook); 14] = [
+const CHAINS: [(&str, Hook); 15] = [
     ("entrance", Hook::Filter { number: 0, priority: -199 }),
     ("gate", Hook::Filter { number: 0, priority: 1000 }),
     ("to_hub", Hook::Filter { number: 1, priority: 0 }),
@@ -33,6 +33,7 @@ const CHAINS: [(&str, Hook); 14] = [
     ("knock", Hook::None),
     ("midstream", Hook::None),
     ("refused", Hook::None),
+    ("unknown_refused", Hook::None),
     ("unknown", Hook::None),
 ];
 
@@ -174,7 +175,7 @@ pub fn faults() -> Result<Vec<String>> {
 }
 
 fn sets() -> impl Iterator<Item = (&'static str, Shape)> {
-    denied::SETS.into_iter().chain([
+    denied::SETS.into_iter().chain(closed_before::SETS).chain([
         (SET, LIVE),
         (WIDE, RANGES),
         (DRAINING, RANGES),

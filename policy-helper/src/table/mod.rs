@@ -1,6 +1,7 @@
 //! smm's nftables table: what it holds, how that is read, and how it is changed.
 
 pub mod base;
+pub mod closed_before;
 pub mod denied;
 pub mod fence;
 pub mod nft;

@@ -97,7 +97,10 @@ fn links(tour: &mut Tour) {
         db.put_link(&LinkRow { last_error: Some(ODD.into()), ..record(db)? });
         db.direct_links(); db.open_links(Default::default());
         db.open_keys(None).map(sorted); db.open_keys(Some(a)).map(sorted); db.open_wide_keys(&key("b:c:tcp:1"));
-        db.expired_keys(); db.unconfirmed_keys(); db.next_deadline(); db.open_link_counts(); db.count_open_links();
+        db.expired_keys();
+        db.note_takeover();
+        db.end_of_strange_connections();
+        db.keys_changed_since(Time::from_millis(0)); db.unconfirmed_keys(); db.next_deadline(); db.open_link_counts(); db.count_open_links();
         db.confirm_older_links(one); db.pairs(0, 10, &Sight::default()); db.pairs(1, 1, &Sight::default()); db.pairs(0, 9, &sight(db)?);
         db.put_lanes(&[(lane(1), Some(lane_row())), (lane(2), Some(lane_row())), (lane(1), Some(lane_row())), (lane(2), None)]);
         db.lanes().map(|it| json!(it));

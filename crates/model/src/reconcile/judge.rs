@@ -76,9 +76,12 @@ pub fn judge(
             (Change::SetPeer(peer), Some(cause)) => {
                 judgement.peer_errors.push((peer.node.clone(), cause.into()));
             }
-            (Change::ForgetCut { .. } | Change::RefuseUnknown { .. }, Some(cause)) => {
-                judgement.error = Some(cause.into())
-            }
+            (
+                Change::ForgetCut { .. }
+                | Change::RefuseUnknown { .. }
+                | Change::NoteClosedBefore { .. },
+                Some(cause),
+            ) => judgement.error = Some(cause.into()),
             _ => {}
         }
     }
