@@ -59,8 +59,9 @@ pub fn run(settings: Settings) -> Result<()> {
     let hub = Hub::new(settings, store, reconciler, failover)?;
     let (mut engine, mut thread) = (Some(engine), None);
     if let Some(engine) = engine.take_if(|_| is_ready) {
-        thread = Some(runtime.block_on(takeover::begin(&hub, engine))?);
-        runtime.block_on(takeover::finish(hub.clone(), agents.handle().clone()));
+        let (started, pass) = runtime.block_on(takeover::begin(&hub, engine))?;
+        thread = Some(started);
+        runtime.block_on(takeover::finish(hub.clone(), pass, agents.handle().clone()));
     }
     let (router, exchange) = (api::router(&hub)?, exchange(&hub));
     operators.block_on(listen::console::start(hub.clone(), router.clone()));
@@ -82,8 +83,9 @@ pub fn run(settings: Settings) -> Result<()> {
                 // It was the active hub when it last ran, and another has taken over since.
                 () = takeover::until_retired(&hub) => return Ok(()),
             }
-            thread = Some(takeover::begin(&hub, engine).await?);
-            tokio::spawn(takeover::finish(hub.clone(), agents.handle().clone()));
+            let (started, pass) = takeover::begin(&hub, engine).await?;
+            thread = Some(started);
+            tokio::spawn(takeover::finish(hub.clone(), pass, agents.handle().clone()));
         }
         takeover::until_retired(&hub).await;
         anyhow::Ok(())

@@ -18,6 +18,8 @@ const TICK: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 /// It rests at least so many times as long as its last pass took.
 const REST_FACTOR: u32 = 5;
+/// It is not ready meanwhile, and the pass may have done nothing but wait for the database.
+const LONGEST_REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// Held during a pass.
 static PASSING: Mutex<()> = Mutex::new(());
@@ -39,12 +41,15 @@ pub async fn wait(hub: &Hub) -> Result<()> {
         let (folder, cuts) = (&hub.folder, hub.reconciler.cuts.all());
         let state = (hub.store.acknowledged(), folder.marker(), folder.barriers(), cuts);
         let rest = if last.as_ref() == Some(&state) { LONGEST_REST } else { Duration::ZERO };
-        let is_due = earliest + rest <= Instant::now()
-            && hub.failover.look(|it, _| it.role == Role::Standby && it.database.cause.is_none());
+        // A takeover has to wait for a pass that is under way.
+        let is_idle = |it: &Election, _: Duration| {
+            it.role == Role::Standby && !it.is_heir() && it.database.cause.is_none()
+        };
+        let is_due = earliest + rest <= Instant::now() && hub.failover.look(is_idle);
         let Some(store) = store.clone().filter(|_| is_due) else { continue };
         let (began, own) = (Instant::now(), hub.clone());
         let outcome = spawn_blocking(move || pass(&own, &store)).await?;
-        earliest = Instant::now() + (began.elapsed() * REST_FACTOR).min(LONGEST_REST);
+        earliest = Instant::now() + rest_after(began.elapsed(), outcome.is_ok());
         let record = failures.note("ready the kernel", outcome.context("its last pass failed"));
         last = record.is_some().then_some(state);
         hub.failover.edit(|election, now| {
@@ -57,6 +62,10 @@ pub async fn wait(hub: &Hub) -> Result<()> {
     Ok(())
 }
 
+fn rest_after(pass: Duration, has_succeeded: bool) -> Duration {
+    (pass * REST_FACTOR).min(if has_succeeded { LONGEST_REST } else { LONGEST_REST_AFTER_FAILURE })
+}
+
 /// Gives the record that the kernel has reached, or `None` where a takeover must start cold.
 fn pass(hub: &Hub, store: &Store) -> Result<Option<u64>> {
     let Ok(_turn) = PASSING.try_lock() else { bail!("control is stopping") };
@@ -67,4 +76,16 @@ fn pass(hub: &Hub, store: &Store) -> Result<Option<u64>> {
     let (cuts, grace) = (&hub.reconciler.cuts, hub.settings.certificate_grace);
     rehearse(store, &hub.folder, &mut hub.helper(), cuts, || hub.store.acknowledged(), grace)
         .map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pass_that_waited_in_vain_for_the_database_is_soon_tried_again() {
+        let rests =
+            [true, false].map(|has_succeeded| rest_after(Duration::from_secs(2), has_succeeded));
+        assert_eq!(rests, [10, 1].map(Duration::from_secs));
+    }
 }

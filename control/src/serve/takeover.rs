@@ -1,38 +1,49 @@
 //! Becoming the active hub, and ceasing to be.
 
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use smm_daemon::service::FailureLog;
+use tokio::sync::oneshot;
 
 use super::{history, jobs, lease_job, login_jobs, sso_job};
 use crate::commands::hubs;
 use crate::failover::{Election, Role, TERM};
 use crate::hub::Hub;
 use crate::notify;
-use crate::reconcile::{Engine, HelperProcess, Work};
+use crate::reconcile::{Done, Engine, HelperProcess, Work};
 
 const RETRY: Duration = Duration::from_millis(200);
 /// Then another hub may try.
 const LONGEST_FAILING: Duration = Duration::from_secs(10);
 
-/// For a hub that holds the lease. Gives the reconciler's thread.
-pub async fn begin(hub: &Hub, engine: Engine<HelperProcess>) -> Result<JoinHandle<()>> {
+/// A pass that has been asked for.
+type Pass = oneshot::Receiver<Arc<Done>>;
+
+/// For a hub that holds the lease. Gives the reconciler's thread, and the pass that [`finish`] awaits.
+pub async fn begin(
+    hub: &Hub,
+    engine: Engine<HelperProcess>,
+) -> Result<(JoinHandle<()>, Option<Pass>)> {
     hub.store.hold_epoch(hub.failover.look(|election, _| election.roster().epoch));
-    let own = hub.clone();
+    // The reconciler starts with a pass. A request that came later would wait for a second one.
+    let first = if is_new(hub) { Some(prepare_pass(hub).await) } else { None };
+    let (own, is_open) = (hub.clone(), matches!(first, Some(Ok(_))));
     let start = move || {
         // The off switch works with a database that will not open.
-        let _ = own.store.open_again();
+        let _ = (!is_open).then(|| own.store.open_again());
         own.reconciler.start(engine, &own.folder, &own.settings)
     };
-    tokio::task::spawn_blocking(start).await?
+    // If that has failed, `finish` tries again and says why.
+    Ok((tokio::task::spawn_blocking(start).await??, first.and_then(Result::ok)))
 }
 
 /// Opens the fence once the kernel is equal to the database, and starts the jobs.
-pub async fn finish(hub: Hub, background: tokio::runtime::Handle) {
-    let is_new = !hub.failover.look(|election, _| election.membership.is_incumbent());
-    if is_new && !catch_up(&hub).await {
+pub async fn finish(hub: Hub, first: Option<Pass>, background: tokio::runtime::Handle) {
+    let is_new = is_new(&hub);
+    if is_new && !catch_up(&hub, first).await {
         return;
     }
     hub.failover.edit(|election, _| election.begin_serving());
@@ -81,15 +92,27 @@ pub async fn hand_over(hub: &Hub) {
     }
 }
 
+fn is_new(hub: &Hub) -> bool {
+    !hub.failover.look(|election, _| election.membership.is_incumbent())
+}
+
+/// Does all that must come before a new hub's pass, and asks for that.
+async fn prepare_pass(hub: &Hub) -> Result<Pass> {
+    hub.run(|hub| Ok(hub.store.open_again()?)).await?;
+    hub.failover.copy_root_orders(&hub.helper()).await?;
+    hub.failover.connections.take_over(hub.store.clone()).await?;
+    Ok(hub.reconciler.submit(Work { full_pass: true, ..Work::default() }))
+}
+
 /// False if it has given up.
-async fn catch_up(hub: &Hub) -> bool {
+async fn catch_up(hub: &Hub, mut first: Option<Pass>) -> bool {
     let (began, mut failures) = (Instant::now(), FailureLog::default());
     while hub.failover.look(|election, _| election.is_holding()) {
         let pass = async {
-            hub.run(|hub| Ok(hub.store.open_again()?)).await?;
-            hub.failover.copy_root_orders(&hub.helper()).await?;
-            hub.failover.connections.take_over(hub.store.clone()).await?;
-            let done = hub.reconciler.submit(Work { full_pass: true, ..Work::default() }).await?;
+            let done = match first.take() {
+                Some(pass) => pass.await?,
+                None => prepare_pass(hub).await?.await?,
+            };
             // A disabled mesh has no table, and comes back with no Link.
             let is_safe = done.is_applied || hub.folder.is_disabled();
             anyhow::ensure!(
