@@ -50,6 +50,8 @@ pub struct Operator {
     pub partial: u64,
     /// No less than control's clock is behind.
     pub clock_behind: Duration,
+    /// How long after its command has failed a change may yet be stored, by the hub it was passed on to.
+    pub straggling: Duration,
     /// The commands since the last fault, for the report of a failure.
     pub diary: Vec<String>,
 }
@@ -86,6 +88,7 @@ impl Operator {
             acknowledged: 0,
             partial: 0,
             clock_behind: Duration::ZERO,
+            straggling: Duration::ZERO,
             diary: Vec::new(),
         }
     }
@@ -133,8 +136,9 @@ impl Operator {
         let asked = Instant::now();
         let outcome = self.hub.attempt(&command)?;
         let (answered_at, answered) = (Time::now(), Instant::now());
+        let stored_by = if outcome.succeeded() { answered } else { answered + self.straggling };
         let intent = match lifetime {
-            Some(time) => Intent::Timed { earliest: asked + time, latest: answered + time },
+            Some(time) => Intent::Timed { earliest: asked + time, latest: stored_by + time },
             None if opens => Intent::Open,
             None => Intent::Closed,
         };

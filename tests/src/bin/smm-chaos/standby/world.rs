@@ -23,6 +23,7 @@ pub const CHANGING: Range<usize> = 1..8;
 /// For each of those paths, the only hub that can carry it. The agents' paths have none.
 const PINNED_TO: [Option<usize>; 9] =
     [None, None, None, None, Some(0), Some(0), Some(1), Some(1), None];
+const STRAGGLING: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
 
 pub struct World {
@@ -207,6 +208,7 @@ impl Shift {
     fn begin(hub: &Hub, paths: &[Path]) -> Result<Arc<Self>> {
         let with_means = Vec::from_iter(paths.iter().map(|path| (path.clone(), Means::Own)));
         let (probes, mut operator) = (Probes::start(paths)?, Operator::new(hub, &with_means, None));
+        operator.straggling = STRAGGLING;
         for link in 0..CHANGING.end {
             ensure!(operator.change(link, Change::Add(None), &probes)?, "{:?}", operator.diary);
         }
