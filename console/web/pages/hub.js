@@ -14,7 +14,11 @@ export function hub() {
     actions: may("admin") && action("Add target", addTarget, "primary"),
     async load() {
       try {
-        const [targets, hubs, ca] = await Promise.all([all("/notifications", {}), get("/hubs"), get("/ca")]);
+        const [targets, hubs, ca] = await Promise.all([
+          all("/notifications", {}),
+          get("/hubs"),
+          get("/ca"),
+        ]);
         return [targetSection(targets), hubSection(hubs), caSection(ca)];
       } catch (error) {
         if (!(error instanceof Problem && error.status === 403)) throw error;

@@ -27,7 +27,11 @@ export function hubSection(hubs) {
     "section",
     { class: "body", "data-key": "hubs" },
     h("h2", {}, "Hubs"),
-    h("p", {}, hubs.length > 1 ? verdict : prose("This hub is alone. `smm hub add` adds a standby.")),
+    h(
+      "p",
+      {},
+      hubs.length > 1 ? verdict : prose("This hub is alone. `smm hub add` adds a standby."),
+    ),
     hubs.length > 1 &&
       table("Hubs", hubs, (hub) => hub.name, {
         Hub: (hub) => [hub.name, aside(hub.endpoint)],

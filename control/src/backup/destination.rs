@@ -15,8 +15,8 @@ pub const JOURNALS: [&str; 2] = ["control.db-wal", "control.db-shm"];
 
 /// A database that is ready to take the place of the hub's.
 pub enum Destination {
-    File(Draft),
-    Postgres { server: Server, source: PathBuf, sole_use: SoleUse },
+    File(Box<Draft>),
+    Postgres { server: Server, source: PathBuf, sole_use: Box<SoleUse> },
 }
 
 impl Destination {
@@ -27,7 +27,7 @@ impl Destination {
         source: impl FnOnce() -> Result<PathBuf>,
     ) -> Result<Self> {
         if let Location::Postgres(server) = location {
-            let sole_use = SoleUse::take(server)?;
+            let sole_use = Box::new(SoleUse::take(server)?);
             return Ok(Self::Postgres { server: server.clone(), source: source()?, sole_use });
         }
         let mut database = File::open(source()?.join(store::FILE))?;
@@ -36,7 +36,7 @@ impl Destination {
             io::copy(&mut database, &mut draft).and_then(|_| draft.sync_all())?;
             Ok(draft)
         });
-        draft.map(Self::File).with_context(|| format!("cannot write in {}", data.display()))
+        draft.map(|draft| Self::File(draft.into())).with_context(|| format!("cannot write in {}", data.display()))
     }
 
     /// The last step says where the database is. Until then, a hub that is moving has its old one.
