@@ -26,8 +26,8 @@ fn add(store: &Store) -> Result<()> {
 }
 
 fn eventually(mut holds: impl FnMut() -> bool) {
-    let tries = (0..600).inspect(|_| thread::sleep(Duration::from_millis(50)));
-    assert!(tries.into_iter().any(|_| holds()));
+    let mut tries = (0..600).inspect(|_| thread::sleep(Duration::from_millis(50)));
+    assert!(tries.any(|_| holds()));
 }
 
 #[test]
