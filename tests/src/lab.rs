@@ -100,6 +100,12 @@ impl Lab {
         postgres.give_ca_to(&self.hub.host).map(|()| postgres)
     }
 
+    /// Moves the running hub's database to a new server.
+    pub fn move_to_postgres(&mut self) -> Result<Postgres> {
+        let postgres = self.add_postgres()?;
+        self.hub.move_store(&postgres.url()).map(|()| postgres)
+    }
+
     /// Gives a hub whose control has never run its database in PostgreSQL. Does nothing if it has that.
     pub fn use_postgres(&mut self) -> Result<()> {
         if self.postgres.is_some() {
@@ -119,12 +125,6 @@ impl Lab {
             "/var/lib/smm/control/postgres.json",
         ]);
         self.hub.host.feed(&mut install, &server.to_string())?.success().map(drop)
-    }
-
-    /// Moves the running hub's database to a new server.
-    pub fn move_to_postgres(&mut self) -> Result<Postgres> {
-        let postgres = self.add_postgres()?;
-        self.hub.move_store(&postgres.url()).map(|()| postgres)
     }
 
     /// A running server that streams from `primary`, which does not wait for it.

@@ -37,6 +37,8 @@ impl Cuts {
         let mut cuts = lock(&self.0);
         match cuts.iter_mut().find(|(other, _)| other.id == cut.id) {
             Some((other, _)) if other != cut => return false,
+            // A request that is sent again must not hide it from the other hubs.
+            Some((_, Stage::Waiting { .. })) if stage == Stage::UnderWay => {}
             Some((_, old)) => *old = stage,
             None => cuts.push((cut.clone(), stage)),
         }
@@ -64,5 +66,20 @@ impl Cuts {
     /// True if it stood.
     pub fn remove(&self, id: Uuid) -> bool {
         lock(&self.0).extract_if(.., |(cut, _)| cut.id == id).count() > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smm_model::barrier::CutScope;
+
+    use super::*;
+
+    #[test]
+    fn a_cut_goes_on_waiting_while_its_request_is_repeated() {
+        let cut = Cut { id: Uuid::nil(), scope: CutScope::All, command: String::new() };
+        let cuts = Cuts::new(vec![cut.clone()]);
+        assert!(cuts.set(&cut, Stage::UnderWay));
+        assert_eq!(cuts.waiting(), [(cut, false)]);
     }
 }
