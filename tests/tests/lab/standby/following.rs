@@ -1,6 +1,9 @@
 //! Agents go to the active hub, and to no other.
 
+use std::net::TcpStream;
+
 use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use smm_lab::probe::{Stream, expect_open};
 use smm_lab::{Agent, Underlay, eventually};
 
@@ -120,6 +123,32 @@ fn a_hub_with_an_older_epoch_is_not_followed() -> Result<()> {
     }
     expect_said(&agent, "uses hub-2, at epoch 4")?;
     eventually("it pings the hub", || smm_lab::probe::ping(&a, &scene.second.node)).map(drop)
+}
+
+#[test]
+fn strangers_do_not_crowd_a_waiting_agent_out_of_a_standby() -> Result<()> {
+    const MORE_THAN_A_HUB_KEEPS: usize = 2600;
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    let mut scene = Scene::new()?;
+    let (agent, _) = scene.lab.add_agent("a")?;
+    expect_said(&agent, "would follow to hub-2")?;
+    let standby = Underlay::address(SECOND);
+    let connected = || {
+        let listed = agent.host.run(&format!("ss -Htn state established dst {standby}"))?;
+        anyhow::Ok(Vec::from_iter(
+            listed.lines().filter_map(|it| it.split_whitespace().nth(2).map(String::from)),
+        ))
+    };
+    eventually("one request waits", || Ok(connected()?.len() == 1))?;
+    let waiting = connected()?.remove(0);
+    // From the agent's own address, as behind one NAT. The oldest of them lose their places.
+    let connect = |_| TcpStream::connect((standby, 7443));
+    let _strangers: Vec<_> =
+        agent.host.enter(|| (0..MORE_THAN_A_HUB_KEEPS).map(connect).collect())?;
+    eventually("some are closed", || Ok(connected()?.len() < MORE_THAN_A_HUB_KEEPS))?;
+    assert!(connected()?.contains(&waiting));
+    Ok(())
 }
 
 #[test]
