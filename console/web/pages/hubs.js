@@ -53,7 +53,7 @@ function promote(name) {
     text: "It becomes the active hub. Traffic pauses for a moment, and the console moves there.",
     fields: reasonField(),
     verb: "Promote",
-    request: ({ reason }) => change(`/hubs/${name}/promote`, { reason }),
+    request: ({ reason }) => change("/hubs/{id}/promote", { id: name, reason }),
     done: () => toast("good", `${name} is now the active hub.`),
   });
 }
@@ -66,7 +66,7 @@ function remove(name) {
     fields: reasonField(),
     verb: "Remove",
     danger: true,
-    request: ({ reason }) => change(`/hubs/${name}/remove`, { reason }),
+    request: ({ reason }) => change("/hubs/{id}/remove", { id: name, reason }),
     done: () => toast("good", `${name} is removed.`),
   });
 }

@@ -1,6 +1,6 @@
 //! Every route, with who may use it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
@@ -203,7 +203,7 @@ pub fn router(hub: &Hub) -> anyhow::Result<Router> {
         .method_not_allowed_fallback(async || {
             Error::new(Kind::WrongMethod, "this route does not take that method")
         })
-        .layer(Extension(status::Document(document()?.into())))
+        .layer(Extension(status::Document::new(LazyLock::new(|| Ok(document()?.into())))))
         .layer(Extension(agent::TunnelCreated::watch(hub)?))
         .layer(Extension(Arc::new(enrol::BadCodes::default())))
         .with_state(()))

@@ -1,3 +1,5 @@
+use std::sync::{Arc, LazyLock};
+
 use axum::Extension;
 use axum::Json;
 use axum::body::Bytes;
@@ -15,14 +17,13 @@ use crate::hub::Hub;
 use crate::identity::caller::Caller;
 use crate::reconcile::Work;
 
-/// The OpenAPI document, as JSON.
-#[derive(Clone)]
-pub struct Document(pub Bytes);
+/// The OpenAPI document, as JSON. It is written when it is first asked for.
+pub type Document = Arc<LazyLock<Result<Bytes>>>;
 
 /// Describe the API
 #[utoipa::path(get, path = "/api/v1/openapi.json", responses((status = 200, body = Object)))]
-pub async fn openapi(Extension(document): Extension<Document>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/json")], document.0)
+pub async fn openapi(Extension(document): Extension<Document>) -> Result<impl IntoResponse> {
+    Ok(([(CONTENT_TYPE, "application/json")], LazyLock::force(&document).clone()?))
 }
 
 /// Say who the caller is taken for

@@ -36,7 +36,9 @@ impl Destination {
             io::copy(&mut database, &mut draft).and_then(|_| draft.sync_all())?;
             Ok(draft)
         });
-        draft.map(|draft| Self::File(draft.into())).with_context(|| format!("cannot write in {}", data.display()))
+        draft
+            .map(|draft| Self::File(draft.into()))
+            .with_context(|| format!("cannot write in {}", data.display()))
     }
 
     /// The last step says where the database is. Until then, a hub that is moving has its old one.
