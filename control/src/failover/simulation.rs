@@ -203,9 +203,10 @@ impl World {
             _ if !is_current => return,
             Message::Answer { stance, promises } => {
                 hub.election.hear(&stance, now);
-                return promises
-                    .then(|| hub.election.note_promise(&stance.from.name, asked_at))
-                    .unwrap_or(());
+                if promises {
+                    hub.election.note_promise(&stance.from.name, asked_at);
+                }
+                return;
             }
             Message::Row(row) => {
                 hub.election.database.note(None, now);
