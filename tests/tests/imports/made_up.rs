@@ -199,13 +199,6 @@ fn sql_is_found_only_outside_the_store() {
 }
 
 #[test]
-fn an_http_client_is_found_behind_another_crate() {
-    let told = "program links smm-client; see `cargo tree -p program -i smm-client`";
-    assert_eq!(linked_through_another("smm-client", rules::is_own_client), [told]);
-    assert_eq!(linked_through_another("smm-api", rules::is_own_client), [""; 0]);
-}
-
-#[test]
 fn what_the_helper_may_not_link_is_found_behind_another_crate() {
     for library in ["smm-api", "utoipa", "hyper-util", "tokio-rustls", "rusqlite"] {
         let faults = linked_through_another(library, rules::is_barred_from_helper);

@@ -60,8 +60,8 @@ fn control_has_no_sql_outside_its_store() -> Result<()> {
 }
 
 #[test]
-fn control_does_not_link_its_own_client() -> Result<()> {
-    expect_none(rules::linked(&workspace(), "smm-control", rules::is_own_client)?)
+fn control_uses_the_client_only_towards_other_hubs() -> Result<()> {
+    expect_none(rules::client_outside_failover(&control()?))
 }
 
 #[test]

@@ -93,7 +93,7 @@ pub fn http_below_api(control: &Crate) -> Vec<String> {
 }
 
 pub fn sql_outside_store(control: &Crate) -> Vec<String> {
-    mentions(control, &["rusqlite", "rusqlite_migration"], |top| top != "store")
+    mentions(control, &["rusqlite", "rusqlite_migration", "tokio_postgres"], |top| top != "store")
 }
 
 /// The barred crates that a package links, directly or not.
@@ -114,8 +114,9 @@ pub fn linked(
     Ok(names.into_iter().filter(|name| is_barred(name)).map(fault).collect())
 }
 
-pub fn is_own_client(name: &str) -> bool {
-    name == "smm-client"
+/// Control is a client of other hubs, and never of its own API.
+pub fn client_outside_failover(control: &Crate) -> Vec<String> {
+    mentions(control, &["smm_client"], |top| !["failover", "join"].contains(&top))
 }
 
 pub fn is_barred_from_helper(name: &str) -> bool {

@@ -121,7 +121,7 @@ fn links(tour: &mut Tour) {
 fn blocks(tour: &mut Tour) {
     let (link, now, a) = (&pattern("a", "b", 22), tour.world.clock.now(), &name("a"));
     let disable = &Block { stops: Stops::File, ..Block::new(BlockKind::Disable, link.into(), "bob", ODD, now) };
-    let quarantine = &Block::new(BlockKind::Quarantine, Paths::touching(&name("d")), "bob", "", now);
+    let quarantine = &Block::new(BlockKind::Quarantine, Paths::touching(name("d")), "bob", "", now);
     let never = &Block { file: Some(name("default")), ..Block::new(BlockKind::Never, (&pattern("c", "*", 1)).into(), "bob", "", now) };
     let of_grant = &Block { stops: Stops::Grant, grant: Some(id(1)), ..disable.clone() };
     let grant = |number, group: Option<&str>, pattern: &Pattern| GrantRow {
