@@ -27,7 +27,11 @@ export function hubSection(hubs) {
     "section",
     { class: "body", "data-key": "hubs" },
     h("h2", {}, "Hubs"),
-    h("p", {}, hubs.length > 1 ? verdict : prose("This hub is alone. `smm hub add` adds a standby.")),
+    h(
+      "p",
+      {},
+      hubs.length > 1 ? verdict : prose("This hub is alone. `smm hub add` adds a standby."),
+    ),
     hubs.length > 1 &&
       table("Hubs", hubs, (hub) => hub.name, {
         Hub: (hub) => [hub.name, aside(hub.endpoint)],
@@ -49,7 +53,7 @@ function promote(name) {
     text: "It becomes the active hub. Traffic pauses for a moment, and the console moves there.",
     fields: reasonField(),
     verb: "Promote",
-    request: ({ reason }) => change(`/hubs/${name}/promote`, { reason }),
+    request: ({ reason }) => change("/hubs/{id}/promote", { id: name, reason }),
     done: () => toast("good", `${name} is now the active hub.`),
   });
 }
@@ -62,7 +66,7 @@ function remove(name) {
     fields: reasonField(),
     verb: "Remove",
     danger: true,
-    request: ({ reason }) => change(`/hubs/${name}/remove`, { reason }),
+    request: ({ reason }) => change("/hubs/{id}/remove", { id: name, reason }),
     done: () => toast("good", `${name} is removed.`),
   });
 }
