@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_api::{ACTIVE_HUB_PATH, RENEW_HEADER, STANDBYS_HEADER};
+use smm_api::{ACTIVE_HUB_PATH, HubAddress, RENEW_HEADER, STANDBYS_HEADER};
 use smm_model::access::Right;
 
 use super::connection::{Connection, LOCAL_USER_HEADER};
@@ -55,10 +55,13 @@ pub async fn guard(
     }
     // An agent has the hubs in its view.
     let is_agents = matches!(access, Access::Agent | Access::KnownAgent);
-    let hubs = (!is_agents).then(|| hub.failover.active_hub());
+    let failover = (!is_agents).then(|| hub.failover.clone());
     request.extensions_mut().insert(hub);
     let mut response = next.run(request).await;
-    let standbys = hubs.map(|hubs| hubs.borrow().roster.standby_urls().join(" "));
+    // Not the roster's standbys: in the answer to a promotion, those lack the hub that matters.
+    let standbys = failover.map(|failover| {
+        failover.look(|it, _| Vec::from_iter(it.membership.others().map(HubAddress::url)).join(" "))
+    });
     if let Some(Ok(urls)) = standbys.filter(|urls| !urls.is_empty()).map(HeaderValue::try_from) {
         response.headers_mut().insert(STANDBYS_HEADER, urls);
     }

@@ -12,7 +12,7 @@ use uuid::Uuid;
 pub const ACTIVE_HUB_PATH: &str = "/api/v1/active-hub";
 /// The longest that a hub holds that request.
 pub const MAX_ACTIVE_HUB_WAIT: Duration = Duration::from_mins(5);
-/// In a mesh with standbys, an answer to a login has this header, with their URLs and spaces between.
+/// In a mesh with standbys, an answer to a login has this header, with the other hubs' URLs.
 pub const STANDBYS_HEADER: &str = "smm-standbys";
 /// The most hubs that a mesh can have.
 pub const MAX_HUBS: usize = 5;

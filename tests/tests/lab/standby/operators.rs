@@ -45,6 +45,8 @@ fn a_login_learns_of_a_standby_and_its_commands_and_streams_go_on_there() -> Res
 
     scene.bring_first_back()?;
     assert!(desk.smm("hub promote hub-1")?.contains("hub-1 is now the active hub"));
+    let stored = laptop.read(&format!("{}/credentials.json", desk.folder))?;
+    assert!(stored.contains(smm_lab::HUB_NAME), "the login has forgotten hub-1");
     desk.smm("node add later")?;
     expect_streamed(&laptop, "\"later\"")?;
     Ok(stream.kill()?)
