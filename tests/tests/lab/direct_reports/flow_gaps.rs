@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use smm_api::{Gap, GapCause};
 use smm_lab::probe::Connection;
 use smm_lab::{Hub, Node, Underlay, eventually};
@@ -29,17 +29,22 @@ fn expect_gap(hub: &Hub, cause: GapCause) -> Result<Gap> {
     Ok(gap.clone())
 }
 
-/// So many flows to port 53. The tunnel is given time to carry them.
-fn flood(source: &Node, target: Ipv4Addr, count: u16) -> Result<()> {
-    source.host.enter(|| {
-        for port in 10_000..10_000 + count {
-            UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port))?.send_to(&[7], (target, 53))?;
-            if port % 50 == 0 {
-                sleep(Duration::from_millis(4));
+/// Begins flows to port 53 until so many have arrived, since a busy tunnel may lose some.
+fn flood(source: &Node, target: Ipv4Addr, listener: &UdpSocket, count: usize) -> Result<()> {
+    listener.set_read_timeout(Some(Duration::from_secs(1)))?;
+    let arrived = source.host.enter(|| {
+        let (mut ports, mut arrived) = (10_000..20_000, 0);
+        while arrived < count && !ports.is_empty() {
+            let burst = (count - arrived).min(50);
+            for port in ports.by_ref().take(burst) {
+                UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port))?.send_to(&[7], (target, 53))?;
             }
+            arrived += (0..burst).take_while(|_| listener.recv(&mut [0]).is_ok()).count();
         }
-        Ok(())
-    })
+        Ok(arrived)
+    })?;
+    ensure!(arrived == count, "only {arrived} of {count} flows arrived");
+    Ok(())
 }
 
 #[test]
@@ -64,25 +69,28 @@ fn the_time_that_the_targets_agent_was_dead_is_a_gap() -> Result<()> {
 
 #[test]
 fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
-    let scene = Scene::new()?;
-    let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
+    let mut scene = Scene::with_leases_of(300)?;
+    let listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
     scene.allow(&scene.a.udp(&scene.b, 53), "")?;
-    let unheard_flood =
-        |target| scene.target.freeze().and_then(|_frozen| flood(&scene.a, target, 6000));
+    // Its own agent would go back to the hub, once the frozen target answers no probe.
+    scene.turn_source_hostile()?;
+    let unheard_flood = |target| {
+        scene.target.freeze().and_then(|_frozen| flood(&scene.a, target, &listener, 6000))
+    };
     unheard_flood(Underlay::address(TARGET))?;
     eventually("the agent reports no loss", || Ok(flows(&scene.lab.hub, "")?.gaps.is_empty()))?;
-    scene.expect_path(&scene.a.udp(&scene.b, 53), "direct")?;
     unheard_flood(scene.b.address)?;
     expect_gap(&scene.lab.hub, GapCause::Overflow).map(drop)
 }
 
 #[test]
 fn a_backlog_that_fills_while_control_is_down_is_a_gap() -> Result<()> {
-    let mut scene = Scene::new()?;
-    let _listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
+    let mut scene = Scene::with_leases_of(300)?;
+    let listener = scene.b.host.enter(|| UdpSocket::bind("0.0.0.0:53"))?;
     scene.allow(&scene.a.udp(&scene.b, 53), "")?;
+    scene.turn_source_hostile()?;
     scene.lab.hub.kill_control();
-    flood(&scene.a, scene.b.address, 4500)?;
+    flood(&scene.a, scene.b.address, &listener, 4500)?;
     scene.lab.hub.start_control()?;
     expect_gap(&scene.lab.hub, GapCause::NotStored).map(drop)
 }
@@ -93,7 +101,7 @@ fn an_outage_of_control_loses_nothing_until_conntrack_stops_sending_news() -> Re
     scene.allow(&scene.a.udp(&scene.b, 53), "")?;
     scene.b.host.tune("netfilter/nf_conntrack_udp_timeout", 1)?;
     scene.lab.hub.kill_control();
-    flood(&scene.a, scene.b.address, 1)?;
+    scene.a.host.enter(|| UdpSocket::bind("0.0.0.0:0")?.send_to(&[7], (scene.b.address, 53)))?;
     sleep(Duration::from_millis(1200));
     assert!(!tracks_port_53(&scene.b.host)?);
     scene.lab.hub.start_control()?;
