@@ -74,9 +74,8 @@ fn only_direct_connections_can_overflow_the_agents_socket() -> Result<()> {
     scene.allow(&scene.a.udp(&scene.b, 53), "")?;
     // Its own agent would go back to the hub, once the frozen target answers no probe.
     scene.turn_source_hostile()?;
-    let unheard_flood = |target| {
-        scene.target.freeze().and_then(|_frozen| flood(&scene.a, target, &listener, 6000))
-    };
+    let unheard_flood =
+        |target| scene.target.freeze().and_then(|_frozen| flood(&scene.a, target, &listener, 6000));
     unheard_flood(Underlay::address(TARGET))?;
     eventually("the agent reports no loss", || Ok(flows(&scene.lab.hub, "")?.gaps.is_empty()))?;
     unheard_flood(scene.b.address)?;

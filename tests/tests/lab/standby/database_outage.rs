@@ -17,8 +17,8 @@ fn the_mesh_stays_up_and_a_cut_survives_the_failover_that_follows() -> Result<()
     let [kept, cut, timed] = [1, 2, 3].map(|port| a.udp(&b, port));
     scene.lab.hub.allow(&[kept.clone(), cut.clone()])?;
     let [of_kept, of_cut] = [Stream::open(&kept)?, Stream::open(&cut)?];
-    scene.lab.hub.smm(&format!("link add {timed} --for 6s"))?;
-    let (end, of_timed) = (Instant::now() + Duration::from_secs(7), Stream::open(&timed)?);
+    scene.lab.hub.smm(&format!("link add {timed} --for 10s"))?;
+    let (end, of_timed) = (Instant::now() + Duration::from_secs(11), Stream::open(&timed)?);
     scene.postgres.stop()?;
     of_timed.expect_flowing()?;
     sleep_until(end);

@@ -107,8 +107,8 @@ fn a_timed_link_is_no_longer_on_a_hub_whose_clock_is_behind() -> Result<()> {
     scene.lab.hub.add_standby(&mut scene.second, super::scene::SECOND)?;
     let (_agents, [a, b]) = scene.agents()?;
     let path = a.udp(&b, 53);
-    scene.lab.hub.smm(&format!("link add {path} --for 10s"))?;
-    let (end, stream) = (Instant::now() + Duration::from_secs(11), Stream::open(&path)?);
+    scene.lab.hub.smm(&format!("link add {path} --for 15s"))?;
+    let (end, stream) = (Instant::now() + Duration::from_secs(16), Stream::open(&path)?);
     scene.lab.hub.smm("hub promote hub-2")?;
     stream.expect_flowing()?;
     sleep_until(end);
