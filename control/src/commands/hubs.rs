@@ -76,14 +76,15 @@ pub async fn admit(
     let (name, endpoint) = (join.name.clone(), invitation.endpoint.clone());
     let ask = Ask::by(Author { origin, ..Author::named(&format!("hub:{name}")) });
     let is_done = join.address.is_some();
+    // Whoever hears of the event may ask for the hubs at once.
+    if let Some(address) = join.address {
+        enter(hub, HubAddress { name: join.name, ..address }).await?;
+    }
     let audited = ask.run(hub, move |_, change| match is_done {
         true => change.announce("hub.joined", "hub.join", &name, json!({"endpoint": endpoint})),
         false => change.did("hub.fetch-keys", &name, json!({})),
     });
     audited.await?;
-    if let Some(address) = join.address {
-        enter(hub, HubAddress { name: join.name, ..address }).await?;
-    }
     let (secret, roster) =
         hub.failover.look(|it, _| (it.membership.secret.clone(), it.roster().clone()));
     Ok(Welcome {
