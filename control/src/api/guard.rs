@@ -12,7 +12,7 @@ use smm_model::access::Right;
 use super::connection::{Connection, LOCAL_USER_HEADER};
 use crate::commands::{Ask, ca_rotation, presence};
 use crate::error::{Error, Result};
-use crate::failover::Role;
+use crate::failover::{Failover, Role};
 use crate::hub::Hub;
 use crate::identity::access::Access;
 use crate::identity::caller::{Caller, Proof};
@@ -80,6 +80,12 @@ pub fn is_served_by_standby(request: &Request, proof: &Proof) -> bool {
     }
 }
 
+pub fn has_hubs_secret(failover: &Failover, headers: &HeaderMap) -> bool {
+    let secret =
+        headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+    secret.is_some_and(|secret| failover.is_a_hub(secret))
+}
+
 /// Whether this hub serves it even if it is not the active one.
 fn is_served_here(hub: &Hub, access: Access, request: &Request, proof: &Proof) -> bool {
     // A hub whose lease has lapsed may get it back, so its off switch must work meanwhile.
@@ -92,9 +98,7 @@ fn is_served_here(hub: &Hub, access: Access, request: &Request, proof: &Proof) -
 /// Whoever may open a standby's socket is an operator, as on the active hub's.
 fn user_on_standby(hub: &Hub, headers: &HeaderMap) -> Result<Option<String>> {
     let Some(user) = headers.get(LOCAL_USER_HEADER) else { return Ok(None) };
-    let secret =
-        headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
-    let is_from_a_hub = secret.is_some_and(|secret| hub.failover.is_a_hub(secret))
+    let is_from_a_hub = has_hubs_secret(&hub.failover, headers)
         && !hub.failover.look(|election, _| election.membership.is_alone());
     let user = hex::decode(user).ok().and_then(|user| String::from_utf8(user).ok());
     let refusal = || Error::forbidden("only a hub of this mesh may speak for a user on its socket");

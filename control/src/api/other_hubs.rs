@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, State};
-use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
 
 use super::connection::Connection;
 use super::enrol::BadCodes;
+use super::guard::has_hubs_secret;
 use super::hubs::whole;
 use super::wire::{Body, SMALL_BODY};
 use crate::commands::hubs;
@@ -52,9 +52,7 @@ impl FromRequestParts<Arc<Exchange>> for OtherHub {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, exchange: &Arc<Exchange>) -> Result<Self> {
-        let given = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let secret = given.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default();
         let refusal = || Error::forbidden("this route is for the hubs of this mesh");
-        exchange.failover.is_a_hub(secret).then_some(Self).ok_or_else(refusal)
+        has_hubs_secret(&exchange.failover, &parts.headers).then_some(Self).ok_or_else(refusal)
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use smm_daemon::file;
+use smm_model::text::without_bom;
 
 use super::server::Server;
 
@@ -27,7 +28,7 @@ impl Location {
             return Ok(Self::File);
         };
         // The parser's own message might quote the password.
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map(Self::Postgres).map_err(|cause| {
+        serde_json::from_str(without_bom(&text)).map(Self::Postgres).map_err(|cause| {
             anyhow!(
                 "{} is damaged at line {}; it says where the database is, so mend it or copy it from another hub",
                 path.display(),

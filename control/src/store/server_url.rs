@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
-use smm_model::text::printable;
+use smm_model::text::{printable, without_bom};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
@@ -33,7 +33,7 @@ pub struct Address<'a>(pub &'a Host, pub u16);
 
 impl ServerUrl {
     pub fn parse(text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = without_bom(text).trim();
         let has_scheme = ["postgres://", "postgresql://"].iter().any(|it| text.starts_with(it));
         ensure!(has_scheme, "the database's URL must look like {EXAMPLE}");
         // The rest of such a password would be taken for the host, and shown.
