@@ -43,6 +43,16 @@ const verbs = {
   violations,
   back: () => page.goBack().then(() => null),
   reload: () => page.reload().then(() => null),
+  /** Milliseconds from the start of a reload until the page is drawn. */
+  async timeReload() {
+    await page.addInitScript(`window.drawn ??= new Promise((done) => {
+      const look = () => document.querySelector("[data-state=fresh]") &&
+        requestAnimationFrame(() => setTimeout(() => done(performance.now())));
+      new MutationObserver(look).observe(document, { subtree: true, attributeFilter: ["data-state"] });
+    })`);
+    await page.reload();
+    return page.evaluate("window.drawn");
+  },
   doubleClick: (selector) => page.locator(selector).dblclick({ delay: 60 }),
   hover: (selector) => page.locator(selector).hover(),
   box: (selector) => page.locator(selector).boundingBox(),

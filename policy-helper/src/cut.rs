@@ -3,17 +3,15 @@
 //! It needs neither control nor room on the disk, and does not wait for a helper call in flight.
 //! The Links' rules pass nothing without their elements, and are left for control to tidy away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail};
-use smm_model::access::Fleet;
+use anyhow::{Context, Result, anyhow, bail};
 use smm_model::barrier::CutScope;
 use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, NodeId, Service, Time};
 
 use crate::table::{
-    Coverage, DRAINING, Flow, LINKS_PER_COMMIT, Origin, Reader, SET, Slot, TABLE, Table,
-    Transaction, WIDE, nft,
+    Coverage, DRAINING, Flow, LINKS_PER_COMMIT, Origin, SET, Session, Table, Transaction, WIDE,
 };
 use crate::{conntrack, folder};
 
@@ -34,14 +32,34 @@ pub fn cut(
     origin: Origin,
     keep: impl FnOnce() -> Result<()>,
 ) -> Outcome {
-    let nodes = folder::nodes();
+    let named = scope.single_links();
+    let nodes = match named {
+        Some(_) => folder::some_nodes(&scope.nodes().into_iter().collect()),
+        None => folder::nodes(),
+    };
     let (fleet, mut closed) =
         (nodes.as_ref().map(NodesFile::fleet).unwrap_or_default(), Coverage::default());
+    let (holes, known) =
+        (|key: &LinkKey| scope.holes(key, &fleet), named.as_deref().unwrap_or(known));
+    let singles = known.iter().filter(|key| !key.service().is_wide());
+    let flows = BTreeSet::from_iter(
+        singles.filter_map(|key| Flow::of_nodes(key, nodes.as_ref().ok()?).ok()),
+    );
+    let mut session = Session::open();
     // A connect in flight may undo this, and it misses Links that are not known. The sweep mends both.
-    let _ = strike(scope, known, nodes.as_ref().ok(), &fleet, origin, &mut closed);
+    let struck = session.as_mut().ok().and_then(|session| match scope {
+        CutScope::All => empty_gate(session).ok().map(|()| Table::default()),
+        _ => strike(session, &flows, holes, origin, &mut closed).ok(),
+    });
+    let has_all =
+        |gate: Table| named.is_some() && known.iter().all(|key| gate.links.contains_key(key));
+    let only = struck.is_some_and(has_all).then_some(&flows);
     let lock = folder::lock_gate();
     let kept = keep();
-    let swept = sweep(|key| scope.holes(key, &fleet), origin, &mut closed);
+    let swept = match &mut session {
+        Ok(session) => sweep(session, only, holes, origin, &mut closed),
+        Err(error) => Err(anyhow!("{error:#}")),
+    };
     let kept = kept.and(lock.map(drop));
     // A Link that a flush has taken out of the gate has connections all the same.
     let ended = nodes.and_then(|nodes| {
@@ -64,55 +82,54 @@ pub fn enforce_barriers() -> Result<()> {
         return Ok(());
     }
     let (fleet, mut closed) = (folder::fleet(), Coverage::default());
-    sweep(|key| barriers.holes(key, &fleet), Origin::Control, &mut closed)?;
+    sweep(
+        &mut Session::open()?,
+        None,
+        |key| barriers.holes(key, &fleet),
+        Origin::Control,
+        &mut closed,
+    )?;
     if closed.is_empty() {
         return Ok(());
     }
     conntrack::end(folder::mesh()?.network, |flow| closed.has(flow))
 }
 
-/// Lists only the ranges, so that it is as quick on a large hub as on a small one.
-fn strike(
-    scope: &CutScope,
-    known: &[LinkKey],
-    nodes: Option<&NodesFile>,
-    fleet: &Fleet,
-    origin: Origin,
-    closed: &mut Coverage,
-) -> Result<()> {
-    if *scope == CutScope::All {
-        return nft::load_stamped(
-            &[SET, WIDE, DRAINING].map(|set| format!("flush set inet {TABLE} {set}\n")).concat(),
-        );
-    }
-    let mut reader = Reader::open()?;
-    let mut gate = reader.ranges()?;
-    for key in known.iter().filter(|key| !key.service().is_wide()) {
-        if let Some(flow) = nodes.and_then(|nodes| Flow::of_nodes(key, nodes).ok())
-            && reader.holds(key, flow)?
-        {
-            gate.note_element(Slot::Flow(flow), Some(key.clone()), None, 0);
-        }
-    }
-    commit(removals(&gate, |key| scope.holes(key, fleet), closed), origin)
+fn empty_gate(session: &mut Session) -> Result<()> {
+    session.commit_stamped(|it| [SET, WIDE, DRAINING].into_iter().for_each(|set| it.empty_set(set)))
 }
 
-/// Goes by the elements' comments, and so needs `nodes.tsv` for tags alone.
+/// Lists only the ranges, so that it is as quick on a large hub as on a small one. Gives what it found.
+fn strike(
+    session: &mut Session,
+    flows: &BTreeSet<Flow>,
+    holes: impl Fn(&LinkKey) -> Vec<Service>,
+    origin: Origin,
+    closed: &mut Coverage,
+) -> Result<Table> {
+    let gate = session.gate(Some(flows))?;
+    commit(session, removals(&gate, holes, closed), origin).map(|()| gate)
+}
+
+/// Goes by the elements' comments, and so needs `nodes.tsv` for tags alone. It lists the whole gate,
+/// unless every Link that it is about has been found among `only` these flows.
 fn sweep(
+    session: &mut Session,
+    only: Option<&BTreeSet<Flow>>,
     holes: impl Fn(&LinkKey) -> Vec<Service>,
     origin: Origin,
     closed: &mut Coverage,
 ) -> Result<()> {
-    let (mut reader, mut committed) = (Reader::open()?, Ok(()));
+    let mut committed = Ok(());
     for attempt in 0..=ATTEMPTS {
-        let left = removals(&reader.gate()?, &holes, closed);
+        let left = removals(&session.gate(only)?, &holes, closed);
         if left.is_empty() {
             return Ok(());
         } else if attempt < ATTEMPTS {
-            committed = commit(left, origin);
+            committed = commit(session, left, origin);
         }
     }
-    committed.and_then(|()| bail!("nft reported success, but a Link is still in the gate"))
+    committed.and_then(|()| bail!("nftables took the change, but a Link is still in the gate"))
 }
 
 fn removals(
@@ -135,13 +152,15 @@ fn removals(
     change
 }
 
-fn commit(mut change: Transaction, origin: Origin) -> Result<()> {
+fn commit(session: &mut Session, mut change: Transaction, origin: Origin) -> Result<()> {
     let slots = Vec::from_iter(std::mem::take(&mut change.delete_elements));
     let of_slots = slots.chunks(LINKS_PER_COMMIT).map(|slots| Transaction {
         delete_elements: slots.iter().copied().collect(),
         ..Transaction::default()
     });
-    let each =
-        of_slots.chain([change]).filter(|it| !it.is_empty()).map(|it| nft::commit(&it.by(origin)));
+    let each = of_slots
+        .chain([change])
+        .filter(|it| !it.is_empty())
+        .map(|it| session.commit(&it.by(origin)));
     Result::from_iter(Vec::from_iter(each)).context("cannot take the Links out of the gate")
 }

@@ -1,11 +1,13 @@
 //! The mesh folder: root's files, and the lock that puts root's programs in single file.
 
+use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use smm_daemon::{barriers, copies, file, reserved_file};
+use smm_model::NodeId;
 use smm_model::access::Fleet;
 use smm_model::barrier::Barriers;
 use smm_model::copies::Receipts;
@@ -114,6 +116,12 @@ pub fn lock_file(name: &str) -> Result<File> {
 
 pub fn nodes() -> Result<NodesFile> {
     read_nodes(&path(files::NODES), mesh()?.network)
+}
+
+/// See [`NodesFile::parse_some`].
+pub fn some_nodes(nodes: &BTreeSet<&NodeId>) -> Result<NodesFile> {
+    let text = file::read(&path(files::NODES))?.unwrap_or_default();
+    Ok(NodesFile::parse_some(&text, mesh()?.network, nodes))
 }
 
 /// With no file to read, no node has a tag.

@@ -284,7 +284,7 @@ fn no_link_opens_on_the_lanes_of_a_change_that_is_refused() {
 fn connect_and_refuse(protocols: &[&str]) -> (String, Vec<bool>) {
     let lane = |it| json!({"from": "10.77.0.2", "to": "10.77.0.3", "protocol": it, "port": 80});
     let key = json!({"source": "a", "target": "b", "protocol": "tcp", "port": 80});
-    let document = json!({"version": 1, "allNew": true, "changes": [
+    let document = json!({"version": 1, "ruleHandles": [], "changes": [
         {"connect": {"key": key, "deadline": null}},
         {"refuseUnknown": {"lanes": Vec::from_iter(protocols.iter().map(lane))}},
     ]});

@@ -2,7 +2,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, thread};
@@ -116,8 +117,8 @@ impl Host {
 
     /// A command that inherits no environment and no input.
     pub fn command(program: &str) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().env("PATH", SEARCH_PATH).stdin(Stdio::null());
+        let mut command = Command::new(locate(program));
+        command.arg0(program).env_clear().env("PATH", SEARCH_PATH).stdin(Stdio::null());
         command
     }
 
@@ -215,6 +216,17 @@ impl Host {
         }
         Ok((options, shared))
     }
+}
+
+/// A program that has to be searched for is started by a fork, which takes long in a large process.
+fn locate(program: &str) -> PathBuf {
+    let mut places = SEARCH_PATH.split(':').map(|folder| Path::new(folder).join(program));
+    let found = match program {
+        "smm" | "smm-agent" => places.next(),
+        "sh" | "ip" | "ln" | "install" | "nft" | "wg" | "curl" => places.find(|it| it.exists()),
+        _ => None,
+    };
+    found.unwrap_or_else(|| program.into())
 }
 
 impl Namespaces {

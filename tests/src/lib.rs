@@ -22,6 +22,7 @@ pub mod receiver;
 mod ruleset;
 mod spy;
 mod standby;
+pub mod tab;
 mod thread;
 mod tunnel;
 mod underlay;

@@ -18,8 +18,8 @@ use super::lease::{Lease, Terms};
 use super::peers::Peers;
 use super::side::Place;
 use super::{connections, guard, sets, table};
-use crate::kernel::nftables::{self, Table};
 use crate::settings::Settings;
+use smm_daemon::nftables::{self, Table};
 
 /// How often a table that only keeps connections cut is checked for being of no more use.
 const TIDYING: Duration = Duration::from_mins(1);

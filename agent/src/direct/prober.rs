@@ -24,7 +24,7 @@ use super::channel::{Action, Channel, Kind, MESSAGE_LENGTH};
 use super::guard::STEERED;
 use super::sets::HEARD_LIFE;
 use super::side::{Pairing, Side};
-use crate::kernel::nftables::{self, Set, Table};
+use smm_daemon::nftables::{self, Set, Table};
 
 const BUSY_TICK: Duration = Duration::from_millis(25);
 const IDLE_TICK: Duration = Duration::from_millis(50);

@@ -10,7 +10,7 @@ use smm_model::Protocol;
 
 use super::lease::Terms;
 use super::side::{Place, Side};
-use crate::kernel::nftables::{self, KeyType, Set, Table};
+use smm_daemon::nftables::{self, KeyType, Set, Table};
 
 /// How long a path stays in use with nothing heard, and no agent to notice.
 pub const HEARD_LIFE: Duration = Duration::from_secs(4);

@@ -17,13 +17,13 @@ use super::channel::{Kind, MESSAGE_LENGTH};
 use super::guard::{ADMITTED, MARK_MASK, STEERED};
 use super::sets::{self, BEGUN, LEASED, PROTOCOLS, QUOTA, REFUSED, SAME};
 use super::side::{Place, Side};
-use crate::kernel::expressions::Address::{Client, Destination, Server, Source};
-use crate::kernel::expressions::{
+use smm_daemon::nftables::Table;
+use smm_daemon::nftables::expressions::Address::{Client, Destination, Server, Source};
+use smm_daemon::nftables::expressions::{
     ACK, Expressions, Key, RST, STATE_INVALID, STATE_NEW, SYN, asks_for_bytes,
     change_connection_mark, change_mark, comes_by, discard, has_at, has_connection_mark, has_flags,
     has_state, is_before, is_of, is_reply, is_request, reset, verdict,
 };
-use crate::kernel::nftables::Table;
 
 /// After other tables have rewritten addresses and marks.
 const LAST: i32 = 1000;

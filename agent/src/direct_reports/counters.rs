@@ -10,7 +10,7 @@ use smm_model::{PortRange, Protocol};
 use super::clock::now;
 use super::tallies::{Counters, REFUSAL_LIFE};
 use crate::direct::{BEGUN, REFUSED, Side};
-use crate::kernel::nftables::{self, Element};
+use smm_daemon::nftables::{self, Element};
 
 /// `None` if there is no table.
 pub fn read(own: Ipv4Addr) -> Result<Option<Counters>> {

@@ -16,9 +16,9 @@ use anyhow::Result;
 use nix::libc::NF_INET_LOCAL_IN;
 use smm_host_firewall::AGENT_TABLE;
 
-use crate::kernel::expressions::Address::{Destination, Source};
-use crate::kernel::expressions::set_mark;
-use crate::kernel::nftables::{self, Table};
+use smm_daemon::nftables::expressions::Address::{Destination, Source};
+use smm_daemon::nftables::expressions::set_mark;
+use smm_daemon::nftables::{self, Table};
 
 pub const MARK: u32 = 0x736d_6d30;
 const CHAIN: &str = "hairpin";

@@ -25,12 +25,12 @@ use smm_host_firewall::RESOURCES_TABLE;
 use smm_model::mesh::INTERFACE;
 
 use super::plan::{Plan, Served};
-use crate::kernel::expressions::Address::{Client, Destination, Server, Source};
-use crate::kernel::expressions::{
+use smm_daemon::nftables::expressions::Address::{Client, Destination, Server, Source};
+use smm_daemon::nftables::expressions::{
     ACK, RST, SYN, change_mark, comes_by, discard, dnat, has_flags, is_for, is_reply, lower_mss,
     masquerade, reset,
 };
-use crate::kernel::nftables::{self, Table};
+use smm_daemon::nftables::{self, Table};
 
 /// The bit of a packet's mark that takes it through the fence.
 pub const MARK: u32 = 0x0100_0000;

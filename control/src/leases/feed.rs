@@ -22,6 +22,8 @@ const WAVER: Duration = Duration::from_millis(20);
 pub struct Feed<'a> {
     /// The nodes that have a tunnel of their own.
     members: BTreeMap<Ipv4Addr, (&'a NodeId, PublicKey)>,
+    /// If not, it has the ends of the plan's Links, and no other node has changed.
+    has_all_members: bool,
     booted_at: Time,
     is_pass: bool,
     /// What each lane is to have, with the place of its own step if it has one.
@@ -33,13 +35,14 @@ impl<'a> Feed<'a> {
     /// Before the helper is called. It may add a change to the plan.
     pub fn narrow(
         ledger: &mut Ledger,
-        nodes: &'a [MeshNode],
+        (nodes, has_all_members): (&'a [MeshNode], bool),
         plan: &mut KernelPlan,
         listing: Option<&Listing>,
         booted_at: Time,
     ) -> Self {
         let mut feed = Self {
             members: BTreeMap::new(),
+            has_all_members,
             booted_at,
             is_pass: listing.is_some(),
             wishes: BTreeMap::new(),
@@ -128,6 +131,9 @@ impl<'a> Feed<'a> {
         let mut changed = Vec::new();
         for (address, tenant) in &mut ledger.tenants {
             let member = self.members.get(address).copied();
+            if member.is_none() && !self.has_all_members {
+                continue;
+            }
             let known = tenant.member.as_ref().map(|(name, key)| (name, *key));
             if member != known || (member.is_none() && is_first) {
                 let has_left =

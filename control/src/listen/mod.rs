@@ -6,5 +6,6 @@ pub mod names;
 pub mod socket;
 pub mod tls;
 
+mod client_verifier;
 mod connection_limits;
 mod http;

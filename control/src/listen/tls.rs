@@ -11,17 +11,12 @@ use axum::Router;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{setsockopt, sockopt};
 use rustls::CipherSuite::TLS13_CHACHA20_POLY1305_SHA256;
-use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{
     Acceptor, ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
 };
 use rustls::sign::CertifiedKey;
-use rustls::{
-    DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
-};
+use rustls::{RootCertStore, ServerConfig};
 use smm_api::{OPERATOR_ALPN, Role};
 use smm_model::Time;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -30,6 +25,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 use uuid::Uuid;
 
+use super::client_verifier::Undated;
 use super::connection_limits::{ConnectionLimit, Slot};
 use super::http::{ACCEPT_PAUSE, HEAD_TIMEOUT, serve};
 use super::names;
@@ -225,7 +221,7 @@ fn config(hub: &Hub, cas: &CaFile) -> Result<ServerConfig> {
     certificate.fresh()?;
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(Arc::new(Undated(verifier)))
+        .with_client_cert_verifier(Arc::new(Undated::new(verifier)))
         .with_cert_resolver(Arc::new(certificate));
     // A resumed session would bring its old certificate back after a renewal.
     config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -282,52 +278,5 @@ impl ResolvesServerCert for ServerCertificate {
 impl fmt::Debug for ServerCertificate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ServerCertificate")
-    }
-}
-
-/// Checks all but a certificate's age. [`Proof::check`] does that for each request, since a
-/// connection may outlast it, and renewal takes an agent's expired one.
-#[derive(Debug)]
-struct Undated(Arc<dyn ClientCertVerifier>);
-
-impl ClientCertVerifier for Undated {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.0.root_hint_subjects()
-    }
-
-    fn verify_client_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        now: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        let start = Presented::read(leaf).map(|read| read.starts_at.since(Time::from_millis(0)));
-        self.0.verify_client_cert(leaf, &[], start.map_or(now, UnixTime::since_unix_epoch))
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.0.verify_tls12_signature(message, leaf, signed)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.0.verify_tls13_signature(message, leaf, signed)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_verify_schemes()
     }
 }

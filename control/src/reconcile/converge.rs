@@ -9,9 +9,10 @@ use smm_model::access::{Block, BlockKind, Rules, evaluate};
 use smm_model::barrier::{Barriers, Cut, RootBlock};
 use smm_model::helper::{Applied, Apply, Change, Connections, Listing, Version};
 use smm_model::mesh::Network;
-use smm_model::nodes_file::PeerStatus;
+use smm_model::nodes_file::{NodesFile, PeerStatus};
 use smm_model::reconcile::{
-    Judgement, KernelPlan, LinkRecord, MeshNode, Scope, Step, Verdict, judge, plan, state_behind,
+    Judgement, KernelPlan, LinkRecord, MeshNode, RuleHandles, Scope, Step, Verdict, judge, plan,
+    state_behind,
 };
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use uuid::Uuid;
@@ -19,7 +20,7 @@ use uuid::Uuid;
 use super::barrier_watch::cut_as_root_did;
 use super::closed_before::ClosedBefore;
 use super::cuts::Cuts;
-use super::folder::MeshFolder;
+use super::folder::{MeshFolder, NodesStamp};
 use super::helper::{Helper, HelperError};
 use super::record::{ACTOR, record};
 use crate::error::{Error, Result};
@@ -36,6 +37,9 @@ pub struct Converger<H> {
     pub certificate_grace: Duration,
     /// The records whose repair has failed. After a restart their connections are ended instead.
     pub failed_repairs: BTreeSet<Uuid>,
+    pub handles: RuleHandles,
+    /// `nodes.tsv` as it was when it last agreed with every node in the database.
+    pub agreed_nodes: NodesStamp,
     pub helper: H,
 }
 
@@ -53,9 +57,18 @@ pub struct Converged {
     pub blocks: Vec<RootBlock>,
 }
 
+/// The nodes that a converge reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Nodes {
+    All,
+    /// The ends of its Links, and the nodes that serve those.
+    OfLinks,
+}
+
 /// What the database says at one moment.
 pub(super) struct Stored {
     pub nodes: Vec<MeshNode>,
+    pub extent: Nodes,
     pub rules: Rules,
     pub records: Vec<LinkRecord>,
     /// The Links whose records no longer follow from the rules, as after an upgrade.
@@ -75,14 +88,18 @@ impl<H: Helper> Converger<H> {
         // In this order: a cut reaches the list, then the file, then the database.
         let on_disk = self.folder.barriers();
         self.leases.load()?;
-        let mut stored = self.read(keys, listing.as_ref())?;
+        let stamp = self.folder.nodes_stamp();
+        let are_nodes_settled =
+            listing.is_none() && resend.is_empty() && stamp.is_some() && stamp == self.agreed_nodes;
+        let extent = if are_nodes_settled { Nodes::OfLinks } else { Nodes::All };
+        let (mut stored, mut file) = self.read(keys, listing.as_ref(), extent)?;
         let refresh =
             |db: &Db<'_>| link_records::update(db, &Author::named(ACTOR), &stored.stale).map(drop);
         let refreshed = (!stored.stale.is_empty()).then(|| self.store.write(refresh));
         if matches!(refreshed, Some(Ok(()))) {
-            stored = self.read(keys, listing.as_ref())?;
+            (stored, file) = self.read(keys, listing.as_ref(), extent)?;
         }
-        let Stored { nodes, mut rules, mut records, booted_at, closed_before, .. } = stored;
+        let Stored { nodes, extent, mut rules, mut records, booted_at, closed_before, .. } = stored;
         let now = || booted_at + self.store.clock().read().uptime;
         let standing = || -> Vec<Cut> { self.cuts.all().into_iter().map(|(cut, _)| cut).collect() };
         let (mut blocks, cuts) = (on_disk.blocks, standing());
@@ -93,10 +110,12 @@ impl<H: Helper> Converger<H> {
             record.awaits_repair = self.failed_repairs.remove(&record.id);
         }
         let scope = listing.as_ref().map_or(Scope::Unlisted, Scope::Listed);
-        let mut plan =
-            plan(&nodes, &self.folder.nodes(self.network), resend, records, &rules, scope, now());
+        let mut plan = plan(&nodes, &file, resend, records, &rules, scope, now());
+        if extent == Nodes::All {
+            self.agreed_nodes = stamp.filter(|_| !plan.changes_nodes());
+        }
         let fleet = std::mem::take(&mut rules.fleet);
-        drop(rules);
+        drop((rules, file));
         plan.changes.extend(forget(&on_disk.cuts, &cuts));
         if let Some(closed) = closed_before {
             closed.add_to(&mut plan, (&nodes, &fleet), &self.folder, self.network);
@@ -104,20 +123,30 @@ impl<H: Helper> Converger<H> {
 
         let feed = self.leases.with(|ledger| {
             cut_as_root_did(ledger, &self.folder, self.network);
-            Feed::narrow(ledger, &nodes, &mut plan, listing.as_ref(), booted_at)
+            Feed::narrow(
+                ledger,
+                (&nodes, extent == Nodes::All),
+                &mut plan,
+                listing.as_ref(),
+                booted_at,
+            )
         });
         // A cut must be remembered before its Link opens again. The lease job reports a failure.
         if plan.changes.iter().any(|it| matches!(it, Change::RefuseUnknown { .. })) {
             let _ = self.leases.save();
         }
 
+        listing.iter().for_each(|listing| self.handles.listed(listing));
+        // While the marker stands, somebody else has changed the table.
+        let is_known = listing.is_some() || self.folder.marker().is_none();
         let request = || Apply {
             version: Version,
             changes: plan.changes.clone(),
-            all_new: listing.is_none() && plan.is_all_new(),
+            rule_handles: self.handles.of(&plan).filter(|_| is_known),
             booted_at: Some(booted_at),
         };
         let answer = plan.needs_helper().then(|| self.helper.apply(&request()));
+        answer.iter().for_each(|answer| self.handles.applied(&plan, answer.as_ref().ok()));
         let call = answer.as_ref().map(|answer| answer.as_ref().map(drop).map_err(Clone::clone));
         let answer = answer.unwrap_or(Ok(Applied::default())).map_err(|error| error.to_string());
         let look = || Barriers { blocks: self.folder.barriers().blocks, cuts: standing() };
@@ -148,17 +177,32 @@ impl<H: Helper> Converger<H> {
         Ok(converged)
     }
 
-    /// Also forgets the cuts that the database now has.
-    fn read(&self, keys: &BTreeSet<LinkKey>, listing: Option<&Listing>) -> Result<Stored> {
+    /// With the same nodes of `nodes.tsv`: all of them, if one differs there. Also forgets the cuts
+    /// that the database now has.
+    fn read(
+        &self,
+        keys: &BTreeSet<LinkKey>,
+        listing: Option<&Listing>,
+        extent: Nodes,
+    ) -> Result<(Stored, NodesFile)> {
         let (cuts, mut recorded) = (self.cuts.all(), Vec::new());
         let stored = self.store.read(|db| {
             for (cut, _) in &cuts {
                 recorded.extend(db.has_done(cut.id)?.then_some(cut.id));
             }
-            Stored::read(db, keys, listing, self.certificate_grace)
+            Stored::read(db, keys, listing, extent, self.certificate_grace)
         })?;
         recorded.into_iter().for_each(|id| _ = self.cuts.remove(id));
-        Ok(stored)
+        if extent == Nodes::All {
+            return Ok((stored, self.folder.nodes(self.network)));
+        }
+        let names = stored.nodes.iter().map(|node| &node.peer.node).collect();
+        let file = self.folder.some_nodes(self.network, &names);
+        let peers = stored.nodes.iter().map(|node| (!node.removing).then_some(&node.peer));
+        match file.names().map(|name| file.get(name)).eq(peers) {
+            true => Ok((stored, file)),
+            false => self.read(keys, listing, Nodes::All),
+        }
     }
 }
 
@@ -185,6 +229,7 @@ impl Stored {
         db: &Db<'_>,
         keys: &BTreeSet<LinkKey>,
         listing: Option<&Listing>,
+        extent: Nodes,
         grace: Duration,
     ) -> Result<Self> {
         let mut rules = if listing.is_some() { db.all_rules()? } else { db.rules(keys)? };
@@ -224,12 +269,16 @@ impl Stored {
                 .extend(keys.iter().zip(rows).filter_map(|(key, row)| examine(key, row.as_ref())));
         }
         // A node that has lapsed is as one that has yet to join.
-        let nodes = db.mesh_nodes(grace)?;
+        let ends = unread.iter().flat_map(|key| [key.source(), key.target()]);
+        let nodes = match extent {
+            Nodes::All => db.mesh_nodes(grace)?,
+            Nodes::OfLinks => db.mesh_nodes_of(ends, grace)?,
+        };
         for MeshNode { peer, .. } in nodes.iter().filter(|it| it.peer.status != PeerStatus::Active)
         {
             rules.fleet.0.entry(peer.node.clone()).and_modify(|it| it.has_joined = false);
         }
         let closed_before = ClosedBefore::read(db, listing.is_some())?;
-        Ok(Self { nodes, rules, records, stale, booted_at: db.booted_at(), closed_before })
+        Ok(Self { nodes, extent, rules, records, stale, booted_at: db.booted_at(), closed_before })
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use smm_daemon::service;
 use smm_model::helper::Listing;
-use smm_model::reconcile::{PassEnd, Retry, Schedule};
+use smm_model::reconcile::{PassEnd, Retry, RuleHandles, Schedule};
 use smm_model::{ActualState, LinkKey, NodeId, Time};
 use tokio::sync::watch;
 
@@ -58,6 +58,8 @@ impl<H: Helper> Engine<H> {
             network: folder.mesh()?.network,
             certificate_grace: settings.certificate_grace,
             failed_repairs: BTreeSet::new(),
+            handles: RuleHandles::default(),
+            agreed_nodes: None,
             helper,
         };
         Ok(Self {

@@ -1,5 +1,6 @@
 //! Control's view of root's mesh folder, which it can read and not write.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,11 +9,11 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use smm_daemon::{barriers, copies, file};
-use smm_model::Time;
 use smm_model::barrier::Barriers;
 use smm_model::mesh::{Mesh, Network, files};
 use smm_model::nodes_file::NodesFile;
 use smm_model::text::without_bom;
+use smm_model::{NodeId, Time};
 
 #[derive(Clone, Debug)]
 pub struct MeshFolder(pub PathBuf);
@@ -37,10 +38,16 @@ impl MeshFolder {
 
     /// A file that cannot be read is as good as lost, and is rebuilt.
     pub fn nodes(&self, network: Network) -> NodesFile {
-        NodesFile::parse(
-            &file::read(&self.0.join(files::NODES)).ok().flatten().unwrap_or_default(),
-            network,
-        )
+        NodesFile::parse(&self.nodes_text(), network)
+    }
+
+    /// See [`NodesFile::parse_some`].
+    pub fn some_nodes(&self, network: Network, nodes: &BTreeSet<&NodeId>) -> NodesFile {
+        NodesFile::parse_some(&self.nodes_text(), network, nodes)
+    }
+
+    fn nodes_text(&self) -> String {
+        file::read(&self.0.join(files::NODES)).ok().flatten().unwrap_or_default()
     }
 
     /// While a file of them is damaged the helper opens nothing, and says why.

@@ -9,7 +9,7 @@ use smm_model::barrier::Barriers;
 use smm_model::helper::{Apply, Version};
 use smm_model::reconcile::{Scope, judge, plan};
 
-use super::converge::{Stored, add_barriers, forget};
+use super::converge::{Nodes, Stored, add_barriers, forget};
 use super::cuts::Cuts;
 use super::folder::MeshFolder;
 use super::helper::Helper;
@@ -29,7 +29,10 @@ pub fn rehearse(
     let cuts = Vec::from_iter(cuts.all().into_iter().map(|(cut, _)| cut));
     let (least, mut listing) = (acknowledged(), helper.list()?);
     let (stored, record) = store.read(|db| {
-        Ok((Stored::read(db, &none, Some(&listing), certificate_grace)?, db.newest_record()?))
+        Ok((
+            Stored::read(db, &none, Some(&listing), Nodes::All, certificate_grace)?,
+            db.newest_record()?,
+        ))
     })?;
     if record < least {
         bail!("the database is an older copy");
@@ -44,7 +47,7 @@ pub fn rehearse(
     if plan.needs_helper() {
         let (changes, booted_at) = (plan.changes.clone(), Some(booted_at));
         let applied =
-            helper.apply(&Apply { version: Version, changes, all_new: false, booted_at })?;
+            helper.apply(&Apply { version: Version, changes, rule_handles: None, booted_at })?;
         let barriers = Barriers { cuts, ..on_disk };
         let judgement = judge(&plan, Ok(&applied), &barriers, &rules.fleet, now());
         if let Some((node, error)) = judgement.peer_errors.first() {

@@ -20,6 +20,24 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/metrics-1.sql")];
 /// A node keeps no more points than it would have at this pace, however often it reports.
 const FASTEST_PACE: Duration = Duration::from_secs(25);
 
+/// Older points are merged into one for each [`COARSE_STEP`].
+const KEPT_WHOLE: Duration = Duration::from_hours(6);
+const COARSE_STEP: Duration = Duration::from_mins(10);
+const LEAST_VACUUMED_PAGES: i64 = 2500;
+
+/// The last point of each step stays, with the highest of each gauge, so that no peak is lost.
+const MERGE: &str = "
+    UPDATE points SET (cpu, load1, memory, swap, disk, inodes, handshake_age, failed_units)
+        = (top_cpu, top_load, top_memory, top_swap, top_disk, top_inodes, top_age, top_failed)
+    FROM (SELECT max(taken_at) AS last, max(cpu) AS top_cpu, max(load1) AS top_load, max(memory) AS top_memory,
+              max(swap) AS top_swap, max(disk) AS top_disk, max(inodes) AS top_inodes,
+              max(handshake_age) AS top_age, max(failed_units) AS top_failed
+          FROM points WHERE reporter = ?1 AND taken_at < ?2 GROUP BY taken_at / ?3 HAVING count(*) > 1)
+    WHERE reporter = ?1 AND taken_at = last";
+const THIN: &str = "
+    DELETE FROM points WHERE reporter = ?1 AND taken_at < ?2 AND taken_at NOT IN (
+        SELECT max(taken_at) FROM points WHERE reporter = ?1 AND taken_at < ?2 GROUP BY taken_at / ?3)";
+
 pub struct Metrics {
     store: Database,
 }
@@ -171,8 +189,18 @@ impl Metrics {
         })
     }
 
-    /// A transaction for each node, so that heartbeats go on meanwhile.
+    /// Deletes the points that are too old, and merges the older ones of the rest.
     pub fn enforce(&self, kept: Duration) -> Result<()> {
+        self.prune(kept)?;
+        let sql = "SELECT freelist_count > max(page_count / 2, ?1) FROM pragma_freelist_count, pragma_page_count";
+        match self.store.read(|db| db.one(sql, [LEAST_VACUUMED_PAGES], |row| row.get(0)))? {
+            Some(true) => self.store.vacuum(),
+            _ => Ok(()),
+        }
+    }
+
+    /// A transaction for each node, so that heartbeats go on meanwhile.
+    fn prune(&self, kept: Duration) -> Result<()> {
         let reporters = self.store.read(|db| {
             db.all("SELECT id, skew_seconds FROM reporters", [], |row| row.try_into())
         })?;
@@ -188,7 +216,10 @@ impl Metrics {
                 // These are from a clock that has since been put right, and would hide all newer ones.
                 let future = (db.now + 2 * MAX_CLOCK_SKEW).millis() + skew.max(0) * 1000;
                 let sql = "DELETE FROM points WHERE reporter = ?1 AND taken_at > ?2";
-                db.run(sql, (reporter, future))
+                db.run(sql, (reporter, future))?;
+                let step = COARSE_STEP.as_millis() as i64;
+                let old = ((db.now - KEPT_WHOLE).millis() + skew.min(0) * 1000) / step * step;
+                [MERGE, THIN].into_iter().try_for_each(|sql| db.run(sql, (reporter, old, step)))
             })
         })
     }

@@ -21,6 +21,8 @@ const NODE: &str = "SELECT id, state, address, public_key, created_at,
 const MEMBER: &str =
     "SELECT id, state = 'active', tags, via FROM nodes WHERE state IN ('reserved', 'active')";
 
+const AND_ITS_VIA: &str = "id IN (?1, (SELECT via FROM nodes WHERE id = ?1))";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeRow {
     pub id: NodeId,
@@ -72,7 +74,7 @@ impl Db<'_> {
 
     /// These alone, and the nodes that serve them.
     pub fn fleet_of<'n>(&self, nodes: impl IntoIterator<Item = &'n NodeId>) -> Result<Fleet> {
-        let sql = format!("{MEMBER} AND id IN (?1, (SELECT via FROM nodes WHERE id = ?1))");
+        let sql = format!("{MEMBER} AND {AND_ITS_VIA}");
         let ids = BTreeSet::from_iter(nodes).into_iter().map(|id| [id.as_str()]);
         Ok(Fleet(self.all_of_each(&sql, ids, member)?.into_iter().flatten().collect()))
     }
@@ -106,23 +108,23 @@ impl Db<'_> {
 
     /// As the reconciler takes them. One that has lapsed is as one that has yet to join.
     pub fn mesh_nodes(&self, grace: Duration) -> Result<Vec<MeshNode>> {
-        let lapsed = self.lapsed_nodes(grace)?;
-        let node = |row: NodeRow| {
-            let is_member = row.state == NodeState::Active && !lapsed.contains(&row.id);
-            let status = if is_member { PeerStatus::Active } else { PeerStatus::Reserved };
-            let public_key = row.public_key.filter(|_| is_member);
-            let via = row.resource.map(|it| it.via);
-            let peer = Peer {
-                node: row.id,
-                address: row.address,
-                public_key,
-                status,
-                tags: row.tags,
-                via,
-            };
-            MeshNode { peer, removing: row.state == NodeState::Removing }
-        };
-        Ok(self.nodes()?.into_iter().map(node).collect())
+        Ok(mesh_nodes(self.nodes()?, &self.lapsed_nodes(grace)?))
+    }
+
+    /// These alone, and the nodes that serve them.
+    pub fn mesh_nodes_of<'n>(
+        &self,
+        nodes: impl IntoIterator<Item = &'n NodeId>,
+        grace: Duration,
+    ) -> Result<Vec<MeshNode>> {
+        let sql = format!("{NODE} AND {AND_ITS_VIA}");
+        let ids = BTreeSet::from_iter(nodes).into_iter().map(|id| [id.as_str()]);
+        let mut rows = self.all_of_each(&sql, ids, node)?.concat();
+        rows.sort_by(|a, b| a.id.cmp(&b.id));
+        rows.dedup();
+        let is_any_offline = rows.iter().any(|row| row.online == Some(false));
+        let lapsed = if is_any_offline { self.lapsed_nodes(grace)? } else { BTreeSet::new() };
+        Ok(mesh_nodes(rows, &lapsed))
     }
 
     pub fn node_was_removed(&self, id: &NodeId) -> Result<bool> {
@@ -203,6 +205,19 @@ impl Db<'_> {
         }
         Ok(was_ephemeral.is_some())
     }
+}
+
+fn mesh_nodes(rows: Vec<NodeRow>, lapsed: &BTreeSet<NodeId>) -> Vec<MeshNode> {
+    let node = |row: NodeRow| {
+        let is_member = row.state == NodeState::Active && !lapsed.contains(&row.id);
+        let status = if is_member { PeerStatus::Active } else { PeerStatus::Reserved };
+        let public_key = row.public_key.filter(|_| is_member);
+        let via = row.resource.map(|it| it.via);
+        let peer =
+            Peer { node: row.id, address: row.address, public_key, status, tags: row.tags, via };
+        MeshNode { peer, removing: row.state == NodeState::Removing }
+    };
+    rows.into_iter().map(node).collect()
 }
 
 fn node(row: &Row<'_>) -> values::Result<NodeRow> {

@@ -144,6 +144,36 @@ fn metrics_are_stored_once_and_kept_within_their_age_and_number() {
 }
 
 #[test]
+fn metrics_over_six_hours_old_are_merged_and_keep_their_peaks() {
+    let (folder, clock, node) =
+        (tempfile::tempdir().unwrap(), TestClock::new(), "a".parse().unwrap());
+    let metrics = Metrics::open(folder.path(), clock.clone());
+    let now = clock.now().millis() / 600_000 * 600_000;
+    let sample = |(minutes, cpu): (i64, f32)| Sample {
+        taken_at: smm_model::Time::from_millis(now - minutes * 60_000),
+        health: Health {
+            cpu_percent: Some(cpu),
+            uptime_seconds: Some(1000 - minutes as u64),
+            ..Health::default()
+        },
+    };
+    let report = |samples: &[(i64, f32)]| {
+        let samples = samples.iter().copied().map(sample).collect();
+        let heartbeat = Heartbeat { agent_version: "0".into(), sent_at: clock.now(), samples };
+        metrics.record(&node, &heartbeat).unwrap();
+        metrics.enforce(Duration::from_hours(24)).unwrap();
+        let points = metrics.history(&node, None, 100).unwrap().into_iter();
+        Vec::from_iter(
+            points.map(|(_, it)| (1000 - it.uptime_seconds.unwrap(), it.cpu_percent.unwrap())),
+        )
+    };
+    let merged = report(&[(371, 5.0), (370, 1.0), (365, 99.0), (361, 2.0), (360, 3.0), (359, 4.0)]);
+    assert_eq!(merged, [(359, 4.0), (360, 3.0), (361, 99.0), (371, 5.0)]);
+    // One that arrives late joins its step.
+    assert_eq!(report(&[(375, 7.0)]), [(359, 4.0), (360, 3.0), (361, 99.0), (371, 7.0)]);
+}
+
+#[test]
 fn damaged_metrics_are_set_aside() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("metrics.db"), [b'x'; 5000]).unwrap();

@@ -213,6 +213,7 @@ impl Helper for FakeHelper {
 pub fn healthy(key: &LinkKey, path: Path, deadline: Option<Time>) -> Fact {
     Fact {
         key: key.clone(),
+        handle: None,
         rules: vec![Some(path)],
         elements: vec![Element { path: Some(path), deadline }],
         ranges: Vec::new(),

@@ -1,5 +1,5 @@
 //! What every smm daemon needs from its host: settings, logs, notices to systemd, durable files,
-//! netlink and the WireGuard interface.
+//! netlink, nftables and the WireGuard interface.
 
 pub mod barriers;
 pub mod clock;
@@ -8,6 +8,7 @@ pub mod copies;
 pub mod file;
 pub mod flows;
 pub mod netlink;
+pub mod nftables;
 pub mod reserved_file;
 pub mod service;
 pub mod settings;

@@ -217,6 +217,26 @@ impl CutScope {
         }
     }
 
+    /// Every single Link that it covers, if it names them one by one.
+    pub fn single_links(&self) -> Option<Vec<LinkKey>> {
+        match self {
+            Self::Several(scopes) => scopes
+                .iter()
+                .map(Self::single_links)
+                .collect::<Option<Vec<_>>>()
+                .map(|it| it.concat()),
+            Self::Links { source, target, protocol, ports } => {
+                let (source, target) = (source.node()?, target.node()?);
+                let key = |port: &PortRange| {
+                    let service = Service::new(*protocol, *port).ok().filter(|it| !it.is_wide())?;
+                    LinkKey::of(source.clone(), target.clone(), service).ok()
+                };
+                ports.iter().map(key).collect()
+            }
+            Self::All | Self::Node { .. } => None,
+        }
+    }
+
     /// The nodes that it names by name.
     pub fn nodes(&self) -> Vec<&NodeId> {
         match self {

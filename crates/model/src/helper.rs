@@ -35,7 +35,7 @@ pub struct Version;
 pub struct Listing {
     pub version: Version,
     pub links: Vec<Fact>,
-    /// Elements without a valid comment. Any `link-apply` removes them.
+    /// Elements without a valid comment. A `link-apply` that lists the table removes them.
     pub stray_elements: usize,
     /// The machine's boot, on the clock that the deadlines are on.
     #[serde(default)]
@@ -51,6 +51,9 @@ pub struct Fact {
     pub key: LinkKey,
     /// Each rule's addresses; `None` for one whose body is not that of this key's rule.
     pub rules: Vec<Option<Path>>,
+    /// Of its rule, if it has just one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handle: Option<u64>,
     pub elements: Vec<Element>,
     /// A wide Link has these in place of an element.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -124,9 +127,9 @@ pub struct Attempt {
 pub struct Apply<E = Change> {
     pub version: Version,
     pub changes: Vec<E>,
-    /// No Link in it has a rule yet, so the helper need not list the others.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub all_new: bool,
+    /// The handles of all the rules that its Links have, so that the helper need not list the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule_handles: Option<Vec<u64>>,
     /// The machine's boot, on the clock that the deadlines are on. With it, a step of the wall clock
     /// after they were planned moves none of them.
     #[serde(default)]
@@ -269,7 +272,7 @@ impl Activity {
 
 impl Fact {
     pub fn absent(key: LinkKey) -> Self {
-        Self { key, rules: Vec::new(), elements: Vec::new(), ranges: Vec::new() }
+        Self { key, rules: Vec::new(), handle: None, elements: Vec::new(), ranges: Vec::new() }
     }
 
     pub fn is_absent(&self) -> bool {

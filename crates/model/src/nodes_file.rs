@@ -79,10 +79,36 @@ impl Peer {
 
 impl NodesFile {
     pub fn parse(text: &str, network: Network) -> Self {
+        Self::of_lines(lines(text), network)
+    }
+
+    /// As [`Self::parse`] has it for these nodes and for those that serve them, at a fraction of
+    /// the cost. It lacks other nodes, so it must not be written back.
+    pub fn parse_some(text: &str, network: Network, nodes: &BTreeSet<&NodeId>) -> Self {
+        // A line that shares a node's address fails that node, so addresses are looked for too.
+        let mut wanted = BTreeSet::from_iter(nodes.iter().map(|node| node.to_string()));
+        let lines = Vec::from_iter(lines(text).map(|line| {
+            let mut words = line.split_whitespace();
+            (words.next().unwrap_or_default().to_ascii_lowercase(), words.next(), line)
+        }));
+        loop {
+            let (known, mut picked) = (wanted.len(), Vec::new());
+            for (name, address, line) in &lines {
+                if wanted.contains(name) || address.is_some_and(|it| wanted.contains(it)) {
+                    let via = line.split_whitespace().filter_map(|it| it.strip_prefix("via:"));
+                    wanted.extend(via.chain(*address).chain([&**name]).map(String::from));
+                    picked.push(*line);
+                }
+            }
+            if wanted.len() == known {
+                return Self::of_lines(picked.into_iter(), network);
+            }
+        }
+    }
+
+    fn of_lines<'a>(lines: impl Iterator<Item = &'a str>, network: Network) -> Self {
         let mut file = Self { network, records: BTreeMap::new(), nameless: Vec::new() };
-        // Joined files have a byte order mark on later lines too, and saving may put any line first.
-        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}'));
-        for line in lines.filter(|line| !line.trim().is_empty()) {
+        for line in lines {
             let name = line.split_whitespace().next().and_then(|name| NodeId::from_name(name).ok());
             match name.filter(|node| !node.is_hub()) {
                 None => file.nameless.push(line.to_owned()),
@@ -205,6 +231,12 @@ impl fmt::Display for NodesFile {
     }
 }
 
+/// Joined files have a byte order mark on later lines too, and saving may put any line first.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}'));
+    lines.filter(|line| !line.trim().is_empty())
+}
+
 fn parse_peer(node: NodeId, line: &str, network: Network) -> Result<Peer, NodeFault> {
     let fields: Vec<&str> = line.trim_end().split('\t').map(str::trim).collect();
     let [name, address, key, status, ref more @ ..] = fields[..] else {
@@ -239,7 +271,18 @@ mod tests {
 
     fn address(text: &str, node: &str) -> Result<String, String> {
         let file = NodesFile::parse(text, Network::default());
-        file.address(&node.parse().unwrap()).map(|a| a.to_string()).map_err(|e| e.to_string())
+        let node = node.parse().unwrap();
+        let part = NodesFile::parse_some(text, Network::default(), &[&node].into());
+        assert_eq!(part.address(&node), file.address(&node));
+        file.address(&node).map(|a| a.to_string()).map_err(|e| e.to_string())
+    }
+
+    #[test]
+    fn a_part_has_the_node_that_serves_a_resource_and_no_other() {
+        let text = "db\t10.77.0.2\t-\tactive\ttag:prod\nci\t10.77.0.3\t-\tactive\nrds\t10.77.0.4\t-\tactive\tvia:db\n";
+        let part =
+            NodesFile::parse_some(text, Network::default(), &[&"rds".parse().unwrap()].into());
+        assert_eq!(Vec::from_iter(part.names().map(NodeId::as_str)), ["db", "rds"]);
     }
 
     #[test]

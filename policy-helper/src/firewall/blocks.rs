@@ -11,7 +11,7 @@ use smm_model::{NodeId, Time, operands};
 use super::{lease_end, sharing};
 use crate::cut::{Outcome, cut};
 use crate::folder;
-use crate::table::{Origin, Reader, SET, TABLE, Unavailable};
+use crate::table::{Origin, SET, Session, TABLE, Unavailable};
 
 #[derive(Args)]
 pub struct Subject {
@@ -33,7 +33,7 @@ pub fn preview(subject: Option<Subject>) -> Result<()> {
         subject.map(Subject::checked).transpose()?.as_ref().map_or(CutScope::All, CutScope::from);
     require_names(&scope)?;
     let fleet = folder::fleet();
-    let open = match Reader::open().and_then(|mut reader| reader.gate()) {
+    let open = match Session::open().and_then(|mut session| session.gate(None)) {
         Err(error) if error.is::<Unavailable>() => Vec::new(),
         gate => Vec::from_iter(
             gate?.links.into_keys().filter(|key| !scope.holes(key, &fleet).is_empty()),
@@ -138,7 +138,7 @@ impl Subject {
 fn require_names(scope: &CutScope) -> Result<()> {
     let nodes = folder::nodes()?;
     let is_in_gate = |name| {
-        let gate = Reader::open().and_then(|mut reader| reader.gate());
+        let gate = Session::open().and_then(|mut session| session.gate(None));
         gate.is_ok_and(|gate| gate.links.keys().any(|key| key.touches(name)))
     };
     for name in scope.nodes() {

@@ -12,6 +12,7 @@ use super::tunnel::Tunnel;
 use super::{egress, fence, flows, guard, handover};
 use crate::table::base::{self, Links};
 use crate::table::fence::is_fenced;
+use crate::table::shortcut;
 use crate::table::watch::{Drift, Watch};
 use crate::{cut, folder};
 
@@ -24,7 +25,7 @@ struct Daemon {
     tunnel: Tunnel,
     /// Drift that is heard of and not yet answered.
     owed: Option<Drift>,
-    troubles: [FailureLog; 6],
+    troubles: [FailureLog; 7],
 }
 
 pub fn run() -> Result<()> {
@@ -128,6 +129,7 @@ impl Daemon {
         }
         if !is_disabled() {
             self.troubles[5].note("keep blocked Links closed", cut::enforce_barriers());
+            self.troubles[6].note("mend the shortcut", shortcut::mend());
         }
         folder::request_pass()?;
         self.owed = None;

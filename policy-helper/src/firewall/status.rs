@@ -12,7 +12,7 @@ use super::switch::is_disabled;
 use super::tunnel::Tunnel;
 use super::{daemon, fence, guard, lease_end};
 use crate::folder;
-use crate::table::{Reader, base};
+use crate::table::{Session, base};
 
 #[derive(Serialize)]
 struct Check {
@@ -50,7 +50,7 @@ fn checks() -> Result<Vec<Check>> {
         check("daemon", running, || Ok("running".into())),
         check("guard", guarded, || Ok(format!("blocks unmarked packets of {}", mesh.network))),
         check("table", base::faults(), || {
-            let links = Reader::open()?.gate()?.links.len();
+            let links = Session::open()?.gate(None)?.links.len();
             Ok(format!(
                 "Links: {links}{}",
                 if pending { "; control is asked for a pass" } else { "" }

@@ -7,7 +7,7 @@ use smm_model::mesh::{Mesh, files};
 use super::tunnel::Tunnel;
 use super::{egress, guard};
 use crate::table::base::{self, Links};
-use crate::table::nft;
+use crate::table::{nft, shortcut};
 use crate::{conntrack, cut, folder};
 
 /// By root on this hub or on another. Anything but a clear "no such file" counts as disabled.
@@ -42,7 +42,12 @@ pub fn set_up(mesh: &Mesh, tunnel: &mut Tunnel) -> Result<()> {
     base::load(mesh, if warm { Links::Keep } else { Links::Discard })?;
     tunnel.mend(mesh)?;
     // The mesh works without these, and `status` reports them.
-    let rest = [folder::reserve(), cut::enforce_barriers(), egress::mend(mesh.network).map(drop)];
+    let rest = [
+        folder::reserve(),
+        cut::enforce_barriers(),
+        shortcut::mend(),
+        egress::mend(mesh.network).map(drop),
+    ];
     rest.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error:#}"));
     Ok(())
 }

@@ -86,8 +86,16 @@ impl Action {
         })
     }
 
+    /// Without nft, `smm-firewall` cannot mend the table, so nothing is opened or confirmed. A cut needs nothing.
     pub fn needs_nftables(&self) -> bool {
-        !matches!(self, Self::ReconcileStatus | Self::ReconcileComplete(_) | Self::Peer(_))
+        !matches!(
+            self,
+            Self::Cut
+                | Self::RootCopy
+                | Self::ReconcileStatus
+                | Self::ReconcileComplete(_)
+                | Self::Peer(_)
+        )
     }
 }
 

@@ -1,12 +1,13 @@
 //! Carries out a batch of changes: rename, cut, close, refuse unknown connections, change peers,
 //! open, and read it all back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, ensure};
 use smm_model::access::Fleet;
 use smm_model::barrier::Barriers;
 use smm_model::helper::{Applied, Change, Outcome, Path, Version};
+use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, Service};
 use uuid::Uuid;
 
@@ -17,7 +18,8 @@ use super::opening::{self, Opening};
 use super::refusing::{self, Exposed};
 use super::{peers, rename};
 use crate::table::{
-    Coverage, Flow, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable, closed_before,
+    Coverage, Flow, Held, LINKS_PER_COMMIT, Origin, Slot, Table, Transaction, Unavailable,
+    closed_before,
 };
 
 /// A transaction fails if somebody else deletes one of its rules first, so it is planned again.
@@ -31,24 +33,17 @@ struct Run<'a, H> {
     outcomes: Vec<Outcome>,
     /// Whether the table may have changed since it was read.
     dirty: bool,
-    /// Only the ranges have been read, as no Link of the batch is in the kernel yet.
-    is_unlisted: bool,
 }
 
 pub fn apply(
     host: &mut impl Host,
     changes: Vec<Result<Change>>,
     origin: Origin,
-    all_new: bool,
+    rule_handles: Option<&[u64]>,
 ) -> Result<Applied> {
     let now = host.now();
-    let mut run = Run {
-        host,
-        origin,
-        outcomes: vec![Outcome::default(); changes.len()],
-        dirty: false,
-        is_unlisted: false,
-    };
+    let mut run =
+        Run { host, origin, outcomes: vec![Outcome::default(); changes.len()], dirty: false };
     let mut batch = Batch::sort(&changes, now, |index, error| run.refuse(index, error));
     for &(index, from, to) in &batch.renames {
         match rename::node(run.host, from, to, origin) {
@@ -56,11 +51,14 @@ pub fn apply(
             Err(error) => run.refuse(index, &error),
         }
     }
-    if origin == Origin::Control {
-        run.cut(&batch.closing);
-    }
-    run.is_unlisted = all_new && batch.only_adds();
-    let mut table = if run.is_unlisted { run.host.begin_adding()? } else { run.host.table()? };
+    let mut table = match run.excerpt(&batch, rule_handles)? {
+        Some(table) => table,
+        None if origin == Origin::Control => {
+            run.cut(&batch.closing);
+            run.host.table()?
+        }
+        None => run.host.table()?,
+    };
     run.close(&mut table, &batch.closing)?;
     for &(lanes, pairs, until) in &batch.closed_before {
         // Without them no Link may open, so a failure ends the call.
@@ -107,13 +105,43 @@ pub fn apply(
 }
 
 impl<H: Host> Run<'_, H> {
+    /// What the kernel holds for the batch's Links, if the caller's handles lead to all of it.
+    fn excerpt(&mut self, batch: &Batch<'_>, handles: Option<&[u64]>) -> Result<Option<Table>> {
+        // The kernel walks the chain for each, so that many would take longer than a listing.
+        let handles =
+            handles.filter(|it| it.len() <= LINKS_PER_COMMIT && batch.bears_on_no_other_link());
+        let Some(handles) = handles else { return Ok(None) };
+        let keys = BTreeSet::from_iter(batch.keys());
+        let Ok(mut nodes) = self.nodes_of(keys.iter().copied()) else { return Ok(None) };
+        let flows = |nodes: &NodesFile| {
+            Vec::from_iter(keys.iter().filter_map(|key| Flow::of_nodes(key, nodes).ok()))
+        };
+        let before = flows(&nodes);
+        batch.new_peers().for_each(|peer| nodes.insert(peer.clone()));
+        let table =
+            self.host.excerpt(handles, before.into_iter().chain(flows(&nodes)).collect())?;
+        // An element without its rule, or another Link's rule, shows that the caller is mistaken.
+        let is_as_said = |table: &Table| {
+            let is_own =
+                |(key, held): (&LinkKey, &Held)| keys.contains(key) && !held.rules.is_empty();
+            let mut singles = table.links.iter().filter(|(key, _)| !key.service().is_wide());
+            let found: usize = singles.clone().map(|(_, held)| held.rules.len()).sum();
+            found >= handles.len() && singles.all(is_own)
+        };
+        Ok(table.filter(is_as_said))
+    }
+
+    fn nodes_of<'k>(&mut self, keys: impl Iterator<Item = &'k LinkKey>) -> Result<NodesFile> {
+        self.host.some_nodes(&keys.flat_map(|key| [key.source(), key.target()]).collect())
+    }
+
     /// Stops the traffic before any listing, so that it is as quick on a large hub as on a small
     /// one. [`Self::close`] does the same by comment, so a failure here loses only time.
     fn cut(&mut self, closing: &Closing<'_>) {
         if closing.is_empty() {
             return;
         }
-        let Ok(nodes) = self.host.nodes() else { return };
+        let Ok(nodes) = self.nodes_of(closing.keys().copied()) else { return };
         let mut slots = Vec::new();
         for (key, places) in closing {
             let flow = Flow::of_nodes(key, &nodes).ok();
@@ -131,7 +159,8 @@ impl<H: Host> Run<'_, H> {
 
     fn close(&mut self, table: &mut Table, closing: &Closing<'_>) -> Result<()> {
         // A Link that has expired or was flushed may have left nothing but its connections.
-        let nodes = self.host.nodes().ok().filter(|_| !closing.is_empty());
+        let nodes =
+            (!closing.is_empty()).then(|| self.nodes_of(closing.keys().copied()).ok()).flatten();
         let mut ended = Vec::new();
         for (key, places) in closing {
             let by_name = nodes.as_ref().and_then(|nodes| Flow::of_nodes(key, nodes).ok());
@@ -169,7 +198,7 @@ impl<H: Host> Run<'_, H> {
     fn open(&mut self, mut table: Table, opening: &[(usize, &LinkKey, Until)]) -> Result<Table> {
         let (mut wanted, mut fleet) = (Vec::new(), Fleet::default());
         if !opening.is_empty() {
-            let nodes = self.host.nodes();
+            let nodes = self.nodes_of(opening.iter().map(|(_, key, _)| *key));
             fleet = nodes.as_ref().map(|nodes| nodes.fleet()).unwrap_or_default();
             for &(index, key, ref until) in opening {
                 match nodes.as_ref().map(|nodes| Flow::of_nodes(key, nodes)) {
@@ -182,21 +211,16 @@ impl<H: Host> Run<'_, H> {
                 }
             }
         }
-        if self.is_unlisted && wanted.iter().any(|it| self.host.is_taken(Flow::of(it.key, it.path)))
-        {
-            (table, self.is_unlisted) = (self.host.table()?, false);
-        }
         self.end_connections(
             wanted.iter().map(|it| (it.index, it.path, it.outdated(&table))).collect(),
         );
         opening::commits(&wanted)
             .into_iter()
             .try_for_each(|wanted| self.open_some(&mut table, wanted, &fleet))?;
-        let after = match self.is_unlisted {
-            true => self.host.added()?,
-            false if self.dirty => self.host.table()?,
-            false => return Ok(table),
-        };
+        if !self.dirty {
+            return Ok(table);
+        }
+        let after = self.host.table_again()?;
         for opening in &wanted {
             let outcome = &mut self.outcomes[opening.index];
             if outcome.changed {
@@ -273,7 +297,7 @@ impl<H: Host> Run<'_, H> {
                 break;
             };
             ensure!(!error.is::<Unavailable>(), Unavailable);
-            (*table, self.is_unlisted) = (self.host.table()?, false);
+            *table = self.host.table()?;
             if attempt == ATTEMPTS {
                 entries.into_iter().for_each(|index| self.refuse(index, &error));
             }

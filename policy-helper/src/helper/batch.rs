@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use smm_model::access::Piece;
 use smm_model::direct::Lane;
 use smm_model::helper::{Change, Connections, Path};
+use smm_model::nodes_file::Peer;
 use smm_model::{LinkKey, MAX_TTL_MINUTES, NodeId, Time};
 use uuid::Uuid;
 
@@ -107,13 +108,21 @@ impl<'a> Batch<'a> {
         batch
     }
 
-    /// Whether it adds single Links and peers, and touches no other Link.
-    pub fn only_adds(&self) -> bool {
+    pub fn keys(&self) -> impl Iterator<Item = &'a LinkKey> {
+        self.closing.keys().copied().chain(self.opening.iter().map(|(_, key, _)| *key))
+    }
+
+    pub fn new_peers(&self) -> impl Iterator<Item = &'a Peer> {
+        self.peers
+            .iter()
+            .filter_map(|(_, it)| if let Change::SetPeer(peer) = it { Some(peer) } else { None })
+    }
+
+    /// A wide Link bears on the others between its nodes, and a rename or a removal on all of a node's.
+    pub fn bears_on_no_other_link(&self) -> bool {
         self.renames.is_empty()
-            && self.closing.is_empty()
-            && !self.opening.is_empty()
-            && self.peers.iter().all(|(_, change)| matches!(change, Change::SetPeer(_)))
-            && self.opening.iter().all(|(.., until)| matches!(until, Until::Open(..)))
+            && self.new_peers().count() == self.peers.len()
+            && self.keys().all(|key| !key.service().is_wide())
     }
 
     fn defer_handovers(&mut self) {

@@ -5,7 +5,6 @@ use std::io::Read;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use smm_model::Time;
 use smm_model::helper::{Apply, Change};
 use smm_model::text::printable;
 
@@ -30,11 +29,16 @@ pub fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T> {
     serde_json::from_slice(document).map_err(|cause| invalid("document", &cause))
 }
 
-/// The changes, with their `bootedAt` and `allNew`. A bad entry is refused alone; a bad document applies nothing.
-pub fn parse_changes(document: &[u8]) -> Result<(Vec<Result<Change>>, Option<Time>, bool)> {
-    let Apply::<Value> { changes, booted_at, all_new, .. } = parse(document)?;
+/// A bad entry is refused alone; a bad document applies nothing.
+pub fn parse_changes(document: &[u8]) -> Result<Apply<Result<Change>>> {
+    let Apply::<Value> { version, changes, rule_handles, booted_at } = parse(document)?;
     let change = |entry| serde_json::from_value(entry).map_err(|cause| invalid("change", &cause));
-    Ok((changes.into_iter().map(change).collect(), booted_at, all_new))
+    Ok(Apply {
+        version,
+        changes: changes.into_iter().map(change).collect(),
+        rule_handles,
+        booted_at,
+    })
 }
 
 /// serde repeats a name that it does not know, whole and as it came.

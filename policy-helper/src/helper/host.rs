@@ -11,11 +11,10 @@ use smm_daemon::{barriers, clock};
 use smm_model::barrier::Barriers;
 use smm_model::mesh::files;
 use smm_model::nodes_file::NodesFile;
-use smm_model::{LinkKey, Time};
+use smm_model::{LinkKey, NodeId, Time};
 use uuid::Uuid;
 
-use crate::table::watch::Watch;
-use crate::table::{Coverage, Flow, Reader, Slot, Table, Transaction, base, denied, nft};
+use crate::table::{Coverage, Excerpt, Flow, Session, Slot, Table, Transaction, base, denied, nft};
 use crate::{conntrack, folder};
 
 pub trait Host {
@@ -25,18 +24,14 @@ pub trait Host {
         clock::time_from(self.booted_at())
     }
     fn table(&mut self) -> Result<Table>;
-    /// The ranges alone. [`Self::added`] then gives them again, with the Links that have come since.
-    fn begin_adding(&mut self) -> Result<Table> {
-        self.table()
+    /// These rules and flows, and every range. `None` if the table must be listed.
+    fn excerpt(&mut self, _: &[u64], _: BTreeSet<Flow>) -> Result<Option<Table>> {
+        Ok(None)
     }
 
-    fn added(&mut self) -> Result<Table> {
+    /// What was last read, as it is now.
+    fn table_again(&mut self) -> Result<Table> {
         self.table()
-    }
-
-    /// Whether the gate may have an element for it, under any comment.
-    fn is_taken(&mut self, _: Flow) -> bool {
-        true
     }
 
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool>;
@@ -53,6 +48,11 @@ pub trait Host {
     fn forget_attempts(&mut self, addresses: &[Ipv4Addr]) -> Result<()>;
     fn end_filling(&mut self) -> Result<()>;
     fn nodes(&mut self) -> Result<NodesFile>;
+    /// It may lack any others, so it must not be written back.
+    fn some_nodes(&mut self, _: &BTreeSet<&NodeId>) -> Result<NodesFile> {
+        self.nodes()
+    }
+
     fn write_nodes(&mut self, nodes: &NodesFile) -> Result<()>;
     /// `None` if there is no interface.
     fn device(&mut self) -> Result<Option<Device>>;
@@ -63,18 +63,18 @@ pub trait Host {
 /// The real thing.
 pub struct Kernel {
     booted_at: Time,
-    reader: Option<Reader>,
-    watch: Option<Watch>,
+    session: Option<Session>,
+    excerpt: Option<Excerpt>,
 }
 
 impl Kernel {
     pub fn new(booted_at: Time) -> Self {
-        Self { booted_at, reader: None, watch: None }
+        Self { booted_at, session: None, excerpt: None }
     }
 
-    fn reader(&mut self) -> Result<&mut Reader> {
-        let reader = self.reader.take().map_or_else(|| Reader::on_clock(self.booted_at), Ok)?;
-        Ok(self.reader.insert(reader))
+    fn session(&mut self) -> Result<&mut Session> {
+        let session = self.session.take().map_or_else(|| Session::on_clock(self.booted_at), Ok)?;
+        Ok(self.session.insert(session))
     }
 }
 
@@ -84,33 +84,33 @@ impl Host for Kernel {
     }
 
     fn table(&mut self) -> Result<Table> {
-        self.reader()?.table()
+        self.excerpt = None;
+        self.table_again()
     }
 
-    fn begin_adding(&mut self) -> Result<Table> {
-        self.watch = Watch::open().ok();
-        self.reader()?.ranges()
+    fn excerpt(&mut self, handles: &[u64], flows: BTreeSet<Flow>) -> Result<Option<Table>> {
+        self.excerpt = Excerpt::of(self.session()?, handles, flows)?;
+        self.excerpt.is_some().then(|| self.table_again()).transpose()
     }
 
-    fn added(&mut self) -> Result<Table> {
-        let (watch, reader) = (self.watch.take(), self.reader()?);
-        watch.and_then(|watch| watch.added(reader).ok()).map_or_else(|| reader.table(), Ok)
-    }
-
-    fn is_taken(&mut self, flow: Flow) -> bool {
-        self.reader().and_then(|reader| reader.is_taken(flow)).unwrap_or(true)
+    fn table_again(&mut self) -> Result<Table> {
+        let mut excerpt =
+            self.excerpt.take().map_or_else(|| Excerpt::whole(self.session()?), Ok)?;
+        let table = excerpt.table(self.session()?);
+        self.excerpt = Some(excerpt);
+        table
     }
 
     fn holds(&mut self, key: &LinkKey, flow: Flow) -> Result<bool> {
-        self.reader()?.holds(key, flow)
+        self.session()?.holds(key, flow)
     }
 
     fn refusing(&mut self) -> Result<BTreeSet<Slot>> {
-        self.reader()?.refusing()
+        self.session()?.refusing()
     }
 
     fn commit(&mut self, transaction: &Transaction) -> Result<()> {
-        nft::commit(transaction)
+        self.session()?.commit(transaction)
     }
 
     fn load(&mut self, script: &str) -> Result<()> {
@@ -140,7 +140,7 @@ impl Host for Kernel {
     }
 
     fn forget_attempts(&mut self, addresses: &[Ipv4Addr]) -> Result<()> {
-        denied::forget(self.reader()?, addresses)
+        denied::forget(self.session()?, addresses)
     }
 
     fn end_filling(&mut self) -> Result<()> {
@@ -149,6 +149,10 @@ impl Host for Kernel {
 
     fn nodes(&mut self) -> Result<NodesFile> {
         folder::nodes()
+    }
+
+    fn some_nodes(&mut self, nodes: &BTreeSet<&NodeId>) -> Result<NodesFile> {
+        folder::some_nodes(nodes)
     }
 
     fn write_nodes(&mut self, nodes: &NodesFile) -> Result<()> {

@@ -25,7 +25,7 @@ use smm_daemon::barriers;
 use smm_daemon::clock::Reading;
 use smm_model::LinkKey;
 use smm_model::helper::{
-    Activity, Change, Connections, Counters, CutDone, CutNow, DEADLINE, EXIT_FAILURE,
+    Activity, Apply, Change, Connections, Counters, CutDone, CutNow, DEADLINE, EXIT_FAILURE,
     EXIT_NODE_NOT_ACTIVATED, Refusal, Version,
 };
 use smm_model::nodes_file::NodeFault;
@@ -33,7 +33,7 @@ use smm_model::nodes_file::NodeFault;
 use self::failure::{diagnose, refusal};
 use self::host::{Host, Kernel};
 use self::test_mode::TestMode;
-use crate::table::{Held, Origin, Reader, denied, nft};
+use crate::table::{Held, Origin, Session, Slot, denied, nft};
 use crate::{cut, folder};
 
 pub fn main() -> ExitCode {
@@ -70,9 +70,9 @@ fn run() -> Result<String> {
         ensure!(is_root, "must run as root");
     }
     // Read before locking, or a caller that never finishes would hold the lock.
-    let (changes, booted_at, all_new) = match action {
+    let Apply { changes, rule_handles, booted_at, .. } = match action {
         Action::Apply => parse_changes(&document::read()?)?,
-        _ => (Vec::new(), None, false),
+        _ => Apply { version: Version, changes: Vec::new(), rule_handles: None, booted_at: None },
     };
     let booted_at = booted_at.unwrap_or_else(|| Reading::now().booted_at());
     // Looking can be slow, and must not keep a change waiting for the lock. A cut waits for nobody.
@@ -87,17 +87,17 @@ fn run() -> Result<String> {
     );
     if testing {
         ensure!(locks, "this action reads the kernel, so it has no test mode");
-        return perform(&mut TestMode::from_environment(booted_at), action, changes, all_new);
+        return perform(&mut TestMode::from_environment(booted_at), action, changes, None);
     }
     let _lock = if locks { folder::lock()? } else { None };
-    perform(&mut Kernel::new(booted_at), action, changes, all_new)
+    perform(&mut Kernel::new(booted_at), action, changes, rule_handles.as_deref())
 }
 
 fn perform(
     host: &mut impl Host,
     action: Action,
     changes: Vec<Result<Change>>,
-    all_new: bool,
+    rule_handles: Option<&[u64]>,
 ) -> Result<String> {
     let line = |text: &str| format!("{text}\n");
     Ok(match action {
@@ -126,9 +126,12 @@ fn perform(
             true => String::new(),
             false => host.remark(&format!("no rule has the comment \"{}\"", key.comment())),
         },
-        Action::Apply => {
-            line(&serde_json::to_string(&apply::apply(host, changes, Origin::Control, all_new)?)?)
-        }
+        Action::Apply => line(&serde_json::to_string(&apply::apply(
+            host,
+            changes,
+            Origin::Control,
+            rule_handles,
+        )?)?),
         Action::Cut => {
             line(&serde_json::to_string(&cut_now(document::parse(&document::read()?)?)?)?)
         }
@@ -147,7 +150,7 @@ fn perform(
             line(&serde_json::to_string(&smm_host_firewall::HostFirewalls::read())?)
         }
         Action::LinkUsage => line(&serde_json::to_string(&activity(host)?)?),
-        Action::DeniedList => line(&serde_json::to_string(&denied::read(&mut Reader::open()?)?)?),
+        Action::DeniedList => line(&serde_json::to_string(&denied::read(&mut Session::open()?)?)?),
         Action::ReconcileStatus => match folder::read_marker(&host.marker_path())? {
             Some(generation) => format!("requested:{generation}\n"),
             None => line("complete"),
@@ -179,11 +182,15 @@ fn cut_now(CutNow { cut, known, .. }: CutNow) -> Result<CutDone> {
 }
 
 fn activity(host: &mut impl Host) -> Result<Activity> {
-    let table = host.table()?;
+    let (table, admissions) = (host.table()?, Session::open()?.admissions()?);
+    let admitted = |key: &LinkKey, held: &Held| {
+        let flow = held.rules.iter().find_map(|rule| rule.flow(key));
+        flow.and_then(|flow| admissions.get(&Slot::Flow(flow)).copied()).unwrap_or(0)
+    };
     let counters = |(key, held): (&LinkKey, &Held)| Counters {
         key: key.clone(),
         passes: table.passes(key),
-        connections: held.connections,
+        connections: held.connections + admitted(key, held),
         bytes: held.bytes,
     };
     let peers = host.device()?.into_iter().flat_map(|device| device.peers);
@@ -196,7 +203,7 @@ fn activity(host: &mut impl Host) -> Result<Activity> {
 
 /// Whether it changed anything.
 fn by_hand(host: &mut impl Host, change: Change) -> Result<bool> {
-    let applied = apply::apply(host, vec![Ok(change)], Origin::Hand, false)?;
+    let applied = apply::apply(host, vec![Ok(change)], Origin::Hand, None)?;
     let changed = applied.outcomes.iter().any(|outcome| outcome.changed);
     match applied.outcomes.into_iter().find_map(|outcome| outcome.refusal) {
         None => Ok(changed),

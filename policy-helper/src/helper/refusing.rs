@@ -32,7 +32,7 @@ pub fn add(host: &mut impl Host, lanes: &[Lane], origin: Origin) -> Result<Added
     let changed = !lacking.is_empty();
     ensure!(
         !changed || host.refusing()?.is_superset(&wanted),
-        "nft reported success, but {REFUSING} lacks a lane"
+        "nftables took the change, but {REFUSING} lacks a lane"
     );
     Ok(Added { changed, surplus: held.difference(&wanted).copied().collect() })
 }

@@ -125,7 +125,8 @@ impl Host for TestMode {
         let (now, table) = (self.now(), self.listed()?);
         write!(std::io::stdout(), "{transaction}")?;
         table.links.retain(|_, held| {
-            held.rules.retain(|rule| !transaction.delete_rules.contains(&rule.handle));
+            held.rules
+                .retain(|rule| transaction.delete_rules.iter().all(|it| it.handle != rule.handle));
             held.elements.retain(|slot, _| !transaction.delete_elements.contains(slot));
             !held.rules.is_empty() || !held.elements.is_empty()
         });

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use smm_model::helper::{Attempt, Attempts, Version};
 
+use super::commit::{clear, room};
 use super::parts::removable_in;
 use super::read::{Entry, FLOW_TYPE, SET_HAS_TIMEOUTS, Shape};
-use super::{LINKS_PER_COMMIT, Reader, Slot, TABLE, nft};
+use super::{LINKS_PER_COMMIT, Session, Slot};
 
 const LIFE: Duration = Duration::from_hours(1);
 const ADDRESS_TYPE: u32 = 7;
@@ -20,8 +21,8 @@ pub const SETS: [(&str, Shape); 3] = [
     ("denied_quota", shape(ADDRESS_TYPE, 65_536)),
 ];
 
-pub fn read(reader: &mut Reader) -> Result<Attempts> {
-    let (counted, last) = (reader.entries(SETS[0].0)?, reader.entries(SETS[1].0)?);
+pub fn read(session: &mut Session) -> Result<Attempts> {
+    let (counted, last) = (session.entries(SETS[0].0)?, session.entries(SETS[1].0)?);
     let attempt = |(slot, entry): (Slot, Entry)| {
         let Slot::Flow(flow) = slot else { return None };
         let (last_at, count) = (entry.deadline? - LIFE, counted.get(&slot));
@@ -44,15 +45,13 @@ pub fn read(reader: &mut Reader) -> Result<Attempts> {
 }
 
 /// Drops the attempts from and to addresses that are passing to other machines.
-pub fn forget(reader: &mut Reader, addresses: &[Ipv4Addr]) -> Result<()> {
+pub fn forget(session: &mut Session, addresses: &[Ipv4Addr]) -> Result<()> {
     for (set, _) in &SETS[..2] {
-        let mut slots: Vec<Slot> = reader.entries(set)?.into_keys().collect();
+        let mut slots: Vec<Slot> = session.entries(set)?.into_keys().collect();
         let has = |address| addresses.contains(&address);
         slots.retain(|slot| slot.path().is_some_and(|path| has(path.from) || has(path.to)));
-        for slots in slots.chunks(LINKS_PER_COMMIT.min(removable_in(nft::room()?))) {
-            let slots = Vec::from_iter(slots.iter().map(Slot::to_string)).join(", ");
-            let command = |verb| format!("{verb} element inet {TABLE} {set} {{ {slots} }}\n");
-            nft::load_stamped(&["add", "delete"].map(command).concat())?;
+        for slots in slots.chunks(LINKS_PER_COMMIT.min(removable_in(room()?))) {
+            session.commit_stamped(|it| clear(it, set, slots.iter().copied()))?;
         }
     }
     Ok(())

@@ -5,8 +5,11 @@ pub mod closed_before;
 pub mod denied;
 pub mod fence;
 pub mod nft;
+pub mod shortcut;
 pub mod watch;
 
+mod commit;
+mod excerpt;
 mod flow;
 mod parts;
 mod plan;
@@ -17,11 +20,12 @@ mod rule_body;
 mod timeouts;
 mod transaction;
 
+pub use excerpt::Excerpt;
 pub use flow::Flow;
 pub use range_slot::{DRAINING, RangeSlot, WIDE};
 pub use ranges::{Coverage, Wish};
-pub use read::Reader;
-pub use transaction::{NewElement, Origin, Transaction};
+pub use read::Session;
+pub use transaction::{NewElement, OldRule, Origin, Transaction};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -32,6 +36,9 @@ use smm_model::{COMMENT_PREFIX, LinkKey, Time};
 pub const TABLE: &str = "ochenstarik_smm";
 pub const CHAIN: &str = "links";
 pub const SET: &str = "live";
+/// The single Links that have a rule, and the chain that looks a first packet up among them.
+pub const ADMITTED: &str = "admitted";
+pub const SHORTCUT: &str = "shortcut";
 /// The lanes on which the hub picks up no connection.
 pub const REFUSING: &str = "refusing_unknown";
 pub const FENCE: &str = "fence";
@@ -183,6 +190,7 @@ impl Table {
         Fact {
             key: key.clone(),
             rules: held.rules.iter().map(|rule| rule.path).collect(),
+            handle: if let [rule] = held.rules[..] { Some(rule.handle) } else { None },
             elements: held.elements.iter().map(element).collect(),
             ranges: self.ranges_of(key).copied().collect(),
         }
@@ -208,6 +216,13 @@ impl Held {
     pub fn paths(&self) -> impl Iterator<Item = Path> {
         let of_rules = self.rules.iter().filter_map(|rule| rule.path);
         of_rules.chain(self.elements.keys().filter_map(|slot| slot.path()))
+    }
+}
+
+impl Rule {
+    /// What stands for it in [`ADMITTED`].
+    pub fn flow(self, key: &LinkKey) -> Option<Flow> {
+        self.path.filter(|_| !key.service().is_wide()).map(|path| Flow::of(key, path))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs nft.
+//! Runs nft, for the parts of the table that are kept as text.
 
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -15,16 +15,6 @@ const NFT: &str = "/usr/sbin/nft";
 pub fn require() -> Result<()> {
     ensure!(Path::new(NFT).exists(), "{NFT} is missing; install the nftables package");
     Ok(())
-}
-
-/// Where netlink cannot carry it whole, a failure may leave its first parts in force.
-pub fn commit(transaction: &Transaction) -> Result<()> {
-    transaction.parts(room()?).iter().try_for_each(|part| load(&part.to_string()))
-}
-
-/// How many bytes nft can send at once.
-pub(super) fn room() -> Result<usize> {
-    smm_daemon::netlink::longest_batch().context("cannot open netlink")
 }
 
 /// As [`load`], marked as smm's own. The script must leave the set `live` in place.

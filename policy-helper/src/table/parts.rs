@@ -10,10 +10,10 @@ use smm_model::helper::Path;
 
 use super::{RangeSlot, STAMP, Slot, Transaction};
 
-// No fewer bytes than nft sends for each, with the longest comment.
+// No fewer bytes than are sent for each, with the longest comment.
 const NEW_RULE: usize = 800;
 const NEW_ELEMENT: usize = 240;
-const OLD_RULE: usize = 80;
+const OLD_RULE: usize = 128;
 /// An element's key twice: for its two ends, or to add it and delete it.
 const OLD_ELEMENT: usize = 80;
 
@@ -43,7 +43,7 @@ impl Transaction {
     /// Each is to stay whole.
     fn steps(mut self, room: usize) -> Vec<Self> {
         let rules = std::mem::take(&mut self.delete_rules).into_iter();
-        let rules = rules.map(|handle| Self { delete_rules: vec![handle], ..Self::default() });
+        let rules = rules.map(|rule| Self { delete_rules: vec![rule], ..Self::default() });
         let refusing = std::mem::take(&mut self.add_refusing).into_iter();
         let refusing = refusing.map(|slot| Self { add_refusing: vec![slot], ..Self::default() });
         let lifted = std::mem::take(&mut self.delete_refusing).into_iter();

@@ -4,7 +4,7 @@ use smm_model::helper::{Path, Range};
 use smm_model::{LinkKey, Service, Time};
 
 use super::timeouts::{ROUNDING, timeout};
-use super::{NewElement, RangeSlot, Slot, Table, Transaction};
+use super::{NewElement, OldRule, RangeSlot, Slot, Table, Transaction};
 
 impl Table {
     /// Whether the key has an element that can stay.
@@ -17,7 +17,7 @@ impl Transaction {
     /// Removes every rule and element of the key. True if there is any.
     pub fn close(&mut self, table: &Table, key: &LinkKey) -> bool {
         let Some(held) = table.links.get(key) else { return false };
-        self.delete_rules.extend(held.rules.iter().map(|rule| rule.handle));
+        self.delete_rules.extend(held.rules.iter().map(|rule| OldRule::of(key, rule)));
         self.delete_elements.extend(held.elements.keys());
         self.delete_ranges.extend(table.ranges_of(key).map(RangeSlot::from));
         true
@@ -45,7 +45,7 @@ impl Transaction {
         self.delete_elements.extend(held.elements.keys().filter(|found| **found != slot));
         if !served {
             // Adding over an element would keep its old timeout and comment. After a flush there
-            // is none, and deleting each first would add half again to nft's work.
+            // is none, and deleting each first would add half again to the kernel's work.
             let is_bare = table.links.is_empty() && table.strays.is_empty();
             self.delete_elements.extend((!is_bare).then_some(slot));
             self.add_elements.push(NewElement { key: key.clone(), path, timeout });
@@ -57,8 +57,10 @@ impl Transaction {
     pub fn keep_one_rule(&mut self, table: &Table, key: &LinkKey, path: Path) -> bool {
         let rules = table.links.get(key).map_or(&[][..], |held| &held.rules);
         let kept = rules.iter().find(|rule| rule.path == Some(path)).map(|rule| rule.handle);
-        self.delete_rules
-            .extend(rules.iter().map(|rule| rule.handle).filter(|it| Some(*it) != kept));
+        for rule in rules.iter().filter(|rule| Some(rule.handle) != kept) {
+            let flow = rule.flow(key).filter(|flow| flow.path != path);
+            self.delete_rules.push(OldRule { handle: rule.handle, flow });
+        }
         if kept.is_none() {
             self.add_rules.push((key.clone(), path));
         }
@@ -80,7 +82,7 @@ impl Transaction {
         let Some((held, timeout)) = held.zip(timeout(deadline, now)) else {
             return self.close(table, key);
         };
-        self.delete_rules.extend(held.rules.iter().map(|rule| rule.handle));
+        self.delete_rules.extend(held.rules.iter().map(|rule| OldRule::of(key, rule)));
         let outlasts = held.elements[&slot].is_none_or(|end| end > deadline + ROUNDING);
         if outlasts {
             self.delete_elements.insert(slot);
@@ -128,6 +130,7 @@ impl Transaction {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::table::Flow;
 
     #[test]
     fn a_slot_is_cleared_first_unless_the_table_is_bare() {
@@ -160,7 +163,8 @@ mod tests {
                 table.note_element(Slot::of(&key, path), Some(key.clone()), *end, 0)
             });
             assert!(change.drain(&table, &key, path, at(10), at(0)));
-            assert_eq!((&change.delete_rules[..], change.add_rules.len()), (&[7][..], 0));
+            let rule = OldRule { handle: 7, flow: Some(Flow::of(&key, path)) };
+            assert_eq!((&change.delete_rules[..], change.add_rules.len()), (&[rule][..], 0));
             assert_eq!(change.add_elements.first().map(|it| it.timeout.unwrap().get()), added);
         }
     }

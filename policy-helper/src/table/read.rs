@@ -14,8 +14,8 @@ use smm_model::helper::Path;
 use smm_model::{LinkKey, Time};
 
 use super::{
-    CHAIN, DRAINING, Flow, REFUSING, RangeSlot, SET, Slot, TABLE, Table, Unavailable, WIDE,
-    rule_body,
+    ADMITTED, CHAIN, DRAINING, Flow, REFUSING, RangeSlot, SET, Slot, TABLE, Table, Unavailable,
+    WIDE, rule_body,
 };
 
 pub(super) const NFTABLES: u16 = 10 << 8;
@@ -28,7 +28,7 @@ pub(super) const ELEMENTS: u16 = 3;
 
 const GET_TABLE: u16 = 1;
 const GET_CHAIN: u16 = 4;
-const GET_RULE: u16 = 7;
+pub(super) const GET_RULE: u16 = 7;
 const GET_SET: u16 = 10;
 const GET_ELEMENTS: u16 = 13;
 
@@ -38,8 +38,8 @@ const TABLE_HANDLE: u16 = 4;
 const CHAIN_NAME: u16 = 3;
 const CHAIN_HOOK: u16 = 4;
 const CHAIN_TYPE: u16 = 7;
-const RULE_HANDLE: u16 = 3;
-const RULE_EXPRESSIONS: u16 = 4;
+pub(super) const RULE_HANDLE: u16 = 3;
+pub(super) const RULE_EXPRESSIONS: u16 = 4;
 const RULE_USERDATA: u16 = 7;
 const SET_FLAGS: u16 = 3;
 const SET_KEY_TYPE: u16 = 4;
@@ -69,10 +69,12 @@ pub(super) const RANGES: Shape = Shape { flags: SET_HAS_TIMEOUTS | SET_HAS_RANGE
 /// How often a dump is made before the table counts as unreadable.
 const DUMPS: u32 = 12;
 
-pub struct Reader {
-    netlink: Netlink,
+/// One socket to the table. Keep it until all else is done: after a commit, the kernel takes some
+/// milliseconds to close it.
+pub struct Session {
+    pub(super) netlink: Netlink,
     /// Names the clock that deadlines are read on.
-    booted_at: Time,
+    pub(super) booted_at: Time,
 }
 
 /// How a set is declared.
@@ -103,7 +105,7 @@ pub enum Hook {
     Other,
 }
 
-impl Reader {
+impl Session {
     pub fn open() -> Result<Self> {
         Self::on_clock(Reading::now().booted_at())
     }
@@ -114,34 +116,19 @@ impl Reader {
         Ok(Self { netlink, booted_at })
     }
 
-    /// Fails with [`Unavailable`] where a dump would only come back empty.
-    pub fn table(&mut self) -> Result<Table> {
-        self.require_whole()?;
-        let mut table = self.rules(CHAIN)?;
-        self.elements(&mut table)?;
-        self.add_ranges(&mut table)?;
-        self.require_whole().map(|()| table)
-    }
-
-    /// The elements alone.
-    pub fn gate(&mut self) -> Result<Table> {
+    /// The elements alone: every range, and in `live` those of these flows, or all.
+    pub fn gate(&mut self, flows: Option<&BTreeSet<Flow>>) -> Result<Table> {
+        ensure!(self.shape(SET)?.is_some(), Unavailable);
         let mut table = Table::default();
-        self.elements(&mut table)?;
-        self.add_ranges(&mut table).map(|()| table)
+        self.add_elements(&mut table, flows).map(|()| table)
     }
 
-    /// The wide Links' elements alone.
-    pub fn ranges(&mut self) -> Result<Table> {
-        self.require_whole()?;
-        let mut table = Table::default();
-        self.add_ranges(&mut table).map(|()| table)
-    }
-
-    /// As [`Self::ranges`], with these rules and their elements. It lists no others.
-    pub(super) fn around(&mut self, rules: BTreeMap<u64, FoundRule>) -> Result<Table> {
-        let mut table = table_of(rules);
-        self.note_implied(&mut table, BTreeMap::new())?;
-        self.add_ranges(&mut table).map(|()| table)
+    /// How many first packets the shortcut has accepted for each flow.
+    pub fn admissions(&mut self) -> Result<BTreeMap<Slot, u64>> {
+        let booted_at = self.booted_at;
+        self.dump(GET_ELEMENTS, ADMITTED, |list| {
+            parse_elements(list, booted_at).map(|(slot, it)| (slot, it.packets)).collect()
+        })
     }
 
     /// Empty if there is no such set, as between an upgrade and the restart of `smm-firewall`.
@@ -149,10 +136,6 @@ impl Reader {
         let slots =
             |list: Attributes<'_>| list.nested(ELEMENTS).items().map(|it| (slot(it), ())).collect();
         Ok(self.dump(GET_ELEMENTS, REFUSING, slots)?.into_keys().collect())
-    }
-
-    pub fn is_taken(&mut self, flow: Flow) -> Result<bool> {
-        Ok(self.element(flow)?.is_some())
     }
 
     /// Whether the gate has this element under the key's comment, without a listing.
@@ -237,10 +220,24 @@ impl Reader {
 
     /// The managed rules alone, which needs no set.
     pub fn rules(&mut self, chain: &str) -> Result<Table> {
-        self.dump(GET_RULE, chain, |rule| Vec::from_iter(parse_rule(rule))).map(table_of)
+        self.found_rules(chain).map(|rules| table_of(&rules))
     }
 
-    fn require_whole(&mut self) -> Result<()> {
+    pub(super) fn found_rules(&mut self, chain: &str) -> Result<BTreeMap<u64, FoundRule>> {
+        self.dump(GET_RULE, chain, |rule| Vec::from_iter(parse_rule(rule)))
+    }
+
+    /// Of `links`.
+    pub(super) fn rule(&mut self, handle: u64) -> Result<Option<FoundRule>> {
+        let (handle, mut found) = (DefaultNla::new(RULE_HANDLE, handle.to_be_bytes().into()), None);
+        self.ask(GET_RULE, Mode::One, [netlink::text(IN_CONTAINER, CHAIN), handle], |rule| {
+            found = parse_rule(rule).map(|(_, rule)| rule);
+        })?;
+        Ok(found)
+    }
+
+    /// Fails with [`Unavailable`] where a dump would only come back empty.
+    pub(super) fn require_whole(&mut self) -> Result<()> {
         ensure!(self.hook(CHAIN)?.is_some() && self.shape(SET)? == Some(LIVE), Unavailable);
         Ok(())
     }
@@ -266,25 +263,26 @@ impl Reader {
         Ok(())
     }
 
-    fn elements(&mut self, table: &mut Table) -> Result<()> {
-        let seen = self.entries(SET)?;
-        self.note_implied(table, seen)
-    }
-
-    /// An element that expires during a dump can make it skip another, and the kernel does not say
-    /// so. Hence one that a rule implies is asked for by key.
-    fn note_implied(&mut self, table: &mut Table, mut seen: BTreeMap<Slot, Entry>) -> Result<()> {
-        for (key, held) in table.links.iter().filter(|(key, _)| !key.service().is_wide()) {
-            for flow in held.paths().map(|path| Flow::of(key, path)) {
-                if !seen.contains_key(&Slot::Flow(flow)) {
-                    seen.extend(self.element(flow)?.map(|entry| (Slot::Flow(flow), entry)));
-                }
-            }
+    /// As [`Self::gate`]. An element that expires during a dump can make it skip another, and the
+    /// kernel does not say so. Hence one that a rule implies is asked for by key.
+    pub(super) fn add_elements(
+        &mut self,
+        table: &mut Table,
+        flows: Option<&BTreeSet<Flow>>,
+    ) -> Result<()> {
+        let mut seen = if flows.is_none() { self.entries(SET)? } else { BTreeMap::new() };
+        let mut asked = flows.cloned().unwrap_or_default();
+        for (key, held) in &table.links {
+            let implied = held.rules.iter().filter_map(|rule| rule.flow(key));
+            asked.extend(implied.filter(|flow| !seen.contains_key(&Slot::Flow(*flow))));
+        }
+        for flow in asked {
+            seen.extend(self.element(flow)?.map(|entry| (Slot::Flow(flow), entry)));
         }
         for (slot, Entry { key, deadline, bytes, .. }) in seen {
             table.note_element(slot, key, deadline, bytes);
         }
-        Ok(())
+        self.add_ranges(table)
     }
 
     fn element(&mut self, flow: Flow) -> Result<Option<Entry>> {
@@ -302,7 +300,7 @@ impl Reader {
     /// A dump can skip one if a commit interrupts it, or if a set grows, which shows as repeats. It
     /// is then made again. A commit to any table counts as an interruption, so on a host where they
     /// never stop, two dumps in a row that agree are taken as whole.
-    fn dump<K: Ord, V>(
+    pub(super) fn dump<K: Ord, V>(
         &mut self,
         message: u16,
         container: &str,
@@ -353,10 +351,10 @@ pub(super) fn parse_rule(rule: Attributes<'_>) -> Option<(u64, FoundRule)> {
     Some((rule.be64(RULE_HANDLE)?, (comment.into_owned(), path, packets)))
 }
 
-fn table_of(rules: BTreeMap<u64, FoundRule>) -> Table {
+pub(super) fn table_of(rules: &BTreeMap<u64, FoundRule>) -> Table {
     let mut table = Table::default();
     for (handle, (comment, path, packets)) in rules {
-        if let Some(held) = table.note_rule(handle, &comment, |_| path) {
+        if let Some(held) = table.note_rule(*handle, comment, |_| *path) {
             held.connections += packets;
         }
     }

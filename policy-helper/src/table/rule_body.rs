@@ -1,4 +1,4 @@
-//! Recognises the one rule body that smm writes, in the kernel's own expressions.
+//! Recognises the rules that smm writes in `links`, in the kernel's own expressions.
 
 use smm_daemon::netlink::Attributes;
 use smm_model::helper::Path;
@@ -10,6 +10,7 @@ const NETWORK_HEADER: u32 = 1;
 const TRANSPORT_HEADER: u32 = 2;
 const IPV4: u8 = 2;
 const ACCEPT: u32 = 1;
+const JUMP: u32 = (-3_i32).cast_unsigned();
 const ECHO_REQUEST: u8 = 8;
 const EQUAL: u32 = 0;
 const AT_MOST: u32 = 3;
@@ -27,6 +28,12 @@ pub fn path(expressions: Attributes<'_>, key: &LinkKey) -> Option<Path> {
         && body.next("immediate")?.nested(2).nested(2).be32(1) == Some(ACCEPT)
         && body.0.next().is_none();
     right.then(|| Path { from: from.into(), to: to.into() })
+}
+
+pub fn only_jumps_to(expressions: Attributes<'_>, chain: &str) -> bool {
+    let mut body = Body(expressions.items());
+    let verdict = body.next("immediate").unwrap_or_default().nested(2).nested(2);
+    verdict.be32(1) == Some(JUMP) && verdict.text(2) == Some(chain) && body.0.next().is_none()
 }
 
 struct Body<I>(I);

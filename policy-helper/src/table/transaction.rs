@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 use smm_model::helper::Path;
 use smm_model::{LinkKey, Protocol};
 
-use super::{CHAIN, DRAINING, Flow, REFUSING, RangeSlot, SET, STAMP, Slot, TABLE, WIDE};
+use super::{CHAIN, DRAINING, Flow, REFUSING, RangeSlot, Rule, SET, STAMP, Slot, TABLE, WIDE};
 
-/// One change to the table, which is atomic if netlink can carry it whole. Its text is the script that nft gets, and test mode prints.
+/// One change to the table, which is atomic if netlink can carry it whole. Test mode prints its text.
 ///
 /// An element is added before it is deleted, because deleting one that has just expired would
 /// fail the whole transaction. No packet sees the state in between. A range is not: what is
@@ -15,13 +15,20 @@ use super::{CHAIN, DRAINING, Flow, REFUSING, RangeSlot, SET, STAMP, Slot, TABLE,
 #[derive(Clone, Debug, Default)]
 pub struct Transaction {
     pub delete_elements: BTreeSet<Slot>,
-    pub delete_rules: Vec<u64>,
+    pub delete_rules: Vec<OldRule>,
     pub add_rules: Vec<(LinkKey, Path)>,
     pub add_elements: Vec<NewElement>,
     pub delete_ranges: Vec<RangeSlot>,
     pub add_ranges: Vec<(LinkKey, RangeSlot, Option<NonZeroU32>)>,
     pub add_refusing: Vec<Slot>,
     pub delete_refusing: Vec<Slot>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OldRule {
+    pub handle: u64,
+    /// What leaves the set `admitted` with it.
+    pub flow: Option<Flow>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +44,12 @@ pub enum Origin {
     Control,
     /// Not stamped, so that control hears of it and judges it against the policy.
     Hand,
+}
+
+impl OldRule {
+    pub fn of(key: &LinkKey, rule: &Rule) -> Self {
+        Self { handle: rule.handle, flow: rule.flow(key) }
+    }
 }
 
 impl Transaction {
@@ -57,14 +70,14 @@ impl Transaction {
     }
 }
 
-/// nft's text syntax, a command a line.
+/// nft's text syntax, a command a line. It leaves out the set `admitted`, which only repeats the rules.
 impl fmt::Display for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_elements(f, "add", REFUSING, self.add_refusing.iter().chain(&self.delete_refusing))?;
         write_elements(f, "delete", REFUSING, &self.delete_refusing)?;
         write_elements(f, "add", SET, &self.delete_elements)?;
         write_elements(f, "delete", SET, &self.delete_elements)?;
-        for handle in &self.delete_rules {
+        for OldRule { handle, .. } in &self.delete_rules {
             writeln!(f, "delete rule inet {TABLE} {CHAIN} handle {handle}")?;
         }
         for (key, Path { from, to }) in &self.add_rules {

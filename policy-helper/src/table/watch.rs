@@ -12,8 +12,11 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use smm_daemon::netlink::{Attributes, DATAGRAM, messages};
 
-use super::read::{ELEMENTS, FAMILY_INET, IN_CONTAINER, IN_TABLE, NFTABLES, parse_rule, slot};
-use super::{CHAIN, DRAINING, FENCE, REFUSING, Reader, SET, STAMP, TABLE, Table, WIDE};
+use super::read::{
+    ELEMENTS, FAMILY_INET, FoundRule, IN_CONTAINER, IN_TABLE, NFTABLES, RULE_HANDLE, parse_rule,
+    slot,
+};
+use super::{ADMITTED, CHAIN, DRAINING, REFUSING, SET, STAMP, TABLE, WIDE};
 
 const GROUP_NFTABLES: u32 = 7;
 /// Room for the notifications of a commit of some 50,000 Links.
@@ -66,26 +69,23 @@ impl Watch {
         Ok(Self { socket, commit: Commit::default() })
     }
 
-    /// The Links whose rules the kernel has announced since the opening, and their elements. It fails
-    /// if any news was lost.
-    pub fn added(self, reader: &mut Reader) -> Result<Table> {
-        let (mut rules, mut buffer) = (BTreeMap::new(), Vec::with_capacity(DATAGRAM));
+    /// Carries out on these rules of `links` what the kernel has announced. It fails if any news was lost.
+    pub(super) fn follow(&mut self, rules: &mut BTreeMap<u64, FoundRule>) -> Result<()> {
+        let mut buffer = Vec::with_capacity(DATAGRAM);
         loop {
             buffer.clear();
             match self.socket.recv(&mut buffer, 0) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return reader.around(rules),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 heard => heard.context("cannot hear from nftables")?,
             };
             for message in messages(&buffer) {
                 let (kind, _, payload) = message?;
                 let object = Attributes::of_netfilter(payload);
                 if payload.first() == Some(&FAMILY_INET) && object.text(IN_TABLE) == Some(TABLE) {
-                    match (kind ^ NFTABLES, object.text(IN_CONTAINER)) {
-                        (NEW_RULE, Some(CHAIN)) => rules.extend(parse_rule(object)),
-                        (DELETE_RULE, Some(FENCE)) => {}
-                        (DELETE_RULE | DELETE_TABLE, _) => {
-                            anyhow::bail!("rules were deleted meanwhile")
-                        }
+                    match (kind ^ NFTABLES, object.text(IN_CONTAINER), object.be64(RULE_HANDLE)) {
+                        (NEW_RULE, Some(CHAIN), _) => rules.extend(parse_rule(object)),
+                        (DELETE_RULE, Some(CHAIN), Some(handle)) => _ = rules.remove(&handle),
+                        (DELETE_TABLE, ..) => anyhow::bail!("the table was deleted meanwhile"),
                         _ => {}
                     }
                 }
@@ -138,7 +138,9 @@ impl Commit {
         let reach = match (kind, object.text(IN_CONTAINER)) {
             (DELETE_TABLE, _) => Drift::Table,
             (NEW_RULE | DELETE_RULE, Some(CHAIN))
-            | (NEW_ELEMENT | DELETE_ELEMENT, Some(WIDE | DRAINING | REFUSING)) => Drift::Links,
+            | (NEW_ELEMENT | DELETE_ELEMENT, Some(WIDE | DRAINING | REFUSING | ADMITTED)) => {
+                Drift::Links
+            }
             (NEW_ELEMENT | DELETE_ELEMENT, Some(SET)) => {
                 let is_stamp =
                     object.nested(ELEMENTS).items().any(|element| slot(element) == STAMP);

@@ -50,7 +50,9 @@ pub fn arguments(bytes: &[u8]) -> bool {
 }
 
 pub fn document(bytes: &[u8]) -> bool {
-    let Ok((changes, ..)) = parse_changes(bytes).inspect_err(|error| assert_readable(error)) else {
+    let Ok(Apply { changes, .. }) =
+        parse_changes(bytes).inspect_err(|error| assert_readable(error))
+    else {
         return false;
     };
     let whole = bytes.trim_ascii_end();
@@ -66,8 +68,8 @@ pub fn document(bytes: &[u8]) -> bool {
         };
         assert_nothing_ignored(&entry, &serde_json::to_value(change).unwrap());
         let alone =
-            Apply { version: Version, changes: vec![change], booted_at: None, all_new: false };
-        let (again, ..) = parse_changes(&serde_json::to_vec(&alone).unwrap()).unwrap();
+            Apply { version: Version, changes: vec![change], booted_at: None, rule_handles: None };
+        let again = parse_changes(&serde_json::to_vec(&alone).unwrap()).unwrap().changes;
         assert!(matches!(&again[..], [Ok(same)] if same == change), "{change:?}");
     }
     true

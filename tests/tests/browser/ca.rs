@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::Lab;
 use smm_lab::api::Api;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn a_rotation_shows_who_has_yet_to_move_and_whom_finishing_locks_out() -> Result<()> {

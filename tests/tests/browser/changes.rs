@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn continue_opens_the_next_batch_and_a_rollback_closes_it() -> Result<()> {

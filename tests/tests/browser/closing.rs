@@ -5,7 +5,7 @@ use serde_json::json;
 use smm_lab::Lab;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn the_selected_links_close_in_one_call_for_each_pair_and_protocol() -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use smm_lab::Lab;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn a_link_shows_as_direct_only_while_the_page_knows_that_it_is() -> Result<()> {

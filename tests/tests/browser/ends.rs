@@ -3,7 +3,7 @@
 use anyhow::Result;
 use smm_lab::Lab;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 fn fill_new_link(tab: &mut Tab) -> Result<()> {
     tab.click(".top >> text=New Link")?;

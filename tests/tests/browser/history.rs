@@ -5,7 +5,7 @@ use smm_lab::probe::{Connection, expect_open};
 use smm_lab::{Lab, eventually};
 use smm_model::Time;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn access_shows_a_past_moment_and_says_when_it_cannot_tell() -> Result<()> {

@@ -5,7 +5,7 @@ use serde_json::json;
 use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 fn reach_and_press(tab: &mut Tab, selector: &str, key: &str) -> Result<()> {
     tab.see(selector)?;

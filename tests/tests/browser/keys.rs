@@ -6,7 +6,7 @@ use smm_lab::probe::{expect_closed, expect_open};
 use smm_lab::{Agent, Lab, Node};
 
 use crate::packets::MARKUP;
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 /// `web-1` has joined with the ephemeral key `web`, and can reach `db`.
 fn fleet() -> Result<(Lab, Agent, [Node; 2])> {

@@ -21,7 +21,6 @@ mod search;
 mod sso;
 mod staleness;
 mod standby;
-mod tab;
 mod tags;
 mod teams;
 mod wide;

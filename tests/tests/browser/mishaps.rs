@@ -6,7 +6,7 @@ use smm_lab::Lab;
 use smm_lab::api::Api;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 /// Taps in the very moment in which a banner pushes the rows down.
 const TAP_AS_IT_MOVES: &str = "new MutationObserver((_, observer) => {

@@ -6,7 +6,7 @@ use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open};
 use smm_lab::receiver::Receiver;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn a_messages_link_leads_through_the_sign_in_to_the_approval() -> Result<()> {

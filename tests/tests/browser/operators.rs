@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::Lab;
 use smm_lab::api::Api;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn a_device_is_revoked_alone_and_then_its_operator() -> Result<()> {

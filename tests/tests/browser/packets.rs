@@ -7,7 +7,7 @@ use serde_json::json;
 use smm_lab::Lab;
 use smm_lab::probe::{Stream, expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 pub const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b> &amp; `x`";
 

@@ -6,7 +6,7 @@ use smm_lab::Lab;
 use smm_lab::api::Api;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::{PAGES, Tab};
+use smm_lab::tab::{PAGES, Tab};
 
 #[test]
 fn empty_pages_say_what_to_do_and_a_reader_is_shown_out_when_revoked() -> Result<()> {

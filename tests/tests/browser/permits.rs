@@ -5,7 +5,7 @@ use smm_lab::probe::{expect_closed, expect_open};
 use smm_lab::{Host, Lab};
 
 use crate::packets::MARKUP;
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn a_links_page_ends_its_permits_one_by_one_and_lifts_the_block_that_is_left() -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use smm_lab::Lab;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 const NOTICES_COVER_NOTHING: &str =
     "document.getElementById('outcomes').getBoundingClientRect().top

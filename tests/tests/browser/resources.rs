@@ -3,7 +3,7 @@
 use anyhow::Result;
 use smm_lab::{Agent, Host, Lab};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 /// `gate` has a cable to 198.51.100.0/24, and is willing to serve it.
 fn gate() -> Result<(Lab, Agent, Host)> {

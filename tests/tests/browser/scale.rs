@@ -12,7 +12,7 @@ use smm_model::PublicKey;
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 const GROUPS: [(&str, usize); 6] =
     [("api", 200), ("build", 100), ("cache", 80), ("db", 60), ("web", 300), ("worker-eu", 259)];

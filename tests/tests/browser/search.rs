@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use smm_lab::Lab;
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 const PATHS: [&str; 4] =
     ["ai-agent home 22", "ai-agent-2 home 22", "home ai-agent 22", "ai-agent home 2222"];

@@ -5,7 +5,7 @@ use serde_json::json;
 use smm_lab::provider::{CLIENT_SECRET, ISSUER, Provider};
 use smm_lab::{Lab, eventually};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 /// Alice is an admin by her group, and has signed in from a link to the Operators page.
 fn signed_in(recheck: &str) -> Result<(Tab, Provider, Lab)> {

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 const A_FEW_SECONDS: Duration = Duration::from_secs(6);
 

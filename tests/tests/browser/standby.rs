@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 use smm_lab::{Host, Lab};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 const SECOND_CONSOLE: &str = "127.0.0.1:7454";
 

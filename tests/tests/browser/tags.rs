@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn a_tag_that_is_added_opens_its_links_and_one_that_is_removed_closes_them() -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 fn signed_in_as(lab: &Lab, rights: &str) -> Result<Tab> {
     let link = lab.hub.host.sh(&format!(

@@ -4,7 +4,7 @@ use anyhow::Result;
 use smm_lab::Lab;
 use smm_lab::probe::{expect_closed, expect_open, ping};
 
-use crate::tab::Tab;
+use smm_lab::tab::Tab;
 
 #[test]
 fn one_port_is_disabled_out_of_all_and_its_block_is_lifted() -> Result<()> {

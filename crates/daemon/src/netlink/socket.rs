@@ -64,12 +64,10 @@ pub fn dump<T>(
     }
 }
 
-/// Sends the requests in one datagram, and waits for each that has `NLM_F_ACK`. Gives the answers.
+/// As [`Netlink::ask_all`] on a socket of its own. Gives the answers.
 pub fn ask(protocol: isize, requests: &[Request]) -> io::Result<Vec<Vec<u8>>> {
-    let acknowledged = requests.iter().filter(|request| request.flags & NLM_F_ACK != 0).count();
     let mut answers = Vec::new();
-    let each = |answer: &[u8]| answers.push(answer.to_vec());
-    Netlink::open(protocol)?.exchange(requests, acknowledged, Rest::Read, each)?;
+    Netlink::open(protocol)?.ask_all(requests, |answer| answers.push(answer.to_vec()))?;
     Ok(answers)
 }
 
@@ -102,6 +100,12 @@ impl Netlink {
         let request = [Request { kind, flags, payload: payload.into() }];
         let is_whole = self.exchange(&request, 1, Rest::Read, each)?;
         if is_whole { Ok(()) } else { Err(ErrorKind::Interrupted.into()) }
+    }
+
+    /// Sends the requests in one datagram, and waits for each that has `NLM_F_ACK`.
+    pub fn ask_all(&mut self, requests: &[Request], each: impl FnMut(&[u8])) -> io::Result<()> {
+        let acknowledged = requests.iter().filter(|request| request.flags & NLM_F_ACK != 0).count();
+        self.exchange(requests, acknowledged, Rest::Read, each).map(drop)
     }
 
     /// As [`Self::ask`], with netfilter's own header before the attributes.
@@ -141,7 +145,8 @@ impl Netlink {
             header.length =
                 (header.buffer_len() + payload.len()).try_into().map_err(io::Error::other)?;
             (header.message_type, header.flags) = (*kind, NLM_F_REQUEST | flags);
-            self.buffer.extend([&bytes_of(&header), payload].into_iter().flatten());
+            self.buffer.extend_from_slice(&bytes_of(&header));
+            self.buffer.extend_from_slice(payload);
         }
         if self.buffer.len() > DATAGRAM {
             // A transaction is one datagram, however large. Without real root, it has to fit as it is.

@@ -170,11 +170,11 @@ impl KernelPlan {
         !self.changes.is_empty() || self.stray_elements > 0
     }
 
-    /// Whether it only opens Links that were last seen to be out of the kernel.
-    pub fn is_all_new(&self) -> bool {
-        let is_new =
-            |it: &LinkRecord| it.actual == ActualState::Connecting && !it.follows_unconfirmed;
-        self.steps.iter().all(|step| step.record.as_ref().is_some_and(is_new))
+    pub fn changes_nodes(&self) -> bool {
+        use Change::{RemovePeer, RenameNode, SetPeer, TidyNodes};
+        self.changes.iter().any(|it| {
+            matches!(it, SetPeer(_) | RemovePeer { .. } | RenameNode { .. } | TidyNodes {})
+        })
     }
 
     fn push(

@@ -1,7 +1,7 @@
 //! Many agents in one process. Each has its own keys and peer, and talks to control as a real one.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -25,6 +25,8 @@ use crate::lessee::{self, Tally};
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(30);
 /// Requests in flight while a mesh is built.
 const AT_ONCE: usize = 100;
+const ATTEMPTS: usize = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Fleet {
     pub agents: Vec<Credentials>,
@@ -81,9 +83,37 @@ impl Fleet {
 
     /// From now on each agent holds a long poll, reports at the default pace, and takes leases
     /// once it has a direct Link.
-    pub fn come_alive(&mut self) -> Result<()> {
+    pub fn come_alive(&self) -> Result<()> {
         let clients = self.clients()?;
         let views = self.all(AT_ONCE, clients.iter().map(|client| view(client.clone(), None)))?;
+        self.live_on(clients, views);
+        Ok(())
+    }
+
+    /// Every agent drops its connections. Then all at once ask for their views and report, and try
+    /// again after a failure, as real ones do.
+    pub fn reconnect(&self) -> Result<()> {
+        self.check()?;
+        self.live_on(Vec::new(), Vec::new());
+        let greet = async |client: Client| {
+            for _ in 1..ATTEMPTS {
+                if let Ok(view) = view(client.clone(), None).await
+                    && report(client.clone(), vec![Time::now()]).await.is_ok()
+                {
+                    return Ok(view);
+                }
+                tokio::time::sleep(FIRST_PAUSE).await;
+            }
+            view(client, None).await
+        };
+        let clients = self.clients()?;
+        let views = self.all(clients.len(), clients.iter().cloned().map(greet))?;
+        self.live_on(clients, views);
+        Ok(())
+    }
+
+    /// In place of those before.
+    fn live_on(&self, clients: Vec<Client>, views: Vec<View>) {
         let mut lives = JoinSet::new();
         for (agent, (client, view)) in clients.into_iter().zip(views).enumerate() {
             let delay = REPORT_INTERVAL.mul_f64(agent as f64 / self.agents.len() as f64);
@@ -94,8 +124,7 @@ impl Fleet {
             lives.spawn_on(follow(client.clone(), view, is_direct), self.runtime.handle());
             lives.spawn_on(keep_reporting(client, delay), self.runtime.handle());
         }
-        self.lives = lives.into();
-        Ok(())
+        *self.lives.lock().unwrap_or_else(PoisonError::into_inner) = lives;
     }
 
     /// Fails if the hub has failed any agent since it came alive.

@@ -1,6 +1,7 @@
 //! `make bench`: prints the table of `docs/performance.md`.
 
 mod fleet;
+mod floor;
 mod lessee;
 mod meshes;
 mod other_tunnels;
@@ -18,15 +19,18 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::meshes::Meshes;
 use crate::pair::Pair;
-use crate::rows::ROWS;
+use crate::rows::{LAST_OF_LARGEST_HUB, ROWS};
 
-const USAGE: &str = "usage: smm-bench [--brief] --exporter PATH --nebula PATH [ROW...]";
+const USAGE: &str =
+    "usage: smm-bench [--brief | --emulated] --exporter PATH --nebula PATH [ROW...]";
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
 pub struct Size {
     /// Links on the small, the medium and the large hub. Each has an agent for every ten.
     pub links: [usize; 3],
+    /// Links on a hub that is at its limit.
+    pub most_links: usize,
     /// Links on each mesh whose hubs take over from each other.
     pub failover_links: &'static [usize],
     pub past_records: usize,
@@ -51,6 +55,7 @@ pub struct Size {
 
 const FULL: Size = Size {
     links: [100, 1000, 10_000],
+    most_links: 50_000,
     failover_links: &[meshes::FEW_LINKS, 10_000],
     past_records: 100_000,
     audit_records: 1_000_000,
@@ -70,6 +75,7 @@ const FULL: Size = Size {
 
 const BRIEF: Size = Size {
     links: [20, 20, 40],
+    most_links: 40,
     failover_links: &[20],
     past_records: 100,
     audit_records: 1000,
@@ -87,6 +93,9 @@ const BRIEF: Size = Size {
     metrics_span: Duration::from_hours(2),
 };
 
+/// For an emulated machine, which only the row `throughput` is run on.
+const EMULATED: Size = Size { links: [100; 3], transfer_bytes: 4 << 20, many: 10, ..FULL };
+
 pub struct Bench {
     pub size: Size,
     pub meshes: Meshes,
@@ -99,12 +108,13 @@ pub struct Bench {
 }
 
 fn main() -> Result<()> {
-    let (mut brief, mut exporter, mut chosen) = (false, None, Vec::new());
-    let mut nebula = None;
+    let (mut size, mut brief, mut chosen) = (FULL, false, Vec::new());
+    let (mut exporter, mut nebula) = (None, None);
     let mut arguments = std::env::args().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_lowercase().as_str() {
-            "--brief" => brief = true,
+            "--brief" => (size, brief) = (BRIEF, true),
+            "--emulated" => size = EMULATED,
             "--exporter" => exporter = arguments.next(),
             "--nebula" => nebula = arguments.next(),
             name if ROWS.iter().any(|(row, _)| *row == name) => chosen.push(name.to_owned()),
@@ -114,7 +124,7 @@ fn main() -> Result<()> {
             }
         }
     }
-    let (size, exporter) = (if brief { BRIEF } else { FULL }, exporter.context(USAGE)?);
+    let exporter = exporter.context(USAGE)?;
     let bench = Bench {
         size,
         meshes: Meshes::default(),
@@ -132,6 +142,9 @@ fn main() -> Result<()> {
             for line in row(&bench).with_context(|| format!("the row {name} failed"))? {
                 println!("{}", line.markdown(name, !brief));
             }
+        }
+        if *name == LAST_OF_LARGEST_HUB && size.most_links > size.links[2] {
+            bench.meshes.close_one(size.most_links);
         }
     }
     println!("\nThe run took {:.0} s.", start.elapsed().as_secs_f64());

@@ -15,11 +15,12 @@ use crate::fleet::{self, Fleet};
 /// The Links on a hub that stands for "no load".
 pub const FEW_LINKS: usize = 10;
 pub const PORTS: [u16; 10] = [22, 80, 443, 3306, 5432, 6379, 8080, 8443, 9090, 9100];
+const MOST_AGENTS: usize = 4000;
 
 #[derive(Default)]
 pub struct Meshes(RefCell<BTreeMap<usize, Rc<Mesh>>>);
 
-/// A hub with this many Links, a simulated agent for every ten, and two nodes that carry traffic.
+/// A hub with this many Links, a simulated agent for every ten or 4,000 in all, and two nodes that carry traffic.
 pub struct Mesh {
     pub links: usize,
     pub fleet: Fleet,
@@ -37,6 +38,16 @@ impl Meshes {
         let mesh = known.map_or_else(|| Mesh::build(links).map(Rc::new), Ok)?;
         self.0.borrow_mut().insert(links, mesh.clone());
         mesh.fleet.check().map(|()| mesh)
+    }
+
+    /// For one whose agents would slow the rows that follow.
+    pub fn close_one(&self, links: usize) {
+        self.0
+            .borrow_mut()
+            .remove(&links)
+            .and_then(Rc::into_inner)
+            .into_iter()
+            .for_each(Mesh::close);
     }
 
     pub fn close(self) {
@@ -77,12 +88,13 @@ impl Mesh {
         let [source, target]: [Node; 2] = lab.join_all(["source", "target"])?;
         let [tcp, udp] = source.tcp_and_udp(&target, 5000);
 
-        let agents = links / PORTS.len();
-        let mut fleet = Fleet::enrol(&lab.hub, agents)?;
+        let agents = (links / PORTS.len()).min(MOST_AGENTS);
+        let fleet = Fleet::enrol(&lab.hub, agents)?;
+        let ports = |agent: usize| PORTS.into_iter().chain(9101..).take((links + agent) / agents);
         fleet.open((0..agents).map(|agent| match agent {
             // Two short, to make room for the two that carry traffic.
-            0 => (fleet::name(0), target.name().into(), PORTS[2..].into()),
-            _ => (fleet::name(agent), fleet::name(agent - 1), PORTS.into()),
+            0 => (fleet::name(0), target.name().into(), ports(0).skip(2).collect()),
+            _ => (fleet::name(agent), fleet::name(agent - 1), ports(agent).collect()),
         }))?;
         let paths = [udp.clone(), tcp.clone()];
         lab.hub.allow(&paths)?;

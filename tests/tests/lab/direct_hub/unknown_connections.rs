@@ -105,7 +105,7 @@ fn apply<const N: usize>(hub: &Hub, changes: [Value; N]) -> Result<()> {
 
 /// Which of the changes the helper refuses.
 fn refusals(hub: &Hub, changes: &[Value]) -> Result<Vec<bool>> {
-    let document = json!({"version": 1, "allNew": true, "changes": changes}).to_string();
+    let document = json!({"version": 1, "changes": changes}).to_string();
     let answer = hub.host.feed(Host::command(HELPER).arg("link-apply"), &document)?.json()?;
     let outcomes = answer["outcomes"].as_array().into_iter().flatten();
     Ok(outcomes.map(|outcome| !outcome["refusal"].is_null()).collect())

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use smm_api::MAX_SAMPLES;
+use smm_lab::Host;
 use smm_model::Time;
 
 use super::changes::Switch;
@@ -12,19 +13,16 @@ use crate::Bench;
 use crate::fleet::{REPORT_INTERVAL, report};
 use crate::meshes::Mesh;
 use crate::report::{Line, Samples, Target, grouped, millis, rounds, timed};
+use crate::usage::resident;
 
 /// Long enough for a burst to be under way, and far shorter than one.
 const HEAD_START: Duration = Duration::from_millis(100);
 const REMOTE_SMM: &str = "env SMM_CONFIG_DIR=/tmp/login smm";
-const WEEK: Duration = Duration::from_hours(7 * 24);
 
 pub fn heartbeats(bench: &Bench) -> Result<Vec<Line>> {
     let [_, medium, large] = bench.size.links;
     let (large, medium) = (bench.meshes.with(large)?, bench.meshes.with(medium)?);
-    let (hub, desk) = (&large.lab.hub, &large.udp.source.host);
-    desk.install("smm")?;
-    desk.write("/tmp/code", &hub.smm("operator add remote")?)?;
-    desk.sh(&format!("{REMOTE_SMM} login </tmp/code"))?;
+    let (hub, desk) = (&large.lab.hub, remote_desk(&large)?);
     let disables = |host, smm| -> Result<[f64; 4]> {
         let switch = Switch::new(&large)?;
         let [quiet_last, quiet_end] = switch.off_from(host, smm)?;
@@ -61,37 +59,94 @@ pub fn heartbeats(bench: &Bench) -> Result<Vec<Line>> {
     ])
 }
 
-/// Has the small hub's agents send their past through the API, and scales to the large hub.
-pub fn metrics_growth(bench: &Bench) -> Result<Vec<Line>> {
-    let mesh = bench.meshes.with(bench.size.links[0])?;
-    let database = mesh.database("metrics.db")?;
-    let sql = "SELECT page_count * page_size, (SELECT count(*) FROM points)
-               FROM pragma_page_count, pragma_page_size";
-    let measure = || database.query_row(sql, [], |row| <(f64, f64)>::try_from(row));
-    let (before, clients) = (measure()?, mesh.fleet.clients()?);
-    let samples_in = |span: Duration| span.div_duration_f64(REPORT_INTERVAL) as u32;
-    let start = Time::now() - bench.size.metrics_span;
-    let times: Vec<Time> =
-        (0..samples_in(bench.size.metrics_span)).map(|n| start + REPORT_INTERVAL * n).collect();
-    for batch in times.chunks(MAX_SAMPLES) {
-        let reports = clients.iter().map(|client| report(client.clone(), batch.to_vec()));
-        mesh.fleet.all(clients.len(), reports)?;
-    }
-    let after = measure()?;
-    let (bytes, samples) = (after.0 - before.0, after.1 - before.1);
-    ensure!(samples as usize >= times.len() * clients.len(), "only {samples} samples were stored");
-    let nodes = bench.size.links[2] / 10;
-    let week = bytes / samples * f64::from(samples_in(WEEK)) * nodes as f64 / 1e6;
+/// Every agent drops its connection and, as a real one would, asks for its view and reports.
+pub fn reconnect(bench: &Bench) -> Result<Vec<Line>> {
+    let mesh = bench.meshes.with(bench.size.most_links)?;
+    let (hub, fleet, desk) = (&mesh.lab.hub, &mesh.fleet, remote_desk(&mesh)?);
+    let disable = |host: &Host, smm: &str| -> Result<[f64; 3]> {
+        let switch = Switch::new(&mesh)?;
+        let (all, [last, end]) = alongside(
+            || fleet.reconnect(),
+            || {
+                thread::sleep(3 * HEAD_START);
+                switch.off_from(host, smm)
+            },
+        )?;
+        switch.on().map(|_| [all, last, end])
+    };
+    let [all, last, end, _, remote_last, remote_end] = rounds(bench.size.few, "ms", || {
+        let ([a, b, c], [d, e, f]) = (disable(&hub.host, "smm")?, disable(desk, REMOTE_SMM)?);
+        Ok([a, b, c, d, e, f])
+    })?;
+    mesh.pass()?;
+    let (agents, links) = (grouped(mesh.fleet.agents.len()), grouped(mesh.links));
+    let (_, peak) = resident(hub.control_id()?)?;
+    let in_time = Target::AllUnder(250.0);
     Ok(vec![
+        Line::new(format!("{agents} agents with {links} Links all connect anew"), all),
+        Line::new("A disable meanwhile, to the last byte", last).target(in_time),
+        Line::new("The same, until the command returns", end),
+        Line::new("A disable meanwhile by a remote `smm`, to the last byte", remote_last)
+            .target(in_time),
+        Line::new("The same, until the command returns", remote_end),
         Line::new(
-            format!("`metrics.db` for each sample, over {}", grouped(samples as usize)),
-            Samples::new("bytes", [bytes / samples]),
-        ),
-        Line::new(
-            format!("That, scaled to a week of {} nodes", grouped(nodes)),
-            Samples::new("MB", [week]),
-        ),
+            "`smm-control` at its peak, since that mesh was built",
+            Samples::new("MB", [peak]),
+        )
+        .target(Target::AllUnder(250.0)),
     ])
+}
+
+/// Ten agents send a week of samples through the API, six hours at a time. Control is restarted after
+/// each, which has it prune. The file's growth is scaled to the large hub's nodes.
+pub fn metrics_growth(bench: &Bench) -> Result<Vec<Line>> {
+    let mut mesh = Mesh::build(bench.size.links[0])?;
+    let database = mesh.database("metrics.db")?;
+    let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    let measure = || database.query_row(sql, [], |row| row.get::<_, f64>(0));
+    let (before, start) = (measure()?, Time::now() - bench.size.metrics_span);
+    let samples_in = |span: Duration| span.div_duration_f64(REPORT_INTERVAL) as u32;
+    let times = Vec::from_iter(
+        (0..samples_in(bench.size.metrics_span)).map(|n| start + REPORT_INTERVAL * n),
+    );
+    for part in times.chunks(samples_in(Duration::from_hours(6)) as usize) {
+        let clients = mesh.fleet.clients()?;
+        for batch in part.chunks(MAX_SAMPLES) {
+            let reports = clients.iter().map(|client| report(client.clone(), batch.to_vec()));
+            mesh.fleet.all(clients.len(), reports)?;
+        }
+        mesh.lab.hub.start_control()?;
+        mesh.lab.hub.settle()?;
+        thread::sleep(bench.size.settling / 5);
+    }
+    let nodes = bench.size.links[2] / 10;
+    let week = (measure()? - before) * nodes as f64 / mesh.fleet.agents.len() as f64 / 1e6;
+    mesh.close();
+    let work = format!("`metrics.db` after a week, scaled to {} nodes", grouped(nodes));
+    Ok(vec![Line::new(work, Samples::new("MB", [week])).target(Target::AllUnder(200.0))])
+}
+
+/// A host on which [`REMOTE_SMM`] is logged in.
+fn remote_desk(mesh: &Mesh) -> Result<&Host> {
+    let desk = &mesh.udp.source.host;
+    if desk.read("/tmp/code").is_err() {
+        desk.install("smm")?;
+        desk.write("/tmp/code", &mesh.lab.hub.smm("operator add remote")?)?;
+        desk.sh(&format!("{REMOTE_SMM} login </tmp/code"))?;
+    }
+    Ok(desk)
+}
+
+/// The milliseconds that `load` takes, and what `meanwhile` gives.
+fn alongside<L, T>(
+    load: impl FnOnce() -> Result<L> + Send,
+    meanwhile: impl FnOnce() -> Result<T>,
+) -> Result<(f64, T)> {
+    thread::scope(|scope| {
+        let loading = scope.spawn(|| timed(load));
+        let value = meanwhile();
+        Ok((loading.join().map_err(|_| anyhow!("the burst panicked"))??, value?))
+    })
 }
 
 /// Every agent makes a new connection and reports, while `meanwhile` runs. Gives the milliseconds
@@ -101,15 +156,10 @@ pub fn burst<T>(mesh: &Mesh, meanwhile: impl FnOnce() -> Result<T>) -> Result<(f
     // Older than the mesh, so that no regular report has the same time.
     let (count, stamp) = (clients.len(), Time::now() - Duration::from_hours(1));
     let reports = clients.into_iter().map(move |client| report(client, vec![stamp]));
-    let (millis, value) = thread::scope(|scope| {
-        let sending = scope.spawn(|| timed(|| fleet.all(count, reports)));
-        let value = meanwhile();
-        (sending.join().unwrap_or_else(|_| Err(anyhow!("the burst panicked"))), value)
-    });
+    let (millis, value) = alongside(|| fleet.all(count, reports), meanwhile)?;
     let sql = "SELECT count(*) FROM reporters CROSS JOIN points ON reporter = id AND taken_at = ?1";
     let stored: usize =
         mesh.database("metrics.db")?.query_row(sql, [stamp.millis()], |row| row.get(0))?;
-    let millis = millis?;
     ensure!(stored == count, "{stored} of {count} heartbeats were stored");
-    Ok((millis, value?))
+    Ok((millis, value))
 }

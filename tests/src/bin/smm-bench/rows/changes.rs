@@ -4,12 +4,15 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use smm_lab::Host;
+use serde_json::json;
+use smm_lab::{Host, PATIENCE};
 
-use crate::Bench;
-use crate::meshes::{FEW_LINKS, Mesh};
+use crate::floor::{self, Floor};
+use crate::meshes::{FEW_LINKS, Mesh, PORTS};
+use crate::other_tunnels::Nebula;
 use crate::pulse::Pulse;
-use crate::report::{Line, Target, grouped, millis, rounds, timed};
+use crate::report::{Line, Samples, Target, grouped, millis, rounds, timed};
+use crate::{Bench, fleet};
 
 /// Drift that comes sooner after the last is taken for a storm, and waits its turn.
 const CALM: Duration = Duration::from_secs(1);
@@ -39,46 +42,73 @@ impl<'a> Switch<'a> {
         Ok([self.pulse.last(end)?.unwrap_or(start), end].map(|moment| millis(moment - start)))
     }
 
-    /// Milliseconds to the first byte.
-    pub fn on(&self) -> Result<f64> {
+    /// Milliseconds to the first byte, and to the command's end.
+    pub fn on(&self) -> Result<[f64; 2]> {
         let start = Instant::now();
         self.mesh.lab.hub.smm(&format!("link add {}", self.mesh.udp))?;
-        Ok(millis(self.pulse.first_since(start)? - start))
+        let end = Instant::now();
+        Ok([self.pulse.first_since(start)?, end].map(|moment| millis(moment - start)))
     }
 }
 
-pub fn disable(bench: &Bench) -> Result<Vec<Line>> {
-    let (large, tiny) = (bench.meshes.with(bench.size.links[2])?, bench.meshes.with(FEW_LINKS)?);
-    let cut = |mesh| {
+/// Each round closes and opens a Link on a large hub and on a tiny one, and takes the floor.
+pub fn disable_and_add(bench: &Bench, links: usize) -> Result<Vec<Line>> {
+    let (large, tiny) = (bench.meshes.with(links)?, bench.meshes.with(FEW_LINKS)?);
+    let floor = Floor::on(&large.lab.hub)?;
+    let cycle = |mesh| {
         let switch = Switch::new(mesh)?;
-        switch.off().and_then(|times| switch.on().map(|_| times))
+        sleep(bench.size.settling / 10);
+        let [last, off] = switch.off()?;
+        switch.on().map(|[_, on]| [last, off, on])
     };
-    let [last, end, tiny_last, tiny_end] = rounds(bench.size.many, "ms", || {
-        let ([last, end], [tiny_last, tiny_end]) = (cut(&large)?, cut(&tiny)?);
-        Ok([last, end, tiny_last, tiny_end])
+    let [last, off, on, tiny_off, tiny_on, floor] = rounds(2 * bench.size.many, "ms", || {
+        let ([last, off, on], [_, tiny_off, tiny_on]) = (cycle(&large)?, cycle(&tiny)?);
+        let _stream = Switch::new(&large)?;
+        sleep(bench.size.settling / 10);
+        Ok([last, off, on, tiny_off, tiny_on, floor.take()?])
     })?;
-    let (links, baseline) = (grouped(large.links), format!("{FEW_LINKS} Links"));
-    Ok(vec![
-        Line::new(format!("`smm link disable` to a live stream's last byte, {links} Links"), last)
-            .beside(&baseline, tiny_last)
-            .target(Target::RatioAtMost(2.0))
-            .target(Target::P95Under(100.0)),
-        Line::new("The same, until the command returns", end).beside(baseline, tiny_end),
-    ])
+    let (nebula, links) = (nebula_reloads(bench, &large)?, grouped(links));
+    let mut lines = vec![
+        Line::new(
+            format!("`smm link disable` to a live stream's last byte, {links} Links"),
+            last.clone(),
+        )
+        .beside(floor::NAME, floor.clone())
+        .target(Target::RatioAtMost(1.5))
+        .target(Target::P95Under(100.0)),
+        Line::new("The same", last)
+            .beside("Nebula's reload", nebula)
+            .target(Target::RatioAtMost(1.0)),
+    ];
+    for (verb, end, tiny_end) in [("disable", off, tiny_off), ("add", on, tiny_on)] {
+        lines.extend([
+            Line::new(format!("`smm link {verb}` until it returns, {links} Links"), end.clone())
+                .beside(floor::NAME, floor.clone())
+                .target(Target::RatioAtMost(4.0)),
+            Line::new("The same", end)
+                .beside(format!("{FEW_LINKS} Links"), tiny_end)
+                .target(Target::RatioAtMost(1.5)),
+        ]);
+    }
+    Ok(lines)
 }
 
-pub fn add(bench: &Bench) -> Result<Vec<Line>> {
-    let line = |links| {
-        let mesh = bench.meshes.with(links)?;
-        let [first, listing] = rounds(bench.size.few, "ms", || {
-            let switch = Switch::new(&mesh)?;
-            Ok([switch.off().and_then(|_| switch.on())?, timed(|| mesh.list_table())?])
-        })?;
-        Ok(Line::new(format!("`smm link add` to the first byte, {} Links", grouped(links)), first)
-            .beside("`nft -j list table`", listing)
-            .target((links == bench.size.links[2]).then_some(Target::RatioAtMost(0.6))))
-    };
-    bench.size.links.map(line).into_iter().collect()
+/// From the signal to the last byte, on a target that has a rule for each Link and loses one.
+fn nebula_reloads(bench: &Bench, mesh: &Mesh) -> Result<Samples> {
+    let nebula = Nebula::start(&[mesh.udp.source.clone(), mesh.udp.target.clone()], &bench.nebula)?;
+    let path = nebula.path.source.udp(&nebula.path.target, mesh.udp.port);
+    let rule = |host: &str, protocol: &str, port: u16| json!({"host": host, "proto": protocol, "port": port});
+    let others = (1..mesh.links)
+        .map(|at| rule(&fleet::name(at / PORTS.len()), "tcp", PORTS[at % PORTS.len()]));
+    let closed = Vec::from_iter(others);
+    let open = [&closed[..], &[rule("any", "udp", path.port)]].concat();
+    let pulse = Pulse::start(&path)?;
+    let [reloads] = rounds(bench.size.few, "ms", || {
+        pulse.first_since(nebula.reload_target(&open)?)?;
+        let start = nebula.reload_target(&closed)?;
+        Ok([millis(pulse.last(start + PATIENCE)?.unwrap_or(start) - start)])
+    })?;
+    Ok(reloads)
 }
 
 pub fn flush(bench: &Bench) -> Result<Vec<Line>> {
@@ -97,9 +127,38 @@ pub fn flush(bench: &Bench) -> Result<Vec<Line>> {
         let work = format!("`nft flush ruleset` to all {} Links passing again", grouped(links));
         Ok(Line::new(work, healed)
             .beside("`nft -f`", loaded)
-            .target((links == bench.size.links[2]).then_some(Target::RatioAtMost(3.0))))
+            .target((links == bench.size.links[2]).then_some(Target::RatioAtMost(1.3))))
     };
     bench.size.links.map(line).into_iter().collect()
+}
+
+/// The file opens as many Links as a hub may have, on one that has only their nodes.
+pub fn apply(bench: &Bench) -> Result<Vec<Line>> {
+    let (mesh, bare) = (Mesh::build(bench.size.links[1])?, Host::boot("bare")?);
+    let (hub, nodes, links) = (&mesh.lab.hub, mesh.fleet.agents.len(), bench.size.most_links);
+    let entry = |node: usize| {
+        let (from, to) = (fleet::name(node), fleet::name((node + 1) % nodes));
+        json!({"from": from, "to": to, "ports": Vec::from_iter((7001..).take(links / nodes))})
+    };
+    hub.host.write(
+        "/tmp/many.yaml",
+        &json!({"links": Vec::from_iter((0..nodes).map(entry))}).to_string(),
+    )?;
+    hub.host.write("/tmp/none.yaml", "links: []")?;
+    hub.smm("link disable --all --yes")?;
+    let [applied, loaded] = rounds(bench.size.few.min(3), "ms", || {
+        hub.smm("apply /tmp/none.yaml --yes")?;
+        let applied = timed(|| hub.smm("apply /tmp/many.yaml --yes"))?;
+        ensure!(hub.json("status")?["links"]["Active"] == links, "not every Link is open");
+        if bare.read("/tmp/table.nft").is_err() {
+            bare.write("/tmp/table.nft", &mesh.table_script()?)?;
+        }
+        bare.run("nft flush ruleset")?;
+        Ok([applied, timed(|| bare.run("nft -f /tmp/table.nft"))?])
+    })?;
+    mesh.close();
+    let line = Line::new(format!("`smm apply` that opens {} Links", grouped(links)), applied);
+    Ok(vec![line.beside("`nft -f`", loaded).target(Target::RatioAtMost(3.0))])
 }
 
 /// One Link stands for all if it came back last. Only the commit that ends the filling may follow.

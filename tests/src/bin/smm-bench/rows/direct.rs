@@ -21,7 +21,8 @@ const CONNECTIONS: &str = "/proc/sys/net/netfilter/nf_conntrack_count";
 /// For the other two tunnels the agents are dead, and their tables and guards are gone.
 pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
     let mut pair = bench.pair.take().map_or_else(Pair::build, Ok)?;
-    let (plain, nebula) = (other_tunnels::wireguard(&pair)?, Nebula::start(&pair, &bench.nebula)?);
+    let (plain, nebula) =
+        (other_tunnels::wireguard(&pair)?, Nebula::start(&pair.nodes, &bench.nebula)?);
     let (paths, data) = ([pair.paths(5000)[0].clone()], vec![7; bench.size.transfer_bytes]);
     pair.allow(&paths[0])?;
     let rate = |path: &Path| {

@@ -66,7 +66,7 @@ pub fn idle(bench: &Bench) -> Result<Vec<Line>> {
     let seconds = bench.size.idle.as_secs();
     let mut watched = vec![
         (format!("`smm-agent` and its children, over {seconds} s"), agent.id()?, Some(0.1)),
-        (format!("`smm-control`, with {nodes} agents reporting"), hub.control_id()?, None),
+        (format!("`smm-control`, with {nodes} agents reporting"), hub.control_id()?, Some(4.0)),
         ("`smm-firewall` there".into(), hub.firewall_id()?, None),
     ];
     for (place, beside) in [("on a node", agent.id()?), ("on that hub", hub.control_id()?)] {

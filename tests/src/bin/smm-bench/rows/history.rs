@@ -76,7 +76,7 @@ pub fn flows(bench: &Bench) -> Result<Vec<Line>> {
         let sql = "SELECT count(*) FROM flows WHERE began_at >= ?1";
         let stored: usize =
             mesh.database("flows.db")?.query_row(sql, [began.millis()], |row| row.get(0))?;
-        let made = count / CLIENTS * CLIENTS;
+        let made = count.next_multiple_of(CLIENTS);
         ensure!(
             stored == if is_on { made } else { 0 },
             "{stored} of {made} connections are stored"
@@ -123,9 +123,9 @@ pub fn access(bench: &Bench) -> Result<Vec<Line>> {
     Ok(vec![line("access --to NODE --at TIME", one), line("access --at TIME", all)])
 }
 
-/// Each carries a byte each way, and the server closes it.
-fn connect_many(path: &Path, listener: &TcpListener, count: usize) -> Result<()> {
-    let (address, each) = (listener.local_addr()?, count / CLIENTS);
+/// Each carries a byte each way, and the server closes it. Gives how many it made.
+pub fn connect_many(path: &Path, listener: &TcpListener, count: usize) -> Result<usize> {
+    let (address, each) = (listener.local_addr()?, count.div_ceil(CLIENTS));
     let serve = || -> Result<()> {
         for _ in 0..each {
             let (mut stream, _) = listener.accept()?;
@@ -149,5 +149,6 @@ fn connect_many(path: &Path, listener: &TcpListener, count: usize) -> Result<()>
         threads
             .into_iter()
             .try_for_each(|it| it.join().map_err(|_| anyhow!("a client panicked"))?)
-    })
+    })?;
+    Ok(each * CLIENTS)
 }

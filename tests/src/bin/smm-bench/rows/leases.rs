@@ -22,7 +22,7 @@ pub fn agents_memory(bench: &Bench) -> Result<Vec<Line>> {
     let mut agent = Agent::install(lab.add_host("busy")?)?;
     agent.settings.clear();
     agent.enlist(&lab.hub)?;
-    let mut fleet = Fleet::enrol(&lab.hub, peers)?;
+    let fleet = Fleet::enrol(&lab.hub, peers)?;
     fleet.come_alive()?;
     let links = (0..peers).map(|peer| match peer % 2 {
         0 => (name(peer), "busy".into(), vec![5432]),

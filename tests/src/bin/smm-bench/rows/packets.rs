@@ -1,47 +1,97 @@
 //! What the table and the guard cost each packet.
 
-use std::net::UdpSocket;
+use std::net::{TcpListener, UdpSocket};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use smm_lab::Host;
+use smm_lab::probe::Path;
+use smm_lab::{Host, Lab};
+use smm_model::mesh::INTERFACE;
 
+use super::history::connect_many;
 use crate::Bench;
 use crate::meshes::{FEW_LINKS, Mesh};
-use crate::report::{Line, Target, grouped, rounds, timed};
+use crate::report::{Line, Samples, Target, grouped, rounds, timed};
+use crate::usage::wireguard_go_beside;
 
-/// Both figures are of one hub, with its daemons stopped, whose table and guard come and go.
+/// Two hubs, with their daemons stopped, take turns at many short transfers. One has the table and the
+/// guard, and they swap those half-way, so that nothing else about either hub counts.
 pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
-    let mut mesh = Mesh::build(bench.size.links[2])?;
-    let (table, data) = (mesh.table_script()?, vec![7; bench.size.transfer_bytes]);
-    mesh.lab.hub.kill_daemons();
-    mesh.lab.hub.host.write("/tmp/table.nft", &table)?;
-    let rate = |mesh: &Mesh| {
-        timed(|| mesh.tcp.transfer(&data)).map(|millis| data.len() as f64 * 8.0 / millis / 1e3)
+    let (links, data) = (bench.size.links[2], vec![7; bench.size.transfer_bytes / 16]);
+    let mut meshes = [Mesh::build(links)?, Mesh::build(links)?];
+    let is_in_kernel = wireguard_go_beside(meshes[0].lab.hub.control_id()?, INTERFACE)?.is_none();
+    for mesh in &mut meshes {
+        let table = mesh.table_script()?;
+        mesh.lab.hub.kill_daemons();
+        mesh.lab.hub.host.write("/tmp/table.nft", &table)?;
+    }
+    let mut rates = |guarded: [bool; 2], turns: usize| -> Result<[Vec<f64>; 2]> {
+        meshes.iter_mut().zip(guarded).try_for_each(|(mesh, is_on)| set_guarded(mesh, is_on))?;
+        let mut rates = [Vec::new(), Vec::new()];
+        for at in [0, 1, 1, 0].into_iter().cycle().take(4 * turns) {
+            let millis = timed(|| meshes[at].tcp.transfer(&data))?;
+            rates[at].push(data.len() as f64 * 8.0 / millis / 1e3);
+        }
+        Ok(rates)
     };
-    let [guarded, unguarded] = rounds(bench.size.many, "Mbit/s", || {
-        mesh.lab.hub.host.sh("nft flush ruleset; ip xfrm policy flush")?;
-        let unguarded = rate(&mesh)?;
-        mesh.lab.hub.start_firewall()?;
-        mesh.lab.hub.kill_firewall();
-        mesh.lab.hub.host.sh("nft flush ruleset; nft -f /tmp/table.nft")?;
-        ensure!(mesh.lab.hub.host.run("ip xfrm policy")?.contains("block"), "there is no guard");
-        Ok([rate(&mesh)?, unguarded])
-    })?;
-    let work = format!("One TCP connection, node to node, {} Links", grouped(mesh.links));
-    mesh.close();
-    let line = Line::new(work, guarded).beside("no table or guard", unguarded);
-    Ok(vec![line.target(Target::RatioAtLeast(0.95))])
+    let turns = bench.size.many * bench.size.few;
+    let ([first, bare_second], [bare_first, second]) =
+        (rates([true, false], turns)?, rates([false, true], turns)?);
+    let [one, other] = rates([false, false], turns)?;
+    meshes.into_iter().for_each(Mesh::close);
+    let samples = |rates: &[Vec<f64>]| Samples::new("Mbit/s", rates.concat());
+    let tunnel = if is_in_kernel { "kernel WireGuard" } else { "`wireguard-go`" };
+    Ok(vec![
+        Line::new(
+            format!("One TCP connection through the hub, {tunnel}, {} Links", grouped(links)),
+            samples(&[first, second]),
+        )
+        .beside("no table or guard", samples(&[bare_first, bare_second]))
+        .target(Target::RatioAtLeast(0.95)),
+        Line::new("The method's own error: a hub with no table or guard", samples(&[one]))
+            .beside("the other such hub", samples(&[other])),
+    ])
 }
 
-/// A connection's first packet walks the rules, and this Link's is the last.
+fn set_guarded(mesh: &mut Mesh, is_on: bool) -> Result<()> {
+    let hub = &mut mesh.lab.hub;
+    hub.start_firewall()?;
+    hub.kill_firewall();
+    let change = if is_on {
+        "nft -f /tmp/table.nft"
+    } else {
+        "ip xfrm policy flush; tc qdisc delete dev smm0 clsact"
+    };
+    hub.host.sh(&format!("nft flush ruleset; {change}"))?;
+    ensure!(
+        hub.host.run("ip xfrm policy")?.contains("block") == is_on,
+        "the guard is not as asked"
+    );
+    Ok(())
+}
+
+/// This Link's rule is the last in the chain.
 pub fn connect(bench: &Bench) -> Result<Vec<Line>> {
-    let (large, tiny) = (bench.meshes.with(bench.size.links[2])?, bench.meshes.with(FEW_LINKS)?);
-    let connect = |mesh: &Mesh| timed(|| mesh.tcp.transfer(&[7]));
+    let (large, count) = (bench.meshes.with(bench.size.most_links)?, bench.size.connections / 25);
+    let (lone, [source, target]) = Lab::with_nodes(["source", "target"])?;
+    let paths = [large.tcp.clone(), source.tcp(&target, large.tcp.port)];
+    large.lab.hub.disable(&paths[..1])?;
+    large.lab.hub.allow(&paths[..1])?;
+    lone.hub.allow(&paths[1..])?;
+    let rate = |path: &Path| {
+        let listener =
+            path.target.host.bind(|| TcpListener::bind((path.target.address, path.port)))?;
+        let mut made = 0;
+        let millis = timed(|| connect_many(path, &listener, count).map(|count| made = count))?;
+        anyhow::Ok(made as f64 * 1e3 / millis)
+    };
     let [measured, baseline] =
-        rounds(bench.size.many * 5, "ms", || Ok([connect(&large)?, connect(&tiny)?]))?;
-    let work = format!("A new connection and its first byte, {} Links", grouped(large.links));
-    Ok(vec![Line::new(work, measured).beside(format!("{FEW_LINKS} Links"), baseline)])
+        rounds(2 * bench.size.many, "a second", || Ok([rate(&paths[0])?, rate(&paths[1])?]))?;
+    lone.close();
+    let work = format!("New TCP connections over the last of {} Links", grouped(large.links));
+    Ok(vec![
+        Line::new(work, measured).beside("one Link", baseline).target(Target::RatioAtLeast(0.9)),
+    ])
 }
 
 pub fn denied(bench: &Bench) -> Result<Vec<Line>> {

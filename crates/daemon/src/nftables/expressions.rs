@@ -1,4 +1,4 @@
-//! The parts of an nftables rule. The attributes' numbers are those of `linux/netfilter/nf_tables.h`.
+//! The parts of a rule.
 
 use std::net::Ipv4Addr;
 
@@ -8,11 +8,13 @@ use nix::libc::{
     IFNAMSIZ, NF_DROP, NFPROTO_IPV4, NFT_CMP_EQ, NFT_CMP_GTE, NFT_CMP_LT, NFT_CMP_LTE, NFT_CMP_NEQ,
     NFT_CT_BYTES, NFT_CT_DIRECTION, NFT_CT_DST_IP, NFT_CT_MARK, NFT_CT_PROTO_DST, NFT_CT_PROTOCOL,
     NFT_CT_SRC_IP, NFT_CT_STATE, NFT_DYNSET_OP_UPDATE, NFT_META_IIFNAME, NFT_META_L4PROTO,
-    NFT_META_MARK, NFT_NAT_DNAT, NFT_PAYLOAD_NETWORK_HEADER, NFT_PAYLOAD_TRANSPORT_HEADER,
-    NFT_REG_1, NFT_REG_VERDICT, NFT_REG32_01, NFT_REG32_02, NFT_REJECT_TCP_RST,
+    NFT_META_MARK, NFT_META_NFPROTO, NFT_NAT_DNAT, NFT_PAYLOAD_NETWORK_HEADER,
+    NFT_PAYLOAD_TRANSPORT_HEADER, NFT_REG_1, NFT_REG_VERDICT, NFT_REG32_01, NFT_REG32_02,
+    NFT_REJECT_TCP_RST,
 };
-use smm_daemon::netlink::{nested, text};
 use smm_model::{Protocol, Service, Time};
+
+use crate::netlink::{nested, text};
 
 pub const SYN: u8 = 0x02;
 pub const RST: u8 = 0x04;
@@ -36,6 +38,7 @@ pub enum Address {
 /// What a set is asked about.
 #[derive(Clone, Copy)]
 pub enum Key {
+    IpVersion,
     Protocol,
     Address(Address),
     /// The packet's source, with the connection's client or server.
@@ -81,6 +84,7 @@ impl Key {
             vec![address.load(), expression("meta", &protocol), expression("payload", &port)]
         };
         match self {
+            Self::IpVersion => vec![meta(NFT_META_NFPROTO)],
             Self::Protocol => vec![payload(NFT_PAYLOAD_NETWORK_HEADER, 9, 1)],
             Self::Address(address) => vec![address.load()],
             Self::SourceAnd(end) => vec![Address::Source.load(), end.load_into(second)],
@@ -143,6 +147,11 @@ impl Address {
     }
 }
 
+/// In a table of the family `inet`, this goes before any match of an address.
+pub fn is_ipv4() -> Expressions {
+    vec![meta(NFT_META_NFPROTO), compare(NFT_CMP_EQ, &[NFPROTO_IPV4 as u8])]
+}
+
 pub fn comes_by(interface: &str) -> Expressions {
     let mut name = interface.as_bytes().to_vec();
     name.resize(IFNAMSIZ, 0);
@@ -189,6 +198,7 @@ pub fn has_at(offset: i32, bytes: &[u8]) -> Expressions {
 pub fn is_for(service: Service) -> Expressions {
     let (protocol, ports) = (service.protocol(), service.port());
     let rest = match protocol.has_ports() {
+        true if ports.single().is_some() => has_at(2, &ports.first().to_be_bytes()),
         true => vec![
             payload(NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2),
             compare(NFT_CMP_GTE, &ports.first().to_be_bytes()),
@@ -236,6 +246,10 @@ pub fn dnat(to: Ipv4Addr) -> Expressions {
     vec![immediate(&to.octets()), expression("nat", &nat)]
 }
 
+pub fn count() -> Expressions {
+    vec![expression("counter", &[])]
+}
+
 pub fn masquerade() -> Expressions {
     vec![expression("masq", &[])]
 }
@@ -254,15 +268,15 @@ pub fn verdict(code: i32, chain: Option<&str>) -> Expressions {
     vec![expression("immediate", &[number(1, NFT_REG_VERDICT), nested(2, &[nested(2, &parts)])])]
 }
 
-pub fn long(kind: u16, value: u64) -> DefaultNla {
+pub(super) fn long(kind: u16, value: u64) -> DefaultNla {
     DefaultNla::new(kind, value.to_be_bytes().into())
 }
 
-pub fn number(kind: u16, value: i32) -> DefaultNla {
+pub(super) fn number(kind: u16, value: i32) -> DefaultNla {
     DefaultNla::new(kind, value.to_be_bytes().into())
 }
 
-pub fn value(kind: u16, bytes: &[u8]) -> DefaultNla {
+pub(super) fn value(kind: u16, bytes: &[u8]) -> DefaultNla {
     nested(kind, &[DefaultNla::new(1, bytes.into())])
 }
 

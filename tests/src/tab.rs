@@ -1,3 +1,5 @@
+//! A browser on a hub's console.
+
 use std::env;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -5,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use smm_lab::Hub;
+
+use crate::Hub;
 
 const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../console/test/driver.js");
 
