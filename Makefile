@@ -1,4 +1,4 @@
-.PHONY: bench chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-standby test-upgrade lint bed-packages lab-packages postgresql
+.PHONY: bench bench-kernel browser chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-standby test-upgrade lint bed-packages lab-packages postgresql
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -40,11 +40,14 @@ docs:
 	cd $* && npm ci --ignore-scripts
 
 # SMM_CHROMIUM names another browser. SMM_SCREENSHOTS names a folder for a picture of every page.
-test-console: lab-packages $(POSTGRESQL) $(NODE_MODULES)
-	@[ -n "$${SMM_CHROMIUM-}" ] || scripts/install-packages chromium-headless-shell fonts-dejavu-core
+test-console: lab-packages browser $(POSTGRESQL)
 	cargo build --workspace --locked --bins
-	SMM_NODE="$$(command -v node)" SMM_CHROMIUM="$${SMM_CHROMIUM:-$$(command -v chromium-headless-shell)}" RUST_TEST_THREADS=3 \
-		$(CARGO_LAB) test --workspace --locked --test browser -- $(TESTS)
+	$(WITH_BROWSER) RUST_TEST_THREADS=3 $(CARGO_LAB) test --workspace --locked --test browser -- $(TESTS)
+
+WITH_BROWSER = SMM_NODE="$$(command -v node)" SMM_CHROMIUM="$${SMM_CHROMIUM:-$$(command -v chromium-headless-shell)}"
+
+browser: $(NODE_MODULES)
+	@[ -n "$${SMM_CHROMIUM-}" ] || scripts/install-packages chromium-headless-shell fonts-dejavu-core
 
 # The VM's programs are copies of this machine's, so it needs the lab's packages too.
 test-kernel: lab-packages
@@ -104,10 +107,14 @@ fuzz:
 # ROWS="pass flush" picks rows. BRIEF=1 runs them at a tiny size on the debug build.
 BENCH_PROFILE = $(if $(BRIEF),dev,release)
 
-bench: lab-packages $(POSTGRESQL) $(EXPORTER) $(NEBULA)
+bench: lab-packages browser $(POSTGRESQL) $(EXPORTER) $(NEBULA)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-bench)
-	@scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
+	@$(WITH_BROWSER) scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
 		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" --nebula "$(CURDIR)/$(NEBULA)" $(ROWS)
+
+bench-kernel: lab-packages
+	cargo build --workspace --locked --release $(addprefix --bin ,$(PRODUCT) smm-bench)
+	tests/vm/bench $(TARGET)/release
 
 # Unpacked only: their packages bring services that listen on every address.
 $(EXPORTER) $(NEBULA) $(PROMTOOL): PACKAGE = $(word 3,$(subst /, ,$@))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use ipnet::IpNet;
-use smm_api::{Findings, Health, Heartbeat, HeartbeatTaken, Sample};
+use smm_api::{Findings, HEARTBEAT_PATH, Health, Heartbeat, HeartbeatTaken, Sample};
 use smm_client::{Client, Credentials, Error};
 use smm_daemon::service::FailureLog;
 use smm_model::Time;
@@ -130,7 +130,7 @@ async fn send(session: &Session, samples: &[Sample]) -> Result<(), Error> {
     let sent = call(session, async |client| {
         session.reports_sent.update(|sent| sent + 1);
         let (run, number) = (session.run, session.reports_sent.get());
-        client.post(&format!("/api/v1/agent/heartbeat?run={run}&number={number}"), &heartbeat).await
+        client.post(&format!("{HEARTBEAT_PATH}?run={run}&number={number}"), &heartbeat).await
     });
     let HeartbeatTaken { server_time, tunnel_age_ms, cloned } =
         timeout(REPORT_PATIENCE, sent).await.map_err(|_| Error::TimedOut)??;

@@ -58,7 +58,9 @@ pub async fn view(
 ) -> Result<Json<View>> {
     let node = caller.own_node()?;
     let (mut news, mut hubs) = (hub.store.news_of(&node), hub.failover.active_hub());
-    let end = Instant::now() + Duration::from_secs(query.wait.unwrap_or(0).min(MAX_WAIT_SECONDS));
+    let wait = query.wait.unwrap_or(0).min(MAX_WAIT_SECONDS);
+    let end = Instant::now() + Duration::from_secs(wait);
+    let end = if wait == MAX_WAIT_SECONDS { hub.gathering.start_of_tick(end) } else { end };
     loop {
         let ActiveHub { is_here, roster } = hubs.borrow_and_update().clone();
         if !is_here {

@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use smm_api::{ACTIVE_HUB_PATH, HubAddress, RENEW_HEADER, STANDBYS_HEADER};
+use smm_api::{ACTIVE_HUB_PATH, HEARTBEAT_PATH, HubAddress, RENEW_HEADER, STANDBYS_HEADER};
 use smm_model::access::Right;
 
 use super::connection::{Connection, LOCAL_USER_HEADER};
@@ -31,6 +31,9 @@ pub async fn guard(
     let Connection { proof, origin, urgent } = connection;
     if !is_served_here(&hub, access, &request, &proof) {
         hub.failover.require_active()?;
+    }
+    if request.uri().path() == HEARTBEAT_PATH {
+        hub.gathering.wait_for_other_reports().await;
     }
     let hub = if urgent { hub } else { hub.in_background() };
     let signed_by = match &proof {

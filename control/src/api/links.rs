@@ -109,18 +109,14 @@ pub async fn open(hub: Hub, ask: Ask, Body(body): Body<ChangeLinks>) -> Result<J
     let (keys, ttl) = (body.links.patterns()?, lifetime(body.ttl_seconds)?);
     refuse_blocked(&hub, &keys)?;
     let ask = ask.once("link.open", (), &body)?;
+    let others = firewalls::begin_reading(&hub);
     let mut changes = permit(&hub, ask, keys, body.direct, move |change, all| {
         change.claim(|_, _| claims::links::open(all, ttl))?;
         links::open(change, all, ttl, body.direct)
     })
     .await?;
-    changes.warnings.extend(
-        firewalls::warnings_for(
-            &hub,
-            changes.links.iter().filter_map(|it| it.key().ok()).collect(),
-        )
-        .await,
-    );
+    let opened = changes.links.iter().filter_map(|it| it.key().ok()).collect();
+    changes.warnings.extend(firewalls::warnings_for(&hub, others, opened).await);
     Ok(Json(changes))
 }
 

@@ -85,17 +85,19 @@ pub fn sweep(hub: &Hub, patience: Duration, listening_since: Time) -> Result<()>
         hub.store.write(|db| db.emit("node.clone-ended", &node, &json!({})))?;
     }
     hub.store.tidy_news();
-    let (nodes, now) = hub.store.read(|db| Ok((db.nodes()?, db.now)))?;
+    let (nodes, now) = hub.store.read(|db| Ok((db.presence()?, db.now)))?;
     let seen = hub.metrics.last_seen()?;
     let silent =
         |id: &NodeId| seen.get(id).copied().max(Some(listening_since)) < Some(now - patience);
-    let gone: Vec<&NodeId> =
-        nodes.iter().filter(|n| n.online == Some(true) && silent(&n.id)).map(|n| &n.id).collect();
+    let gone: Vec<&NodeId> = nodes
+        .iter()
+        .filter(|(id, online)| **online == Some(true) && silent(id))
+        .map(|(id, _)| id)
+        .collect();
     if !gone.is_empty() {
         hub.store.write(|db| gone.iter().try_for_each(|node| turn(db, node, false)))?;
     }
-    let exists = |id: &NodeId| nodes.binary_search_by(|node| node.id.cmp(id)).is_ok();
-    let removed = seen.iter().filter(|(id, seen_at)| !exists(id) && **seen_at < now);
+    let removed = seen.iter().filter(|(id, seen_at)| !nodes.contains_key(id) && **seen_at < now);
     removed.into_iter().try_for_each(|(node, _)| {
         match hub.store.read(|db| db.former_names())?.get(node) {
             Some(Some(present)) => hub.metrics.rename(node, present),
@@ -106,10 +108,8 @@ pub fn sweep(hub: &Hub, patience: Duration, listening_since: Time) -> Result<()>
 
 /// The ephemeral nodes that are to be removed. One in quarantine stays for an operator to look at.
 pub fn overdue_nodes(hub: &Hub) -> Result<Vec<NodeId>> {
-    let (mut nodes, now) = hub.store.read(|db| Ok((db.nodes()?, db.now)))?;
-    nodes.retain(|it| {
-        it.origin.is_ephemeral && it.state != NodeState::Removing && it.quarantine.is_none()
-    });
+    let (mut nodes, now) = hub.store.read(|db| Ok((db.ephemeral_nodes()?, db.now)))?;
+    nodes.retain(|it| it.state != NodeState::Removing && it.quarantine.is_none());
     let silent =
         hub.silence.overdue(nodes.iter().map(|node| &node.id), hub.settings.ephemeral_life);
     nodes.retain(|it| {

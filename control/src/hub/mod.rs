@@ -4,6 +4,7 @@ pub mod inquiries;
 pub mod orders;
 pub mod readings;
 
+mod gathering;
 mod parts;
 mod silence;
 

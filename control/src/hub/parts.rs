@@ -8,6 +8,7 @@ use smm_model::mesh::Mesh;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
+use super::gathering::Gathering;
 use super::inquiries::Inquiries;
 use super::orders::Orders;
 use super::readings::Readings;
@@ -57,6 +58,7 @@ pub struct Parts {
     pub clones: Clones,
     pub remembered: Remembered,
     pub silence: Silence,
+    pub gathering: Gathering,
     pub issuers: Issuers,
     pub sessions: Sessions,
     pub sso_attempts: Attempts,
@@ -99,6 +101,7 @@ impl Hub {
             remembered: Remembered::default(),
             leases: reconciler.leases.clone(),
             silence: Silence::default(),
+            gathering: Gathering::default(),
             issuers: Issuers::default(),
             sessions: Sessions::default(),
             sso_attempts: Attempts::new()?,

@@ -6,6 +6,5 @@ pub mod names;
 pub mod socket;
 pub mod tls;
 
-mod client_verifier;
 mod connection_limits;
 mod http;

@@ -8,15 +8,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
+use futures_util::FutureExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{setsockopt, sockopt};
 use rustls::CipherSuite::TLS13_CHACHA20_POLY1305_SHA256;
+use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{
     Acceptor, ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
 };
 use rustls::sign::CertifiedKey;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
+};
 use smm_api::{OPERATOR_ALPN, Role};
 use smm_model::Time;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -25,9 +31,8 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 use uuid::Uuid;
 
-use super::client_verifier::Undated;
 use super::connection_limits::{ConnectionLimit, Slot};
-use super::http::{ACCEPT_PAUSE, HEAD_TIMEOUT, serve};
+use super::http::{ACCEPT_PAUSE, HEAD_TIMEOUT, serve, serve_agent};
 use super::names;
 use crate::api::Connection;
 use crate::hub::Hub;
@@ -38,8 +43,9 @@ use crate::identity::standing::Standing;
 use crate::lock::lock;
 use crate::settings::Settings;
 
-/// Connections with no identity, handshakes included: room for 1,000 agents that arrive at once,
-/// each with a report and a long poll.
+/// Room for 4,000 agents that arrive at once, each with a report and a long poll.
+const HANDSHAKES: usize = 8704;
+/// Connections that have shown no identity.
 const STRANGERS: usize = 2560;
 const PER_NODE: usize = 16;
 /// Connections whose certificate no database has vouched for, as on a standby, where each agent
@@ -55,6 +61,7 @@ struct Gate {
     /// With the state of the CA that it was made for.
     config: Mutex<(Arc<CaFile>, Arc<ServerConfig>)>,
     agents_thread: Handle,
+    handshakes: Arc<ConnectionLimit<IpAddr>>,
     strangers: Arc<ConnectionLimit<IpAddr>>,
     unchecked: Arc<ConnectionLimit<Uuid>>,
     nodes: Arc<ConnectionLimit<Uuid>>,
@@ -102,6 +109,7 @@ pub fn server(
         agents_thread,
         hub,
         router,
+        handshakes: ConnectionLimit::new(HANDSHAKES, HANDSHAKES),
         strangers: ConnectionLimit::new(STRANGERS, STRANGERS),
         unchecked: ConnectionLimit::new(PER_NODE, UNCHECKED),
         nodes: ConnectionLimit::new(PER_NODE, usize::MAX),
@@ -122,7 +130,7 @@ pub fn server(
 impl Gate {
     /// Reading a hello costs little beside the handshake that follows.
     async fn choose_thread(self: Arc<Self>, stream: TcpStream, origin: IpAddr) -> Option<()> {
-        let (mut slot, deadline) = (self.strangers.take(origin), Instant::now() + HEAD_TIMEOUT);
+        let (mut slot, deadline) = (self.handshakes.take(origin), Instant::now() + HEAD_TIMEOUT);
         let hello = timeout_at(deadline, LazyConfigAcceptor::new(Acceptor::default(), stream));
         let StartHandshake { accepted, io, .. } = slot.during(Box::pin(hello)).await?.ok()?.ok()?;
         let offered = accepted.client_hello().alpn();
@@ -171,15 +179,19 @@ impl Gate {
                 Some(Some(_)) => Some((&self.nodes, enrolment)),
             };
         }
+        let is_agent = presented.as_ref().is_some_and(|it| it.is_agent);
         let proof = presented.map_or(Proof::None, Proof::Certificate);
-        let serving = Box::pin(serve(
-            stream,
-            self.router.clone(),
-            Connection { proof, origin: Some(origin), urgent },
-        ));
-        let Some((limit, enrolment)) = limit else { return slot.during(serving).await };
+        let (router, connection) =
+            (self.router.clone(), Connection { proof, origin: Some(origin), urgent });
+        let serving = match is_agent && limit.is_some() {
+            true => serve_agent(stream, router, connection).boxed(),
+            false => serve(stream, router, connection).boxed(),
+        };
         drop(slot);
-        limit.take(enrolment).during(serving).await
+        match limit {
+            Some((limit, enrolment)) => limit.take(enrolment).during(serving).await,
+            None => self.strangers.take(origin).during(serving).await,
+        }
     }
 
     fn config(&self) -> Arc<ServerConfig> {
@@ -221,7 +233,7 @@ fn config(hub: &Hub, cas: &CaFile) -> Result<ServerConfig> {
     certificate.fresh()?;
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(Arc::new(Undated::new(verifier)))
+        .with_client_cert_verifier(Arc::new(Undated(verifier)))
         .with_cert_resolver(Arc::new(certificate));
     // A resumed session would bring its old certificate back after a renewal.
     config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -278,5 +290,52 @@ impl ResolvesServerCert for ServerCertificate {
 impl fmt::Debug for ServerCertificate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ServerCertificate")
+    }
+}
+
+/// Checks all but a certificate's age. [`Proof::check`] does that for each request, since a
+/// connection may outlast it, and renewal takes an agent's expired one.
+#[derive(Debug)]
+struct Undated(Arc<dyn ClientCertVerifier>);
+
+impl ClientCertVerifier for Undated {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.0.root_hint_subjects()
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        let start = Presented::read(leaf).map(|read| read.starts_at.since(Time::from_millis(0)));
+        self.0.verify_client_cert(leaf, &[], start.map_or(now, UnixTime::since_unix_epoch))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls13_signature(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
     }
 }

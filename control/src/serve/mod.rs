@@ -13,6 +13,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
@@ -26,6 +27,9 @@ use crate::reconcile::{HelperProcess, MeshFolder, Reconciler};
 use crate::settings::Settings;
 use crate::store::{Store, Witness};
 use crate::{api, heap, listen};
+
+/// Threads take jobs in turn, so with a longer life all those of a burst would stay for ever.
+const SPARE_THREAD_LIFE: Duration = Duration::from_secs(2);
 
 pub fn run(settings: Settings) -> Result<()> {
     service::abort_on_panic();
@@ -43,8 +47,10 @@ pub fn run(settings: Settings) -> Result<()> {
     }
     // A burst of agents must not delay a remote operator. Anybody can claim to be one, so neither
     // shares a thread with the socket and the helper.
-    let start =
-        || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let start = || {
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.worker_threads(1).thread_keep_alive(SPARE_THREAD_LIFE).enable_all().build()
+    };
     let (runtime, operators, agents) = (start()?, start()?, start()?);
     let _within = runtime.enter();
     let (mut terminate, mut interrupt) =

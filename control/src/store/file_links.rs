@@ -141,7 +141,8 @@ impl Db<'_> {
         let (source, target, protocol, port) = fields(key);
         let sql = format!(
             "UPDATE file_links SET in_force = (revision = ?5) <> ?6
-                           WHERE {KEY} AND file = (SELECT name FROM revisions WHERE number = ?5)"
+                           WHERE {KEY} AND file = {}",
+            FILE_OF.replace("?1", "?5")
         );
         self.run(&sql, (source, target, protocol, port, to.revision, to.is_rollback))?;
         self.redecide([key.clone()])

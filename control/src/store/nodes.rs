@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use smm_api::{Job, KeyName, Resource};
-use smm_model::access::{Fleet, Member, Paths, Tags};
+use smm_model::access::{Fleet, Member, Paths, Pattern, Tags};
 use smm_model::nodes_file::{Peer, PeerStatus};
 use smm_model::reconcile::MeshNode;
 use smm_model::{NodeId, PublicKey, Time};
@@ -67,6 +67,16 @@ impl Db<'_> {
         self.one(&format!("{NODE} AND id = ?1"), [id.as_str()], node)
     }
 
+    pub fn ephemeral_nodes(&self) -> Result<Vec<NodeRow>> {
+        self.all(&format!("{NODE} AND ephemeral ORDER BY id"), [], node)
+    }
+
+    /// Each node, and whether its agent counts as online.
+    pub fn presence(&self) -> Result<BTreeMap<NodeId, Option<bool>>> {
+        let sql = "SELECT id, online FROM nodes WHERE state <> 'removed'";
+        Ok(self.all(sql, [], |row| Ok((row.parsed(0)?, row.get(1)?)))?.into_iter().collect())
+    }
+
     /// Those that are not on their way out.
     pub fn fleet(&self) -> Result<Fleet> {
         Ok(Fleet(self.all(MEMBER, [], member)?.into_iter().collect()))
@@ -77,6 +87,12 @@ impl Db<'_> {
         let sql = format!("{MEMBER} AND {AND_ITS_VIA}");
         let ids = BTreeSet::from_iter(nodes).into_iter().map(|id| [id.as_str()]);
         Ok(Fleet(self.all_of_each(&sql, ids, member)?.into_iter().flatten().collect()))
+    }
+
+    /// Enough to match these patterns against any other. Only a selector needs every node.
+    pub fn fleet_for(&self, patterns: &[Pattern]) -> Result<Fleet> {
+        let ends = patterns.iter().flat_map(|it| [it.source.node(), it.target.node()]);
+        ends.collect::<Option<Vec<_>>>().map_or_else(|| self.fleet(), |nodes| self.fleet_of(nodes))
     }
 
     pub fn resources_of(&self, via: &NodeId) -> Result<Vec<NodeRow>> {

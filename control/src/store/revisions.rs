@@ -11,7 +11,9 @@ use super::values::{self, Row};
 use crate::error::{Error, Kind, Result};
 
 /// The name of the file that the revision `?1` is of.
-pub(super) const FILE_OF: &str = "(SELECT name FROM revisions WHERE number = ?1)";
+/// By the index, as the row has its name behind the whole file.
+pub(super) const FILE_OF: &str =
+    "(SELECT name FROM revisions INDEXED BY revisions_name WHERE number = ?1)";
 /// Of each file.
 const REVISIONS_KEPT: u64 = 200;
 const REVISION: &str =

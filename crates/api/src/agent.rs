@@ -17,6 +17,7 @@ pub const MAX_SAMPLES: usize = 120;
 pub const MAX_SAMPLE_ITEMS: usize = 32;
 /// The longest that the hub holds a request for a view that has not changed.
 pub const MAX_WAIT_SECONDS: u64 = 55;
+pub const HEARTBEAT_PATH: &str = "/api/v1/agent/heartbeat";
 
 /// `POST /api/v1/agent-enroll`. Sending the same two keys again gives the same answer.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

@@ -12,7 +12,7 @@ use smm_model::code::Code;
 
 use crate::error::unusable;
 use crate::hubs::Hubs;
-use crate::route::Route;
+use crate::route::{AGENTS_IDLE_TIMEOUT, Route};
 use crate::{Client, Error, tls};
 
 /// All that is needed to call a hub. Store it where only its owner can read it.
@@ -43,9 +43,14 @@ impl Credentials {
         Ok(Client::new(Hubs::starting_at(&self.url, &self.other_urls, self.tls_config()?)?))
     }
 
-    /// For one who knows which hub is active and where it is, and so needs no DNS. It asks no other.
+    /// For an agent, which knows which hub is active and where it is, and so needs no DNS. It asks no other.
     pub fn client_at(&self, addresses: &[IpAddr]) -> Result<Client, Error> {
-        Ok(Client::new(Hubs::only(Route::tls(addresses, &self.url, self.tls_config()?)?)))
+        Ok(Client::new(Hubs::only(Route::tls(
+            addresses,
+            &self.url,
+            self.tls_config()?,
+            AGENTS_IDLE_TIMEOUT,
+        )?)))
     }
 
     /// A client that the hub serves apart from the agents, so that it never waits for a burst of them.

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::error::Error;
-use crate::route::{CONNECT_TIMEOUT, Route};
+use crate::route::{CONNECT_TIMEOUT, IDLE_TIMEOUT, Route};
 
 /// How long a request waits for some hub to become active.
 pub const FAILOVER_PATIENCE: Duration = Duration::from_secs(12);
@@ -48,7 +48,7 @@ impl Hubs {
     }
 
     pub fn starting_at(url: &str, others: &[String], config: ClientConfig) -> Result<Self, Error> {
-        let hubs = Self::only(Route::tls(&[], url, config.clone())?);
+        let hubs = Self::only(Route::tls(&[], url, config.clone(), IDLE_TIMEOUT)?);
         hubs.set_others(others.to_vec());
         Ok(Self { config: Some(config), ..hubs })
     }
@@ -217,7 +217,9 @@ impl Hubs {
     }
 
     fn route_to(&self, url: &str) -> Result<Route, Error> {
-        self.config.clone().map_or(Ok(self.route()), |config| Route::tls(&[], url, config))
+        self.config
+            .clone()
+            .map_or(Ok(self.route()), |config| Route::tls(&[], url, config, IDLE_TIMEOUT))
     }
 }
 

@@ -13,8 +13,10 @@ use crate::proxy::{self, BadSetting};
 use crate::tls;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than the hub's, so that no request goes out on a connection that it is closing.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// These are shorter than the hub's, so that no request goes out on a connection that it is closing.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than the time between two reports, so that they need no handshake.
+pub const AGENTS_IDLE_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -28,14 +30,24 @@ pub struct Route {
 impl Route {
     pub fn unix(socket: &Path) -> Result<Self, Error> {
         let base = Url::parse("http://localhost").expect("this URL is valid");
-        let builder = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]);
+        let builder = reqwest::Client::builder()
+            .unix_socket(socket)
+            .tls_certs_only([])
+            .pool_idle_timeout(IDLE_TIMEOUT);
         Self::new(builder, base, Place::Socket(socket.into()))
     }
 
     /// Given any addresses, it connects to those and makes no name lookup. A proxy makes its own.
-    pub fn tls(addresses: &[IpAddr], url: &str, config: ClientConfig) -> Result<Self, Error> {
-        let mut builder =
-            reqwest::Client::builder().https_only(true).tls_backend_preconfigured(config);
+    pub fn tls(
+        addresses: &[IpAddr],
+        url: &str,
+        config: ClientConfig,
+        idle: Duration,
+    ) -> Result<Self, Error> {
+        let mut builder = reqwest::Client::builder()
+            .https_only(true)
+            .tls_backend_preconfigured(config)
+            .pool_idle_timeout(idle);
         let base = Url::parse(url).map_err(unusable)?;
         if let Some(name) = base.domain().filter(|_| !addresses.is_empty()) {
             let addresses: Vec<SocketAddr> =
@@ -103,7 +115,6 @@ impl Route {
         let http = proxy::route(builder, place.proxy())?
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
             .user_agent(concat!("smm/", env!("CARGO_PKG_VERSION")))
             .build()
             .map_err(|cause| Error::from_transport(&cause, &place))?;

@@ -51,14 +51,10 @@ pub fn apply(
             Err(error) => run.refuse(index, &error),
         }
     }
-    let mut table = match run.excerpt(&batch, rule_handles)? {
-        Some(table) => table,
-        None if origin == Origin::Control => {
-            run.cut(&batch.closing);
-            run.host.table()?
-        }
-        None => run.host.table()?,
-    };
+    if origin == Origin::Control {
+        run.cut(&batch.closing);
+    }
+    let mut table = run.excerpt(&batch, rule_handles)?.map_or_else(|| run.host.table(), Ok)?;
     run.close(&mut table, &batch.closing)?;
     for &(lanes, pairs, until) in &batch.closed_before {
         // Without them no Link may open, so a failure ends the call.

@@ -7,7 +7,7 @@ use smm_policy_helper::helper::parse_changes;
 
 fn refusal(entry: &str) -> String {
     let document = format!(r#"{{"version":1,"changes":[{entry}]}}"#);
-    format!("{:#}", parse_changes(document.as_bytes()).unwrap().0.remove(0).unwrap_err())
+    format!("{:#}", parse_changes(document.as_bytes()).unwrap().changes.remove(0).unwrap_err())
 }
 
 fn address(text: &str, node: &str) -> Result<String, String> {

@@ -18,6 +18,8 @@ fn damage_to_links_heals() -> Result<()> {
             format!("flush chain {TABLE} links; {wrong_body}; {}", udp.add_rule()),
             format!("{}; {}", tcp.delete_element(), tcp.add_element().replace(". 22", ". 23")),
             format!("add element {TABLE} live {{ 10.77.0.2 . 10.77.0.3 . udp . 23 }}"),
+            format!("add element {TABLE} admitted {{ 10.77.0.2 . 10.77.0.3 . udp . 23 }}"),
+            format!("flush set {TABLE} admitted; add rule {TABLE} links jump shortcut"),
         ]
     })
 }

@@ -140,25 +140,41 @@ fn an_absent_table_is_79_and_a_missing_nft_is_78() -> Result<()> {
 }
 
 #[test]
-fn test_mode_prints_the_script_that_nft_gets() -> Result<()> {
+fn test_mode_prints_what_the_helper_does() -> Result<()> {
     let (lab, [a, b]) = hub_without_daemons()?;
     let (hub, path) = (&lab.hub, [a.tcp(&b, 22)]);
-    hub.host.sh(r#"cp /usr/sbin/nft /tmp/real-nft
-        printf '#!/bin/sh\n/usr/bin/tee -a /tmp/fed | /tmp/real-nft "$@"\n' >/tmp/nft
-        chmod 755 /tmp/nft; mount --bind /tmp/nft /usr/sbin/nft"#)?;
-    let compare = |action: &str| {
-        let printed = hub.host.sh(&format!(
-            "/tmp/real-nft -a list chain {TABLE} links >/tmp/listing; : >/tmp/fed
-             SMM_POLICY_TESTING=1 SMM_POLICY_STATE_FILE={NODES_FILE} \
-             SMM_POLICY_LISTING_FILE=/tmp/listing {HELPER} {action} >/tmp/printed"
-        ));
-        printed.and_then(|_| call(hub, action)?.success())?;
-        assert_eq!(hub.host.read("/tmp/printed")?, hub.host.read("/tmp/fed")?);
-        anyhow::Ok(())
+    // The kernel's own expressions, and the elements but for the time that they have left.
+    let state = || {
+        hub.host.sh(&format!(
+            "nft --debug=netlink list chain {TABLE} links | grep '^  '
+             for set in live wide; do nft --stateless list set {TABLE} $set; done | sed 's/expires [^ ]*//'"
+        ))
     };
-    compare("link-connect a b tcp 22 525600")?;
-    expect_open(&path)?;
-    compare("link-disconnect a b tcp 22")?;
+    let print = |action: &str| {
+        hub.host.sh(&format!(
+            "nft -a list chain {TABLE} links >/tmp/listing
+             SMM_POLICY_TESTING=1 SMM_POLICY_STATE_FILE={NODES_FILE} \
+             SMM_POLICY_LISTING_FILE=/tmp/listing {HELPER} {action} >/tmp/printed; nft -f /tmp/printed"
+        ))
+    };
+    let closed = state()?;
+    for service in ["tcp 22", "udp 53", "ping -", "all -"] {
+        let [connect, disconnect] = [
+            format!("link-connect a b {service} 525600"),
+            format!("link-disconnect a b {service}"),
+        ];
+        print(&connect)?;
+        let by_nft = state()?;
+        call(hub, &disconnect)?.success()?;
+        assert_eq!(state()?, closed);
+        call(hub, &connect)?.success()?;
+        assert_eq!(state()?, by_nft);
+        if service == "tcp 22" {
+            expect_open(&path)?;
+        }
+        print(&disconnect)?;
+        assert_eq!(state()?, closed);
+    }
     expect_closed(&path)
 }
 

@@ -44,6 +44,7 @@ mod preview;
 mod proxy;
 mod public_ports;
 mod rename;
+mod shortcut;
 mod standby;
 mod teams;
 mod throwaway;

@@ -35,14 +35,15 @@ struct Wanted<'a> {
 }
 
 pub fn disable(change: &mut Change<'_>, selection: &Selection) -> Result<Disabled> {
-    let (shown, fleet) = (select(change, selection)?, change.fleet()?);
+    let (shown, patterns) = (select(change, selection)?, selection.patterns()?);
+    let fleet = if patterns.is_empty() { change.fleet()? } else { change.fleet_for(&patterns)? };
     let named = match selection {
         Selection::All => covered(change, &fleet, &Selector::Any)?,
         Selection::Node(nodes) => covered(change, &fleet, nodes)?,
         Selection::Id(_) => {
             with_inner(change, &fleet, shown.iter().take(1).map(Pattern::from).collect())?
         }
-        _ => with_inner(change, &fleet, selection.patterns()?)?,
+        _ => with_inner(change, &fleet, patterns)?,
     };
     let (wanted, operands) =
         (Wanted::read(change, &fleet, &shown)?, selection.operands(shown.first()));

@@ -36,7 +36,7 @@ pub fn open(
     ttl: Option<Duration>,
     is_direct: bool,
 ) -> Result<Opened> {
-    let (fleet, end) = (change.fleet()?, ttl.map(|ttl| change.now + ttl));
+    let (fleet, end) = (change.fleet_for(patterns)?, ttl.map(|ttl| change.now + ttl));
     require_few(&fleet, patterns, MAX_OPEN_LINKS)?;
     let (serial, mut restated, mut were_direct) = (change.next_serial()?, Vec::new(), Vec::new());
     let blocks =

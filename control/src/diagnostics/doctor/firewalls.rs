@@ -9,6 +9,7 @@ use smm_host_firewall::{Flow, HostFirewalls, Source, Way};
 use smm_model::check::{Check, Verdict};
 use smm_model::mesh::{INTERFACE, Mesh};
 use smm_model::{DesiredState, LinkKey, NodeId, Port, Protocol};
+use tokio::task::JoinHandle;
 
 use crate::error::Result;
 use crate::hub::Hub;
@@ -44,10 +45,20 @@ pub fn warnings_at_init(mesh: &Mesh, api_port: Port) -> Vec<String> {
     warnings(of_hub(&HostFirewalls::read(), mesh, api_port, Vec::new()), Verdict::Warning)
 }
 
+/// For [`warnings_for`], while the Links converge.
+pub fn begin_reading(hub: &Hub) -> JoinHandle<Arc<HostFirewalls>> {
+    let hub = hub.clone();
+    tokio::spawn(async move { or_unread(hub.readings.firewalls.recent(hub.helper()).await) })
+}
+
 /// For Links that have just converged. They only add to an answer, so this never fails, and what
 /// is in doubt is left to `smm doctor`.
-pub async fn warnings_for(hub: &Hub, keys: Vec<LinkKey>) -> Vec<String> {
-    let firewalls = or_unread(hub.readings.firewalls.recent(hub.helper()).await);
+pub async fn warnings_for(
+    hub: &Hub,
+    reading: JoinHandle<Arc<HostFirewalls>>,
+    keys: Vec<LinkKey>,
+) -> Vec<String> {
+    let firewalls = reading.await.unwrap_or_default();
     if firewalls.tables.is_empty() {
         return Vec::new();
     }

@@ -65,7 +65,7 @@ fn nodes(tour: &mut Tour) {
         db.set_tags(&from(json!({"a": ["web"], "d": ["web", "ci"]})));
         db.note_handout(a, None, "bob"); db.note_handout(a, None, ODD); db.note_handout(a, Some(&from(json!("web"))), ODD);
         db.nodes(); db.node(a); db.fleet(); db.fleet_of([&name("printer")]); db.resources_of(a);
-        db.taken_addresses(); db.node_with_key(public); db.mesh_nodes(HOUR); db.mesh_nodes_of([&name("printer")], HOUR); db.node_was_removed(a);
+        db.taken_addresses(); db.node_with_key(public); db.ephemeral_nodes(); db.presence(); db.fleet_for(&[]); db.mesh_nodes(HOUR); db.mesh_nodes_of([&name("printer")], HOUR); db.node_was_removed(a);
         db.nodes_handed_out_by(ODD); db.tags_handed_out_by(ODD);
     }
 }

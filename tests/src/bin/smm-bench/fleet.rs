@@ -135,7 +135,7 @@ impl Fleet {
 
     /// A client for each agent, not yet connected.
     pub fn clients(&self) -> Result<Vec<Client>> {
-        self.agents.iter().map(|agent| Ok(agent.client()?)).collect()
+        self.agents.iter().map(|agent| Ok(agent.client_at(&[])?)).collect()
     }
 
     /// Runs the jobs, this many at a time, and gives their results in order.

@@ -22,7 +22,7 @@ use crate::pair::Pair;
 use crate::rows::{LAST_OF_LARGEST_HUB, ROWS};
 
 const USAGE: &str =
-    "usage: smm-bench [--brief | --emulated] --exporter PATH --nebula PATH [ROW...]";
+    "usage: smm-bench [--brief | --emulated] [--exporter PATH] [--nebula PATH] [ROW...]";
 
 /// How much work a run does.
 #[derive(Clone, Copy)]
@@ -124,13 +124,12 @@ fn main() -> Result<()> {
             }
         }
     }
-    let exporter = exporter.context(USAGE)?;
     let bench = Bench {
         size,
         meshes: Meshes::default(),
         pair: Cell::default(),
-        exporter,
-        nebula: nebula.context(USAGE)?,
+        exporter: exporter.unwrap_or("/usr/bin/prometheus-node-exporter".into()),
+        nebula: nebula.unwrap_or("/usr/bin/nebula".into()),
     };
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;

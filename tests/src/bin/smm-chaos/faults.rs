@@ -31,7 +31,6 @@ pub enum Kind {
     KillControl,
     KillFirewall,
     KillHelper,
-    KillNft,
     KillAgent,
     KillAll,
     FlushRuleset,
@@ -43,6 +42,7 @@ pub enum Kind {
     PlantLink,
     DuplicateRule,
     AlterRule,
+    DamageShortcut,
     RemoveGuard,
     GuardOff,
     ForwardingOff,
@@ -172,12 +172,6 @@ impl Fault {
                 self.lifts.push(Lift::StartFirewall);
             }
             Kind::KillHelper => self.deeds.push(victims::kill_helper(&hub, rng)?),
-            Kind::KillNft => {
-                let dying =
-                    r"printf '#!/bin/sh\nkill -9 $$\n' >/run/lab/nft; chmod 755 /run/lab/nft";
-                self.sh(&hub, &format!("{dying}; mount --bind /run/lab/nft /usr/sbin/nft"))?;
-                self.lifts.push(Lift::Run("umount -l /usr/sbin/nft"));
-            }
             Kind::KillAgent => self.kill_agent(world, agent),
             Kind::KillAll => {
                 self.kill_daemons(world);
@@ -291,6 +285,16 @@ impl Fault {
                 format!("flush chain {TABLE} {base}; delete chain {TABLE} {base}"),
             ]),
             Kind::FlushSet => nft(&[format!("flush set {TABLE} live"), steady.delete_element()]),
+            Kind::DamageShortcut => nft(&[
+                format!("flush set {TABLE} admitted"),
+                format!("flush chain {TABLE} shortcut"),
+                format!("add rule {TABLE} links jump shortcut"),
+                closed.delete_element().replace("delete", "add").replace(" live ", " admitted "),
+                // Until this is mended, the kernel refuses every change of a rule.
+                format!(
+                    "flush chain {TABLE} shortcut; delete set {TABLE} admitted; add set {TABLE} admitted {{ type ipv4_addr; }}"
+                ),
+            ]),
             Kind::PlantRule => nft(&[
                 closed.add_rule(),
                 format!("insert rule {TABLE} links accept comment \"{}\"", closed.comment()),

@@ -1,5 +1,6 @@
 //! What the hub's kernel and mesh folder hold, read with none of smm's code.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ pub struct Snapshot {
     fixed: [(&'static str, Vec<String>); 4],
     rules: Vec<Value>,
     elements: Vec<Value>,
+    admitted: Vec<Value>,
     began: Instant,
     ended: Instant,
 }
@@ -32,11 +34,17 @@ impl Snapshot {
         let mut listing = listing.unwrap_or_default();
         strip(&mut listing);
         let (mut base, mut rules, mut elements) = (Vec::new(), Vec::new(), Vec::new());
+        let mut admitted = Vec::new();
         for object in listing["nftables"].as_array().into_iter().flatten() {
             if ["live", "wide"].iter().any(|name| object["set"]["name"] == *name) {
                 let found = object["set"]["elem"].as_array().into_iter().flatten();
                 elements.extend(found.map(|element| element["elem"].clone()));
-            } else if object["rule"]["chain"] == "links" {
+            } else if object["set"]["name"] == "admitted" {
+                let found = object["set"]["elem"].as_array().into_iter().flatten();
+                admitted.extend(found.map(|element| element["elem"]["val"]["concat"].clone()));
+            } else if object["rule"]["chain"] == "links"
+                && object["rule"]["expr"][0]["jump"].is_null()
+            {
                 rules.push(object["rule"].clone());
             } else if object["set"].is_null() {
                 base.push(object.clone());
@@ -60,7 +68,7 @@ impl Snapshot {
             ("the kernel's settings", settings),
             ("nodes.tsv or the marker", folder),
         ];
-        Ok(Self { fixed, rules, elements, began, ended })
+        Ok(Self { fixed, rules, elements, admitted, began, ended })
     }
 
     /// The first thing that differs from a healthy hub with these Links.
@@ -72,6 +80,13 @@ impl Snapshot {
             |it: &&Value| links.iter().any(|link| it["comment"] == link.means.comment(&link.path));
         if let Some(stray) = self.rules.iter().chain(&self.elements).find(|it| !is_known(it)) {
             return Some(format!("a stray {stray}"));
+        }
+        let singles = links.iter().filter(|it| {
+            !it.means.is_wide() && !of(&self.rules, &it.means.comment(&it.path)).is_empty()
+        });
+        let singles = BTreeSet::from_iter(singles.map(|it| tuple(&it.path).to_string()));
+        if singles != self.admitted.iter().map(Value::to_string).collect() {
+            return Some(format!("the shortcut has {}", json!(self.admitted)));
         }
         links.iter().find_map(|Record { path, means, intent, .. }| {
             let (rules, mut elements) =

@@ -118,16 +118,17 @@ fn each_of_many_commands_at_once_gets_its_own_answer() -> Result<()> {
 }
 
 #[test]
-fn a_connect_that_nft_fails_is_reported_and_soon_tried_again() -> Result<()> {
-    let (lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
-    let (host, paths) = (&lab.hub.host, [a.tcp(&b, 22)]);
-    host.sh(r"printf '#!/bin/sh\nkill -9 $$\n' >/tmp/nft; chmod 755 /tmp/nft
-              mount --bind /tmp/nft /usr/sbin/nft")?;
-    host.attempt("smm link add a b 22")?.refusal("nft failed")?;
+fn a_connect_that_the_kernel_refuses_is_reported_and_soon_tried_again() -> Result<()> {
+    let (mut lab, [a, b]) = Lab::with_nodes(["a", "b"])?;
+    let (host, paths) = (lab.hub.host.clone(), [a.tcp(&b, 22)]);
+    lab.hub.kill_firewall();
+    lab.hub.nft(&format!("flush chain {TABLE} shortcut; delete set {TABLE} admitted"))?;
+    lab.hub.nft(&format!("add set {TABLE} admitted {{ type ipv4_addr; }}"))?;
+    host.attempt("smm link add a b 22")?.refusal("nftables refused")?;
     let doctor = host.attempt("smm doctor")?;
     assert!(doctor.code == Some(1) && doctor.stdout.contains("Links that failed to open: 1"));
 
-    host.run("umount -l /usr/sbin/nft")?;
+    lab.hub.nft(&format!("delete set {TABLE} admitted"))?;
     expect_open(&paths)?;
     expect_state(&lab.hub, &paths[0], "Active")?;
     assert_eq!(lab.hub.nft(&format!("list chain {TABLE} links"))?.matches("smm:").count(), 1);

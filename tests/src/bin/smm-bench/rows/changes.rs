@@ -4,8 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
-use smm_lab::{Host, PATIENCE};
+use serde_json::{Value, json};
+use smm_lab::Host;
 
 use crate::floor::{self, Floor};
 use crate::meshes::{FEW_LINKS, Mesh, PORTS};
@@ -16,6 +16,8 @@ use crate::{Bench, fleet};
 
 /// Drift that comes sooner after the last is taken for a storm, and waits its turn.
 const CALM: Duration = Duration::from_secs(1);
+
+const LONGEST_RELOAD: Duration = Duration::from_mins(5);
 
 /// Closes and opens a mesh's UDP Link under a live stream.
 pub struct Switch<'a> {
@@ -67,7 +69,7 @@ pub fn disable_and_add(bench: &Bench, links: usize) -> Result<Vec<Line>> {
         sleep(bench.size.settling / 10);
         Ok([last, off, on, tiny_off, tiny_on, floor.take()?])
     })?;
-    let (nebula, links) = (nebula_reloads(bench, &large)?, grouped(links));
+    let ([nebula, small_nebula], links) = (nebula_reloads(bench, &large)?, grouped(links));
     let mut lines = vec![
         Line::new(
             format!("`smm link disable` to a live stream's last byte, {links} Links"),
@@ -77,8 +79,12 @@ pub fn disable_and_add(bench: &Bench, links: usize) -> Result<Vec<Line>> {
         .target(Target::RatioAtMost(1.5))
         .target(Target::P95Under(100.0)),
         Line::new("The same", last)
-            .beside("Nebula's reload", nebula)
+            .beside("Nebula reloading as many rules", nebula)
             .target(Target::RatioAtMost(1.0)),
+        Line::new(
+            format!("Nebula's reload of only {FEW_LINKS} rules, to the last byte"),
+            small_nebula,
+        ),
     ];
     for (verb, end, tiny_end) in [("disable", off, tiny_off), ("add", on, tiny_on)] {
         lines.extend([
@@ -93,22 +99,23 @@ pub fn disable_and_add(bench: &Bench, links: usize) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-/// From the signal to the last byte, on a target that has a rule for each Link and loses one.
-fn nebula_reloads(bench: &Bench, mesh: &Mesh) -> Result<Samples> {
+/// From the signal to the last byte, on a target whose new rules leave the stream out: with a rule for
+/// each other Link, and with a few. Nebula takes about a minute over the most.
+fn nebula_reloads(bench: &Bench, mesh: &Mesh) -> Result<[Samples; 2]> {
     let nebula = Nebula::start(&[mesh.udp.source.clone(), mesh.udp.target.clone()], &bench.nebula)?;
     let path = nebula.path.source.udp(&nebula.path.target, mesh.udp.port);
     let rule = |host: &str, protocol: &str, port: u16| json!({"host": host, "proto": protocol, "port": port});
     let others = (1..mesh.links)
         .map(|at| rule(&fleet::name(at / PORTS.len()), "tcp", PORTS[at % PORTS.len()]));
-    let closed = Vec::from_iter(others);
-    let open = [&closed[..], &[rule("any", "udp", path.port)]].concat();
-    let pulse = Pulse::start(&path)?;
-    let [reloads] = rounds(bench.size.few, "ms", || {
-        pulse.first_since(nebula.reload_target(&open)?)?;
-        let start = nebula.reload_target(&closed)?;
-        Ok([millis(pulse.last(start + PATIENCE)?.unwrap_or(start) - start)])
-    })?;
-    Ok(reloads)
+    let (others, pulse) = (Vec::from_iter(others), Pulse::start(&path)?);
+    let cut = |rules: &[Value]| {
+        pulse.first_since(nebula.reload_target(&[rule("any", "udp", path.port)])?)?;
+        let start = nebula.reload_target(rules)?;
+        let last = pulse.last(start + LONGEST_RELOAD)?.unwrap_or(start);
+        anyhow::Ok(millis(last - start))
+    };
+    let count = if mesh.links > bench.size.links[2] { 1 } else { bench.size.few };
+    rounds(count, "ms", || Ok([cut(&others)?, cut(&others[..FEW_LINKS])?]))
 }
 
 pub fn flush(bench: &Bench) -> Result<Vec<Line>> {

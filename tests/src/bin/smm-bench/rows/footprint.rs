@@ -73,6 +73,8 @@ pub fn idle(bench: &Bench) -> Result<Vec<Line>> {
         let found = wireguard_go_beside(beside, INTERFACE)?;
         watched.extend(found.map(|id| (format!("`wireguard-go` {place}"), id, None)));
     }
+    // By then every agent has made its connections.
+    sleep(bench.size.idle * 2 / 3);
     let before: Vec<_> =
         watched.iter().map(|(_, id, _)| processor_time(*id)).collect::<Result<_>>()?;
     let start = Instant::now();
