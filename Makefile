@@ -1,4 +1,4 @@
-.PHONY: bench bench-kernel browser chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-standby test-upgrade lint bed-packages lab-packages postgresql
+.PHONY: bench bench-kernel browser chaos fuzz acceptance image packages install released build demo demo-shell docs test test-arm64 test-automation test-beds test-console test-from-source test-kernel test-manual test-old-nft test-packages test-postgres test-power test-standby test-upgrade lint bed-packages lab-packages postgresql tools
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
@@ -211,9 +211,18 @@ test-from-source: bed-packages
 	cargo vendor --quiet --locked target/from-source/crates
 	$(IN_A_BED) BED_ALSO=make,gcc,libc6-dev acceptance/bed.sh acceptance/installs/from-source.sh "$$(rustc --print sysroot)"
 
+BED_PACKAGES = ansible-core curl dpkg-dev git iproute2 jq lintian mmdebstrap openssh-client procps systemd-container $(PUBLISHING_PACKAGES)
+
 bed-packages:
-	@scripts/install-packages ansible-core curl dpkg-dev git iproute2 jq lintian mmdebstrap openssh-client procps \
-		systemd-container $(PUBLISHING_PACKAGES)
+	@scripts/install-packages $(BED_PACKAGES)
+
+# Each target fetches what it lacks. This does so for all of CI ahead of time, and compiles nothing.
+tools:
+	@scripts/install-packages $(LAB_PACKAGES) $(BED_PACKAGES) ansible-lint rpm shellcheck
+	@$(MAKE) --no-print-directory browser $(OIDC_PROVIDER) $(POSTGRESQL) $(PROMTOOL) $(EXPORTER) $(NEBULA) $(OLD_NFT)
+	tests/vm/fetch target/vm
+	$(IN_A_BED) acceptance/bed/root.sh
+	$(IN_A_BED) RELEASE=trixie acceptance/bed/root.sh
 
 chaos: lab-packages $(POSTGRESQL) $(OIDC_PROVIDER)
 	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-chaos)

@@ -2,11 +2,12 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{env, thread};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -14,7 +15,7 @@ use nix::sys::stat::Mode;
 
 use crate::thread::on_spare_thread;
 use crate::user_namespace::UserNamespace;
-use crate::{Outcome, eventually, programs};
+use crate::{Outcome, eventually, host_files, programs};
 
 const SEARCH_PATH: &str =
     "/run/lab/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -189,11 +190,14 @@ impl Host {
     /// The helper is a file of the host's own, since its place and rights matter.
     fn install_file(&self, source: &Path) -> Result<()> {
         let copy = programs::shared_copy(source)?;
-        let command = match Path::new(programs::HELPER).file_name() == source.file_name() {
-            true => format!("install {} {}", copy.display(), programs::HELPER),
-            false => format!("ln -sf {} /run/lab/bin", copy.display()),
-        };
-        self.run(&command).map(drop)
+        let name = source.file_name().context("a program has a name")?;
+        if Path::new(programs::HELPER).ends_with(name) {
+            return self.run(&format!("install {} {}", copy.display(), programs::HELPER)).map(drop);
+        }
+        self.enter(|| {
+            symlink(copy, "/run/lab/program")?;
+            fs::rename("/run/lab/program", Path::new("/run/lab/bin").join(name))
+        })
     }
 
     /// Joins two hosts by a cable. Both ends are left down.
@@ -223,7 +227,7 @@ fn locate(program: &str) -> PathBuf {
     let mut places = SEARCH_PATH.split(':').map(|folder| Path::new(folder).join(program));
     let found = match program {
         "smm" | "smm-agent" => places.next(),
-        "sh" | "ip" | "ln" | "install" | "nft" | "wg" | "curl" => places.find(|it| it.exists()),
+        "sh" | "ip" | "install" | "nft" | "wg" | "curl" => places.find(|it| it.exists()),
         _ => None,
     };
     found.unwrap_or_else(|| program.into())
@@ -238,16 +242,13 @@ impl Namespaces {
             nix::fcntl::openat(&own, kind, flags, Mode::empty()).map(File::from)
         };
         programs::enter()?;
-        unshare(
-            CloneFlags::CLONE_NEWNET
-                | CloneFlags::CLONE_NEWNS
-                | CloneFlags::CLONE_NEWUTS
-                | CloneFlags::CLONE_NEWPID,
-        )?;
+        unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS)?;
         user.iter().try_for_each(|user| setns(&user.net, CloneFlags::CLONE_NEWNET))?;
+        fs::write("/proc/sys/kernel/hostname", name)?;
+        host_files::make(name)?;
+        unshare(CloneFlags::CLONE_NEWPID)?;
         let mut init = Host::command("sh")
-            .args(["-c", include_str!("host.sh"), "init", name])
-            .arg(env::var_os("SMM_NFT_DIR").unwrap_or_default())
+            .args(["-c", include_str!("host.sh"), "init"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

@@ -10,6 +10,7 @@ mod agent;
 pub mod api;
 pub mod clock;
 mod host;
+mod host_files;
 mod hub;
 mod lab;
 mod node;

@@ -1,6 +1,7 @@
-use std::fs::OpenOptions;
+use std::fs::{self, OpenOptions, Permissions};
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, TcpStream};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::panic::Location;
 use std::process::{Child, Command, Output, Stdio};
@@ -66,13 +67,15 @@ impl Daemon {
     /// `/run/lab/NAME.log` on the host.
     pub fn start(host: &Host, name: &str, command: &mut Command) -> Result<Self> {
         let socket_path = format!("/run/lab/{name}.notify");
-        host.run(&format!("rm -f {socket_path}"))?;
         let (log, notices) = host.enter(|| {
             let log_path = format!("/run/lab/{name}.log");
             let log = OpenOptions::new().create(true).append(true).open(log_path)?;
-            Ok((log, UnixDatagram::bind(&socket_path)?))
+            // Only a restart finds one there.
+            let _ = fs::remove_file(&socket_path);
+            let notices = UnixDatagram::bind(&socket_path)?;
+            fs::set_permissions(&socket_path, Permissions::from_mode(0o666))?;
+            Ok((log, notices))
         })?;
-        host.run(&format!("chmod 666 {socket_path}"))?;
         notices.set_nonblocking(true)?;
 
         command.env("NOTIFY_SOCKET", &socket_path).stdout(log.try_clone()?).stderr(log);

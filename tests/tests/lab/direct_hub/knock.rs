@@ -5,8 +5,10 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::json;
 use smm_lab::probe::{expect_closed, expect_open};
-use smm_lab::{Lab, Node, eventually, slowed};
+use smm_lab::{HELPER, Host, Lab, Node, eventually, slowed};
+use smm_model::Time;
 use smm_model::direct::PROBE_PORT;
 
 #[test]
@@ -35,15 +37,16 @@ fn a_knock_at_another_node_gets_no_answer() -> Result<()> {
 
 #[test]
 fn a_link_to_the_port_reaches_its_listener_until_it_drains() -> Result<()> {
-    let (lab, [a]) = Lab::with_nodes(["a"])?;
+    let (mut lab, [a]) = Lab::with_nodes(["a"])?;
     let paths = [a.tcp(&lab.hub.node, PROBE_PORT)];
     lab.hub.allow(&paths)?;
     expect_open(&paths)?;
-    let rule = lab.hub.rules(&paths[0])?.concat();
-    let _frozen = lab.hub.freeze_firewall()?;
-    let handle = rule.rsplit(' ').next().unwrap_or_default();
-    // A Link that drains has its element and no rule.
-    lab.hub.nft(&format!("delete rule {} links handle {handle}", smm_lab::TABLE))?;
+    lab.hub.kill_control();
+    let key = json!({"source": "a", "target": "hub", "protocol": "tcp", "port": PROBE_PORT});
+    let drain = json!({"drain": {"key": key, "deadline": Time::now() + Duration::from_hours(1)}});
+    let document = json!({"version": 1, "changes": [drain]}).to_string();
+    lab.hub.host.feed(Host::command(HELPER).arg("link-apply"), &document)?.success()?;
+    assert!(lab.hub.element(&paths[0])?.is_some());
     expect_closed(&paths)?;
     expect_reset(&a, &lab.hub.node)
 }
