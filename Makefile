@@ -220,7 +220,7 @@ bed-packages:
 tools:
 	@scripts/install-packages $(LAB_PACKAGES) $(BED_PACKAGES) ansible-lint rpm shellcheck
 	@$(MAKE) --no-print-directory browser $(OIDC_PROVIDER) $(POSTGRESQL) $(PROMTOOL) $(EXPORTER) $(NEBULA) $(OLD_NFT)
-	tests/vm/fetch target/vm
+	tests/vm/fetch "$(CURDIR)/target/vm"
 	$(IN_A_BED) acceptance/bed/root.sh
 	$(IN_A_BED) RELEASE=trixie acceptance/bed/root.sh
 
