@@ -9,6 +9,7 @@ use smm_model::Time;
 
 use super::wire::{Body, Query};
 use crate::error::{Error, Result};
+use crate::flows::await_cuts;
 use crate::flows::direct::Want;
 use crate::hub::Hub;
 use crate::identity::caller::Caller;
@@ -37,6 +38,7 @@ pub async fn report(
     let turn = hub.direct_reports.admit(node, &body).await?;
     let take = move || {
         let _turn = turn;
+        body.flows.iter().for_each(|batch| await_cuts(batch, &hub.reconciler.cuts));
         hub.direct_intake().take(node, &body, came_at)
     };
     tokio::task::spawn_blocking(take).await.map_err(Error::internal)?.map(|()| Json(json!({})))

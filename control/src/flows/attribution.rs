@@ -6,16 +6,25 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use smm_api::{PastNode, PastPermit};
-use smm_model::flows::{Connection, FlowState};
+use smm_model::flows::{Batch, Connection, FlowState, Record};
 use smm_model::{LinkKey, NodeId, PortRange, Service, Time};
 
 use crate::error::Result;
+use crate::reconcile::Cuts;
 use crate::store::{Db, NodeSpan, Parties, SpanRow};
 
 /// The kernel keeps a deadline to the second, and follows a change a moment after its commit.
 const SLACK: Duration = Duration::from_secs(2);
 /// Connections that begin within so many milliseconds share one look at the spans.
 const SLICE: i64 = 10_000;
+
+/// A cut deletes UDP flows before it is stored, and only the history tells that from a loss.
+pub fn await_cuts(batch: &Batch, cuts: &Cuts) {
+    let is_lost = |it: &Record| matches!(it, Record::Seen(flow) if flow.state == FlowState::Lost);
+    if batch.records.iter().any(is_lost) {
+        cuts.wait_for_commands(SLACK);
+    }
+}
 
 /// For one batch. It keeps what it has read, as most connections are like the one before.
 pub struct Attribution<'a> {

@@ -16,11 +16,12 @@ use smm_model::Time;
 use smm_model::flows::{Batch, Loss, LossCause, Pull, Record};
 use smm_model::mesh::files;
 
-use super::attribution::Attribution;
+use super::attribution::{Attribution, await_cuts};
 use super::direct::parts;
 use crate::clock::SystemClock;
 use crate::error::{Error, Result};
 use crate::lock::lock;
+use crate::reconcile::Cuts;
 use crate::settings::{FlowSettings, Settings};
 use crate::store::{FlowDb, Flows, Store};
 
@@ -58,7 +59,7 @@ impl Collector {
     }
 
     /// If recording is off, it tells the daemon so.
-    pub fn collect(&self, depth: Depth, hub: Ipv4Addr) -> Result<()> {
+    pub fn collect(&self, depth: Depth, hub: Ipv4Addr, cuts: &Cuts) -> Result<()> {
         let (_turn, began) = (lock(&self.turn), Instant::now());
         if !self.settings.is_on {
             return self.exchange(&Pull::default()).map(drop);
@@ -70,6 +71,7 @@ impl Collector {
             let stored = self.database.read(|db| db.progress())?;
             let batch = self.exchange(&Pull { is_wanted: true, stored, sweep })?;
             let batch = batch.map_err(|cause| anyhow!("smm-firewall cannot record: {cause}"))?;
+            await_cuts(&batch, cuts);
             if !batch.records.is_empty() || stored != Some((batch.run, batch.skipped)) {
                 self.put(&batch, hub)?;
                 self.database.enforce_size(self.settings.most_bytes)?;

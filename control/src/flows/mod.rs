@@ -5,4 +5,5 @@ pub mod direct;
 mod attribution;
 mod collector;
 
+pub use attribution::await_cuts;
 pub use collector::{Collector, Depth};

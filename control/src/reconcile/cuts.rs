@@ -4,6 +4,7 @@
 //! while control runs, so a cut holds even where that file could not be written.
 
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use smm_model::barrier::Cut;
 use uuid::Uuid;
@@ -63,6 +64,22 @@ impl Cuts {
         lock(&self.0).iter().filter_map(waiting).collect()
     }
 
+    /// Blocks until the commands that are under way now have stored their cuts, or failed to. False if they took longer.
+    pub fn wait_for_commands(&self, patience: Duration) -> bool {
+        let under_way = || {
+            let cuts = self.all().into_iter().filter(|(_, stage)| *stage == Stage::UnderWay);
+            Vec::from_iter(cuts.map(|(cut, _)| cut.id))
+        };
+        let (awaited, began) = (under_way(), Instant::now());
+        while under_way().iter().any(|id| awaited.contains(id)) {
+            if began.elapsed() >= patience {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        true
+    }
+
     /// True if it stood.
     pub fn remove(&self, id: Uuid) -> bool {
         lock(&self.0).extract_if(.., |(cut, _)| cut.id == id).count() > 0
@@ -81,5 +98,18 @@ mod tests {
         let cuts = Cuts::new(vec![cut.clone()]);
         assert!(cuts.set(&cut, Stage::UnderWay));
         assert_eq!(cuts.waiting(), [(cut, false)]);
+    }
+
+    #[test]
+    fn only_a_cut_whose_command_is_under_way_is_waited_for() {
+        let cut = Cut { id: Uuid::nil(), scope: CutScope::All, command: String::new() };
+        assert!(Cuts::new(vec![cut.clone()]).wait_for_commands(Duration::ZERO));
+        let cuts = Cuts::default();
+        cuts.set(&cut, Stage::UnderWay);
+        assert!(!cuts.wait_for_commands(Duration::ZERO));
+        std::thread::scope(|scope| {
+            scope.spawn(|| cuts.remove(cut.id));
+            assert!(cuts.wait_for_commands(Duration::MAX));
+        });
     }
 }

@@ -51,8 +51,11 @@ async fn collect_flows(hub: Hub) {
             events.mark_unchanged();
             swept = Some(Instant::now());
         }
-        let collected =
-            hub.run(move |hub| hub.flows.collect(depth, hub.mesh().network.hub())).await;
+        let collected = hub
+            .run(move |hub| {
+                hub.flows.collect(depth, hub.mesh().network.hub(), &hub.reconciler.cuts)
+            })
+            .await;
         failures.note("store flows", collected.map_err(Into::into));
         tokio::time::sleep(TICK).await;
     }

@@ -91,8 +91,9 @@ fn foreign_rules_and_tables_are_never_changed() -> Result<()> {
         "table inet other { chain links { tcp dport 9 accept comment \"smm:a:b:tcp:9\"; }; }",
     )?;
     let host = lab.hub.host.clone();
-    let foreign_state =
-        || host.sh(&format!("nft -a list chain {TABLE} links; nft -a list table inet other"));
+    // smm moves its own jump behind the foreign rules.
+    let listing = format!("nft -a list chain {TABLE} links | grep -v 'jump shortcut'");
+    let foreign_state = || host.sh(&format!("{listing}; nft -a list table inet other"));
     let before = foreign_state()?;
 
     let paths = a.tcp_and_udp(&b, 22);

@@ -43,7 +43,7 @@ pub fn who_did(hub: &Hub, query: &FlowQuery, silent: &[Reporter]) -> Result<Flow
         hub.store.read(|db| silent.iter().map(|it| direct::silence(db, it, lease)).collect())?;
     let now = Time::now();
     let depth = if query.cursor.is_none() { Depth::All } else { Depth::Ended };
-    let stall = match hub.flows.collect(depth, hub.mesh().network.hub()) {
+    let stall = match hub.flows.collect(depth, hub.mesh().network.hub(), &hub.reconciler.cuts) {
         _ if !hub.settings.flows.is_on => Some("Control__Flows is false".into()),
         collected => collected.err().map(|error| error.detail),
     };

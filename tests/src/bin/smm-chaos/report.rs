@@ -1,4 +1,4 @@
-//! The results, as the Markdown of `docs/performance.md`.
+//! The results, as the Markdown of `docs/faults.md`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
