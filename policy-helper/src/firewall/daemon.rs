@@ -25,6 +25,8 @@ struct Daemon {
     tunnel: Tunnel,
     /// Drift that is heard of and not yet answered.
     owed: Option<Drift>,
+    /// No pass looks at the shortcut, so a failure to mend it is tried again each round.
+    is_shortcut_sound: bool,
     troubles: [FailureLog; 7],
 }
 
@@ -35,7 +37,7 @@ pub fn run() -> Result<()> {
     // Listening starts first, so that nothing slips in between the set-up and the loop.
     let mut watch = Watch::open()?;
     let (tunnel, troubles) = (Tunnel::open()?, Default::default());
-    let mut daemon = Daemon { mesh, tunnel, owed: None, troubles };
+    let mut daemon = Daemon { mesh, tunnel, owed: None, is_shortcut_sound: false, troubles };
     daemon.start()?;
     fence::start()?;
     flows::start(daemon.mesh.network)?;
@@ -103,6 +105,11 @@ impl Daemon {
             let tunnel = self.mend_tunnel();
             self.troubles[2].note("mend the tunnel", tunnel);
         }
+        if !self.is_shortcut_sound
+            && let Ok(_lock) = folder::lock()
+        {
+            self.mend_shortcut();
+        }
         self.troubles[3].note("guard the hub's own packets", egress::mend(self.mesh.network));
         if !folder::is_reserved() {
             self.troubles[4].note("reserve room for cuts", folder::reserve());
@@ -129,11 +136,17 @@ impl Daemon {
         }
         if !is_disabled() {
             self.troubles[5].note("keep blocked Links closed", cut::enforce_barriers());
-            self.troubles[6].note("mend the shortcut", shortcut::mend());
         }
+        self.mend_shortcut();
         folder::request_pass()?;
         self.owed = None;
         Ok(())
+    }
+
+    /// Hold the lock.
+    fn mend_shortcut(&mut self) {
+        let mended = if is_disabled() { Ok(()) } else { shortcut::mend() };
+        self.is_shortcut_sound = self.troubles[6].note("mend the shortcut", mended).is_some();
     }
 
     fn mend_tunnel(&mut self) -> Result<()> {

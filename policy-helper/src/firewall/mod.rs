@@ -1,7 +1,7 @@
 //! `smm-firewall`: keeps the guard, the base chains and `smm0` in place, and holds the master switch.
 
 mod blocks;
-mod daemon;
+pub(crate) mod daemon;
 mod egress;
 mod fence;
 mod flows;

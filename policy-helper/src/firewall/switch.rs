@@ -41,7 +41,7 @@ pub fn set_up(mesh: &Mesh, tunnel: &mut Tunnel) -> Result<()> {
     guard::mend(mesh.network)?;
     base::load(mesh, if warm { Links::Keep } else { Links::Discard })?;
     tunnel.mend(mesh)?;
-    // The mesh works without these, and `status` reports them.
+    // The mesh works without these, and the daemon tries them again.
     let rest = [
         folder::reserve(),
         cut::enforce_barriers(),

@@ -14,6 +14,7 @@ use smm_model::nodes_file::NodesFile;
 use smm_model::{LinkKey, NodeId, Time};
 use uuid::Uuid;
 
+use crate::firewall::daemon;
 use crate::table::{Coverage, Excerpt, Flow, Session, Slot, Table, Transaction, base, denied, nft};
 use crate::{conntrack, folder};
 
@@ -89,6 +90,10 @@ impl Host for Kernel {
     }
 
     fn excerpt(&mut self, handles: &[u64], flows: BTreeSet<Flow>) -> Result<Option<Table>> {
+        // Without the daemon, nobody would have told the caller of a rule that was copied.
+        if !daemon::is_running().unwrap_or(false) {
+            return Ok(None);
+        }
         self.excerpt = Excerpt::of(self.session()?, handles, flows)?;
         self.excerpt.is_some().then(|| self.table_again()).transpose()
     }

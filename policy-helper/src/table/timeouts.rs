@@ -7,7 +7,7 @@ use smm_model::Time;
 
 /// Rounding to a second moves a deadline by up to half of one. Anything more is replaced.
 pub const ROUNDING: Duration = Duration::from_millis(750);
-/// nft reads no number of seconds that has more than eight digits.
+/// A saved ruleset must load again, and nft reads no number of seconds that has more than eight digits.
 const MAX_TIMEOUT: u64 = 99_999_999;
 
 /// The time left, to the nearest second.

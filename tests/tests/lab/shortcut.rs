@@ -65,6 +65,17 @@ fn a_disable_removes_a_rule_that_moved_while_nobody_watched() -> Result<()> {
 }
 
 #[test]
+fn a_disable_removes_a_rule_that_was_copied_while_nobody_watched() -> Result<()> {
+    let (mut lab, paths) = two_links()?;
+    lab.hub.kill_firewall();
+    lab.hub.nft(&paths[0].add_rule())?;
+    assert_eq!(lab.hub.rules(&paths[0])?.len(), 2);
+    lab.hub.disable(&paths[..1])?;
+    assert_eq!(lab.hub.rules(&paths[0])?, [""; 0]);
+    expect_closed(&paths[..1])
+}
+
+#[test]
 fn a_disable_spares_a_foreign_rule_that_has_taken_the_place_of_its_own() -> Result<()> {
     let (mut lab, paths) = two_links()?;
     lab.hub.kill_firewall();

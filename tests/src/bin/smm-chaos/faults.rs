@@ -31,6 +31,7 @@ pub enum Kind {
     KillControl,
     KillFirewall,
     KillHelper,
+    KillNft,
     KillAgent,
     KillAll,
     FlushRuleset,
@@ -172,6 +173,15 @@ impl Fault {
                 self.lifts.push(Lift::StartFirewall);
             }
             Kind::KillHelper => self.deeds.push(victims::kill_helper(&hub, rng)?),
+            Kind::KillNft => {
+                // Only the mending of the base runs nft.
+                let dying =
+                    r"printf '#!/bin/sh\nkill -9 $$\n' >/run/lab/nft; chmod 755 /run/lab/nft";
+                self.sh(&hub, &format!("{dying}; cp /usr/sbin/nft /run/lab/real-nft"))?;
+                self.sh(&hub, "mount --bind /run/lab/nft /usr/sbin/nft")?;
+                self.lifts.push(Lift::Run("umount -l /usr/sbin/nft"));
+                self.sh(&hub, "/run/lab/real-nft flush ruleset")?;
+            }
             Kind::KillAgent => self.kill_agent(world, agent),
             Kind::KillAll => {
                 self.kill_daemons(world);

@@ -72,6 +72,8 @@ pub fn reconnect(bench: &Bench) -> Result<Vec<Line>> {
                 switch.off_from(host, smm)
             },
         )?;
+        let is_brief = fleet.agents.len() < 100;
+        ensure!(is_brief || all > millis(3 * HEAD_START) + end, "all were back before the cut");
         switch.on().map(|_| [all, last, end])
     };
     let [all, last, end, _, remote_last, remote_end] = rounds(bench.size.few, "ms", || {
