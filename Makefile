@@ -2,7 +2,6 @@
 
 # cargo builds as the calling user; the runner takes root for the lab's programs alone.
 CARGO_LAB = cargo --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/cargo-runner"]'
-PRODUCT = smm smm-agent smm-control smm-firewall smm-policy-helper
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 EXPORTER = target/unpacked/prometheus-node-exporter/usr/bin/prometheus-node-exporter
 NEBULA = target/unpacked/nebula/usr/bin/nebula
@@ -108,12 +107,14 @@ fuzz:
 BENCH_PROFILE = $(if $(BRIEF),dev,release)
 
 bench: lab-packages browser $(POSTGRESQL) $(EXPORTER) $(NEBULA)
-	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-bench)
+	scripts/build-programs $(BENCH_PROFILE)
+	cargo build --workspace --locked --profile $(BENCH_PROFILE) --bin smm-bench
 	@$(WITH_BROWSER) scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-bench \
 		$(if $(BRIEF),--brief) --exporter "$(CURDIR)/$(EXPORTER)" --nebula "$(CURDIR)/$(NEBULA)" $(ROWS)
 
 bench-kernel: lab-packages
-	cargo build --workspace --locked --release $(addprefix --bin ,$(PRODUCT) smm-bench)
+	scripts/build-programs release
+	cargo build --workspace --locked --release --bin smm-bench
 	tests/vm/bench $(TARGET)/release
 
 # Unpacked only: their packages bring services that listen on every address.
@@ -161,7 +162,8 @@ packages:
 install: PROGRAMS = $(TARGET)/$(PROFILE:dev=debug)
 install:
 	@scripts/install-packages gcc libc6-dev
-	cargo build --workspace --locked --profile $(PROFILE) $(addprefix --bin ,$(PRODUCT) smm-manuals)
+	scripts/build-programs $(PROFILE)
+	cargo build --workspace --locked --profile $(PROFILE) --bin smm-manuals
 	rm -rf "$(TARGET)/gathered"
 	packaging/gather "$(PROGRAMS)" "$(PROGRAMS)/smm-manuals" "$(TARGET)/gathered"
 	$(if $(DESTDIR),,@scripts/as-root "installing smm under $(PREFIX)") \
@@ -225,7 +227,8 @@ tools:
 	$(IN_A_BED) RELEASE=trixie acceptance/bed/root.sh
 
 chaos: lab-packages $(POSTGRESQL) $(OIDC_PROVIDER)
-	cargo build --workspace --locked --profile $(BENCH_PROFILE) $(addprefix --bin ,$(PRODUCT) smm-chaos)
+	scripts/build-programs $(BENCH_PROFILE)
+	cargo build --workspace --locked --profile $(BENCH_PROFILE) --bin smm-chaos
 	@SMM_NODE="$$(command -v node)" scripts/cargo-runner $(TARGET)/$(BENCH_PROFILE:dev=debug)/smm-chaos \
 		$(if $(BRIEF),--brief) $(SEED:%=--seed %) $(FAULTS:%=--faults %) $(LABS:%=--labs %) $(HUBS:%=--hubs %) $(ONLY:%=--only %)
 

@@ -7,6 +7,7 @@ use smm_model::{DesiredState, LinkKey};
 
 use crate::commands::Outcome;
 use crate::commands::links::{Disabled, Opened, open_between};
+use crate::commands::waiting_cuts;
 use crate::diagnostics::links::{show_barriers, with_grounds};
 
 use crate::error::{Error, Kind, Result};
@@ -249,13 +250,14 @@ fn wider_links(db: &Db<'_>, asked: &[Pattern]) -> Result<Vec<String>> {
 
 /// For a disable that has cut, and that the database has refused.
 pub fn unrecorded(hub: &Hub, cause: &Error, keys: &[LinkKey]) -> LinkChanges {
+    let cuts = waiting_cuts::all(hub);
     let read = hub
         .store
         .read(|db| keys.iter().filter_map(|key| db.effective_link(key).transpose()).collect());
     let mut links: Vec<LinkRow> = read.unwrap_or_default();
     let changed_ids =
         links.iter().filter(|it| it.desired == DesiredState::Active).map(|it| it.id).collect();
-    show_barriers(hub, &mut links);
+    show_barriers(hub, &cuts, &mut links);
     LinkChanges {
         links: links.into_iter().map(Link::from).collect(),
         changed_ids,

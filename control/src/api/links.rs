@@ -15,6 +15,7 @@ use super::answers;
 use super::wire::{Body, Page, Path, Query, with_total};
 use crate::commands::closing::Command;
 use crate::commands::off_switch::{self, Closed};
+use crate::commands::waiting_cuts;
 use crate::commands::{Ask, Change, claims, links};
 use crate::diagnostics::doctor::firewalls;
 use crate::diagnostics::links::{show_barriers, usage, with_grounds};
@@ -33,6 +34,7 @@ pub async fn list(
     Query(filter): Query<LinkFilter>,
 ) -> Result<Response> {
     let (page, with_usage) = (Page::new(filter.limit)?, filter.usage == Some(true));
+    let cuts = waiting_cuts::all(&hub);
     let read = hub.read(move |db| {
         let sight = db.sight(&caller.rights)?;
         let total =
@@ -41,7 +43,7 @@ pub async fn list(
     });
     let (total, rows) = read.await?;
     let (cursors, mut rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-    show_barriers(&hub, &mut rows);
+    show_barriers(&hub, &cuts, &mut rows);
     let usage = if with_usage { usage(&hub, &rows).await } else { vec![None; rows.len()] };
     let answer = hub.run(move |hub| {
         let links =
@@ -54,9 +56,10 @@ pub async fn list(
 /// Show one record
 #[utoipa::path(get, path = "/api/v1/control/links/{id}", operation_id = "showLink", params(("id" = Uuid, Path)), responses((status = 200, body = Link)))]
 pub async fn show(hub: Hub, caller: Caller, Path(id): Path<Uuid>) -> Result<Json<Link>> {
+    let cuts = waiting_cuts::all(&hub);
     let mut rows = [hub.read(move |db| db.link(id)).await?];
     caller.require_seen(hub.sight(&caller).await?.has_link(&rows[0].key), "this Link")?;
-    show_barriers(&hub, &mut rows);
+    show_barriers(&hub, &cuts, &mut rows);
     let usage = usage(&hub, &rows).await[0];
     let mut links = hub.run(move |hub| hub.store.read(|db| with_grounds(hub, db, &rows))).await?;
     Ok(Json(Link { usage, ..links.remove(0) }))

@@ -101,9 +101,10 @@ pub async fn blocks(
     let sight = hub.sight(&caller).await?;
     let page = Page::new(filter.limit)?;
     hub.run(move |hub| {
+        let outside = outside_blocks(hub);
         let (mut blocks, fleet): (Vec<Block>, _) =
             hub.store.read(|db| Ok((db.blocks(None)?, db.fleet()?)))?;
-        blocks.extend(outside_blocks(hub));
+        blocks.extend(outside);
         blocks.retain(|it| {
             sight.has_paths(&it.paths) && bears_on(&fleet, &it.paths, filter.node_id.as_ref())
         });

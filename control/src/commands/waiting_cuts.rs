@@ -8,8 +8,10 @@ use super::closing::Closing;
 use crate::error::Result;
 use crate::hub::Hub;
 
-/// Each with its command, unless that cannot be read, and whether the kernel was seen to hold it.
-pub fn all(hub: &Hub) -> Vec<(Cut, Option<Closing>, bool)> {
+/// With its command, unless that cannot be read, and whether the kernel was seen to hold it.
+pub type WaitingCut = (Cut, Option<Closing>, bool);
+
+pub fn all(hub: &Hub) -> Vec<WaitingCut> {
     let with_command = |(cut, is_confirmed): (Cut, bool)| {
         let closing = serde_json::from_str(&cut.command).ok();
         (cut, closing, is_confirmed)

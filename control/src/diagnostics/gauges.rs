@@ -21,6 +21,7 @@ use super::links::show_barriers;
 use super::notifications;
 use super::paths::count_paths;
 use super::status::status;
+use crate::commands::waiting_cuts;
 use crate::counters;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -69,8 +70,9 @@ pub fn scrape(hub: &Hub) -> Result<String> {
     registry.register_collector(Box::new(Snapshot::take(hub)?));
     registry.register_collector(Box::new(Targets(hub.store.read(notifications::all)?)));
     registry.register_collector(Box::new(Credentials::read(hub)?));
+    let cuts = waiting_cuts::all(hub);
     let mut direct = hub.store.read(|db| db.direct_links())?;
-    show_barriers(hub, &mut direct);
+    show_barriers(hub, &cuts, &mut direct);
     registry.register_collector(Box::new(Paths(count_paths(hub, &direct))));
     encode(&registry)
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::direct_targets;
 use super::paths::with_path;
 use crate::commands::closing::{Closing, Command};
-use crate::commands::waiting_cuts;
+use crate::commands::waiting_cuts::{self, WaitingCut};
 use crate::error::Result;
 use crate::flows::direct::Want;
 use crate::hub::Hub;
@@ -37,8 +37,9 @@ pub fn rules<'k>(
     db: &Db<'_>,
     keys: impl IntoIterator<Item = &'k LinkKey>,
 ) -> Result<Rules> {
+    let outside = outside_blocks(hub);
     let mut rules = db.rules(keys)?;
-    rules.add_blocks(outside_blocks(hub));
+    rules.add_blocks(outside);
     Ok(rules)
 }
 
@@ -53,9 +54,14 @@ pub fn with_grounds(hub: &Hub, db: &Db<'_>, rows: &[LinkRow]) -> Result<Vec<Link
         .collect())
 }
 
-/// Makes records show the barriers that the database has not heard of.
-pub fn show_barriers<'a>(hub: &Hub, links: impl IntoIterator<Item = &'a mut LinkRow>) {
-    let (cuts, barriers) = (waiting_cuts::all(hub), hub.folder.barriers());
+/// Makes records show the barriers that the database has not heard of. Take the `cuts` before you
+/// read the records, or one that is stored meanwhile is in neither.
+pub fn show_barriers<'a>(
+    hub: &Hub,
+    cuts: &[WaitingCut],
+    links: impl IntoIterator<Item = &'a mut LinkRow>,
+) {
+    let barriers = hub.folder.barriers();
     let is_disabled = hub.folder.is_disabled();
     let is_any = !cuts.is_empty() || !barriers.blocks.is_empty();
     let fleet =

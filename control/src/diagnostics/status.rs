@@ -11,6 +11,7 @@ use smm_model::check::{Check, Verdict};
 
 use super::hubs;
 use super::links::{outside_blocks, show_barriers};
+use crate::commands::waiting_cuts;
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::store::{Db, Location, NodeRow};
@@ -106,13 +107,13 @@ pub fn faults(hub: &Hub) -> Vec<Check> {
 
 /// Those that are active or drifted.
 fn link_counts(hub: &Hub) -> Result<BTreeMap<ActualState, usize>> {
-    let is_behind = !hub.reconciler.cuts.waiting().is_empty()
-        || hub.reconciler.health().store_failure.is_some();
+    let cuts = waiting_cuts::all(hub);
+    let is_behind = !cuts.is_empty() || hub.reconciler.health().store_failure.is_some();
     if !is_behind && !hub.folder.is_disabled() {
         return hub.store.read(|db| db.open_link_counts());
     }
     let mut links = hub.store.read(|db| db.open_links(LinkFilter::default()))?;
-    show_barriers(hub, &mut links);
+    show_barriers(hub, &cuts, &mut links);
     Ok(tally(
         BTreeMap::new(),
         links.iter().map(|link| link.actual).filter(|it| *it != ActualState::Disabled),

@@ -10,19 +10,21 @@ use super::walk::{Route, Step, Walk};
 use crate::commands::links::open_between;
 use crate::commands::nodes::lookup;
 use crate::commands::requests::LAST_REQUEST;
+use crate::commands::waiting_cuts;
 use crate::diagnostics::links;
 use crate::error::{Error, Kind, Result};
 use crate::hub::Hub;
 use crate::store::{Db, LinkRow, NodeRow, NodeState};
 
 pub fn check(walk: &mut Walk, hub: &Hub, db: &Db<'_>, path: &LinkKey) -> Step<Route> {
+    let cuts = waiting_cuts::all(hub);
     let rules = links::rules(hub, db, [path])?;
     let (carrier, closed) = choice::carrier(&rules, path, db.now);
     let key = &carrier;
     walk.path = Some(path.clone());
     let decision = evaluate(&rules, key, db.now);
     (walk.grounds, walk.link) = (Some((&decision).into()), db.effective_link(key)?);
-    links::show_barriers(hub, &mut walk.link);
+    links::show_barriers(hub, &cuts, &mut walk.link);
     let mut ends = ends(walk, hub, db, key, &decision)?;
     let is_on_path = |block: &&&Block| {
         closed.is_some_and(|part| block.paths.meets(&key.carrying(part), &rules.fleet))

@@ -379,9 +379,10 @@ impl Fault {
         }
         let mut operator = world.operator();
         let is_confirmed = operator.change(link, Change::Disable, &world.probes)?;
-        let end = operator.links[link].lease_end.filter(|end| {
-            !is_confirmed && end.saturating_duration_since(Instant::now()) < 2 * LEASE
-        });
+        let is_near = |end: &Instant| end.saturating_duration_since(Instant::now()) < 2 * LEASE;
+        // The fault before may have left so little of the lease that the command waits it out.
+        let end =
+            is_confirmed.then(Instant::now).or(operator.links[link].lease_end.filter(is_near));
         let end =
             end.with_context(|| format!("no near end is stated: {:?}", operator.diary.last()))?;
         sleep_until(end);

@@ -59,6 +59,8 @@ struct Played {
     rounds: Vec<Round>,
     /// What the witnesses saw once the standby's fence was taken out.
     unfenced: Option<Sightings>,
+    /// Why it ended early.
+    stop: Option<String>,
 }
 
 fn main() -> Result<ExitCode> {
@@ -92,13 +94,14 @@ fn main() -> Result<ExitCode> {
         anyhow::Ok((proofs, labs))
     })?;
     labs.extend(side_by_side(0..options.labs, |lab| options.run_standby_lab(seed, lab)));
-    labs.retain(|lab| !lab.as_ref().is_ok_and(|played| played.rounds.is_empty()));
+    labs.retain(|lab| !lab.as_ref().is_ok_and(|it| it.rounds.is_empty() && it.stop.is_none()));
     let (mut misses, mut rounds, mut unfenced) = (Vec::new(), Vec::new(), None);
     let lab_count = labs.len();
     for lab in labs {
         match lab {
             Ok(played) => {
                 rounds.extend(played.rounds);
+                misses.extend(played.stop);
                 unfenced = unfenced.or(played.unfenced);
             }
             Err(error) => misses.push(format!("{error:#}")),
@@ -217,9 +220,12 @@ impl Options {
             }
             rounds.push(round);
         });
-        let unfenced =
-            ran.map_err(|error| anyhow!("{error:#}\n  replay: {}", replay(rounds.len() + 1)))?;
-        Ok(Played { rounds, unfenced })
+        let stop = ran
+            .as_ref()
+            .err()
+            .map(|error| format!("{error:#}\n  replay: {}", replay(rounds.len() + 1)));
+        stop.iter().for_each(|cause| eprintln!("a lab has stopped: {cause}"));
+        Ok(Played { rounds, unfenced: ran.ok().flatten(), stop })
     }
 }
 

@@ -14,8 +14,20 @@ use crate::meshes::{FEW_LINKS, Mesh};
 use crate::report::{Line, Samples, Target, grouped, rounds, timed};
 use crate::usage::wireguard_go_beside;
 
-/// Two hubs, with their daemons stopped, take turns at many short transfers. One has the table and the
-/// guard, and they swap those half-way, so that nothing else about either hub counts.
+/// A rule that speaks of connections turns their tracking on, though no packet reaches it.
+const TRACKING: &str = "table inet tracking { chain unused { ct state new; }; }";
+
+/// How much of smm a hub's kernel holds. Each has the parts before it too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Parts {
+    None,
+    Tracking,
+    Table,
+    Guard,
+}
+
+/// Two hubs, with their daemons stopped, take turns at many short transfers. One is bare, and they
+/// swap half-way, so that nothing else about either hub counts.
 pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
     let (links, data) = (bench.size.links[2], vec![7; bench.size.transfer_bytes / 16]);
     let mut meshes = [Mesh::build(links)?, Mesh::build(links)?];
@@ -25,48 +37,47 @@ pub fn throughput(bench: &Bench) -> Result<Vec<Line>> {
         mesh.lab.hub.kill_daemons();
         mesh.lab.hub.host.write("/tmp/table.nft", &table)?;
     }
-    let mut rates = |guarded: [bool; 2], turns: usize| -> Result<[Vec<f64>; 2]> {
-        meshes.iter_mut().zip(guarded).try_for_each(|(mesh, is_on)| set_guarded(mesh, is_on))?;
+    let mut line = |work: &str, parts: Parts| -> Result<Line> {
         let mut rates = [Vec::new(), Vec::new()];
-        for at in [0, 1, 1, 0].into_iter().cycle().take(4 * turns) {
-            let millis = timed(|| meshes[at].tcp.transfer(&data))?;
-            rates[at].push(data.len() as f64 * 8.0 / millis / 1e3);
+        for _ in 0..2 {
+            meshes.swap(0, 1);
+            leave_only(&mut meshes[0], parts)?;
+            leave_only(&mut meshes[1], Parts::None)?;
+            for at in [0, 1, 1, 0].into_iter().cycle().take(4 * bench.size.many * bench.size.few) {
+                let millis = timed(|| meshes[at].tcp.transfer(&data))?;
+                rates[at].push(data.len() as f64 * 8.0 / millis / 1e3);
+            }
         }
-        Ok(rates)
+        let [measured, bare] = rates.map(|rates| Samples::new("Mbit/s", rates));
+        Ok(Line::new(work, measured).beside("no table or guard", bare))
     };
-    let turns = bench.size.many * bench.size.few;
-    let ([first, bare_second], [bare_first, second]) =
-        (rates([true, false], turns)?, rates([false, true], turns)?);
-    let [one, other] = rates([false, false], turns)?;
-    meshes.into_iter().for_each(Mesh::close);
-    let samples = |rates: &[Vec<f64>]| Samples::new("Mbit/s", rates.concat());
     let tunnel = if is_in_kernel { "kernel WireGuard" } else { "`wireguard-go`" };
-    Ok(vec![
-        Line::new(
-            format!("One TCP connection through the hub, {tunnel}, {} Links", grouped(links)),
-            samples(&[first, second]),
-        )
-        .beside("no table or guard", samples(&[bare_first, bare_second]))
-        .target(Target::RatioAtLeast(0.95)),
-        Line::new("The method's own error: a hub with no table or guard", samples(&[one]))
-            .beside("the other such hub", samples(&[other])),
-    ])
+    let work = format!("One TCP connection through the hub, {tunnel}, {} Links", grouped(links));
+    let lines = vec![
+        line(&work, Parts::Guard)?.target(Target::RatioAtLeast(0.95)),
+        line("The same, without the guard", Parts::Table)?,
+        line("The same, with only connection tracking", Parts::Tracking)?,
+        line("The same, with nothing: the method's own error", Parts::None)?,
+    ];
+    meshes.into_iter().for_each(Mesh::close);
+    Ok(lines)
 }
 
-fn set_guarded(mesh: &mut Mesh, is_on: bool) -> Result<()> {
+fn leave_only(mesh: &mut Mesh, parts: Parts) -> Result<()> {
     let hub = &mut mesh.lab.hub;
     hub.start_firewall()?;
     hub.kill_firewall();
-    let change = if is_on {
-        "nft -f /tmp/table.nft"
-    } else {
-        "ip xfrm policy flush; tc qdisc delete dev smm0 clsact"
-    };
-    hub.host.sh(&format!("nft flush ruleset; {change}"))?;
-    ensure!(
-        hub.host.run("ip xfrm policy")?.contains("block") == is_on,
-        "the guard is not as asked"
-    );
+    hub.nft("flush ruleset")?;
+    match parts {
+        Parts::None => {}
+        Parts::Tracking => _ = hub.nft(TRACKING)?,
+        Parts::Table | Parts::Guard => _ = hub.host.run("nft -f /tmp/table.nft")?,
+    }
+    if parts != Parts::Guard {
+        hub.host.sh("ip xfrm policy flush; tc qdisc delete dev smm0 clsact")?;
+    }
+    let is_guarded = hub.host.run("ip xfrm policy")?.contains("block");
+    ensure!(is_guarded == (parts == Parts::Guard), "the guard is not as asked");
     Ok(())
 }
 
