@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use smm_api::Link;
 use smm_lab::probe::Path;
 use smm_lab::{Agent, Lab, Node, PATIENCE, eventually};
-use smm_model::ActualState;
+use smm_model::{ActualState, DesiredState};
 
 use crate::flow::RESOURCE;
 use crate::kernel::Snapshot;
@@ -219,7 +219,11 @@ impl World {
         let Ok(stored_links) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
             return Ok(Some(format!("control does not answer: {}", listed.stderr.trim())));
         };
-        if stored_links.iter().any(|link| link.actual_state == ActualState::Suspended) {
+        let is_cut = |link: &Link| {
+            link.desired_state == DesiredState::Active
+                && matches!(link.actual_state, ActualState::Suspended | ActualState::Partial)
+        };
+        if stored_links.iter().any(is_cut) {
             return Ok(Some("the cut for a lost tag is not stored yet".into()));
         }
         lost.extend(operator.audit(&stored_links, Instant::now(), self.clock_behind));
