@@ -20,8 +20,8 @@ const STALL: Duration = Duration::from_millis(250);
 const KNOCKS_IN_FLIGHT: usize = 6;
 /// Sockets are made this many at a time, as entering a host costs a thread.
 const STOCK: usize = 16;
-/// Below the kernel's own choice of ports.
-const KNOCK_PORTS: std::ops::Range<u16> = 10_000..30_000;
+/// Below the kernel's own choice of ports, and between those that the labs listen on.
+const KNOCK_PORTS: std::ops::Range<u16> = 10_000..20_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
