@@ -88,13 +88,13 @@ pub async fn run(settings: Settings, keeps_hosts: bool) -> Result<()> {
         let is_eager = session.is_some() && daemon.tunnel.awaits_handshake() || is_searching;
         let changes = daemon.direct.as_ref().map(Direct::changes);
         tokio::select! {
-                    _ = terminate.recv() => break,
-                    _ = interrupt.recv() => break,
-                    () = tokio::time::sleep(if is_eager { tunnel::QUICK_RETRY } else { ROUND }) => {}
-                                Some(()) = async { changes?.notified().await; Some(()) } => {}
-        Some(()) = removals.next() => tokio::time::sleep(AFTER_REMOVAL).await,
-                    Some(()) = async { session?.news.notified().await; Some(()) } => {}
-                }
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = tokio::time::sleep(if is_eager { tunnel::QUICK_RETRY } else { ROUND }) => {}
+            Some(()) = async { changes?.notified().await; Some(()) } => {}
+            Some(()) = removals.next() => tokio::time::sleep(AFTER_REMOVAL).await,
+            Some(()) = async { session?.news.notified().await; Some(()) } => {}
+        }
         daemon.round().await?;
     }
     service::stopping();

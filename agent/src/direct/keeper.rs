@@ -157,7 +157,7 @@ impl Direct {
             let open = lanes.copied().collect();
             // Listing the connections is slow on a busy machine.
             if self.open.take().is_none_or(|before| !before.is_subset(&open)) {
-                connections::cut_others(&open)?;
+                connections::cut_others(place.own, &open)?;
             }
             (self.open, self.tidied_at) = (Some(open), None);
         }

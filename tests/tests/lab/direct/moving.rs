@@ -1,6 +1,10 @@
 //! A stream moves between the hub and the direct path. The benchmark measures its gap.
 
+use std::net::UdpSocket;
+use std::time::Duration;
+
 use anyhow::Result;
+use smm_lab::eventually;
 use smm_lab::probe::{Connection, End, Stream};
 
 use super::scene::Scene;
@@ -55,6 +59,37 @@ fn a_stream_outlives_restarts_a_rename_and_the_loss_of_conntrack() -> Result<()>
     scene.expect_past_hub(&stream)?;
     scene.lab.hub.smm("link disable a c 22")?;
     silent.expect_both_reset(End::Server)
+}
+
+#[test]
+fn a_udp_flow_leaves_the_hub_under_a_new_link_though_its_target_speaks_first() -> Result<()> {
+    let scene = Scene::new()?;
+    let (path, hub) = (scene.a.udp(&scene.b, 53), &scene.lab.hub);
+    let client = scene.a.host.enter(|| UdpSocket::bind((scene.a.address, 0)))?;
+    let server = scene.b.host.enter(|| UdpSocket::bind((scene.b.address, 53)))?;
+    let arrives = |from: &UdpSocket, to: &UdpSocket| -> Result<bool> {
+        to.set_read_timeout(Some(Duration::from_millis(200)))?;
+        from.send_to(&[7], to.local_addr()?)?;
+        Ok(to.recv(&mut [0]).is_ok())
+    };
+    let pass = |from, to| eventually("a datagram arrives", || arrives(from, to)).map(drop);
+    let exchange = || pass(&client, &server).and_then(|()| pass(&server, &client));
+    scene.allow(&path, "")?;
+    scene.expect_unseen(exchange)?;
+
+    // The source learns of the cut only when the flow is going through the hub again.
+    let frozen = scene.source.freeze()?;
+    hub.smm(&format!("link disable {path}"))?;
+    hub.smm(&format!("link add {path}"))?;
+    exchange()?;
+    drop(frozen);
+    scene.allow(&path, "")?;
+    pass(&server, &client)?;
+    scene.expect_unseen(exchange)?;
+
+    hub.smm(&format!("link disable {path}"))?;
+    assert!(!arrives(&client, &server)? && !arrives(&server, &client)?);
+    Ok(())
 }
 
 #[test]
