@@ -48,7 +48,7 @@ pub fn run(
     kinds: &[Kind],
     mut ended: impl FnMut(usize, Round),
 ) -> Result<()> {
-    let (mut world, mut rng) = (World::build(has_direct_links)?, Rng::with_seed(seed));
+    let (mut world, mut rng) = (World::build(has_direct_links, kinds.len())?, Rng::with_seed(seed));
     let is_userspace = victims::has_wireguard_go(&world.lab.hub.host);
     for (number, kind) in (1..).zip(kinds) {
         let kind = match *kind {
@@ -73,7 +73,7 @@ pub fn run(
 
 /// Takes one defence out, with nobody left to mend it, and strikes with what that defence is for.
 pub fn sabotage(what: Sabotage) -> Result<Tally> {
-    let mut world = World::build(false)?;
+    let mut world = World::build(false, 0)?;
     world.lab.hub.kill_firewall();
     let hub = &world.lab.hub;
     match what {

@@ -60,11 +60,12 @@ pub struct Healing {
 }
 
 impl World {
-    pub fn build(has_direct_links: bool) -> Result<Self> {
+    pub fn build(has_direct_links: bool, faults: usize) -> Result<Self> {
         let mut lab = Lab::boot()?;
         // On a router, only smm keeps the mesh and the LAN apart.
         lab.hub.host.tune("ipv4/ip_forward", 1)?;
-        lab.hub.host.run("mount -o remount,size=32m /var/lib")?;
+        // Small enough to fill quickly, with room for what the hub stores as the faults go on.
+        lab.hub.host.run(&format!("mount -o remount,size={}m /var/lib", 32 + faults / 20))?;
         lab.hub.settings.insert("Control__DirectLeaseSeconds", LEASE.as_secs().to_string());
         lab.hub.start()?;
         let mut agents = Vec::new();
