@@ -67,10 +67,13 @@ fn a_udp_flow_leaves_the_hub_under_a_new_link_though_its_target_speaks_first() -
     let (path, hub) = (scene.a.udp(&scene.b, 53), &scene.lab.hub);
     let client = scene.a.host.enter(|| UdpSocket::bind((scene.a.address, 0)))?;
     let server = scene.b.host.enter(|| UdpSocket::bind((scene.b.address, 53)))?;
+    // Each is different, so that one that comes late is not taken for the next.
     let arrives = |from: &UdpSocket, to: &UdpSocket| -> Result<bool> {
+        let (sent, mut heard) = (fastrand::u64(..).to_be_bytes(), [0; 8]);
         to.set_read_timeout(Some(Duration::from_millis(200)))?;
-        from.send_to(&[7], to.local_addr()?)?;
-        Ok(to.recv(&mut [0]).is_ok())
+        from.send_to(&sent, to.local_addr()?)?;
+        while to.recv(&mut heard).is_ok() && heard != sent {}
+        Ok(heard == sent)
     };
     let pass = |from, to| eventually("a datagram arrives", || arrives(from, to)).map(drop);
     let exchange = || pass(&client, &server).and_then(|()| pass(&server, &client));
