@@ -11,7 +11,7 @@ pub fn report(session: Rc<Session>) -> impl Future<Output = ()> {
     async move { direct_reports::converse(&session.direct_reports, session.client.subscribe()).await }
 }
 
-/// Any mending may rewrite an element, which starts its counter again.
+/// Any mending may remove a Link, and its counter with it.
 pub fn count_before_mending(session: &Session) {
     if session.direct_reports.is_active() {
         count(session);

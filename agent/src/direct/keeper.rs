@@ -199,6 +199,10 @@ impl Direct {
                 table::limit_by_wall_clock(&mut change, end.1);
             }
         }
+        // Last, as there may be more of them than one transaction holds.
+        if is_new {
+            sets::carry_counts_over(&mut change);
+        }
         let is_same = change.is_empty();
         change.write()?;
         self.is_touched = true;

@@ -10,7 +10,7 @@ use smm_model::Protocol;
 
 use super::lease::Terms;
 use super::side::{Place, Side};
-use smm_daemon::nftables::{self, KeyType, Set, Table};
+use smm_daemon::nftables::{self, Element, Entry, KeyType, Set, Table};
 
 /// How long a path stays in use with nothing heard, and no agent to notice.
 pub const HEARD_LIFE: Duration = Duration::from_secs(4);
@@ -58,26 +58,26 @@ pub fn all() -> impl Iterator<Item = Set> {
     of_sides.chain([LEASED, SAME, BEGUN, REFUSED, QUOTA])
 }
 
-/// Leaves just the Links of these terms. In a table that is being made, there are none to look at.
+/// Leaves just the Links of these terms. One that is written anew keeps its count.
 pub fn put_links(table: &mut Table, is_new: bool, place: Place, terms: &Terms) -> Result<()> {
     let twice = terms.content.peers.iter().map(|peer| (peer.address.octets().repeat(2), None));
-    let links = Side::BOTH.map(|side| (side.links().name, wanted(side, place, terms)));
-    for (set, mut missing) in links.into_iter().chain([(SAME.name, twice.collect())]) {
-        let found = if is_new { Vec::new() } else { nftables::elements(DIRECT_TABLE, set)? };
-        let mut stale = Vec::new();
+    let links = Side::BOTH.map(|side| (side.links(), wanted(side, place, terms)));
+    for (set, mut missing) in links.into_iter().chain([(SAME, twice.collect())]) {
+        let found = match is_new {
+            true => of_earlier_table(set),
+            false => nftables::elements(DIRECT_TABLE, set.name)?,
+        };
+        let (mut stale, mut entries) = (Vec::new(), Vec::new());
         for element in found {
-            let is_right =
-                missing.get(&element.key).is_some_and(|left| match (*left, element.left) {
-                    (Some(wanted), Some(found)) => wanted.abs_diff(found) <= TOLERANCE,
-                    (wanted, found) => wanted == found,
-                });
-            match is_right {
-                true => drop(missing.remove(&element.key)),
-                false => stale.push(element.key),
+            let life = missing.remove(&element.key);
+            if is_new || life.is_none_or(|life| !is_near(life, element.left)) {
+                stale.extend((!is_new).then(|| element.key.clone()));
+                entries.extend(life.map(|life| successor(set, &element, life)));
             }
         }
-        table.delete(set, &stale);
-        table.insert(set, missing);
+        table.delete(set.name, &stale);
+        table.insert_entries(set.name, entries);
+        table.insert(set.name, missing);
     }
     Ok(())
 }
@@ -93,10 +93,31 @@ pub fn put_lease(table: &mut Table, left: Duration) {
 
 /// For a table that takes the place of another, so that its streams stay where they are.
 pub fn carry_paths_over(table: &mut Table) {
-    for set in Side::BOTH.map(|side| side.heard().name) {
-        let found = nftables::elements(DIRECT_TABLE, set).unwrap_or_default();
-        table.insert(set, found.into_iter().map(|element| (element.key, None)));
+    for set in Side::BOTH.map(Side::heard) {
+        table.insert(set.name, of_earlier_table(set).into_iter().map(|it| (it.key, None)));
     }
+}
+
+/// For such a table too, so that what the hub has yet to hear is not lost with this agent.
+pub fn carry_counts_over(table: &mut Table) {
+    for set in [BEGUN, REFUSED] {
+        let found = of_earlier_table(set);
+        table.insert_entries(set.name, found.iter().map(|it| successor(set, it, it.left)));
+    }
+}
+
+/// There may be no such table.
+fn of_earlier_table(set: Set) -> Vec<Element> {
+    nftables::elements(DIRECT_TABLE, set.name).unwrap_or_default()
+}
+
+fn successor(set: Set, element: &Element, life: Option<Duration>) -> Entry {
+    let counted = set.counts.then_some((element.bytes, element.packets));
+    Entry { life, counted, ..Entry::of(&element.key) }
+}
+
+fn is_near(wanted: Option<Duration>, found: Option<Duration>) -> bool {
+    wanted.zip(found).map_or(wanted == found, |(wanted, found)| wanted.abs_diff(found) <= TOLERANCE)
 }
 
 /// Each key, with the time that it has left.

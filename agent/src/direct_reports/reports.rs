@@ -40,7 +40,7 @@ pub(super) struct Pending {
 
 impl Reports {
     /// Reads the table's counters. Call it as the agent starts, and just before and after anything
-    /// that may rewrite them.
+    /// that may remove some.
     pub fn look(&self, own: Ipv4Addr) {
         let is_first = !self.has_looked.replace(true);
         let read = self.failures.borrow_mut()[0].note("count direct traffic", counters::read(own));

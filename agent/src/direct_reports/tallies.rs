@@ -1,4 +1,4 @@
-//! Adds up the counters of the table's sets, each of which starts again when its element is rewritten.
+//! Adds up the counters of the table's sets, which start again when a Link or the table comes back.
 
 use std::collections::BTreeMap;
 
@@ -135,7 +135,7 @@ mod tests {
     }
 
     #[test]
-    fn bytes_outlive_a_rewritten_element_and_a_lost_table() {
+    fn bytes_outlive_a_lost_element_and_a_lost_table() {
         let mut tallies = Tallies::finding(&with_bytes(Some(10)));
         for bytes in [Some(10), Some(50), Some(5), None, Some(70)] {
             tallies.count(with_bytes(bytes), 0);

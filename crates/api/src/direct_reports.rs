@@ -51,7 +51,7 @@ pub struct DirectReport {
     pub is_last: bool,
 }
 
-/// What has gone directly by one Link. The kernel's counters start again whenever it is rewritten.
+/// What has gone directly by one Link. The kernel's counters start again if it or their table was gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Tally {
     pub lane: Lane,

@@ -52,6 +52,8 @@ pub struct Entry {
     pub last: Option<Vec<u8>>,
     pub life: Option<Duration>,
     pub comment: Option<String>,
+    /// The bytes and the packets at which its counter starts, in a set that counts.
+    pub counted: Option<(u64, u64)>,
 }
 
 /// Where a new rule goes in its chain.
@@ -142,14 +144,9 @@ impl Table {
     pub fn timed_set(&mut self, Set { name, key, filled, counts }: Set) {
         let bounds = filled
             .map(|(life, size)| [long(11, milliseconds(life)), nested(9, &[number(1, size)])]);
-        let counter = counts.then(|| nested(17, &[text(1, "counter"), nested(2, &[])]));
         let flags = NFT_SET_TIMEOUT | filled.map_or(0, |_| NFT_SET_EVAL);
-        self.new_set(
-            name,
-            key,
-            flags,
-            &Vec::from_iter(bounds.into_iter().flatten().chain(counter)),
-        );
+        let more = bounds.into_iter().flatten().chain(counts.then(|| counter(17, (0, 0))));
+        self.new_set(name, key, flags, &Vec::from_iter(more));
     }
 
     /// An element that is there may keep its timeout.
@@ -258,6 +255,7 @@ impl Entry {
             self.last.map(|last| value(10, &last)),
             self.life.map(|life| long(4, milliseconds(life))),
             self.comment.map(|note| comment(6, &note)),
+            self.counted.map(|counted| counter(7, counted)),
         ];
         nested(1, &Vec::from_iter(parts.into_iter().flatten()))
     }
@@ -277,6 +275,10 @@ pub fn remove(table: &'static str) -> Result<bool> {
 /// To the kernel, a timeout of 0 means for ever. It rounds down to its ticks, which may be 10 ms.
 fn milliseconds(life: Duration) -> u64 {
     life.as_millis().max(10) as u64
+}
+
+fn counter(kind: u16, (bytes, packets): (u64, u64)) -> DefaultNla {
+    nested(kind, &[text(1, "counter"), nested(2, &[long(1, bytes), long(2, packets)])])
 }
 
 /// nft keeps a comment in user data: a type of 0, a length, and a C string.
