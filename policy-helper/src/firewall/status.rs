@@ -12,7 +12,7 @@ use super::switch::is_disabled;
 use super::tunnel::Tunnel;
 use super::{daemon, fence, guard, lease_end};
 use crate::folder;
-use crate::table::{Session, base};
+use crate::table::{Session, base, shortcut};
 
 #[derive(Serialize)]
 struct Check {
@@ -46,10 +46,12 @@ fn checks() -> Result<Vec<Check>> {
     let running = daemon::is_running().map(|is| unless(is, "not running, so drift is not mended"));
     let guarded = guard::faults(mesh.network);
     let pending = folder::path(files::MARKER).exists();
+    let table =
+        base::faults().and_then(|it| if it.is_empty() { shortcut::faults() } else { Ok(it) });
     let mut checks = vec![
         check("daemon", running, || Ok("running".into())),
         check("guard", guarded, || Ok(format!("blocks unmarked packets of {}", mesh.network))),
-        check("table", base::faults(), || {
+        check("table", table, || {
             let links = Session::open()?.gate(None)?.links.len();
             Ok(format!(
                 "Links: {links}{}",

@@ -26,29 +26,55 @@ enum Kind {
     Foreign,
 }
 
+/// How the shortcut differs from the chain.
+struct Drift {
+    surplus: Vec<Slot>,
+    lacking: Vec<Slot>,
+    /// Unless there is just one jump, in its place: the handles of those that there are, and that place.
+    jump: Option<(Vec<u64>, Place)>,
+}
+
 /// Hold the lock.
 pub fn mend() -> Result<()> {
     let mut session = Session::open()?;
-    let rules = rules(&mut session)?;
-    let flow = |(_, kind): &(u64, Kind)| if let Kind::OfLink(flow) = kind { *flow } else { None };
-    let wanted = BTreeSet::from_iter(rules.iter().filter_map(flow).map(Slot::Flow));
-    let held = BTreeSet::from_iter(session.entries(ADMITTED)?.into_keys());
+    let Drift { surplus, lacking, jump } = drift(&mut session)?;
     let at_once = LINKS_PER_COMMIT.min(removable_in(room()?));
-    for surplus in Vec::from_iter(&held - &wanted).chunks(at_once) {
+    for surplus in surplus.chunks(at_once) {
         session.commit_stamped(|it| clear(it, ADMITTED, surplus.iter().copied()))?;
     }
-    let last_foreign = rules.iter().rposition(|(_, kind)| *kind == Kind::Foreign);
-    let jumps = Vec::from_iter((0..rules.len()).filter(|at| rules[*at].1 == Kind::Jump));
-    if jumps != [last_foreign.map_or(0, |at| at + 1)] {
-        let place = last_foreign.map_or(Place::First, |at| Place::After(rules[at].0));
+    if let Some((handles, place)) = jump {
         session.commit_stamped(|it| {
-            jumps.iter().for_each(|at| it.delete_rule(CHAIN, rules[*at].0));
+            handles.iter().for_each(|handle| it.delete_rule(CHAIN, *handle));
             it.rule_at(CHAIN, place, &[&verdict(NFT_JUMP, Some(SHORTCUT))], None);
         })?;
     }
-    Vec::from_iter(&wanted - &held).chunks(at_once).try_for_each(|lacking| {
+    lacking.chunks(at_once).try_for_each(|lacking| {
         session.commit_stamped(|it| it.insert_entries(ADMITTED, lacking.iter().copied().map(entry)))
     })
+}
+
+/// What [`mend`] would mend. Hold the lock.
+pub fn faults() -> Result<Vec<String>> {
+    let Drift { surplus, lacking, jump } = drift(&mut Session::open()?)?;
+    let of_set = (!surplus.is_empty() || !lacking.is_empty())
+        .then(|| format!("set {ADMITTED} differs from the rules in {CHAIN}"));
+    let of_jump = jump.map(|_| format!("the jump to {SHORTCUT} is absent or out of place"));
+    Ok(of_set.into_iter().chain(of_jump).collect())
+}
+
+fn drift(session: &mut Session) -> Result<Drift> {
+    let rules = rules(session)?;
+    let flow = |(_, kind): &(u64, Kind)| if let Kind::OfLink(flow) = kind { *flow } else { None };
+    let wanted = BTreeSet::from_iter(rules.iter().filter_map(flow).map(Slot::Flow));
+    let held = BTreeSet::from_iter(session.entries(ADMITTED)?.into_keys());
+    let last_foreign = rules.iter().rposition(|(_, kind)| *kind == Kind::Foreign);
+    let jumps = Vec::from_iter((0..rules.len()).filter(|at| rules[*at].1 == Kind::Jump));
+    let jump = (jumps != [last_foreign.map_or(0, |at| at + 1)]).then(|| {
+        let place = last_foreign.map_or(Place::First, |at| Place::After(rules[at].0));
+        (jumps.iter().map(|at| rules[*at].0).collect(), place)
+    });
+    let (surplus, lacking) = (Vec::from_iter(&held - &wanted), Vec::from_iter(&wanted - &held));
+    Ok(Drift { surplus, lacking, jump })
 }
 
 /// The handles of the jumps to it, and whether `links` has any rule that is not smm's.

@@ -42,6 +42,8 @@ fn status_sees_damage_and_restore_mends_it_with_no_daemon() -> Result<()> {
     assert_eq!(host.attempt("smm-firewall status")?.code, Some(1));
     let faults = || host.attempt("smm-firewall status").map(|o| o.stdout.matches("FAULT").count());
     for damage in [
+        format!("nft flush set {TABLE} admitted"),
+        format!("nft add rule {TABLE} links jump shortcut"),
         format!("nft flush chain {TABLE} gate"),
         format!("nft 'add table {TABLE} {{ flags dormant; }}'"),
         "ip xfrm policy flush".to_owned(),
