@@ -10,6 +10,7 @@ use serde_json::Value;
 use smm_lab::TABLE;
 
 use crate::faults::{CLOCK_STEP, Fault, Kind};
+use crate::means::Means;
 use crate::operator::Change;
 use crate::probes::Tally;
 use crate::standby::Sightings;
@@ -89,7 +90,8 @@ pub fn sabotage(what: Sabotage) -> Result<Tally> {
         Sabotage::Guard => hub.nft("flush ruleset")?,
         Sabotage::Gate => hub.nft(&format!("insert rule {TABLE} links accept"))?,
     };
-    for link in CHANGING {
+    // A change order would wait for a kernel that nobody mends.
+    for link in CHANGING.filter(|link| world.operator().links[*link].means != Means::Order) {
         world.operator().change(link, Change::Disable, &world.probes)?;
     }
     sleep(EXPOSURE);

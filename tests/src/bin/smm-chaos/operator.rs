@@ -124,17 +124,17 @@ impl Operator {
     pub fn change(&mut self, link: usize, change: Change, probes: &Probes) -> Result<bool> {
         let record = &mut self.links[link];
         let (verb, lifetime) = match change {
+            Change::Add(None) if record.means == Means::Request => ("add", Some(LONG)),
             Change::Add(lifetime) => ("add", lifetime),
             Change::Extend(lifetime) => ("extend", Some(lifetime)),
             Change::Disable => ("disable", None),
         };
-        let command = format!("smm {}", record.means.command(verb, &record.path, lifetime));
         let opens = !matches!(change, Change::Disable);
         if opens {
             probes.forbid(link, None);
         }
         let asked = Instant::now();
-        let outcome = self.hub.attempt(&command)?;
+        let (command, outcome) = record.means.carry_out(verb, &record.path, lifetime, &self.hub)?;
         let (answered_at, answered) = (Time::now(), Instant::now());
         let stored_by = if outcome.succeeded() { answered } else { answered + self.straggling };
         let intent = match lifetime {
@@ -167,6 +167,16 @@ impl Operator {
         let said = outcome.stderr.lines().next().filter(|_| !outcome.succeeded());
         self.diary.push(format!("{command} ({:.1?}): {}", answered - asked, said.unwrap_or("ok")));
         Ok(outcome.succeeded())
+    }
+
+    /// Gives a path whose last change failed, and may yet have an effect.
+    pub fn wind_up(&self) -> Result<Option<&Path>> {
+        for record in self.links.iter().filter(|it| it.or_else.is_some()) {
+            if !record.means.wind_up(&self.hub)? {
+                return Ok(Some(&record.path));
+            }
+        }
+        Ok(None)
     }
 
     /// Holds the hub's Links against the record, which settles each doubt one way or the other.

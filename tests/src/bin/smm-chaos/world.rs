@@ -1,4 +1,4 @@
-//! One lab of the campaign: a hub, two agents, a plain peer, a resource, a LAN, and the paths among them.
+//! One lab of the campaign: a hub, two agents, two plain peers, a resource, a LAN, and the paths among them.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,17 +25,19 @@ pub const TIMED: usize = 0;
 /// The steady Link that root blocks for a while.
 pub const BLOCKABLE: usize = 1;
 /// The operator's playground. The paths after it never get a Link, but for the direct ones.
-pub const CHANGING: Range<usize> = 3..15;
+pub const CHANGING: Range<usize> = 3..20;
 /// Those that a fault may plant a Link on.
-pub const PLANTABLE: Range<usize> = 15..19;
+pub const PLANTABLE: Range<usize> = 20..24;
 /// Only in a lab with direct Links: those that are open between faults, and the operator's.
-pub const STEADY_DIRECT: Range<usize> = 22..24;
-pub const CHANGING_DIRECT: Range<usize> = 24..27;
+pub const STEADY_DIRECT: Range<usize> = 27..29;
+pub const CHANGING_DIRECT: Range<usize> = 29..32;
 /// The switch's ports of the hub, and of the two agents.
 pub const HUB_PORT: u8 = 1;
 pub const AGENT_PORTS: [u8; 2] = [2, 3];
 /// The shortest that there is, so that faults can outlast it.
 pub const LEASE: Duration = Duration::from_secs(5);
+/// The peer that the operator puts in quarantine.
+const QUARANTINED: &str = "d";
 const POLL: Duration = Duration::from_millis(40);
 
 pub struct World {
@@ -80,6 +82,7 @@ impl World {
         };
         let (a, b) = (enlist("a")?, enlist("b")?);
         let (c, hub) = (lab.join("c")?, lab.hub.node.clone());
+        let d = lab.join(QUARANTINED)?;
         let (printer, gateway) = lab.add_lan(&c)?;
         let rds = add_resource(&mut lab, &b)?;
         let mut paths = vec![
@@ -99,6 +102,11 @@ impl World {
             c.tcp(&b, 21_000),
             c.tcp(&b, 29_000),
             a.udp(&b, 25_000),
+            b.udp(&c, 5300),
+            a.tcp(&c, 5301),
+            c.udp(&b, 5302),
+            b.tcp(&c, 5303),
+            d.udp(&c, 5304),
             // The reverse of a Link, and the hub's own services.
             b.tcp(&a, 5000),
             b.udp(&a, 5000),
@@ -122,6 +130,11 @@ impl World {
         let means = |link: usize, path: &Path| match path.port {
             _ if STEADY_DIRECT.contains(&link) || CHANGING_DIRECT.contains(&link) => Means::Direct,
             5100 | 5101 => Means::Tag,
+            5300 => Means::File,
+            5301 => Means::Order,
+            5302 => Means::Never,
+            5303 => Means::Request,
+            5304 => Means::Quarantine,
             21_000 => Means::Range("20000-26000"),
             29_000 => Means::Range("24000-30000"),
             25_000 => Means::Hole("24000-26000"),
@@ -132,7 +145,7 @@ impl World {
         let mut operator =
             Operator::new(&lab.hub, &with_means, Some(Visitor::prepare(&lab.hub, &c.host)?));
         for (link, (path, means)) in with_means.iter().enumerate() {
-            if let Some(line) = means.preparation(path) {
+            for line in means.preparation(path) {
                 probes.forbid(link, None);
                 lab.hub.smm(&line)?;
             }
@@ -216,16 +229,21 @@ impl World {
     }
 
     fn audit(&self, operator: &mut Operator, lost: &mut Vec<String>) -> Result<Option<String>> {
+        if let Some(path) = operator.wind_up()? {
+            return Ok(Some(format!("the last change of `{path}` is not over")));
+        }
         let listed = self.lab.hub.host.attempt("smm link list --json")?;
         let Ok(stored_links) = serde_json::from_str::<Vec<Link>>(&listed.stdout) else {
             return Ok(Some(format!("control does not answer: {}", listed.stderr.trim())));
         };
-        let is_cut = |link: &Link| {
-            link.desired_state == DesiredState::Active
-                && matches!(link.actual_state, ActualState::Suspended | ActualState::Partial)
+        // The record of such a Link does not tell whether it is to stay closed.
+        let is_undecided = |link: &&Link| match link.actual_state {
+            ActualState::Suspended => link.source_node_id.as_str() != QUARANTINED,
+            state => matches!(state, ActualState::Disconnecting | ActualState::Partial),
         };
-        if stored_links.iter().any(is_cut) {
-            return Ok(Some("the cut for a lost tag is not stored yet".into()));
+        let mut wanted = stored_links.iter().filter(|it| it.desired_state == DesiredState::Active);
+        if let Some(link) = wanted.find(is_undecided) {
+            return Ok(Some(format!("the cut of port {} is not settled", link.port)));
         }
         lost.extend(operator.audit(&stored_links, Instant::now(), self.clock_behind));
         let drifted = stored_links.iter().find(|link| link.is_drifted());
