@@ -8,7 +8,8 @@ on() {
     fi
     local namespaces
     read -ra namespaces <"/run/lab/nodes/$1"
-    nsenter "${namespaces[@]}" "${@:2}"
+    # The node's /proc lists only its own processes, and this one stays the hub's.
+    nsenter "${namespaces[@]}" unshare --mount-proc "${@:2}"
 }
 
 try() {
