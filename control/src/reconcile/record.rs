@@ -110,6 +110,8 @@ fn record_one(
         db.confirm_older_links(&step.key)?;
     }
     let kind = match verdict.state {
+        // The hub has made a change that was asked for, and a node has yet to confirm it.
+        ActualState::Connecting | ActualState::Disconnecting => return Ok(None),
         ActualState::Active if was_open && verdict.changed => "link.reapplied",
         _ if !moved && verdict.changed && verdict.error.is_none() => {
             return orphan_removed(db, step);
@@ -124,7 +126,6 @@ fn record_one(
         ActualState::Draining => "link.draining",
         ActualState::Failed => "link.failed",
         ActualState::Partial => "link.partial",
-        ActualState::Connecting | ActualState::Disconnecting => return Ok(None),
     };
     let mut payload = describe(&step.key);
     if let Some(error) = &verdict.error {

@@ -33,6 +33,18 @@ fn by_root(command: &str) -> impl FnOnce(&mut Scene, &Path) -> Result<Instant> {
 }
 
 #[test]
+fn a_change_that_waits_for_the_target_is_not_taken_for_drift() -> Result<()> {
+    let scene = Scene::new()?;
+    let (hub, _) = (&scene.lab.hub, [scene.open(22)?, scene.open(23)?]);
+    let _frozen = scene.target.freeze()?;
+    for command in ["smm link extend a b 22 --for 10s", "smm link disable a b 23"] {
+        assert_eq!(hub.host.attempt(command)?.code, Some(1), "{command}");
+    }
+    assert_eq!(hub.count_events("link.orphan-removed")?, 0);
+    Ok(())
+}
+
+#[test]
 fn a_quarantine_a_never_rule_and_a_disable_of_all_end_it() -> Result<()> {
     let scene = &mut Scene::new()?;
     let apply = |rules: &str| {
