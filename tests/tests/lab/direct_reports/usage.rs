@@ -36,6 +36,7 @@ fn extend(scene: &Scene, path: &Path) -> Result<()> {
 fn usage_outlives_a_new_deadline_and_restarts_with_flows_off() -> Result<()> {
     let (mut scene, path) = used_once()?;
     extend(&scene, &path)?;
+    scene.expect_path(&path, "direct")?;
     transfer(&scene, &path)?;
     expect_usage(&scene, 2)?;
     transfer(&scene, &path)?;
