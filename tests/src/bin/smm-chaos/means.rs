@@ -74,9 +74,10 @@ impl Means {
             (Self::Quarantine, false) => format!("node quarantine {source}"),
             (Self::File, _) => return apply(hub, path, opens.then_some("links"), ""),
             (Self::Never, _) => return apply(hub, path, (!opens).then_some("never"), ""),
-            (Self::Order, _) => match order_to_roll_back(hub)?.filter(|_| !opens) {
+            (Self::Order, true) => return apply(hub, path, Some("links"), " --batches 1"),
+            (Self::Order, false) => match order_to_roll_back(hub)? {
                 Some(id) => format!("change rollback {id}"),
-                None => return apply(hub, path, opens.then_some("links"), " --batches 1"),
+                None => return apply(hub, path, None, " --batches 1"),
             },
             (Self::Request, true) => {
                 let Path { target, port, protocol, .. } = path;
